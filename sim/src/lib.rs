@@ -1,0 +1,1 @@
+//! A fault-injecting RDMA simulator with deterministic replay.
