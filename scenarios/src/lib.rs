@@ -1,1 +1,33 @@
-//! Builds the test programs and runs them under rdmasim.
+//! Builds C programs and runs them under rdmasim. Every function panics on trouble, as a test should.
+//!
+//! ```no_run
+//! use rdmasim_scenarios::{Build, Run};
+//!
+//! let program = Build::file("../sim/demo/demo.c").compile();
+//! let outcome = Run::pair(&program).seeds(100).profile("mlx5").finish();
+//! outcome.assert_failed_with(&["WRITE"]);
+//! ```
+
+mod build;
+mod outcome;
+mod run;
+mod scratch;
+
+pub use build::{Build, Program};
+pub use outcome::{Failure, Outcome, Report};
+pub use run::{Run, cli_path};
+pub use scratch::Scratch;
+
+use std::path::{Path, PathBuf};
+
+/// How many seeds a correct program must pass.
+pub const PASSING_SEEDS: u64 = if cfg!(feature = "conformance") {
+    1000
+} else {
+    40
+};
+
+/// Resolves a path that is relative to `scenarios/`.
+pub fn source_path(path: impl AsRef<Path>) -> PathBuf {
+    Path::new(env!("CARGO_MANIFEST_DIR")).join(path)
+}
