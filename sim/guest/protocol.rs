@@ -1,0 +1,89 @@
+//! What the guest library's runtime and the supervisor agree on. Both compile this file.
+
+/// The unused system call number that carries calls to the supervisor: an operation, then five
+/// arguments.
+pub const CALL_SYSCALL: u32 = 1000;
+
+/// In the upper half of a system call's first argument, this lets it through the filter. The
+/// kernel ignores that half for every call on which the runtime uses it.
+pub const UNFILTERED: u32 = 0x5244_4d41;
+
+/// Descriptors that every guest inherits and cannot close.
+pub const LIBRARY_FD: i32 = 1000;
+pub const ARENA_FD: i32 = 1001;
+/// Where a fork server keeps the filter's listener until the supervisor has taken it.
+pub const LISTENER_FD: i32 = 1002;
+pub const LIBRARY_PATH: &str = "/proc/self/fd/1000";
+
+/// The memory that a host's processes share with the supervisor. It starts with a [`Pace`].
+pub const ARENA_ADDRESS: u64 = 0x7e90_0000_0000;
+pub const ARENA_SIZE: u64 = 1 << 30;
+
+/// The runtime's calls. Those of the verbs library start at [`FIRST_VERBS_CALL`].
+pub mod op {
+    /// A program was loaded. Takes the vDSO's address and a [`super::VdsoTargets`]; returns
+    /// [`super::SERVE_FORKS`] to a fork server.
+    pub const ATTACH: u32 = 0;
+    /// A fork server waits until its host is to start.
+    pub const AWAIT_RUN: u32 = 1;
+    /// A new thread or process waits for its first turn.
+    pub const BORN: u32 = 2;
+    /// Its creator registers it. Takes the flags and both tid addresses of `clone`; returns the tid.
+    pub const SPAWNED: u32 = 3;
+    /// The thread is about to call `execve`.
+    pub const EXECUTING: u32 = 4;
+    pub const EXEC_FAILED: u32 = 5;
+    /// [`super::Pace::idle_left`] ran out.
+    pub const IDLE: u32 = 6;
+    /// [`super::Pace::calls_left`] ran out.
+    pub const PREEMPTED: u32 = 7;
+    /// The thread faulted. Takes the address accessed and the address of its saved registers.
+    pub const FAULTED: u32 = 8;
+    /// The thread was stopped between two instructions. Takes the address of its saved registers;
+    /// returns 1 to be stopped again after the next.
+    pub const STEPPED: u32 = 9;
+    /// Takes the address and length of the name of something that the runtime cannot do.
+    pub const UNSUPPORTED: u32 = 10;
+}
+
+pub const FIRST_VERBS_CALL: u32 = 0x100;
+pub const SERVE_FORKS: i64 = 1;
+
+/// The addresses of the runtime's `clock_gettime`, `gettimeofday`, `time` and `getcpu`.
+pub type VdsoTargets = [u64; 4];
+
+/// Empty polls and clock reads that a thread may make after progress before it yields.
+pub const FIRST_IDLE_BUDGET: u64 = 128;
+
+/// What the monotonic clocks and the time stamp counter read when a run begins.
+pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
+
+/// The running thread's clock, and when it must yield. The supervisor sets it for each turn.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct Pace {
+    /// Nanoseconds since the run began. Each read of a clock advances it a little.
+    pub now: u64,
+    /// Nanoseconds from 1970 to the run's beginning.
+    pub epoch: u64,
+    pub idle_left: u64,
+    /// Empty polls and clock reads in this turn since its last progress.
+    pub idled: u64,
+    /// Posts and successful polls left in this turn.
+    pub calls_left: u64,
+    /// Whether this turn had a post or a successful poll.
+    pub progressed: u64,
+}
+
+/// What clock `id` reads at `pace.now`, in nanoseconds.
+pub const fn read_clock(id: i32, pace: &Pace) -> Option<u64> {
+    match id {
+        // REALTIME, with its COARSE and ALARM forms, and TAI.
+        0 | 5 | 8 | 11 => Some(pace.epoch.saturating_add(pace.now)),
+        // MONOTONIC, with its RAW and COARSE forms, and BOOTTIME.
+        1 | 4 | 6 | 7 | 9 => Some(UPTIME_NANOS.saturating_add(pace.now)),
+        // CPU time: as if every thread were always busy.
+        ..0 | 2 | 3 => Some(pace.now),
+        _ => None,
+    }
+}

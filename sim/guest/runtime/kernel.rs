@@ -1,0 +1,123 @@
+//! Raw system calls, and the parts of the x86-64 Linux ABI that the runtime uses. It cannot use
+//! libc for these: it runs before libc is set up, and inside libc's own calls.
+
+use core::arch::asm;
+
+use crate::protocol::UNFILTERED;
+
+pub mod nr {
+    pub const CLOSE: u32 = 3;
+    pub const MMAP: u32 = 9;
+    pub const MUNMAP: u32 = 11;
+    pub const SIGACTION: u32 = 13;
+    pub const SIGPROCMASK: u32 = 14;
+    pub const PAUSE: u32 = 34;
+    pub const CLONE: u32 = 56;
+    pub const FORK: u32 = 57;
+    pub const VFORK: u32 = 58;
+    pub const EXECVE: u32 = 59;
+    pub const SIGPENDING: u32 = 127;
+    pub const SIGSUSPEND: u32 = 130;
+    pub const SIGALTSTACK: u32 = 131;
+    pub const PRCTL: u32 = 157;
+    pub const GETTID: u32 = 186;
+    pub const TKILL: u32 = 200;
+    pub const EXIT_GROUP: u32 = 231;
+    pub const PSELECT: u32 = 270;
+    pub const PPOLL: u32 = 271;
+    pub const EPOLL_PWAIT: u32 = 281;
+    pub const EXECVEAT: u32 = 322;
+    pub const CLOSE_RANGE: u32 = 436;
+    pub const EPOLL_PWAIT2: u32 = 441;
+}
+
+pub const EINTR: i64 = 4;
+pub const ENOMEM: i64 = 12;
+pub const EINVAL: i64 = 22;
+pub const ENOSYS: i64 = 38;
+
+/// The interrupted thread's state, as a signal handler gets it (`ucontext_t`).
+#[repr(C)]
+pub struct Context {
+    _flags_link_and_stack: [u64; 5],
+    pub registers: Registers,
+    _segments_and_fpu: [u64; 14],
+    pub blocked: u64,
+}
+
+#[repr(C)]
+pub struct Registers {
+    pub r8: u64,
+    pub r9: u64,
+    pub r10: u64,
+    _r11: u64,
+    pub r12_to_r15: [u64; 4],
+    pub rdi: u64,
+    pub rsi: u64,
+    pub rbp: u64,
+    pub rbx: u64,
+    pub rdx: u64,
+    pub rax: u64,
+    pub rcx: u64,
+    pub rsp: u64,
+    pub rip: u64,
+    pub flags: u64,
+}
+
+/// The start of `siginfo_t`.
+#[repr(C)]
+pub struct SignalInfo {
+    _number_and_errno: [i32; 2],
+    pub code: i32,
+    pub address: u64,
+}
+
+/// # Safety
+/// The arguments must be valid for the call.
+pub unsafe fn syscall(number: u32, args: [u64; 6]) -> i64 {
+    let result: i64;
+    // SAFETY: the caller's duty. `rdi` is cleared so that the mark of `unfiltered` cannot linger
+    // there into a later call that takes no argument.
+    unsafe {
+        asm!(
+            "syscall",
+            "xor edi, edi",
+            inout("rax") i64::from(number) => result,
+            inout("rdi") args[0] => _,
+            in("rsi") args[1], in("rdx") args[2], in("r10") args[3],
+            in("r8") args[4], in("r9") args[5],
+            out("rcx") _, out("r11") _,
+            options(nostack),
+        );
+    }
+    result
+}
+
+pub fn mark_unfiltered(first: u32) -> u64 {
+    u64::from(UNFILTERED) << 32 | u64::from(first)
+}
+
+/// A call that goes straight to the kernel.
+///
+/// # Safety
+/// The arguments must be valid for the call.
+pub unsafe fn unfiltered(number: u32, first: u32, rest: [u64; 4]) -> i64 {
+    let [b, c, d, e] = rest;
+    // SAFETY: the caller's duty.
+    unsafe { syscall(number, [mark_unfiltered(first), b, c, d, e, 0]) }
+}
+
+/// Fresh zeroed pages.
+pub fn allocate(bytes: u64) -> Option<u64> {
+    const READ_WRITE: u64 = 3;
+    const PRIVATE_ANONYMOUS: u64 = 0x22;
+    // SAFETY: the kernel picks an unused address.
+    let address = unsafe { syscall(nr::MMAP, [0, bytes, READ_WRITE, PRIVATE_ANONYMOUS, !0, 0]) };
+    u64::try_from(address).ok()
+}
+
+/// Sets one of the calling thread's options that takes a number.
+pub fn set_option(option: u32, value: u64) {
+    // SAFETY: no argument is an address.
+    unsafe { unfiltered(nr::PRCTL, option, [value, 0, 0, 0]) };
+}

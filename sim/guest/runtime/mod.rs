@@ -1,0 +1,25 @@
+//! What a guest needs besides verbs: start-up, virtual clocks, and the few system calls that the
+//! supervisor cannot serve from outside.
+
+mod clock;
+mod exec;
+mod kernel;
+pub mod pace;
+mod signals;
+mod spawn;
+mod start;
+mod traps;
+
+use crate::protocol::{CALL_SYSCALL, op};
+
+/// One call to the supervisor. Other threads may run before it returns. Fails with a negative errno.
+pub fn call(op: u32, args: [u64; 5]) -> i64 {
+    let [a, b, c, d, e] = args;
+    // SAFETY: the kernel never runs this call, and the supervisor checks every address in it.
+    unsafe { kernel::syscall(CALL_SYSCALL, [op.into(), a, b, c, d, e]) }
+}
+
+/// Ends the run with no verdict, naming `what`.
+fn unsupported(what: &str) -> i64 {
+    call(op::UNSUPPORTED, [what.as_ptr() as u64, what.len() as u64, 0, 0, 0])
+}

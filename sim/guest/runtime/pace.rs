@@ -1,0 +1,55 @@
+//! Yielding on the data path, which makes no call of its own.
+
+use super::call;
+use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, op};
+
+const NANOS_PER_CLOCK_READ: u64 = 10;
+
+fn update<T>(change: impl FnOnce(&mut Pace) -> T) -> T {
+    // SAFETY: the arena stays mapped, and nobody else runs while this borrow lasts.
+    change(unsafe { &mut *(ARENA_ADDRESS as *mut Pace) })
+}
+
+/// Yields if the supervisor chose to interrupt the thread here.
+fn count_call() {
+    if update(|pace| pace.calls_left) == 0 {
+        call(op::PREEMPTED, [0; 5]);
+    }
+    update(|pace| pace.calls_left = pace.calls_left.saturating_sub(1));
+}
+
+/// Call before each post. It may yield.
+pub fn before_post() {
+    count_call();
+}
+
+/// Call after each post or successful poll. It may yield.
+pub fn progressed() {
+    update(|pace| {
+        pace.progressed = 1;
+        pace.idled = 0;
+        pace.idle_left = FIRST_IDLE_BUDGET;
+    });
+    count_call();
+}
+
+/// Call after each empty poll. It may yield.
+pub fn idled() {
+    let left = update(|pace| {
+        pace.idled = pace.idled.saturating_add(1);
+        pace.idle_left = pace.idle_left.saturating_sub(1);
+        pace.idle_left
+    });
+    if left == 0 {
+        call(op::IDLE, [0; 5]);
+    }
+}
+
+/// Reading a clock counts as idling, so that time passes for a thread that only watches it.
+pub(super) fn read_time() -> Pace {
+    idled();
+    update(|pace| {
+        pace.now = pace.now.saturating_add(NANOS_PER_CLOCK_READ);
+        *pace
+    })
+}

@@ -1,0 +1,177 @@
+//! The three signals that the runtime shares with the guest. It keeps the guest's handlers for
+//! them aside, and never lets them be blocked: the kernel kills a thread that traps while they are.
+
+use core::arch::naked_asm;
+
+use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, nr};
+use super::{call, clock, traps};
+use crate::protocol::op;
+
+const SIGTRAP: u32 = 5;
+const SIGSEGV: u32 = 11;
+const SIGSYS: u32 = 31;
+const SHARED: [u32; 3] = [SIGTRAP, SIGSEGV, SIGSYS];
+const SHARED_MASK: u64 = 1 << (SIGTRAP - 1) | 1 << (SIGSEGV - 1) | 1 << (SIGSYS - 1);
+const MASK_BYTES: u64 = 8;
+
+const SA_SIGINFO: u64 = 4;
+const SA_RESTORER: u64 = 0x0400_0000;
+const SA_ONSTACK: u64 = 0x0800_0000;
+const SA_RESTART: u64 = 0x1000_0000;
+const SA_NODEFER: u64 = 0x4000_0000;
+const SA_RESETHAND: u64 = 0x8000_0000;
+
+const SIG_BLOCK: u32 = 0;
+const SIG_UNBLOCK: u32 = 1;
+const SIG_SETMASK: u32 = 2;
+
+type Handler = extern "C" fn(u32, &mut SignalInfo, &mut Context);
+
+/// The kernel's `struct sigaction`.
+#[repr(C)]
+#[derive(Clone, Copy)]
+pub struct Action {
+    handler: u64,
+    flags: u64,
+    restorer: u64,
+    mask: u64,
+}
+
+const DEFAULT: Action = Action { handler: 0, flags: 0, restorer: 0, mask: 0 };
+const IGNORE_HANDLER: u64 = 1;
+
+static mut GUEST_ACTIONS: [Action; 3] = [DEFAULT; 3];
+
+fn guest_action(signal: u32) -> Option<&'static mut Action> {
+    let index = SHARED.iter().position(|&shared| shared == signal)?;
+    // SAFETY: one thread runs at a time, and callers drop the borrow before they yield.
+    Some(unsafe { &mut *(&raw mut GUEST_ACTIONS).cast::<Action>().add(index) })
+}
+
+pub fn install() {
+    for signal in SHARED {
+        // A trapped system call may fork or run the guest's handlers, so it keeps its own stack.
+        let stack = if signal == SIGSYS { 0 } else { SA_ONSTACK };
+        let action = Action {
+            handler: handle as Handler as usize as u64,
+            flags: SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_NODEFER | stack,
+            restorer: return_from_handler as *const () as u64,
+            mask: 0,
+        };
+        set_real_action(signal, Some(&action), 0);
+    }
+}
+
+/// Steps come at times that differ from run to run, so their frames must stay off the thread's
+/// own stack, where an uninitialised variable could pick them up.
+pub fn give_thread_a_signal_stack() {
+    const BYTES: u64 = 256 << 10;
+    if let Some(address) = kernel::allocate(BYTES) {
+        let stack = [address, 0, BYTES];
+        // SAFETY: `stack` is a `stack_t` for memory that is never freed.
+        unsafe { kernel::syscall(nr::SIGALTSTACK, [stack.as_ptr() as u64, 0, 0, 0, 0, 0]) };
+    }
+}
+
+// Unwinders recognise a signal frame by exactly these bytes.
+#[unsafe(naked)]
+extern "C" fn return_from_handler() {
+    naked_asm!("mov rax, 15", "syscall")
+}
+
+extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) {
+    const SYS_SECCOMP: i32 = 1;
+    const TRAP_TRACE: i32 = 2;
+    const SI_TKILL: i32 = -6;
+    const SI_KERNEL: i32 = 0x80;
+    const TRAP_FLAG: u64 = 0x100;
+    let registers = &raw const context.registers as u64;
+    match (signal, info.code) {
+        (SIGSYS, SYS_SECCOMP) => context.registers.rax = traps::serve(context) as u64,
+        (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
+        (SIGTRAP, SI_TKILL | TRAP_TRACE) => match call(op::STEPPED, [registers, 0, 0, 0, 0]) {
+            1 => context.registers.flags |= TRAP_FLAG,
+            _ => context.registers.flags &= !TRAP_FLAG,
+        },
+        _ => {
+            if info.code > 0 {
+                call(op::FAULTED, [info.address, registers, 0, 0, 0]);
+            }
+            pass_to_guest(signal, info, context);
+        }
+    }
+}
+
+fn pass_to_guest(signal: u32, info: &mut SignalInfo, context: &mut Context) {
+    let Some(kept) = guest_action(signal) else { return };
+    let action = *kept;
+    if action.flags & SA_RESETHAND != 0 {
+        *kept = DEFAULT;
+    }
+    let is_fault = info.code > 0;
+    if action.handler > IGNORE_HANDLER {
+        // SAFETY: the guest installed this address as a handler.
+        let handler: Handler = unsafe { core::mem::transmute(action.handler) };
+        handler(signal, info, context);
+    } else if is_fault || action.handler != IGNORE_HANDLER {
+        die_of(signal);
+    }
+}
+
+fn die_of(signal: u32) {
+    set_real_action(signal, Some(&DEFAULT), 0);
+    // SAFETY: no argument is an address.
+    unsafe {
+        let tid = kernel::unfiltered(nr::GETTID, 0, [0; 4]);
+        kernel::unfiltered(nr::TKILL, tid as u32, [signal.into(), 0, 0, 0]);
+    }
+}
+
+fn set_real_action(signal: u32, new: Option<&Action>, old: u64) -> i64 {
+    let new = new.map_or(0, |action| &raw const *action as u64);
+    // SAFETY: `new` is valid, and the kernel checks `old`.
+    unsafe { kernel::unfiltered(nr::SIGACTION, signal, [new, old, MASK_BYTES, 0]) }
+}
+
+/// `rt_sigaction`.
+pub fn set_action(signal: u32, new: Option<Action>, old: Option<&mut Action>) -> i64 {
+    let Some(kept) = guest_action(signal) else {
+        let new = new.map(|action| Action { mask: action.mask & !SHARED_MASK, ..action });
+        return set_real_action(signal, new.as_ref(), old.map_or(0, |old| &raw mut *old as u64));
+    };
+    if let Some(old) = old {
+        *old = *kept;
+    }
+    *kept = new.unwrap_or(*kept);
+    0
+}
+
+/// `rt_sigprocmask`. `blocked` takes effect when the trap returns.
+pub fn set_mask(how: u32, new: Option<u64>, old: Option<&mut u64>, blocked: &mut u64) -> i64 {
+    let before = *blocked;
+    *blocked = !SHARED_MASK
+        & match (how, new) {
+            (_, None) => before,
+            (SIG_BLOCK, Some(new)) => before | new,
+            (SIG_UNBLOCK, Some(new)) => before & !new,
+            (SIG_SETMASK, Some(new)) => new,
+            _ => return -EINVAL,
+        };
+    if let Some(old) = old {
+        *old = before;
+    }
+    0
+}
+
+/// Waits under another mask, as `sigsuspend` and `ppoll` do. The trap's return puts the old one back.
+pub fn wait_with_mask(mask: u64, wait: impl FnOnce() -> i64) -> i64 {
+    let mask = mask & !SHARED_MASK;
+    let mut pending: u64 = 0;
+    // SAFETY: both addresses are of local masks.
+    unsafe {
+        kernel::syscall(nr::SIGPENDING, [&raw mut pending as u64, MASK_BYTES, 0, 0, 0, 0]);
+        let mask = &raw const mask as u64;
+        kernel::unfiltered(nr::SIGPROCMASK, SIG_SETMASK, [mask, 0, MASK_BYTES, 0]);
+    }
+    if pending & !mask != 0 { -EINTR } else { wait() }
+}
