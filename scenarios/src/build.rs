@@ -31,18 +31,17 @@ impl Build {
     }
 
     fn new(scratch: Scratch, source: PathBuf) -> Self {
-        Self {
-            scratch,
-            source,
-            flags: Vec::new(),
-            system_verbs: false,
-        }
+        Self { scratch, source, flags: Vec::new(), system_verbs: false }
     }
 
     /// Adds an argument for the compiler, such as `-DFIXED`, `-O0` or `-lm`.
     pub fn flag(mut self, flag: &str) -> Self {
         self.flags.push(flag.to_owned());
         self
+    }
+
+    pub fn flags(self, flags: &[&str]) -> Self {
+        flags.iter().fold(self, |build, flag| build.flag(flag))
     }
 
     /// Uses the installed rdma-core's header and library. Only for conformance suites.
@@ -55,21 +54,14 @@ impl Build {
         let name = self.source.file_stem().expect("a source file has a name");
         let path = self.scratch.path().join(name);
         self.compile_to(&path);
-        Program {
-            path,
-            _scratch: self.scratch,
-        }
+        Program { path, _scratch: self.scratch }
     }
 
     pub fn compile_to(&self, output: &Path) {
         let mut command = cc();
         command.args(["-O2", "-g", "-Wall", "-Wextra", "-pthread"]);
         command.arg("-I").arg(source_path("../sim/demo"));
-        command
-            .arg(&self.source)
-            .args(&self.flags)
-            .arg("-o")
-            .arg(output);
+        command.arg(&self.source).args(&self.flags).arg("-o").arg(output);
         if self.system_verbs {
             command.arg("-libverbs");
         } else {
@@ -81,10 +73,8 @@ impl Build {
 
     /// A library with the right names and nothing behind them: rdmasim supplies the real one.
     fn link_stub(&self) -> PathBuf {
-        let definitions: String = header_functions()
-            .iter()
-            .map(|name| format!("void {name}(void) {{}}\n"))
-            .collect();
+        let definitions: String =
+            header_functions().iter().map(|name| format!("void {name}(void) {{}}\n")).collect();
         let source = self.scratch.write("verbs-stub.c", definitions);
         let library = source.with_extension("so");
         run_compiler(
@@ -127,13 +117,8 @@ fn cc() -> Command {
 }
 
 fn run_compiler(command: &mut Command) {
-    let output = command
-        .output()
-        .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    let output = command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
     let diagnostics = String::from_utf8_lossy(&output.stderr);
-    assert!(
-        output.status.success(),
-        "{command:?} failed:\n{diagnostics}"
-    );
+    assert!(output.status.success(), "{command:?} failed:\n{diagnostics}");
     eprint!("{diagnostics}");
 }

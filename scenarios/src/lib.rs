@@ -9,11 +9,13 @@
 //! ```
 
 mod build;
+mod incidents;
 mod outcome;
 mod run;
 mod scratch;
 
 pub use build::{Build, Program};
+pub use incidents::{INCIDENTS, Incident, build_incident};
 pub use outcome::{Failure, Outcome, Report};
 pub use run::{Run, cli_path};
 pub use scratch::Scratch;
@@ -21,11 +23,7 @@ pub use scratch::Scratch;
 use std::path::{Path, PathBuf};
 
 /// How many seeds a correct program must pass.
-pub const PASSING_SEEDS: u64 = if cfg!(feature = "conformance") {
-    1000
-} else {
-    40
-};
+pub const PASSING_SEEDS: u64 = if cfg!(feature = "conformance") { 1000 } else { 40 };
 
 /// Resolves a path that is relative to `scenarios/`.
 pub fn source_path(path: impl AsRef<Path>) -> PathBuf {

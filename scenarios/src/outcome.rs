@@ -39,9 +39,8 @@ pub struct Outcome {
 
 impl Outcome {
     pub(crate) fn of(mut command: Command, directory: Scratch) -> Self {
-        let output = command
-            .output()
-            .unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+        let output =
+            command.output().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         Self {
             status: output.status.code(),
             stdout: String::from_utf8_lossy(&output.stdout).into_owned(),
@@ -85,10 +84,7 @@ impl Outcome {
             panic!("no failure is listed\n{self}");
         };
         for phrase in phrases {
-            assert!(
-                failure.message.contains(phrase),
-                "the message lacks {phrase:?}\n{self}"
-            );
+            assert!(failure.message.contains(phrase), "the message lacks {phrase:?}\n{self}");
         }
         failure
     }

@@ -25,9 +25,8 @@ fn members(body: &mut &str) -> Vec<String> {
             "{" => nested = members(body),
             _ if nested.is_empty() => paths.extend(declared_names(declaration)),
             _ => {
-                let prefix: String = identifiers(declaration)
-                    .map(|name| [name, "."].concat())
-                    .collect();
+                let prefix: String =
+                    identifiers(declaration).map(|name| [name, "."].concat()).collect();
                 paths.extend(nested.drain(..).map(|path| format!("{prefix}{path}")));
             }
         }
@@ -46,10 +45,8 @@ fn declared_names(declaration: &str) -> impl Iterator<Item = String> {
 
 /// Integer expressions that pin down all the constants and types in our header.
 fn facts() -> Vec<String> {
-    let mut facts: Vec<String> = identifiers(HEADER)
-        .filter(|name| name.starts_with("IBV_"))
-        .map(str::to_owned)
-        .collect();
+    let mut facts: Vec<String> =
+        identifiers(HEADER).filter(|name| name.starts_with("IBV_")).map(str::to_owned).collect();
     for (start, _) in HEADER.match_indices('\n') {
         let rest = &HEADER[start + 1..];
         let line = rest.lines().next().unwrap_or_default();
