@@ -1,0 +1,83 @@
+//! What a device says about itself.
+
+use std::fmt;
+use std::net::{Ipv4Addr, Ipv6Addr};
+
+/// The limits of every device, after a ConnectX. Names are those of `ibv_device_attr`.
+pub mod limits {
+    pub const MAX_QP: u32 = 131_072;
+    pub const MAX_QP_WR: u32 = 32_768;
+    pub const MAX_SGE: u32 = 30;
+    pub const MAX_INLINE_DATA: u32 = 828;
+    pub const MAX_CQ: u32 = 131_072;
+    pub const MAX_CQE: u32 = 4_194_303;
+    pub const MAX_MR: u32 = 1_000_000;
+    pub const MAX_MW: u32 = 1_000_000;
+    pub const MAX_PD: u32 = 131_072;
+    pub const MAX_AH: u32 = 1_000_000;
+    pub const MAX_QP_RD_ATOM: u8 = 16;
+    pub const MAX_SRQ: u32 = 131_072;
+    pub const MAX_SRQ_WR: u32 = 32_767;
+    pub const MAX_SRQ_SGE: u32 = 31;
+    pub const MAX_MCAST_GRP: u32 = 8_192;
+    pub const MAX_MCAST_QP_ATTACH: u32 = 240;
+    pub const MAX_MSG_SZ: u32 = 1 << 30;
+    /// The one entry is [`DEFAULT_PKEY`].
+    pub const PKEY_TBL_LEN: u16 = 1;
+    pub const DEFAULT_PKEY: u16 = 0xffff;
+    /// Entries past those of [`crate::Port::gids`] are empty.
+    pub const GID_TBL_LEN: u8 = 8;
+}
+
+c_enum! {
+    /// `ibv_mtu`
+    Mtu {
+        Bytes256 = 1 "256",
+        Bytes512 = 2 "512",
+        Bytes1024 = 3 "1024",
+        Bytes2048 = 4 "2048",
+        Bytes4096 = 5 "4096",
+    }
+}
+
+impl Mtu {
+    pub const fn bytes(self) -> u32 {
+        128 << self as u32
+    }
+
+    pub fn from_bytes(bytes: u32) -> Option<Self> {
+        (1..=5).filter_map(Self::from_raw).find(|mtu| mtu.bytes() == bytes)
+    }
+}
+
+c_enum! {
+    /// `ibv_port_attr.link_layer`. Ethernet carries RoCE v2.
+    LinkLayer {
+        InfiniBand = 1 "InfiniBand",
+        Ethernet = 2 "Ethernet",
+    }
+}
+
+/// A port's or a multicast group's global address.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Hash)]
+pub struct Gid(pub [u8; 16]);
+
+impl Gid {
+    pub fn from_ipv4(address: Ipv4Addr) -> Self {
+        Self(address.to_ipv6_mapped().octets())
+    }
+
+    pub fn to_ipv4(self) -> Option<Ipv4Addr> {
+        Ipv6Addr::from(self.0).to_ipv4_mapped()
+    }
+
+    pub fn is_multicast(self) -> bool {
+        self.0[0] == 0xff || self.to_ipv4().is_some_and(|address| address.is_multicast())
+    }
+}
+
+impl fmt::Display for Gid {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        Ipv6Addr::from(self.0).fmt(f)
+    }
+}
