@@ -6,6 +6,7 @@
 
 mod protocol;
 mod runtime;
+mod verbs;
 
 #[panic_handler]
 fn panic(_: &core::panic::PanicInfo<'_>) -> ! {

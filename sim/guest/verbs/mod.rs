@@ -1,0 +1,22 @@
+//! libibverbs. Control calls go to the supervisor; the data path goes through shared memory.
+//!
+//! Like the real library it trusts the program's pointers, so a wild one crashes the program.
+//! "By the verbs contract" in a safety comment means what the manual page asks of the caller.
+
+mod abi;
+mod address;
+mod batch;
+mod completion;
+mod device;
+mod events;
+mod lacking;
+mod libc;
+mod log;
+mod marshal;
+mod memory;
+mod names;
+mod post;
+mod queue_pair;
+mod supervisor;
+#[allow(dead_code, reason = "the supervisor uses the rest")]
+mod wire;

@@ -1,0 +1,77 @@
+//! Calling the supervisor, and the ways in which verbs report a failure.
+
+use core::ptr;
+
+use super::libc::{self, ENOMEM, set_errno};
+use super::wire::Call;
+use crate::protocol::FIRST_VERBS_CALL;
+use crate::runtime;
+
+pub type Errno = i32;
+
+pub fn call<const N: usize>(call: Call, arguments: [u64; N]) -> Result<u64, Errno> {
+    let mut all = [0; 5];
+    all[..N].copy_from_slice(&arguments);
+    let result = runtime::call(FIRST_VERBS_CALL + call as u32, all);
+    u64::try_from(result).map_err(|_| -result as Errno)
+}
+
+/// An argument that the supervisor reads.
+pub fn input<T>(value: *const T) -> u64 {
+    value.expose_provenance() as u64
+}
+
+/// An argument that the supervisor writes, and may read first.
+pub fn output<T>(value: *mut T) -> u64 {
+    value.expose_provenance() as u64
+}
+
+/// 0, or the error number.
+pub fn status<T>(result: Result<T, Errno>) -> i32 {
+    result.inspect_err(|&errno| set_errno(errno)).err().unwrap_or(0)
+}
+
+/// 0, or -1 with `errno` set.
+pub fn zero_or_minus_one<T>(result: Result<T, Errno>) -> i32 {
+    if status(result) == 0 { 0 } else { -1 }
+}
+
+/// The pointer, or null with `errno` set.
+pub fn or_null<T>(result: Result<*mut T, Errno>) -> *mut T {
+    result.inspect_err(|&errno| set_errno(errno)).unwrap_or(ptr::null_mut())
+}
+
+/// An object on the program's heap, as the real library's are. `make` gets its future address.
+pub fn create<T>(make: impl FnOnce(u64) -> Result<T, Errno>) -> *mut T {
+    let object = libc::malloc(size_of::<T>()).cast::<T>();
+    if object.is_null() {
+        return or_null(Err(ENOMEM));
+    }
+    match make(input(object)) {
+        Ok(value) => {
+            // SAFETY: the allocation is fresh, and large and aligned enough.
+            unsafe { object.write(value) };
+            object
+        }
+        Err(errno) => {
+            // SAFETY: nothing else refers to the allocation.
+            unsafe { libc::free(object.cast()) };
+            or_null(Err(errno))
+        }
+    }
+}
+
+/// Frees `object` if the supervisor destroys `handle`.
+///
+/// # Safety
+/// `object` came from [`create`], and `handle` is its own.
+pub unsafe fn destroy<T>(destroy: Call, handle: u32, object: *mut T) -> i32 {
+    // SAFETY: the supervisor destroys a handle only once.
+    status(call(destroy, [handle.into()]).map(|_| unsafe { libc::free(object.cast()) }))
+}
+
+/// Fails as a device without the feature does. The supervisor keeps its name for the report.
+pub fn lacking<T>(name: &str) -> Result<T, Errno> {
+    let answer = call(Call::Lacking, [input(name.as_ptr()), name.len() as u64]);
+    Err(answer.err().unwrap_or(libc::EOPNOTSUPP))
+}

@@ -1,0 +1,185 @@
+//! The control path: one supervisor call for each verb, answered with a number or a negative errno.
+//!
+//! The supervisor names each object by a handle, which is never 0 and never used twice on a host.
+
+use super::{QpCap, SrqAttr};
+
+macro_rules! calls {
+    ($($(#[$meta:meta])* $call:ident $name:literal,)*) => {
+        /// A call's number counts from `FIRST_VERBS_CALL`. Each line gives arguments and result.
+        #[derive(Clone, Copy, PartialEq, Eq)]
+        pub enum Call { $($(#[$meta])* $call,)* }
+
+        impl Call {
+            pub const ALL: &[Self] = &[$(Self::$call,)*];
+
+            /// What the program called.
+            pub fn name(self) -> &'static str {
+                match self { $(Self::$call => $name,)* }
+            }
+        }
+    };
+}
+
+calls! {
+    /// `(*mut DeviceInfo, index) -> the number of devices`
+    DescribeDevice "ibv_get_device_list",
+    /// `(index, *mut ContextInfo) -> context`
+    OpenDevice "ibv_open_device",
+    /// `(context)`
+    CloseDevice "ibv_close_device",
+    /// `(context, *mut DeviceAttr)`
+    QueryDevice "ibv_query_device",
+    /// `(context, port, *mut PortAttr)`
+    QueryPort "ibv_query_port",
+    /// `(context, port, index, *mut GidEntry)`; an empty entry has a GID of zeros.
+    QueryGid "ibv_query_gid",
+    /// `(context, port, index) -> P_Key`
+    QueryPkey "ibv_query_pkey",
+    /// `(context, *const AhAttr, *mut [u8; 6])`
+    ResolveMac "ibv_resolve_eth_l2_from_gid",
+    /// `(context) -> pd`
+    AllocPd "ibv_alloc_pd",
+    /// `(pd)`
+    DeallocPd "ibv_dealloc_pd",
+    /// `(pd, *mut Region) -> mr`
+    RegMr "ibv_reg_mr",
+    /// `(mr, flags, pd, *mut Region)`
+    ReregMr "ibv_rereg_mr",
+    /// `(mr)`
+    DeregMr "ibv_dereg_mr",
+    /// `(pd, type, *mut rkey) -> mw`
+    AllocMw "ibv_alloc_mw",
+    /// `(mw)`
+    DeallocMw "ibv_dealloc_mw",
+    /// `(context, *mut fd) -> channel`
+    CreateChannel "ibv_create_comp_channel",
+    /// `(channel)`
+    DestroyChannel "ibv_destroy_comp_channel",
+    /// `(context, *mut CqSetup) -> cq`
+    CreateCq "ibv_create_cq",
+    /// `(cq, depth) -> granted depth`
+    ResizeCq "ibv_resize_cq",
+    /// `(cq)`; waits until its events are acknowledged.
+    DestroyCq "ibv_destroy_cq",
+    /// `(channel) -> the address of a CQ`; waits unless the descriptor is non-blocking.
+    GetCqEvent "ibv_get_cq_event",
+    /// `(context, *mut AsyncEvent)`; waits likewise.
+    GetAsyncEvent "ibv_get_async_event",
+    /// `(pd, *mut QpSetup) -> qp`
+    CreateQp "ibv_create_qp",
+    /// `(qp, *const QpAttr, mask)`
+    ModifyQp "ibv_modify_qp",
+    /// `(qp, *mut QpAttr)`
+    QueryQp "ibv_query_qp",
+    /// `(qp, opcode) -> 1 or 0`
+    QueryDataInOrder "ibv_query_qp_data_in_order",
+    /// `(qp)`; waits until its events are acknowledged.
+    DestroyQp "ibv_destroy_qp",
+    /// `(pd, *mut SrqSetup) -> srq`
+    CreateSrq "ibv_create_srq",
+    /// `(srq, *const SrqAttr, mask)`
+    ModifySrq "ibv_modify_srq",
+    /// `(srq, *mut SrqAttr)`
+    QuerySrq "ibv_query_srq",
+    /// `(srq)`; waits until its events are acknowledged.
+    DestroySrq "ibv_destroy_srq",
+    /// `(pd, *const AhAttr) -> ah`
+    CreateAh "ibv_create_ah",
+    /// `(ah)`
+    DestroyAh "ibv_destroy_ah",
+    /// `(qp, *const Gid, lid)`
+    AttachMulticast "ibv_attach_mcast",
+    /// `(qp, *const Gid, lid)`
+    DetachMulticast "ibv_detach_mcast",
+    /// `(record, size)`: a log record that the published limits do not cover.
+    PostSend "ibv_post_send",
+    /// As `PostSend`.
+    PostRecv "ibv_post_recv",
+    /// As `PostSend`.
+    PostSrqRecv "ibv_post_srq_recv",
+    /// `(records, size)`: all of them are posted, or none (POST-11).
+    PostBatch "ibv_wr_complete",
+    /// `()`: the log is full or a window is used up. Like any call, this mends both.
+    Sync "ibv_poll_cq",
+    /// `(name, length) -> -EOPNOTSUPP`: a feature that the simulated device does not have.
+    Lacking "a call that the device lacks",
+    /// `(name, length)`: ends the run with no verdict.
+    Unsupported "an unsupported call",
+}
+
+plain! {
+    pub struct DeviceInfo {
+        /// Padded with zeros, of which there is at least one.
+        pub name: [[u8; 32]; 2],
+        /// In network byte order.
+        pub guid: u64,
+    }
+
+    pub struct ContextInfo {
+        pub cmd_fd: i32,
+        pub async_fd: i32,
+        pub completion_vectors: u32,
+    }
+
+    /// The supervisor fills in the keys.
+    pub struct Region {
+        pub address: u64,
+        pub length: u64,
+        pub iova: u64,
+        pub access: u32,
+        pub lkey: u32,
+        pub rkey: u32,
+        pub _padding: u32,
+    }
+
+    /// The supervisor fills in the granted depth and the window.
+    pub struct CqSetup {
+        /// The guest's object, by which events name it.
+        pub address: u64,
+        pub depth: u32,
+        /// 0 for none.
+        pub channel: u32,
+        pub vector: u32,
+        pub ignores_overrun: u32,
+        /// The offset of its `Window`.
+        pub window: u32,
+        pub _padding: u32,
+    }
+
+    /// The supervisor fills in the granted capacities, and the fields after them.
+    pub struct QpSetup {
+        /// The guest's object, by which events name it.
+        pub address: u64,
+        pub qp_type: u32,
+        pub send_cq: u32,
+        pub recv_cq: u32,
+        /// 0 for none.
+        pub srq: u32,
+        pub signals_all: u32,
+        pub blocks_own_multicast: u32,
+        pub cap: QpCap,
+        pub number: u32,
+        /// The offset of the send queue's `Limits`.
+        pub send_limits: u32,
+        /// The offset of the receive queue's `Limits`.
+        pub recv_limits: u32,
+    }
+
+    /// The supervisor fills in the granted capacities and the limits.
+    pub struct SrqSetup {
+        /// The guest's object, by which events name it.
+        pub address: u64,
+        pub attr: SrqAttr,
+        /// The offset of its `Limits`.
+        pub limits: u32,
+    }
+
+    /// `struct ibv_async_event`.
+    pub struct AsyncEvent {
+        /// The address of a CQ, QP or SRQ, or a port number.
+        pub element: u64,
+        pub event_type: u32,
+        pub _padding: u32,
+    }
+}
