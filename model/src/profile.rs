@@ -9,6 +9,7 @@ use crate::Errno;
 
 /// The profiles, from the least freedom to the most.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
 pub enum ProfileName {
     /// What a ConnectX with default settings is known to do.
     Mlx5,

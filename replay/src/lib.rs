@@ -3,3 +3,21 @@
 //! This crate is internal to rdmasim and has no stable interface.
 #![doc(hidden)]
 #![forbid(unsafe_code)]
+
+mod document;
+mod draws;
+mod hash;
+mod recorder;
+mod replay_file;
+mod scenario;
+mod shrink;
+
+pub use document::{Document, FileError, Mistake, Step};
+pub use draws::{Draw, Draws, Family};
+pub use hash::Hash64;
+pub use recorder::{Checkpoint, Divergence, Recorder, Recording, Source};
+pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
+pub use scenario::{
+    Bandwidth, Faults, Host, Link, LinkLayer, Nic, PairLink, Scenario, ScriptedFault, TimeSpan,
+};
+pub use shrink::{MAX_SHRINK_RUNS, Trial, shrink};

@@ -1,0 +1,206 @@
+//! Answers a run's draws and keeps what is needed to repeat the run.
+
+mod seeded;
+#[cfg(test)]
+mod tests;
+mod trace;
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+use rustc_hash::FxHashMap;
+
+use crate::Hash64;
+use crate::draws::{Draw, Draws};
+use seeded::{Mix, SeededValues};
+use trace::Trace;
+pub use trace::{Checkpoint, Divergence};
+
+/// A seed's draws of one kind are listed up to this many, and past it left to the seed.
+const MAX_LISTED_PER_KIND: u64 = 20_000;
+
+/// Where a run's decisions come from.
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// Every draw is 0.
+    Ideal,
+    Seeded(u64),
+    Recorded(Draws),
+}
+
+/// What a finished run leaves behind.
+#[derive(Clone, Debug)]
+pub struct Recording {
+    pub trace_hash: Hash64,
+    pub events: u64,
+    pub checkpoints: Vec<Checkpoint>,
+    /// How many non-zero draws there were, listed or not.
+    pub choices: u64,
+    /// The non-zero draws, in the order in which the run made them.
+    pub draws: Draws,
+    /// Recorded draws that the run never asked for, or whose value was past its bound.
+    pub unapplied: Vec<Draw>,
+    /// Where the run left the checkpoints given to [`Recorder::replaying`], if its hash differs.
+    pub divergence: Divergence,
+}
+
+/// A choice source together with the trace of one run.
+pub struct Recorder {
+    source: Source,
+    /// Recorded draws that have yet to be applied, as indices into the source's list.
+    pending: FxHashMap<(Choice, Entity, u64), usize>,
+    streams: FxHashMap<(Choice, Entity), Stream>,
+    counts: BTreeMap<Choice, u64>,
+    applied: Vec<Draw>,
+    unlisted: Vec<Choice>,
+    trace: Trace,
+}
+
+/// The draws of one kind about one entity.
+struct Stream {
+    next_ordinal: u64,
+    /// Stands for the choice in the trace hash.
+    label: u64,
+    values: Values,
+}
+
+enum Values {
+    Zero,
+    Seeded(Box<SeededValues>),
+    Listed,
+}
+
+impl Recorder {
+    pub fn new(source: Source) -> Self {
+        Self::replaying(source, Vec::new())
+    }
+
+    /// A recorder that also compares the run with an earlier one's checkpoints.
+    pub fn replaying(source: Source, checkpoints: Vec<Checkpoint>) -> Self {
+        let pending =
+            (source.listed().iter().enumerate()).map(|(index, draw)| (draw.key(), index)).collect();
+        Self {
+            source,
+            pending,
+            streams: FxHashMap::default(),
+            counts: BTreeMap::new(),
+            applied: Vec::new(),
+            unlisted: Vec::new(),
+            trace: Trace::new(checkpoints),
+        }
+    }
+
+    /// Adds a call or a completion to the trace. `words` must not hold payload bytes.
+    #[inline]
+    pub fn event(&mut self, time: SimTime, host: HostId, name: &'static str, words: &[u64]) {
+        for &word in words {
+            self.trace.hash.add(word);
+        }
+        self.trace.end_event(time, host, name);
+    }
+
+    /// Adds a guest's output to the trace.
+    pub fn output(&mut self, time: SimTime, host: HostId, bytes: &[u8]) {
+        self.trace.hash.add_bytes(bytes);
+        self.trace.end_event(time, host, "output");
+    }
+
+    /// How many events the trace holds so far.
+    pub fn events(&self) -> u64 {
+        self.trace.events
+    }
+
+    pub fn finish(self) -> Recording {
+        let mut unapplied: Vec<usize> = self.pending.into_values().collect();
+        unapplied.sort_unstable();
+        Recording {
+            divergence: self.trace.divergence(),
+            trace_hash: self.trace.hash,
+            events: self.trace.events,
+            checkpoints: self.trace.checkpoints,
+            choices: self.counts.values().sum(),
+            unapplied: unapplied.into_iter().map(|index| self.source.listed()[index]).collect(),
+            draws: Draws {
+                listed: self.applied,
+                unlisted: self.unlisted,
+                seed: self.source.seed(),
+            },
+        }
+    }
+
+    fn keep(&mut self, draw: Draw, from_seed: bool) {
+        let count = self.counts.entry(draw.choice).or_default();
+        *count += 1;
+        if !from_seed || *count <= MAX_LISTED_PER_KIND {
+            self.applied.push(draw);
+        } else if *count == MAX_LISTED_PER_KIND + 1 {
+            self.applied.retain(|kept| kept.choice != draw.choice);
+            self.unlisted.push(draw.choice);
+        }
+    }
+}
+
+impl Chance for Recorder {
+    fn draw(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
+        let stream = (self.streams.entry((choice, entity)))
+            .or_insert_with(|| self.source.stream(choice, entity));
+        let ordinal = stream.next_ordinal;
+        stream.next_ordinal += 1;
+        let value = match &mut stream.values {
+            Values::Zero => 0,
+            Values::Seeded(values) => values.next(bound),
+            Values::Listed => {
+                let key = (choice, entity, ordinal);
+                let listed = self.pending.get(&key).map(|&index| self.source.listed()[index].value);
+                let value = listed.filter(|&value| value < bound);
+                value.inspect(|_| _ = self.pending.remove(&key)).unwrap_or(0)
+            }
+        };
+        if value != 0 {
+            for word in [stream.label, entity_word(entity), ordinal, value.into()] {
+                self.trace.hash.add(word);
+            }
+            let from_seed = matches!(stream.values, Values::Seeded(_));
+            self.keep(Draw { choice, entity, ordinal, value }, from_seed);
+        }
+        value
+    }
+}
+
+impl Source {
+    fn seed(&self) -> u64 {
+        match self {
+            Self::Ideal => 0,
+            Self::Seeded(seed) | Self::Recorded(Draws { seed, .. }) => *seed,
+        }
+    }
+
+    fn listed(&self) -> &[Draw] {
+        match self {
+            Self::Recorded(draws) => &draws.listed,
+            Self::Ideal | Self::Seeded(_) => &[],
+        }
+    }
+
+    fn stream(&self, choice: Choice, entity: Entity) -> Stream {
+        let values = match self {
+            Self::Ideal => Values::Zero,
+            Self::Recorded(draws) if !draws.unlisted.contains(&choice) => Values::Listed,
+            Self::Recorded(_) | Self::Seeded(_) => Mix::of(self.seed(), choice)
+                .and_then(|mix| SeededValues::new(mix, self.seed(), choice, entity))
+                .map_or(Values::Zero, |values| Values::Seeded(Box::new(values))),
+        };
+        Stream { next_ordinal: 0, label: choice_word(choice), values }
+    }
+}
+
+/// Made from the name, which never changes, while the position in the enum may.
+fn choice_word(choice: Choice) -> u64 {
+    let mut hash = Hash64::EMPTY;
+    hash.add_bytes(format!("{choice:?}").as_bytes());
+    hash.value()
+}
+
+fn entity_word(entity: Entity) -> u64 {
+    u64::from(entity.host.0) << 32 | u64::from(entity.object)
+}

@@ -1,0 +1,130 @@
+use super::*;
+
+const HOST: HostId = HostId(1);
+const THREAD: Entity = Entity { host: HOST, object: 7 };
+const OTHER_THREAD: Entity = Entity { host: HOST, object: 8 };
+
+fn values(recorder: &mut Recorder, choice: Choice, entity: Entity, count: usize) -> Vec<u32> {
+    (0..count).map(|_| recorder.draw(choice, entity, 16)).collect()
+}
+
+fn seeded_values(seed: u64, choice: Choice, count: usize) -> Vec<u32> {
+    values(&mut Recorder::new(Source::Seeded(seed)), choice, THREAD, count)
+}
+
+fn non_zero(values: Vec<u32>) -> usize {
+    values.into_iter().filter(|&value| value != 0).count()
+}
+
+/// A run whose events depend on its draws.
+fn run(mut recorder: Recorder, events: u64, odd_event: Option<u64>) -> Recording {
+    for event in 1..=events {
+        let drawn = recorder.draw(Choice::Entropy, THREAD, 16);
+        let words = [drawn.into(), (odd_event == Some(event)).into()];
+        recorder.event(SimTime::from_nanos(event * 10), HOST, "ibv_post_send", &words);
+    }
+    recorder.finish()
+}
+
+/// Seeds are quoted in bug reports, and hashes are kept in replay files.
+#[test]
+fn seeds_and_hashes_keep_their_meaning() {
+    let mut recorder = Recorder::new(Source::Seeded(1));
+    let entropy = recorder.draw(Choice::Entropy, THREAD, u32::MAX);
+    recorder.event(SimTime::from_nanos(5), HOST, "ibv_poll_cq", &[1, 2]);
+    recorder.output(SimTime::from_nanos(6), HOST, b"done\n");
+    let mut lines = vec![format!("entropy {entropy}, hash {}", recorder.finish().trace_hash)];
+    for seed in 0..16 {
+        let digits = seeded_values(seed, Choice::TcpDelay, 60);
+        let digits: String = digits.iter().map(|value| format!("{value:x}")).collect();
+        lines.push(format!("{seed:2} {digits}"));
+    }
+    insta::assert_snapshot!(lines.join("\n"));
+}
+
+#[test]
+fn other_draws_do_not_shift_a_stream() {
+    for seed in 0..50 {
+        let mut recorder = Recorder::new(Source::Seeded(seed));
+        values(&mut recorder, Choice::TcpDelay, OTHER_THREAD, 9);
+        values(&mut recorder, Choice::TcpSplit, THREAD, 9);
+        let disturbed = values(&mut recorder, Choice::TcpDelay, THREAD, 99);
+        assert_eq!(disturbed, seeded_values(seed, Choice::TcpDelay, 99));
+    }
+}
+
+#[test]
+fn values_stay_below_their_bound() {
+    for seed in 0..50 {
+        let mut recorder = Recorder::new(Source::Seeded(seed));
+        for bound in 0..40 {
+            assert!(recorder.draw(Choice::ThreadDelay, THREAD, bound) < bound.max(1));
+        }
+    }
+}
+
+#[test]
+fn about_a_quarter_of_seeds_place_everything_as_late_as_allowed() {
+    let is_latest = |&seed: &u64| seeded_values(seed, Choice::PlacementDelay, 200) == [15; 200];
+    let latest: Vec<_> = (0..400).filter(is_latest).collect();
+    assert!((70..120).contains(&latest.len()), "{}", latest.len());
+    let is_quiet = |&seed: &u64| non_zero(seeded_values(seed, Choice::TcpDelay, 200)) < 10;
+    assert!(latest.iter().all(is_quiet));
+}
+
+#[test]
+fn losses_are_rare_under_every_seed() {
+    let losses = (0..100).map(|seed| non_zero(seeded_values(seed, Choice::RequestLoss, 1_000)));
+    assert!((1..30).contains(&losses.max().unwrap()));
+}
+
+#[test]
+fn the_ideal_source_draws_only_zeros() {
+    assert_eq!(values(&mut Recorder::new(Source::Ideal), Choice::Entropy, THREAD, 3), [0, 0, 0]);
+}
+
+#[test]
+fn recorded_draws_repeat_the_run() {
+    let first = run(Recorder::new(Source::Seeded(3)), 1_000, None);
+    let again = run(Recorder::new(Source::Recorded(first.draws.clone())), 1_000, None);
+    assert_eq!(first.draws.listed.len(), 1_000);
+    assert_eq!(
+        (again.trace_hash, again.draws, again.unapplied),
+        (first.trace_hash, first.draws, vec![])
+    );
+}
+
+#[test]
+fn too_many_draws_are_left_to_the_seed() {
+    let events = MAX_LISTED_PER_KIND + 5;
+    let first = run(Recorder::new(Source::Seeded(3)), events, None);
+    assert_eq!(first.draws, Draws { listed: vec![], unlisted: vec![Choice::Entropy], seed: 3 });
+    let again = run(Recorder::new(Source::Recorded(first.draws)), events, None);
+    assert_eq!(again.trace_hash, first.trace_hash);
+}
+
+#[test]
+fn draws_past_their_bound_or_never_asked_for_are_unapplied() {
+    let draw = |ordinal, value| Draw { choice: Choice::TcpDelay, entity: THREAD, ordinal, value };
+    let listed = vec![draw(0, 16), draw(1, 15), draw(5, 1)];
+    let mut recorder = Recorder::new(Source::Recorded(Draws { listed, ..Draws::default() }));
+    assert_eq!(values(&mut recorder, Choice::TcpDelay, THREAD, 3), [0, 15, 0]);
+    assert_eq!(recorder.finish().unapplied, [draw(0, 16), draw(5, 1)]);
+}
+
+#[test]
+fn checkpoints_are_few_and_bracket_a_divergence() {
+    let first = run(Recorder::new(Source::Ideal), 10_000, None);
+    assert_eq!(first.checkpoints.len(), 19);
+    let replay = |events, odd_event| {
+        let recorder = Recorder::replaying(Source::Ideal, first.checkpoints.clone());
+        let recording = run(recorder, events, odd_event);
+        assert_ne!(recording.trace_hash, first.trace_hash);
+        let Divergence { agreed, expected, found } = recording.divergence;
+        [agreed, expected, found].map(|checkpoint| checkpoint.map(|it| it.event))
+    };
+    assert_eq!(replay(10_000, Some(3)), [None, Some(512), Some(512)]);
+    assert_eq!(replay(10_000, Some(4_000)), [Some(3_584), Some(4_096), Some(4_096)]);
+    assert_eq!(replay(10_000, Some(9_999)), [Some(9_728), None, None]);
+    assert_eq!(replay(600, None), [Some(512), Some(1_024), None]);
+}

@@ -1,0 +1,74 @@
+//! The file that repeats one failing run. docs/cli.md describes it.
+
+mod read;
+#[cfg(test)]
+mod tests;
+mod write;
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::Choice;
+use serde::{Deserialize, Serialize};
+
+use crate::{Checkpoint, Draws, Hash64, Scenario};
+
+#[derive(Clone, Debug, PartialEq)]
+pub struct ReplayFile {
+    pub failure: RecordedFailure,
+    pub trace_hash: Hash64,
+    /// The guests' working directory, an absolute path.
+    pub directory: String,
+    /// As it ran: with the options in force, and each program as a path.
+    pub scenario: Scenario,
+    pub fingerprints: Fingerprints,
+    pub draws: Draws,
+    pub checkpoints: Vec<Checkpoint>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct RecordedFailure {
+    pub kind: String,
+    #[serde(default, skip_serializing_if = "Option::is_none")]
+    pub host: Option<String>,
+    /// What failed.
+    pub summary: String,
+    /// Such as what each thread of a stall waits for.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub details: Vec<String>,
+    /// Why, as far as that was diagnosed.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub causes: Vec<String>,
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub fixes: Vec<String>,
+}
+
+/// Tells whether a replay runs the code that was recorded.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Fingerprints {
+    pub rdmasim: Hash64,
+    /// By path.
+    pub programs: BTreeMap<String, Hash64>,
+}
+
+/// A draw as the file has it, with its host by name.
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct DrawLine {
+    choice: Choice,
+    host: String,
+    object: u32,
+    ordinal: u64,
+    value: u32,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+struct CheckpointLine {
+    event: u64,
+    at_ns: u64,
+    host: String,
+    call: String,
+    hash: Hash64,
+}

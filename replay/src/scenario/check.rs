@@ -1,0 +1,154 @@
+//! Fills in default names, and refuses scenarios that make no sense.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use super::network::{MAX_HOSTS, MAX_PORTS_PER_HOST, mtu_of};
+use super::{Host, Scenario, ScriptedFault, TimeSpan};
+use crate::document::Step::{Field, Index};
+use crate::document::{Mistake, unknown_name};
+
+/// A DNS label and `IBV_SYSFS_NAME_MAX` both allow this much.
+const MAX_NAME_BYTES: usize = 63;
+const MAX_DELAY: TimeSpan = TimeSpan(Duration::from_secs(3600));
+
+impl Scenario {
+    /// Names the hosts and NICs that have no name, and checks everything. The other methods
+    /// rely on it.
+    pub fn complete(mut self) -> Result<Self, Mistake> {
+        let count = self.hosts.len();
+        require((1..=MAX_HOSTS).contains(&count), "hosts", || {
+            format!("a scenario needs 1 to {MAX_HOSTS} hosts, and this one has {count}")
+        })?;
+        let mut names = BTreeMap::new();
+        for (index, host) in self.hosts.iter_mut().enumerate() {
+            complete_host(host, index)
+                .and_then(|()| {
+                    let is_new = names.insert(host.name.to_ascii_lowercase(), index).is_none();
+                    require(is_new, "name", || format!("two hosts are called `{}`", host.name))
+                })
+                .map_err(|mistake| mistake.within(&[Field("hosts"), Index(index)]))?;
+        }
+        require(self.hosts.iter().any(|host| !host.daemon), "hosts", || {
+            "every host is a daemon, so a run would end before it began".to_owned()
+        })?;
+        self.check_network(&names)?;
+        Ok(self)
+    }
+
+    /// Says that no host has this name, and suggests one.
+    pub fn unknown_host(&self, name: &str) -> String {
+        let known: Vec<_> = self.hosts.iter().map(|host| &host.name).collect();
+        unknown_name("host", name, &known)
+    }
+
+    fn check_network(&self, names: &BTreeMap<String, usize>) -> Result<(), Mistake> {
+        let find = |name: &str, place: &[_]| {
+            let found = names.get(&name.to_ascii_lowercase()).copied();
+            found.ok_or_else(|| Mistake::new(place, self.unknown_host(name)))
+        };
+        check_delays(self.link.delay, self.link.jitter)
+            .map_err(|mistake| mistake.within(&[Field("link")]))?;
+        let mut pairs = BTreeSet::new();
+        for (index, link) in self.links.iter().enumerate() {
+            let (one, other) = &link.between;
+            let mut check = || {
+                let one_index = find(one, &[Field("between"), Index(0)])?;
+                let other_index = find(other, &[Field("between"), Index(1)])?;
+                let is_new = pairs.insert((one_index.min(other_index), one_index.max(other_index)));
+                require(is_new, "between", || {
+                    format!("the link between `{one}` and `{other}` is given twice")
+                })?;
+                check_delays(link.delay, link.jitter)
+            };
+            check().map_err(|mistake| mistake.within(&[Field("links"), Index(index)]))?;
+        }
+        for (index, fault) in self.script.iter().enumerate() {
+            let ScriptedFault::Loss { from, to, percent, .. } = fault;
+            let check = || {
+                find(from, &[Field("from")])?;
+                find(to, &[Field("to")])?;
+                require(*percent <= Some(100), "percent", || "a share is at most 100".to_owned())
+            };
+            check().map_err(|mistake| mistake.within(&[Field("script"), Index(index)]))?;
+        }
+        Ok(())
+    }
+}
+
+fn complete_host(host: &mut Host, position: usize) -> Result<(), Mistake> {
+    if host.name.is_empty() {
+        host.name = format!("host{}", position + 1);
+    }
+    check_name(&host.name)?;
+    let is_address =
+        host.name.parse::<Ipv4Addr>().is_ok() || host.name.eq_ignore_ascii_case("localhost");
+    require(!is_address, "name", || format!("`{}` already stands for an address", host.name))?;
+    require(host.command.first().is_some_and(|program| !program.is_empty()), "command", || {
+        format!("host `{}` has no program to run", host.name)
+    })?;
+    require(!host.command.iter().any(|word| word.contains('\0')), "command", || {
+        "a command cannot hold a NUL character".to_owned()
+    })?;
+    for (name, value) in &host.env {
+        let is_valid = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
+        require(is_valid, "env", || {
+            format!("variable {name:?} needs a name without `=`, and cannot hold a NUL character")
+        })?;
+    }
+    complete_nics(host)
+}
+
+fn complete_nics(host: &mut Host) -> Result<(), Mistake> {
+    let ports: usize = host.nics.iter().map(|nic| usize::from(nic.ports)).sum();
+    require(!host.nics.is_empty() && ports <= MAX_PORTS_PER_HOST, "nics", || {
+        format!("a host needs 1 to {MAX_PORTS_PER_HOST} ports in all, and this one has {ports}")
+    })?;
+    let mut names = BTreeSet::new();
+    for (index, nic) in host.nics.iter_mut().enumerate() {
+        if nic.name.is_empty() {
+            nic.name = format!("mlx5_{index}");
+        }
+        let mut check = || {
+            check_name(&nic.name)?;
+            require(names.insert(nic.name.clone()), "name", || {
+                format!("two NICs of this host are called `{}`", nic.name)
+            })?;
+            require(nic.ports > 0, "ports", || "a NIC needs at least one port".to_owned())?;
+            require(nic.mtu.is_none_or(|bytes| mtu_of(bytes).is_some()), "mtu", || {
+                "an RDMA MTU is 256, 512, 1024, 2048 or 4096; on RoCE, an Ethernet MTU of 1500 \
+                 gives 1024, and one of 9000 gives 4096"
+                    .to_owned()
+            })
+        };
+        check().map_err(|mistake| mistake.within(&[Field("nics"), Index(index)]))?;
+    }
+    Ok(())
+}
+
+fn check_name(name: &str) -> Result<(), Mistake> {
+    let is_valid = name.len() <= MAX_NAME_BYTES
+        && name.starts_with(|c: char| c.is_ascii_alphanumeric())
+        && name.chars().all(|c| c.is_ascii_alphanumeric() || "-_.".contains(c));
+    require(is_valid, "name", || {
+        format!(
+            "a name starts with a letter or digit, and has at most {MAX_NAME_BYTES} \
+             letters, digits, `-`, `_` and `.`"
+        )
+    })
+}
+
+fn check_delays(delay: Option<TimeSpan>, jitter: Option<TimeSpan>) -> Result<(), Mistake> {
+    [("delay", delay), ("jitter", jitter)].into_iter().try_for_each(|(field, span)| {
+        require(span <= Some(MAX_DELAY), field, || format!("a {field} can be {MAX_DELAY} at most"))
+    })
+}
+
+fn require(
+    holds: bool,
+    field: &'static str,
+    message: impl FnOnce() -> String,
+) -> Result<(), Mistake> {
+    if holds { Ok(()) } else { Err(Mistake::new([Field(field)], message())) }
+}

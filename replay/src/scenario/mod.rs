@@ -1,0 +1,174 @@
+//! The simulated cluster and what runs on it. docs/scenarios.md describes the file.
+
+mod check;
+mod network;
+#[cfg(test)]
+mod tests;
+mod units;
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::{HostId, ProfileName};
+use serde::{Deserialize, Serialize};
+
+use crate::document::{Document, FileError, Mistake};
+pub(crate) use units::written_as_text;
+pub use units::{Bandwidth, TimeSpan};
+
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Scenario {
+    /// The format of the file. Without one it is 1.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub version: Option<u32>,
+    pub hosts: Vec<Host>,
+    /// What joins two hosts that `links` does not mention.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub link: Link,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub links: Vec<PairLink>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub script: Vec<ScriptedFault>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub profile: Option<ProfileName>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub faults: Option<Faults>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Host {
+    /// Empty only until [`Scenario::complete`] has named the host after its position.
+    #[serde(default)]
+    pub name: String,
+    /// The program, then its arguments.
+    pub command: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// The host never exits, and is stopped once the others are done.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub daemon: bool,
+    #[serde(default = "one_nic")]
+    pub nics: Vec<Nic>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Nic {
+    /// Empty only until [`Scenario::complete`] has named the NIC after its position.
+    pub name: String,
+    pub ports: u8,
+    /// The active MTU of each port, in bytes. The default depends on the link layer.
+    #[serde(skip_serializing_if = "is_default")]
+    pub mtu: Option<u32>,
+    pub link_layer: LinkLayer,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
+pub enum LinkLayer {
+    RoCE,
+    InfiniBand,
+}
+
+/// Fields that are not set come from the model.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(default, deny_unknown_fields)]
+pub struct Link {
+    #[serde(skip_serializing_if = "is_default")]
+    pub delay: Option<TimeSpan>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub jitter: Option<TimeSpan>,
+    #[serde(skip_serializing_if = "is_default")]
+    pub bandwidth: Option<Bandwidth>,
+}
+
+/// Fields that are not set come from the scenario's `link`.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct PairLink {
+    pub between: (String, String),
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub delay: Option<TimeSpan>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub jitter: Option<TimeSpan>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub bandwidth: Option<Bandwidth>,
+}
+
+/// A fault that happens under every seed.
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub enum ScriptedFault {
+    /// RDMA packets from one host to another are lost.
+    Loss {
+        from: String,
+        to: String,
+        #[serde(default, skip_serializing_if = "is_default")]
+        both_ways: bool,
+        #[serde(default, skip_serializing_if = "is_default")]
+        percent: Option<u8>,
+        #[serde(default, skip_serializing_if = "is_default")]
+        start: TimeSpan,
+        #[serde(default, skip_serializing_if = "is_default")]
+        after_packets: u64,
+        #[serde(default, skip_serializing_if = "is_default")]
+        at_most: Option<u64>,
+    },
+}
+
+/// What a seed may do to a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
+#[serde(rename_all = "lowercase")]
+pub enum Faults {
+    /// An ideal fabric: every draw is 0.
+    None,
+    /// All that a healthy cluster may do.
+    #[default]
+    Legal,
+}
+
+impl Scenario {
+    /// Reads, completes and checks a scenario file.
+    pub fn parse(document: &Document) -> Result<Self, FileError> {
+        if document.has_field("trace_hash") {
+            let message = "this is a replay file and not a scenario; give it to `rdmasim replay`";
+            return Err(document.blame(&Mistake::new([], message)));
+        }
+        let scenario: Self = document.parse()?;
+        scenario.complete().map_err(|mistake| document.blame(&mistake))
+    }
+
+    pub fn host(&self, host: HostId) -> &Host {
+        &self.hosts[host.index()]
+    }
+
+    pub fn host_ids(&self) -> impl Iterator<Item = HostId> + use<> {
+        (0..=u16::MAX).map(HostId).take(self.hosts.len())
+    }
+
+    /// Host names are matched without regard to case, as in DNS.
+    pub fn host_named(&self, name: &str) -> Option<HostId> {
+        self.host_ids().find(|&id| self.host(id).name.eq_ignore_ascii_case(name))
+    }
+}
+
+impl Host {
+    /// A host with every default.
+    pub fn running(command: Vec<String>) -> Self {
+        Self { name: String::new(), command, env: BTreeMap::new(), daemon: false, nics: one_nic() }
+    }
+}
+
+impl Default for Nic {
+    fn default() -> Self {
+        Self { name: String::new(), ports: 1, mtu: None, link_layer: LinkLayer::RoCE }
+    }
+}
+
+fn one_nic() -> Vec<Nic> {
+    vec![Nic::default()]
+}
+
+fn is_default<T: Default + PartialEq>(value: &T) -> bool {
+    *value == T::default()
+}

@@ -1,0 +1,121 @@
+use std::collections::BTreeSet;
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+use rdmasim_model::Mtu;
+
+use super::*;
+
+const VERSION_1: &str = include_str!("../../fixtures/scenario-v1.ron");
+
+fn parse(text: &str) -> Result<Scenario, FileError> {
+    Scenario::parse(&Document::new("cluster.ron", text))
+}
+
+#[test]
+fn opens_a_version_1_file() {
+    let scenario = parse(VERSION_1).unwrap();
+    assert_eq!((scenario.profile, scenario.faults), (Some(ProfileName::Mlx5), Some(Faults::Legal)));
+    let storage = &scenario.hosts[0];
+    assert_eq!(storage.command, ["./server", "--port", "7471"]);
+    assert_eq!((storage.daemon, storage.env["LOG_LEVEL"].as_str()), (true, "debug"));
+
+    let topology = scenario.topology();
+    let nics = &topology.hosts[0].nics;
+    assert_eq!([&nics[0].name, &nics[1].name], ["mlx5_0", "ib0"]);
+    assert_eq!((nics[0].ports[0].active_mtu, nics[0].ports[0].lid), (Mtu::Bytes4096, 0));
+    assert_eq!(nics[1].ports[1].address, Ipv4Addr::new(198, 18, 64, 1));
+    assert_eq!(topology.hosts[1].nics[0].ports[0].active_mtu, Mtu::Bytes1024);
+    let far = topology.links[0].link;
+    assert_eq!((far.jitter, far.bits_per_second), (Duration::from_nanos(500), 10_000_000_000));
+    let loss = topology.losses[0];
+    assert_eq!(
+        (loss.from, loss.percent, loss.after_packets, loss.at_most),
+        (HostId(2), 100, 20, Some(3))
+    );
+
+    assert_eq!(scenario.delay(HostId(2), HostId(0)), Duration::from_micros(1_500));
+    assert_eq!(scenario.delay(HostId(1), HostId(0)), Duration::from_micros(2));
+}
+
+#[test]
+fn the_examples_in_the_manual_are_valid() {
+    let manual = include_str!("../../../docs/scenarios.md");
+    let examples = manual.split("```ron").skip(1).filter_map(|rest| rest.split("```").next());
+    let hosts: Vec<_> = examples.map(|text| parse(text).unwrap().hosts.len()).collect();
+    assert_eq!(hosts, [2, 3]);
+}
+
+#[test]
+fn a_file_saved_on_windows_means_the_same() {
+    let windows = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
+    assert_eq!(parse(&windows).unwrap(), parse(VERSION_1).unwrap());
+}
+
+#[test]
+fn the_largest_cluster_has_distinct_addresses_and_lids() {
+    let nic = Nic { ports: 2, link_layer: LinkLayer::InfiniBand, ..Nic::default() };
+    let host = Host { nics: vec![nic; 8], ..Host::running(vec!["true".into()]) };
+    let scenario = Scenario { hosts: vec![host; 2048], ..Scenario::default() }.complete().unwrap();
+    let topology = scenario.topology();
+    let addresses: Vec<_> = topology.ports().map(|(_, port)| port.address).collect();
+    let lids: BTreeSet<_> = topology.ports().map(|(_, port)| port.lid).collect();
+    assert_eq!((BTreeSet::from_iter(&addresses).len(), lids.len()), (2048 * 16, 2048 * 16));
+    assert!(addresses.iter().all(|it| matches!(it.octets(), [198, 18 | 19, _, 1..=254])));
+    assert!(lids.iter().all(|lid| (1..0xc000).contains(lid)));
+    assert_eq!(scenario.addresses(HostId(1)), addresses[16..32]);
+    assert_eq!(addresses[16], Ipv4Addr::new(198, 18, 0, 2));
+}
+
+#[test]
+fn quantities_are_read_as_people_write_them() {
+    for text in ["10us", "10 µs", "10 μs", "0.01ms", "10000 ns", " 10usec "] {
+        assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_micros(10))), "{text}");
+    }
+    for text in ["2.5Gbps", "2.5 Gbit/s", "2500 mbps", "2.5Gb/s", "312.5MB/s", "2500000000bps"] {
+        assert_eq!(text.parse(), Ok(Bandwidth { bits_per_second: 2_500_000_000 }), "{text}");
+    }
+    for text in ["", "10", "-1us", "1,5 ms", "fast", "99999999999999999999999s"] {
+        assert!(text.parse::<TimeSpan>().is_err(), "{text}");
+    }
+    for text in ["", "100", "Gbps", "0Gbps", "2,5Gbps", "1.2.3Gbps", "0.5bps", "99999999999Tbps"] {
+        assert!(text.parse::<Bandwidth>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn mistakes_are_shown_in_place() {
+    let edits = [
+        ("daemon:", "deamon:"),
+        ("daemon:", "restart:"),
+        ("InfiniBand", "Infiniband"),
+        ("faults: legal", "faults: harsh"),
+        ("version: 1,", "version: 2, racks: 4,"),
+        ("mtu: 4096", "mtu: 9000"),
+        ("ports: 2", "ports: 0"),
+        ("\"1.5 ms\"", "\"1,5 ms\""),
+        ("\"2us\"", "2"),
+        ("(\"storage\", \"far\")", "(\"storage\", \"fra\")"),
+        ("to: \"storage\"", "to: \"host1\""),
+        ("name: \"near\"", "name: \"FAR\""),
+        ("name: \"near\"", "name: \"näh\u{1b}[0m\""),
+        ("[\"./server\", \"--port\", \"7471\"]", "\"./server --port 7471\""),
+        ("[\"./server\", \"--port\", \"7471\"]", "[]"),
+        ("daemon: true,", "daemon: true"),
+    ];
+    let mut texts = edits.map(|(old, new)| VERSION_1.replacen(old, new, 1)).to_vec();
+    texts.extend(["", "()", "(hosts: [])", "(hosts: [(command: [\"a"].map(String::from));
+    let errors: Vec<_> = texts.iter().map(|text| parse(text).unwrap_err().to_string()).collect();
+    insta::assert_snapshot!(errors.join("\n\n"));
+}
+
+#[test]
+fn every_truncation_is_refused() {
+    let text = VERSION_1.trim_end();
+    assert!(text.char_indices().all(|(end, _)| parse(&text[..end]).is_err()));
+}
+
+#[test]
+fn deep_nesting_is_refused() {
+    assert!(parse(&format!("(link: {}", "([".repeat(100_000))).is_err());
+}

@@ -1,0 +1,121 @@
+//! Cuts a failing run's draws down to those that the failure needs.
+
+#[cfg(test)]
+mod tests;
+
+use rdmasim_model::Choice;
+
+use crate::draws::{Draws, Family};
+
+/// No search takes more runs than this.
+pub const MAX_SHRINK_RUNS: u32 = 500;
+
+/// What came of running some draws.
+pub enum Trial {
+    /// The same failure, with the draws that the run really applied.
+    StillFails(Draws),
+    Differs,
+    /// The caller will pay for no more runs, and did not make this one.
+    OutOfBudget,
+}
+
+/// Deletes and then lowers draws for as long as `run` finds the same failure. The result is
+/// `failing` itself, or what the last [`Trial::StillFails`] held.
+pub fn shrink<E>(failing: Draws, run: impl FnMut(Draws) -> Result<Trial, E>) -> Result<Draws, E> {
+    let mut search = Search { best: failing, runs_left: MAX_SHRINK_RUNS, run };
+    if !search.best.kinds().is_empty() {
+        search.attempt(search.best.without(|_| true))?;
+    }
+    loop {
+        let before = search.best.clone();
+        search.delete_kinds()?;
+        search.delete_stretches()?;
+        if search.best == before {
+            break;
+        }
+    }
+    search.lower_values()?;
+    Ok(search.best)
+}
+
+struct Search<F> {
+    best: Draws,
+    runs_left: u32,
+    run: F,
+}
+
+impl<E, F: FnMut(Draws) -> Result<Trial, E>> Search<F> {
+    /// Whether the candidate still fails, and so has become the best.
+    fn attempt(&mut self, candidate: Draws) -> Result<bool, E> {
+        if self.runs_left == 0 {
+            return Ok(false);
+        }
+        self.runs_left -= 1;
+        match (self.run)(candidate)? {
+            Trial::StillFails(applied) => {
+                self.best = applied;
+                return Ok(true);
+            }
+            Trial::Differs => {}
+            Trial::OutOfBudget => self.runs_left = 0,
+        }
+        Ok(false)
+    }
+
+    fn delete_kinds(&mut self) -> Result<(), E> {
+        for kind in self.best.kinds() {
+            let kinds = self.best.kinds();
+            // Deleting the only kind would repeat the attempt with no draws at all.
+            if kinds.len() > 1 && kinds.contains(&kind) {
+                self.attempt(self.best.without(|choice: Choice| choice == kind))?;
+            }
+        }
+        Ok(())
+    }
+
+    /// Deletes halves, then quarters, down to single draws. Late ones go first, because a
+    /// deletion changes only what follows it.
+    fn delete_stretches(&mut self) -> Result<(), E> {
+        let mut length = self.best.listed.len();
+        while length > 1 {
+            length = length.min(self.best.listed.len()).div_ceil(2);
+            let mut end = self.best.listed.len();
+            while end > 0 && self.runs_left > 0 {
+                let start = end.saturating_sub(length);
+                let mut candidate = self.best.clone();
+                candidate.listed.drain(start..end);
+                if !candidate.kinds().is_empty() {
+                    self.attempt(candidate)?;
+                }
+                end = start.min(self.best.listed.len());
+            }
+        }
+        Ok(())
+    }
+
+    /// Bisects each value, as if a higher one always failed too.
+    fn lower_values(&mut self) -> Result<(), E> {
+        for draw in self.best.listed.clone() {
+            // A smaller key is no simpler than a larger one.
+            if Family::of(draw.choice) == Family::Entropy {
+                continue;
+            }
+            let (mut passing, mut failing) = (0, draw.value);
+            while passing + 1 < failing && self.runs_left > 0 {
+                let mut candidate = self.best.clone();
+                let Some(lowered) = candidate.listed.iter_mut().find(|it| it.key() == draw.key())
+                else {
+                    break;
+                };
+                let value = passing + (failing - passing) / 2;
+                lowered.value = value;
+                if self.attempt(candidate)? {
+                    failing = value;
+                } else {
+                    passing = value;
+                }
+            }
+        }
+        Ok(())
+    }
+}

@@ -1,0 +1,70 @@
+use std::convert::Infallible;
+
+use rdmasim_model::{Entity, HostId};
+
+use super::*;
+use crate::Draw;
+
+fn noisy_draws(count: u64) -> Draws {
+    let kinds = [Choice::TcpDelay, Choice::ThreadDelay, Choice::TcpSplit];
+    let entity = Entity { host: HostId(0), object: 1 };
+    let listed = (0..count).zip(kinds.into_iter().cycle());
+    let listed = listed.map(|(ordinal, choice)| Draw { choice, entity, ordinal, value: 100 });
+    Draws { listed: listed.collect(), ..Draws::default() }
+}
+
+/// The ordinals and values that remain, and the runs that it took.
+fn shrunk(draws: Draws, fails: impl Fn(&Draws) -> bool) -> (Vec<(u64, u32)>, u32) {
+    let mut runs = 0;
+    let Ok(best) = shrink(draws, |candidate| {
+        runs += 1;
+        let trial = if fails(&candidate) { Trial::StillFails(candidate) } else { Trial::Differs };
+        Ok::<_, Infallible>(trial)
+    });
+    (best.listed.iter().map(|draw| (draw.ordinal, draw.value)).collect(), runs)
+}
+
+fn has(draws: &Draws, ordinal: u64, at_least: u32) -> bool {
+    draws.listed.iter().any(|draw| draw.ordinal == ordinal && draw.value >= at_least)
+}
+
+#[test]
+fn finds_five_needed_draws_among_thousands_and_their_lowest_values() {
+    let needed = [(3, 1), (400, 37), (401, 100), (7_000, 2), (9_999, 64)];
+    let (left, runs) = shrunk(noisy_draws(10_000), |draws| {
+        needed.iter().all(|&(ordinal, at_least)| has(draws, ordinal, at_least))
+    });
+    assert_eq!(left, needed);
+    assert!(runs < 250, "{runs} runs");
+}
+
+#[test]
+fn a_failure_that_needs_no_draw_takes_one_run() {
+    assert_eq!(shrunk(noisy_draws(1_000), |_| true), (vec![], 1));
+}
+
+#[test]
+fn stops_at_the_limit_with_draws_that_still_fail() {
+    let (left, runs) = shrunk(noisy_draws(900), |draws| draws.listed.len() == 900);
+    assert_eq!((left.len(), runs), (900, MAX_SHRINK_RUNS));
+}
+
+#[test]
+fn asks_no_more_once_the_caller_is_out_of_budget() {
+    let mut calls = 0;
+    let Ok(best) = shrink(noisy_draws(50), |_| {
+        calls += 1;
+        Ok::<_, Infallible>(Trial::OutOfBudget)
+    });
+    assert_eq!((best, calls), (noisy_draws(50), 1));
+}
+
+#[test]
+fn deletes_a_kind_that_was_left_to_the_seed() {
+    let draws = Draws { unlisted: vec![Choice::Preemption], ..noisy_draws(9) };
+    let Ok(best) = shrink(draws, |candidate| {
+        let fails = has(&candidate, 4, 1);
+        Ok::<_, Infallible>(if fails { Trial::StillFails(candidate) } else { Trial::Differs })
+    });
+    assert_eq!(best.kinds(), [Choice::ThreadDelay]);
+}
