@@ -46,6 +46,9 @@ pub mod op {
     pub const UNSUPPORTED: u32 = 10;
 }
 
+/// In the upper half of a signal's `si_errno`, this says that the lower half is its real `si_code`.
+pub const SIGNAL_CODE_MARK: u16 = 0x5244;
+
 pub const FIRST_VERBS_CALL: u32 = 0x100;
 pub const SERVE_FORKS: i64 = 1;
 

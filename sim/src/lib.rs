@@ -4,3 +4,4 @@ mod cli;
 
 #[doc(hidden)]
 pub use cli::run_command_line;
+mod supervisor;

@@ -5,7 +5,7 @@ use core::arch::naked_asm;
 
 use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, nr};
 use super::{call, clock, traps};
-use crate::protocol::op;
+use crate::protocol::{SIGNAL_CODE_MARK, op};
 
 const SIGTRAP: u32 = 5;
 const SIGSEGV: u32 = 11;
@@ -40,10 +40,13 @@ pub struct Action {
 const DEFAULT: Action = Action { handler: 0, flags: 0, restorer: 0, mask: 0 };
 const IGNORE_HANDLER: u64 = 1;
 
-static mut GUEST_ACTIONS: [Action; 3] = [DEFAULT; 3];
+const SIGNALS: usize = 65;
+
+/// By signal number, as the guest set them.
+static mut GUEST_ACTIONS: [Action; SIGNALS] = [DEFAULT; SIGNALS];
 
 fn guest_action(signal: u32) -> Option<&'static mut Action> {
-    let index = SHARED.iter().position(|&shared| shared == signal)?;
+    let index = Some(signal as usize).filter(|&index| index < SIGNALS)?;
     // SAFETY: one thread runs at a time, and callers drop the borrow before they yield.
     Some(unsafe { &mut *(&raw mut GUEST_ACTIONS).cast::<Action>().add(index) })
 }
@@ -135,15 +138,47 @@ fn set_real_action(signal: u32, new: Option<&Action>, old: u64) -> i64 {
 
 /// `rt_sigaction`.
 pub fn set_action(signal: u32, new: Option<Action>, old: Option<&mut Action>) -> i64 {
-    let Some(kept) = guest_action(signal) else {
-        let new = new.map(|action| Action { mask: action.mask & !SHARED_MASK, ..action });
-        return set_real_action(signal, new.as_ref(), old.map_or(0, |old| &raw mut *old as u64));
-    };
-    if let Some(old) = old {
-        *old = *kept;
+    let Some(kept) = guest_action(signal) else { return -EINVAL };
+    let mut before = *kept;
+    if !SHARED.contains(&signal) {
+        let enter = enter_guest_handler as *const () as u64;
+        let real = new.map(|action| match action.handler {
+            0..=IGNORE_HANDLER => action,
+            _ => Action { handler: enter, flags: action.flags | SA_SIGINFO, mask: action.mask & !SHARED_MASK, ..action },
+        });
+        let mut real_before = DEFAULT;
+        let result = set_real_action(signal, real.as_ref(), &raw mut real_before as u64);
+        if result < 0 {
+            return result;
+        }
+        if real_before.handler != enter {
+            before = real_before;
+        }
     }
     *kept = new.unwrap_or(*kept);
+    if let Some(old) = old {
+        *old = before;
+    }
     0
+}
+
+/// Puts the signal's real code in its place. It leaves no frame, since handlers may unwind.
+#[unsafe(naked)]
+extern "C" fn enter_guest_handler() {
+    naked_asm!(
+        "cmp word ptr [rsi + 6], {mark}",
+        "jne 2f",
+        "movsx ecx, word ptr [rsi + 4]",
+        "mov [rsi + 8], ecx",
+        "mov dword ptr [rsi + 4], 0",
+        "2:",
+        "imul ecx, edi, {size}",
+        "lea r11, [rip + {actions}]",
+        "jmp [r11 + rcx]",
+        mark = const SIGNAL_CODE_MARK,
+        size = const size_of::<Action>(),
+        actions = sym GUEST_ACTIONS,
+    )
 }
 
 /// `rt_sigprocmask`. `blocked` takes effect when the trap returns.

@@ -1,0 +1,232 @@
+//! Reading, writing and closing descriptors of every kind.
+
+use std::os::fd::AsFd;
+
+use rustix::event::PollFlags;
+use rustix::fs::{FileType, FlockOperation, OFlags, fcntl_getfl, flock};
+use rustix::io::Errno;
+
+use super::poll::readiness;
+use super::signal::from_process;
+use super::{returned, socket, system, timer};
+use crate::supervisor::call::{CONTINUE, Call, DONE, Outcome, Served, Wait, failed};
+use crate::supervisor::descriptors::{Kind, OpenFile, Target};
+use crate::supervisor::machine::Machine;
+use crate::supervisor::protocol::{ARENA_FD, LIBRARY_FD};
+use crate::supervisor::rdma::Rdma;
+use crate::supervisor::record::Stream;
+use crate::supervisor::sys::GuestMemory;
+
+/// What a writable pipe takes without blocking.
+const PIPE_BUF: u64 = 4096;
+
+/// A guest's buffers, each an address and a length, taken as one run of bytes.
+pub struct Buffers(Vec<[u64; 2]>);
+
+impl Buffers {
+    pub fn one(address: u64, length: u64) -> Self {
+        Self(vec![[address, length]])
+    }
+
+    /// An array of `iovec`.
+    pub fn list(memory: GuestMemory, address: u64, count: u64) -> Result<Self, Errno> {
+        if count > libc::UIO_MAXIOV as u64 {
+            return Err(Errno::INVAL);
+        }
+        memory.read_array(address, count as usize).map(Self)
+    }
+
+    pub fn length(&self) -> u64 {
+        self.0.iter().fold(0, |sum, [_, length]| sum.saturating_add(*length))
+    }
+
+    fn first(&self) -> (u64, u64) {
+        self.0.first().map_or((0, 0), |&[address, length]| (address, length))
+    }
+
+    /// The addresses and lengths of up to `most` bytes from `offset` on.
+    fn pieces(&self, mut offset: u64, mut most: u64) -> impl Iterator<Item = (u64, usize)> {
+        self.0.iter().map(move |&[address, length]| {
+            let skipped = offset.min(length);
+            let taken = most.min(length - skipped);
+            offset -= skipped;
+            most -= taken;
+            (address.wrapping_add(skipped), taken as usize)
+        })
+    }
+
+    pub fn read(&self, memory: GuestMemory, offset: u64, most: u64) -> Result<Vec<u8>, Errno> {
+        let mut bytes = Vec::new();
+        for (address, length) in self.pieces(offset, most) {
+            let start = bytes.len();
+            bytes.resize(start + length, 0);
+            memory.read_into(address, &mut bytes[start..])?;
+        }
+        Ok(bytes)
+    }
+
+    /// Writes as much of `bytes` as fits.
+    pub fn write(&self, memory: GuestMemory, offset: u64, mut bytes: &[u8]) -> Result<(), Errno> {
+        for (address, length) in self.pieces(offset, bytes.len() as u64) {
+            memory.write_bytes(address, &bytes[..length])?;
+            bytes = &bytes[length..];
+        }
+        Ok(())
+    }
+}
+
+/// Blocks, or fails with EAGAIN if the descriptor is non-blocking.
+pub fn would_block(file: &OpenFile, wait: Wait) -> Served {
+    if file.is_nonblocking() { Ok(Outcome::Idle(failed(Errno::AGAIN))) } else { wait.forever() }
+}
+
+/// Runs a call that may close a descriptor or make one ready.
+pub fn let_kernel_change(m: &mut Machine<'_>, call: &Call) -> Served {
+    m.host(call.host).unsettled = true;
+    CONTINUE
+}
+
+fn never_blocks(kind: FileType) -> bool {
+    matches!(kind, FileType::RegularFile | FileType::Directory | FileType::BlockDevice)
+}
+
+pub fn read(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buffers) -> Served {
+    let file = m.file(call, call.int(0))?;
+    match file.target {
+        Target::Output(_) => Err(Errno::BADF.into()),
+        Target::Simulated(_, Kind::Socket(id)) => {
+            socket::read(m, call, &file, id, &buffers, 0).map(|(outcome, _)| outcome)
+        }
+        Target::Simulated(_, Kind::Timer(id)) => timer::read(m, call, &file, id, &buffers),
+        Target::Simulated(_, Kind::Random) => system::random(m, call, &buffers),
+        Target::Simulated(id, Kind::Rdma) => rdma.read(m, call, &file, id, buffers.first()),
+        Target::Real(kind) if never_blocks(kind) || buffers.length() == 0 => CONTINUE,
+        Target::Real(_) => read_real(m, call, &file, &buffers, 0),
+    }
+}
+
+/// Lets the kernel read a pipe, socket pair or eventfd once that cannot block.
+pub fn read_real(
+    m: &mut Machine<'_>,
+    call: &Call,
+    file: &OpenFile,
+    buffers: &Buffers,
+    flags: i32,
+) -> Served {
+    let write_only = || fcntl_getfl(&file.fd).is_ok_and(|flags| flags.contains(OFlags::WRONLY));
+    let ready = readiness(file.fd.as_fd(), PollFlags::IN | PollFlags::RDHUP);
+    let wants_more = flags & libc::MSG_WAITALL != 0
+        && ready == PollFlags::IN
+        && is_byte_stream(file)
+        && rustix::io::ioctl_fionread(&file.fd)? < buffers.length();
+    if !ready.is_empty() && !wants_more || write_only() {
+        let_kernel_change(m, call)
+    } else if flags & libc::MSG_DONTWAIT != 0 {
+        Ok(Outcome::Idle(failed(Errno::AGAIN)))
+    } else {
+        would_block(file, Wait::for_change(format!("to read descriptor {}", call.int(0))))
+    }
+}
+
+pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buffers) -> Served {
+    let file = m.file(call, call.int(0))?;
+    match file.target {
+        Target::Output(stream) => print(m, call, stream, &buffers),
+        Target::Simulated(_, Kind::Socket(id)) => {
+            socket::write(m, call, &file, id, &buffers, 0, None)
+        }
+        Target::Simulated(_, Kind::Timer(_)) => Err(Errno::INVAL.into()),
+        Target::Simulated(_, Kind::Random) => returned(buffers.length()),
+        Target::Simulated(id, Kind::Rdma) => rdma.write(m, call, &file, id, buffers.first()),
+        Target::Real(kind) if never_blocks(kind) || kind == FileType::CharacterDevice => CONTINUE,
+        Target::Real(_) => write_real(m, call, &file, &buffers, 0),
+    }
+}
+
+fn print(m: &mut Machine<'_>, call: &Call, stream: Stream, buffers: &Buffers) -> Served {
+    const PIECE: u64 = 1 << 20;
+    for offset in (0..buffers.length()).step_by(PIECE as usize) {
+        let bytes = buffers.read(call.memory, offset, PIECE)?;
+        m.recorder.output(m.now, call.host, &bytes);
+        m.output.add(call.host, stream, &bytes);
+    }
+    returned(buffers.length())
+}
+
+/// A long write could block after the test for room, so the supervisor makes it piece by piece.
+pub fn write_real(
+    m: &mut Machine<'_>,
+    call: &mut Call,
+    file: &OpenFile,
+    buffers: &Buffers,
+    flags: i32,
+) -> Served {
+    let may_wait = !file.is_nonblocking() && flags & libc::MSG_DONTWAIT == 0;
+    let in_pieces = may_wait && buffers.length() > PIPE_BUF && is_byte_stream(file);
+    while call.moved < buffers.length() || !in_pieces {
+        let ready = readiness(file.fd.as_fd(), PollFlags::OUT);
+        if ready.is_empty() && may_wait {
+            return Wait::for_change(format!("to write to descriptor {}", call.int(0))).forever();
+        }
+        if !in_pieces || ready != PollFlags::OUT && call.moved == 0 {
+            return let_kernel_change(m, call);
+        }
+        if ready != PollFlags::OUT {
+            break;
+        }
+        call.moved +=
+            rustix::io::write(&file.fd, &buffers.read(call.memory, call.moved, PIPE_BUF)?)? as u64;
+        m.wake_waiters(call.host);
+    }
+    returned(call.moved)
+}
+
+fn is_byte_stream(file: &OpenFile) -> bool {
+    use rustix::net::{SocketType, sockopt::socket_type};
+    matches!(file.target, Target::Real(FileType::Fifo))
+        || socket_type(&file.fd) == Ok(SocketType::STREAM)
+}
+
+/// What a write to a closed connection does.
+pub fn broken_pipe(m: &mut Machine<'_>, call: &Call, flags: i32) -> Served {
+    if flags & libc::MSG_NOSIGNAL == 0 {
+        let signal = from_process(m, call.process, libc::SIGPIPE, libc::SI_USER);
+        m.send_signal(signal, call.process, Some(call.thread));
+    }
+    Err(Errno::PIPE.into())
+}
+
+/// `close`, or the `dup2` that closes `fd`.
+pub fn close(m: &mut Machine<'_>, call: &Call, fd: i32) -> Served {
+    if [LIBRARY_FD, ARENA_FD].contains(&fd) {
+        Err(Errno::BADF.into())
+    } else {
+        let_kernel_change(m, call)
+    }
+}
+
+pub fn ioctl(m: &mut Machine<'_>, call: &Call) -> Served {
+    let request = u64::from(call.args[1] as u32);
+    match m.file(call, call.int(0))?.target {
+        _ if [libc::FIONBIO, libc::FIOCLEX, libc::FIONCLEX].contains(&request) => CONTINUE,
+        Target::Simulated(_, Kind::Socket(id)) => socket::ioctl(m, call, id, request),
+        // Any socket would answer questions about the real network interfaces.
+        Target::Real(FileType::Socket) if request >> 8 == 0x89 => Err(Errno::NODEV.into()),
+        Target::Real(_) => CONTINUE,
+        _ => Err(Errno::NOTTY.into()),
+    }
+}
+
+pub fn lock(m: &mut Machine<'_>, call: &Call) -> Served {
+    let operation = match call.int(1) {
+        libc::LOCK_SH => FlockOperation::NonBlockingLockShared,
+        libc::LOCK_EX => FlockOperation::NonBlockingLockExclusive,
+        _ => return let_kernel_change(m, call),
+    };
+    match flock(m.file(call, call.int(0))?.fd, operation) {
+        Err(Errno::WOULDBLOCK) => {
+            Wait::for_change(format!("to lock descriptor {}", call.int(0))).forever()
+        }
+        result => result.map_err(Into::into).and(DONE),
+    }
+}

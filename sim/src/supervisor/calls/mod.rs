@@ -1,0 +1,141 @@
+//! The system calls that the supervisor serves, and the guest runtime's own.
+
+mod files;
+mod futex;
+mod identity;
+mod io;
+mod poll;
+mod process;
+mod signal;
+mod socket;
+mod system;
+mod time;
+mod timer;
+
+use rustix::io::Errno;
+use syscalls::Sysno;
+
+pub use futex::Futexes;
+pub use io::Buffers;
+pub use signal::signal_name;
+pub use timer::{TimerId, Timers};
+
+use super::call::{CONTINUE, Call, DONE, Outcome, Request, Served, unsupported};
+use super::machine::Machine;
+use super::protocol::{FIRST_VERBS_CALL, op};
+use super::rdma::Rdma;
+
+pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
+    match call.request {
+        Request::System(number) => system_call(m, rdma, call, number),
+        Request::Library(op @ FIRST_VERBS_CALL..) => rdma.serve(m, call, op),
+        Request::Library(op) => runtime_call(m, call, op),
+        Request::Unknown(number) => unsupported(format!("system call number {number}")),
+    }
+}
+
+fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
+    match op {
+        op::IDLE => Ok(Outcome::Idle(0)),
+        op::PREEMPTED | op::EXEC_FAILED | op::STEPPED => DONE,
+        op::ATTACH => process::attach(call),
+        op::SPAWNED => process::spawned(m, call),
+        op::EXECUTING => process::executing(m, call),
+        op::FAULTED => process::faulted(m, call),
+        op::UNSUPPORTED => {
+            let what: Vec<u8> =
+                call.memory.read_array(call.args[0], call.args[1].min(200) as usize)?;
+            unsupported(what.escape_ascii().to_string())
+        }
+        _ => Err(Errno::NOSYS.into()),
+    }
+}
+
+fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sysno) -> Served {
+    use Sysno::*;
+
+    use self::{futex, poll, socket, time};
+    let [a, b, c, d, e, _] = call.args;
+    let int = call.int(0);
+    match number {
+        read => io::read(m, rdma, call, Buffers::one(b, c)),
+        readv => io::read(m, rdma, call, Buffers::list(call.memory, b, c)?),
+        write => io::write(m, rdma, call, Buffers::one(b, c)),
+        writev => io::write(m, rdma, call, Buffers::list(call.memory, b, c)?),
+        close => io::close(m, call, int),
+        dup2 | dup3 => io::close(m, call, call.int(1)),
+        ioctl => io::ioctl(m, call),
+        flock => io::lock(m, call),
+
+        open => files::open(m, call, a, b as i32),
+        openat => files::open(m, call, b, c as i32),
+        creat => files::open(m, call, a, libc::O_CREAT | libc::O_WRONLY),
+        stat | lstat => files::status(m, call, a, b),
+        newfstatat => files::status(m, call, b, c),
+        access => files::access(m, call, a),
+        faccessat => files::access(m, call, b),
+        readlink | readlinkat => CONTINUE,
+
+        poll => poll::poll(m, call, time::millis(c)),
+        ppoll => poll::poll(m, call, time::optional_timespec(call, c)?),
+        select => poll::select(m, call, time::optional_timeval(call, e)?),
+        pselect6 => poll::select(m, call, time::optional_timespec(call, e)?),
+        epoll_wait | epoll_pwait => poll::epoll_wait(m, call, time::millis(d)),
+        epoll_pwait2 => poll::epoll_wait(m, call, time::optional_timespec(call, d)?),
+        epoll_ctl => io::let_kernel_change(m, call),
+
+        socket => socket::open(m, call),
+        bind | listen | connect | accept | accept4 | shutdown | getsockname | getpeername
+        | getsockopt | setsockopt => socket::control(m, call, number),
+        sendto | sendmsg => socket::send(m, call, number),
+        recvfrom | recvmsg => socket::receive(m, call, number),
+
+        futex => futex::futex(m, call),
+        sched_yield => Ok(Outcome::Idle(0)),
+        nanosleep => time::sleep(m, call, libc::CLOCK_MONOTONIC, 0, [a, b]),
+        clock_nanosleep => time::sleep(m, call, int, b as i32, [c, d]),
+        clock_gettime => time::clock_gettime(m, call),
+        gettimeofday => time::gettimeofday(m, call),
+        time => time::time(m, call),
+        times => time::times(m, call),
+        getrusage => time::usage(m, call),
+
+        alarm => timer::alarm(m, call),
+        setitimer | getitimer => timer::interval_timer(m, call, number),
+        timer_create => timer::create(m, call),
+        timerfd_create => timer::create_descriptor(m, call),
+        timer_settime | timer_gettime | timer_getoverrun | timer_delete | timerfd_settime
+        | timerfd_gettime => timer::control(m, call, number),
+
+        kill => signal::kill(m, call),
+        tkill => signal::kill_thread(m, call, int, b as i32),
+        tgkill => signal::kill_thread(m, call, b as i32, c as i32),
+        pause => signal::pause(),
+        rt_sigtimedwait => signal::timed_wait(m, call),
+
+        exit => process::exit_thread(m, call),
+        exit_group => CONTINUE,
+        wait4 => process::wait4(m, call),
+        waitid => process::waitid(m, call),
+        set_tid_address => process::set_tid_address(m, call),
+
+        getpid | gettid | getppid | getpgrp | getpgid | getsid | setpgid | setsid => {
+            identity::ids(m, call, number)
+        }
+        prctl => identity::prctl(m, call),
+        prlimit64 => identity::limits(call),
+        sched_getaffinity | sched_setaffinity | getcpu | sched_getparam | sched_setparam
+        | sched_getscheduler | sched_setscheduler | getpriority | setpriority => {
+            system::scheduling(call, number)
+        }
+        uname => system::uname(m, call),
+        sysinfo => system::sysinfo(m, call),
+        getrandom => system::random(m, call, &Buffers::one(a, b)),
+
+        _ => unsupported(format!("the system call {number}")),
+    }
+}
+
+fn returned(value: impl TryInto<i64>) -> Served {
+    Ok(Outcome::Return(value.try_into().or(Err(Errno::OVERFLOW))?))
+}

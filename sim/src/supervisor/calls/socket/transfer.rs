@@ -1,0 +1,205 @@
+//! Sending and receiving on sockets.
+
+use std::mem::offset_of;
+
+use rustix::io::Errno;
+use syscalls::Sysno;
+use zerocopy::{FromBytes, IntoBytes};
+
+use super::{name, take_error, wait, write_sized};
+use crate::supervisor::call::{Call, Outcome, Refusal, Served, unsupported};
+use crate::supervisor::calls::io::{Buffers, broken_pipe, read_real, write_real};
+use crate::supervisor::calls::returned;
+use crate::supervisor::descriptors::{Kind, OpenFile, Target};
+use crate::supervisor::machine::Machine;
+use crate::supervisor::net::{Address, Phase, SocketId, Style};
+
+const LARGEST_DATAGRAM: u64 = 65_507;
+
+/// `struct msghdr`.
+#[repr(C)]
+#[derive(Default, FromBytes, IntoBytes)]
+struct Header {
+    name: u64,
+    name_length: u32,
+    _padding: u32,
+    buffers: u64,
+    buffer_count: u64,
+    control: u64,
+    control_length: u64,
+    flags: u64,
+}
+
+/// What came with the bytes of a datagram.
+pub struct Envelope {
+    source: Vec<u8>,
+    truncated: bool,
+}
+
+/// The arguments of `sendto` and `recvfrom`, or of `sendmsg` and `recvmsg`, in one form.
+fn arguments(call: &Call, has_header: bool) -> Result<(Header, Buffers, i32), Errno> {
+    let [_, address, length, _, name, name_length] = call.args;
+    if has_header {
+        let header: Header = call.memory.read(address)?;
+        let buffers = Buffers::list(call.memory, header.buffers, header.buffer_count)?;
+        return Ok((header, buffers, call.int(2)));
+    }
+    let header = Header { name, name_length: name_length as u32, ..Header::default() };
+    Ok((header, Buffers::one(address, length), call.int(3)))
+}
+
+pub fn send(m: &mut Machine<'_>, call: &mut Call, number: Sysno) -> Served {
+    let (header, buffers, flags) = arguments(call, number == Sysno::sendmsg)?;
+    let file = m.file(call, call.int(0))?;
+    match file.target {
+        Target::Simulated(_, Kind::Socket(_)) if header.control_length != 0 => {
+            unsupported("ancillary data on a socket that is not one of a pair")
+        }
+        Target::Simulated(_, Kind::Socket(id)) => {
+            let socket = &m.network[id];
+            let destination = match header.name {
+                name if name == 0 || socket.style == Style::Stream => None,
+                name => Address::read(call.memory, name, header.name_length.into(), socket.family)?,
+            };
+            write(m, call, &file, id, &buffers, flags, destination)
+        }
+        Target::Real(_) if header.name != 0 && header.name_length != 0 => Err(Errno::ISCONN.into()),
+        Target::Real(_) => write_real(m, call, &file, &buffers, flags),
+        _ => Err(Errno::NOTSOCK.into()),
+    }
+}
+
+pub fn write(
+    m: &mut Machine<'_>,
+    call: &mut Call,
+    file: &OpenFile,
+    id: SocketId,
+    buffers: &Buffers,
+    flags: i32,
+    destination: Option<Address>,
+) -> Served {
+    if flags & libc::MSG_OOB != 0 {
+        return unsupported("MSG_OOB");
+    }
+    let socket = &m.network[id];
+    if socket.style == Style::Datagram {
+        let destination = destination.or(socket.remote.clone()).ok_or(Errno::DESTADDRREQ)?;
+        if buffers.length() > LARGEST_DATAGRAM {
+            return Err(Errno::MSGSIZE.into());
+        }
+        m.send_datagram(id, destination, buffers.read(call.memory, 0, LARGEST_DATAGRAM)?)?;
+        return returned(buffers.length());
+    }
+    match socket.phase {
+        Phase::Connected(peer) if !socket.write_shut => {
+            let bytes = buffers.read(call.memory, call.moved, socket.room())?;
+            call.moved += bytes.len() as u64;
+            if !bytes.is_empty() {
+                m.send_bytes(id, peer, bytes);
+            }
+            if call.moved == buffers.length() {
+                return returned(call.moved);
+            }
+        }
+        Phase::Connecting => {}
+        _ if call.moved > 0 => return returned(call.moved),
+        _ => {
+            return match take_error(m, file, id) {
+                Ok(()) | Err(Errno::PIPE) => broken_pipe(m, call, flags),
+                Err(error) => Err(error.into()),
+            };
+        }
+    }
+    let what = format!("for {} to read what it has sent", m.peer_name(id));
+    wait(m, call, file, id, flags, libc::SO_SNDTIMEO, what)
+}
+
+pub fn receive(m: &mut Machine<'_>, call: &mut Call, number: Sysno) -> Served {
+    let has_header = number == Sysno::recvmsg;
+    let (header, buffers, flags) = arguments(call, has_header)?;
+    let file = m.file(call, call.int(0))?;
+    let (outcome, envelope) = match file.target {
+        Target::Simulated(_, Kind::Socket(id)) => read(m, call, &file, id, &buffers, flags)?,
+        Target::Real(_) => return read_real(m, call, &file, &buffers, flags),
+        _ => return Err(Errno::NOTSOCK.into()),
+    };
+    if let Outcome::Return(_) = outcome {
+        let Envelope { source, truncated } =
+            envelope.unwrap_or(Envelope { source: Vec::new(), truncated: false });
+        let field = |offset: usize| call.args[1] + offset as u64;
+        let name_length =
+            if has_header { field(offset_of!(Header, name_length)) } else { call.args[5] };
+        write_sized(call.memory, header.name, name_length, &source)?;
+        if has_header {
+            call.memory.write(field(offset_of!(Header, control_length)), &0u64)?;
+            call.memory.write(
+                field(offset_of!(Header, flags)),
+                &if truncated { libc::MSG_TRUNC } else { 0 },
+            )?;
+        }
+    }
+    Ok(outcome)
+}
+
+pub fn read(
+    m: &mut Machine<'_>,
+    call: &mut Call,
+    file: &OpenFile,
+    id: SocketId,
+    buffers: &Buffers,
+    flags: i32,
+) -> Result<(Outcome, Option<Envelope>), Refusal> {
+    if flags & (libc::MSG_OOB | libc::MSG_ERRQUEUE) != 0 {
+        return Err(Errno::AGAIN.into());
+    }
+    if m.network[id].style == Style::Stream {
+        return Ok((read_stream(m, call, file, id, buffers, flags)?, None));
+    }
+    let socket = &mut m.network[id];
+    let Some((source, bytes)) = socket.datagrams.front() else {
+        let what = format!("for a datagram on {}", name(socket.local.as_ref()));
+        return Ok((wait(m, call, file, id, flags, libc::SO_RCVTIMEO, what)?, None));
+    };
+    buffers.write(call.memory, 0, bytes)?;
+    let whole = bytes.len() as u64;
+    let envelope =
+        Envelope { source: source.encode(socket.family), truncated: whole > buffers.length() };
+    if flags & libc::MSG_PEEK == 0 {
+        socket.datagrams.pop_front();
+        m.refresh_readiness(id);
+    }
+    let length = if flags & libc::MSG_TRUNC != 0 { whole } else { whole.min(buffers.length()) };
+    Ok((returned(length)?, Some(envelope)))
+}
+
+fn read_stream(
+    m: &mut Machine<'_>,
+    call: &mut Call,
+    file: &OpenFile,
+    id: SocketId,
+    buffers: &Buffers,
+    flags: i32,
+) -> Served {
+    let socket = &mut m.network[id];
+    if matches!(socket.phase, Phase::Fresh | Phase::Listening) {
+        return Err(Errno::NOTCONN.into());
+    }
+    let count = (buffers.length() - call.moved).min(socket.bytes.len() as u64);
+    buffers.write(call.memory, call.moved, &socket.bytes.make_contiguous()[..count as usize])?;
+    let (total, shut, broken) =
+        (call.moved + count, socket.read_shut, socket.phase == Phase::Broken);
+    if flags & libc::MSG_PEEK == 0 && count > 0 {
+        call.moved = total;
+        m.consume_bytes(id, count as usize);
+    }
+    let enough =
+        if flags & libc::MSG_WAITALL != 0 { buffers.length() } else { buffers.length().min(1) };
+    if total == 0 && broken && !shut {
+        take_error(m, file, id)?;
+    }
+    if total >= enough || shut || broken {
+        return returned(total);
+    }
+    let what = format!("for data from {} on descriptor {}", m.peer_name(id), call.int(0));
+    wait(m, call, file, id, flags, libc::SO_RCVTIMEO, what)
+}

@@ -1,0 +1,191 @@
+//! The state of the virtual operating system in one run, and the services that calls share.
+
+use std::os::fd::BorrowedFd;
+use std::time::Duration;
+
+use rand_chacha::ChaCha8Rng;
+use rdmasim_model::{Chance, Choice, Env, HostId, SimTime};
+use rdmasim_replay::{Recorder, Scenario};
+use rustix::io::Errno;
+
+use super::agenda::{Agenda, Event};
+use super::call::Call;
+use super::calls::{Futexes, Timers};
+use super::descriptors::Descriptors;
+use super::fork_server::ForkServer;
+use super::net::Network;
+use super::output::Output;
+use super::pace::{Progress, THREAD_DELAYS};
+use super::processes::{ProcessId, Processes};
+use super::sys::Notification;
+use super::threads::{State, ThreadId, Threads};
+
+#[derive(Default)]
+pub struct HostState {
+    pub started_at: Option<SimTime>,
+    /// Those that have not ended, oldest first.
+    pub threads: Vec<ThreadId>,
+    /// Those that have not been waited for, oldest first.
+    pub processes: Vec<ProcessId>,
+    pub threads_made: u32,
+    /// A thread or process that has reported before its creator did.
+    pub newborn: Option<Notification>,
+    /// Whether the kernel ran a call that may have closed a descriptor or made one ready.
+    pub unsettled: bool,
+    /// The latest time that any of its threads has read.
+    pub clock: SimTime,
+    pub random: Option<ChaCha8Rng>,
+}
+
+pub struct Machine<'a> {
+    pub now: SimTime,
+    pub scenario: &'a Scenario,
+    pub recorder: &'a mut Recorder,
+    pub servers: &'a mut [ForkServer],
+    pub hosts: Vec<HostState>,
+    pub processes: Processes,
+    pub threads: Threads,
+    pub descriptors: Descriptors,
+    pub agenda: Agenda,
+    pub network: Network,
+    pub futexes: Futexes,
+    pub timers: Timers,
+    pub output: Output,
+    pub progress: Progress,
+    /// Processes that have ended and that the run has not yet dealt with.
+    pub ended: Vec<ProcessId>,
+}
+
+impl<'a> Machine<'a> {
+    pub fn new(
+        scenario: &'a Scenario,
+        recorder: &'a mut Recorder,
+        servers: &'a mut [ForkServer],
+    ) -> Result<Self, Errno> {
+        Ok(Self {
+            now: SimTime::ZERO,
+            scenario,
+            recorder,
+            servers,
+            hosts: scenario.hosts.iter().map(|_| HostState::default()).collect(),
+            processes: Processes::default(),
+            threads: Threads::default(),
+            descriptors: Descriptors::new()?,
+            agenda: Agenda::default(),
+            network: Network::new(scenario),
+            futexes: Futexes::default(),
+            timers: Timers::default(),
+            output: Output::default(),
+            progress: Progress::default(),
+            ended: Vec::new(),
+        })
+    }
+
+    pub fn host(&mut self, host: HostId) -> &mut HostState {
+        &mut self.hosts[host.index()]
+    }
+
+    pub fn host_name(&self, host: HostId) -> &'a str {
+        &self.scenario.hosts[host.index()].name
+    }
+
+    pub fn server(&mut self, host: HostId) -> &mut ForkServer {
+        &mut self.servers[host.index()]
+    }
+
+    /// The host's shared memory, which guests see at `ARENA_ADDRESS`. Its first page is taken.
+    pub fn arena(&mut self, host: HostId) -> &mut [u8] {
+        self.server(host).arena.bytes()
+    }
+
+    /// What the model needs for a call.
+    pub fn env(&mut self) -> Env<'_> {
+        Env { now: self.now, chance: self.recorder, memory: &mut self.processes }
+    }
+
+    /// Adds an event to the trace.
+    pub fn trace(&mut self, host: HostId, name: &'static str, words: &[u64]) {
+        self.recorder.event(self.now, host, name, words);
+    }
+
+    /// Gives the caller a copy of a real file. `flags` may have `O_CLOEXEC`.
+    pub fn install(&mut self, call: &Call, file: BorrowedFd<'_>, flags: i32) -> Result<i32, Errno> {
+        self.server(call.host).listener.install(
+            call.notification,
+            file,
+            None,
+            flags & libc::O_CLOEXEC != 0,
+        )
+    }
+
+    pub fn threads_of(&self, process: ProcessId) -> Vec<ThreadId> {
+        let host = &self.hosts[self.processes[process].host.index()];
+        host.threads.iter().copied().filter(|&id| self.threads[id].process == process).collect()
+    }
+
+    /// Something happened that a polling thread of the host could notice.
+    pub fn wake_pollers(&mut self, host: HostId) {
+        self.wake(host, false);
+    }
+
+    /// As [`Self::wake_pollers`], and calls that wait for a change are served again.
+    pub fn wake_waiters(&mut self, host: HostId) {
+        self.wake(host, true);
+    }
+
+    fn wake(&mut self, host: HostId, waiters_too: bool) {
+        for index in 0..self.host(host).threads.len() {
+            let id = self.host(host).threads[index];
+            let thread = &mut self.threads[id];
+            thread.polling.stir();
+            match &thread.state {
+                State::Idle(..) => self.hasten(id),
+                State::Blocked(_, wait) if waiters_too && wait.on_change => self.hasten(id),
+                _ => {}
+            }
+        }
+    }
+
+    fn hasten(&mut self, id: ThreadId) {
+        if self.threads[id].turn.is_none_or(|turn| turn.at > self.now) {
+            self.set_turn(id, Some(self.now));
+        }
+    }
+
+    /// Gives a waiting thread its turn now.
+    pub fn hasten_if_blocked(&mut self, id: ThreadId) {
+        if matches!(self.threads[id].state, State::Blocked(..) | State::Idle(..)) {
+            self.hasten(id);
+        }
+    }
+
+    pub fn set_turn(&mut self, id: ThreadId, at: Option<SimTime>) {
+        self.agenda.cancel(self.threads[id].turn);
+        self.threads[id].turn = at.map(|at| self.agenda.add(at, Event::Turn(id)));
+    }
+
+    /// How long the thread is kept from its CPU this time.
+    pub fn draw_thread_delay(&mut self, id: ThreadId) -> Duration {
+        let level = self.recorder.draw(
+            Choice::ThreadDelay,
+            self.threads[id].entity(),
+            THREAD_DELAYS.len() as u32,
+        );
+        THREAD_DELAYS[level as usize]
+    }
+
+    /// Lets the caller go on with `result` once it has a CPU again.
+    pub fn answer_later(&mut self, call: Call, result: i64) {
+        let id = call.thread;
+        let at = self.now + self.draw_thread_delay(id);
+        self.threads[id].state = State::Answered(call, result);
+        self.set_turn(id, Some(at));
+    }
+
+    /// Ends another thread's blocked call with `result`.
+    pub fn unblock(&mut self, id: ThreadId, result: i64) {
+        if let State::Blocked(call, _) = &self.threads[id].state {
+            self.answer_later(call.clone(), result);
+        }
+    }
+}

@@ -1,0 +1,116 @@
+//! Runs real programs as simulated hosts: one guest thread at a time, in virtual time.
+
+mod agenda;
+mod call;
+mod calls;
+mod descriptors;
+mod filter;
+mod fork_server;
+mod lifecycle;
+mod machine;
+mod mappings;
+mod net;
+mod output;
+mod pace;
+mod processes;
+#[path = "../../guest/protocol.rs"]
+mod protocol;
+mod rdma;
+mod record;
+mod run;
+mod stall;
+mod sys;
+mod threads;
+mod turn;
+mod virtual_files;
+
+use std::io;
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+
+use rdmasim_model::ProfileName;
+use rdmasim_replay::{Recorder, Scenario};
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use fork_server::ForkServer;
+use machine::Machine;
+pub use record::{
+    Evidence, EvidenceKind, Failure, FailureKind, OutputLine, RunRecord, Stream, Verdict,
+};
+use run::Run;
+
+/// `libibverbs.so.1`, as guests get it.
+pub const GUEST_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libibverbs.so.1"));
+
+/// Between fork and exec, a new fork server holds a copy of every worker's descriptors. That
+/// would delay, by chance, the moment when another worker's guest is seen to close one.
+static STARTING: RwLock<()> = RwLock::new(());
+
+#[derive(Clone, Copy)]
+pub struct Launch<'a> {
+    /// Each host's program must be given by its path.
+    pub scenario: &'a Scenario,
+    pub profile: ProfileName,
+    /// The guests' working directory.
+    pub directory: &'a Path,
+}
+
+pub struct RunOptions<'a> {
+    /// Failed completions hold true values in their undefined fields, to test a diagnosis.
+    pub honest_error_fields: bool,
+    /// Asked now and then whether the run is still wanted.
+    pub abandon: &'a dyn Fn() -> bool,
+}
+
+#[derive(Debug, thiserror::Error)]
+pub enum SetupError {
+    /// The user's mistake.
+    #[error("cannot start {program}: {reason}")]
+    Program { program: String, reason: String },
+    /// A program that rdmasim cannot run, or a machine that it cannot run on.
+    #[error("{0}")]
+    Unsupported(String),
+    #[error("cannot {action}: {error}")]
+    System { action: &'static str, error: io::Error },
+}
+
+fn cannot<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> SetupError {
+    move |error| SetupError::System { action, error: error.into() }
+}
+
+/// A fork server for each host. It must stay on the thread that started it: guests inherit that
+/// thread's CPU, and die with it.
+pub struct Supervisor<'a> {
+    launch: Launch<'a>,
+    servers: Vec<ForkServer>,
+}
+
+impl<'a> Supervisor<'a> {
+    pub fn start(launch: &Launch<'a>) -> Result<Self, SetupError> {
+        let _alone = STARTING.write().unwrap_or_else(PoisonError::into_inner);
+        allow_many_descriptors().map_err(cannot("raise the limit on open files"))?;
+        let library = fork_server::library_file().map_err(cannot("unpack the guest library"))?;
+        let servers =
+            launch.scenario.host_ids().map(|host| ForkServer::start(launch, host, &library));
+        Ok(Self { launch: *launch, servers: servers.collect::<Result<_, _>>()? })
+    }
+
+    /// One run, decided by the recorder's draws.
+    pub fn run(
+        &mut self,
+        recorder: &mut Recorder,
+        options: RunOptions<'_>,
+    ) -> Result<RunRecord, SetupError> {
+        let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
+        let machine = Machine::new(self.launch.scenario, recorder, &mut self.servers)
+            .map_err(cannot("begin a run"))?;
+        Run::new(machine, &self.launch, options).finish()
+    }
+}
+
+/// The supervisor holds a descriptor for each process and socket of each host.
+fn allow_many_descriptors() -> Result<(), Errno> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+}

@@ -1,0 +1,140 @@
+//! Carrying segments and datagrams from one socket to another: late perhaps, but never lost.
+
+use std::time::Duration;
+
+use rdmasim_model::{Chance, Choice, Entity, HostId};
+use rustix::io::Errno;
+
+use super::{Address, SocketId, Style};
+use crate::supervisor::agenda::Event;
+use crate::supervisor::machine::Machine;
+
+/// What two kernels add to the link's delay.
+const STACK_DELAY: Duration = Duration::from_micros(15);
+const EXTRA_DELAY_MICROS: [u64; 8] = [0, 3, 8, 15, 30, 60, 110, 180];
+const NANOS_PER_BYTE: u64 = 1;
+const MOST_QUEUED_DATAGRAMS: usize = 4096;
+
+pub struct Segment {
+    from: SocketId,
+    content: Content,
+}
+
+pub(super) enum Content {
+    Open { host: HostId, source: Address, destination: Address },
+    Datagram { host: HostId, source: Address, destination: Address, bytes: Vec<u8> },
+    Stream(SocketId, Message),
+}
+
+pub(super) enum Message {
+    Accepted,
+    Data(Vec<u8>),
+    End,
+    Reset,
+}
+
+impl SocketId {
+    pub(super) fn entity(self) -> Entity {
+        Entity { host: self.host, object: self.number }
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn transmit(&mut self, from: SocketId, content: Content, pause: Duration) {
+        let (host, length) = match &content {
+            Content::Open { host, .. } => (*host, 0),
+            Content::Datagram { host, bytes, .. } => (*host, bytes.len()),
+            Content::Stream(to, Message::Data(bytes)) => (to.host, bytes.len()),
+            Content::Stream(to, _) => (to.host, 0),
+        };
+        let mut at = self.now;
+        if host != from.host {
+            let level = self.recorder.draw(
+                Choice::TcpDelay,
+                from.entity(),
+                EXTRA_DELAY_MICROS.len() as u32,
+            );
+            let extra = Duration::from_micros(EXTRA_DELAY_MICROS[level as usize]);
+            at = at + self.scenario.delay(from.host, host) + STACK_DELAY + extra;
+        }
+        if let Content::Stream(to, _) = &content
+            && let Some(receiver) = self.network.sockets.get_mut(to)
+        {
+            at = at.max(receiver.last_arrival)
+                + pause
+                + Duration::from_nanos(length as u64 * NANOS_PER_BYTE);
+            receiver.last_arrival = at;
+        }
+        self.network.in_flight += 1;
+        self.agenda.add(at, Event::Arrival(Segment { from, content }));
+    }
+
+    pub fn receive_segment(&mut self, Segment { from, content }: Segment) {
+        self.network.in_flight -= 1;
+        match content {
+            Content::Open { host, source, destination } => {
+                self.receive_connection(from, host, source, destination)
+            }
+            Content::Stream(to, message) => self.receive_message(from, to, message),
+            Content::Datagram { host, source, destination, bytes } => {
+                let Some(id) = self.network.receiver(host, Style::Datagram, &destination) else {
+                    return;
+                };
+                let socket = &mut self.network[id];
+                if socket.remote.as_ref().is_none_or(|remote| *remote == source)
+                    && socket.datagrams.len() < MOST_QUEUED_DATAGRAMS
+                {
+                    socket.datagrams.push_back((source, bytes));
+                    self.announce(id);
+                }
+            }
+        }
+    }
+
+    /// Something has arrived for the socket.
+    pub(super) fn announce(&mut self, id: SocketId) {
+        self.made_progress(id.host);
+        if let Some(descriptor) = self.network[id].descriptor {
+            self.signal_readable(descriptor);
+        }
+    }
+
+    /// Where a datagram socket's or a new connection's traffic goes, and where it seems to come from.
+    pub(super) fn route(
+        &mut self,
+        id: SocketId,
+        destination: &mut Address,
+    ) -> Result<(HostId, Address), Errno> {
+        let (host, source) = self.network.route(id, destination)?;
+        match destination {
+            Address::Unix(name)
+                if self
+                    .network
+                    .receiver(host, self.network[id].style, &Address::Unix(name.clone()))
+                    .is_none() =>
+            {
+                Err(if name.first() == Some(&0) { Errno::CONNREFUSED } else { Errno::NOENT })
+            }
+            _ => Ok((host, source)),
+        }
+    }
+
+    /// `connect` on a datagram socket.
+    pub fn aim_datagrams(&mut self, id: SocketId, mut destination: Address) -> Result<(), Errno> {
+        let (_, source) = self.route(id, &mut destination)?;
+        let socket = &mut self.network[id];
+        (socket.local, socket.remote) = (Some(source), Some(destination));
+        Ok(())
+    }
+
+    pub fn send_datagram(
+        &mut self,
+        id: SocketId,
+        mut destination: Address,
+        bytes: Vec<u8>,
+    ) -> Result<(), Errno> {
+        let (host, source) = self.route(id, &mut destination)?;
+        self.transmit(id, Content::Datagram { host, source, destination, bytes }, Duration::ZERO);
+        Ok(())
+    }
+}

@@ -1,0 +1,264 @@
+//! Sockets between and within hosts. No byte of theirs reaches a real network.
+
+mod address;
+mod delivery;
+mod stream;
+
+use std::collections::{BTreeMap, VecDeque};
+use std::net::{IpAddr, Ipv4Addr, SocketAddr};
+use std::ops::{Index, IndexMut, RangeInclusive};
+
+use rdmasim_model::{HostId, SimTime};
+use rdmasim_replay::Scenario;
+use rustix::io::Errno;
+
+pub use address::{Address, Family};
+pub use delivery::Segment;
+
+use super::descriptors::DescriptorId;
+
+const EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct SocketId {
+    pub host: HostId,
+    number: u32,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Style {
+    Stream,
+    Datagram,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Phase {
+    Fresh,
+    Listening,
+    Connecting,
+    Connected(SocketId),
+    /// Refused or reset.
+    Broken,
+}
+
+pub struct Socket {
+    pub family: Family,
+    pub style: Style,
+    pub phase: Phase,
+    /// None until it is accepted.
+    pub descriptor: Option<DescriptorId>,
+    pub local: Option<Address>,
+    pub remote: Option<Address>,
+    /// By level and name, as the guest set them.
+    pub options: BTreeMap<(i32, i32), Vec<u8>>,
+    /// Not yet reported to the guest.
+    pub error: Option<Errno>,
+    pub backlog: VecDeque<SocketId>,
+    pub bytes: VecDeque<u8>,
+    pub datagrams: VecDeque<(Address, Vec<u8>)>,
+    /// Whether reads return 0 once `bytes` is empty.
+    pub read_shut: bool,
+    pub write_shut: bool,
+    /// Whether it shares its listener's address.
+    accepted: bool,
+    /// Bytes sent that the peer has not read.
+    unread: u64,
+    /// No segment for it may arrive before this one.
+    last_arrival: SimTime,
+}
+
+impl Socket {
+    pub fn new(family: Family, style: Style) -> Self {
+        Self {
+            family,
+            style,
+            phase: Phase::Fresh,
+            descriptor: None,
+            local: None,
+            remote: None,
+            options: BTreeMap::new(),
+            error: None,
+            backlog: VecDeque::new(),
+            bytes: VecDeque::new(),
+            datagrams: VecDeque::new(),
+            read_shut: false,
+            write_shut: false,
+            accepted: false,
+            unread: 0,
+            last_arrival: SimTime::ZERO,
+        }
+    }
+
+    fn has(&self, level: i32, name: i32) -> bool {
+        self.options.get(&(level, name)).is_some_and(|value| value.iter().any(|&byte| byte != 0))
+    }
+
+    /// Whether what is sent to `destination` can reach it.
+    fn covers(&self, destination: &Address) -> bool {
+        match (&self.local, destination) {
+            _ if self.accepted => false,
+            (Some(Address::Ip(local)), Address::Ip(wanted)) if local.ip().is_unspecified() => {
+                let takes_both =
+                    local.is_ipv6() && !self.has(libc::IPPROTO_IPV6, libc::IPV6_V6ONLY);
+                local.port() == wanted.port() && (takes_both || local.is_ipv4() == wanted.is_ipv4())
+            }
+            (local, _) => local.as_ref() == Some(destination),
+        }
+    }
+
+    fn conflicts_with(&self, other: &Self) -> bool {
+        let overlaps = |a: &Self, b: &Self| {
+            b.local.as_ref().is_some_and(|address| !b.accepted && a.covers(address))
+        };
+        let both =
+            |option: i32| self.has(libc::SOL_SOCKET, option) && other.has(libc::SOL_SOCKET, option);
+        let may_share =
+            both(libc::SO_REUSEPORT) || both(libc::SO_REUSEADDR) && other.phase != Phase::Listening;
+        self.style == other.style && (overlaps(self, other) || overlaps(other, self)) && !may_share
+    }
+}
+
+pub struct Network {
+    sockets: BTreeMap<SocketId, Socket>,
+    owners: BTreeMap<Ipv4Addr, HostId>,
+    /// For each host, its first address and how many sockets it has made.
+    hosts: Vec<(Ipv4Addr, u32)>,
+    in_flight: u64,
+}
+
+impl Network {
+    pub fn new(scenario: &Scenario) -> Self {
+        let addresses =
+            |host| scenario.addresses(host).into_iter().map(move |address| (address, host));
+        Self {
+            sockets: BTreeMap::new(),
+            owners: scenario.host_ids().flat_map(addresses).collect(),
+            hosts: scenario.host_ids().map(|host| (scenario.addresses(host)[0], 0)).collect(),
+            in_flight: 0,
+        }
+    }
+
+    pub fn is_still(&self) -> bool {
+        self.in_flight == 0
+    }
+
+    pub fn add(&mut self, host: HostId, socket: Socket) -> SocketId {
+        let made = &mut self.hosts[host.index()].1;
+        *made += 1;
+        let id = SocketId { host, number: *made };
+        self.sockets.insert(id, socket);
+        id
+    }
+
+    fn sockets_of(&self, host: HostId) -> impl Iterator<Item = (SocketId, &Socket)> {
+        let range = SocketId { host, number: 0 }..=SocketId { host, number: u32::MAX };
+        self.sockets.range(range).map(|(&id, socket)| (id, socket))
+    }
+
+    /// The host that `ip` means to a program on `from`.
+    fn owner(&self, from: HostId, ip: IpAddr) -> Option<HostId> {
+        match ip {
+            _ if ip.is_loopback() || ip.is_unspecified() => Some(from),
+            IpAddr::V4(ip) => self.owners.get(&ip).copied(),
+            IpAddr::V6(_) => None,
+        }
+    }
+
+    pub fn bind(&mut self, id: SocketId, address: Address) -> Result<(), Errno> {
+        if self[id].local.is_some() {
+            return Err(Errno::INVAL);
+        }
+        match address {
+            Address::Ip(address) if self.owner(id.host, address.ip()) != Some(id.host) => {
+                Err(Errno::ADDRNOTAVAIL)
+            }
+            Address::Ip(address) if address.port() == 0 => {
+                let ports =
+                    EPHEMERAL_PORTS.cycle().skip(id.number as usize % EPHEMERAL_PORTS.len());
+                let mut candidates = ports
+                    .take(EPHEMERAL_PORTS.len())
+                    .map(|port| SocketAddr::new(address.ip(), port));
+                candidates
+                    .find_map(|address| self.claim(id, Address::Ip(address)).ok())
+                    .ok_or(Errno::ADDRINUSE)
+            }
+            address => self.claim(id, address),
+        }
+    }
+
+    fn claim(&mut self, id: SocketId, address: Address) -> Result<(), Errno> {
+        self[id].local = Some(address);
+        if self
+            .sockets_of(id.host)
+            .any(|(other, socket)| other != id && self[id].conflicts_with(socket))
+        {
+            self[id].local = None;
+            return Err(Errno::ADDRINUSE);
+        }
+        Ok(())
+    }
+
+    pub fn bind_if_unbound(&mut self, id: SocketId) -> Result<(), Errno> {
+        match (&self[id].local, self[id].family.any_address()) {
+            (None, address @ Address::Ip(_)) => self.bind(id, address),
+            _ => Ok(()),
+        }
+    }
+
+    /// Finds the host behind `destination`, and the address that the socket has for it.
+    fn route(
+        &mut self,
+        id: SocketId,
+        destination: &mut Address,
+    ) -> Result<(HostId, Address), Errno> {
+        self.bind_if_unbound(id)?;
+        let local = self[id].local.clone().unwrap_or(Address::Unix(Vec::new()));
+        let (Address::Ip(mut source), Address::Ip(destination)) = (local.clone(), destination)
+        else {
+            return Ok((id.host, local));
+        };
+        let host = self.owner(id.host, destination.ip()).ok_or(Errno::NETUNREACH)?;
+        if destination.ip().is_unspecified() {
+            destination.set_ip(if destination.is_ipv4() {
+                Ipv4Addr::LOCALHOST.into()
+            } else {
+                std::net::Ipv6Addr::LOCALHOST.into()
+            });
+        }
+        if source.ip().is_unspecified() {
+            source.set_ip(if host == id.host {
+                destination.ip()
+            } else {
+                self.hosts[id.host.index()].0.into()
+            });
+        }
+        Ok((host, Address::Ip(source)))
+    }
+
+    /// The oldest socket that takes connections or datagrams for `destination`.
+    fn receiver(&self, host: HostId, style: Style, destination: &Address) -> Option<SocketId> {
+        let is_open =
+            |socket: &Socket| style == Style::Datagram || socket.phase == Phase::Listening;
+        let mut sockets = self.sockets_of(host);
+        sockets
+            .find(|(_, socket)| {
+                socket.style == style && is_open(socket) && socket.covers(destination)
+            })
+            .map(|(id, _)| id)
+    }
+}
+
+/// A socket lasts as long as a guest holds its descriptor.
+impl Index<SocketId> for Network {
+    type Output = Socket;
+
+    fn index(&self, id: SocketId) -> &Socket {
+        &self.sockets[&id]
+    }
+}
+
+impl IndexMut<SocketId> for Network {
+    fn index_mut(&mut self, id: SocketId) -> &mut Socket {
+        self.sockets.get_mut(&id).expect("an open descriptor has its socket")
+    }
+}

@@ -1,0 +1,61 @@
+//! What guests print, kept as lines.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::mem;
+
+use rdmasim_model::HostId;
+
+use super::record::{OutputLine, Stream};
+
+/// Longer lines are broken.
+const LONGEST_LINE: usize = 64 << 10;
+/// Beyond this the oldest lines go, since the last ones explain a failure.
+const BYTES_KEPT: usize = 16 << 20;
+
+#[derive(Default)]
+pub struct Output {
+    lines: VecDeque<OutputLine>,
+    bytes: usize,
+    unfinished: BTreeMap<(HostId, Stream), Vec<u8>>,
+    dropped: u64,
+}
+
+fn weight(line: &OutputLine) -> usize {
+    line.text.len() + size_of::<OutputLine>()
+}
+
+impl Output {
+    pub fn add(&mut self, host: HostId, stream: Stream, bytes: &[u8]) {
+        for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
+            let line = self.unfinished.entry((host, stream)).or_default();
+            let ended = piece.strip_suffix(b"\n");
+            line.extend(ended.unwrap_or(piece));
+            if ended.is_some() || line.len() >= LONGEST_LINE {
+                let text = mem::take(line);
+                self.push(OutputLine { host, stream, text });
+            }
+        }
+    }
+
+    fn push(&mut self, line: OutputLine) {
+        self.bytes += weight(&line);
+        self.lines.push_back(line);
+        while self.bytes > BYTES_KEPT {
+            self.bytes -= self.lines.pop_front().as_ref().map_or(self.bytes, weight);
+            self.dropped += 1;
+        }
+    }
+
+    pub fn into_lines(mut self) -> Vec<OutputLine> {
+        for ((host, stream), text) in mem::take(&mut self.unfinished) {
+            if !text.is_empty() {
+                self.push(OutputLine { host, stream, text });
+            }
+        }
+        if let Some(first) = self.lines.front().filter(|_| self.dropped > 0) {
+            let text = format!("[rdmasim dropped {} earlier lines]", self.dropped).into_bytes();
+            self.lines.push_front(OutputLine { host: first.host, stream: Stream::Stderr, text });
+        }
+        self.lines.into()
+    }
+}

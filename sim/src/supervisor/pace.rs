@@ -1,0 +1,162 @@
+//! How much virtual time threads take.
+//!
+//! Computing is free, and a call costs a little. A thread that polls in vain is charged for each
+//! poll, at first about what it costs on hardware and then ever more. So short waits keep their
+//! true length, and long ones take few real polls.
+
+use std::mem;
+use std::time::Duration;
+
+use rdmasim_model::{Chance, Choice, HostId, SimTime};
+
+use super::call::{Call, Request};
+use super::machine::Machine;
+use super::protocol::{FIRST_IDLE_BUDGET, Pace, op};
+use super::threads::{State, ThreadId};
+
+const fn micros(count: u64) -> Duration {
+    Duration::from_micros(count)
+}
+
+pub const THREAD_DELAYS: [Duration; 8] =
+    [micros(0), micros(1), micros(3), micros(10), micros(20), micros(50), micros(100), micros(200)];
+
+/// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
+const CALLS_PER_TURN: [u64; 8] = [2048, 24, 12, 6, 3, 2, 1, 0];
+const PREEMPTION: Duration = micros(20);
+
+const CALL_NANOS: u64 = 200;
+/// After so many calls without progress each costs more, or a loop of them would stop the clock.
+const CHEAP_CALLS: u64 = 20_000;
+
+const POLL_NANOS: u64 = 100;
+const POLLS_PER_EXTRA_NANO: u64 = 500;
+const LARGEST_IDLE_BUDGET: u64 = 4096;
+/// A system call that finds nothing counts as this many empty polls.
+const POLLS_PER_CALL: u64 = 64;
+
+/// After this long without progress, pollers are woken only now and then.
+pub const LONG_QUIET: Duration = Duration::from_secs(600);
+
+/// 2025-01-01, when every run begins.
+const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
+
+/// The last time that anything was posted, completed, sent, placed, started or ended.
+#[derive(Default)]
+pub struct Progress {
+    pub at: SimTime,
+    count: u64,
+}
+
+#[derive(Default)]
+pub struct Polling {
+    /// Empty polls since anything happened on the thread's host.
+    streak: u64,
+    /// Those of them for which it has not yet waited.
+    unpaid: u64,
+    /// Whether anything happened on its host since its turn began.
+    stirred: bool,
+    /// Calls since progress number `since`.
+    calls: u64,
+    since: u64,
+}
+
+impl Polling {
+    pub fn stir(&mut self) {
+        self.stirred = true;
+        self.streak = 0;
+    }
+
+    pub fn calls_since(&self, progress: &Progress) -> u64 {
+        if self.since == progress.count { self.calls } else { 0 }
+    }
+
+    fn budget(&self) -> u64 {
+        self.streak.clamp(FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET).saturating_sub(self.unpaid)
+    }
+
+    /// Settles the unpaid polls, and returns how long they took.
+    fn pay(&mut self) -> Duration {
+        let polls = mem::take(&mut self.unpaid);
+        let each = POLL_NANOS + self.streak / POLLS_PER_EXTRA_NANO;
+        self.streak = self.streak.saturating_add(polls);
+        Duration::from_nanos(polls.saturating_mul(each))
+    }
+}
+
+impl Machine<'_> {
+    /// The run has moved on, in a way that a poller on `host` could notice.
+    pub fn made_progress(&mut self, host: HostId) {
+        self.progress = Progress { at: self.now, count: self.progress.count + 1 };
+        self.wake_pollers(host);
+    }
+
+    /// The host's clock, which its threads' own reads may have moved a little ahead.
+    pub fn clock(&self, host: HostId) -> Pace {
+        let now = self.now.max(self.hosts[host.index()].clock).as_nanos();
+        Pace { now, epoch: EPOCH_NANOS, ..Pace::default() }
+    }
+
+    pub fn begin_turn(&mut self, id: ThreadId) {
+        let thread = &mut self.threads[id];
+        thread.polling.stirred = false;
+        let (host, idle_left) = (thread.host, thread.polling.budget());
+        let preemption =
+            self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
+        let calls_left = CALLS_PER_TURN[preemption as usize];
+        *self.server(host).arena.pace() = Pace { idle_left, calls_left, ..self.clock(host) };
+    }
+
+    pub fn end_turn(&mut self, id: ThreadId) {
+        let host = self.threads[id].host;
+        let Pace { now, idled, progressed, .. } = *self.server(host).arena.pace();
+        // Guests can write to these, so they count only within reason.
+        let latest = SimTime::from_nanos(self.clock(host).now) + Duration::from_millis(10);
+        self.host(host).clock = SimTime::from_nanos(now).min(latest);
+        if progressed != 0 {
+            self.made_progress(host);
+            self.threads[id].polling = Polling::default();
+        }
+        self.threads[id].polling.unpaid += idled.min(LARGEST_IDLE_BUDGET);
+    }
+
+    /// A thread has stopped in a new call, which is served once it has paid for it.
+    pub fn queue_call(&mut self, call: Call) {
+        let id = call.thread;
+        let polling = &mut self.threads[id].polling;
+        polling.calls = polling.calls_since(&self.progress) + 1;
+        polling.since = self.progress.count;
+        let mut cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
+        match call.request {
+            Request::Library(op::IDLE) => {}
+            Request::Library(op::PREEMPTED) => cost += PREEMPTION,
+            // A loop that polls and makes other calls gets few polls done.
+            _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,
+            _ => {}
+        }
+        let at = SimTime::from_nanos(self.clock(call.host).now) + cost + self.draw_thread_delay(id);
+        self.threads[id].state = State::Calling(call);
+        self.set_turn(id, Some(at));
+    }
+
+    /// Makes a poller wait for the time that its polls took, or until its host is stirred.
+    pub fn idle(&mut self, call: Call, result: i64) {
+        let id = call.thread;
+        let thread = &mut self.threads[id];
+        if call.request != Request::Library(op::IDLE) {
+            thread.polling.unpaid = thread.polling.unpaid.max(POLLS_PER_CALL);
+        }
+        let mut wait = thread.polling.pay();
+        let quiet = self.now - self.progress.at;
+        if quiet >= LONG_QUIET {
+            wait = wait.max((quiet / 64).min(LONG_QUIET));
+        }
+        let at = if thread.polling.stirred || thread.signalled {
+            self.now
+        } else {
+            self.now.max(call.started + wait)
+        };
+        thread.state = State::Idle(call, result);
+        self.set_turn(id, Some(at));
+    }
+}

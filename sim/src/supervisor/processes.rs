@@ -1,0 +1,162 @@
+//! Guest processes, and the model's way into their memory.
+
+use std::ops::{Index, IndexMut};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+
+use rdmasim_model::{HostId, Memory, SpaceId, Unmapped};
+use rustix::io::{Errno, retry_on_intr};
+use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
+
+use super::sys::GuestMemory;
+use super::threads::ThreadId;
+
+/// Never reused within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ProcessId(u32);
+
+impl ProcessId {
+    pub fn space(self) -> SpaceId {
+        SpaceId(self.0)
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Ending {
+    Exited(u8),
+    Signaled(i32),
+}
+
+impl Ending {
+    pub fn wait_status(self) -> i32 {
+        match self {
+            Self::Exited(code) => i32::from(code) << 8,
+            Self::Signaled(signal) => signal,
+        }
+    }
+}
+
+/// A child of the supervisor. Dropping it kills and reaps it.
+pub struct RealProcess {
+    pub pid: Pid,
+    handle: OwnedFd,
+}
+
+impl RealProcess {
+    pub fn adopt(pid: i32) -> Result<Self, Errno> {
+        let pid = Pid::from_raw(pid).ok_or(Errno::SRCH)?;
+        Ok(Self { pid, handle: process::pidfd_open(pid, PidfdFlags::empty())? })
+    }
+
+    /// A copy of one of its descriptors.
+    pub fn descriptor(&self, fd: i32) -> Result<OwnedFd, Errno> {
+        process::pidfd_getfd(&self.handle, fd, PidfdGetfdFlags::empty())
+    }
+
+    /// Waits until it has ended and its descriptors are closed.
+    pub fn wait(&self) -> Ending {
+        let options = WaitIdOptions::EXITED | WaitIdOptions::NOWAIT;
+        let status =
+            retry_on_intr(|| process::waitid(WaitId::PidFd(self.as_fd()), options)).ok().flatten();
+        match status.and_then(|status| status.exit_status()) {
+            Some(code) => Ending::Exited(code as u8),
+            None => Ending::Signaled(
+                status.and_then(|status| status.terminating_signal()).unwrap_or(libc::SIGKILL),
+            ),
+        }
+    }
+}
+
+/// Readable once the process has ended.
+impl AsFd for RealProcess {
+    fn as_fd(&self) -> BorrowedFd<'_> {
+        self.handle.as_fd()
+    }
+}
+
+impl Drop for RealProcess {
+    fn drop(&mut self) {
+        // Both fail only if it is already gone.
+        let _ = process::pidfd_send_signal(&self.handle, Signal::KILL);
+        let _ =
+            retry_on_intr(|| process::waitid(WaitId::PidFd(self.as_fd()), WaitIdOptions::EXITED));
+    }
+}
+
+pub struct Process {
+    pub host: HostId,
+    /// The id that guests see.
+    pub pid: i32,
+    pub group: i32,
+    /// Whether its ending is its host's.
+    pub is_first: bool,
+    pub parent: Option<ProcessId>,
+    /// Until it ends.
+    pub real: Option<RealProcess>,
+    pub ending: Option<Ending>,
+    /// The thread that is suspended in `vfork` until this process execs or ends.
+    pub suspends: Option<ThreadId>,
+    /// Whether the running thread is inside `execve`.
+    pub executing: bool,
+    /// Where it last touched memory that it may not.
+    pub last_fault: Option<String>,
+}
+
+impl Process {
+    pub fn real(&self) -> Result<&RealProcess, Errno> {
+        self.real.as_ref().ok_or(Errno::SRCH)
+    }
+
+    pub fn memory(&self) -> Result<GuestMemory, Errno> {
+        self.real().map(|real| GuestMemory(real.pid))
+    }
+}
+
+#[derive(Default)]
+pub struct Processes {
+    all: Vec<Process>,
+    /// Hosts whose memory a NIC has written since they were last told.
+    pub written: Vec<HostId>,
+}
+
+impl Processes {
+    pub fn add(&mut self, process: Process) -> ProcessId {
+        self.all.push(process);
+        ProcessId(self.all.len() as u32 - 1)
+    }
+
+    fn of_space(&self, space: SpaceId) -> Result<&Process, Unmapped> {
+        self.all.get(space.0 as usize).ok_or(Unmapped)
+    }
+}
+
+impl Index<ProcessId> for Processes {
+    type Output = Process;
+
+    fn index(&self, id: ProcessId) -> &Process {
+        &self.all[id.0 as usize]
+    }
+}
+
+impl IndexMut<ProcessId> for Processes {
+    fn index_mut(&mut self, id: ProcessId) -> &mut Process {
+        &mut self.all[id.0 as usize]
+    }
+}
+
+impl Memory for Processes {
+    fn read(&mut self, space: SpaceId, addr: u64, into: &mut [u8]) -> Result<(), Unmapped> {
+        self.of_space(space)?
+            .memory()
+            .and_then(|memory| memory.read_into(addr, into))
+            .or(Err(Unmapped))
+    }
+
+    fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped> {
+        let process = self.of_space(space)?;
+        let (host, memory) = (process.host, process.memory());
+        if self.written.last() != Some(&host) {
+            self.written.push(host);
+        }
+        memory.and_then(|memory| memory.write_bytes(addr, bytes)).or(Err(Unmapped))
+    }
+}

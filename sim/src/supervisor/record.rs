@@ -1,0 +1,70 @@
+//! What a run leaves behind.
+
+use rdmasim_model::{HostId, SimTime};
+
+#[derive(Clone, Debug)]
+pub struct RunRecord {
+    pub verdict: Verdict,
+    pub ended_at: SimTime,
+    pub work_requests: u64,
+    pub output: Vec<OutputLine>,
+    /// In time order, and only of a run that did not pass.
+    pub evidence: Vec<Evidence>,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed(Failure),
+    NoVerdict(String),
+    Abandoned,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub host: Option<HostId>,
+    pub summary: String,
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    Exit,
+    Crash,
+    Stall,
+}
+
+/// A line that a guest printed, without its newline.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct OutputLine {
+    pub host: HostId,
+    pub stream: Stream,
+    pub text: Vec<u8>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stream {
+    Stdout,
+    Stderr,
+}
+
+/// Something that happened on a NIC and may explain a failure.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Evidence {
+    pub kind: EvidenceKind,
+    pub host: HostId,
+    pub at: SimTime,
+    pub text: String,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum EvidenceKind {
+    ErrorCompletion,
+    Flush,
+    StaleCompletion,
+    RefusedCall,
+    UnplacedWrite,
+    StuckWork,
+    AsyncError,
+}

@@ -1,0 +1,167 @@
+//! One run: the event loop, the order in which hosts start, and the verdict.
+
+use std::time::Duration;
+
+use rdmasim_model::HostId;
+
+use super::agenda::Event;
+use super::calls::signal_name;
+use super::machine::Machine;
+use super::processes::{Ending, ProcessId};
+use super::rdma::Rdma;
+use super::record::{Failure, FailureKind, RunRecord, Verdict};
+use super::{Launch, RunOptions, SetupError, stall};
+
+/// How long a host that never waits keeps the next from starting.
+const HEAD_START: Duration = Duration::from_secs(1);
+const EVENTS_BETWEEN_QUESTIONS: u64 = 1024;
+
+/// Why the event loop stops.
+pub enum Stop {
+    Verdict(Verdict),
+    Broken(SetupError),
+}
+
+impl From<SetupError> for Stop {
+    fn from(error: SetupError) -> Self {
+        Self::Broken(error)
+    }
+}
+
+pub struct Run<'a> {
+    pub machine: Machine<'a>,
+    pub rdma: Rdma,
+    pub options: RunOptions<'a>,
+    hosts_started: usize,
+    /// Hosts that are no daemons and have not exited.
+    hosts_awaited: usize,
+}
+
+impl<'a> Run<'a> {
+    pub fn new(mut machine: Machine<'a>, launch: &Launch<'_>, options: RunOptions<'a>) -> Self {
+        let rdma = Rdma::new(&mut machine, launch, &options);
+        let hosts_awaited = launch.scenario.hosts.iter().filter(|host| !host.daemon).count();
+        Self { machine, rdma, options, hosts_started: 0, hosts_awaited }
+    }
+
+    pub fn finish(mut self) -> Result<RunRecord, SetupError> {
+        let mut events: u64 = 0;
+        let verdict = loop {
+            events += 1;
+            if events.is_multiple_of(EVENTS_BETWEEN_QUESTIONS) && (self.options.abandon)() {
+                break Verdict::Abandoned;
+            }
+            match self.step() {
+                Ok(()) => {}
+                Err(Stop::Verdict(verdict)) => break verdict,
+                Err(Stop::Broken(error)) => return Err(error),
+            }
+        };
+        let Self { mut machine, rdma, .. } = self;
+        let work_requests = rdma.work_requests();
+        let evidence =
+            if verdict == Verdict::Passed { Vec::new() } else { rdma.into_evidence(&mut machine) };
+        Ok(RunRecord {
+            verdict,
+            ended_at: machine.now,
+            work_requests,
+            output: machine.output.into_lines(),
+            evidence,
+        })
+    }
+
+    fn step(&mut self) -> Result<(), Stop> {
+        self.start_next_host()?;
+        let all_started = self.hosts_started == self.machine.hosts.len();
+        if all_started && self.hosts_awaited == 0 {
+            return Err(Stop::Verdict(self.passed()));
+        }
+        let ours = self.machine.agenda.next_time();
+        if (ours.is_none() || all_started && stall::only_pollers_are_left(&self.machine))
+            && self.rdma.is_quiescent()
+        {
+            return Err(Stop::Verdict(Verdict::Failed(stall::report(&self.machine))));
+        }
+        match self.rdma.next_deadline() {
+            Some(deadline) if ours.is_none_or(|ours| deadline <= ours) => {
+                self.machine.now = self.machine.now.max(deadline);
+                self.rdma.advance(&mut self.machine);
+            }
+            _ => {
+                self.machine.now = self.machine.now.max(ours.unwrap_or_default());
+                match self.machine.agenda.pop() {
+                    Some(Event::Turn(thread)) => self.take_turn(thread)?,
+                    Some(Event::Arrival(segment)) => self.machine.receive_segment(segment),
+                    Some(Event::Expiry(timer)) => self.machine.expire(timer),
+                    Some(Event::HeadStartOver) | None => {}
+                }
+            }
+        }
+        while let Some(process) = self.machine.ended.pop() {
+            self.note_ending(process)?;
+        }
+        while let Some(host) = self.machine.processes.written.pop() {
+            self.machine.made_progress(host);
+        }
+        Ok(())
+    }
+
+    fn start_next_host(&mut self) -> Result<(), SetupError> {
+        let machine = &mut self.machine;
+        if self.hosts_started == machine.hosts.len() {
+            return Ok(());
+        }
+        let is_ready = |index: usize| {
+            let host = &machine.hosts[index];
+            host.started_at.is_some_and(|started| started + HEAD_START <= machine.now)
+                || machine.network.is_still()
+                    && host.threads.iter().all(|&id| machine.threads[id].waits_with_no_timeout())
+        };
+        if (0..self.hosts_started).rev().all(is_ready) {
+            machine.start_host(HostId(self.hosts_started as u16))?;
+            self.hosts_started += 1;
+            if self.hosts_started < machine.hosts.len() {
+                machine.agenda.add(machine.now + HEAD_START, Event::HeadStartOver);
+            }
+        }
+        Ok(())
+    }
+
+    fn note_ending(&mut self, id: ProcessId) -> Result<(), Stop> {
+        let host = self.machine.processes[id].host;
+        self.rdma.memory_gone(&mut self.machine, id);
+        self.settle(host);
+        let process = &self.machine.processes[id];
+        let name = self.machine.host_name(host);
+        let (kind, summary) = match process.ending {
+            Some(Ending::Signaled(libc::SIGSYS)) => {
+                let message = format!(
+                    "{name} ran a program that is not dynamically linked with glibc, which rdmasim does not support"
+                );
+                return Err(Stop::Verdict(Verdict::NoVerdict(message)));
+            }
+            _ if !process.is_first => return Ok(()),
+            Some(Ending::Exited(0)) | None => {
+                self.hosts_awaited -= usize::from(!self.machine.scenario.host(host).daemon);
+                return Ok(());
+            }
+            Some(Ending::Exited(status)) => {
+                (FailureKind::Exit, format!("{name} exited with status {status}"))
+            }
+            Some(Ending::Signaled(signal)) => {
+                (FailureKind::Crash, format!("{name} was killed by {}", signal_name(signal)))
+            }
+        };
+        let details =
+            process.last_fault.iter().filter(|_| kind == FailureKind::Crash).cloned().collect();
+        Err(Stop::Verdict(Verdict::Failed(Failure { kind, host: Some(host), summary, details })))
+    }
+
+    fn passed(&self) -> Verdict {
+        if self.rdma.was_called() {
+            Verdict::Passed
+        } else {
+            Verdict::NoVerdict("no host ever called libibverbs, so the run tested nothing".into())
+        }
+    }
+}

@@ -1,0 +1,21 @@
+//! The system calls that `rustix` lacks. All of the supervisor's `unsafe` is here.
+
+mod arena;
+mod listener;
+mod memory;
+mod process;
+mod vdso;
+
+pub use arena::Arena;
+pub use listener::{Listener, Notification};
+pub use memory::GuestMemory;
+pub use process::{queue_signal, spawn_filtered};
+pub use vdso::redirect_vdso;
+
+use rustix::io::Errno;
+
+/// Turns libc's -1 into the error that it stands for.
+fn checked(result: i64) -> Result<u64, Errno> {
+    u64::try_from(result)
+        .map_err(|_| Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO))
+}

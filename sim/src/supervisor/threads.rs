@@ -1,0 +1,80 @@
+//! Guest threads. All but one are stopped in a call at any moment.
+
+use std::ops::{Index, IndexMut};
+
+use rdmasim_model::{Entity, HostId};
+
+use super::agenda::Ticket;
+use super::call::{Call, Wait};
+use super::pace::Polling;
+use super::processes::ProcessId;
+
+/// Never reused within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct ThreadId(u32);
+
+pub enum State {
+    /// It runs, or its call is being served.
+    Active,
+    /// Its call is served at its next turn.
+    Calling(Call),
+    Blocked(Call, Wait),
+    /// It gets this result at its next turn.
+    Answered(Call, i64),
+    /// As `Answered`, but its turn comes early if anything happens on its host.
+    Idle(Call, i64),
+    Gone,
+}
+
+pub struct Thread {
+    pub host: HostId,
+    pub process: ProcessId,
+    /// The id that guests see.
+    pub tid: i32,
+    pub real_tid: i32,
+    /// Its place among the threads that its host has had, from 0.
+    pub ordinal: u32,
+    /// Empty unless the guest has named it.
+    pub name: Vec<u8>,
+    pub state: State,
+    pub turn: Option<Ticket>,
+    /// The word to clear and wake when it ends, or 0.
+    pub clear_on_exit: u64,
+    /// Whether a signal's handler will run as soon as its call returns.
+    pub signalled: bool,
+    pub polling: Polling,
+}
+
+impl Thread {
+    pub fn entity(&self) -> Entity {
+        Entity { host: self.host, object: self.ordinal }
+    }
+
+    pub fn waits_with_no_timeout(&self) -> bool {
+        matches!(self.state, State::Blocked(..)) && self.turn.is_none()
+    }
+}
+
+#[derive(Default)]
+pub struct Threads(Vec<Thread>);
+
+impl Threads {
+    pub fn add(&mut self, thread: Thread) -> ThreadId {
+        self.0.push(thread);
+        ThreadId(self.0.len() as u32 - 1)
+    }
+}
+
+impl Index<ThreadId> for Threads {
+    type Output = Thread;
+
+    fn index(&self, id: ThreadId) -> &Thread {
+        &self.0[id.0 as usize]
+    }
+}
+
+impl IndexMut<ThreadId> for Threads {
+    fn index_mut(&mut self, id: ThreadId) -> &mut Thread {
+        &mut self.0[id.0 as usize]
+    }
+}

@@ -1,0 +1,159 @@
+//! A thread's turn: its call is served, it runs up to its next call, and that call is queued.
+
+use std::mem;
+use std::time::Duration;
+
+use rdmasim_model::HostId;
+use rustix::io::Errno;
+
+use super::call::{Call, OnSignal, Outcome, Refusal, Request, Wait, failed};
+use super::descriptors::Kind;
+use super::fork_server::Heard;
+use super::processes::ProcessId;
+use super::protocol::op;
+use super::record::Verdict;
+use super::run::{Run, Stop};
+use super::sys::Notification;
+use super::threads::{State, ThreadId};
+use super::{calls, cannot};
+
+const PATIENCE: Duration = Duration::from_millis(100);
+const LONGEST_SILENCE: Duration = Duration::from_secs(60);
+
+/// The kernel turns these into EINTR or a restart once the signal's handler has run.
+const ERESTARTSYS: i64 = -512;
+const ERESTARTNOINTR: i64 = -513;
+
+impl Run<'_> {
+    pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
+        let thread = &mut self.machine.threads[id];
+        thread.turn = None;
+        match mem::replace(&mut thread.state, State::Active) {
+            State::Calling(call) => self.serve(Call { started: self.machine.now, ..call }),
+            State::Blocked(call, _) => self.serve(Call { waited: true, ..call }),
+            State::Answered(call, result) | State::Idle(call, result) => {
+                self.resume(&call, Some(result))
+            }
+            State::Active | State::Gone => {
+                unreachable!("only a thread that waits in a call has a turn")
+            }
+        }
+    }
+
+    fn serve(&mut self, mut call: Call) -> Result<(), Stop> {
+        let id = call.thread;
+        let outcome = match calls::serve(&mut self.machine, &mut self.rdma, &mut call) {
+            Ok(outcome) => outcome,
+            Err(Refusal::Errno(errno)) => Outcome::Return(failed(errno)),
+            Err(Refusal::Unsupported(what)) => {
+                let host = self.machine.host_name(call.host);
+                let message = format!("{host} used {what}, which rdmasim does not support");
+                return Err(Stop::Verdict(Verdict::NoVerdict(message)));
+            }
+        };
+        // The call may have ended its own thread.
+        if matches!(self.machine.threads[id].state, State::Gone) {
+            return Ok(());
+        }
+        match outcome {
+            Outcome::Return(result) if call.waited => self.machine.answer_later(call, result),
+            Outcome::Return(result) => self.resume(&call, Some(result))?,
+            Outcome::Continue => self.resume(&call, None)?,
+            Outcome::Idle(result) => self.machine.idle(call, result),
+            Outcome::Block(wait)
+                if self.machine.threads[id].signalled
+                    && !matches!(wait.on_signal, OnSignal::Defer) =>
+            {
+                self.resume(&call, Some(interrupted(&call, &wait)))?;
+            }
+            Outcome::Block(wait) => {
+                self.machine.set_turn(id, wait.until);
+                self.machine.threads[id].state = State::Blocked(call, wait);
+            }
+        }
+        Ok(())
+    }
+
+    /// Answers the call, or lets the kernel run it, and waits for the thread's next.
+    fn resume(&mut self, call: &Call, result: Option<i64>) -> Result<(), Stop> {
+        let &Call { host, process, thread, .. } = call;
+        let words =
+            [self.machine.threads[thread].ordinal.into(), result.unwrap_or_default() as u64];
+        self.machine.trace(host, call.request.name(), &words);
+        self.machine.threads[thread].signalled = false;
+        self.rdma.publish(&mut self.machine, host);
+        self.machine.begin_turn(thread);
+        self.machine.server(host).listener.answer(call.notification, result);
+
+        let next = self.await_call(process)?;
+        self.machine.end_turn(thread);
+        self.rdma.collect(&mut self.machine, host);
+        let Some(notification) = next else {
+            self.machine.reap(process);
+            return Ok(());
+        };
+        let (request, args) = Request::decode(&notification);
+        if mem::take(&mut self.machine.processes[process].executing)
+            && request != Request::Library(op::EXEC_FAILED)
+        {
+            self.machine.replace_program(thread);
+            self.rdma.memory_gone(&mut self.machine, process);
+        }
+        if self.machine.host(host).unsettled {
+            self.settle(host);
+        }
+        let next =
+            Call { notification: notification.id, request, args, waited: false, moved: 0, ..*call };
+        self.machine.queue_call(next);
+        Ok(())
+    }
+
+    /// The running thread's next call, or nothing if its process died instead.
+    fn await_call(&mut self, id: ProcessId) -> Result<Option<Notification>, Stop> {
+        let machine = &mut self.machine;
+        let host = machine.processes[id].host;
+        let process = machine.processes[id].real().map_err(cannot("find the running guest"))?;
+        let mut silence = Duration::ZERO;
+        loop {
+            match machine.servers[host.index()].listen(process, Some(PATIENCE))? {
+                Heard::Call(call) if Request::decode(&call).0 == Request::Library(op::BORN) => {
+                    machine.hosts[host.index()].newborn = Some(call);
+                }
+                Heard::Call(call) => return Ok(Some(call)),
+                Heard::Death => return Ok(None),
+                Heard::Silence if (self.options.abandon)() => {
+                    return Err(Stop::Verdict(Verdict::Abandoned));
+                }
+                Heard::Silence if silence >= LONGEST_SILENCE => {
+                    let message =
+                        format!("{} made no call for {silence:?}", machine.host_name(host));
+                    return Err(Stop::Verdict(Verdict::NoVerdict(message)));
+                }
+                Heard::Silence => silence += PATIENCE,
+            }
+        }
+    }
+
+    /// Catches up with what the kernel did to the host's descriptors.
+    pub fn settle(&mut self, host: HostId) {
+        self.machine.host(host).unsettled = false;
+        for (id, kind) in self.machine.descriptors.take_closed() {
+            match kind {
+                Kind::Socket(socket) => self.machine.close_socket(socket),
+                Kind::Timer(timer) => self.machine.remove_timer(timer),
+                Kind::Rdma => self.rdma.descriptor_closed(&mut self.machine, id),
+                Kind::Random => {}
+            }
+        }
+        self.machine.wake_waiters(host);
+    }
+}
+
+fn interrupted(call: &Call, wait: &Wait) -> i64 {
+    match wait.on_signal {
+        _ if call.moved > 0 => call.moved as i64,
+        OnSignal::RestartIfAsked => ERESTARTSYS,
+        OnSignal::Restart | OnSignal::Defer => ERESTARTNOINTR,
+        OnSignal::Fail => failed(Errno::INTR),
+    }
+}
