@@ -179,9 +179,7 @@ extern "C" fn wr_complete(qp: &Qp) -> i32 {
     let result = submit(qp);
     wr_abort(qp);
     if result.is_ok() {
-        pace::progressed()
-    } else {
-        pace::idled()
+        pace::progressed();
     }
     result.err().unwrap_or(0)
 }

@@ -251,14 +251,13 @@ extern "C" fn ibv_open_device(device: &Device) -> *mut Context {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ibv_close_device(context: *mut Context) -> i32 {
-    // SAFETY: by the verbs contract the context is open, and the supervisor closes it only once.
-    zero_or_minus_one(unsafe {
-        call(Call::CloseDevice, [(*context).handle()]).map(|_| {
-            libc::close((*context).cmd_fd);
-            libc::close((*context).async_fd);
-            libc::free((*context).open_device().cast());
-        })
-    })
+    // SAFETY: by the verbs contract the context is open, and owns its descriptors.
+    unsafe {
+        libc::close((*context).cmd_fd);
+        libc::close((*context).async_fd);
+        libc::free((*context).open_device().cast());
+    }
+    0
 }
 
 /// Gives a caller whose header has another size for `T` what it has room for, and zeros after.

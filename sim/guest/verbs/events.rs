@@ -4,9 +4,9 @@ use core::cell::Cell;
 use core::ptr;
 
 use super::abi::{CompChannel, Context, Cq, Opaque, Qp, Srq};
-use super::libc::{self, EBUSY, cancellable};
+use super::libc::{self, EBUSY};
 use super::log;
-use super::supervisor::{call, create, destroy, output, zero_or_minus_one};
+use super::supervisor::{call, create, destroy, output};
 use super::wire::{AsyncEvent, Call, RECORD_ACKED_ASYNC, RECORD_ACKED_COMPLETIONS};
 
 #[repr(C)]
@@ -48,6 +48,16 @@ unsafe extern "C" fn ibv_destroy_comp_channel(channel: *mut CompChannel) -> i32 
     }
 }
 
+/// A real `read`, so that signals, cancellation and `O_NONBLOCK` act as in the real library.
+///
+/// # Safety
+/// `event` is writable, and of the type that the descriptor gives.
+unsafe fn read_event<T>(fd: i32, event: *mut T) -> i32 {
+    // SAFETY: the caller vouches for it.
+    let length = unsafe { libc::read(fd, event.cast(), size_of::<T>()) };
+    if length == size_of::<T>() as isize { 0 } else { -1 }
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ibv_get_cq_event(
     channel: *const CompChannel,
@@ -56,12 +66,11 @@ unsafe extern "C" fn ibv_get_cq_event(
 ) -> i32 {
     // SAFETY: by the verbs contract the pointers are valid, and a CQ outlives its unacked events.
     unsafe {
-        let handle = (*channel).handle();
-        let address = cancellable(|| call(Call::GetCqEvent, [handle.into()]));
-        zero_or_minus_one(address.map(|address| {
-            *cq = ptr::with_exposed_provenance(address as usize);
+        let result = read_event((*channel).fd, cq);
+        if result == 0 {
             *cq_context = (**cq).cq_context.get();
-        }))
+        }
+        result
     }
 }
 
@@ -72,9 +81,9 @@ extern "C" fn ibv_ack_cq_events(cq: &Cq, count: u32) {
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ibv_get_async_event(context: &Context, event: *mut AsyncEvent) -> i32 {
-    let handle = context.handle();
-    zero_or_minus_one(cancellable(|| call(Call::GetAsyncEvent, [handle, output(event)])))
+unsafe extern "C" fn ibv_get_async_event(context: *const Context, event: *mut AsyncEvent) -> i32 {
+    // SAFETY: by the verbs contract.
+    unsafe { read_event((*context).async_fd, event) }
 }
 
 #[unsafe(no_mangle)]

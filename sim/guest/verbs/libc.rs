@@ -12,7 +12,6 @@ pub const EPROTONOSUPPORT: i32 = 93;
 pub const EOPNOTSUPP: i32 = 95;
 
 pub const O_CLOEXEC: i32 = 0o2_000_000;
-const PTHREAD_CANCEL_ASYNCHRONOUS: i32 = 1;
 
 unsafe extern "C" {
     safe fn __errno_location() -> *mut i32;
@@ -25,7 +24,6 @@ unsafe extern "C" {
     pub fn snprintf(buffer: *mut u8, size: usize, format: *const c_char, ...) -> i32;
     safe fn pthread_mutex_lock(mutex: &Mutex) -> i32;
     safe fn pthread_mutex_unlock(mutex: &Mutex) -> i32;
-    safe fn pthread_setcanceltype(kind: i32, previous: &mut i32) -> i32;
 }
 
 pub fn set_errno(errno: i32) {
@@ -47,13 +45,4 @@ impl Mutex {
     pub fn unlock(&self) {
         pthread_mutex_unlock(self);
     }
-}
-
-/// Makes `wait` a cancellation point, like the `read` in which the real library waits.
-pub fn cancellable<T>(wait: impl FnOnce() -> T) -> T {
-    let mut previous = 0;
-    pthread_setcanceltype(PTHREAD_CANCEL_ASYNCHRONOUS, &mut previous);
-    let result = wait();
-    pthread_setcanceltype(previous, &mut 0);
-    result
 }

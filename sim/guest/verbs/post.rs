@@ -114,8 +114,6 @@ impl WorkQueue {
         };
         // SAFETY: the caller vouches for it.
         unsafe { *bad = current };
-        // A thread that retries until a slot is free makes no progress, and must let time pass.
-        pace::idled();
         errno
     }
 

@@ -24,10 +24,8 @@ macro_rules! calls {
 calls! {
     /// `(*mut DeviceInfo, index) -> the number of devices`
     DescribeDevice "ibv_get_device_list",
-    /// `(index, *mut ContextInfo) -> context`
+    /// `(index, *mut ContextInfo) -> context`; it lives until every copy of `cmd_fd` is closed.
     OpenDevice "ibv_open_device",
-    /// `(context)`
-    CloseDevice "ibv_close_device",
     /// `(context, *mut DeviceAttr)`
     QueryDevice "ibv_query_device",
     /// `(context, port, *mut PortAttr)`
@@ -52,7 +50,7 @@ calls! {
     AllocMw "ibv_alloc_mw",
     /// `(mw)`
     DeallocMw "ibv_dealloc_mw",
-    /// `(context, *mut fd) -> channel`
+    /// `(context, *mut fd) -> channel`; a read of the descriptor gives the address of a CQ.
     CreateChannel "ibv_create_comp_channel",
     /// `(channel)`
     DestroyChannel "ibv_destroy_comp_channel",
@@ -62,10 +60,6 @@ calls! {
     ResizeCq "ibv_resize_cq",
     /// `(cq)`; waits until its events are acknowledged.
     DestroyCq "ibv_destroy_cq",
-    /// `(channel) -> the address of a CQ`; waits unless the descriptor is non-blocking.
-    GetCqEvent "ibv_get_cq_event",
-    /// `(context, *mut AsyncEvent)`; waits likewise.
-    GetAsyncEvent "ibv_get_async_event",
     /// `(pd, *mut QpSetup) -> qp`
     CreateQp "ibv_create_qp",
     /// `(qp, *const QpAttr, mask)`
@@ -175,7 +169,7 @@ plain! {
         pub limits: u32,
     }
 
-    /// `struct ibv_async_event`.
+    /// `struct ibv_async_event`, and what a read of `async_fd` gives.
     pub struct AsyncEvent {
         /// The address of a CQ, QP or SRQ, or a port number.
         pub element: u64,
