@@ -1,12 +1,15 @@
 //! What is mapped where in a guest.
 
-use std::fs;
+use std::fs::File;
+use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 
 use super::sys::GuestMemory;
 
 pub struct Mapping {
     pub range: Range<u64>,
+    pub readable: bool,
+    pub writable: bool,
     pub shared: bool,
     offset: u64,
     /// Device and inode.
@@ -16,21 +19,27 @@ pub struct Mapping {
 }
 
 impl Mapping {
+    /// In address order. The kernel formats only as many as are read, and the heap comes early.
+    pub fn all(memory: GuestMemory) -> io::Result<impl Iterator<Item = Self>> {
+        let maps = File::open(format!("/proc/{}/maps", memory.0.as_raw_pid()))?;
+        let lines = BufReader::with_capacity(1024, maps).split(b'\n').map_while(Result::ok);
+        Ok(lines.filter_map(|line| Self::parse(&String::from_utf8_lossy(&line))))
+    }
+
     pub fn around(memory: GuestMemory, address: u64) -> Option<Self> {
-        let maps = fs::read(format!("/proc/{}/maps", memory.0.as_raw_pid())).ok()?;
-        String::from_utf8_lossy(&maps)
-            .lines()
-            .filter_map(Self::parse)
-            .find(|mapping| mapping.range.contains(&address))
+        Self::all(memory).ok()?.find(|mapping| mapping.range.contains(&address))
     }
 
     fn parse(line: &str) -> Option<Self> {
         let hex = |text: &str| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');
         let (start, end) = fields.next()?.split_once('-')?;
+        let permissions = fields.next()?;
         Some(Self {
             range: hex(start)?..hex(end)?,
-            shared: fields.next()?.ends_with('s'),
+            readable: permissions.contains('r'),
+            writable: permissions.contains('w'),
+            shared: permissions.ends_with('s'),
             offset: hex(fields.next()?)?,
             file_id: format!("{} {}", fields.next()?, fields.next()?),
             path: fields.next().unwrap_or_default().trim_start().to_owned(),

@@ -1,48 +1,196 @@
 //! The bridge between the guests' verbs calls and the model.
 
-use rdmasim_model::{HostId, SimTime};
+mod convert;
+mod denial;
+mod device;
+mod events;
+mod evidence;
+mod handles;
+mod log;
+mod memory;
+mod posts;
+mod publish;
+mod queues;
+mod receives;
+#[allow(dead_code, reason = "the guest library uses the rest")]
+#[path = "../../../guest/verbs/wire/mod.rs"]
+mod wire;
 
-use super::call::{Call, Served, unsupported};
+use std::collections::BTreeMap;
+
+use rdmasim_model::{ChannelId, Completion, ContextId, CqId, HostId, Model, QpId, SimTime, SrqId};
+use rustix::io::Errno;
+
+use self::denial::{Answer, Denial};
+use self::device::Context;
+use self::events::{Channel, Source};
+use self::evidence::Journal;
+use self::handles::Handles;
+use self::publish::Shared;
+use self::queues::{Cq, Qp, Srq};
+use self::wire::Call as Verb;
+use super::call::{Call, Outcome, Served, failed, unsupported};
 use super::descriptors::{DescriptorId, OpenFile};
 use super::machine::Machine;
-use super::processes::ProcessId;
+use super::protocol::FIRST_VERBS_CALL;
 use super::record::Evidence;
 use super::{Launch, RunOptions};
 
+#[derive(Default)]
+struct Host {
+    handles: Handles,
+    shared: Shared,
+    /// Whether a NIC has written its memory since one of its threads last ran.
+    was_written: bool,
+}
+
+/// The model, and what ties each of its objects to a guest.
+///
 /// Whatever a guest could notice must be followed by `Machine::wake_pollers` (a completion) or
 /// `Machine::wake_waiters` (descriptors do that themselves). DMA writes wake their host already.
-pub struct Rdma {}
+/// So [`Self::take_notices`] follows every change to the model.
+pub struct Rdma {
+    model: Model,
+    hosts: Vec<Host>,
+    contexts: BTreeMap<ContextId, Context>,
+    channels: BTreeMap<ChannelId, Channel>,
+    cqs: BTreeMap<CqId, Cq>,
+    qps: BTreeMap<QpId, Qp>,
+    srqs: BTreeMap<SrqId, Srq>,
+    descriptors: BTreeMap<DescriptorId, Source>,
+    journal: Journal,
+    work_requests: u64,
+    was_called: bool,
+    /// Buffers that the data path reuses.
+    spare_log: Vec<u8>,
+    spare_sges: Vec<rdmasim_model::Sge>,
+    spare_completions: Vec<Completion>,
+}
 
 impl Rdma {
-    pub fn new(
-        _machine: &mut Machine<'_>,
-        _launch: &Launch<'_>,
-        _options: &RunOptions<'_>,
-    ) -> Self {
-        Self {}
+    pub fn new(machine: &mut Machine<'_>, launch: &Launch<'_>, options: &RunOptions<'_>) -> Self {
+        let scenario = machine.scenario;
+        let mut model = Model::new(scenario.topology(), launch.profile.into());
+        model.set_honest_error_fields(options.honest_error_fields);
+        for host in scenario.host_ids() {
+            log::clear(machine.arena(host));
+        }
+        Self {
+            model,
+            hosts: scenario.host_ids().map(|_| Host::default()).collect(),
+            contexts: BTreeMap::new(),
+            channels: BTreeMap::new(),
+            cqs: BTreeMap::new(),
+            qps: BTreeMap::new(),
+            srqs: BTreeMap::new(),
+            descriptors: BTreeMap::new(),
+            journal: Journal::default(),
+            work_requests: 0,
+            was_called: false,
+            spare_log: Vec::new(),
+            spare_sges: Vec::new(),
+            spare_completions: Vec::new(),
+        }
     }
 
-    /// A thread of the host has just stopped or died: takes in what it posted and polled.
-    pub fn collect(&mut self, _machine: &mut Machine<'_>, _host: HostId) {}
+    fn host(&mut self, host: HostId) -> &mut Host {
+        &mut self.hosts[host.index()]
+    }
 
-    /// A thread of the host is about to run: brings the arena up to date.
-    pub fn publish(&mut self, _machine: &mut Machine<'_>, _host: HostId) {}
+    fn handles(&self, host: HostId) -> &Handles {
+        &self.hosts[host.index()].handles
+    }
 
     /// An operation from `FIRST_VERBS_CALL` up.
-    pub fn serve(&mut self, _machine: &mut Machine<'_>, _call: &mut Call, op: u32) -> Served {
-        unsupported(format!("verbs call {op}"))
+    pub fn serve(&mut self, machine: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
+        let Some(&verb) = Verb::ALL.get(op.wrapping_sub(FIRST_VERBS_CALL) as usize) else {
+            return Err(Errno::NOSYS.into());
+        };
+        self.was_called = true;
+        let answer = self.dispatch(machine, call, verb);
+        self.take_notices(machine);
+        let errno = match answer {
+            Ok(result) => {
+                machine.trace(call.host, verb.name(), &[result]);
+                return Ok(Outcome::Return(result as i64));
+            }
+            Err(Denial::Wait(wait)) => return wait.forever(),
+            Err(Denial::Unsupported(name)) => return unsupported(name),
+            Err(Denial::Quiet(errno)) => errno,
+            Err(Denial::Refused(errno, reason)) => {
+                self.journal.refused(machine, call.host, verb.name(), errno, &reason);
+                errno
+            }
+        };
+        machine.trace(call.host, verb.name(), &[failed(errno) as u64]);
+        // A thread that retries until a slot is free is polling.
+        Ok(Outcome::Idle(failed(errno)))
+    }
+
+    fn dispatch(&mut self, machine: &mut Machine<'_>, call: &Call, verb: Verb) -> Answer {
+        match verb {
+            Verb::DescribeDevice => self.describe_device(call),
+            Verb::OpenDevice => self.open_device(machine, call),
+            Verb::QueryDevice => self.query_device(call),
+            Verb::QueryPort => self.query_port(call),
+            Verb::QueryGid => self.query_gid(call),
+            Verb::QueryPkey => self.query_pkey(call),
+            Verb::ResolveMac => self.resolve_mac(call),
+            Verb::AllocPd => self.alloc_pd(call),
+            Verb::DeallocPd => self.dealloc_pd(call),
+            Verb::RegMr => self.reg_mr(call),
+            Verb::ReregMr => self.rereg_mr(machine, call),
+            Verb::DeregMr => self.dereg_mr(machine, call),
+            Verb::AllocMw => self.alloc_mw(call),
+            Verb::DeallocMw => self.dealloc_mw(machine, call),
+            Verb::CreateAh => self.create_ah(call),
+            Verb::DestroyAh => self.destroy_ah(call),
+            Verb::CreateChannel => self.create_channel(machine, call),
+            Verb::DestroyChannel => self.destroy_channel(machine, call),
+            Verb::CreateCq => self.create_cq(call),
+            Verb::ResizeCq => self.resize_cq(call),
+            Verb::CreateQp => self.create_qp(call),
+            Verb::ModifyQp => self.modify_qp(machine, call),
+            Verb::QueryQp => self.query_qp(call),
+            Verb::QueryDataInOrder => self.query_data_in_order(call),
+            Verb::AttachMulticast => self.change_membership(call, Model::attach_mcast),
+            Verb::DetachMulticast => self.change_membership(call, Model::detach_mcast),
+            Verb::CreateSrq => self.create_srq(call),
+            Verb::ModifySrq => self.modify_srq(call),
+            Verb::QuerySrq => self.query_srq(call),
+            Verb::DestroyCq | Verb::DestroyQp | Verb::DestroySrq => {
+                self.destroy_queue(machine, call, verb)
+            }
+            Verb::PostSend | Verb::PostRecv | Verb::PostSrqRecv => self.post_slowly(machine, call),
+            Verb::PostBatch => self.post_batch(machine, call),
+            Verb::Sync => Ok(0),
+            Verb::Lacking => {
+                self.journal.lacking(machine, call.host, &denial::feature_named_by(call)?);
+                Err(Errno::OPNOTSUPP.into())
+            }
+            Verb::Unsupported => Err(Denial::Unsupported(denial::feature_named_by(call)?)),
+        }
     }
 
     /// `read` on a descriptor of `Kind::Rdma`, into `(address, length)`.
     pub fn read(
         &mut self,
-        _machine: &mut Machine<'_>,
-        _call: &mut Call,
-        _file: &OpenFile,
-        _id: DescriptorId,
-        _buffer: (u64, u64),
+        machine: &mut Machine<'_>,
+        call: &mut Call,
+        file: &OpenFile,
+        id: DescriptorId,
+        buffer: (u64, u64),
     ) -> Served {
-        unsupported("read on a verbs descriptor")
+        match self.descriptors.get(&id) {
+            Some(&Source::Channel(channel)) => {
+                self.read_cq_event(machine, call, file, channel, buffer)
+            }
+            Some(&Source::AsyncEvents(context)) => {
+                self.read_async_event(machine, call, file, context, buffer)
+            }
+            Some(Source::Commands(_)) => Err(Errno::INVAL.into()),
+            None => events::nothing_to_read(file, "for an event from a closed RDMA device"),
+        }
     }
 
     pub fn write(
@@ -50,40 +198,53 @@ impl Rdma {
         _machine: &mut Machine<'_>,
         _call: &mut Call,
         _file: &OpenFile,
-        _id: DescriptorId,
+        id: DescriptorId,
         _buffer: (u64, u64),
     ) -> Served {
-        unsupported("write on a verbs descriptor")
+        match self.descriptors.get(&id) {
+            Some(Source::Commands(_)) => unsupported("a kernel verbs command, past libibverbs"),
+            _ => Err(Errno::BADF.into()),
+        }
     }
 
     /// No guest holds this descriptor of `Kind::Rdma` any more.
-    pub fn descriptor_closed(&mut self, _machine: &mut Machine<'_>, _id: DescriptorId) {}
-
-    /// The process has ended or runs another program, so no DMA may reach its old memory.
-    pub fn memory_gone(&mut self, _machine: &mut Machine<'_>, _process: ProcessId) {}
+    pub fn descriptor_closed(&mut self, machine: &mut Machine<'_>, id: DescriptorId) {
+        if let Some(Source::Commands(context)) = self.descriptors.remove(&id) {
+            self.close_device(machine, context);
+        }
+    }
 
     pub fn next_deadline(&self) -> Option<SimTime> {
-        None
+        self.model.next_deadline()
     }
 
     /// Does all that is due at `machine.now`.
-    pub fn advance(&mut self, _machine: &mut Machine<'_>) {}
+    pub fn advance(&mut self, machine: &mut Machine<'_>) {
+        self.model.advance(&mut machine.env());
+        for host in &machine.processes.written {
+            self.hosts[host.index()].was_written = true;
+        }
+        self.take_notices(machine);
+    }
 
     /// Whether nothing is pending but retries that never end.
     pub fn is_quiescent(&self) -> bool {
-        true
+        self.model.is_quiescent()
     }
 
     pub fn was_called(&self) -> bool {
-        true
+        self.was_called
     }
 
     pub fn work_requests(&self) -> u64 {
-        0
+        self.work_requests
     }
 
     /// Called once, at the end of a run that did not pass.
-    pub fn into_evidence(self, _machine: &mut Machine<'_>) -> Vec<Evidence> {
-        Vec::new()
+    pub fn into_evidence(mut self, machine: &mut Machine<'_>) -> Vec<Evidence> {
+        for stuck in self.model.stuck_qps() {
+            self.journal.stuck(machine, &stuck);
+        }
+        self.journal.into_evidence(machine)
     }
 }

@@ -1,0 +1,186 @@
+//! What the model announces, and the descriptors through which guests hear of it.
+
+use rdmasim_model::{AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, Status};
+use rustix::io::Errno;
+
+use super::denial::Answer;
+use super::handles::Object;
+use super::queues::Owner;
+use super::{Rdma, wire};
+use crate::supervisor::call::{Call, Outcome, Served, Wait, failed};
+use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile};
+use crate::supervisor::machine::Machine;
+
+/// What a descriptor of `Kind::Rdma` is.
+#[derive(Clone, Copy)]
+pub enum Source {
+    /// `cmd_fd`, which only keeps its context open.
+    Commands(ContextId),
+    AsyncEvents(ContextId),
+    Channel(ChannelId),
+}
+
+pub struct Channel {
+    pub descriptor: DescriptorId,
+}
+
+pub fn nothing_to_read(file: &OpenFile, what: &'static str) -> Served {
+    if file.is_nonblocking() {
+        return Ok(Outcome::Idle(failed(Errno::AGAIN)));
+    }
+    Wait::for_change(what).forever()
+}
+
+impl Rdma {
+    pub(super) fn open_descriptor(
+        &mut self,
+        machine: &mut Machine<'_>,
+        call: &Call,
+        source: Source,
+    ) -> Answer<(DescriptorId, i32)> {
+        let (id, fd) = machine.open_simulated(call, Kind::Rdma, libc::O_CLOEXEC)?;
+        self.descriptors.insert(id, source);
+        Ok((id, fd))
+    }
+
+    pub(super) fn create_channel(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
+        let context = self.handles(call.host).context(call.args[0])?;
+        let id = self.model.create_channel(context)?;
+        let (descriptor, fd) = self.open_descriptor(machine, call, Source::Channel(id))?;
+        self.channels.insert(id, Channel { descriptor });
+        call.memory.write(call.args[1], &fd)?;
+        Ok(self.host(call.host).handles.add(context, Object::Channel(id)))
+    }
+
+    pub(super) fn destroy_channel(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
+        let id = self.handles(call.host).channel(call.args[0])?;
+        self.model.destroy_channel(id)?;
+        self.forget(machine, Object::Channel(id));
+        self.release(call)
+    }
+
+    /// Passes on all that the model has announced since the last time.
+    pub(super) fn take_notices(&mut self, machine: &mut Machine<'_>) {
+        while let Some(notice) = self.model.next_notice() {
+            match notice {
+                Notice::Completions(cq) | Notice::CompletionsRemoved(cq) => {
+                    self.examine_completions(machine, cq);
+                }
+                Notice::CqEvent { channel, .. } => {
+                    if let Some(channel) = self.channels.get(&channel) {
+                        machine.signal_readable(channel.descriptor);
+                    }
+                }
+                Notice::AsyncEvent { context, event } => self.raise(machine, context, &event),
+                Notice::PostLimits(queue) => {
+                    if let Some((host, _)) = self.limits_of(queue) {
+                        self.host(host).shared.outdate_limits(queue);
+                    }
+                }
+            }
+        }
+    }
+
+    fn examine_completions(&mut self, machine: &mut Machine<'_>, id: CqId) {
+        let (Some(cq), Ok(visible)) = (self.cqs.get_mut(&id), self.model.peek_cq(id, 0)) else {
+            return;
+        };
+        let host = cq.owner.host;
+        let examined = std::mem::replace(&mut cq.examined, visible.len());
+        for completion in visible.skip(examined) {
+            if !matches!(completion.status, Status::Success | Status::Flushed) {
+                self.journal.failed(machine, host, completion);
+            }
+        }
+        self.host(host).shared.outdate_window(id);
+        machine.wake_pollers(host);
+    }
+
+    fn raise(&mut self, machine: &mut Machine<'_>, context: ContextId, event: &AsyncEvent) {
+        let Some(context) = self.contexts.get(&context) else { return };
+        machine.signal_readable(context.async_events);
+        let qpn = match event.element {
+            Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),
+            _ => None,
+        };
+        self.journal.async_event(machine, context.nic.host, event, qpn);
+    }
+
+    /// Makes the channel readable exactly if it has events, after some were taken away.
+    pub(super) fn refresh_channel(&self, machine: &mut Machine<'_>, id: ChannelId) {
+        if let (Some(channel), Ok(count)) =
+            (self.channels.get(&id), self.model.pending_cq_events(id))
+        {
+            machine.set_readable(channel.descriptor, count != 0);
+        }
+    }
+
+    pub(super) fn refresh_async_events(&self, machine: &mut Machine<'_>, id: ContextId) {
+        if let (Some(context), Ok(count)) =
+            (self.contexts.get(&id), self.model.pending_async_events(id))
+        {
+            machine.set_readable(context.async_events, count != 0);
+        }
+    }
+
+    pub(super) fn read_cq_event(
+        &mut self,
+        machine: &mut Machine<'_>,
+        call: &Call,
+        file: &OpenFile,
+        channel: ChannelId,
+        (address, length): (u64, u64),
+    ) -> Served {
+        const SIZE: u64 = size_of::<u64>() as u64;
+        if length < SIZE {
+            return Err(Errno::INVAL.into());
+        }
+        let cq = self.model.get_cq_event(channel).ok().flatten();
+        let Some(&super::Cq { owner, .. }) = cq.and_then(|cq| self.cqs.get(&cq)) else {
+            return nothing_to_read(file, "in ibv_get_cq_event for a completion event");
+        };
+        self.refresh_channel(machine, channel);
+        machine.trace(call.host, "ibv_get_cq_event", &[owner.handle.into()]);
+        if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {
+            entry.unacked_completions = entry.unacked_completions.wrapping_add(1);
+        }
+        call.memory.write(address, &owner.address)?;
+        Ok(Outcome::Return(SIZE as i64))
+    }
+
+    fn owner_of(&self, element: Element) -> Option<Owner> {
+        match element {
+            Element::Cq(id) => self.cqs.get(&id).map(|cq| cq.owner),
+            Element::Qp(id) => self.qps.get(&id).map(|qp| qp.owner),
+            Element::Srq(id) => self.srqs.get(&id).map(|srq| srq.owner),
+        }
+    }
+
+    pub(super) fn read_async_event(
+        &mut self,
+        machine: &mut Machine<'_>,
+        call: &Call,
+        file: &OpenFile,
+        context: ContextId,
+        (address, length): (u64, u64),
+    ) -> Served {
+        const SIZE: u64 = size_of::<wire::AsyncEvent>() as u64;
+        if length < SIZE {
+            return Err(Errno::INVAL.into());
+        }
+        let event = self.model.get_async_event(context).ok().flatten();
+        let found = event.and_then(|event| Some((event.kind, self.owner_of(event.element)?)));
+        let Some((kind, owner)) = found else {
+            return nothing_to_read(file, "in ibv_get_async_event for an asynchronous event");
+        };
+        self.refresh_async_events(machine, context);
+        machine.trace(call.host, "ibv_get_async_event", &[owner.handle.into(), kind as u64]);
+        if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {
+            entry.unacked_async = entry.unacked_async.wrapping_add(1);
+        }
+        let event =
+            wire::AsyncEvent { element: owner.address, event_type: kind as u32, _padding: 0 };
+        call.memory.write(address, &event)?;
+        Ok(Outcome::Return(SIZE as i64))
+    }
+}
