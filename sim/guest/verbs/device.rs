@@ -317,8 +317,7 @@ extern "C" fn ibv_query_gid(context: &Context, port: u8, index: u32, gid: &mut G
 }
 
 /// The type as sysfs has it: 1 for RoCE v2, otherwise 0.
-#[unsafe(no_mangle)]
-extern "C" fn ibv_query_gid_type(context: &Context, port: u8, index: u32, kind: &mut u32) -> i32 {
+pub extern "C" fn query_gid_type(context: &Context, port: u8, index: u32, kind: &mut u32) -> i32 {
     let entry = context.gid_entry(port.into(), index);
     zero_or_minus_one(entry.map(|entry| *kind = (entry.gid_type == GID_TYPE_ROCE_V2).into()))
 }

@@ -80,7 +80,6 @@ pub struct Path {
     pub packet_life_time_selector: u8,
     pub packet_life_time: u8,
     pub preference: u8,
-    pub _padding: u32,
 }
 
 macro_rules! copy_fields {

@@ -16,6 +16,7 @@ mod marshal;
 mod memory;
 mod names;
 mod post;
+mod private;
 mod queue_pair;
 mod supervisor;
 #[allow(dead_code, reason = "the supervisor uses the rest")]

@@ -16,7 +16,6 @@ const INIT_HAS_PD: u32 = 1 << 0;
 const INIT_HAS_CREATE_FLAGS: u32 = 1 << 2;
 const INIT_HAS_SEND_OPS: u32 = 1 << 6;
 const INIT_KNOWN: u32 = 0x7f;
-const BLOCK_SELF_MCAST_LB: u32 = 1 << 1;
 /// A bit for each opcode from RDMA_WRITE to SEND_WITH_INV.
 const KNOWN_SEND_OPS: u64 = 0x3ff;
 
@@ -52,7 +51,7 @@ impl Srq {
 
 /// # Safety
 /// The queues that `attr` names are live or null.
-unsafe fn create_qp(pd: &Pd, attr: &QpInitAttr, flags: u32, is_extended: bool) -> *mut Qp {
+unsafe fn create_qp(pd: &Pd, attr: &QpInitAttr, is_extended: bool) -> *mut Qp {
     if !matches!(attr.qp_type, QPT_RC | QPT_UC | QPT_UD) {
         return or_null(lacking("ibv_create_qp for a type other than RC, UC or UD"));
     }
@@ -67,7 +66,6 @@ unsafe fn create_qp(pd: &Pd, attr: &QpInitAttr, flags: u32, is_extended: bool) -
             recv_cq: recv_cq.map_or(0, |cq| cq.handle),
             srq: srq.map_or(0, |srq| srq.handle),
             signals_all: (attr.sq_sig_all != 0).into(),
-            blocks_own_multicast: (flags & BLOCK_SELF_MCAST_LB != 0).into(),
             cap: attr.cap.get(),
             ..QpSetup::default()
         };
@@ -104,7 +102,7 @@ unsafe fn create_qp(pd: &Pd, attr: &QpInitAttr, flags: u32, is_extended: bool) -
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ibv_create_qp(pd: &Pd, attr: &QpInitAttr) -> *mut Qp {
     // SAFETY: by the verbs contract.
-    unsafe { create_qp(pd, attr, 0, false) }
+    unsafe { create_qp(pd, attr, false) }
 }
 
 pub unsafe extern "C" fn create_qp_ex(_: &Context, attr: &QpInitAttrEx) -> *mut Qp {
@@ -113,10 +111,8 @@ pub unsafe extern "C" fn create_qp_ex(_: &Context, attr: &QpInitAttrEx) -> *mut 
     if has(!INIT_KNOWN) {
         return or_null(Err(EINVAL));
     }
-    if has(!(INIT_HAS_PD | INIT_HAS_CREATE_FLAGS | INIT_HAS_SEND_OPS))
-        || flags & !BLOCK_SELF_MCAST_LB != 0
-    {
-        return or_null(lacking("ibv_create_qp_ex with XRC, RSS or an offload"));
+    if has(!(INIT_HAS_PD | INIT_HAS_CREATE_FLAGS | INIT_HAS_SEND_OPS)) || flags != 0 {
+        return or_null(lacking("ibv_create_qp_ex with XRC, RSS or creation flags"));
     }
     if has(INIT_HAS_SEND_OPS) && attr.send_ops_flags & !KNOWN_SEND_OPS != 0 {
         return or_null(lacking("ibv_create_qp_ex with TSO, flush or atomic write"));
@@ -125,7 +121,7 @@ pub unsafe extern "C" fn create_qp_ex(_: &Context, attr: &QpInitAttrEx) -> *mut 
         return or_null(Err(EINVAL));
     }
     // SAFETY: the extended struct begins with the plain one; the rest is the verbs contract.
-    unsafe { create_qp(&*attr.pd, &*ptr::from_ref(attr).cast(), flags, has(INIT_HAS_SEND_OPS)) }
+    unsafe { create_qp(&*attr.pd, &*ptr::from_ref(attr).cast(), has(INIT_HAS_SEND_OPS)) }
 }
 
 #[unsafe(no_mangle)]

@@ -75,3 +75,8 @@ pub fn lacking<T>(name: &str) -> Result<T, Errno> {
     let answer = call(Call::Lacking, [input(name.as_ptr()), name.len() as u64]);
     Err(answer.err().unwrap_or(libc::EOPNOTSUPP))
 }
+
+/// Ends the run with no verdict, naming the call.
+pub fn unsupported(name: &str) -> i32 {
+    status(call(Call::Unsupported, [input(name.as_ptr()), name.len() as u64]))
+}

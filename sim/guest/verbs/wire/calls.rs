@@ -151,13 +151,13 @@ plain! {
         /// 0 for none.
         pub srq: u32,
         pub signals_all: u32,
-        pub blocks_own_multicast: u32,
         pub cap: QpCap,
         pub number: u32,
         /// The offset of the send queue's `Limits`.
         pub send_limits: u32,
         /// The offset of the receive queue's `Limits`.
         pub recv_limits: u32,
+        pub _padding: u32,
     }
 
     /// The supervisor fills in the granted capacities and the limits.
