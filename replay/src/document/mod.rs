@@ -17,7 +17,8 @@ pub use locate::Step;
 /// The newest format of scenario and replay files.
 pub const FORMAT_VERSION: u32 = 1;
 
-const MAX_FILE_MIB: u64 = 64;
+/// A message may quote a value, which may be as long as the file.
+const MAX_MESSAGE_CHARS: usize = 1000;
 const MAX_NESTING: usize = 32;
 
 /// Why a file was refused. The text is complete, without the leading "error: ".
@@ -25,8 +26,8 @@ const MAX_NESTING: usize = 32;
 pub enum FileError {
     #[error("cannot read {path:?}: {source}")]
     Unreadable { path: PathBuf, source: io::Error },
-    #[error("{0:?} is larger than the limit of {MAX_FILE_MIB} MiB")]
-    TooLarge(PathBuf),
+    #[error("{path:?} is larger than the limit of {max_mib} MiB")]
+    TooLarge { path: PathBuf, max_mib: u64 },
     #[error("{0}")]
     Invalid(String),
 }
@@ -58,15 +59,15 @@ pub struct Document {
 }
 
 impl Document {
-    pub fn read(path: &Path) -> Result<Self, FileError> {
+    pub fn read(path: &Path, max_mib: u64) -> Result<Self, FileError> {
         let unreadable = |source| FileError::Unreadable { path: path.to_owned(), source };
-        let limit = MAX_FILE_MIB << 20;
+        let limit = max_mib << 20;
         let mut bytes = Vec::new();
         File::open(path)
             .and_then(|file| file.take(limit + 1).read_to_end(&mut bytes))
             .map_err(unreadable)?;
         if bytes.len() as u64 > limit {
-            return Err(FileError::TooLarge(path.to_owned()));
+            return Err(FileError::TooLarge { path: path.to_owned(), max_mib });
         }
         let name = path.display().to_string();
         match str::from_utf8(&bytes) {
@@ -162,6 +163,7 @@ impl Document {
         let snippet = Snippet::source(&self.text)
             .path(&self.name)
             .annotation(AnnotationKind::Primary.span(start..end));
+        let message: String = message.chars().take(MAX_MESSAGE_CHARS).collect();
         let title = Level::ERROR.no_name().primary_title(message);
         FileError::Invalid(Renderer::plain().render(&[title.element(snippet)]))
     }

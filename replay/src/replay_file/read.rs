@@ -26,6 +26,9 @@ struct Replay {
 }
 
 impl ReplayFile {
+    /// Room for a scenario, and for as many draws of every kind as are ever listed.
+    pub const MAX_FILE_MIB: u64 = 64;
+
     pub fn parse(document: &Document) -> Result<Self, FileError> {
         if document.has_field("hosts") {
             let message = "this is a scenario and not a replay file; give it to `rdmasim run`";

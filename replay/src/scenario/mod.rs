@@ -128,6 +128,8 @@ pub enum Faults {
 }
 
 impl Scenario {
+    pub const MAX_FILE_MIB: u64 = 8;
+
     /// Reads, completes and checks a scenario file.
     pub fn parse(document: &Document) -> Result<Self, FileError> {
         if document.has_field("trace_hash") {

@@ -1,15 +1,89 @@
-//! The `rdmasim` command.
+//! The `rdmasim` command. docs/cli.md describes it.
 
+mod arguments;
+mod demo;
+mod replay;
+mod run;
+mod shrink;
+
+use std::env;
+use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
+use serde_json::{Value, json};
 
-#[derive(Parser)]
-#[command(name = "rdmasim", version, about, arg_required_else_help = true)]
-struct CommandLine {}
+use crate::campaign::Outcome;
+use crate::error::Error;
+use crate::report::printable;
+use crate::supervisor::SetupError;
+use arguments::Command;
+
+#[derive(Clone, Copy, PartialEq)]
+enum Status {
+    Passed = 0,
+    Failed = 1,
+    BadInput = 2,
+    NoVerdict = 3,
+}
 
 /// The whole of `main`.
 pub fn run_command_line() -> ExitCode {
-    CommandLine::parse();
-    ExitCode::SUCCESS
+    let (json, result) = match Command::parse() {
+        Command::Demo => (false, demo::demo()),
+        Command::Run(arguments) => (arguments.json, run::run(&arguments)),
+        Command::Replay(arguments) => (arguments.json, replay::replay(&arguments)),
+        Command::Shrink(arguments) => (arguments.json, shrink::shrink(&arguments)),
+    };
+    let status = result.unwrap_or_else(|error| {
+        complain(&error);
+        if json {
+            // The error is on standard error already.
+            let _ = print_json(&json!({ "error": error.to_string() }));
+        }
+        match error {
+            Error::Usage(_) | Error::File(_) | Error::Io { .. } => Status::BadInput,
+            Error::Setup(SetupError::Program { .. }) => Status::BadInput,
+            Error::Setup(_) | Error::Workers(_) => Status::NoVerdict,
+        }
+    });
+    ExitCode::from(status as u8)
+}
+
+impl Status {
+    fn of(outcome: &Outcome) -> Self {
+        match (outcome.totals.failed, &outcome.no_verdict) {
+            (1.., _) => Self::Failed,
+            (0, Some(_)) => Self::NoVerdict,
+            (0, None) => Self::Passed,
+        }
+    }
+}
+
+/// How the user called this program, so that a printed command works when it is pasted.
+fn own_name() -> String {
+    env::args_os().next().map_or("rdmasim".into(), |name| name.to_string_lossy().into_owned())
+}
+
+fn complain(error: &Error) {
+    let lines: Vec<_> = error.to_string().lines().map(printable).collect();
+    // Nowhere is left to report a failure to write here.
+    let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
+}
+
+fn print_paragraphs(paragraphs: &[Vec<String>]) -> Result<(), Error> {
+    let paragraphs: Vec<_> = paragraphs.iter().map(|lines| lines.join("\n")).collect();
+    print(&paragraphs.join("\n\n"))
+}
+
+fn print_json(object: &Value) -> Result<(), Error> {
+    print(&object.to_string())
+}
+
+/// A reader that has seen enough, such as `head`, changes no exit status.
+fn print(text: &str) -> Result<(), Error> {
+    match writeln!(io::stdout(), "{text}") {
+        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
+        written => written.map_err(Error::cannot("write to standard output")),
+    }
 }

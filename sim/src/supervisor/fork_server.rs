@@ -17,6 +17,7 @@ use syscalls::Sysno;
 use super::call::Request;
 use super::descriptors::{Inode, inode};
 use super::lifecycle::first_pid;
+use super::mappings::Mapping;
 use super::processes::{Ending, RealProcess};
 use super::protocol::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
 use super::record::Stream;
@@ -228,6 +229,11 @@ impl ForkServer {
                 }
             }
         }
+    }
+
+    pub fn mapped_files(&self) -> impl Iterator<Item = String> {
+        let mappings = Mapping::all(GuestMemory(self.process.pid)).into_iter().flatten();
+        mappings.map(|mapping| mapping.path).filter(|path| path.starts_with('/'))
     }
 
     pub fn stream_of(&self, inode: Inode) -> Option<Stream> {

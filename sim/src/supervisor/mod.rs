@@ -24,6 +24,7 @@ mod threads;
 mod turn;
 mod virtual_files;
 
+use std::collections::BTreeSet;
 use std::io;
 use std::path::Path;
 use std::sync::{PoisonError, RwLock};
@@ -94,6 +95,11 @@ impl<'a> Supervisor<'a> {
         let servers =
             launch.scenario.host_ids().map(|host| ForkServer::start(launch, host, &library));
         Ok(Self { launch: *launch, servers: servers.collect::<Result<_, _>>()? })
+    }
+
+    /// The programs, and the libraries that the dynamic linker has loaded for them.
+    pub fn mapped_files(&self) -> BTreeSet<String> {
+        self.servers.iter().flat_map(ForkServer::mapped_files).collect()
     }
 
     /// One run, decided by the recorder's draws.

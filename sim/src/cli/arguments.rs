@@ -1,0 +1,120 @@
+//! The command line's grammar.
+
+use std::path::PathBuf;
+
+use clap::builder::{PossibleValuesParser, TypedValueParser};
+use clap::{ArgGroup, Args, Parser, ValueEnum, value_parser};
+use rdmasim_model::ProfileName;
+use rdmasim_replay::TimeSpan;
+
+const EXIT_STATUSES: &str = "\
+Exit status:
+  0  every seed passed
+  1  a seed failed, or a replayed failure happened again
+  2  bad arguments or a bad file
+  3  no verdict: an unsupported call, a replay that diverged, or no use of libibverbs";
+
+const RUN_USAGE: &str = "\
+rdmasim run [OPTIONS] -- PROGRAM ARGS... [::: PROGRAM ARGS...]...
+       rdmasim run [OPTIONS] SCENARIO.ron";
+
+const RUN_EXAMPLES: &str = "\
+Examples:
+  rdmasim run -- ibv_rc_pingpong -g 1 -n 50 ::: ibv_rc_pingpong -g 1 -n 50 host1
+  rdmasim run --for 10m --daemon host1 -- ./server ::: ./client host1
+  rdmasim run --seed 17 cluster.ron";
+
+#[derive(Parser)]
+#[command(name = "rdmasim", version, about, after_help = EXIT_STATUSES)]
+pub(super) enum Command {
+    /// Find an ordering bug in a built-in program, replay it, and pass the fixed program
+    Demo,
+    /// Run programs on simulated hosts, seed after seed, until one fails
+    #[command(override_usage = RUN_USAGE, after_help = RUN_EXAMPLES)]
+    Run(RunArguments),
+    /// Repeat a failing run exactly
+    Replay(ReplayArguments),
+    /// Cut a failing run down to the choices that its failure needs
+    Shrink(ShrinkArguments),
+}
+
+#[derive(Args)]
+#[command(group = ArgGroup::new("hosts").required(true).args(["scenario", "commands"]))]
+pub(super) struct RunArguments {
+    /// A file that describes the hosts, their programs and the network
+    #[arg(value_name = "SCENARIO.ron")]
+    pub(super) scenario: Option<PathBuf>,
+    /// One command for each of host1, host2, ..., separated by `:::`
+    #[arg(last = true, value_name = "PROGRAM ARGS")]
+    pub(super) commands: Vec<String>,
+    /// The first seed; alone, the only one [default: 0]
+    #[arg(long, value_name = "S")]
+    pub(super) seed: Option<u64>,
+    /// How many seeds to run [default: 100]
+    #[arg(long, value_name = "N", value_parser = value_parser!(u64).range(1..))]
+    pub(super) seeds: Option<u64>,
+    /// Run seeds until this much real time has passed, such as 30s or 2h
+    #[arg(long = "for", value_name = "DURATION")]
+    pub(super) time_limit: Option<TimeSpan>,
+    /// What a seed may do to a run [default: legal]
+    #[arg(long)]
+    pub(super) faults: Option<FaultLevel>,
+    /// How much freedom the NIC takes, least to most [default: portable]
+    #[arg(long, value_parser = profile_parser())]
+    pub(super) profile: Option<ProfileName>,
+    /// This host never exits: stop it once the others are done (repeatable)
+    #[arg(long, value_name = "HOST")]
+    pub(super) daemon: Vec<String>,
+    /// Run all seeds, and do not stop at the lowest failing one
+    #[arg(long)]
+    pub(super) keep_going: bool,
+    /// How many seeds run at once [default: one for each core]
+    #[arg(long, value_name = "J", value_parser = value_parser!(u16).range(1..=1024))]
+    pub(super) jobs: Option<u16>,
+    #[arg(long, value_name = "I/N", hide = true)]
+    pub(super) shard: Option<String>,
+    /// Where replay files go [default: rdmasim-out]
+    #[arg(long, value_name = "DIR")]
+    pub(super) out: Option<PathBuf>,
+    /// Print one JSON object and nothing else
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+#[derive(Clone, Copy, ValueEnum)]
+pub(super) enum FaultLevel {
+    /// An ideal fabric
+    None,
+    /// All that a healthy cluster may do
+    Legal,
+    #[value(hide = true)]
+    Harsh,
+}
+
+#[derive(Args)]
+pub(super) struct ReplayArguments {
+    /// A replay file, as `run` writes for a failing seed
+    pub(super) file: PathBuf,
+    /// Print one JSON object and nothing else
+    #[arg(long)]
+    pub(super) json: bool,
+    #[arg(long, hide = true)]
+    pub(super) gdb: bool,
+}
+
+#[derive(Args)]
+pub(super) struct ShrinkArguments {
+    /// A replay file, as `run` writes for a failing seed
+    pub(super) file: PathBuf,
+    /// Where the shrunk file goes [default: a new file beside the old one]
+    #[arg(short, value_name = "FILE")]
+    pub(super) output: Option<PathBuf>,
+    /// Print one JSON object and nothing else
+    #[arg(long)]
+    pub(super) json: bool,
+}
+
+fn profile_parser() -> impl TypedValueParser<Value = ProfileName> {
+    PossibleValuesParser::new(ProfileName::ALL.map(ProfileName::as_str))
+        .try_map(|name| name.parse())
+}

@@ -1,0 +1,122 @@
+//! `rdmasim run`
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::thread;
+
+use rdmasim_replay::Faults;
+use rustix::fs::Access;
+
+use super::arguments::{FaultLevel, RunArguments};
+use super::{Status, complain, own_name, print_json, print_paragraphs};
+use crate::campaign::{self, Outcome, Plan};
+use crate::error::Error;
+use crate::report::json;
+use crate::report::text::{GuestOutput, Reporter, summary};
+use crate::subject::Subject;
+
+pub(super) const DEFAULT_OUT: &str = "rdmasim-out";
+const DEFAULT_SEEDS: u64 = 100;
+
+pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
+    let plan = plan(arguments)?;
+    let subject = subject(arguments)?;
+    let outcome = campaign::run(&subject, &plan)?;
+    if let Some(unsaved) = outcome.failures.iter().find_map(|case| case.replay.as_ref().err()) {
+        complain(unsaved);
+    }
+    if arguments.json {
+        print_json(&json::outcome(&outcome))?;
+    } else {
+        print_report(&subject, &plan, &outcome)?;
+    }
+    Ok(Status::of(&outcome))
+}
+
+pub(super) fn print_report(subject: &Subject, plan: &Plan, outcome: &Outcome) -> Result<(), Error> {
+    let guest_output =
+        if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
+    let reporter = Reporter { scenario: &subject.scenario, rdmasim: &own_name(), guest_output };
+    let mut paragraphs = reporter.findings(outcome);
+    paragraphs.push(vec![summary(outcome.totals)]);
+    print_paragraphs(&paragraphs)
+}
+
+pub(super) fn default_plan() -> Plan<'static> {
+    Plan {
+        seeds: 0..=DEFAULT_SEEDS - 1,
+        time_limit: None,
+        keep_going: false,
+        jobs: thread::available_parallelism().map_or(1, usize::from),
+        out: Path::new(DEFAULT_OUT),
+        shows_progress: true,
+    }
+}
+
+fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
+    if arguments.shard.is_some() {
+        let message = "--shard is not supported yet; give each machine its own --seed and --seeds";
+        return Err(Error::Usage(message.to_owned()));
+    }
+    arguments.out.as_deref().map(check_writable).transpose()?;
+    let default = default_plan();
+    let seeds = seeds(arguments)?.unwrap_or(default.seeds);
+    Ok(Plan {
+        shows_progress: !arguments.json && seeds.start() != seeds.end(),
+        seeds,
+        time_limit: arguments.time_limit.map(|limit| limit.0),
+        keep_going: arguments.keep_going,
+        jobs: arguments.jobs.map_or(default.jobs, usize::from),
+        out: arguments.out.as_deref().unwrap_or(default.out),
+    })
+}
+
+fn seeds(arguments: &RunArguments) -> Result<Option<RangeInclusive<u64>>, Error> {
+    let first = arguments.seed.unwrap_or(0);
+    let last = match (arguments.seeds, arguments.time_limit, arguments.seed) {
+        (Some(count), ..) => first.checked_add(count - 1).ok_or_else(|| {
+            Error::Usage(format!("--seed and --seeds reach past the highest seed, {}", u64::MAX))
+        })?,
+        (None, Some(_), _) => u64::MAX,
+        (None, None, Some(only)) => only,
+        (None, None, None) => return Ok(None),
+    };
+    Ok(Some(first..=last))
+}
+
+/// The directory is made only once a seed fails, which may be hours away.
+fn check_writable(out: &Path) -> Result<(), Error> {
+    let out_here = Path::new(".").join(out);
+    let nearest = out_here.ancestors().find(|path| path.exists()).unwrap_or(out);
+    rustix::fs::access(nearest.join("."), Access::WRITE_OK)
+        .map_err(|errno| Error::cannot(format!("write replay files in {out:?}"))(errno.into()))
+}
+
+fn subject(arguments: &RunArguments) -> Result<Subject, Error> {
+    let faults = match arguments.faults {
+        None => None,
+        Some(FaultLevel::None) => Some(Faults::None),
+        Some(FaultLevel::Legal) => Some(Faults::Legal),
+        Some(FaultLevel::Harsh) => {
+            return Err(Error::Usage(
+                "--faults harsh is not supported yet; use none or legal".to_owned(),
+            ));
+        }
+    };
+    let mut subject = match &arguments.scenario {
+        Some(path) => Subject::from_scenario_file(path)?,
+        None => Subject::from_commands(&arguments.commands, Path::new("."))?,
+    };
+    let scenario = &mut subject.scenario;
+    // Defaults are spelled out, so that a replay file does not depend on them.
+    scenario.faults = Some(faults.or(scenario.faults).unwrap_or_default());
+    scenario.profile = Some(arguments.profile.or(scenario.profile).unwrap_or_default());
+    for name in &arguments.daemon {
+        let unknown = || Error::Usage(format!("--daemon: {}", scenario.unknown_host(name)));
+        let host = scenario.host_named(name).ok_or_else(unknown)?;
+        scenario.hosts[host.index()].daemon = true;
+    }
+    subject.scenario =
+        subject.scenario.complete().map_err(|mistake| Error::Usage(mistake.message))?;
+    Ok(subject)
+}

@@ -1,0 +1,89 @@
+//! Shrinks a failing run by running its programs again.
+
+use rdmasim_model::HostId;
+use rdmasim_replay::{MAX_SHRINK_RUNS, Recorder, Source, Trial};
+
+use crate::error::Error;
+use crate::runner::{Run, Runner};
+use crate::supervisor::{EvidenceKind, FailureKind, Stream};
+
+/// Counted in work and never in time, so that a shrunk run is the same on every machine.
+#[derive(Clone, Copy)]
+pub(crate) struct Budget {
+    runs: u32,
+    events: u64,
+}
+
+impl Budget {
+    pub(crate) const CAMPAIGN: Self = Self { runs: 200, events: 2_000_000 };
+    pub(crate) const FULL: Self = Self { runs: MAX_SHRINK_RUNS, events: u64::MAX };
+}
+
+pub(super) fn shrink(runner: &mut Runner, mut best: Run, mut budget: Budget) -> Result<Run, Error> {
+    let wanted = Symptom::of(&best);
+    rdmasim_replay::shrink(best.recording.draws.clone(), |draws| {
+        if budget.runs == 0 || budget.events == 0 {
+            return Ok(Trial::OutOfBudget);
+        }
+        let run = runner.run(Recorder::new(Source::Recorded(draws)))?;
+        budget.runs -= 1;
+        budget.events = budget.events.saturating_sub(run.recording.events);
+        if Symptom::of(&run) != wanted {
+            return Ok(Trial::Differs);
+        }
+        best = run;
+        Ok::<_, Error>(Trial::StillFails(best.recording.draws.clone()))
+    })?;
+    Ok(best)
+}
+
+/// What stays the same while a failure is the same one. Most programs exit with 1 whatever went
+/// wrong, so their last words count too.
+#[derive(PartialEq)]
+struct Symptom {
+    ending: Ending,
+    last_complaint: Option<String>,
+    had_error_completion: bool,
+}
+
+impl Symptom {
+    fn of(run: &Run) -> Option<Self> {
+        let ending = Ending::of(run)?;
+        let mut complaints = (run.record.output.iter())
+            .filter(|line| Some(line.host) == ending.host && matches!(line.stream, Stream::Stderr));
+        let mut evidence = run.record.evidence.iter();
+        Some(Self {
+            last_complaint: complaints
+                .next_back()
+                .map(|line| without_numbers(&String::from_utf8_lossy(&line.text))),
+            had_error_completion: evidence
+                .any(|it| matches!(it.kind, EvidenceKind::ErrorCompletion)),
+            ending,
+        })
+    }
+}
+
+/// How a failing run ended.
+#[derive(PartialEq)]
+pub(super) struct Ending {
+    kind: FailureKind,
+    host: Option<HostId>,
+    /// Tells exit statuses and signals apart.
+    summary: Option<String>,
+}
+
+impl Ending {
+    pub(super) fn of(run: &Run) -> Option<Self> {
+        let failure = run.failure()?;
+        let summary = (failure.kind != FailureKind::Stall).then(|| failure.summary.clone());
+        Some(Self { kind: failure.kind, host: failure.host, summary })
+    }
+}
+
+/// Drops the offsets, addresses and hex bytes that differ between two reports of one mistake.
+fn without_numbers(line: &str) -> String {
+    let is_number = |word: &str| {
+        word.contains(|c: char| c.is_ascii_digit()) || word.chars().all(|c| c.is_ascii_hexdigit())
+    };
+    line.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_number(word)).collect()
+}

@@ -1,0 +1,62 @@
+//! Writes replay files, whole or not at all.
+
+use std::fs::{self, Permissions};
+use std::io::{self, Write};
+use std::os::unix::fs::PermissionsExt;
+use std::path::{Path, PathBuf};
+
+use rdmasim_replay::ReplayFile;
+use tempfile::NamedTempFile;
+
+use crate::error::Error;
+use crate::report::replay_command;
+
+/// Saves the file under a name of its own, and replaces no other.
+pub(crate) fn save_in(directory: &Path, file: &ReplayFile) -> Result<PathBuf, Error> {
+    let save = || {
+        fs::create_dir_all(directory)?;
+        let stem = format!("seed-{}-{:08x}", file.draws.seed, file.trace_hash.value() >> 32);
+        let mut path = directory.join(format!("{stem}.ron"));
+        for copy in 2_u64.. {
+            let text = text(file, &path)?;
+            match draft(&path, &text)?.persist_noclobber(&path) {
+                Ok(_) => break,
+                Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
+                    return Err(refused.error);
+                }
+                Err(_) if fs::read(&path).is_ok_and(|kept| kept == text.as_bytes()) => break,
+                Err(_) => path.set_file_name(format!("{stem}-{copy}.ron")),
+            }
+        }
+        Ok(path)
+    };
+    save().map_err(Error::cannot(format!("write a replay file in {directory:?}")))
+}
+
+/// Saves the file where the user asked for it.
+pub(crate) fn save_as(path: &Path, file: &ReplayFile) -> Result<PathBuf, Error> {
+    let save = || {
+        let text = text(file, path)?;
+        // Renaming over a device or a pipe would replace it.
+        if path.exists() && !path.is_file() {
+            return fs::write(path, text);
+        }
+        draft(path, &text)?.persist(path)?;
+        Ok(())
+    };
+    save().map_err(Error::cannot(format!("write {path:?}")))?;
+    Ok(path.to_owned())
+}
+
+fn text(file: &ReplayFile, path: &Path) -> io::Result<String> {
+    file.to_ron(&replay_command("rdmasim", path)).map_err(io::Error::other)
+}
+
+/// A complete temporary file beside `path`.
+fn draft(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+    let mut draft = tempfile::Builder::new()
+        .permissions(Permissions::from_mode(0o666))
+        .tempfile_in(path.parent().unwrap_or(path))?;
+    draft.write_all(text.as_bytes())?;
+    Ok(draft)
+}

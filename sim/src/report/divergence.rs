@@ -1,0 +1,61 @@
+//! Says where a replay left its recording.
+
+use rdmasim_replay::{Checkpoint, Divergence, ReplayFile};
+
+use super::counted;
+use crate::runner::Run;
+use crate::supervisor::Verdict;
+
+const MAX_LISTED_DRAWS: usize = 3;
+
+/// Labelled lines.
+pub(crate) fn notes(file: &ReplayFile, run: &Run) -> Vec<String> {
+    let host = |host| &file.scenario.host(host).name;
+    let event = |at: &Checkpoint| {
+        format!("event {} ({} on {} at {})", at.event, at.call, host(at.host), at.time)
+    };
+    let recording = &run.recording;
+    let mut notes = Vec::new();
+
+    if recording.trace_hash != file.trace_hash {
+        let Divergence { agreed, expected, found } = &recording.divergence;
+        let after = agreed.as_ref().map_or_else(|| "the start".to_owned(), event);
+        let before = expected.as_ref().map_or_else(|| "the end".to_owned(), event);
+        notes.push(format!("the first difference lies between {after} and {before}"));
+        match (expected, found) {
+            (Some(_), Some(found)) => notes.push(format!("the replay had {}", event(found))),
+            _ => notes.push(format!(
+                "the replay ended after {}, at {}",
+                counted(recording.events, "event"),
+                run.record.ended_at
+            )),
+        }
+    }
+
+    if !recording.unapplied.is_empty() {
+        let first = recording.unapplied.iter().take(MAX_LISTED_DRAWS).map(|draw| {
+            let (entity, ordinal) = (draw.entity, draw.ordinal);
+            format!(
+                "{:?} on {} (object {}, ordinal {ordinal})",
+                draw.choice,
+                host(entity.host),
+                entity.object
+            )
+        });
+        notes.push(format!(
+            "{} of {} did not apply: {}{}",
+            recording.unapplied.len(),
+            counted(file.draws.listed.len() as u64, "recorded choice"),
+            Vec::from_iter(first).join(", "),
+            if recording.unapplied.len() > MAX_LISTED_DRAWS { ", ..." } else { "" },
+        ));
+    }
+
+    notes.push(format!("recorded: {}", file.failure.summary));
+    notes.push(match &run.record.verdict {
+        Verdict::Failed(failure) => format!("replayed: {}", failure.summary),
+        Verdict::NoVerdict(reason) => format!("replayed: {reason}"),
+        Verdict::Passed | Verdict::Abandoned => "replayed: no failure".to_owned(),
+    });
+    notes.into_iter().map(|note| format!("note: {note}")).collect()
+}

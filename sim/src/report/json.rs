@@ -1,0 +1,27 @@
+//! The objects that `--json` prints. docs/cli.md describes them.
+
+use serde_json::{Value, json};
+
+use super::message;
+use crate::campaign::Outcome;
+
+pub(crate) fn outcome(outcome: &Outcome) -> Value {
+    let failures = outcome.failures.iter().map(|case| {
+        json!({
+            "seed": case.seed,
+            "kind": case.failure.kind,
+            "message": message(&case.failure),
+            "trace_hash": case.trace_hash,
+            "replay": case.replay.as_ref().ok().map(|path| path.to_string_lossy()),
+        })
+    });
+    let no_verdict = outcome.no_verdict.as_ref();
+    json!({
+        "seeds": outcome.totals.seeds,
+        "failed": outcome.totals.failed,
+        "work_requests": outcome.totals.work_requests,
+        "digest": outcome.totals.digest,
+        "failures": Vec::from_iter(failures),
+        "no_verdict": no_verdict.map(|(seed, reason)| json!({ "seed": seed, "message": reason })),
+    })
+}

@@ -1,0 +1,63 @@
+//! Tells whether the programs, or rdmasim, have changed since a run was recorded.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::fs::File;
+use std::io::{self, Read};
+use std::path::Path;
+
+use rdmasim_replay::{Fingerprints, Hash64};
+
+use super::{Subject, lookup};
+
+const SCRIPT_EXTENSIONS: [&str; 2] = ["py", "sh"];
+
+/// Of each host's program, of the programs and scripts among its arguments, as in
+/// `env X=1 ./server` or `python3 test.py`, and of `libraries`.
+pub(crate) fn of_programs(
+    subject: &Subject,
+    libraries: BTreeSet<String>,
+) -> BTreeMap<String, Hash64> {
+    let mut paths = libraries;
+    for host in &subject.scenario.hosts {
+        for word in &host.command {
+            let path = Path::new(&subject.directory).join(word);
+            if SCRIPT_EXTENSIONS.iter().any(|&it| path.extension() == Some(it.as_ref())) {
+                paths.insert(path.display().to_string());
+            } else {
+                paths.extend(lookup::program(word, host, &subject.directory));
+            }
+        }
+    }
+    paths.into_iter().filter_map(|path| of_file(&path).ok().map(|hash| (path, hash))).collect()
+}
+
+pub(crate) fn of_rdmasim() -> Hash64 {
+    static HASH: std::sync::LazyLock<Hash64> =
+        std::sync::LazyLock::new(|| of_file("/proc/self/exe").unwrap_or(Hash64::EMPTY));
+    *HASH
+}
+
+/// Names what differs now.
+pub(crate) fn changed_since(recorded: &Fingerprints, subject: &Subject) -> Vec<String> {
+    let programs = subject.scenario.hosts.iter().map(|host| &host.command[0]);
+    let paths = BTreeSet::from_iter(recorded.programs.keys().chain(programs));
+    let has_changed = |path: &&String| of_file(path).ok() != recorded.programs.get(*path).copied();
+    let rdmasim = (of_rdmasim() != recorded.rdmasim).then(|| "rdmasim".to_owned());
+    paths.into_iter().filter(has_changed).cloned().chain(rdmasim).collect()
+}
+
+fn of_file(path: &str) -> io::Result<Hash64> {
+    const CHUNK_BYTES: u64 = 1 << 16;
+    // A pipe or a device might never end.
+    if !Path::new(path).is_file() {
+        return Err(io::ErrorKind::InvalidInput.into());
+    }
+    let file = File::open(path)?;
+    let mut hash = Hash64::EMPTY;
+    let mut chunk = Vec::new();
+    while (&file).take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
+        hash.add_bytes(&chunk);
+        chunk.clear();
+    }
+    Ok(hash)
+}

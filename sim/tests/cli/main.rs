@@ -1,0 +1,7 @@
+//! The `rdmasim` command, used as a person would.
+
+mod bad_input;
+mod diagnosis;
+mod replay;
+mod run;
+mod workspace;
