@@ -1,7 +1,7 @@
 //! Names a failure's cause. What the model saw is stated as fact. A suspicion is stated only if
 //! the run, repeated without the suspect, no longer fails that way.
 
-use rdmasim_replay::{Family, RecordedFailure, Recorder, Scenario, Source};
+use rdmasim_replay::{Family, RecordedFailure, Recorder, Source};
 
 use super::shrink::Ending;
 use crate::error::Error;
@@ -9,62 +9,79 @@ use crate::runner::{Run, Runner};
 use crate::supervisor::EvidenceKind::{
     AsyncError, ErrorCompletion, Flush, RefusedCall, StaleCompletion, StuckWork, UnplacedWrite,
 };
-use crate::supervisor::{Evidence, EvidenceKind, RunOptions, RunRecord};
+use crate::supervisor::{Evidence, EvidenceKind, RunOptions};
+
+/// Early refusals are often a library's probes for features, so this many late ones are told too.
+const LAST_REFUSALS: usize = 2;
 
 const UNDEFINED_FIELD: &str = "the program acted on an undefined field (such as opcode or \
     byte_len) of a failed completion: with those fields filled in, the same run";
-const UNDEFINED_FIELD_FIX: &str = "unless status is IBV_WC_SUCCESS, read only wr_id, status, qp_num \
-    and vendor_err; keep a request's type in the request itself";
+const UNDEFINED_FIELD_FIX: &str = "unless status is IBV_WC_SUCCESS, read only wr_id, status, \
+    qp_num and vendor_err; keep a request's type in the request itself";
 const LATE_COMPLETION_FIX: &str = "keep each request until its completion has been polled; \
     drain the CQ before freeing a QP's requests";
 const UNPLACED_WRITE: &str =
-    "a WRITE had completed but was not yet placed, and with prompt placement the same run passes";
-const UNPLACED_WRITE_FIX: &str = "a WRITE's completion frees its source, and says nothing about \
-    the target's memory; send the notice on the same QP (SEND or WRITE_WITH_IMM), or READ the \
-    last byte back first";
+    "a WRITE had completed but was not yet placed; with prompt placement the same run passes";
+const UNPLACED_WRITE_FIX: &str = "a WRITE's completion says nothing about the target's memory; \
+    send the notice on the same QP (SEND or WRITE_WITH_IMM), or READ the last byte back first";
 
-pub(super) fn state_facts(record: &RunRecord, scenario: &Scenario, failure: &mut RecordedFailure) {
-    let mut unstated = vec![ErrorCompletion, RefusedCall, StuckWork, AsyncError];
-    for evidence in &record.evidence {
-        if unstated.contains(&evidence.kind) {
-            unstated.retain(|&kind| kind != evidence.kind);
-            failure.causes.push(statement(evidence, scenario));
+/// What further runs have shown to be necessary for a failure.
+#[derive(Default)]
+pub(super) struct Proofs {
+    /// What the run does instead once failed completions have no undefined fields.
+    without_undefined_fields: Option<String>,
+    needs_late_placement: bool,
+}
+
+impl Proofs {
+    pub(super) fn seek(runner: &mut Runner, run: &Run) -> Result<Self, Error> {
+        let saw = |kind| evidence_of(run, kind).next().is_some();
+        let mut proofs = Self::default();
+        if saw(ErrorCompletion) || saw(Flush) {
+            proofs.without_undefined_fields = with_honest_error_fields(runner, run)?;
         }
+        proofs.needs_late_placement =
+            saw(UnplacedWrite) && passes_with_prompt_placement(runner, run)?;
+        Ok(proofs)
     }
 }
 
-pub(super) fn test_suspicions(
-    runner: &mut Runner,
-    run: &Run,
-    failure: &mut RecordedFailure,
-) -> Result<(), Error> {
-    let scenario = &runner.subject.scenario;
-    let polled_errors = evidence_of(run, &[ErrorCompletion, Flush]).next().is_some();
-    if polled_errors && let Some(instead) = with_honest_error_fields(runner, run)? {
+pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure) {
+    let first = |kind| evidence_of(run, kind).next();
+    let mut facts =
+        Vec::from_iter([ErrorCompletion, StuckWork, AsyncError].into_iter().filter_map(first));
+    // A program may well survive a refusal, so beside a proven cause it is only a note.
+    if proofs.needs_late_placement || proofs.without_undefined_fields.is_some() {
+        failure.details.extend(refusals(run).map(statement));
+    } else {
+        facts.extend(refusals(run));
+    }
+    let stale = first(StaleCompletion).filter(|_| proofs.without_undefined_fields.is_none());
+    facts.extend(stale.or(first(Flush)));
+    // The one nearest to the failure is the likeliest to have been read.
+    facts.extend(
+        evidence_of(run, UnplacedWrite).next_back().filter(|_| proofs.needs_late_placement),
+    );
+    facts.sort_by_key(|evidence| evidence.at);
+    failure.causes.extend(facts.into_iter().map(statement));
+
+    if let Some(instead) = &proofs.without_undefined_fields {
         failure.causes.push(format!("{UNDEFINED_FIELD} {instead}"));
         failure.fixes.push(UNDEFINED_FIELD_FIX.to_owned());
-    } else if let Some(stale) = evidence_of(run, &[StaleCompletion]).next() {
-        failure.causes.push(statement(stale, scenario));
-        failure.fixes.push(LATE_COMPLETION_FIX.to_owned());
-    } else if let Some(flush) = evidence_of(run, &[Flush]).next() {
-        failure.causes.push(statement(flush, scenario));
     }
-
-    // The one nearest to the failure is the likeliest to have been read.
-    if let Some(unplaced) = evidence_of(run, &[UnplacedWrite]).last()
-        && passes_with_prompt_placement(runner, run)?
-    {
-        failure.causes.extend([UNPLACED_WRITE.to_owned(), statement(unplaced, scenario)]);
+    if stale.is_some() {
+        failure.fixes.push(LATE_COMPLETION_FIX.to_owned());
+    }
+    if proofs.needs_late_placement {
+        failure.causes.push(UNPLACED_WRITE.to_owned());
         failure.fixes.push(UNPLACED_WRITE_FIX.to_owned());
     }
-    Ok(())
 }
 
-/// What the run does instead, if its failure depends on the undefined fields.
 fn with_honest_error_fields(runner: &mut Runner, run: &Run) -> Result<Option<String>, Error> {
     let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
-    let honest =
-        runner.run_with(recorder, RunOptions { honest_error_fields: true, abandon: &|| false })?;
+    let options = RunOptions { honest_error_fields: true, abandon: &|| false };
+    let honest = runner.run_with(recorder, options)?;
     Ok(match honest.failure() {
         Some(other) if Ending::of(&honest) != Ending::of(run) => {
             Some(format!("ends differently: {}", other.summary))
@@ -79,10 +96,19 @@ fn passes_with_prompt_placement(runner: &mut Runner, run: &Run) -> Result<bool, 
         && runner.run(Recorder::new(Source::Recorded(prompt)))?.passed())
 }
 
-fn evidence_of<'a>(run: &'a Run, kinds: &'a [EvidenceKind]) -> impl Iterator<Item = &'a Evidence> {
-    run.record.evidence.iter().filter(|evidence| kinds.contains(&evidence.kind))
+/// The first, and the last few.
+fn refusals(run: &Run) -> impl Iterator<Item = &Evidence> {
+    let count = evidence_of(run, RefusedCall).count();
+    let is_told = move |index| index == 0 || index + LAST_REFUSALS >= count;
+    evidence_of(run, RefusedCall)
+        .enumerate()
+        .filter_map(move |(index, it)| is_told(index).then_some(it))
 }
 
-fn statement(evidence: &Evidence, scenario: &Scenario) -> String {
-    format!("{} at {}: {}", scenario.host(evidence.host).name, evidence.at, evidence.text)
+fn evidence_of(run: &Run, kind: EvidenceKind) -> impl DoubleEndedIterator<Item = &Evidence> {
+    run.record.evidence.iter().filter(move |evidence| evidence.kind == kind)
+}
+
+fn statement(evidence: &Evidence) -> String {
+    format!("at {}, {}", evidence.at, evidence.text)
 }

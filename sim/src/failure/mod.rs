@@ -13,6 +13,7 @@ use crate::error::Error;
 use crate::runner::{Run, Runner};
 use crate::subject::{Subject, fingerprint};
 use crate::supervisor::{Failure, FailureKind, Verdict};
+use diagnose::{Proofs, diagnose};
 pub(crate) use shrink::Budget;
 pub(crate) use store::{save_as, save_in};
 
@@ -61,10 +62,8 @@ pub(crate) fn examine(
         unreachable!("only failing runs are examined, and shrinking keeps the failure");
     };
     let mut failure = undiagnosed(failure, runner.subject);
-    diagnose::state_facts(&run.record, &runner.subject.scenario, &mut failure);
-    if !is_unrepeatable {
-        diagnose::test_suspicions(runner, &run, &mut failure)?;
-    }
+    let proofs = if is_unrepeatable { Proofs::default() } else { Proofs::seek(runner, &run)? };
+    diagnose(&run, &proofs, &mut failure);
     Ok(Examined { run, failure, is_unrepeatable })
 }
 
