@@ -1,0 +1,53 @@
+/* Ends, or fails to end, in the way that its argument names. */
+#include "check.h"
+#include <sys/syscall.h>
+
+static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
+
+static void *take_lock(void *unused)
+{
+	pthread_mutex_lock(&lock);
+	return unused;
+}
+
+static int local_socket(struct sockaddr_in *address, const char *port)
+{
+	*address = (struct sockaddr_in){ AF_INET, htons(atoi(port)), { htonl(INADDR_LOOPBACK) }, { 0 } };
+	return socket(AF_INET, SOCK_STREAM, 0);
+}
+
+int main(int argc, char **argv)
+{
+	struct ibv_cq *cq = ibv_create_cq(open_device(), 4, NULL, NULL, 0);
+	struct sockaddr_in address;
+	struct ibv_wc completion;
+	pthread_t thread;
+	CHECK(argc > 1 && cq);
+	printf("about to %s\n", argv[1]);
+#define MODE(name) if (strcmp(argv[1], name) == 0)
+	MODE("exit") return 7;
+	MODE("abort") abort();
+	MODE("fault") *(volatile int *volatile){ (int *)16 } = 1;
+	MODE("trace") syscall(SYS_ptrace, 0, 0, 0, 0);
+	MODE("deadlock") {
+		pthread_mutex_lock(&lock);
+		pthread_create(&thread, NULL, take_lock, NULL);
+		pthread_join(thread, NULL);
+	}
+	MODE("accept") {
+		int fd = local_socket(&address, "7471");
+		CHECK(bind(fd, (void *)&address, sizeof address) == 0 && listen(fd, 1) == 0);
+		accept(fd, NULL, NULL);
+	}
+	MODE("poll") while (ibv_poll_cq(cq, 1, &completion) == 0) continue;
+	MODE("doze") while (ibv_poll_cq(cq, 1, &completion) == 0) usleep(1000);
+	MODE("poll-briefly") for (int i = 0; i < 1000000; i++) CHECK(ibv_poll_cq(cq, 1, &completion) == 0);
+	MODE("poll-for-an-hour") for (time_t end = time(NULL) + 3600; time(NULL) < end;) ibv_poll_cq(cq, 1, &completion);
+	MODE("connect") {
+		int fd = local_socket(&address, argv[2]);
+		FAILS_WITH(connect(fd, (void *)&address, sizeof address), ECONNREFUSED);
+	}
+	MODE("sleep") sleep(5);
+	MODE("start-at") CHECK(clock() / CLOCKS_PER_SEC == atoi(argv[2]));
+	return 0;
+}

@@ -1,0 +1,110 @@
+//! Real programs' threads, clocks, signals, processes and sockets, in virtual time.
+
+use std::io::ErrorKind;
+use std::net::TcpListener;
+
+use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run};
+
+fn program(name: &str) -> Program {
+    Build::file(format!("os/{name}.c")).compile()
+}
+
+/// The program's own checks hold for every seed, and each seed gives the same run twice.
+fn assert_passes_repeatably(run: Run) {
+    let run = run.seeds(PASSING_SEEDS.min(100));
+    let [one, two] = [1, 2].map(|jobs| run.clone().jobs(jobs).finish().assert_passed());
+    assert_eq!(one.digest, two.digest);
+}
+
+#[test]
+fn threads_lock_join_time_out_and_are_cancelled() {
+    assert_passes_repeatably(Run::host(&program("threads"), &[]));
+}
+
+#[test]
+fn clocks_sleeps_and_timers_agree() {
+    assert_passes_repeatably(Run::host(&program("clocks"), &[]));
+}
+
+#[test]
+fn signals_interrupt_restart_and_wait() {
+    assert_passes_repeatably(Run::host(&program("signals"), &[]));
+}
+
+#[test]
+fn processes_fork_exec_and_are_waited_for() {
+    assert_passes_repeatably(Run::host(&program("processes"), &[]));
+}
+
+#[test]
+fn tcp_connects_transfers_and_resets() {
+    assert_passes_repeatably(Run::pair(&program("tcp")));
+}
+
+#[test]
+fn nothing_of_the_real_machine_reaches_the_output() {
+    assert_passes_repeatably(Run::host(&program("chance"), &[]));
+}
+
+#[test]
+fn seeds_differ_in_their_random_bytes_and_thread_order() {
+    for (name, line) in [("chance", "random"), ("threads", "aaa")] {
+        let program = program(name);
+        let printed = |seed| {
+            let outcome = Run::host(&program, &[]).seed(seed).finish_as_text();
+            outcome.stdout.lines().find(|text| text.contains(line)).map(str::to_owned)
+        };
+        let first = printed(0);
+        assert!((1..40).any(|seed| printed(seed) != first), "{name} always printed {first:?}");
+    }
+}
+
+#[test]
+fn exits_crashes_and_stalls_are_failures() {
+    let program = program("endings");
+    for (mode, kind, phrases) in [
+        ("exit", "exit", &["host1 exited with status 7"][..]),
+        ("abort", "crash", &["SIGABRT"]),
+        ("fault", "crash", &["SIGSEGV", "address 0x10"]),
+        ("deadlock", "stall", &["waits for host1's thread 1 to end", "thread 1 waits on a mutex"]),
+        ("accept", "stall", &["waits to accept a connection on 127.0.0.1:7471"]),
+        ("poll", "stall", &["polls an empty completion queue"]),
+        ("doze", "stall", &["in a sleep, again and again"]),
+    ] {
+        let failure = Run::host(&program, &[mode]).seed(0).finish().assert_failed_with(phrases);
+        assert_eq!(failure.kind, kind, "{mode}");
+    }
+}
+
+#[test]
+fn polling_that_ends_by_itself_is_no_stall() {
+    let program = program("endings");
+    for mode in ["poll-briefly", "poll-for-an-hour"] {
+        Run::host(&program, &[mode]).seeds(2).finish().assert_passed();
+    }
+}
+
+#[test]
+fn an_unsupported_call_is_named_and_gives_no_verdict() {
+    let outcome = Run::host(&program("endings"), &["trace"]).finish_as_text();
+    outcome.assert_status(3);
+    assert!(outcome.to_string().contains("the system call ptrace"), "{outcome}");
+}
+
+#[test]
+fn a_host_starts_when_the_one_before_waits_or_has_had_a_second() {
+    let program = program("endings");
+    for (first, second_starts_at) in [("accept", "0"), ("poll", "1"), ("sleep", "1")] {
+        let run = Run::host(&program, &[first]).and_host(&program, &["start-at", second_starts_at]);
+        run.option("--daemon", "host1").seeds(5).finish().assert_passed();
+    }
+}
+
+#[test]
+fn a_guest_cannot_reach_a_real_listener() {
+    let listener = TcpListener::bind("127.0.0.1:0").unwrap();
+    listener.set_nonblocking(true).unwrap();
+    let port = listener.local_addr().unwrap().port().to_string();
+    Run::host(&program("endings"), &["connect", &port]).seeds(2).finish().assert_passed();
+    assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
+}
