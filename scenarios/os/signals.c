@@ -2,7 +2,7 @@
 #include <setjmp.h>
 #include <x86intrin.h>
 
-static siginfo_t last;
+static volatile siginfo_t last;
 static sigjmp_buf recovery;
 static int ends[2];
 

@@ -35,7 +35,7 @@ const LARGEST_IDLE_BUDGET: u64 = 4096;
 /// A system call that finds nothing counts as this many empty polls.
 const POLLS_PER_CALL: u64 = 64;
 
-/// After this long without progress, pollers are woken only now and then.
+/// After polling for this long in vain, a thread is woken only now and then.
 pub const LONG_QUIET: Duration = Duration::from_secs(600);
 
 /// 2025-01-01, when every run begins.
@@ -52,6 +52,8 @@ pub struct Progress {
 pub struct Polling {
     /// Empty polls since anything happened on the thread's host.
     streak: u64,
+    /// How long they have taken.
+    paid: Duration,
     /// Those of them for which it has not yet waited.
     unpaid: u64,
     /// Whether anything happened on its host since its turn began.
@@ -64,7 +66,7 @@ pub struct Polling {
 impl Polling {
     pub fn stir(&mut self) {
         self.stirred = true;
-        self.streak = 0;
+        (self.streak, self.paid) = (0, Duration::ZERO);
     }
 
     pub fn calls_since(&self, progress: &Progress) -> u64 {
@@ -80,7 +82,12 @@ impl Polling {
         let polls = mem::take(&mut self.unpaid);
         let each = POLL_NANOS + self.streak / POLLS_PER_EXTRA_NANO;
         self.streak = self.streak.saturating_add(polls);
-        Duration::from_nanos(polls.saturating_mul(each))
+        let mut cost = Duration::from_nanos(polls.saturating_mul(each));
+        if self.paid >= LONG_QUIET {
+            cost = cost.max((self.paid / 64).min(LONG_QUIET));
+        }
+        self.paid += cost;
+        cost
     }
 }
 
@@ -146,11 +153,7 @@ impl Machine<'_> {
         if call.request != Request::Library(op::IDLE) {
             thread.polling.unpaid = thread.polling.unpaid.max(POLLS_PER_CALL);
         }
-        let mut wait = thread.polling.pay();
-        let quiet = self.now - self.progress.at;
-        if quiet >= LONG_QUIET {
-            wait = wait.max((quiet / 64).min(LONG_QUIET));
-        }
+        let wait = thread.polling.pay();
         let at = if thread.polling.stirred || thread.signalled {
             self.now
         } else {

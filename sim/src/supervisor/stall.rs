@@ -28,10 +28,10 @@ pub fn only_pollers_are_left(machine: &Machine<'_>) -> bool {
 }
 
 pub fn report(machine: &Machine<'_>) -> Failure {
-    let how = if live_threads(machine).all(Thread::waits_with_no_timeout) {
-        "every thread is blocked"
+    let (since, how) = if live_threads(machine).all(Thread::waits_with_no_timeout) {
+        (machine.now, "every thread is blocked")
     } else {
-        "every thread is blocked or polling"
+        (machine.progress.at, "every thread is blocked or polling")
     };
     let summary =
         format!("the run stalled at {}: {how}, and nothing is left to come", machine.progress.at);
