@@ -35,13 +35,14 @@ unsafe extern "C" fn start(_argc: c_int, _argv: Strings, envp: Strings) {
     signals::install();
     signals::give_thread_a_signal_stack();
     clock::trap_counter(true);
-    // As on a terminal, so that a report has the lines printed before a crash or a stall.
-    // SAFETY: the stream is still unused.
-    unsafe { setvbuf(stdout, core::ptr::null_mut(), LINE_BUFFERED, 0) };
     wipe_unused_stack();
     if role == SERVE_FORKS {
         serve_forks();
     }
+    // After the fork, because a sanitizer's runtime starts up at the first call into libc.
+    // As on a terminal, so that a report has the lines printed before a crash or a stall.
+    // SAFETY: the stream is still unused.
+    unsafe { setvbuf(stdout, core::ptr::null_mut(), LINE_BUFFERED, 0) };
 }
 
 /// A value of the auxiliary vector, which follows the environment list.

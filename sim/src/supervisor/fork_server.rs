@@ -26,13 +26,15 @@ use super::{GUEST_LIBRARY, Launch, SetupError, cannot, filter};
 
 /// What the dynamic linker may do while it loads the program.
 #[rustfmt::skip]
-const LOADING: &[Sysno] = {
+pub const LOADING: &[Sysno] = {
     use Sysno::*;
     &[
         open, openat, read, close, stat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
-        getrandom, getpid, prctl, writev, exit_group,
+        getrandom, getpid, prctl, set_tid_address, writev, exit_group,
     ]
 };
+
+pub const STATIC_PROGRAM: &str = "a program that is not dynamically linked with glibc";
 
 /// What a wait on a host's listener found.
 pub enum Heard {

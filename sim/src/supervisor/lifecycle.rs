@@ -48,6 +48,7 @@ impl Machine<'_> {
             ending: None,
             suspends: None,
             executing: false,
+            loading: false,
             last_fault: None,
         };
         let process = self.processes.add(process);
@@ -121,6 +122,7 @@ impl Machine<'_> {
         thread.real_tid = self.processes[process].real().map_or(0, |real| real.pid.as_raw_pid());
         thread.name.clear();
         self.host(host).unsettled = true;
+        self.processes[process].loading = true;
         self.remove_timers_at_exec(process);
         self.release_vfork_parent(process);
     }

@@ -97,6 +97,8 @@ pub struct Process {
     pub suspends: Option<ThreadId>,
     /// Whether the running thread is inside `execve`.
     pub executing: bool,
+    /// Whether its new program has yet to load the guest library.
+    pub loading: bool,
     /// Where it last touched memory that it may not.
     pub last_fault: Option<String>,
 }

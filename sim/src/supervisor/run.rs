@@ -6,6 +6,7 @@ use rdmasim_model::HostId;
 
 use super::agenda::Event;
 use super::calls::signal_name;
+use super::fork_server::STATIC_PROGRAM;
 use super::machine::Machine;
 use super::processes::{Ending, ProcessId};
 use super::rdma::Rdma;
@@ -134,10 +135,10 @@ impl<'a> Run<'a> {
         let process = &self.machine.processes[id];
         let name = self.machine.host_name(host);
         let (kind, summary) = match process.ending {
-            Some(Ending::Signaled(libc::SIGSYS)) => {
-                let message = format!(
-                    "{name} ran a program that is not dynamically linked with glibc, which rdmasim does not support"
-                );
+            // It made a call that only the guest library could have carried out.
+            Some(Ending::Signaled(libc::SIGSYS)) if process.loading => {
+                let message =
+                    format!("{name} used {STATIC_PROGRAM}, which rdmasim does not support");
                 return Err(Stop::Verdict(Verdict::NoVerdict(message)));
             }
             _ if !process.is_first => return Ok(()),

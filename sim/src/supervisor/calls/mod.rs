@@ -21,12 +21,18 @@ pub use signal::signal_name;
 pub use timer::{TimerId, Timers};
 
 use super::call::{CONTINUE, Call, DONE, Outcome, Request, Served, unsupported};
+use super::fork_server::{LOADING, STATIC_PROGRAM};
 use super::machine::Machine;
 use super::protocol::{FIRST_VERBS_CALL, op};
 use super::rdma::Rdma;
 
 pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
     match call.request {
+        Request::System(number)
+            if m.processes[call.process].loading && !LOADING.contains(&number) =>
+        {
+            unsupported(STATIC_PROGRAM)
+        }
         Request::System(number) => system_call(m, rdma, call, number),
         Request::Library(op @ FIRST_VERBS_CALL..) => rdma.serve(m, call, op),
         Request::Library(op) => runtime_call(m, call, op),
@@ -38,7 +44,7 @@ fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
     match op {
         op::IDLE => Ok(Outcome::Idle(0)),
         op::PREEMPTED | op::EXEC_FAILED | op::STEPPED => DONE,
-        op::ATTACH => process::attach(call),
+        op::ATTACH => process::attach(m, call),
         op::SPAWNED => process::spawned(m, call),
         op::EXECUTING => process::executing(m, call),
         op::FAULTED => process::faulted(m, call),

@@ -20,7 +20,8 @@ use crate::supervisor::sys::Notification;
 /// Keeps a runaway guest from exhausting the real machine.
 const MOST_THREADS_PER_HOST: usize = 2048;
 
-pub fn attach(call: &Call) -> Served {
+pub fn attach(m: &mut Machine<'_>, call: &Call) -> Served {
+    m.processes[call.process].loading = false;
     match fork_server::attach(call.memory, call.args[0], call.args[1]) {
         Ok(()) => DONE,
         Err(error) => unsupported(format!("a program whose clocks cannot be patched ({error})")),
