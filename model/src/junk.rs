@@ -2,6 +2,10 @@
 
 use std::fmt;
 
+use crate::{Completion, Qpn, Side, WcFlags, WcOpcode};
+
+const POISON: u32 = 0xdead_be00;
+
 /// The values of `Choice::ErrorJunk`.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(crate) enum Junk {
@@ -25,6 +29,33 @@ impl Junk {
             2 => Self::OtherQueueWrite,
             _ => Self::OtherQueue,
         }
+    }
+
+    pub fn spoil(self, completion: &mut Completion) {
+        completion.opcode = self.opcode(completion.side, completion.true_opcode);
+        completion.byte_len = if self == Self::Poison { POISON } else { 1 };
+        completion.imm_data = POISON;
+        completion.src_qp = Qpn(POISON >> 8);
+        if matches!(self, Self::Poison | Self::OtherQueueWrite) {
+            completion.wc_flags = WcFlags::WITH_IMM;
+        }
+    }
+
+    fn opcode(self, side: Side, truth: WcOpcode) -> u32 {
+        use WcOpcode::{Read, Recv, RecvWriteWithImm, Send, Write};
+        let plausible = match (self, side) {
+            (Self::Poison, Side::Send) => return POISON | Recv as u32 | 0x2d,
+            (Self::Poison, Side::Receive) => return POISON | 0x2d,
+            (Self::OtherQueue, Side::Send) => Recv,
+            (Self::OtherQueue, Side::Receive) => Send,
+            (Self::SameQueue, Side::Send) if truth == Send => Read,
+            (Self::SameQueue, Side::Send) => Send,
+            (Self::SameQueue, Side::Receive) | (Self::OtherQueueWrite, Side::Send) => {
+                RecvWriteWithImm
+            }
+            (Self::OtherQueueWrite, Side::Receive) => Write,
+        };
+        plausible as u32
     }
 }
 

@@ -2,23 +2,37 @@
 //!
 //! This crate is internal to rdmasim and has no stable interface.
 #![doc(hidden)]
-#![allow(dead_code, unused_macros, unused_imports)]
 #![forbid(unsafe_code)]
 
-mod api;
+mod calls;
 mod chance;
+mod cq;
+mod diagnosis;
 mod env;
+mod fabric;
 mod junk;
 mod late_part;
+mod memory;
+mod model;
+mod packet;
+mod placement;
 mod profile;
+mod qp;
+mod receive_queue;
 mod table;
 mod time;
+mod timers;
 mod topology;
 mod verbs;
+mod world;
 
-pub use api::*;
 pub use chance::{Chance, Choice, Entity, HostId};
+pub use diagnosis::{
+    Cause, KeyFault, KeyProblem, QpName, RequestFault, Silence, Stall, StuckQp, UnplacedWrite,
+    WindowFault,
+};
 pub use env::{Env, Memory, SpaceId, Unmapped};
+pub use model::Model;
 pub use profile::{Profile, ProfileName};
 pub use time::SimTime;
 pub use topology::{Host, Link, LinkOverride, Loss, Nic, Port, Topology};

@@ -1,0 +1,9 @@
+//! The verbs, as methods of [`crate::Model`]. A call that fails changes nothing.
+//!
+//! Calls that take something away from a NIC first let it do what is due.
+
+mod cq;
+mod device;
+mod memory;
+mod qp;
+mod srq;

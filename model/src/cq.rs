@@ -1,0 +1,130 @@
+//! Completion queues and their events.
+
+use std::collections::VecDeque;
+
+use crate::timers::Event;
+use crate::world::World;
+use crate::{AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Element, Notice};
+use crate::{QpId, SimTime, Status, WorkQueue};
+
+/// The place in a work queue that polling a completion frees (CAP-4, CAP-5).
+#[derive(Clone, Copy, Debug)]
+pub(crate) struct Slot {
+    pub queue: WorkQueue,
+    pub sequence: u64,
+}
+
+pub(crate) struct Entry {
+    pub completion: Completion,
+    pub slot: Slot,
+    pub solicited: bool,
+}
+
+/// Which completion raises the next event. Each is wider than the one before.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Arming {
+    Unarmed,
+    Solicited,
+    Any,
+}
+
+pub(crate) struct Cq {
+    pub context: ContextId,
+    pub channel: Option<ChannelId>,
+    pub depth: u32,
+    pub ignore_overrun: bool,
+    pub entries: VecDeque<Entry>,
+    pub arming: Arming,
+    pub overrun: bool,
+    pub unfetched_events: u32,
+    /// How many work queues complete here.
+    pub users: u32,
+}
+
+pub(crate) struct Channel {
+    pub context: ContextId,
+    pub events: VecDeque<CqId>,
+    pub users: u32,
+}
+
+impl Arming {
+    /// CQ-4, CQ-6: a failure counts as solicited.
+    pub fn fires_for(self, entry: &Entry) -> bool {
+        match self {
+            Self::Unarmed => false,
+            Self::Solicited => entry.solicited || entry.completion.status != Status::Success,
+            Self::Any => true,
+        }
+    }
+}
+
+impl World {
+    /// Makes a completion visible.
+    pub fn push_completion(&mut self, now: SimTime, id: CqId, mut entry: Entry) {
+        let Some(cq) = self.cqs.find_mut(id) else {
+            return;
+        };
+        let full = cq.entries.len() >= cq.depth as usize;
+        if cq.overrun || full && !cq.ignore_overrun {
+            return self.overrun(now, id, &entry);
+        }
+        entry.completion.timestamp = now;
+        let fires = cq.arming.fires_for(&entry);
+        cq.entries.push_back(entry);
+        // CQ-11: the oldest entry is overwritten.
+        if full && cq.entries.pop_front().is_some() {
+            self.notify(Notice::CompletionsRemoved(id));
+        }
+        self.notify(Notice::Completions(id));
+        if fires {
+            self.raise_cq_event(id);
+        }
+    }
+
+    /// CQ-3: the CQ is dead, and so is each QP that then needs it.
+    fn overrun(&mut self, now: SimTime, id: CqId, entry: &Entry) {
+        let Some(cq) = self.cqs.find_mut(id) else {
+            return;
+        };
+        let (context, depth, qp) = (cq.context, cq.depth, entry.completion.qp);
+        if !std::mem::replace(&mut cq.overrun, true) {
+            let cause = Some(Cause::CqOverrun { depth }.into());
+            self.raise(context, AsyncEventKind::CqError, Element::Cq(id), cause);
+        }
+        self.release_shared(entry.slot);
+        self.timers.schedule(now, Event::CqOverrun { qp, depth });
+    }
+
+    /// CQ-4, CQ-7: disarms the CQ and puts one event on its channel.
+    pub fn raise_cq_event(&mut self, id: CqId) {
+        let Some(cq) = self.cqs.find_mut(id) else {
+            return;
+        };
+        cq.arming = Arming::Unarmed;
+        if let Some(channel) = cq.channel
+            && let Some(queue) = self.channels.find_mut(channel)
+        {
+            queue.events.push_back(id);
+            cq.unfetched_events += 1;
+            self.notices.push_back(Notice::CqEvent { channel, cq: id });
+        }
+    }
+
+    /// FL-7: removes a QP's unpolled completions.
+    pub fn purge_completions(&mut self, id: CqId, qp: QpId) {
+        let Some(cq) = self.cqs.find_mut(id) else {
+            return;
+        };
+        let mut slots = Vec::new();
+        cq.entries.retain(|entry| {
+            slots.extend((entry.completion.qp == qp).then_some(entry.slot));
+            entry.completion.qp != qp
+        });
+        if !slots.is_empty() {
+            self.notify(Notice::CompletionsRemoved(id));
+        }
+        for slot in slots {
+            self.release_shared(slot);
+        }
+    }
+}

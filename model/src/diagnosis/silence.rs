@@ -1,0 +1,89 @@
+//! The causes of status 12, which hardware does not tell apart.
+
+use std::fmt;
+use std::sync::Arc;
+
+use super::QpName;
+use crate::{Mtu, Psn, QpState, QpType};
+
+/// Why a request got no answer.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Silence {
+    /// RC-16.
+    Oversize {
+        bytes: u32,
+        path_mtu: Mtu,
+        port: Arc<str>,
+        active_mtu: Mtu,
+    },
+    NoSuchPort {
+        address: String,
+    },
+    /// A scripted loss.
+    Lost {
+        from: Arc<str>,
+        to: Arc<str>,
+    },
+    /// RC-18, like the next five.
+    PeerAbsent(QpName),
+    PeerDestroyed(QpName),
+    PeerState(QpName, QpState),
+    PeerType(QpName, QpType),
+    PeerOnOtherPort {
+        peer: QpName,
+        addressed: Arc<str>,
+    },
+    PeerConnectedElsewhere {
+        peer: QpName,
+        to: String,
+    },
+    /// RC-1.
+    WrongPsn {
+        peer: QpName,
+        expected: Psn,
+        sent: Psn,
+    },
+    /// RC-13.
+    RepeatRefused(QpName),
+    /// ERR-16.
+    InvalidateRefused(QpName),
+}
+
+impl fmt::Display for Silence {
+    fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
+        match self {
+            Self::Oversize { bytes, path_mtu, port, active_mtu } => write!(
+                f,
+                "a packet of {bytes} bytes exceeds the active MTU of {active_mtu} of port {port} \
+                 (path MTU set to {path_mtu})"
+            ),
+            Self::NoSuchPort { address } => write!(f, "no port has the address {address}"),
+            Self::Lost { from, to } => {
+                write!(f, "packets are lost on the link from {from} to {to}")
+            }
+            Self::PeerAbsent(peer) => write!(f, "peer {peer} does not exist"),
+            Self::PeerDestroyed(peer) => {
+                write!(f, "peer {peer} was destroyed, or its process exited")
+            }
+            Self::PeerState(peer, state @ (QpState::Reset | QpState::Init)) => {
+                write!(f, "peer {peer} is in state {state}, and takes packets only from RTR on")
+            }
+            Self::PeerState(peer, state) => write!(f, "peer {peer} is in state {state}"),
+            Self::PeerType(peer, qp_type) => write!(f, "peer {peer} is of type {qp_type}"),
+            Self::PeerOnOtherPort { peer, addressed } => {
+                write!(f, "peer {peer} is not on the port that was addressed, {addressed}")
+            }
+            Self::PeerConnectedElsewhere { peer, to } => {
+                write!(f, "peer {peer} is connected elsewhere, to {to}")
+            }
+            Self::WrongPsn { peer, expected, sent } => write!(
+                f,
+                "peer {peer} expects PSN {expected} and got {sent}: sq_psn must equal its rq_psn"
+            ),
+            Self::RepeatRefused(peer) => {
+                write!(f, "peer {peer} can no longer serve a repeat of it")
+            }
+            Self::InvalidateRefused(peer) => write!(f, "peer {peer} cannot invalidate the key"),
+        }
+    }
+}

@@ -1,0 +1,133 @@
+//! The model as a whole, and its event loop.
+
+use std::time::Duration;
+
+use crate::packet::{Body, Packet};
+use crate::qp::Qp;
+use crate::table::Table;
+use crate::timers::Event;
+use crate::world::World;
+use crate::{Env, HostId, Notice, PortId, Profile, QpId, Qpn, Silence, SimTime, Topology, limits};
+
+/// Every NIC of a cluster and the fabric between them.
+pub struct Model {
+    pub(crate) qps: Table<QpId, Qp>,
+    pub(crate) world: World,
+}
+
+impl Model {
+    pub fn new(topology: Topology, profile: Profile) -> Self {
+        Self { qps: Table::new(limits::MAX_QP), world: World::new(topology, profile) }
+    }
+
+    /// Failed completions carry true values in their undefined fields. Nothing else changes.
+    pub fn set_honest_error_fields(&mut self, honest: bool) {
+        self.world.honest_error_fields = honest;
+    }
+
+    pub fn topology(&self) -> &Topology {
+        &self.world.fabric.topology
+    }
+
+    pub fn profile(&self) -> &Profile {
+        &self.world.profile
+    }
+
+    /// When `advance` next has something to do. Any call that takes an `Env` may change it.
+    pub fn next_deadline(&self) -> Option<SimTime> {
+        self.world.timers.next_deadline()
+    }
+
+    /// Does all that is due up to `env.now`, each thing at its own time.
+    pub fn advance(&mut self, env: &mut Env) {
+        let until = env.now;
+        while let Some((at, event)) = self.world.timers.pop_due(until) {
+            env.now = at;
+            self.handle(env, event);
+        }
+        env.now = until;
+    }
+
+    pub fn next_notice(&mut self) -> Option<Notice> {
+        self.world.notices.pop_front()
+    }
+
+    /// Tells the model that chance holds up a thread or a TCP segment until then, so that
+    /// retries which the delay makes necessary are not held against a finite `rnr_retry`.
+    pub fn excuse_delay(&mut self, until: SimTime) {
+        self.world.disturb(until);
+    }
+
+    pub(crate) fn qp_numbered(&self, host: HostId, qpn: Qpn) -> Option<QpId> {
+        self.world.hosts[host.index()].qpns.get(&qpn).copied()
+    }
+
+    fn handle(&mut self, env: &mut Env, event: Event) {
+        match event {
+            Event::Arrival(packet) => self.arrive(env, packet),
+            Event::PortFree(port) => self.give_turn(env, port),
+            Event::Placement(nic) => self.world.release_due(env, nic),
+            Event::Unanswered(origin, silence) => {
+                self.with_qp(origin.qp, |qp, world| qp.on_silence(world, env, origin, silence));
+            }
+            Event::CqOverrun { qp, depth } => {
+                self.with_qp(qp, |qp, world| qp.on_overrun(world, env, depth))
+            }
+            Event::Qp(qp, timer) => self.with_qp(qp, |qp, world| qp.on_timer(world, env, timer)),
+        }
+    }
+
+    /// Events may outlive their QP.
+    fn with_qp(&mut self, id: QpId, action: impl FnOnce(&mut Qp, &mut World)) {
+        if let Some(qp) = self.qps.find_mut(id) {
+            action(qp, &mut self.world);
+        }
+    }
+
+    fn give_turn(&mut self, env: &mut Env, port: PortId) {
+        if let Some((qp, role)) = self.world.fabric.egress(port).begin_turn() {
+            self.with_qp(qp, |qp, world| qp.on_turn(world, env, role));
+        }
+        self.world.fabric.egress(port).end_turn();
+        self.world.schedule_turn(env.now, port);
+    }
+
+    fn arrive(&mut self, env: &mut Env, packet: Packet) {
+        self.world.fabric.egress(packet.from).arrived(packet.data.len());
+        self.world.schedule_turn(env.now, packet.from);
+        let receiver = match packet.body {
+            Body::Request(_) => self.receiver_of(&packet),
+            Body::Response(_) => Ok(packet.origin.qp),
+        };
+        match receiver {
+            Ok(qp) => self.with_qp(qp, |qp, world| qp.on_packet(world, env, packet)),
+            Err(silence) => self.answer_for_departed(env.now, packet, silence),
+        }
+    }
+
+    /// RC-18: the QP must exist and be in a state that receives.
+    fn receiver_of(&self, packet: &Packet) -> Result<QpId, Silence> {
+        let (host, qpn) = (packet.to.nic.host, packet.dest_qpn);
+        let name = || self.world.fabric.qp_name(host, qpn);
+        match self.qp_numbered(host, qpn).and_then(|id| self.qps.find(id)) {
+            Some(qp) if qp.context.receives() => Ok(qp.context.id),
+            Some(qp) => Err(Silence::PeerState(name(), qp.context.state())),
+            None if self.world.hosts[host.index()].ever_issued(qpn) => {
+                Err(Silence::PeerDestroyed(name()))
+            }
+            None => Err(Silence::PeerAbsent(name())),
+        }
+    }
+
+    fn answer_for_departed(&mut self, now: SimTime, packet: Packet, silence: Silence) {
+        let departed = &self.world.hosts[packet.to.nic.host.index()].departed;
+        if let Body::Request(header) = &packet.body
+            && let Some((response, mut lane)) = departed.answer(header, &packet)
+        {
+            self.world.transmit(now, packet.answer(response), &mut lane, Duration::ZERO);
+        } else {
+            self.world.leave_unanswered(now, packet.origin, silence);
+        }
+        self.world.buffers.recycle(packet.data);
+    }
+}

@@ -1,0 +1,60 @@
+//! What is granted of the capacities that were asked for (CAP-1).
+
+use crate::verbs::require;
+use crate::{Errno, Outcome, Profile, QpCaps, QpInit, QpType, limits};
+
+pub(crate) fn grant_qp(profile: &Profile, init: &QpInit) -> Outcome<QpCaps> {
+    let mut caps = init.caps;
+    if init.srq.is_some() {
+        (caps.max_recv_wr, caps.max_recv_sge) = (0, 0);
+    }
+    for (name, asked, limit) in [
+        ("max_send_wr", caps.max_send_wr, limits::MAX_QP_WR),
+        ("max_recv_wr", caps.max_recv_wr, limits::MAX_QP_WR),
+        ("max_send_sge", caps.max_send_sge, limits::MAX_SGE),
+        ("max_recv_sge", caps.max_recv_sge, limits::MAX_SGE),
+        ("max_inline_data", caps.max_inline_data, limits::MAX_INLINE_DATA),
+    ] {
+        require!(
+            asked <= limit,
+            Errno::Invalid,
+            "{name} is {asked}, and the device's limit is {limit}"
+        );
+    }
+    if profile.rounds_capacities && caps.max_send_wr > 0 {
+        round_send_queue(&mut caps, init.qp_type);
+    }
+    if profile.rounds_capacities && caps.max_recv_wr > 0 {
+        round_receive_queue(&mut caps);
+    }
+    Ok(caps)
+}
+
+/// CAP-2: slots are multiples of 64 bytes, in a ring whose size is a power of two.
+fn round_send_queue(caps: &mut QpCaps, qp_type: QpType) {
+    let header = if qp_type == QpType::Ud { 64 } else { 192 };
+    let inline = match caps.max_inline_data {
+        0 => 0,
+        bytes => (bytes + 4).next_multiple_of(16),
+    };
+    let slot = (header + inline.max(16 * caps.max_send_sge)).next_multiple_of(64);
+    caps.max_inline_data = (slot - header).saturating_sub(4);
+    caps.max_send_wr =
+        ((caps.max_send_wr * slot).next_power_of_two() / slot).min(limits::MAX_QP_WR);
+}
+
+/// CAP-3.
+fn round_receive_queue(caps: &mut QpCaps) {
+    caps.max_recv_sge = caps.max_recv_sge.next_power_of_two();
+    caps.max_recv_wr = caps.max_recv_wr.next_power_of_two().max(4 / caps.max_recv_sge);
+}
+
+/// CAP-3: the depth of a CQ or an SRQ.
+pub(crate) fn grant_ring(profile: &Profile, asked: u32) -> u32 {
+    if profile.rounds_capacities { (asked + 1).next_power_of_two() - 1 } else { asked }
+}
+
+/// CAP-3.
+pub(crate) fn grant_srq_sges(profile: &Profile, asked: u32) -> u32 {
+    if profile.rounds_capacities { grant_ring(profile, asked.max(1)) } else { asked }
+}

@@ -1,0 +1,141 @@
+//! Posting a send request.
+
+use std::time::Duration;
+
+use super::{Buffer, Operand, Request, Requester};
+use crate::memory::SgeList;
+use crate::packet::Header;
+use crate::qp::{QpContext, Step};
+use crate::verbs::require;
+use crate::{Choice, Errno, Opcode, Outcome, Payload, PostLimits, Profile, Psn, QpState, QpType};
+use crate::{SendFlags, SendWr};
+
+impl QpType {
+    /// POST-8, as a set of [`Opcode::bit`].
+    fn opcodes(self) -> u32 {
+        use Opcode::*;
+        let ud = Send.bit() | SendWithImm.bit();
+        let uc = ud | Write.bit() | WriteWithImm.bit() | BindMw.bit() | LocalInv.bit();
+        match self {
+            Self::Ud => ud,
+            Self::Uc => uc,
+            Self::Rc => uc | Read.bit() | CompareSwap.bit() | FetchAdd.bit() | SendWithInv.bit(),
+        }
+    }
+
+    pub(super) fn has(self, opcode: Opcode) -> bool {
+        self.opcodes() & opcode.bit() != 0
+    }
+}
+
+/// POST-5, FL-3.
+fn takes_sends(qp: &QpContext, profile: &Profile) -> bool {
+    qp.reached_rts || qp.state == QpState::Err && !profile.sends_need_rts_once
+}
+
+impl Requester {
+    pub fn limits(&self, qp: &QpContext, profile: &Profile) -> PostLimits {
+        PostLimits {
+            free_slots: if takes_sends(qp, profile) { self.free_slots(qp) } else { 0 },
+            max_sge: qp.init.caps.max_send_sge,
+            max_inline: qp.init.caps.max_inline_data,
+            opcodes: qp.service().opcodes(),
+        }
+    }
+
+    pub(super) fn free_slots(&self, qp: &QpContext) -> u32 {
+        qp.init.caps.max_send_wr - (self.posted - self.retired) as u32
+    }
+
+    /// POST-2 to POST-8: whether a request can be posted behind `ahead` others. All else is
+    /// checked later (POST-9).
+    pub(in crate::qp) fn admit(
+        &self,
+        qp: &QpContext,
+        profile: &Profile,
+        wr: &SendWr,
+        ahead: u32,
+    ) -> Outcome {
+        let (state, service, opcode, caps) = (qp.state, qp.service(), wr.opcode, qp.init.caps);
+        let unfit = profile.unfit_post;
+        require!(
+            takes_sends(qp, profile),
+            unfit,
+            "the QP is in state {state} and has not reached RTS"
+        );
+        require!(
+            self.free_slots(qp) > ahead,
+            Errno::NoMemory,
+            "send queue is full: depth {}",
+            caps.max_send_wr
+        );
+        let allowed = service.has(opcode) || !profile.refuses_wrong_opcode;
+        require!(allowed, Errno::Invalid, "a {service} QP has no {opcode}");
+        let (count, limit, what) = match wr.payload {
+            Payload::Sges(sges) => (sges.len(), caps.max_send_sge, "SGEs"),
+            Payload::Inline(bytes) => (bytes.len(), caps.max_inline_data, "inline bytes"),
+        };
+        require!(
+            count <= limit as usize,
+            unfit,
+            "a send has {count} {what}, and the QP takes {limit}"
+        );
+        Ok(())
+    }
+
+    /// POST-10, BUF-3: the request, its SGEs and its inline data are copied.
+    pub(in crate::qp) fn post(&mut self, step: &mut Step, wr: &SendWr) {
+        self.posted += 1;
+        let stopped = !step.qp.sends();
+        let delay = if stopped { Duration::ZERO } else { step.draw_delay(Choice::SourceDelay) };
+        self.queue.push_back(Request {
+            sequence: self.posted,
+            wr_id: wr.wr_id,
+            flags: wr.flags,
+            header: header_of(wr),
+            buffer: match wr.payload {
+                Payload::Sges(sges) => Buffer::Sges(SgeList::from_slice(sges)),
+                Payload::Inline(bytes) => Buffer::Inline(step.world.buffers.copy_of(bytes)),
+            },
+            operand: operand_of(step, wr),
+            not_before: step.now() + delay,
+            psn: Psn::default(),
+            end_psn: Psn::default(),
+            fault: None,
+        });
+        if stopped {
+            self.flush(step);
+        } else {
+            self.ask_for_turn(step);
+        }
+    }
+}
+
+/// The rest of it is filled in when the request starts.
+fn header_of(wr: &SendWr) -> Header {
+    Header {
+        opcode: wr.opcode,
+        solicited: wr.flags.contains(SendFlags::SOLICITED),
+        length: 0,
+        imm_data: wr.imm_data,
+        remote_addr: wr.remote_addr,
+        rkey: wr.rkey,
+        compare_add: wr.compare_add,
+        swap: wr.swap,
+        overtaking: Duration::ZERO,
+        datagram: None,
+    }
+}
+
+fn operand_of(step: &Step, wr: &SendWr) -> Operand {
+    match (wr.ud, wr.bind) {
+        (Some(target), _) if step.qp.service() == QpType::Ud => {
+            // UD-6.
+            let early = step.world.profile.copies_address_handles;
+            let ah = step.world.ahs.find(target.ah).filter(|_| early);
+            Operand::Datagram(Box::new((target, ah.map(|ah| ah.route))))
+        }
+        (_, Some(bind)) if wr.opcode == Opcode::BindMw => Operand::Bind(Box::new(bind)),
+        _ => Operand::None,
+    }
+}

@@ -1,0 +1,222 @@
+//! Timeouts, RNR waits and the retries that they spend.
+
+use std::time::Duration;
+
+use super::Requester;
+use crate::packet::Origin;
+use crate::qp::{Progress, QpContext, Step};
+use crate::timers::{Alarm, QpTimer};
+use crate::world::World;
+use crate::{Cause, Opcode, Profile, Psn, QpState, QpType, Silence, SimTime, Stall};
+
+/// RC-10, in units of 10 µs.
+const RNR_DELAYS: [u64; 32] = [
+    65536, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536,
+    2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
+];
+/// A loss by chance is repaired after this long, like RoCE's adaptive retransmit (RC-8).
+const REPAIR_DELAY: Duration = Duration::from_millis(1);
+
+#[derive(Default)]
+pub(super) struct Recovery {
+    attempt: u64,
+    /// Attempts before this one belong to requests that were flushed or discarded.
+    first_attempt: u64,
+    retries: u8,
+    rnr_retries: u8,
+    /// When the first RNR NAK since the last progress came.
+    not_ready_since: Option<SimTime>,
+    awaits_receive: bool,
+    gap: Option<Gap>,
+    alarm: Alarm,
+}
+
+/// Packets of the present attempt that will never be answered.
+struct Gap {
+    until: Psn,
+    since: SimTime,
+    /// Absent if chance lost them.
+    silence: Option<Silence>,
+}
+
+/// RC-6, RC-8.
+fn ack_timeout(profile: &Profile, timeout: u8) -> Option<Duration> {
+    let period = Duration::from_nanos(4096 << timeout.max(profile.min_timeout));
+    (timeout != 0).then(|| period * profile.timeout_periods)
+}
+
+impl Recovery {
+    pub fn attempt(&self) -> u64 {
+        self.attempt
+    }
+
+    pub fn is_current(&self, origin: &Origin) -> bool {
+        origin.attempt == self.attempt
+    }
+
+    pub fn is_abandoned(&self, origin: &Origin) -> bool {
+        origin.attempt < self.first_attempt
+    }
+
+    pub fn awaits_receive(&self) -> bool {
+        self.awaits_receive
+    }
+
+    /// Chance loses only what a real QP with these settings would be sure to recover.
+    pub fn can_afford_loss(&self, qp: &QpContext) -> bool {
+        let recovers = qp.service() == QpType::Rc && qp.attr.timeout != 0 && qp.attr.retry_cnt != 0;
+        recovers && self.retries == 0 && self.gap.is_none()
+    }
+
+    /// RC-7: progress refills both counters and restarts the timer.
+    pub fn on_progress(&mut self, step: &mut Step, acked: Psn) {
+        (self.retries, self.rnr_retries, self.not_ready_since) = (0, 0, None);
+        self.awaits_receive = false;
+        self.gap.take_if(|gap| !acked.is_before(gap.until));
+        self.restart_timer(step);
+    }
+
+    pub fn abandon(&mut self, step: &mut Step) {
+        step.world.timers.cancel(&mut self.alarm);
+        let attempt = self.attempt + 1;
+        *self = Self { attempt, first_attempt: attempt, ..Self::default() };
+    }
+
+    pub fn stall(&self, qp: &QpContext, world: &World, opcode: Opcode) -> Option<Stall> {
+        match self.gap.as_ref().and_then(|gap| gap.silence.clone()) {
+            Some(silence) if qp.attr.timeout == 0 => Some(Stall::NoTimeout(opcode, silence)),
+            Some(silence) => Some(Stall::Retrying(opcode, silence)),
+            None => {
+                let endless = self.not_ready_since.is_some() && qp.retries_rnr_for_ever();
+                endless.then(|| Stall::EndlessRnr(opcode, qp.peer_name(world)))
+            }
+        }
+    }
+
+    fn restart_timer(&mut self, step: &mut Step) {
+        let wait = match &self.gap {
+            None => None,
+            Some(Gap { silence: None, .. }) => {
+                step.disturb_for(REPAIR_DELAY);
+                Some(REPAIR_DELAY)
+            }
+            Some(_) => ack_timeout(&step.world.profile, step.qp.attr.timeout),
+        };
+        match wait {
+            Some(wait) => step.set_alarm(&mut self.alarm, step.now() + wait, QpTimer::Retransmit),
+            None => step.world.timers.cancel(&mut self.alarm),
+        }
+    }
+
+    /// Ends the present attempt. Gives its gap.
+    fn next_attempt(&mut self, step: &mut Step) -> Option<Gap> {
+        self.attempt += 1;
+        step.world.timers.cancel(&mut self.alarm);
+        self.gap.take()
+    }
+}
+
+impl Gap {
+    /// Why a retry must be spent. Chance's doing costs none: its losses, and a peer that it keeps
+    /// from reaching RTR.
+    fn blame(self, step: &Step) -> Option<Silence> {
+        let forgiving = step.qp.attr.retry_cnt != 0 && step.world.was_disturbed_since(self.since);
+        self.silence.filter(|silence| {
+            !(forgiving && matches!(silence, Silence::PeerState(_, QpState::Reset | QpState::Init)))
+        })
+    }
+}
+
+impl Requester {
+    /// A request or its answer was dropped: for this reason, or else by chance.
+    pub(in crate::qp) fn miss(
+        &mut self,
+        step: &mut Step,
+        origin: Origin,
+        silence: Option<Silence>,
+    ) {
+        let recovery = &mut self.recovery;
+        if !recovery.is_current(&origin) || !self.acked_psn.is_before(origin.until) {
+            return;
+        }
+        let (until, since) = (origin.until, step.now());
+        match &mut recovery.gap {
+            Some(gap) => {
+                if gap.until.is_before(until) {
+                    gap.until = until;
+                }
+                if gap.silence.is_none() {
+                    gap.silence = silence;
+                }
+            }
+            None => {
+                recovery.gap = Some(Gap { until, since, silence });
+                recovery.restart_timer(step);
+            }
+        }
+    }
+
+    /// RC-5, RC-7: after a timeout or a NAK, spends a retry and sends everything again.
+    pub(in crate::qp) fn retry(&mut self, step: &mut Step) -> Progress {
+        if let Some(silence) = self.recovery.next_attempt(step).and_then(|gap| gap.blame(step)) {
+            let retry_cnt = step.qp.attr.retry_cnt;
+            if self.recovery.retries >= retry_cnt {
+                return self.give_up(step, |opcode, _| Cause::NoAnswer {
+                    opcode,
+                    retry_cnt,
+                    silence,
+                });
+            }
+            self.recovery.retries += 1;
+        }
+        self.go_back();
+        self.proceed(step)
+    }
+
+    /// RC-11. While chance holds something up, that may be why no receive is posted, so a QP that
+    /// retries at all spends nothing.
+    pub(super) fn wait_for_receive(&mut self, step: &mut Step, timer: u8) -> Progress {
+        let (now, rnr_retry) = (step.now(), step.qp.attr.rnr_retry);
+        let since = *self.recovery.not_ready_since.get_or_insert(now);
+        let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
+        if step.qp.retries_rnr_for_ever() {
+            // Backing off keeps endless retries cheap.
+            wait = wait.max((now - since) / 16);
+        } else if rnr_retry == 0 || !step.world.was_disturbed_since(now) {
+            if self.recovery.rnr_retries >= rnr_retry {
+                return self.give_up(step, |opcode, step| Cause::NoReceive {
+                    opcode,
+                    peer: step.peer_name(),
+                    rnr_retry,
+                });
+            }
+            self.recovery.rnr_retries += 1;
+        }
+        self.recovery.next_attempt(step);
+        self.recovery.awaits_receive = true;
+        step.set_alarm(&mut self.recovery.alarm, now + wait, QpTimer::RnrRetry);
+        self.go_back();
+        Ok(())
+    }
+
+    pub(in crate::qp) fn end_rnr_wait(&mut self, step: &mut Step) -> Progress {
+        self.recovery.awaits_receive = false;
+        self.proceed(step)
+    }
+
+    pub(super) fn go_back(&mut self) {
+        (self.cursor, self.send_psn) = (0, self.acked_psn);
+    }
+
+    /// Fails the oldest request.
+    pub(super) fn give_up(
+        &mut self,
+        step: &mut Step,
+        cause: impl FnOnce(Opcode, &Step) -> Cause,
+    ) -> Progress {
+        match self.queue.front() {
+            Some(head) => self.fail_head(step, cause(head.header.opcode, step).into()),
+            None => Ok(()),
+        }
+    }
+}

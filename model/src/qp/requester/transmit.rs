@@ -1,0 +1,197 @@
+//! Turning requests into packets.
+
+use std::time::Duration;
+
+use super::{Buffer, Operand, Request, Requester};
+use crate::chance::JITTER_STEPS;
+use crate::fabric::{Role, Route};
+use crate::packet::{Body, GRH_BYTES, Origin, Packet};
+use crate::qp::{Progress, Step};
+use crate::timers::QpTimer;
+use crate::{Cause, Choice, Opcode, QpType, Qpn, Silence};
+
+/// An RC requester waits once this many bytes' worth of PSNs is unacknowledged.
+const WINDOW_BYTES: u32 = 4 << 20;
+
+impl Requester {
+    pub(super) fn ask_for_turn(&mut self, step: &mut Step) {
+        if !self.awaits_turn && self.can_send(step) {
+            self.awaits_turn = true;
+            step.world.request_turn(step.env.now, step.qp.port(), step.qp.id, Role::Requester);
+        }
+    }
+
+    pub(in crate::qp) fn on_turn(&mut self, step: &mut Step) -> Progress {
+        self.awaits_turn = false;
+        if self.can_send(step) {
+            if self.cursor == self.started {
+                self.start_next(step);
+            }
+            if self.cursor < self.started
+                && let Err(cause) = self.send_burst(step)
+            {
+                self.queue[self.cursor].fault = Some(cause.into());
+            }
+        }
+        self.proceed(step)
+    }
+
+    /// Sets the alarm if only time is lacking.
+    fn can_send(&mut self, step: &mut Step) -> bool {
+        let Some(request) = self.queue.get(self.cursor) else {
+            return false;
+        };
+        let window = WINDOW_BYTES / step.qp.path_mtu().bytes();
+        let held = request.fault.is_some()
+            || self.recovery.awaits_receive()
+            || self.send_psn.since(self.acked_psn) >= window;
+        if held || self.cursor == self.started && !self.may_start(step.qp, request) {
+            return false;
+        }
+        if request.not_before > step.now() {
+            step.set_alarm(&mut self.start_alarm, request.not_before, QpTimer::Start);
+            return false;
+        }
+        true
+    }
+
+    /// Sends the next packets of the request at the cursor, and moves past them.
+    fn send_burst(&mut self, step: &mut Step) -> Result<(), Cause> {
+        let request = &self.queue[self.cursor];
+        let end_psn = request.end_psn;
+        if let Some((route, dest_qpn)) =
+            request.destination(step).filter(|_| self.send_psn != end_psn)
+        {
+            let packet = self.next_burst(step, &route, dest_qpn)?;
+            self.send_psn = packet.end_psn();
+            if self.unsent_psn.is_before(self.send_psn) {
+                self.unsent_psn = self.send_psn;
+            }
+            self.dispatch(step, &route, packet);
+        }
+        if self.send_psn == end_psn {
+            self.cursor += 1;
+        }
+        // UC-1, UD-1: what has left is done.
+        if step.qp.service() != QpType::Rc {
+            self.acked_psn = self.send_psn;
+        }
+        Ok(())
+    }
+
+    /// RC-2. BUF-1, BUF-2: the source is read, and its key checked, at every transmission.
+    fn next_burst(&self, step: &mut Step, route: &Route, dest_qpn: Qpn) -> Result<Packet, Cause> {
+        let request = &self.queue[self.cursor];
+        let (header, mtu, psn) = (request.header, step.qp.path_mtu(), self.send_psn);
+        let offset = psn.since(request.psn) * mtu.bytes();
+        let mut count = request.end_psn.since(psn);
+        let mut data = Vec::new();
+        if header.opcode.carries_data() {
+            if count > 1 {
+                count = count.min(step.world.fabric.burst_packets(step.now(), route, mtu));
+            }
+            data = request.read(
+                step,
+                route,
+                offset,
+                (header.length - offset).min(count * mtu.bytes()),
+            )?;
+        }
+        let origin = Origin {
+            qp: step.qp.id,
+            service: step.qp.service(),
+            sequence: request.sequence,
+            attempt: self.recovery.attempt(),
+            first_try: psn == self.unsent_psn,
+            until: psn.plus(count),
+        };
+        let (from, to, src_qpn) = (route.from, route.to.unwrap_or(route.from), step.qp.qpn);
+        let body = Body::Request(header);
+        Ok(Packet { from, to, src_qpn, dest_qpn, mtu, psn, count, offset, data, origin, body })
+    }
+
+    fn dispatch(&mut self, step: &mut Step, route: &Route, packet: Packet) {
+        let now = step.now();
+        if let Some(group) = route.multicast_group().filter(|_| packet.dest_qpn == Qpn::MULTICAST) {
+            // UD-7: one copy for each attached QP.
+            let delay = fabric_delay(step, &packet);
+            let link_layer = |step: &Step, port| step.world.fabric.port(port).link_layer;
+            for member in step.world.fabric.groups.get(&group).cloned().unwrap_or_default() {
+                if link_layer(step, member.port) == link_layer(step, route.from) {
+                    let copy = Packet { to: member.port, dest_qpn: member.qpn, ..packet.clone() };
+                    step.world.transmit(now, copy, &mut self.lane, delay);
+                }
+            }
+        } else if route.to.is_none() {
+            let address = step.world.fabric.destination_name(route);
+            step.world.leave_unanswered(now, packet.origin, Silence::NoSuchPort { address });
+        } else if packet.origin.first_try && packet.offset == 0 {
+            self.dispatch_by_chance(step, packet);
+        } else {
+            step.world.transmit(now, packet, &mut self.lane, Duration::ZERO);
+        }
+    }
+
+    /// Chance has its say once for each message. The rest of the message queues behind.
+    fn dispatch_by_chance(&mut self, step: &mut Step, packet: Packet) {
+        let delay = fabric_delay(step, &packet);
+        if self.recovery.can_afford_loss(step.qp) {
+            if step.happens(Choice::RequestLoss) {
+                return self.miss(step, packet.origin, None);
+            }
+            let is_read =
+                matches!(packet.body, Body::Request(header) if header.opcode == Opcode::Read);
+            if !is_read && step.happens(Choice::Duplicate) {
+                step.world.transmit(step.env.now, packet.clone(), &mut self.lane, delay);
+            }
+        }
+        step.world.transmit(step.env.now, packet, &mut self.lane, delay);
+    }
+}
+
+fn fabric_delay(step: &mut Step, packet: &Packet) -> Duration {
+    let mut delay = step.draw_delay(Choice::Congestion);
+    let jitter = step.world.fabric.link(packet.from, packet.to).jitter;
+    if !jitter.is_zero() {
+        delay += jitter / JITTER_STEPS * step.draw(Choice::LinkJitter, JITTER_STEPS + 1);
+        step.disturb_for(delay);
+    }
+    delay
+}
+
+impl Request {
+    fn destination(&self, step: &Step) -> Option<(Route, Qpn)> {
+        match &self.operand {
+            Operand::Datagram(operand) => {
+                Some((operand.1?, Qpn(operand.0.remote_qpn.0 & Qpn::MULTICAST.0)))
+            }
+            _ => Some((step.qp.route?, step.qp.attr.dest_qp_num)),
+        }
+    }
+
+    /// The data of one burst.
+    fn read(
+        &self,
+        step: &mut Step,
+        route: &Route,
+        offset: u32,
+        length: u32,
+    ) -> Result<Vec<u8>, Cause> {
+        let prefix = if self.header.datagram.is_some() { GRH_BYTES } else { 0 };
+        let mut data = step.world.buffers.take(prefix + length);
+        let (grh, payload) = data.split_at_mut(prefix as usize);
+        if prefix > 0 {
+            grh.copy_from_slice(&route.grh(step.world.fabric.port(route.from).link_layer, length));
+        }
+        match &self.buffer {
+            Buffer::Inline(bytes) => {
+                payload.copy_from_slice(&bytes[offset as usize..][..length as usize])
+            }
+            Buffer::Sges(sges) => {
+                let gathered = step.world.keys.gather(step.env, step.qp.pd, sges, offset, payload);
+                gathered.map_err(|fault| Cause::LocalKey(self.header.opcode, fault))?;
+            }
+        }
+        Ok(data)
+    }
+}

@@ -1,0 +1,137 @@
+//! Executing a READ or an atomic.
+
+use std::time::Duration;
+
+use super::Responder;
+use super::execute::{check_qp_right, locate};
+use super::reply::{Reply, Work};
+use crate::late_part::LatePart;
+use crate::packet::{Header, Packet, Response};
+use crate::placement::{Kind, Span};
+use crate::qp::Step;
+use crate::{Access, Choice, Opcode, RequestFault};
+
+/// MSG-4: a READ samples each of these at one time.
+const CACHE_LINE: u64 = 64;
+/// How long after its other part a split READ samples the late one.
+const SPLIT_GAP: Duration = Duration::from_micros(15);
+
+/// A READ that is being served. Its reply holds the PSN and offset of what is sent next.
+pub(super) struct Reading {
+    pub header: Header,
+    pub is_repeat: bool,
+    /// Its data is in the reply, but this part is still to be sampled.
+    pub late_part: Option<LatePart>,
+}
+
+impl Responder {
+    /// ERR-22 sets the order of the checks. ORD-10, VIS-8: earlier WRITEs are placed now.
+    /// ORD-7: memory is sampled only when the response leaves.
+    pub(super) fn accept_read(
+        &mut self,
+        step: &mut Step,
+        header: &Header,
+        packet: &Packet,
+    ) -> Result<(), RequestFault> {
+        check_qp_right(step, Access::REMOTE_READ)?;
+        self.check_fetch_depth(step)?;
+        let length = header.length;
+        if length > 0 {
+            let target = locate(step, header, 0, length, Access::REMOTE_READ)?;
+            let effect = step.effect(Kind::Read(Span { target, length }));
+            step.world.make_way_for(step.env, step.qp.nic, effect);
+        }
+        self.ledger.accept(packet.origin.qp, packet.count);
+        let not_before = step.now() + header.overtaking;
+        self.replies.push_back(Reply { not_before, ..Reply::read(packet, header, false) });
+        Ok(())
+    }
+
+    /// ATM-1. ATM-2: it is a load and a store, which a CPU can come between.
+    pub(super) fn execute_atomic(
+        &mut self,
+        step: &mut Step,
+        header: &Header,
+        packet: &Packet,
+    ) -> Result<(), RequestFault> {
+        check_qp_right(step, Access::REMOTE_ATOMIC)?;
+        self.check_fetch_depth(step)?;
+        if !header.remote_addr.is_multiple_of(8) {
+            return Err(RequestFault::Misaligned { addr: header.remote_addr });
+        }
+        let target = locate(step, header, 0, 8, Access::REMOTE_ATOMIC)?;
+        let effect = step.effect(Kind::Atomic(Span { target, length: 8 }));
+        step.world.make_way_for(step.env, step.qp.nic, effect);
+        let mut word = [0; 8];
+        target.read(step.env, &mut word);
+        let old = u64::from_ne_bytes(word);
+        let new = match header.opcode {
+            Opcode::FetchAdd => Some(old.wrapping_add(header.compare_add)),
+            _ => (old == header.compare_add).then_some(header.swap),
+        };
+        let mut reply = Reply::to(packet, Response::AtomicResult(old));
+        if let Some(new) = new {
+            let gap = step.draw_delay(Choice::AtomicGap);
+            step.world.place(step.env, step.qp.nic, effect, gap, &new.to_ne_bytes(), None);
+            reply.not_before = step.now() + gap;
+        }
+        self.ledger.accept(packet.origin.qp, 1);
+        self.ledger.save_atomic_result(packet.psn, old);
+        self.replies.push_back(reply);
+        Ok(())
+    }
+
+    /// RC-15.
+    fn check_fetch_depth(&self, step: &Step) -> Result<(), RequestFault> {
+        let max_dest_rd_atomic = step.qp.attr.max_dest_rd_atomic;
+        let serving = self
+            .replies
+            .iter()
+            .filter(|reply| matches!(&reply.work, Work::Read(reading) if !reading.is_repeat));
+        let has_room = serving.count() < max_dest_rd_atomic.into();
+        has_room.then_some(()).ok_or(RequestFault::TooManyFetches { max_dest_rd_atomic })
+    }
+}
+
+impl Reading {
+    /// Samples the next burst into the reply. Gives how long to wait before sampling again, if a
+    /// part is still to come. MR-7: the key is checked each time.
+    pub fn sample(
+        &mut self,
+        step: &mut Step,
+        reply: &mut Packet,
+    ) -> Result<Option<Duration>, RequestFault> {
+        reply.mtu = step.qp.path_mtu();
+        let left = self.header.length - reply.offset;
+        if left == 0 {
+            return Ok(None);
+        }
+        let most = step
+            .qp
+            .route
+            .map_or(1, |route| step.world.fabric.burst_packets(step.now(), &route, reply.mtu));
+        let length = match self.late_part {
+            Some(_) => left,
+            None => left.min(most * reply.mtu.bytes()),
+        };
+        let target = locate(step, &self.header, reply.offset, length, Access::REMOTE_READ)?;
+        reply.count = reply.mtu.packets(length);
+        if let Some(part) = self.late_part.take() {
+            let late = part.offsets(target.addr, length, CACHE_LINE);
+            target
+                .plus(late.start)
+                .read(step.env, &mut reply.data[late.start as usize..late.end as usize]);
+            return Ok(None);
+        }
+        reply.data = step.world.buffers.take(length);
+        target.read(step.env, &mut reply.data);
+
+        let divisible = length == self.header.length
+            && target.addr % CACHE_LINE + u64::from(length) > CACHE_LINE;
+        if divisible && !self.is_repeat {
+            let part = LatePart::from_draw(step.draw(Choice::ReadSplit, LatePart::ANY_ORDER));
+            self.late_part = Some(part).filter(|&part| part != LatePart::Whole);
+        }
+        Ok(self.late_part.map(|_| SPLIT_GAP))
+    }
+}

@@ -1,0 +1,84 @@
+//! What a responder has accepted, which it needs to answer a repeat.
+
+use std::collections::{BTreeMap, VecDeque};
+
+use crate::packet::{Header, Packet, Response};
+use crate::{Opcode, Psn, QpId, Qpn, SimTime, limits};
+
+#[derive(Default)]
+pub(super) struct Ledger {
+    pub expected: Psn,
+    /// When the last reply arrives.
+    pub lane: SimTime,
+    /// How many PSNs were accepted, and from whom the last.
+    accepted: u64,
+    requester: Option<QpId>,
+    atomic_results: VecDeque<(Psn, u64)>,
+}
+
+impl Ledger {
+    pub fn starting_at(expected: Psn) -> Self {
+        Self { expected, ..Self::default() }
+    }
+
+    pub fn accept(&mut self, requester: QpId, psns: u32) {
+        self.expected = self.expected.plus(psns);
+        self.accepted += u64::from(psns);
+        self.requester = Some(requester);
+    }
+
+    pub fn has_accepted(&self, psn: Psn) -> bool {
+        psn.is_before(self.expected) && u64::from(self.expected.since(psn)) <= self.accepted
+    }
+
+    pub fn save_atomic_result(&mut self, psn: Psn, old: u64) {
+        if self.atomic_results.len() == limits::MAX_QP_RD_ATOM.into() {
+            self.atomic_results.pop_front();
+        }
+        self.atomic_results.push_back((psn, old));
+    }
+
+    /// RC-12, RC-13: the answer to a repeat of anything but a READ. Nothing is done again.
+    pub fn answer_again(&self, header: &Header, packet: &Packet) -> Option<Response> {
+        if header.opcode.is_atomic() {
+            let saved = self.atomic_results.iter().rfind(|(psn, _)| *psn == packet.psn);
+            return saved.map(|&(_, old)| Response::AtomicResult(old));
+        }
+        let ends_message = packet.end_offset() == header.length;
+        let all_accepted = !self.expected.is_before(packet.end_psn());
+        (header.opcode != Opcode::Read && all_accepted).then_some(Response::Ack { ends_message })
+    }
+}
+
+/// The ledgers of a host's QPs that have stopped. They still acknowledge what they had accepted,
+/// so that losing the last ACK before a peer exits fails nothing.
+#[derive(Default)]
+pub(crate) struct Departed {
+    ledgers: BTreeMap<Qpn, Ledger>,
+    oldest_first: VecDeque<Qpn>,
+}
+
+impl Departed {
+    const KEPT: usize = 16_384;
+
+    pub(super) fn remember(&mut self, qpn: Qpn, ledger: Ledger) {
+        if ledger.accepted > 0 && self.ledgers.insert(qpn, ledger).is_none() {
+            self.oldest_first.push_back(qpn);
+        }
+        if self.oldest_first.len() > Self::KEPT
+            && let Some(oldest) = self.oldest_first.pop_front()
+        {
+            self.ledgers.remove(&oldest);
+        }
+    }
+
+    /// The answer to a packet, and the time before which it must not arrive.
+    pub fn answer(&self, header: &Header, packet: &Packet) -> Option<(Response, SimTime)> {
+        let ledger = self.ledgers.get(&packet.dest_qpn)?;
+        let known = !packet.origin.first_try
+            && ledger.requester == Some(packet.origin.qp)
+            && ledger.has_accepted(packet.psn);
+        let response = ledger.answer_again(header, packet).filter(|_| known)?;
+        Some((response, ledger.lane))
+    }
+}

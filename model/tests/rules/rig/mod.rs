@@ -1,0 +1,298 @@
+//! Two hosts with a QP each, in whatever state a test starts from.
+
+mod request;
+mod surroundings;
+
+use std::net::Ipv4Addr;
+use std::time::Duration;
+
+pub use rdmasim_model::*;
+pub use request::*;
+pub use surroundings::{BASE, Draws, Ram, SIZE};
+
+pub const A: usize = 0;
+pub const B: usize = 1;
+pub const SPEC: Profile = Profile::SPEC;
+pub const PORTABLE: Profile = Profile::PORTABLE;
+pub const MLX5: Profile = Profile::MLX5;
+pub const QKEY: u32 = 0x1111;
+pub const ALL_ACCESS: Access = Access::from_bits_retain(0x1f);
+
+/// What a test can change before the QPs are made.
+#[derive(Clone)]
+pub struct Setup {
+    pub profile: Profile,
+    pub topology: Topology,
+    pub service: QpType,
+    pub caps: QpCaps,
+    pub cq_depth: u32,
+    pub access: Access,
+    pub srq: bool,
+    /// Each side's attributes, but for those that name the peer.
+    pub attr: [QpAttr; 2],
+}
+
+/// A QP and what it uses. A and B are the first two.
+#[derive(Clone, Copy)]
+pub struct End {
+    pub port: PortId,
+    pub context: ContextId,
+    pub pd: PdId,
+    pub channel: ChannelId,
+    pub cq: CqId,
+    pub srq: Option<SrqId>,
+    pub mr: MrInfo,
+    pub qp: QpId,
+    pub qpn: Qpn,
+    pub peer: usize,
+}
+
+pub struct Rig {
+    pub model: Model,
+    pub now: SimTime,
+    pub draws: Draws,
+    pub ram: Ram,
+    pub ends: Vec<End>,
+    pub setup: Setup,
+}
+
+pub fn address(host: usize) -> Ipv4Addr {
+    Ipv4Addr::new(198, 18, 0, host as u8 + 1)
+}
+
+pub fn rc(profile: Profile) -> Setup {
+    let host = |index: usize| Host::with_port(["a", "b"][index], Port::roce(address(index)));
+    let attr = QpAttr {
+        path_mtu: Mtu::Bytes1024 as u32,
+        qkey: QKEY,
+        // So that every test wraps the PSN (RC-1).
+        rq_psn: Psn::new(0xff_fffe),
+        sq_psn: Psn::new(0xff_fffe),
+        qp_access_flags: ALL_ACCESS,
+        max_rd_atomic: 4,
+        max_dest_rd_atomic: 4,
+        min_rnr_timer: 12,
+        port_num: 1,
+        timeout: 14,
+        retry_cnt: 7,
+        rnr_retry: 7,
+        ..QpAttr::default()
+    };
+    Setup {
+        profile,
+        topology: Topology { hosts: vec![host(A), host(B)], ..Topology::default() },
+        service: QpType::Rc,
+        caps: QpCaps {
+            max_send_wr: 16,
+            max_recv_wr: 16,
+            max_send_sge: 2,
+            max_recv_sge: 2,
+            max_inline_data: 32,
+        },
+        cq_depth: 255,
+        access: ALL_ACCESS,
+        srq: false,
+        attr: [attr; 2],
+    }
+}
+
+pub fn uc(profile: Profile) -> Setup {
+    rc(profile).with(|setup| setup.service = QpType::Uc)
+}
+
+pub fn ud(profile: Profile) -> Setup {
+    rc(profile).with(|setup| setup.service = QpType::Ud)
+}
+
+/// The attributes that a QP needs to enter a state from the one before.
+pub fn required(service: QpType, state: QpState) -> QpAttrMask {
+    use QpAttrMask as M;
+    let path = M::AV | M::PATH_MTU | M::DEST_QPN | M::RQ_PSN;
+    M::STATE
+        | match (state, service) {
+            (QpState::Init, QpType::Ud) => M::PKEY_INDEX | M::PORT | M::QKEY,
+            (QpState::Init, _) => M::PKEY_INDEX | M::PORT | M::ACCESS_FLAGS,
+            (QpState::Rtr, QpType::Rc) => path | M::MAX_DEST_RD_ATOMIC | M::MIN_RNR_TIMER,
+            (QpState::Rtr, QpType::Uc) => path,
+            (QpState::Rts, QpType::Rc) => {
+                M::SQ_PSN | M::TIMEOUT | M::RETRY_CNT | M::RNR_RETRY | M::MAX_QP_RD_ATOMIC
+            }
+            (QpState::Rts, _) => M::SQ_PSN,
+            _ => M::empty(),
+        }
+}
+
+impl Setup {
+    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
+        change(&mut self);
+        self
+    }
+
+    pub fn in_reset(self) -> Rig {
+        let mut rig = Rig {
+            model: Model::new(self.topology.clone(), self.profile),
+            now: SimTime::ZERO,
+            draws: Draws::default(),
+            ram: Ram::default(),
+            ends: Vec::new(),
+            setup: self,
+        };
+        rig.add_end(port(A, 0), B);
+        rig.add_end(port(B, 0), A);
+        rig
+    }
+
+    pub fn in_states(self, a: QpState, b: QpState) -> Rig {
+        let mut rig = self.in_reset();
+        rig.bring_up(A, a);
+        rig.bring_up(B, b);
+        rig
+    }
+
+    pub fn connected(self) -> Rig {
+        self.in_states(QpState::Rts, QpState::Rts)
+    }
+}
+
+pub fn port(host: usize, index: u8) -> PortId {
+    let host = HostId(host as u16);
+    PortId { nic: NicId { host, index }, number: 1 }
+}
+
+impl Rig {
+    pub fn call<T>(&mut self, call: impl FnOnce(&mut Model, &mut Env) -> T) -> T {
+        let (now, chance, memory) = (self.now, &mut self.draws, &mut self.ram);
+        call(&mut self.model, &mut Env { now, chance, memory })
+    }
+
+    /// One more QP, in RESET, with a context of its own.
+    pub fn add_end(&mut self, port: PortId, peer: usize) -> usize {
+        let (model, setup) = (&mut self.model, &self.setup);
+        let context = model.open_device(port.nic).unwrap();
+        let pd = model.alloc_pd(context).unwrap();
+        let channel = model.create_channel(context).unwrap();
+        let (cq, _) = model.create_cq(context, setup.cq_depth, Some(channel), false).unwrap();
+        let shared = SrqAttr { max_wr: 7, max_sge: 1, srq_limit: 0 };
+        let srq = setup.srq.then(|| model.create_srq(pd, shared).unwrap().0);
+        let mr = model.reg_mr(pd, range(port.nic.host.index(), 0, SIZE), setup.access).unwrap();
+        let init = QpInit {
+            qp_type: setup.service,
+            send_cq: cq,
+            recv_cq: cq,
+            srq,
+            caps: setup.caps,
+            sq_sig_all: false,
+        };
+        let QpInfo { id: qp, qpn, .. } = model.create_qp(pd, init).unwrap();
+        self.ends.push(End { port, context, pd, channel, cq, srq, mr, qp, qpn, peer });
+        self.ends.len() - 1
+    }
+
+    /// One more connection between two ports.
+    pub fn add_pair(&mut self, a: PortId, b: PortId) -> (usize, usize) {
+        let first = self.ends.len();
+        let pair = (self.add_end(a, first + 1), self.add_end(b, first));
+        self.bring_up(pair.0, QpState::Rts);
+        self.bring_up(pair.1, QpState::Rts);
+        pair
+    }
+
+    pub fn path_to_peer(&self, end: usize) -> AhAttr {
+        let End { port, peer, .. } = self.ends[end];
+        let to = self.model.topology().port(self.ends[peer].port).unwrap();
+        let grh = to.gids().nth(1).map(|dgid| GlobalRoute {
+            dgid,
+            sgid_index: 1,
+            hop_limit: 64,
+            ..GlobalRoute::default()
+        });
+        AhAttr { grh, dlid: to.lid, port_num: port.number, ..AhAttr::default() }
+    }
+
+    pub fn attr(&self, end: usize, state: QpState) -> QpAttr {
+        QpAttr {
+            qp_state: state as u32,
+            ah_attr: self.path_to_peer(end),
+            port_num: self.ends[end].port.number,
+            dest_qp_num: self.ends[self.ends[end].peer].qpn,
+            ..self.setup.attr[end % 2]
+        }
+    }
+
+    pub fn modify(&mut self, end: usize, attr: QpAttr, mask: QpAttrMask) -> Outcome {
+        let qp = self.ends[end].qp;
+        self.call(|model, env| model.modify_qp(env, qp, &attr, mask))
+    }
+
+    /// A modification that gives only the state.
+    pub fn move_to(&mut self, end: usize, state: QpState) -> Outcome {
+        self.modify(end, self.attr(end, state), QpAttrMask::STATE)
+    }
+
+    pub fn bring_up(&mut self, end: usize, goal: QpState) {
+        for state in [QpState::Init, QpState::Rtr, QpState::Rts] {
+            if self.state(end) < state && state <= goal {
+                self.modify(end, self.attr(end, state), required(self.setup.service, state))
+                    .unwrap();
+            }
+        }
+    }
+
+    pub fn state(&self, end: usize) -> QpState {
+        self.model.query_qp(self.ends[end].qp).unwrap().state
+    }
+
+    pub fn run_for(&mut self, span: Duration) {
+        self.now = self.now + span;
+        self.call(Model::advance);
+    }
+
+    /// Runs the next instant at which something happens. Gives false if there is none.
+    pub fn step(&mut self) -> bool {
+        let deadline = self.model.next_deadline();
+        deadline.inspect(|&deadline| self.run_for(deadline - self.now)).is_some()
+    }
+
+    pub fn settle(&mut self) {
+        while !self.model.is_quiescent() {
+            assert!(self.step());
+        }
+    }
+
+    pub fn poll(&mut self, end: usize) -> Vec<Completion> {
+        let mut completions = Vec::new();
+        self.model.poll_cq(self.ends[end].cq, usize::MAX, &mut completions).unwrap();
+        completions
+    }
+
+    /// Runs until the moment at which a completion shows, and takes it.
+    pub fn wait(&mut self, end: usize) -> Completion {
+        let mut found = Vec::new();
+        while self.model.poll_cq(self.ends[end].cq, 1, &mut found).unwrap() == 0 {
+            assert!(!self.model.is_quiescent() && self.step(), "no completion came");
+        }
+        found.remove(0)
+    }
+
+    pub fn host(&self, end: usize) -> usize {
+        self.ends[end].port.nic.host.index()
+    }
+
+    pub fn bytes(&mut self, end: usize, offset: u64, length: u32) -> &mut [u8] {
+        let space = SpaceId(self.host(end) as u32);
+        self.ram.bytes(space, BASE + offset, length as usize).unwrap()
+    }
+
+    pub fn load(&mut self, end: usize, offset: u64) -> u64 {
+        u64::from_ne_bytes(self.bytes(end, offset, 8).try_into().unwrap())
+    }
+
+    pub fn store(&mut self, end: usize, offset: u64, value: u64) {
+        self.bytes(end, offset, 8).copy_from_slice(&value.to_ne_bytes());
+    }
+}
+
+pub fn range(host: usize, offset: u64, length: u64) -> MrRange {
+    let (space, addr) = (SpaceId(host as u32), BASE + offset);
+    MrRange { space, addr, length, iova: addr }
+}
