@@ -39,11 +39,24 @@ pub mod op {
     pub const PREEMPTED: u32 = 7;
     /// The thread faulted. Takes the address accessed and the address of its saved registers.
     pub const FAULTED: u32 = 8;
-    /// The thread was stopped between two instructions. Takes the address of its saved registers;
-    /// returns 1 to be stopped again after the next.
+    /// The thread was stopped between two instructions. Takes the address of its saved registers,
+    /// the cause and its thread pointer. See [`super::stepped`].
     pub const STEPPED: u32 = 9;
     /// Takes the address and length of the name of something that the runtime cannot do.
     pub const UNSUPPORTED: u32 = 10;
+}
+
+/// The causes and the answers of [`op::STEPPED`].
+pub mod stepped {
+    pub const BY_PROBE: u64 = 0;
+    pub const BY_STEP: u64 = 1;
+    pub const BY_BREAKPOINT: u64 = 2;
+
+    pub const RUN_ON: i64 = 0;
+    /// Stop again after one instruction.
+    pub const STEP: i64 = 1;
+    /// The breakpoint is the guest's own.
+    pub const NOT_OURS: i64 = 2;
 }
 
 /// In the upper half of a signal's `si_errno`, this says that the lower half is its real `si_code`.

@@ -90,6 +90,11 @@ impl Recorder {
         }
     }
 
+    /// Forgets all draws and events so far.
+    pub fn start_again(&mut self) {
+        *self = Self::replaying(self.source.clone(), std::mem::take(&mut self.trace.expected));
+    }
+
     /// Adds a call or a completion to the trace. `words` must not hold payload bytes.
     #[inline]
     pub fn event(&mut self, time: SimTime, host: HostId, name: &'static str, words: &[u64]) {

@@ -35,7 +35,7 @@ pub(super) struct Trace {
     pub(super) checkpoints: Vec<Checkpoint>,
     /// Events between checkpoints: a power of two, doubled whenever there are too many.
     stride: u64,
-    expected: Vec<Checkpoint>,
+    pub(super) expected: Vec<Checkpoint>,
     agreed: usize,
     first_difference: Option<Checkpoint>,
 }

@@ -1,11 +1,11 @@
 //! The three signals that the runtime shares with the guest. It keeps the guest's handlers for
 //! them aside, and never lets them be blocked: the kernel kills a thread that traps while they are.
 
-use core::arch::naked_asm;
+use core::arch::{asm, naked_asm};
 
 use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, nr};
 use super::{call, clock, traps};
-use crate::protocol::{SIGNAL_CODE_MARK, op};
+use crate::protocol::{SIGNAL_CODE_MARK, op, stepped};
 
 const SIGTRAP: u32 = 5;
 const SIGSEGV: u32 = 11;
@@ -13,6 +13,7 @@ const SIGSYS: u32 = 31;
 const SHARED: [u32; 3] = [SIGTRAP, SIGSEGV, SIGSYS];
 const SHARED_MASK: u64 = 1 << (SIGTRAP - 1) | 1 << (SIGSEGV - 1) | 1 << (SIGSYS - 1);
 const MASK_BYTES: u64 = 8;
+const TRAP_FLAG: u64 = 0x100;
 
 const SA_SIGINFO: u64 = 4;
 const SA_RESTORER: u64 = 0x0400_0000;
@@ -87,22 +88,36 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
     const TRAP_TRACE: i32 = 2;
     const SI_TKILL: i32 = -6;
     const SI_KERNEL: i32 = 0x80;
-    const TRAP_FLAG: u64 = 0x100;
     let registers = &raw const context.registers as u64;
     match (signal, info.code) {
         (SIGSYS, SYS_SECCOMP) => context.registers.rax = traps::serve(context) as u64,
         (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
-        (SIGTRAP, SI_TKILL | TRAP_TRACE) => match call(op::STEPPED, [registers, 0, 0, 0, 0]) {
-            1 => context.registers.flags |= TRAP_FLAG,
-            _ => context.registers.flags &= !TRAP_FLAG,
-        },
+        (SIGTRAP, SI_TKILL) if report_stop(stepped::BY_PROBE, context) => {}
+        (SIGTRAP, TRAP_TRACE) if report_stop(stepped::BY_STEP, context) => {}
+        (SIGTRAP, SI_KERNEL) if report_stop(stepped::BY_BREAKPOINT, context) => {}
         _ => {
+            // A fault ends any stepping.
+            context.registers.flags &= !TRAP_FLAG;
             if info.code > 0 {
                 call(op::FAULTED, [info.address, registers, 0, 0, 0]);
             }
             pass_to_guest(signal, info, context);
         }
     }
+}
+
+/// Whether the supervisor caused the stop.
+fn report_stop(cause: u64, context: &mut Context) -> bool {
+    let thread_pointer: u64;
+    // SAFETY: libc keeps each thread's pointer at the address that it points to.
+    unsafe { asm!("mov {}, fs:0", out(reg) thread_pointer, options(nostack, readonly)) };
+    let answer = call(op::STEPPED, [&raw mut context.registers as u64, cause, thread_pointer, 0, 0]);
+    match answer {
+        stepped::STEP => context.registers.flags |= TRAP_FLAG,
+        stepped::RUN_ON => context.registers.flags &= !TRAP_FLAG,
+        _ => {}
+    }
+    answer != stepped::NOT_OURS
 }
 
 fn pass_to_guest(signal: u32, info: &mut SignalInfo, context: &mut Context) {

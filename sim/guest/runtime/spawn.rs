@@ -58,8 +58,9 @@ fn await_first_turn() {
 }
 
 extern "C" fn enter_thread() {
-    await_first_turn();
+    // First, since a probe may come as soon as its turn begins.
     signals::give_thread_a_signal_stack();
+    await_first_turn();
 }
 
 /// Returns 1 or a negative errno. The new thread goes on from the caller's `clone`.

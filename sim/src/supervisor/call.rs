@@ -77,6 +77,10 @@ pub enum Outcome {
     Block(Wait),
 }
 
+/// The kernel turns these into EINTR or a restart once a signal's handler has run.
+pub const ERESTARTSYS: i64 = -512;
+pub const ERESTARTNOINTR: i64 = -513;
+
 pub const DONE: Served = Ok(Outcome::Return(0));
 pub const CONTINUE: Served = Ok(Outcome::Continue);
 

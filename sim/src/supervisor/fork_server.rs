@@ -21,6 +21,7 @@ use super::mappings::Mapping;
 use super::processes::{Ending, RealProcess};
 use super::protocol::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
 use super::record::Stream;
+use super::spin::Habits;
 use super::sys::{self, Arena, GuestMemory, Listener, Notification};
 use super::{GUEST_LIBRARY, Launch, SetupError, cannot, filter};
 
@@ -53,6 +54,7 @@ pub struct ForkServer {
     waiting_in: u64,
     /// Where libc keeps the main thread's id.
     pub tid_address: u64,
+    pub habits: Habits,
 }
 
 pub fn library_file() -> io::Result<File> {
@@ -132,6 +134,7 @@ impl ForkServer {
             streams: [stdout, stderr],
             waiting_in: 0,
             tid_address: 0,
+            habits: Habits::default(),
         };
         server.load(program, id)?;
         Ok(server)

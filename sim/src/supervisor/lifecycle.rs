@@ -76,6 +76,7 @@ impl Machine<'_> {
             clear_on_exit: 0,
             signalled: false,
             polling: Polling::default(),
+            spin: None,
         };
         let thread = self.threads.add(thread);
         self.host(host).threads_made += 1;
@@ -104,6 +105,7 @@ impl Machine<'_> {
     pub fn remove_thread(&mut self, id: ThreadId) {
         self.set_turn(id, None);
         self.futexes.forget(id);
+        self.spinners.remove(&id);
         self.threads[id].state = State::Gone;
         let host = self.threads[id].host;
         self.host(host).threads.retain(|&other| other != id);

@@ -1,5 +1,6 @@
 //! The state of the virtual operating system in one run, and the services that calls share.
 
+use std::collections::BTreeSet;
 use std::os::fd::BorrowedFd;
 use std::time::Duration;
 
@@ -17,6 +18,7 @@ use super::net::Network;
 use super::output::Output;
 use super::pace::{Progress, THREAD_DELAYS};
 use super::processes::{ProcessId, Processes};
+use super::spin::Spin;
 use super::sys::Notification;
 use super::threads::{State, ThreadId, Threads};
 
@@ -49,6 +51,8 @@ pub struct Machine<'a> {
     pub agenda: Agenda,
     pub network: Network,
     pub futexes: Futexes,
+    /// Threads that are blocked in a loop that reads memory.
+    pub spinners: BTreeSet<ThreadId>,
     pub timers: Timers,
     pub output: Output,
     pub progress: Progress,
@@ -74,6 +78,7 @@ impl<'a> Machine<'a> {
             agenda: Agenda::default(),
             network: Network::new(scenario),
             futexes: Futexes::default(),
+            spinners: BTreeSet::new(),
             timers: Timers::default(),
             output: Output::default(),
             progress: Progress::default(),
@@ -141,6 +146,9 @@ impl<'a> Machine<'a> {
             match &thread.state {
                 State::Idle(..) => self.hasten(id),
                 State::Blocked(_, wait) if waiters_too && wait.on_change => self.hasten(id),
+                State::Blocked(..) if thread.spin.as_ref().is_some_and(Spin::may_end) => {
+                    self.hasten(id)
+                }
                 _ => {}
             }
         }

@@ -17,7 +17,9 @@ mod processes;
 mod protocol;
 mod rdma;
 mod record;
+mod registers;
 mod run;
+mod spin;
 mod stall;
 mod sys;
 mod threads;
@@ -57,6 +59,7 @@ pub struct Launch<'a> {
     pub directory: &'a Path,
 }
 
+#[derive(Clone, Copy)]
 pub struct RunOptions<'a> {
     /// Failed completions hold true values in their undefined fields, to test a diagnosis.
     pub honest_error_fields: bool,
@@ -109,9 +112,14 @@ impl<'a> Supervisor<'a> {
         options: RunOptions<'_>,
     ) -> Result<RunRecord, SetupError> {
         let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
-        let machine = Machine::new(self.launch.scenario, recorder, &mut self.servers)
-            .map_err(cannot("begin a run"))?;
-        Run::new(machine, &self.launch, options).finish()
+        loop {
+            let machine = Machine::new(self.launch.scenario, recorder, &mut self.servers)
+                .map_err(cannot("begin a run"))?;
+            match Run::new(machine, &self.launch, options).finish()? {
+                Some(record) => return Ok(record),
+                None => recorder.start_again(),
+            }
+        }
     }
 }
 

@@ -21,6 +21,8 @@ const EVENTS_BETWEEN_QUESTIONS: u64 = 1024;
 pub enum Stop {
     Verdict(Verdict),
     Broken(SetupError),
+    /// The run has taught the supervisor something that it needed from the start.
+    StartAgain,
 }
 
 impl From<SetupError> for Stop {
@@ -45,7 +47,8 @@ impl<'a> Run<'a> {
         Self { machine, rdma, options, hosts_started: 0, hosts_awaited }
     }
 
-    pub fn finish(mut self) -> Result<RunRecord, SetupError> {
+    /// Nothing if the run has to start again.
+    pub fn finish(mut self) -> Result<Option<RunRecord>, SetupError> {
         let mut events: u64 = 0;
         let verdict = loop {
             events += 1;
@@ -56,19 +59,20 @@ impl<'a> Run<'a> {
                 Ok(()) => {}
                 Err(Stop::Verdict(verdict)) => break verdict,
                 Err(Stop::Broken(error)) => return Err(error),
+                Err(Stop::StartAgain) => return Ok(None),
             }
         };
         let Self { mut machine, rdma, .. } = self;
         let work_requests = rdma.work_requests();
         let evidence =
             if verdict == Verdict::Passed { Vec::new() } else { rdma.into_evidence(&mut machine) };
-        Ok(RunRecord {
+        Ok(Some(RunRecord {
             verdict,
             ended_at: machine.now,
             work_requests,
             output: machine.output.into_lines(),
             evidence,
-        })
+        }))
     }
 
     fn step(&mut self) -> Result<(), Stop> {
@@ -91,7 +95,10 @@ impl<'a> Run<'a> {
             _ => {
                 self.machine.now = self.machine.now.max(ours.unwrap_or_default());
                 match self.machine.agenda.pop() {
-                    Some(Event::Turn(thread)) => self.take_turn(thread)?,
+                    Some(Event::Turn(thread)) => {
+                        self.take_turn(thread)?;
+                        self.machine.wake_spinners(thread);
+                    }
                     Some(Event::Arrival(segment)) => self.machine.receive_segment(segment),
                     Some(Event::Expiry(timer)) => self.machine.expire(timer),
                     Some(Event::HeadStartOver) | None => {}

@@ -41,6 +41,12 @@ pub fn report(machine: &Machine<'_>) -> Failure {
 }
 
 fn occupation(thread: &Thread) -> String {
+    if let Some(spin) = &thread.spin {
+        return match spin.awaited {
+            Some(address) => format!("spins on address {address:#x}"),
+            None => "is in an endless loop".into(),
+        };
+    }
     match &thread.state {
         State::Blocked(_, wait) if wait.until.is_none() => format!("waits {}", wait.what),
         State::Blocked(_, wait) => format!("waits {}, again and again", wait.what),

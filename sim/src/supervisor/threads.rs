@@ -8,6 +8,7 @@ use super::agenda::Ticket;
 use super::call::{Call, Wait};
 use super::pace::Polling;
 use super::processes::ProcessId;
+use super::spin::Spin;
 
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -43,6 +44,8 @@ pub struct Thread {
     /// Whether a signal's handler will run as soon as its call returns.
     pub signalled: bool,
     pub polling: Polling,
+    /// Set from when it is parked in a loop until it runs again.
+    pub spin: Option<Spin>,
 }
 
 impl Thread {

@@ -1,28 +1,19 @@
 //! A thread's turn: its call is served, it runs up to its next call, and that call is queued.
 
 use std::mem;
-use std::time::Duration;
 
 use rdmasim_model::HostId;
 use rustix::io::Errno;
 
-use super::call::{Call, OnSignal, Outcome, Refusal, Request, Wait, failed};
+use super::call::{
+    Call, ERESTARTNOINTR, ERESTARTSYS, OnSignal, Outcome, Refusal, Request, Wait, failed,
+};
+use super::calls;
 use super::descriptors::Kind;
-use super::fork_server::Heard;
-use super::processes::ProcessId;
 use super::protocol::op;
 use super::record::Verdict;
 use super::run::{Run, Stop};
-use super::sys::Notification;
 use super::threads::{State, ThreadId};
-use super::{calls, cannot};
-
-const PATIENCE: Duration = Duration::from_millis(100);
-const LONGEST_SILENCE: Duration = Duration::from_secs(60);
-
-/// The kernel turns these into EINTR or a restart once the signal's handler has run.
-const ERESTARTSYS: i64 = -512;
-const ERESTARTNOINTR: i64 = -513;
 
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
@@ -83,9 +74,10 @@ impl Run<'_> {
         self.machine.threads[thread].signalled = false;
         self.rdma.publish(&mut self.machine, host);
         self.machine.begin_turn(thread);
+        let lookout = self.post_lookout(thread, call.memory);
         self.machine.server(host).listener.answer(call.notification, result);
 
-        let next = self.await_call(process)?;
+        let next = self.await_call(lookout)?;
         self.machine.end_turn(thread);
         self.rdma.collect(&mut self.machine, host);
         let Some(notification) = next else {
@@ -106,32 +98,6 @@ impl Run<'_> {
             Call { notification: notification.id, request, args, waited: false, moved: 0, ..*call };
         self.machine.queue_call(next);
         Ok(())
-    }
-
-    /// The running thread's next call, or nothing if its process died instead.
-    fn await_call(&mut self, id: ProcessId) -> Result<Option<Notification>, Stop> {
-        let machine = &mut self.machine;
-        let host = machine.processes[id].host;
-        let process = machine.processes[id].real().map_err(cannot("find the running guest"))?;
-        let mut silence = Duration::ZERO;
-        loop {
-            match machine.servers[host.index()].listen(process, Some(PATIENCE))? {
-                Heard::Call(call) if Request::decode(&call).0 == Request::Library(op::BORN) => {
-                    machine.hosts[host.index()].newborn = Some(call);
-                }
-                Heard::Call(call) => return Ok(Some(call)),
-                Heard::Death => return Ok(None),
-                Heard::Silence if (self.options.abandon)() => {
-                    return Err(Stop::Verdict(Verdict::Abandoned));
-                }
-                Heard::Silence if silence >= LONGEST_SILENCE => {
-                    let message =
-                        format!("{} made no call for {silence:?}", machine.host_name(host));
-                    return Err(Stop::Verdict(Verdict::NoVerdict(message)));
-                }
-                Heard::Silence => silence += PATIENCE,
-            }
-        }
     }
 
     /// Catches up with what the kernel did to the host's descriptors.

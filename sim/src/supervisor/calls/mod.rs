@@ -25,6 +25,7 @@ use super::fork_server::{LOADING, STATIC_PROGRAM};
 use super::machine::Machine;
 use super::protocol::{FIRST_VERBS_CALL, op};
 use super::rdma::Rdma;
+use super::spin;
 
 pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
     match call.request {
@@ -43,7 +44,8 @@ pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
 fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
     match op {
         op::IDLE => Ok(Outcome::Idle(0)),
-        op::PREEMPTED | op::EXEC_FAILED | op::STEPPED => DONE,
+        op::PREEMPTED | op::EXEC_FAILED => DONE,
+        op::STEPPED => spin::serve(m, call),
         op::ATTACH => process::attach(m, call),
         op::SPAWNED => process::spawned(m, call),
         op::EXECUTING => process::executing(m, call),

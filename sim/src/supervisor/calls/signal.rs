@@ -41,15 +41,15 @@ pub fn signal_name(number: i32) -> String {
 
 /// A thread's signal sets, as the kernel has them.
 #[derive(Default)]
-struct Sets {
-    pending: u64,
-    blocked: u64,
+pub struct Sets {
+    pub pending: u64,
+    pub blocked: u64,
     ignored: u64,
-    caught: u64,
+    pub caught: u64,
 }
 
 impl Machine<'_> {
-    fn signal_sets(&self, thread: ThreadId) -> Sets {
+    pub fn signal_sets(&self, thread: ThreadId) -> Sets {
         let status =
             fs::read(format!("/proc/{}/status", self.threads[thread].real_tid)).unwrap_or_default();
         let mut sets = Sets::default();

@@ -1,5 +1,9 @@
 //! Reading and writing a guest's memory.
 
+use std::fs::File;
+use std::io;
+use std::os::unix::fs::FileExt;
+
 use rustix::io::Errno;
 use rustix::process::Pid;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -24,6 +28,12 @@ impl GuestMemory {
         unsafe {
             self.transfer(libc::process_vm_writev, address, bytes.as_ptr().cast_mut(), bytes.len())
         }
+    }
+
+    /// Writes even to read-only pages, such as code.
+    pub fn patch(self, address: u64, bytes: &[u8]) -> io::Result<()> {
+        let path = format!("/proc/{}/mem", self.0.as_raw_pid());
+        File::options().write(true).open(path)?.write_all_at(bytes, address)
     }
 
     unsafe fn transfer(

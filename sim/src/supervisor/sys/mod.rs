@@ -9,7 +9,7 @@ mod vdso;
 pub use arena::Arena;
 pub use listener::{Listener, Notification};
 pub use memory::GuestMemory;
-pub use process::{queue_signal, spawn_filtered};
+pub use process::{processor_time, queue_signal, send_probe, spawn_filtered};
 pub use vdso::redirect_vdso;
 
 use rustix::io::Errno;

@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::time::Duration;
 
 use rustix::io::Errno;
 use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
@@ -125,4 +126,24 @@ pub fn queue_signal(
         }
     })
     .map(drop)
+}
+
+/// Makes the thread call `op::STEPPED`.
+pub fn send_probe(process: Pid, thread: i32) -> Result<(), Errno> {
+    // SAFETY: takes no address.
+    checked(unsafe { libc::syscall(libc::SYS_tgkill, process.as_raw_pid(), thread, libc::SIGTRAP) })
+        .map(drop)
+}
+
+/// What all its threads have used.
+pub fn processor_time(process: Pid) -> Result<Duration, Errno> {
+    let (mut clock, mut time) = (0, libc::timespec { tv_sec: 0, tv_nsec: 0 });
+    // SAFETY: each call writes one value of the type that it is given.
+    unsafe {
+        if libc::clock_getcpuclockid(process.as_raw_pid(), &mut clock) != 0 {
+            return Err(Errno::SRCH);
+        }
+        checked(libc::clock_gettime(clock, &mut time).into())?;
+    }
+    Ok(Duration::new(time.tv_sec as u64, time.tv_nsec as u32))
 }

@@ -1,12 +1,11 @@
 //! The vDSO reads the real clock without a system call, so its entry points are overwritten.
 
 use std::ffi::CStr;
-use std::fs::File;
 use std::io;
-use std::os::unix::fs::FileExt;
 
 use rustix::process::Pid;
 
+use super::GuestMemory;
 use crate::supervisor::protocol::VdsoTargets;
 
 /// In the order of [`VdsoTargets`].
@@ -15,10 +14,8 @@ const ENTRIES: [&CStr; 4] =
 
 /// Makes the vDSO at `base` in `process` jump to `targets`.
 pub fn redirect_vdso(process: Pid, base: u64, targets: VdsoTargets) -> io::Result<()> {
-    // Unlike `process_vm_writev`, this file writes to read-only pages.
-    let memory = File::options().write(true).open(format!("/proc/{}/mem", process.as_raw_pid()))?;
     let patch = |name: &CStr, code: &[u8]| match offset_of(name) {
-        Some(offset) => memory.write_all_at(code, base.wrapping_add(offset)),
+        Some(offset) => GuestMemory(process).patch(base.wrapping_add(offset), code),
         None => Ok(()),
     };
     for (name, target) in ENTRIES.into_iter().zip(targets) {

@@ -1,0 +1,27 @@
+//! A stopped thread's registers, as the kernel saves them for a signal's handler.
+
+use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+#[repr(C)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable)]
+pub struct Registers {
+    /// r8 to r15, rdi, rsi, rbp, rbx, rdx, rax, rcx and rsp.
+    general: [u64; 16],
+    pub rip: u64,
+    pub flags: u64,
+}
+
+/// Where the address of the saved vector registers lies, counted from the general ones.
+pub const VECTORS_POINTER: u64 = 23 * 8;
+
+impl Registers {
+    /// By its number in machine code: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 and so on.
+    pub fn general(&self, number: usize) -> u64 {
+        const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
+        self.general[PLACES[number]]
+    }
+
+    pub fn stack_pointer(&self) -> u64 {
+        self.general(4)
+    }
+}

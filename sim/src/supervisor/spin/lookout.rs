@@ -1,0 +1,201 @@
+//! Waiting, in real time, for the running thread's next call, and probing it while it is silent.
+
+use std::fs;
+use std::time::Duration;
+
+use super::history::Halt;
+use super::probe::{Decision, Probe};
+use crate::supervisor::call::{ERESTARTNOINTR, Request};
+use crate::supervisor::cannot;
+use crate::supervisor::fork_server::Heard;
+use crate::supervisor::protocol::{op, stepped};
+use crate::supervisor::record::Verdict;
+use crate::supervisor::registers::Registers;
+use crate::supervisor::run::{Run, Stop};
+use crate::supervisor::sys::{self, GuestMemory, Notification};
+use crate::supervisor::threads::ThreadId;
+
+/// Of processor time for a thread that runs, and of real time for one that the kernel keeps waiting.
+const LONGEST_SILENCE: Duration = Duration::from_secs(30);
+/// How long to listen to a thread that is about to be heard from.
+const PATIENCE: Duration = Duration::from_millis(100);
+
+/// One turn's watch.
+pub struct Lookout {
+    thread: ThreadId,
+    memory: GuestMemory,
+    probe: Probe,
+    /// Whether a probe's signal has been sent and its handler has yet to call.
+    signal_is_out: bool,
+    has_probed: bool,
+    /// The process's processor time when the thread was first found silent.
+    silent_since: Option<Duration>,
+    silence: Duration,
+    time_in_kernel: Duration,
+    last_look: usize,
+}
+
+impl Run<'_> {
+    /// Before the thread is let go.
+    pub fn post_lookout(&mut self, id: ThreadId, memory: GuestMemory) -> Lookout {
+        let thread = &mut self.machine.threads[id];
+        let (host, expired) = (thread.host, thread.spin.take().and_then(|spin| spin.expired));
+        for site in self.machine.server(host).habits.sites.all() {
+            if expired == Some(site.address) {
+                site.lift(memory)
+            } else {
+                site.plant(memory)
+            };
+        }
+        Lookout {
+            thread: id,
+            memory,
+            probe: Probe::new(expired),
+            signal_is_out: false,
+            has_probed: false,
+            silent_since: None,
+            silence: Duration::ZERO,
+            time_in_kernel: Duration::ZERO,
+            last_look: 0,
+        }
+    }
+
+    /// The running thread's next call, or nothing if its process died instead. A thread that spins
+    /// is parked in a call of [`op::STEPPED`].
+    pub fn await_call(&mut self, mut lookout: Lookout) -> Result<Option<Notification>, Stop> {
+        let thread = &self.machine.threads[lookout.thread];
+        let (host, process) = (thread.host, thread.process);
+        loop {
+            let server = &self.machine.servers[host.index()];
+            let is_due = lookout.signal_is_out || lookout.probe.is_stepping();
+            let patience = match is_due {
+                true => PATIENCE,
+                false => server.habits.tempo.patience(lookout.silence + lookout.time_in_kernel),
+            };
+            let real = self.machine.processes[process].real();
+            let real = real.map_err(cannot("find the running guest"))?;
+            let call = match server.listen(real, Some(patience))? {
+                Heard::Call(call) => call,
+                Heard::Death => return Ok(None),
+                Heard::Silence => {
+                    self.note_silence(&mut lookout, patience, is_due)?;
+                    continue;
+                }
+            };
+            let answer = match Request::decode(&call) {
+                (Request::Library(op::BORN), _) => {
+                    self.machine.host(host).newborn = Some(call);
+                    continue;
+                }
+                (Request::Library(op::STEPPED), args) => match self.stepped(&mut lookout, args)? {
+                    Some(answer) => answer,
+                    None => return Ok(Some(call)),
+                },
+                // The signal must not outlast the turn. Its handler runs, and the call comes again.
+                _ if lookout.signal_is_out && self.is_probe_pending(&lookout) => ERESTARTNOINTR,
+                _ => {
+                    if lookout.has_probed {
+                        self.machine.server(host).habits.tempo.probed_in_vain();
+                    }
+                    return Ok(Some(call));
+                }
+            };
+            self.machine.server(host).listener.answer(call.id, Some(answer));
+        }
+    }
+
+    fn is_probe_pending(&self, lookout: &Lookout) -> bool {
+        let sets = self.machine.signal_sets(lookout.thread);
+        sets.pending & !sets.blocked & PROBE_BIT != 0
+    }
+
+    fn note_silence(
+        &mut self,
+        lookout: &mut Lookout,
+        waited: Duration,
+        is_due: bool,
+    ) -> Result<(), Stop> {
+        if (self.options.abandon)() {
+            return Err(Stop::Verdict(Verdict::Abandoned));
+        }
+        let thread = &self.machine.threads[lookout.thread];
+        // These fail only if the process has died, which the next wait shows.
+        let Ok(used) = sys::processor_time(lookout.memory.0) else { return Ok(()) };
+        let Some(state) = scheduling_state(thread.real_tid) else { return Ok(()) };
+        lookout.silence = used.saturating_sub(*lookout.silent_since.get_or_insert(used));
+        if matches!(state, b'S' | b'D') {
+            lookout.time_in_kernel += waited;
+        }
+        if lookout.time_in_kernel >= LONGEST_SILENCE {
+            return Err(self.give_up(lookout, "was blocked in the real kernel", None));
+        }
+        // A program that is still being loaded has no handler, and would die of the signal.
+        let can_probe =
+            !is_due && state == b'R' && !self.machine.processes[thread.process].executing && {
+                let sets = self.machine.signal_sets(lookout.thread);
+                sets.caught & !sets.blocked & PROBE_BIT != 0
+            };
+        if can_probe {
+            lookout.signal_is_out = sys::send_probe(lookout.memory.0, thread.real_tid).is_ok();
+            lookout.has_probed = true;
+        } else if lookout.silence >= LONGEST_SILENCE + PATIENCE {
+            return Err(self.give_up(lookout, COMPUTED, None));
+        }
+        Ok(())
+    }
+
+    /// The answer for a thread that has stopped between two instructions, or none if it is parked.
+    fn stepped(&mut self, lookout: &mut Lookout, args: [u64; 6]) -> Result<Option<i64>, Stop> {
+        let [saved_at, cause, thread_pointer, ..] = args;
+        let memory = lookout.memory;
+        let Ok(registers) = memory.read::<Registers>(saved_at) else {
+            return Ok(Some(stepped::RUN_ON));
+        };
+        let mut halt = Halt { memory, registers, saved_at, thread_pointer };
+        let host = self.machine.threads[lookout.thread].host;
+        let habits = &mut self.machine.servers[host.index()].habits;
+        // The kernel drops a breakpoint's signal if a probe's is pending, so either may bring it.
+        let before = registers.rip.wrapping_sub(1);
+        let is_breakpoint = cause != stepped::BY_STEP
+            && habits.sites.at(before).any(|site| site.is_planted(memory));
+        if cause == stepped::BY_PROBE {
+            lookout.signal_is_out = false;
+        }
+        if is_breakpoint {
+            halt.registers.rip = before;
+            memory.write(saved_at, &halt.registers).map_err(cannot("move a guest back"))?;
+        } else if cause == stepped::BY_BREAKPOINT {
+            return Ok(Some(stepped::NOT_OURS));
+        } else if lookout.probe.is_stepping() != (cause == stepped::BY_STEP) {
+            // A probe that came too late, or a step that nobody waits for.
+            return Ok(Some(stepped::RUN_ON));
+        } else if cause == stepped::BY_PROBE && lookout.silence >= LONGEST_SILENCE {
+            return Err(self.give_up(lookout, COMPUTED, Some(registers)));
+        } else if cause == stepped::BY_PROBE {
+            lookout.probe.allow(habits.tempo.budget(lookout.silence, &mut lookout.last_look));
+        }
+        match lookout.probe.decide(&halt, habits, lookout.silence) {
+            Decision::Step => Ok(Some(stepped::STEP)),
+            Decision::RunOn => Ok(Some(stepped::RUN_ON)),
+            Decision::StartAgain => Err(Stop::StartAgain),
+            Decision::Park(spin) => {
+                self.machine.threads[lookout.thread].spin = Some(spin);
+                Ok(None)
+            }
+        }
+    }
+
+    fn give_up(&mut self, lookout: &Lookout, what: &str, _registers: Option<Registers>) -> Stop {
+        let thread = self.machine.describe(&self.machine.threads[lookout.thread]);
+        Stop::Verdict(Verdict::NoVerdict(format!("{thread} {what} for {LONGEST_SILENCE:?}")))
+    }
+}
+
+const PROBE_BIT: u64 = 1 << (libc::SIGTRAP - 1);
+const COMPUTED: &str = "made no call, and was in no loop that rdmasim knows for a wait,";
+
+/// The kernel's letter for it: `R` if it runs or could, `S` or `D` if it waits.
+fn scheduling_state(real_tid: i32) -> Option<u8> {
+    let stat = fs::read(format!("/proc/{real_tid}/task/{real_tid}/stat")).ok()?;
+    stat.get(stat.iter().rposition(|&byte| byte == b')')? + 2).copied()
+}

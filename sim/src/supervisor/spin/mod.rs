@@ -1,0 +1,24 @@
+//! Threads that wait by reading memory in a loop, and so make no call. See `docs/spinning.md`.
+//!
+//! A silent thread is stopped and single-stepped. That happens at a moment of real time, so it
+//! leaves no mark on the run unless it proves that the thread waits. The thread is then parked in a
+//! state that does not depend on that moment.
+
+mod counting;
+mod history;
+mod instruction;
+mod lookout;
+mod parking;
+mod probe;
+mod sites;
+mod taint;
+mod tempo;
+
+pub use parking::{Spin, serve};
+
+/// What a host's runs have shown about its program. It saves time and changes no run's trace.
+#[derive(Default)]
+pub struct Habits {
+    sites: sites::Sites,
+    tempo: tempo::Tempo,
+}

@@ -1,0 +1,174 @@
+//! A thread that is known to spin: where it is parked, and what wakes it.
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::ops::Range;
+use std::time::Duration;
+
+use super::counting::Counting;
+use super::history::{Access, Step};
+use super::instruction::{PAGE, number, sign_extend};
+use super::taint::{Flow, Place, Taint, Taints};
+use crate::supervisor::call::{Call, DONE, OnSignal, Served, Wait};
+use crate::supervisor::machine::Machine;
+use crate::supervisor::sys::GuestMemory;
+use crate::supervisor::threads::ThreadId;
+
+/// Memory this near the stack pointer is taken for local variables.
+const FRAMES: u64 = 64 << 10;
+
+pub struct Spin {
+    memory: GuestMemory,
+    /// What the loop reads, in order.
+    watched: Vec<Range<u64>>,
+    /// What that held when the thread was parked.
+    seen: Vec<u8>,
+    /// For reports: an address whose contents decide whether the loop goes on.
+    pub awaited: Option<u64>,
+    /// For a loop that gives up: its site, and how long it has left.
+    limit: Option<(u64, Duration)>,
+    /// Whether other threads can see it count, so that it must go on whenever they do.
+    is_restless: bool,
+    must_go_on: bool,
+    /// The site of a loop that has waited out its time, and now has to count to its end.
+    pub expired: Option<u64>,
+}
+
+/// How many steps a thread has to take until it is parked.
+pub struct Parking {
+    pub steps: usize,
+    pub spin: Spin,
+}
+
+impl Parking {
+    /// For a thread at the start of `cycle`. Fails if the registers tell none of its states apart.
+    pub fn in_cycle(cycle: &[Step], memory: GuestMemory) -> Option<Self> {
+        let mut states = BTreeMap::new();
+        for (index, step) in cycle.iter().enumerate() {
+            states.entry(step.registers).and_modify(|only| *only = None).or_insert(Some(index));
+        }
+        let origin = states.into_values().flatten().next()?;
+        let mut spin = Spin::new(cycle, memory, &Taints::default());
+        spin.awaited = Flow::through(cycle, Taints::default()).awaited;
+        Some(Self { steps: resting_point(cycle, origin), spin })
+    }
+
+    /// For a thread that is `ahead` steps past the loop's site.
+    pub fn in_count(counting: &Counting<'_>, ahead: usize, memory: GuestMemory) -> Self {
+        let Counting { round, flow, time_left, .. } = counting;
+        let mut spin = Spin::new(round, memory, &flow.taints);
+        spin.awaited = flow.awaited;
+        spin.limit = time_left.map(|time| (round[0].registers.rip, time));
+        Self { steps: (resting_point(round, 0) + round.len() - ahead) % round.len(), spin }
+    }
+}
+
+/// Where to park, counting from a step that any probe would have chosen: if the loop takes locks,
+/// at the atomic instruction before which their words are lowest, since it then holds none.
+fn resting_point(round: &[Step], origin: usize) -> usize {
+    let atomics = round.iter().filter(|step| step.instruction.is_atomic());
+    let locks: BTreeSet<u64> = atomics.flat_map(Step::changes).map(|store| store.address).collect();
+    let rise = |store: &Access| {
+        i128::from(sign_extend(
+            number(&store.after).wrapping_sub(number(&store.before)),
+            store.size,
+        ))
+    };
+    let mut level = 0;
+    let mut candidates = Vec::new();
+    for index in (origin..round.len()).chain(0..origin) {
+        for store in round[index].changes().filter(|store| locks.contains(&store.address)) {
+            candidates.extend(round[index].instruction.is_atomic().then_some((level, index)));
+            level += rise(store);
+        }
+    }
+    candidates.into_iter().min_by_key(|&(level, _)| level).map_or(origin, |(_, index)| index)
+}
+
+impl Spin {
+    fn new(round: &[Step], memory: GuestMemory, taints: &Taints) -> Self {
+        let counts = |address| taints.get(&Place::Byte(address)) >= Some(&Taint::Counter);
+        let accesses = || round.iter().flat_map(|step| &step.accesses);
+        let mut loads: Vec<Range<u64>> = accesses()
+            .filter(|access| access.reads && !counts(access.address))
+            .map(Access::bytes)
+            .collect();
+        loads.sort_by_key(|bytes| bytes.start);
+        loads.dedup_by(|next, merged| {
+            let touches = next.start <= merged.end;
+            merged.end = if touches { merged.end.max(next.end) } else { merged.end };
+            touches
+        });
+        let stack = round[0].registers.stack_pointer();
+        let is_restless = accesses().any(|access| {
+            access.writes && counts(access.address) && access.address.abs_diff(stack) > FRAMES
+        });
+        Self {
+            memory,
+            watched: loads,
+            seen: Vec::new(),
+            awaited: None,
+            limit: None,
+            is_restless,
+            must_go_on: false,
+            expired: None,
+        }
+    }
+
+    /// The thread has reached the point where it is parked.
+    pub(super) fn begin(mut self) -> Self {
+        self.seen = self.look();
+        self
+    }
+
+    /// The watched bytes, less any that are not mapped. Those of one page take one read.
+    fn look(&self) -> Vec<u8> {
+        let mut bytes = Vec::new();
+        for near in self.watched.chunk_by(|one, next| one.start / PAGE == next.start / PAGE) {
+            let (start, end) = (near[0].start, near[near.len() - 1].end);
+            if let Ok(span) = self.memory.read_array::<u8>(start, (end - start) as usize) {
+                let offset = |address: u64| (address - start) as usize;
+                near.iter().for_each(|at| bytes.extend(&span[offset(at.start)..offset(at.end)]));
+            }
+        }
+        bytes
+    }
+
+    pub fn may_end(&self) -> bool {
+        self.must_go_on || self.look() != self.seen
+    }
+}
+
+/// The call in which a thread is parked.
+pub fn serve(m: &mut Machine<'_>, call: &Call) -> Served {
+    let thread = &mut m.threads[call.thread];
+    let Some(spin) = &mut thread.spin else { return DONE };
+    let until = spin.limit.map(|(_, time)| call.started + time);
+    if !thread.signalled && !spin.may_end() {
+        if until.is_none_or(|until| until > m.now) {
+            m.spinners.insert(call.thread);
+            return Wait { until, ..Wait::parked("in a loop") }
+                .on_signal(OnSignal::Defer)
+                .forever();
+        }
+        spin.expired = spin.limit.map(|(site, _)| site);
+    }
+    m.spinners.remove(&call.thread);
+    DONE
+}
+
+impl Machine<'_> {
+    /// After a thread's turn. Other hosts are included because they may share memory with it.
+    pub fn wake_spinners(&mut self, after: ThreadId) {
+        let thread = &self.threads[after];
+        let is_restless = thread.spin.as_ref().is_some_and(|spin| spin.is_restless);
+        let stirred = (!is_restless).then_some(thread.host);
+        for id in self.spinners.iter().copied().filter(|&id| id != after).collect::<Vec<_>>() {
+            let thread = &mut self.threads[id];
+            let Some(spin) = &mut thread.spin else { continue };
+            spin.must_go_on |= spin.is_restless && stirred == Some(thread.host);
+            if spin.may_end() {
+                self.hasten_if_blocked(id);
+            }
+        }
+    }
+}

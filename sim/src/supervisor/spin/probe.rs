@@ -1,0 +1,146 @@
+//! What to do each time that the running thread stops between two instructions.
+
+use std::mem;
+use std::time::Duration;
+
+use rustc_hash::FxHashMap;
+
+use super::Habits;
+use super::counting::Counting;
+use super::history::{Halt, History};
+use super::parking::{Parking, Spin};
+use super::tempo::Budget;
+
+/// A loop that gives up sooner than this could end before any probe, so it is always left to run.
+const SHORTEST_WAIT: Duration = Duration::from_millis(40);
+/// How long a loop waits whose count was not seen from its start.
+const USUAL_WAIT: Duration = Duration::from_secs(1);
+/// A loop that computes may yet settle into a cycle, so it is given this long to do so.
+const SETTLING: Duration = Duration::from_millis(20);
+/// After so many visits in one turn, a breakpoint is only in the way.
+const MOST_VISITS: u32 = 32;
+
+pub enum Decision {
+    Step,
+    RunOn,
+    Park(Spin),
+    /// A new site is known, and the run has to start again.
+    StartAgain,
+}
+
+/// One turn's stepping.
+#[derive(Default)]
+pub struct Probe {
+    /// Empty unless the thread is being stepped.
+    history: History,
+    budget: Budget,
+    /// The thread is stepped at least this far, to see whether it comes back to a site.
+    horizon: usize,
+    parking: Option<Parking>,
+    /// Sites whose breakpoints are out while the thread is stepped.
+    lifted: Vec<(u64, usize)>,
+    visits: FxHashMap<u64, u32>,
+    /// The site of a loop that is left to count to its end.
+    expired: Option<u64>,
+}
+
+impl Probe {
+    pub fn new(expired: Option<u64>) -> Self {
+        Self { expired, ..Self::default() }
+    }
+
+    pub fn is_stepping(&self) -> bool {
+        !self.history.steps.is_empty()
+    }
+
+    pub fn allow(&mut self, budget: Budget) {
+        self.budget = budget;
+    }
+
+    /// `silence` is the processor time that the thread has used in this turn.
+    pub fn decide(&mut self, halt: &Halt, habits: &mut Habits, silence: Duration) -> Decision {
+        let decision = self.examine(halt, habits, silence).unwrap_or(Decision::RunOn);
+        if !matches!(decision, Decision::Step) {
+            for (address, _) in mem::take(&mut self.lifted) {
+                if self.visits[&address] < MOST_VISITS {
+                    habits.sites.at(address).any(|site| site.plant(halt.memory));
+                }
+            }
+            *self = Self { visits: mem::take(&mut self.visits), ..Self::new(self.expired) };
+        }
+        decision
+    }
+
+    fn examine(&mut self, halt: &Halt, habits: &mut Habits, silence: Duration) -> Option<Decision> {
+        let is_at_site = self.visit_site(halt, habits);
+        if self.parking.is_none() {
+            self.history.push(halt)?;
+            self.parking = self.find_wait(halt, habits, is_at_site);
+        }
+        if self.parking.is_none() && self.is_spent() {
+            let steps = &self.history.steps;
+            let counting = Counting::anywhere(steps)?;
+            let site = counting.round[0].registers.rip;
+            // Only the count at the site decides, so being generous here does no harm.
+            if counting.time_left.is_some_and(|time| time < SHORTEST_WAIT / 4)
+                || counting.computes && silence < SETTLING
+                || self.expired == Some(site)
+            {
+                return None;
+            }
+            if habits.sites.learn(counting.round) {
+                return Some(Decision::StartAgain);
+            }
+            // The breakpoint did not catch it, as when a loop changes its path after a while.
+            if counting.time_left.is_some_and(|time| time < USUAL_WAIT) {
+                return None;
+            }
+            let ahead = steps.iter().rev().position(|step| step.registers.rip == site)?;
+            let counting =
+                Counting { time_left: counting.time_left.and(Some(USUAL_WAIT)), ..counting };
+            self.parking = Some(Parking::in_count(&counting, ahead, halt.memory));
+        }
+        match &mut self.parking {
+            Some(Parking { steps: 0, .. }) => {
+                Some(Decision::Park(self.parking.take()?.spin.begin()))
+            }
+            Some(parking) => {
+                parking.steps -= 1;
+                Some(Decision::Step)
+            }
+            None => Some(Decision::Step),
+        }
+    }
+
+    /// Whether the next instruction is a site that is still watched. Its breakpoint is then out.
+    fn visit_site(&mut self, halt: &Halt, habits: &Habits) -> bool {
+        let here = halt.registers.rip;
+        let planted = habits.sites.at(here).find(|site| site.lift(halt.memory));
+        self.lifted.extend(planted.map(|site| (here, site.reach)));
+        let Some(&(_, reach)) = self.lifted.iter().find(|(address, _)| *address == here) else {
+            return false;
+        };
+        let visits = self.visits.entry(here).or_default();
+        *visits += 1;
+        if *visits <= MOST_VISITS {
+            self.horizon = self.horizon.max(self.history.steps.len() + reach + 1);
+        }
+        *visits <= MOST_VISITS
+    }
+
+    fn find_wait(&self, halt: &Halt, habits: &mut Habits, is_at_site: bool) -> Option<Parking> {
+        if let Some(cycle) = self.history.cycle() {
+            habits.tempo.found_cycle(cycle.len());
+            return Parking::in_cycle(cycle, halt.memory);
+        }
+        let counting = is_at_site.then(|| Counting::at_site(&self.history.steps))??;
+        let is_long = counting.time_left.is_none_or(|time| time >= SHORTEST_WAIT);
+        is_long.then(|| Parking::in_count(&counting, 0, halt.memory))
+    }
+
+    fn is_spent(&self) -> bool {
+        let taken = self.history.steps.len();
+        taken >= self.horizon
+            && (taken >= self.budget.steps || self.budget.is_glance && self.history.roams)
+    }
+}

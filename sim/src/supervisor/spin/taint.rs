@@ -1,0 +1,169 @@
+//! Which of a loop's values change from one round to the next, and which branches depend on them.
+
+use iced_x86::{FlowControl, Mnemonic, OpAccess, Register};
+use rustc_hash::FxHashMap;
+
+use super::history::Step;
+use super::instruction::{reads, writes};
+
+/// How a value differs between rounds. Mixing two gives the greater.
+#[derive(Clone, Copy, Default, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Taint {
+    #[default]
+    Fixed,
+    /// Fixed until somebody writes to this address. Reversed, so that of two addresses the lower
+    /// is kept, which is less likely to be a local variable's.
+    Loaded(std::cmp::Reverse<u64>),
+    /// It changes by the same amount in each round.
+    Counter,
+    Wild,
+}
+
+#[derive(Clone, Copy, PartialEq, Eq, Hash)]
+pub enum Place {
+    General(usize),
+    Flag(u32),
+    /// All other registers, as one.
+    Vectors,
+    Byte(u64),
+}
+
+pub type Taints = FxHashMap<Place, Taint>;
+
+/// What one round shows.
+#[derive(Default)]
+pub struct Flow {
+    /// At its end.
+    pub taints: Taints,
+    /// An address whose contents decide a branch.
+    pub awaited: Option<u64>,
+    /// The indices of each comparison of a counter, and of the branch that it decides.
+    pub limits: Vec<(usize, usize)>,
+    /// Whether a later round may take another path or touch other addresses, in some other way.
+    pub may_stray: bool,
+}
+
+fn place_of(register: Register) -> Option<Place> {
+    match register {
+        _ if register.is_gpr() => Some(Place::General(register.full_register().number())),
+        _ if register.is_segment_register() || register.is_ip() => None,
+        Register::None => None,
+        _ => Some(Place::Vectors),
+    }
+}
+
+fn flags(mask: u32) -> impl Iterator<Item = Place> {
+    (0..u32::BITS).filter(move |bit| mask >> bit & 1 != 0).map(Place::Flag)
+}
+
+impl Flow {
+    /// Follows `changing`, the taints at the start, through a round.
+    pub fn through(round: &[Step], changing: Taints) -> Self {
+        let mut flow = Self { taints: changing, ..Self::default() };
+        let mut comparison: Option<(usize, u32)> = None;
+        for (index, step) in round.iter().enumerate() {
+            let decoded = &step.instruction.decoded;
+            let result = flow.result_of(step);
+            match (decoded.flow_control(), result) {
+                (FlowControl::Next, _) if decoded.is_string_instruction() => {
+                    flow.may_stray |= result >= Taint::Counter;
+                }
+                (FlowControl::Next, _) | (_, Taint::Fixed) => {}
+                (FlowControl::ConditionalBranch, Taint::Loaded(address)) => {
+                    flow.awaited = flow.awaited.into_iter().chain([address.0]).min();
+                }
+                (_, Taint::Loaded(_)) => {}
+                (_, _) => match comparison {
+                    Some((compared, set))
+                        if result == Taint::Counter
+                            && decoded.is_jcc_short_or_near()
+                            && decoded.rflags_read() & !set == 0 =>
+                    {
+                        flow.limits.push((compared, index));
+                    }
+                    _ => flow.may_stray = true,
+                },
+            }
+            if decoded.rflags_modified() != 0 {
+                comparison = Some((index, decoded.rflags_modified()));
+            }
+            flow.spread(step, result);
+        }
+        flow
+    }
+
+    fn taint(&self, place: Place) -> Taint {
+        self.taints.get(&place).copied().unwrap_or_default()
+    }
+
+    fn result_of(&mut self, step: &Step) -> Taint {
+        let instruction = &step.instruction;
+        let mut registers: Vec<Register> = (instruction.registers.iter())
+            .filter(|used| reads(used.access()))
+            .map(|used| used.register())
+            .collect();
+        // What is loaded does not take after its address.
+        for pointer in instruction.memory.iter().flat_map(|used| [used.base(), used.index()]) {
+            self.may_stray |= place_of(pointer).is_some_and(|at| self.taint(at) >= Taint::Counter);
+            if let Some(index) = registers.iter().position(|&register| register == pointer) {
+                registers.swap_remove(index);
+            }
+        }
+        let places = (registers.into_iter().filter_map(place_of))
+            .chain(instruction.uses_x87().then_some(Place::Vectors));
+        let mut inputs: Vec<Taint> = places.map(|place| self.taint(place)).collect();
+        inputs.extend(flags(instruction.decoded.rflags_read()).map(|flag| self.taint(flag)).max());
+        for access in step.accesses.iter().filter(|access| access.reads) {
+            let loaded = Taint::Loaded(std::cmp::Reverse(access.address));
+            let taint = |byte| self.taints.get(&Place::Byte(byte)).copied().unwrap_or(loaded);
+            inputs.extend(access.bytes().map(taint).max());
+        }
+        let counters = inputs.iter().filter(|&&taint| taint == Taint::Counter).count();
+        match inputs.into_iter().max().unwrap_or_default() {
+            Taint::Counter if !keeps_counting(step, counters) => Taint::Wild,
+            result => result,
+        }
+    }
+
+    fn spread(&mut self, step: &Step, result: Taint) {
+        let instruction = &step.instruction;
+        for used in instruction.registers.iter().filter(|used| writes(used.access())) {
+            let register = used.register();
+            let Some(place) = place_of(register) else { continue };
+            if register == Register::RSP && instruction.decoded.is_stack_instruction() {
+                continue;
+            }
+            let is_whole = register.is_gpr()
+                && register.size() >= 4
+                && matches!(used.access(), OpAccess::Write | OpAccess::ReadWrite);
+            let mixed = match self.taint(place) {
+                _ if is_whole => result,
+                Taint::Counter => Taint::Wild,
+                rest => rest.max(result),
+            };
+            self.taints.insert(place, mixed);
+        }
+        if instruction.uses_x87() {
+            self.taints.insert(Place::Vectors, self.taint(Place::Vectors).max(result));
+        }
+        let bytes = step.accesses.iter().filter(|access| access.writes).flat_map(|at| at.bytes());
+        let places = bytes.map(Place::Byte).chain(flags(instruction.decoded.rflags_modified()));
+        self.taints.extend(places.map(|place| (place, result)));
+    }
+}
+
+/// Whether the result is still a counter, given that so many of the inputs are.
+fn keeps_counting(step: &Step, counters: usize) -> bool {
+    use Mnemonic::*;
+    let decoded = &step.instruction.decoded;
+    // Narrower counters wrap around too soon.
+    let is_wide = step.instruction.width() >= 4;
+    match decoded.mnemonic() {
+        _ if decoded.is_jcc_short_or_near() => true,
+        Push | Pop | Cdqe => true,
+        Cmp => is_wide,
+        Test => is_wide && decoded.op0_register() == decoded.op1_register(),
+        Mov | Movsxd | Lea | Add | Sub | Inc | Dec | Xadd => is_wide && counters == 1,
+        _ => false,
+    }
+}
