@@ -41,6 +41,8 @@ pub struct HostState {
 
 pub struct Machine<'a> {
     pub now: SimTime,
+    /// When the last delay that chance gave a thread or a segment ends.
+    pub delayed_until: SimTime,
     pub scenario: &'a Scenario,
     pub recorder: &'a mut Recorder,
     pub servers: &'a mut [ForkServer],
@@ -68,6 +70,7 @@ impl<'a> Machine<'a> {
     ) -> Result<Self, Errno> {
         Ok(Self {
             now: SimTime::ZERO,
+            delayed_until: SimTime::ZERO,
             scenario,
             recorder,
             servers,
@@ -179,7 +182,15 @@ impl<'a> Machine<'a> {
             self.threads[id].entity(),
             THREAD_DELAYS.len() as u32,
         );
-        THREAD_DELAYS[level as usize]
+        self.note_delay(THREAD_DELAYS[level as usize])
+    }
+
+    /// Gives `delay` back, having noted that chance, and not the program, is to blame for it.
+    pub fn note_delay(&mut self, delay: Duration) -> Duration {
+        if !delay.is_zero() {
+            self.delayed_until = self.delayed_until.max(self.now + delay);
+        }
+        delay
     }
 
     /// Lets the caller go on with `result` once it has a CPU again.

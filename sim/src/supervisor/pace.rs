@@ -136,7 +136,7 @@ impl Machine<'_> {
         let mut cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
         match call.request {
             Request::Library(op::IDLE) => {}
-            Request::Library(op::PREEMPTED) => cost += PREEMPTION,
+            Request::Library(op::PREEMPTED) => cost += self.note_delay(PREEMPTION),
             // A loop that polls and makes other calls gets few polls done.
             _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,
             _ => {}

@@ -54,7 +54,7 @@ impl Machine<'_> {
                 from.entity(),
                 EXTRA_DELAY_MICROS.len() as u32,
             );
-            let extra = Duration::from_micros(EXTRA_DELAY_MICROS[level as usize]);
+            let extra = self.note_delay(Duration::from_micros(EXTRA_DELAY_MICROS[level as usize]));
             at = at + self.scenario.delay(from.host, host) + STACK_DELAY + extra;
         }
         if let Content::Stream(to, _) = &content

@@ -220,6 +220,7 @@ impl Rdma {
 
     /// Does all that is due at `machine.now`.
     pub fn advance(&mut self, machine: &mut Machine<'_>) {
+        self.model.excuse_delay(machine.delayed_until);
         self.model.advance(&mut machine.env());
         for host in &machine.processes.written {
             self.hosts[host.index()].was_written = true;
