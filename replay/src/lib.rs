@@ -18,6 +18,7 @@ pub use hash::Hash64;
 pub use recorder::{Checkpoint, Divergence, Recorder, Recording, Source};
 pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{
-    Bandwidth, Faults, Host, Link, LinkLayer, Nic, PairLink, Scenario, ScriptedFault, TimeSpan,
+    Bandwidth, Check, Faults, Host, Level, Link, LinkLayer, Nic, PairLink, Scenario, ScriptedFault,
+    TimeSpan,
 };
 pub use shrink::{MAX_SHRINK_RUNS, Trial, shrink};

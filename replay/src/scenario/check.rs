@@ -33,6 +33,12 @@ impl Scenario {
         require(self.hosts.iter().any(|host| !host.daemon), "hosts", || {
             "every host is a daemon, so a run would end before it began".to_owned()
         })?;
+        if let Some(both) = self.deny.iter().find(|check| self.allow.contains(check)) {
+            return Err(Mistake::new(
+                &[Field("deny")],
+                format!("`{both}` is both allowed and denied"),
+            ));
+        }
         self.check_network(&names)?;
         Ok(self)
     }

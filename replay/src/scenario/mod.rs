@@ -1,6 +1,7 @@
 //! The simulated cluster and what runs on it. docs/scenarios.md describes the file.
 
 mod check;
+mod findings;
 mod network;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use rdmasim_model::{HostId, ProfileName};
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Document, FileError, Mistake};
+pub use findings::{Check, Level};
 pub(crate) use units::written_as_text;
 pub use units::{Bandwidth, TimeSpan};
 
@@ -33,6 +35,12 @@ pub struct Scenario {
     pub profile: Option<ProfileName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub faults: Option<Faults>,
+    /// Findings to ignore.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub allow: Vec<Check>,
+    /// Findings that fail a run, even those that by default only warn.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub deny: Vec<Check>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,5 +1,6 @@
 //! Runs many seeds of one subject, on every core.
 
+mod observations;
 mod progress;
 mod tally;
 
@@ -16,6 +17,7 @@ use crate::failure::{self, Budget, Case, Effort};
 use crate::runner::{Run, Runner, on_workers};
 use crate::subject::{Subject, fingerprint};
 use crate::supervisor::{RunOptions, Verdict};
+pub(crate) use observations::{Observations, Warning};
 use progress::Progress;
 pub(crate) use tally::Totals;
 use tally::{Counted, Tally};
@@ -44,6 +46,7 @@ impl Plan<'_> {
 
 pub(crate) struct Outcome {
     pub(crate) totals: Totals,
+    pub(crate) observations: Observations,
     /// In seed order.
     pub(crate) failures: Vec<Case>,
     /// The lowest seed without a verdict, and the reason.
@@ -98,6 +101,7 @@ pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
     });
     Ok(Outcome {
         totals: campaign.tally.totals(),
+        observations: campaign.tally.take_observations(),
         failures: all.failures,
         no_verdict,
         shown: all.first_failure.or(all.other.map(|(_, run)| run)),
@@ -144,7 +148,7 @@ impl Campaign<'_> {
         if !run.passed() && !self.plan.keep_going {
             self.tally.end_at(seed);
         }
-        let result = Totals::of(&run);
+        let result = (Totals::of(&run), Observations::of(seed, &run));
         let kept = (!run.passed() || self.plan.is_single_seed()).then(|| Box::new(run));
         Ok(self.tally.submit(seed, result, kept))
     }

@@ -7,6 +7,7 @@ use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use rdmasim_replay::Hash64;
 
+use super::Observations;
 use crate::runner::Run;
 use crate::supervisor::Verdict;
 
@@ -56,6 +57,8 @@ pub(super) struct Counted {
     pub(super) before: Totals,
 }
 
+type SeedResult = (Totals, Observations);
+
 pub(super) struct Tally {
     first_seed: u64,
     /// No seed above this one counts. It only ever falls.
@@ -68,7 +71,8 @@ struct State {
     /// `None` once no more are handed out.
     next_seed: Option<u64>,
     totals: Totals,
-    waiting: BTreeMap<u64, (Totals, Option<Box<Run>>)>,
+    observations: Observations,
+    waiting: BTreeMap<u64, (SeedResult, Option<Box<Run>>)>,
     waiting_runs: usize,
 }
 
@@ -77,6 +81,7 @@ impl Tally {
         let state = State {
             next_seed: Some(first_seed),
             totals: Totals::NONE,
+            observations: Observations::default(),
             waiting: BTreeMap::new(),
             waiting_runs: 0,
         };
@@ -112,7 +117,12 @@ impl Tally {
     }
 
     /// Takes a seed's result, and returns the kept runs whose turn has come by it.
-    pub(super) fn submit(&self, seed: u64, result: Totals, kept: Option<Box<Run>>) -> Vec<Counted> {
+    pub(super) fn submit(
+        &self,
+        seed: u64,
+        result: SeedResult,
+        kept: Option<Box<Run>>,
+    ) -> Vec<Counted> {
         let state = &mut *self.lock();
         state.waiting_runs += usize::from(kept.is_some());
         state.waiting.insert(seed, (result, kept));
@@ -121,9 +131,10 @@ impl Tally {
             && next.key() - self.first_seed == state.totals.seeds
             && self.wants(*next.key())
         {
-            let (seed, (result, kept)) = next.remove_entry();
+            let (seed, ((result, observations), kept)) = next.remove_entry();
             state.waiting_runs -= usize::from(kept.is_some());
             counted.extend(kept.map(|run| Counted { seed, run, before: state.totals }));
+            state.observations.add(observations);
             state.totals = state.totals.followed_by(result);
         }
         self.room.notify_all();
@@ -132,6 +143,10 @@ impl Tally {
 
     pub(super) fn totals(&self) -> Totals {
         self.lock().totals
+    }
+
+    pub(super) fn take_observations(&self) -> Observations {
+        std::mem::take(&mut self.lock().observations)
     }
 
     fn lock(&self) -> MutexGuard<'_, State> {
@@ -156,7 +171,7 @@ mod tests {
             if seed >= 12 {
                 tally.end_at(seed);
             }
-            tally.submit(seed, result(seed), None);
+            tally.submit(seed, (result(seed), Observations::default()), None);
         }
         tally.totals()
     }

@@ -5,7 +5,7 @@ use std::path::PathBuf;
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, ValueEnum, value_parser};
 use rdmasim_model::ProfileName;
-use rdmasim_replay::TimeSpan;
+use rdmasim_replay::{Check, TimeSpan};
 
 const EXIT_STATUSES: &str = "\
 Exit status:
@@ -65,6 +65,12 @@ pub(super) struct RunArguments {
     /// This host never exits: stop it once the others are done (repeatable)
     #[arg(long, value_name = "HOST")]
     pub(super) daemon: Vec<String>,
+    /// Ignore this kind of finding (repeatable)
+    #[arg(long, value_name = "FINDING")]
+    pub(super) allow: Vec<Check>,
+    /// Fail on this kind of finding, even if it would only warn (repeatable)
+    #[arg(long, value_name = "FINDING")]
+    pub(super) deny: Vec<Check>,
     /// Run all seeds, and do not stop at the lowest failing one
     #[arg(long)]
     pub(super) keep_going: bool,

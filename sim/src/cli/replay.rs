@@ -6,7 +6,7 @@ use rdmasim_replay::{Recorder, ReplayFile, Source};
 
 use super::arguments::ReplayArguments;
 use super::{Status, own_name, print_json, print_paragraphs};
-use crate::campaign::{Outcome, Totals};
+use crate::campaign::{Observations, Outcome, Totals};
 use crate::error::Error;
 use crate::failure::{self, Effort, Examined};
 use crate::report::text::{GuestOutput, Reporter};
@@ -117,6 +117,7 @@ impl Replayed {
         let totals = Totals::NONE.followed_by(Totals::of(&self.run));
         let failed = |examined: Examined| Outcome {
             totals,
+            observations: Observations::of(seed, &examined.run),
             failures: vec![examined.case(seed, Ok(path.to_owned()))],
             no_verdict: None,
             shown: Some(Box::new(examined.run)),
@@ -137,6 +138,13 @@ impl Replayed {
             Likeness::Inconclusive(reason) => Some((seed, reason)),
         };
         let totals = Totals { failed: 0, without_verdict: no_verdict.is_some().into(), ..totals };
-        Ok(Outcome { totals, failures: Vec::new(), no_verdict, shown: Some(Box::new(self.run)) })
+        let observations = Observations::of(seed, &self.run);
+        Ok(Outcome {
+            totals,
+            observations,
+            failures: Vec::new(),
+            no_verdict,
+            shown: Some(Box::new(self.run)),
+        })
     }
 }

@@ -111,6 +111,10 @@ fn subject(arguments: &RunArguments) -> Result<Subject, Error> {
     // Defaults are spelled out, so that a replay file does not depend on them.
     scenario.faults = Some(faults.or(scenario.faults).unwrap_or_default());
     scenario.profile = Some(arguments.profile.or(scenario.profile).unwrap_or_default());
+    scenario.allow.retain(|check| !arguments.deny.contains(check));
+    scenario.deny.retain(|check| !arguments.allow.contains(check));
+    scenario.allow.extend(&arguments.allow);
+    scenario.deny.extend(&arguments.deny);
     for name in &arguments.daemon {
         let unknown = || Error::Usage(format!("--daemon: {}", scenario.unknown_host(name)));
         let host = scenario.host_named(name).ok_or_else(unknown)?;

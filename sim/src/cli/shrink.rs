@@ -7,7 +7,7 @@ use serde_json::json;
 use super::arguments::ShrinkArguments;
 use super::replay::{Likeness, Replayed};
 use super::{Status, own_name, print_json, print_paragraphs};
-use crate::campaign::{Outcome, Totals};
+use crate::campaign::{Observations, Outcome, Totals};
 use crate::error::Error;
 use crate::failure::{self, Budget, Effort};
 use crate::report::text::{GuestOutput, Reporter};
@@ -35,7 +35,13 @@ pub(super) fn shrink(arguments: &ShrinkArguments) -> Result<Status, Error> {
             let shown = Some(Box::new(run));
             return Ok((
                 choices_before,
-                Outcome { totals, failures: vec![], no_verdict: Some((seed, reason)), shown },
+                Outcome {
+                    observations: Observations::default(),
+                    totals,
+                    failures: vec![],
+                    no_verdict: Some((seed, reason)),
+                    shown,
+                },
             ));
         }
         let examined = failure::examine(runner, run, Effort::Shrink(Budget::FULL))?;
@@ -47,7 +53,13 @@ pub(super) fn shrink(arguments: &ShrinkArguments) -> Result<Status, Error> {
         let failures = vec![examined.case(seed, Ok(path))];
         Ok((
             choices_before,
-            Outcome { totals, failures, no_verdict: None, shown: Some(Box::new(examined.run)) },
+            Outcome {
+                observations: Observations::default(),
+                totals,
+                failures,
+                no_verdict: None,
+                shown: Some(Box::new(examined.run)),
+            },
         ))
     })?;
 

@@ -9,7 +9,7 @@ use crate::runner::{Run, Runner};
 use crate::supervisor::EvidenceKind::{
     AsyncError, ErrorCompletion, Flush, RefusedCall, StaleCompletion, StuckWork, UnplacedWrite,
 };
-use crate::supervisor::{Evidence, EvidenceKind, RunOptions};
+use crate::supervisor::{Evidence, EvidenceKind, Finding, RunOptions};
 
 /// Early refusals are often a library's probes for features, so this many late ones are told too.
 const LAST_REFUSALS: usize = 2;
@@ -75,6 +75,23 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
     if proofs.needs_late_placement {
         failure.causes.push(UNPLACED_WRITE.to_owned());
         failure.fixes.push(UNPLACED_WRITE_FIX.to_owned());
+    }
+    run.record
+        .findings
+        .iter()
+        .filter(|finding| finding.is_error)
+        .for_each(|finding| add_finding(finding, failure));
+}
+
+fn add_finding(finding: &Finding, failure: &mut RecordedFailure) {
+    let description = finding.check.description();
+    if failure.kind != description.name {
+        failure.causes.push(format!("[{}] at {}, {}", finding.check, finding.at, finding.text));
+        failure.causes.extend(finding.places.iter().cloned());
+    }
+    failure.causes.push(format!("rule {}", description.rule));
+    if !failure.fixes.iter().any(|fix| fix.ends_with(description.fix)) {
+        failure.fixes.push(description.fix.to_owned());
     }
 }
 

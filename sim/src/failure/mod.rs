@@ -72,6 +72,7 @@ pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailu
         FailureKind::Exit => "exit",
         FailureKind::Crash => "crash",
         FailureKind::Stall => "stall",
+        FailureKind::Finding(check) => check.description().name,
     };
     RecordedFailure {
         kind: kind.to_owned(),

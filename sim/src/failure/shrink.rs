@@ -75,7 +75,8 @@ pub(super) struct Ending {
 impl Ending {
     pub(super) fn of(run: &Run) -> Option<Self> {
         let failure = run.failure()?;
-        let summary = (failure.kind != FailureKind::Stall).then(|| failure.summary.clone());
+        let summary = matches!(failure.kind, FailureKind::Exit | FailureKind::Crash)
+            .then(|| failure.summary.clone());
         Some(Self { kind: failure.kind, host: failure.host, summary })
     }
 }

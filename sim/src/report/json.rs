@@ -2,8 +2,8 @@
 
 use serde_json::{Value, json};
 
-use super::message;
-use crate::campaign::Outcome;
+use super::{message, warning_lines};
+use crate::campaign::{Outcome, Warning};
 
 pub(crate) fn outcome(outcome: &Outcome) -> Value {
     let failures = outcome.failures.iter().map(|case| {
@@ -22,6 +22,17 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
         "work_requests": outcome.totals.work_requests,
         "digest": outcome.totals.digest,
         "failures": Vec::from_iter(failures),
+        "warnings": Vec::from_iter(outcome.observations.warnings.values().map(warning)),
         "no_verdict": no_verdict.map(|(seed, reason)| json!({ "seed": seed, "message": reason })),
+    })
+}
+
+fn warning(warning: &Warning) -> Value {
+    let lines = warning_lines(&warning.first).map(|(label, line)| format!("\n{label}: {line}"));
+    json!({
+        "seed": warning.first_seed,
+        "seeds": warning.seeds,
+        "kind": warning.first.check,
+        "message": String::from_iter([warning.first.text.clone()].into_iter().chain(lines)),
     })
 }

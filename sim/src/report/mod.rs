@@ -10,6 +10,8 @@ use std::path::Path;
 
 use rdmasim_replay::RecordedFailure;
 
+use crate::supervisor::Finding;
+
 /// All that is known about a failure, as one piece of text.
 fn message(failure: &RecordedFailure) -> String {
     let lines = labelled_lines(failure).map(|(label, line)| format!("\n{label}: {line}"));
@@ -19,6 +21,12 @@ fn message(failure: &RecordedFailure) -> String {
 fn labelled_lines(failure: &RecordedFailure) -> impl Iterator<Item = (&'static str, &String)> {
     let groups = [("note", &failure.details), ("cause", &failure.causes), ("help", &failure.fixes)];
     groups.into_iter().flat_map(|(label, lines)| lines.iter().map(move |line| (label, line)))
+}
+
+fn warning_lines(finding: &Finding) -> impl Iterator<Item = (&'static str, &str)> {
+    let description = finding.check.description();
+    let places = finding.places.iter().map(|place| ("note", place.as_str()));
+    places.chain([("rule", description.rule), ("help", description.fix)])
 }
 
 /// A line to paste into a shell.

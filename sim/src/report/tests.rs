@@ -5,7 +5,7 @@ use rdmasim_replay::{
 
 use super::text::{GuestOutput, Reporter, summary};
 use super::*;
-use crate::campaign::{Outcome, Totals};
+use crate::campaign::{Observations, Outcome, Totals};
 use crate::failure::Case;
 use crate::runner::Run;
 use crate::supervisor::{Failure, FailureKind, OutputLine, RunRecord, Stream, Verdict};
@@ -38,6 +38,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         OutputLine { host, stream: Stream::Stderr, text: text.to_vec() }
     });
     let record = RunRecord {
+        findings: Vec::new(),
         verdict,
         ended_at: SimTime::from_nanos(90_000),
         work_requests: 4,
@@ -73,6 +74,7 @@ fn case(seed: u64) -> Case {
 fn outcome(failed: u64, output: &[(HostId, &[u8])]) -> Outcome {
     let run = run(Recorder::new(Source::Recorded(recorded(&[0]))), server_failed(), output);
     Outcome {
+        observations: Observations::default(),
         totals: Totals { seeds: 40, failed, work_requests: 160, ..Totals::NONE },
         failures: (3..3 + failed).map(case).collect(),
         no_verdict: None,

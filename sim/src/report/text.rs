@@ -2,8 +2,8 @@
 
 use rdmasim_replay::{Draws, Family, Scenario};
 
-use super::{counted, labelled_lines, printable, replay_command};
-use crate::campaign::{Outcome, Totals};
+use super::{counted, labelled_lines, printable, replay_command, warning_lines};
+use crate::campaign::{Outcome, Totals, Warning};
 use crate::failure::Case;
 use crate::runner::Run;
 use crate::supervisor::OutputLine;
@@ -43,6 +43,7 @@ impl Reporter<'_> {
             (Some(run), GuestOutput::Excerpt) => excerpt = self.excerpt(run),
             (None, _) => {}
         }
+        paragraphs.extend(outcome.observations.warnings.values().map(warning));
         if let (Some((first, others)), Some(run)) = (outcome.failures.split_first(), shown) {
             paragraphs.push(self.failure(first, run, std::mem::take(&mut excerpt)));
             paragraphs.push(other_failures(others, outcome.totals.failed - 1));
@@ -140,6 +141,13 @@ impl Reporter<'_> {
         });
         lines.collect()
     }
+}
+
+fn warning(Warning { seeds, first_seed, first }: &Warning) -> Vec<String> {
+    let others = if *seeds > 1 { format!(" and {} more", seeds - 1) } else { String::new() };
+    let title = format!("warning[{}]: seed {first_seed}{others}: {}", first.check, first.text);
+    let lines = warning_lines(first).map(|(label, line)| format!("  = {label}: {line}"));
+    [title].into_iter().chain(lines).map(|line| printable(&line)).collect()
 }
 
 fn other_failures(cases: &[Case], count: u64) -> Vec<String> {

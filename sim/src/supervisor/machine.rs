@@ -18,6 +18,7 @@ use super::net::Network;
 use super::output::Output;
 use super::pace::{Progress, THREAD_DELAYS};
 use super::processes::{ProcessId, Processes};
+use super::record::Finding;
 use super::spin::Spin;
 use super::sys::Notification;
 use super::threads::{State, ThreadId, Threads};
@@ -58,6 +59,7 @@ pub struct Machine<'a> {
     pub timers: Timers,
     pub output: Output,
     pub progress: Progress,
+    pub findings: Vec<Finding>,
     /// Processes that have ended and that the run has not yet dealt with.
     pub ended: Vec<ProcessId>,
 }
@@ -85,6 +87,7 @@ impl<'a> Machine<'a> {
             timers: Timers::default(),
             output: Output::default(),
             progress: Progress::default(),
+            findings: Vec::new(),
             ended: Vec::new(),
         })
     }

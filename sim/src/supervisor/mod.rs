@@ -5,6 +5,7 @@ mod call;
 mod calls;
 mod descriptors;
 mod filter;
+mod findings;
 mod fork_server;
 mod lifecycle;
 mod machine;
@@ -39,7 +40,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 use fork_server::ForkServer;
 use machine::Machine;
 pub use record::{
-    Evidence, EvidenceKind, Failure, FailureKind, OutputLine, RunRecord, Stream, Verdict,
+    Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
 };
 use run::Run;
 

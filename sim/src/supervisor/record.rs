@@ -1,6 +1,7 @@
 //! What a run leaves behind.
 
 use rdmasim_model::{HostId, SimTime};
+use rdmasim_replay::Check;
 
 #[derive(Clone, Debug)]
 pub struct RunRecord {
@@ -10,6 +11,8 @@ pub struct RunRecord {
     pub output: Vec<OutputLine>,
     /// In time order, and only of a run that did not pass.
     pub evidence: Vec<Evidence>,
+    /// The first of each check, in time order.
+    pub findings: Vec<Finding>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -33,6 +36,19 @@ pub enum FailureKind {
     Exit,
     Crash,
     Stall,
+    Finding(Check),
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Finding {
+    pub check: Check,
+    /// Otherwise it only warns.
+    pub is_error: bool,
+    pub host: HostId,
+    pub at: SimTime,
+    pub text: String,
+    /// Where in the program.
+    pub places: Vec<String>,
 }
 
 /// A line that a guest printed, without its newline.

@@ -6,6 +6,7 @@ use rdmasim_model::HostId;
 
 use super::agenda::Event;
 use super::calls::signal_name;
+use super::findings::verdict_with;
 use super::fork_server::STATIC_PROGRAM;
 use super::machine::Machine;
 use super::processes::{Ending, ProcessId};
@@ -63,6 +64,7 @@ impl<'a> Run<'a> {
             }
         };
         let Self { mut machine, rdma, .. } = self;
+        let verdict = verdict_with(&machine.findings, verdict);
         let work_requests = rdma.work_requests();
         let evidence =
             if verdict == Verdict::Passed { Vec::new() } else { rdma.into_evidence(&mut machine) };
@@ -72,6 +74,7 @@ impl<'a> Run<'a> {
             work_requests,
             output: machine.output.into_lines(),
             evidence,
+            findings: machine.findings,
         }))
     }
 

@@ -33,8 +33,7 @@ pub fn report(machine: &Machine<'_>) -> Failure {
     } else {
         (machine.progress.at, "every thread is blocked or polling")
     };
-    let summary =
-        format!("the run stalled at {}: {how}, and nothing is left to come", machine.progress.at);
+    let summary = format!("the run stalled at {since}: {how}, and nothing is left to come");
     let details = live_threads(machine)
         .map(|thread| format!("{} {}", machine.describe(thread), occupation(thread)));
     Failure { kind: FailureKind::Stall, host: None, summary, details: details.collect() }
