@@ -48,6 +48,7 @@ pub enum Target {
 pub struct OpenFile {
     pub fd: OwnedFd,
     pub target: Target,
+    pub inode: Inode,
 }
 
 impl OpenFile {
@@ -185,7 +186,7 @@ impl Machine<'_> {
                 None => Target::Real(FileType::from_raw_mode(stat.st_mode)),
             },
         };
-        Ok(OpenFile { fd, target })
+        Ok(OpenFile { fd, target, inode: inode(&stat) })
     }
 
     /// Makes it readable, with an edge for edge-triggered waiters, and wakes its host.

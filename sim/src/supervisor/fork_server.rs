@@ -18,11 +18,13 @@ use super::call::Request;
 use super::descriptors::{Inode, inode};
 use super::lifecycle::first_pid;
 use super::mappings::Mapping;
+use super::net::interfaces::Interface;
 use super::processes::{Ending, RealProcess};
 use super::protocol::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
 use super::record::Stream;
 use super::spin::Habits;
 use super::sys::{self, Arena, GuestMemory, Listener, Notification};
+use super::virtual_files::Tree;
 use super::{GUEST_LIBRARY, Launch, SetupError, cannot, filter};
 
 /// What the dynamic linker may do while it loads the program.
@@ -30,7 +32,7 @@ use super::{GUEST_LIBRARY, Launch, SetupError, cannot, filter};
 pub const LOADING: &[Sysno] = {
     use Sysno::*;
     &[
-        open, openat, read, close, stat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
+        open, openat, read, close, stat, fstat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
         getrandom, getpid, prctl, set_tid_address, writev, exit_group,
     ]
 };
@@ -55,6 +57,8 @@ pub struct ForkServer {
     /// Where libc keeps the main thread's id.
     pub tid_address: u64,
     pub habits: Habits,
+    /// The description of its host, which no run changes.
+    pub files: Tree,
 }
 
 pub fn library_file() -> io::Result<File> {
@@ -127,6 +131,7 @@ impl ForkServer {
                 ));
             }
         };
+        let described = &launch.scenario.topology().hosts[id.index()];
         let mut server = Self {
             process,
             listener,
@@ -135,6 +140,7 @@ impl ForkServer {
             waiting_in: 0,
             tid_address: 0,
             habits: Habits::default(),
+            files: Tree::new(id, described, &Interface::all_of(described)),
         };
         server.load(program, id)?;
         Ok(server)

@@ -11,7 +11,7 @@ use rustix::io::Errno;
 
 use super::agenda::{Agenda, Event};
 use super::call::Call;
-use super::calls::{Futexes, Timers};
+use super::calls::{Futexes, OpenedFiles, Timers};
 use super::descriptors::Descriptors;
 use super::fork_server::ForkServer;
 use super::net::Network;
@@ -51,6 +51,7 @@ pub struct Machine<'a> {
     pub processes: Processes,
     pub threads: Threads,
     pub descriptors: Descriptors,
+    pub opened_files: OpenedFiles,
     pub agenda: Agenda,
     pub network: Network,
     pub futexes: Futexes,
@@ -80,6 +81,7 @@ impl<'a> Machine<'a> {
             processes: Processes::default(),
             threads: Threads::default(),
             descriptors: Descriptors::new()?,
+            opened_files: OpenedFiles::default(),
             agenda: Agenda::default(),
             network: Network::new(scenario),
             futexes: Futexes::default(),

@@ -7,6 +7,7 @@ mod descriptors;
 mod filter;
 mod findings;
 mod fork_server;
+mod identity;
 mod lifecycle;
 mod machine;
 mod mappings;

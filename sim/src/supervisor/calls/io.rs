@@ -8,7 +8,7 @@ use rustix::io::Errno;
 
 use super::poll::readiness;
 use super::signal::from_process;
-use super::{returned, socket, system, timer};
+use super::{files, returned, socket, system, timer};
 use crate::supervisor::call::{CONTINUE, Call, DONE, Outcome, Served, Wait, failed};
 use crate::supervisor::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::machine::Machine;
@@ -100,7 +100,8 @@ pub fn read(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buff
         Target::Simulated(_, Kind::Timer(id)) => timer::read(m, call, &file, id, &buffers),
         Target::Simulated(_, Kind::Random) => system::random(m, call, &buffers),
         Target::Simulated(id, Kind::Rdma) => rdma.read(m, call, &file, id, buffers.first()),
-        Target::Real(kind) if never_blocks(kind) || buffers.length() == 0 => CONTINUE,
+        Target::Real(kind) if never_blocks(kind) => files::read(m, call, &file),
+        Target::Real(_) if buffers.length() == 0 => CONTINUE,
         Target::Real(_) => read_real(m, call, &file, &buffers, 0),
     }
 }
@@ -138,7 +139,8 @@ pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buf
         Target::Simulated(_, Kind::Timer(_)) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),
         Target::Simulated(id, Kind::Rdma) => rdma.write(m, call, &file, id, buffers.first()),
-        Target::Real(kind) if never_blocks(kind) || kind == FileType::CharacterDevice => CONTINUE,
+        Target::Real(kind) if never_blocks(kind) => files::write(m, call, &file, &buffers),
+        Target::Real(FileType::CharacterDevice) => CONTINUE,
         Target::Real(_) => write_real(m, call, &file, &buffers, 0),
     }
 }

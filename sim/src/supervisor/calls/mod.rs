@@ -15,6 +15,8 @@ mod timer;
 use rustix::io::Errno;
 use syscalls::Sysno;
 
+pub use files::OpenedFiles;
+use files::Path;
 pub use futex::Futexes;
 pub use io::Buffers;
 pub use signal::signal_name;
@@ -75,14 +77,22 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         ioctl => io::ioctl(m, call),
         flock => io::lock(m, call),
 
-        open => files::open(m, call, a, b as i32),
-        openat => files::open(m, call, b, c as i32),
-        creat => files::open(m, call, a, libc::O_CREAT | libc::O_WRONLY),
-        stat | lstat => files::status(m, call, a, b),
-        newfstatat => files::status(m, call, b, c),
-        access => files::access(m, call, a),
-        faccessat => files::access(m, call, b),
-        readlink | readlinkat => CONTINUE,
+        open => files::open(m, call, Path::plain(a), b as i32),
+        openat => files::open(m, call, Path(int, b), c as i32),
+        creat => files::open(m, call, Path::plain(a), libc::O_CREAT | libc::O_WRONLY),
+        stat => files::status(m, call, Path::plain(a), b, 0),
+        lstat => files::status(m, call, Path::plain(a), b, libc::AT_SYMLINK_NOFOLLOW),
+        newfstatat => files::status(m, call, Path(int, b), c, d as i32),
+        fstat => files::status_of_descriptor(m, call),
+        statfs => files::file_system(m, call),
+        access => files::access(m, call, Path::plain(a), b),
+        faccessat => files::access(m, call, Path(int, b), c),
+        readlink => files::read_link(m, call, Path::plain(a), [b, c]),
+        readlinkat => files::read_link(m, call, Path(int, b), [c, d]),
+        getxattr | lgetxattr | listxattr | llistxattr => files::attribute(m, call),
+        getdents64 => files::list(m, call),
+        chdir => files::enter(m, call, Some(Path::plain(a))),
+        fchdir => files::enter(m, call, None),
 
         poll => poll::poll(m, call, time::millis(c)),
         ppoll => poll::poll(m, call, time::optional_timespec(call, c)?),

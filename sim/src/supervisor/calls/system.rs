@@ -2,7 +2,7 @@
 
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
-use rdmasim_model::{Chance, Choice, Entity};
+use rdmasim_model::{Chance, Choice, Entity, HostId};
 use rustix::io::Errno;
 use syscalls::Sysno;
 
@@ -55,16 +55,21 @@ pub fn sysinfo(m: &Machine<'_>, call: &Call) -> Served {
 
 pub fn random(m: &mut Machine<'_>, call: &Call, buffers: &Buffers) -> Served {
     const MOST_AT_ONCE: u64 = (32 << 20) - 1;
-    let host = call.host;
-    let generator = m.hosts[host.index()].random.get_or_insert_with(|| {
-        let entropy = m.recorder.draw(Choice::Entropy, Entity { host, object: 0 }, u32::MAX);
-        let mut key = [0; 32];
-        key[..4].copy_from_slice(&entropy.to_le_bytes());
-        key[4..6].copy_from_slice(&host.0.to_le_bytes());
-        ChaCha8Rng::from_seed(key)
-    });
     let mut bytes = vec![0; buffers.length().min(MOST_AT_ONCE) as usize];
-    generator.fill_bytes(&mut bytes);
+    m.fill_random(call.host, &mut bytes);
     buffers.write(call.memory, 0, &bytes)?;
     returned(bytes.len())
+}
+
+impl Machine<'_> {
+    pub fn fill_random(&mut self, host: HostId, bytes: &mut [u8]) {
+        let generator = self.hosts[host.index()].random.get_or_insert_with(|| {
+            let entropy = self.recorder.draw(Choice::Entropy, Entity { host, object: 0 }, u32::MAX);
+            let mut key = [0; 32];
+            key[..4].copy_from_slice(&entropy.to_le_bytes());
+            key[4..6].copy_from_slice(&host.0.to_le_bytes());
+            ChaCha8Rng::from_seed(key)
+        });
+        generator.fill_bytes(bytes);
+    }
 }

@@ -2,6 +2,7 @@
 
 mod address;
 mod delivery;
+pub mod interfaces;
 mod stream;
 
 use std::collections::{BTreeMap, VecDeque};

@@ -9,11 +9,9 @@ use super::handles::Object;
 use super::{Rdma, wire};
 use crate::supervisor::call::Call;
 use crate::supervisor::descriptors::DescriptorId;
+use crate::supervisor::identity;
 use crate::supervisor::machine::Machine;
 
-/// A locally administered identifier, so that no program takes a vendor's own paths.
-const VENDOR_ID: u32 = 0x02_5253;
-const FIRMWARE_VERSION: &str = "1.0.0";
 /// Programs pick a vector by CPU or thread number, and a ConnectX has plenty.
 pub const COMPLETION_VECTORS: u32 = 63;
 /// The loopback interface has index 1; a host's ports follow it in order.
@@ -44,12 +42,13 @@ fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
     let guid = u64::from_ne_bytes(nic.guid());
     let reads = u32::from(limits::MAX_QP_RD_ATOM);
     wire::DeviceAttr {
-        fw_ver: c_string(FIRMWARE_VERSION),
+        fw_ver: c_string(identity::FIRMWARE),
         node_guid: guid,
         sys_image_guid: guid,
         max_mr_size: u64::MAX,
         page_size_cap: !0xfff,
-        vendor_id: VENDOR_ID,
+        vendor_id: identity::VENDOR,
+        vendor_part_id: identity::PART.into(),
         device_cap_flags: SYS_IMAGE_GUID
             | RC_RNR_NAK_GEN
             | MEM_WINDOW

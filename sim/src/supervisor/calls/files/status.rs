@@ -1,0 +1,152 @@
+//! Examining files without opening them.
+
+use rustix::fs::{self, Access, AtFlags, CWD, Stat};
+use rustix::io::Errno;
+use zerocopy::{Immutable, IntoBytes};
+
+use super::{Path, find, find_text};
+use crate::supervisor::call::{CONTINUE, Call, DONE, Served};
+use crate::supervisor::calls::returned;
+use crate::supervisor::machine::Machine;
+use crate::supervisor::virtual_files::{Content, Found, Node};
+
+/// `struct stat`.
+#[repr(C)]
+#[derive(Default, IntoBytes, Immutable)]
+struct Status {
+    device: u64,
+    inode: u64,
+    links: u64,
+    mode: u32,
+    user: u32,
+    group: u32,
+    _padding: u32,
+    device_number: u64,
+    size: u64,
+    block_size: u64,
+    blocks: u64,
+    times: [[u64; 2]; 3],
+    _unused: [u64; 3],
+}
+
+impl From<Stat> for Status {
+    fn from(real: Stat) -> Self {
+        Self {
+            device: real.st_dev,
+            inode: real.st_ino,
+            links: real.st_nlink,
+            mode: real.st_mode,
+            user: real.st_uid,
+            group: real.st_gid,
+            device_number: real.st_rdev,
+            size: real.st_size as u64,
+            block_size: real.st_blksize as u64,
+            blocks: real.st_blocks as u64,
+            ..Self::default()
+        }
+    }
+}
+
+pub fn mode(node: &Node) -> u32 {
+    match node {
+        Node::Directory => libc::S_IFDIR | 0o555,
+        Node::File(Content::ThreadName(_)) => libc::S_IFREG | 0o666,
+        Node::File(_) => libc::S_IFREG | 0o444,
+        Node::Link(_) => libc::S_IFLNK | 0o777,
+        Node::Device(_) => libc::S_IFCHR | 0o666,
+        // In a listing, this says that the type is unknown.
+        Node::Real(_) | Node::Missing => 0,
+    }
+}
+
+pub fn inode_number(path: &str) -> u64 {
+    // A host's processes share their namespaces, and programs compare these numbers to find out.
+    let path = path.rfind("/ns/").map_or(path, |start| &path[start..]);
+    xxhash_rust::xxh3::xxh3_64(path.as_bytes()) >> 32
+}
+
+fn simulated(path: &str, node: &Node) -> Status {
+    const DEVICE: u64 = 3;
+    let (size, (major, minor)) = match node {
+        Node::File(Content::Fixed(bytes)) => (bytes.len(), (0, 0)),
+        Node::Link(target) => (target.len(), (0, 0)),
+        Node::Device(device) => (0, device.number()),
+        _ => (0, (0, 0)),
+    };
+    Status {
+        device: DEVICE,
+        inode: inode_number(path),
+        links: 1,
+        mode: mode(node),
+        device_number: fs::makedev(major, minor),
+        size: size as u64,
+        block_size: 4096,
+        ..Status::default()
+    }
+}
+
+fn link_flag(flags: i32) -> AtFlags {
+    AtFlags::from_bits_retain(flags as u32) & AtFlags::SYMLINK_NOFOLLOW
+}
+
+fn report(call: &Call, found: Found, result: u64, flags: i32) -> Served {
+    let status = match found {
+        Found::Real => return CONTINUE,
+        Found::Elsewhere(path) => fs::statat(CWD, path, link_flag(flags))?.into(),
+        Found::Simulated(path, node) => simulated(&path, &node),
+    };
+    call.memory.write(result, &status)?;
+    DONE
+}
+
+pub fn status(m: &mut Machine<'_>, call: &Call, path: Path, result: u64, flags: i32) -> Served {
+    report(call, find(m, call, path, flags)?, result, flags)
+}
+
+pub fn status_of_descriptor(m: &mut Machine<'_>, call: &Call) -> Served {
+    report(call, find_text(m, call, call.int(0), b"", libc::AT_EMPTY_PATH)?, call.args[1], 0)
+}
+
+pub fn access(m: &mut Machine<'_>, call: &Call, path: Path, wanted: u64) -> Served {
+    let wanted = wanted as u32;
+    match find(m, call, path, 0)? {
+        Found::Real => return CONTINUE,
+        Found::Elsewhere(path) => fs::access(path, Access::from_bits_retain(wanted))?,
+        Found::Simulated(_, node) if wanted & !mode(&node) != 0 => return Err(Errno::ACCESS.into()),
+        Found::Simulated(..) => {}
+    }
+    DONE
+}
+
+pub fn read_link(m: &mut Machine<'_>, call: &Call, path: Path, [result, room]: [u64; 2]) -> Served {
+    let target = match find(m, call, path, libc::AT_SYMLINK_NOFOLLOW | libc::AT_EMPTY_PATH)? {
+        Found::Real => return CONTINUE,
+        Found::Elsewhere(path) => fs::readlink(path, Vec::new())?.into_bytes(),
+        Found::Simulated(_, Node::Link(target)) if room as i32 > 0 => target.into_bytes(),
+        Found::Simulated(..) => return Err(Errno::INVAL.into()),
+    };
+    let length = target.len().min(room as u32 as usize);
+    call.memory.write_bytes(result, &target[..length])?;
+    returned(length)
+}
+
+/// Reading or listing extended attributes, of which simulated files have none.
+pub fn attribute(m: &mut Machine<'_>, call: &Call) -> Served {
+    match find(m, call, Path::plain(call.args[0]), libc::AT_SYMLINK_NOFOLLOW)? {
+        Found::Real => CONTINUE,
+        _ => Err(Errno::OPNOTSUPP.into()),
+    }
+}
+
+/// `statfs`.
+pub fn file_system(m: &mut Machine<'_>, call: &Call) -> Served {
+    let Found::Simulated(path, _) = find(m, call, Path::plain(call.args[0]), 0)? else {
+        return CONTINUE;
+    };
+    let kind = if path.starts_with("/proc") { libc::PROC_SUPER_MAGIC } else { libc::SYSFS_MAGIC };
+    let (block_size, longest_name) = (4096, 255);
+    let words: [i64; 15] =
+        [kind, block_size, 0, 0, 0, 0, 0, 0, longest_name, block_size, 0, 0, 0, 0, 0];
+    call.memory.write(call.args[1], &words)?;
+    DONE
+}
