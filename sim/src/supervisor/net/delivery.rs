@@ -123,8 +123,15 @@ impl Machine<'_> {
     pub fn aim_datagrams(&mut self, id: SocketId, mut destination: Address) -> Result<(), Errno> {
         let (_, source) = self.route(id, &mut destination)?;
         let socket = &mut self.network[id];
+        socket.bound = socket.bound.take().or(socket.local.take());
         (socket.local, socket.remote) = (Some(source), Some(destination));
         Ok(())
+    }
+
+    /// The socket also gives up the source address that its destination chose.
+    pub fn stop_aiming_datagrams(&mut self, id: SocketId) {
+        let socket = &mut self.network[id];
+        (socket.local, socket.remote) = (socket.bound.take().or(socket.local.take()), None);
     }
 
     pub fn send_datagram(

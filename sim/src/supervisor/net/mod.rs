@@ -60,6 +60,8 @@ pub struct Socket {
     /// Whether reads return 0 once `bytes` is empty.
     pub read_shut: bool,
     pub write_shut: bool,
+    /// What `local` was before a datagram socket was connected.
+    bound: Option<Address>,
     /// Whether it shares its listener's address.
     accepted: bool,
     /// Bytes sent that the peer has not read.
@@ -84,6 +86,7 @@ impl Socket {
             datagrams: VecDeque::new(),
             read_shut: false,
             write_shut: false,
+            bound: None,
             accepted: false,
             unread: 0,
             last_arrival: SimTime::ZERO,

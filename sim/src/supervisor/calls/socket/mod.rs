@@ -162,7 +162,7 @@ fn connect(m: &mut Machine<'_>, call: &Call, file: &OpenFile, id: SocketId) -> S
     let Socket { family, style, phase, .. } = m.network[id];
     let destination = Address::read(call.memory, call.args[1], call.args[2], family)?;
     match (destination, phase) {
-        (None, _) if style == Style::Datagram => m.network[id].remote = None,
+        (None, _) if style == Style::Datagram => m.stop_aiming_datagrams(id),
         (None, _) => return unsupported("connect to AF_UNSPEC on a stream socket"),
         (Some(destination), _) if style == Style::Datagram => m.aim_datagrams(id, destination)?,
         (Some(_), Phase::Connected(_)) if call.waited => {}
