@@ -19,7 +19,7 @@ const FIXED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo-fixed"));
 
 pub(super) fn demo() -> Result<Status, Error> {
     print(
-        "1. An ordinary verbs program WRITEs a block to its peer, waits for the completion, and \
+        "1. An ordinary verbs program WRITEs a record to its peer, waits for the completion, and \
            says\n   \"done\" over TCP. Each seed is one way in which a healthy cluster may run that.\n",
     )?;
     let buggy = run_campaign("demo-buggy", BUGGY)?;

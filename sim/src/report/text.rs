@@ -86,7 +86,7 @@ impl Reporter<'_> {
             return Vec::new();
         }
         if draws.listed.is_empty() {
-            return vec!["none; this happens on an ideal fabric".to_owned()];
+            return vec!["none; this failure does not depend on chance".to_owned()];
         }
         // Every seed draws entropy, so it says little beside other choices.
         let telling = draws.without(|choice| Family::of(choice) == Family::Entropy);

@@ -1,6 +1,6 @@
 //! A cause is named only if it is the cause.
 
-use crate::workspace::{BUGGY_PAIR, Workspace, without_figures};
+use crate::workspace::{BUGGY_PAIR, Workspace, replay_path, without_figures};
 
 const PAIR: &str = "-- ./program ::: ./program host1";
 
@@ -66,7 +66,6 @@ fn late_placement_is_not_blamed_for_another_bug() {
         failures.iter().all(|failure| failure["message"] == "host1 exited with status 1"),
         "{report:#}"
     );
-    let places_late =
-        |failure| workspace.read(crate::workspace::replay_path(failure)).contains("PlacementDelay");
+    let places_late = |failure| workspace.read(replay_path(failure)).contains("PlacementDelay");
     assert!(failures.iter().any(places_late));
 }

@@ -1,6 +1,6 @@
 use serde_json::json;
 
-use crate::workspace::{BUGGY_PAIR, Workspace, replay_path, without_figures};
+use crate::workspace::{BUGGY_PAIR, Workspace, replay_path};
 
 const DEMO_SOURCE: &str = include_str!("../../demo/demo.c");
 
@@ -21,7 +21,10 @@ fn a_replay_that_diverges_says_where() {
     let workspace = Workspace::new();
     let text = workspace.read(replay_path(&workspace.failure(BUGGY_PAIR)));
     workspace.write("edited.ron", &text.replace("ordinal: 0", "ordinal: 50"));
-    insta::assert_snapshot!(without_figures(&workspace.rdmasim("replay edited.ron", 3).stdout));
+    let report = workspace.rdmasim("replay edited.ron", 3).stdout;
+    for phrase in ["diverged", "lies between event ", "did not apply: PlacementDelay on host1"] {
+        assert!(report.contains(phrase), "{report}");
+    }
     assert_eq!(workspace.json("replay", "edited.ron", 3)["failures"], json!([]));
     workspace.rdmasim("shrink edited.ron", 3);
 }

@@ -108,5 +108,11 @@ pub fn without_figures(report: &str) -> String {
         let is_figure = is_hash || word.starts_with(|c: char| c.is_ascii_digit());
         if is_figure { piece.replacen(word, "#", 1) } else { piece.to_owned() }
     });
-    masked.collect::<String>().replace("# ms", "# µs").replace("#.#", "#")
+    let forms = [
+        ("#.#", "#"),
+        ("# ms", "# µs"),
+        ("# seeds", "# seed"),
+        ("# work requests", "# work request"),
+    ];
+    forms.iter().fold(masked.collect(), |text: String, (form, same)| text.replace(form, same))
 }
