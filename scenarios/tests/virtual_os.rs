@@ -108,3 +108,16 @@ fn a_guest_cannot_reach_a_real_listener() {
     Run::host(&program("endings"), &["connect", &port]).seeds(2).finish().assert_passed();
     assert_eq!(listener.accept().unwrap_err().kind(), ErrorKind::WouldBlock);
 }
+
+#[test]
+fn files_describe_the_simulated_host() {
+    let program = program("host_files");
+    assert_passes_repeatably(Run::host(&program, &["host1"]).and_host(&program, &["host2"]));
+}
+
+#[test]
+fn netlink_and_ioctls_describe_the_simulated_interfaces() {
+    let program = program("interfaces");
+    let run = Run::host(&program, &["198.18.0.1"]).and_host(&program, &["198.18.0.2"]);
+    assert_passes_repeatably(run);
+}

@@ -59,6 +59,7 @@ pub struct ForkServer {
     pub habits: Habits,
     /// The description of its host, which no run changes.
     pub files: Tree,
+    pub interfaces: Vec<Interface>,
 }
 
 pub fn library_file() -> io::Result<File> {
@@ -132,6 +133,7 @@ impl ForkServer {
             }
         };
         let described = &launch.scenario.topology().hosts[id.index()];
+        let interfaces = Interface::all_of(described);
         let mut server = Self {
             process,
             listener,
@@ -140,7 +142,8 @@ impl ForkServer {
             waiting_in: 0,
             tid_address: 0,
             habits: Habits::default(),
-            files: Tree::new(id, described, &Interface::all_of(described)),
+            files: Tree::new(id, described, &interfaces),
+            interfaces,
         };
         server.load(program, id)?;
         Ok(server)

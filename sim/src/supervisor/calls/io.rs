@@ -211,9 +211,12 @@ pub fn ioctl(m: &mut Machine<'_>, call: &Call) -> Served {
     let request = u64::from(call.args[1] as u32);
     match m.file(call, call.int(0))?.target {
         _ if [libc::FIONBIO, libc::FIOCLEX, libc::FIONCLEX].contains(&request) => CONTINUE,
+        Target::Simulated(_, Kind::Socket(_)) | Target::Real(FileType::Socket)
+            if socket::interface::is_about_interfaces(request) =>
+        {
+            socket::interface::ioctl(m, call, request)
+        }
         Target::Simulated(_, Kind::Socket(id)) => socket::ioctl(m, call, id, request),
-        // Any socket would answer questions about the real network interfaces.
-        Target::Real(FileType::Socket) if request >> 8 == 0x89 => Err(Errno::NODEV.into()),
         Target::Real(_) => CONTINUE,
         _ => Err(Errno::NOTTY.into()),
     }

@@ -15,16 +15,20 @@ pub enum Family {
     Unix = libc::AF_UNIX as u16,
     Inet = libc::AF_INET as u16,
     Inet6 = libc::AF_INET6 as u16,
+    Netlink = libc::AF_NETLINK as u16,
 }
 
 impl Family {
     pub fn from_raw(number: i32) -> Option<Self> {
-        [Self::Unix, Self::Inet, Self::Inet6].into_iter().find(|&family| family as i32 == number)
+        [Self::Unix, Self::Inet, Self::Inet6, Self::Netlink]
+            .into_iter()
+            .find(|&family| family as i32 == number)
     }
 
     pub fn any_address(self) -> Address {
         match self {
             Self::Unix => Address::Unix(Vec::new()),
+            Self::Netlink => Address::Netlink(0),
             Self::Inet => Address::Ip((Ipv4Addr::UNSPECIFIED, 0).into()),
             Self::Inet6 => Address::Ip((Ipv6Addr::UNSPECIFIED, 0).into()),
         }
@@ -37,6 +41,8 @@ pub enum Address {
     Ip(SocketAddr),
     /// Only a name within its host: no file is made for it.
     Unix(Vec<u8>),
+    /// A port. The kernel has 0.
+    Netlink(u32),
 }
 
 impl Address {
@@ -67,6 +73,9 @@ impl Address {
                     rest.iter().copied().take_while(|&byte| is_abstract || byte != 0).collect(),
                 )))
             }
+            (Some(Family::Netlink), Family::Netlink) => {
+                Ok(Some(Self::Netlink(u32::from_ne_bytes(field(rest, 2).ok_or(Errno::INVAL)?))))
+            }
             _ => Err(Errno::AFNOSUPPORT),
         }
     }
@@ -79,6 +88,7 @@ impl Address {
                 [&tag[..], name].concat()
             }
             Self::Unix(path) => [&tag[..], path, &[0]].concat(),
+            Self::Netlink(port) => [&tag[..], &[0; 2], &port.to_ne_bytes(), &[0; 4]].concat(),
             Self::Ip(address) => {
                 let port = address.port().to_be_bytes();
                 let long = match address.ip() {
@@ -102,6 +112,7 @@ impl fmt::Display for Address {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::Ip(address) => address.fmt(f),
+            Self::Netlink(port) => write!(f, "netlink port {port}"),
             Self::Unix(name) => write!(f, "\"{}\"", name.escape_ascii()),
         }
     }

@@ -1,12 +1,16 @@
 //! A host's network interfaces: the loopback, and one for each RDMA port.
 
-use std::net::{Ipv4Addr, Ipv6Addr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
 use rdmasim_model::{Host, LinkLayer, Mtu, Port};
 
 /// What every port reports, whatever its links carry.
 pub const MEGABITS_PER_SECOND: u32 = 100_000;
 pub const QUEUE_LENGTH: u32 = 1000;
+/// The nth ports of all hosts share a subnet.
+const RAIL_PREFIX_LENGTH: u8 = 19;
+/// Every host reaches all of this network.
+const CLUSTER: (Ipv4Addr, u8) = (Ipv4Addr::new(198, 18, 0, 0), 15);
 
 pub struct Interface {
     /// 1 for the loopback, then 2, 3, ... for the ports, NIC by NIC.
@@ -38,12 +42,23 @@ impl Interface {
                     index: all.len() as u32 + 1,
                     name: format!("{kind}{ordinal}"),
                     address: port.address,
-                    prefix_length: 19,
+                    prefix_length: RAIL_PREFIX_LENGTH,
                     attachment: Some(Attachment { nic, port_number, port }),
                 });
             }
         }
         all
+    }
+
+    /// The one with the source address for `destination`.
+    pub fn toward(all: &[Self], destination: Ipv4Addr) -> Option<&Self> {
+        let direct = all.iter().find(|it| share_prefix(it.address, destination, it.prefix_length));
+        direct.or(all.get(1).filter(|_| share_prefix(CLUSTER.0, destination, CLUSTER.1)))
+    }
+
+    /// `name` may have a terminator, and anything after it.
+    pub fn is_called(&self, name: &[u8]) -> bool {
+        name.split(|&byte| byte == 0).next() == Some(self.name.as_bytes())
     }
 
     pub fn is_loopback(&self) -> bool {
@@ -106,6 +121,18 @@ impl Interface {
     pub fn network(&self) -> Ipv4Addr {
         self.address & self.netmask()
     }
+
+    pub fn broadcast(&self) -> Option<Ipv4Addr> {
+        self.attachment.map(|_| self.address | !self.netmask())
+    }
+}
+
+fn share_prefix(one: Ipv4Addr, other: Ipv4Addr, length: u8) -> bool {
+    (one.to_bits() ^ other.to_bits()).leading_zeros() >= length.into()
+}
+
+pub fn share_rail(own: Ipv4Addr, other: IpAddr) -> bool {
+    matches!(other, IpAddr::V4(other) if share_prefix(own, other, RAIL_PREFIX_LENGTH))
 }
 
 /// Where a NIC sits on its host's PCI bus.

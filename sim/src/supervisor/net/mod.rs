@@ -3,6 +3,7 @@
 mod address;
 mod delivery;
 pub mod interfaces;
+pub mod netlink;
 mod stream;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -125,8 +126,8 @@ impl Socket {
 pub struct Network {
     sockets: BTreeMap<SocketId, Socket>,
     owners: BTreeMap<Ipv4Addr, HostId>,
-    /// For each host, its first address and how many sockets it has made.
-    hosts: Vec<(Ipv4Addr, u32)>,
+    /// For each host, its addresses and how many sockets it has made.
+    hosts: Vec<(Vec<Ipv4Addr>, u32)>,
     in_flight: u64,
 }
 
@@ -137,7 +138,7 @@ impl Network {
         Self {
             sockets: BTreeMap::new(),
             owners: scenario.host_ids().flat_map(addresses).collect(),
-            hosts: scenario.host_ids().map(|host| (scenario.addresses(host)[0], 0)).collect(),
+            hosts: scenario.host_ids().map(|host| (scenario.addresses(host), 0)).collect(),
             in_flight: 0,
         }
     }
@@ -233,7 +234,10 @@ impl Network {
             source.set_ip(if host == id.host {
                 destination.ip()
             } else {
-                self.hosts[id.host.index()].0.into()
+                let own = &self.hosts[id.host.index()].0;
+                let on_its_rail =
+                    own.iter().find(|&&own| interfaces::share_rail(own, destination.ip()));
+                (*on_its_rail.unwrap_or(&own[0])).into()
             });
         }
         Ok((host, Address::Ip(source)))

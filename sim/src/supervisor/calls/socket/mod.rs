@@ -1,5 +1,6 @@
 //! The calls that make, connect and name sockets.
 
+pub mod interface;
 mod options;
 mod transfer;
 
@@ -22,6 +23,10 @@ pub fn open(m: &mut Machine<'_>, call: &Call) -> Served {
     let flags = call.int(1);
     let family = Family::from_raw(call.int(0)).ok_or(Errno::AFNOSUPPORT)?;
     let style = match (flags & !(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC), call.int(2)) {
+        (libc::SOCK_RAW | libc::SOCK_DGRAM, libc::NETLINK_ROUTE) if family == Family::Netlink => {
+            Style::Datagram
+        }
+        _ if family == Family::Netlink => return Err(Errno::PROTONOSUPPORT.into()),
         (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => Style::Stream,
         (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => Style::Datagram,
         (libc::SOCK_STREAM | libc::SOCK_DGRAM, _) => return Err(Errno::PROTONOSUPPORT.into()),
@@ -62,10 +67,10 @@ pub fn control(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
     let socket = &m.network[id];
     let family = socket.family;
     match number {
-        Sysno::bind => {
-            let address = Address::read(call.memory, address, length, family)?;
-            m.network.bind(id, address.unwrap_or(family.any_address()))?;
-        }
+        Sysno::bind => match Address::read(call.memory, address, length, family)? {
+            Some(Address::Netlink(0)) => interface::bind_netlink(m, call, id),
+            address => m.network.bind(id, address.unwrap_or(family.any_address()))?,
+        },
         Sysno::listen => listen(m, id)?,
         Sysno::connect => return connect(m, call, &file, id),
         Sysno::accept => return accept(m, call, &file, id, 0),

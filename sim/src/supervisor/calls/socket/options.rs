@@ -76,9 +76,6 @@ pub fn ioctl(m: &mut Machine<'_>, call: &Call, id: SocketId, request: u64) -> Se
             socket.datagrams.front().map_or(socket.bytes.len(), |(_, bytes)| bytes.len())
         }
         libc::TIOCOUTQ => 0,
-        _ if request >> 8 == 0x89 => {
-            return unsupported(format!("the network interface ioctl {request:#x}"));
-        }
         _ => return Err(Errno::NOTTY.into()),
     };
     call.memory.write(call.args[2], &(count as i32))?;

@@ -6,13 +6,13 @@ use rustix::io::Errno;
 use syscalls::Sysno;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::{name, take_error, wait, write_sized};
+use super::{interface, name, take_error, wait, write_sized};
 use crate::supervisor::call::{Call, Outcome, Refusal, Served, unsupported};
 use crate::supervisor::calls::io::{Buffers, broken_pipe, read_real, write_real};
 use crate::supervisor::calls::returned;
 use crate::supervisor::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::machine::Machine;
-use crate::supervisor::net::{Address, Phase, SocketId, Style};
+use crate::supervisor::net::{Address, Family, Phase, SocketId, Style};
 
 const LARGEST_DATAGRAM: u64 = 65_507;
 
@@ -82,6 +82,9 @@ pub fn write(
         return unsupported("MSG_OOB");
     }
     let socket = &m.network[id];
+    if socket.family == Family::Netlink {
+        return interface::ask_netlink(m, call, id, buffers);
+    }
     if socket.style == Style::Datagram {
         let destination = destination.or(socket.remote.clone()).ok_or(Errno::DESTADDRREQ)?;
         if buffers.length() > LARGEST_DATAGRAM {
