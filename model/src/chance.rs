@@ -60,6 +60,9 @@ pub enum Choice {
     AckLoss,
     /// An RC message arrives twice.
     Duplicate,
+
+    /// An rdma_cm message or lookup is late. Its entity is an id, by its number.
+    CmDelay,
 }
 
 /// The delay, in microseconds, of each value of most choices that are about time.
@@ -97,6 +100,7 @@ impl Choice {
             Self::RequestLoss => "a message is lost, and sent again".into(),
             Self::AckLoss => "an ACK is lost, and the request sent again".into(),
             Self::Duplicate => "a message arrives twice".into(),
+            Self::CmDelay => format!("an rdma_cm message or lookup is {late} µs late"),
         }
     }
 

@@ -6,6 +6,7 @@
 
 mod calls;
 mod chance;
+pub mod cm;
 mod cq;
 mod diagnosis;
 mod env;

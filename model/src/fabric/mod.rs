@@ -136,6 +136,12 @@ impl Fabric {
         Ok(now + on_wire + link.delay + NIC_LATENCY)
     }
 
+    /// When a connection manager's packet arrives, unless it is lost. It has a lane of its own.
+    pub fn carry_management(&mut self, now: SimTime, from: PortId, to: PortId) -> Option<SimTime> {
+        let is_lost = self.losses.loses(now, from.nic.host, to.nic.host, 1);
+        (!is_lost).then(|| now + self.link(from, to).delay)
+    }
+
     /// RC-16: a packet above either port's active MTU vanishes. Loopback never meets the wire.
     fn check_size(&self, packet: &Packet) -> Result<(), Silence> {
         let bytes = packet.largest_payload();

@@ -29,6 +29,7 @@ macro_rules! c_enum {
         }
     };
 }
+pub(crate) use c_enum;
 
 mod attributes;
 mod completion;

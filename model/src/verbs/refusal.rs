@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(i32)]
 pub enum Errno {
+    /// `ENOENT`
+    NoEntry = 2,
     /// `ENOMEM`
     NoMemory = 12,
     /// `EFAULT`
@@ -14,6 +16,12 @@ pub enum Errno {
     Invalid = 22,
     /// `EOPNOTSUPP`
     Unsupported = 95,
+    /// `EADDRINUSE`
+    AddressInUse = 98,
+    /// `EADDRNOTAVAIL`
+    AddressNotAvailable = 99,
+    /// `EISCONN`
+    IsConnected = 106,
 }
 
 impl Errno {

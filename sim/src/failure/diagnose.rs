@@ -7,7 +7,8 @@ use super::shrink::Ending;
 use crate::error::Error;
 use crate::runner::{Run, Runner};
 use crate::supervisor::EvidenceKind::{
-    AsyncError, ErrorCompletion, Flush, RefusedCall, StaleCompletion, StuckWork, UnplacedWrite,
+    AsyncError, ConnectionError, ErrorCompletion, Flush, RefusedCall, StaleCompletion, StuckWork,
+    UnplacedWrite,
 };
 use crate::supervisor::{Evidence, EvidenceKind, Finding, RunOptions};
 
@@ -50,6 +51,8 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
     let first = |kind| evidence_of(run, kind).next();
     let mut facts =
         Vec::from_iter([ErrorCompletion, StuckWork, AsyncError].into_iter().filter_map(first));
+    // Programs often retry a connection, so the last setback is the likeliest cause.
+    facts.extend(evidence_of(run, ConnectionError).next_back());
     // A program may well survive a refusal, so beside a proven cause it is only a note.
     if proofs.needs_late_placement || proofs.without_undefined_fields.is_some() {
         failure.details.extend(refusals(run).map(statement));

@@ -63,6 +63,15 @@ impl Call {
     pub fn int(&self, index: usize) -> i32 {
         self.args[index] as i32
     }
+
+    /// The one descriptor on which it can block.
+    pub fn descriptor(&self) -> Option<i32> {
+        use Sysno::*;
+        let Request::System(number) = self.request else { return None };
+        [read, readv, write, writev, recvfrom, recvmsg, sendto, sendmsg, accept, accept4, connect]
+            .contains(&number)
+            .then(|| self.int(0))
+    }
 }
 
 pub type Served = Result<Outcome, Refusal>;

@@ -22,6 +22,7 @@ use super::machine::Machine;
 use super::net::SocketId;
 use super::processes::ProcessId;
 use super::record::Stream;
+use super::threads::{State, ThreadId};
 
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -34,6 +35,7 @@ pub enum Kind {
     Timer(TimerId),
     Random,
     Rdma,
+    Cm,
 }
 
 /// What a guest's descriptor number refers to.
@@ -172,7 +174,10 @@ impl Machine<'_> {
 
     /// Looks up one of the caller's descriptors.
     pub fn file(&mut self, call: &Call, number: i32) -> Result<OpenFile, Errno> {
-        let fd = self.processes[call.process].real()?.descriptor(number)?;
+        let fd = match &self.threads[call.thread].closed_file {
+            Some(file) if number == call.int(0) => rustix::io::fcntl_dupfd_cloexec(file, 0)?,
+            _ => self.processes[call.process].real()?.descriptor(number)?,
+        };
         let stat = fstat(&fd)?;
         let simulated = self.descriptors.by_inode.get(&inode(&stat));
         let target = match simulated.and_then(|id| Some((*id, self.descriptors.open.get_mut(id)?)))
@@ -187,6 +192,26 @@ impl Machine<'_> {
             },
         };
         Ok(OpenFile { fd, target, inode: inode(&stat) })
+    }
+
+    /// The caller is about to close `number`. As in Linux, calls that are blocked on it go on.
+    pub fn keep_for_blocked_calls(&mut self, call: &Call, number: i32) {
+        for id in self.threads_of(call.process) {
+            if let State::Blocked(blocked, _) = &self.threads[id].state
+                && blocked.descriptor() == Some(number)
+                && let Ok(OpenFile { fd, target: Target::Simulated(..), .. }) =
+                    self.file(call, number)
+            {
+                self.threads[id].closed_file.get_or_insert(fd);
+            }
+        }
+    }
+
+    /// The thread's call has ended.
+    pub fn release_closed_file(&mut self, id: ThreadId) {
+        if self.threads[id].closed_file.take().is_some() {
+            self.host(self.threads[id].host).unsettled = true;
+        }
     }
 
     /// Makes it readable, with an edge for edge-triggered waiters, and wakes its host.

@@ -76,6 +76,7 @@ impl Machine<'_> {
             clear_on_exit: 0,
             signalled: false,
             polling: Polling::default(),
+            closed_file: None,
             spin: None,
         };
         let thread = self.threads.add(thread);
@@ -106,6 +107,7 @@ impl Machine<'_> {
         self.set_turn(id, None);
         self.futexes.forget(id);
         self.spinners.remove(&id);
+        self.release_closed_file(id);
         self.threads[id].state = State::Gone;
         let host = self.threads[id].host;
         self.host(host).threads.retain(|&other| other != id);

@@ -83,4 +83,5 @@ pub enum EvidenceKind {
     UnplacedWrite,
     StuckWork,
     AsyncError,
+    ConnectionError,
 }

@@ -127,6 +127,7 @@ impl<'a> Run<'a> {
             host.started_at.is_some_and(|started| started + HEAD_START <= machine.now)
                 || machine.network.is_still()
                     && host.threads.iter().all(|&id| machine.threads[id].waits_with_no_timeout())
+                    && self.rdma.cm_is_still()
         };
         if (0..self.hosts_started).rev().all(is_ready) {
             machine.start_host(HostId(self.hosts_started as u16))?;

@@ -1,6 +1,7 @@
 //! Guest threads. All but one are stopped in a call at any moment.
 
 use std::ops::{Index, IndexMut};
+use std::os::fd::OwnedFd;
 
 use rdmasim_model::{Entity, HostId};
 
@@ -44,6 +45,8 @@ pub struct Thread {
     /// Whether a signal's handler will run as soon as its call returns.
     pub signalled: bool,
     pub polling: Polling,
+    /// The file of its blocked call, if another thread has closed that descriptor since.
+    pub closed_file: Option<OwnedFd>,
     /// Set from when it is parked in a loop until it runs again.
     pub spin: Option<Spin>,
 }

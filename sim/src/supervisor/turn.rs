@@ -72,6 +72,7 @@ impl Run<'_> {
             [self.machine.threads[thread].ordinal.into(), result.unwrap_or_default() as u64];
         self.machine.trace(host, call.request.name(), &words);
         self.machine.threads[thread].signalled = false;
+        self.machine.release_closed_file(thread);
         self.rdma.publish(&mut self.machine, host);
         self.machine.begin_turn(thread);
         let lookout = self.post_lookout(thread, call.memory);
@@ -108,6 +109,7 @@ impl Run<'_> {
                 Kind::Socket(socket) => self.machine.close_socket(socket),
                 Kind::Timer(timer) => self.machine.remove_timer(timer),
                 Kind::Rdma => self.rdma.descriptor_closed(&mut self.machine, id),
+                Kind::Cm => self.rdma.close_cm(&mut self.machine, id),
                 Kind::Random => {}
             }
         }

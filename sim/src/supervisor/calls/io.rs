@@ -100,6 +100,7 @@ pub fn read(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buff
         Target::Simulated(_, Kind::Timer(id)) => timer::read(m, call, &file, id, &buffers),
         Target::Simulated(_, Kind::Random) => system::random(m, call, &buffers),
         Target::Simulated(id, Kind::Rdma) => rdma.read(m, call, &file, id, buffers.first()),
+        Target::Simulated(_, Kind::Cm) => Err(Errno::INVAL.into()),
         Target::Real(kind) if never_blocks(kind) => files::read(m, call, &file),
         Target::Real(_) if buffers.length() == 0 => CONTINUE,
         Target::Real(_) => read_real(m, call, &file, &buffers, 0),
@@ -139,6 +140,7 @@ pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buf
         Target::Simulated(_, Kind::Timer(_)) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),
         Target::Simulated(id, Kind::Rdma) => rdma.write(m, call, &file, id, buffers.first()),
+        Target::Simulated(id, Kind::Cm) => rdma.write_cm(m, call, &file, id, buffers.first()),
         Target::Real(kind) if never_blocks(kind) => files::write(m, call, &file, &buffers),
         Target::Real(FileType::CharacterDevice) => CONTINUE,
         Target::Real(_) => write_real(m, call, &file, &buffers, 0),
@@ -203,6 +205,7 @@ pub fn close(m: &mut Machine<'_>, call: &Call, fd: i32) -> Served {
     if [LIBRARY_FD, ARENA_FD].contains(&fd) {
         Err(Errno::BADF.into())
     } else {
+        m.keep_for_blocked_calls(call, fd);
         let_kernel_change(m, call)
     }
 }

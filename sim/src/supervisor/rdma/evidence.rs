@@ -2,6 +2,7 @@
 
 use std::collections::VecDeque;
 
+use rdmasim_model::cm::{Event, EventKind};
 use rdmasim_model::{AsyncEvent, Completion, HostId, Qpn, SimTime, StuckQp, UnplacedWrite};
 use rustix::io::Errno;
 
@@ -20,6 +21,7 @@ const UNPLACED_WRITES: usize = 3;
 enum Topic {
     Qp(Qpn),
     Call(&'static str),
+    Connection(EventKind, i32),
     Repeats,
     Feature(String),
     Other,
@@ -164,6 +166,15 @@ impl Journal {
         self.note(machine, key, |host| {
             let about = qpn.map(|qpn| format!(" for QP {qpn}")).unwrap_or_default();
             format!("{host} got the asynchronous event {}{about}: {cause}", event.kind)
+        });
+    }
+
+    /// The program has fetched an rdma_cm event.
+    pub fn connection_event(&mut self, machine: &Machine<'_>, event: &Event) {
+        let Event { kind, id, status, cause: Some(cause), .. } = event else { return };
+        let key = (EvidenceKind::ConnectionError, id.host, Topic::Connection(*kind, *status));
+        self.note(machine, key, |host| {
+            format!("{host} got the rdma_cm event {kind} with status {status}: {cause}")
         });
     }
 

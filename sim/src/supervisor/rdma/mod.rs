@@ -1,5 +1,6 @@
 //! The bridge between the guests' verbs calls and the model.
 
+mod cm;
 mod convert;
 mod denial;
 mod device;
@@ -21,6 +22,7 @@ use std::collections::BTreeMap;
 use rdmasim_model::{ChannelId, Completion, ContextId, CqId, HostId, Model, QpId, SimTime, SrqId};
 use rustix::io::Errno;
 
+use self::cm::Connections;
 use self::denial::{Answer, Denial};
 use self::device::Context;
 use self::events::{Channel, Source};
@@ -51,6 +53,7 @@ struct Host {
 /// So [`Self::take_notices`] follows every change to the model.
 pub struct Rdma {
     model: Model,
+    connections: Connections,
     hosts: Vec<Host>,
     contexts: BTreeMap<ContextId, Context>,
     channels: BTreeMap<ChannelId, Channel>,
@@ -76,6 +79,7 @@ impl Rdma {
             log::clear(machine.arena(host));
         }
         Self {
+            connections: Connections::new(model.topology().clone()),
             model,
             hosts: scenario.host_ids().map(|_| Host::default()).collect(),
             contexts: BTreeMap::new(),
@@ -215,13 +219,14 @@ impl Rdma {
     }
 
     pub fn next_deadline(&self) -> Option<SimTime> {
-        self.model.next_deadline()
+        self.model.next_deadline().into_iter().chain(self.connections.next_deadline()).min()
     }
 
     /// Does all that is due at `machine.now`.
     pub fn advance(&mut self, machine: &mut Machine<'_>) {
         self.model.excuse_delay(machine.delayed_until);
         self.model.advance(&mut machine.env());
+        self.connections.advance(machine, &mut self.model);
         for host in &machine.processes.written {
             self.hosts[host.index()].was_written = true;
         }
@@ -230,7 +235,7 @@ impl Rdma {
 
     /// Whether nothing is pending but retries that never end.
     pub fn is_quiescent(&self) -> bool {
-        self.model.is_quiescent()
+        self.connections.next_deadline().is_none() && self.model.is_quiescent()
     }
 
     pub fn was_called(&self) -> bool {

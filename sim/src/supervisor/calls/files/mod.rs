@@ -131,7 +131,7 @@ fn open_device(m: &mut Machine<'_>, call: &Call, device: Device, flags: i32) -> 
             m.signal_readable(id);
             returned(descriptor)
         }
-        Device::ConnectionManager => unsupported("rdma_cm"),
+        Device::ConnectionManager => returned(m.open_cm(call, flags)?),
         Device::Verbs { .. } => unsupported("a uverbs device directly, and not through libibverbs"),
     }
 }

@@ -1,0 +1,212 @@
+//! Messages on their way, their retries, and whatever else takes time.
+
+use std::collections::BTreeMap;
+use std::time::Duration;
+
+use super::endpoint::Phase;
+use super::events::News;
+use super::receive::{Body, Message};
+use super::resolve::Resolution;
+use super::{Cm, EventKind, Id, Membership, status};
+use crate::chance::DELAY_LEVELS;
+use crate::{Choice, Entity, Env, Model, SimTime};
+
+/// What resolving an address or a route takes, or joining a group.
+pub(super) const LOOKUP_TIME: Duration = Duration::from_micros(100);
+/// What the two kernels add to a message's trip.
+const HANDLING_TIME: Duration = Duration::from_micros(20);
+/// CM-8.
+const TRIES: u8 = 16;
+const RESPONSE_TIMEOUT: Duration = exponential(20);
+/// The time between tries once the peer has said that its program is slow to answer.
+const SERVICE_TIMEOUT: Duration = exponential(24);
+
+/// InfiniBand gives times as a power of two times 4.096 µs.
+pub(super) const fn exponential(code: u8) -> Duration {
+    Duration::from_nanos(4096 << code)
+}
+
+pub(super) enum Timer {
+    /// A message is put on its link.
+    Departure(Message),
+    Arrival(Message),
+    /// A message has had no answer.
+    Retry {
+        id: Id,
+        message: Message,
+        tries: u8,
+        interval: Duration,
+    },
+    Resolved(Id, Resolution),
+    Joined(Membership),
+    TimeWaitOver(Id),
+}
+
+pub(super) type Ticket = (SimTime, u64);
+
+/// Those of one instant fire in the order in which they were set.
+#[derive(Default)]
+pub(super) struct Timers {
+    queue: BTreeMap<Ticket, Timer>,
+    set: u64,
+}
+
+impl Timers {
+    pub fn set(&mut self, at: SimTime, timer: Timer) -> Ticket {
+        self.set += 1;
+        self.queue.insert((at, self.set), timer);
+        (at, self.set)
+    }
+
+    pub fn cancel(&mut self, ticket: Option<Ticket>) -> Option<Timer> {
+        self.queue.remove(&ticket?)
+    }
+}
+
+pub(super) fn draw_delay(env: &mut Env, id: Id) -> Duration {
+    let entity = Entity { host: id.host, object: id.number };
+    Choice::CmDelay.delay(env.chance.draw(Choice::CmDelay, entity, DELAY_LEVELS))
+}
+
+impl Cm {
+    /// When [`Self::advance`] next has something to do. Every timer ends, so with none left no
+    /// event can come.
+    pub fn next_deadline(&self) -> Option<SimTime> {
+        self.timers.queue.first_key_value().map(|((at, _), _)| *at)
+    }
+
+    /// Whether nothing is on its way, and only timeouts are left.
+    pub fn is_still(&self) -> bool {
+        let mut timers = self.timers.queue.values();
+        timers.all(|timer| matches!(timer, Timer::Retry { .. } | Timer::TimeWaitOver(_)))
+    }
+
+    /// Does what is due. Messages share the links of `model`, and their scripted losses.
+    pub fn advance(&mut self, env: &mut Env, model: &mut Model) {
+        while let Some(first) = self.timers.queue.first_entry()
+            && first.key().0 <= env.now
+        {
+            match first.remove() {
+                Timer::Departure(message) => self.depart(env.now, model, message),
+                Timer::Arrival(message) => self.receive(env, message),
+                Timer::Retry { id, tries: TRIES, .. } => self.give_up(env, id),
+                Timer::Retry { id, message, tries, interval } => {
+                    self.try_sending(env, id, message, tries + 1, interval);
+                }
+                Timer::Resolved(id, resolution) => self.end_resolution(id, resolution),
+                Timer::Joined(membership) => self.end_join(membership),
+                Timer::TimeWaitOver(id) => {
+                    self.set_phase(id, Phase::Closed);
+                    self.tell(id, News::of(EventKind::TimewaitExit));
+                }
+            }
+        }
+    }
+
+    /// Sets the timer that ends with the id's phase.
+    pub(super) fn set_timer(&mut self, id: Id, at: SimTime, timer: Timer) {
+        self.live(id).timer = Some(self.timers.set(at, timer));
+    }
+
+    /// Sends a message to the id's peer once.
+    pub(super) fn send(&mut self, env: &mut Env, id: Id, body: Body) {
+        if let Some(message) = self.address(id, body) {
+            self.post(env, id, message);
+        }
+    }
+
+    /// Enters `phase`, and sends the message again and again for as long as that lasts.
+    pub(super) fn send_until_answered(&mut self, env: &mut Env, id: Id, phase: Phase, body: Body) {
+        self.set_phase(id, phase);
+        self.live(id).silence = None;
+        if let Some(message) = self.address(id, body) {
+            self.try_sending(env, id, message, 1, RESPONSE_TIMEOUT);
+        }
+    }
+
+    /// Answers a message for which there is no id.
+    pub(super) fn bounce(&mut self, now: SimTime, message: &Message, body: Body) {
+        let Message { from, to, sender, receiver, .. } = *message;
+        let answer = Message { from: to, to: from, sender: receiver, receiver: sender, body };
+        self.timers.set(now + HANDLING_TIME, Timer::Departure(answer));
+    }
+
+    /// The peer has the id's message, and asks for time.
+    pub(super) fn be_patient(&mut self, now: SimTime, id: Id) {
+        let ticket = self.live(id).timer.take();
+        if let Some(Timer::Retry { message, tries, .. }) = self.timers.cancel(ticket) {
+            let interval = SERVICE_TIMEOUT;
+            self.set_timer(id, now + interval, Timer::Retry { id, message, tries, interval });
+        }
+    }
+
+    /// Notes why the id gets no answer. A real host would not know, so only diagnoses use it.
+    pub(super) fn note_silence(&mut self, id: Option<Id>, why: String) {
+        if let Some(endpoint) = id.and_then(|id| self.endpoints.get_mut(&id)) {
+            endpoint.silence = Some(why);
+        }
+    }
+
+    fn address(&mut self, id: Id, body: Body) -> Option<Message> {
+        let endpoint = self.live(id);
+        let path = endpoint.route.path?;
+        Some(Message {
+            from: path.from,
+            to: path.to,
+            sender: Some(id),
+            receiver: endpoint.peer,
+            body,
+        })
+    }
+
+    fn try_sending(
+        &mut self,
+        env: &mut Env,
+        id: Id,
+        message: Message,
+        tries: u8,
+        interval: Duration,
+    ) {
+        self.post(env, id, message.clone());
+        self.set_timer(id, env.now + interval, Timer::Retry { id, message, tries, interval });
+    }
+
+    fn post(&mut self, env: &mut Env, id: Id, message: Message) {
+        // Only a draw lets data overtake the message that brings ESTABLISHED (CM-4).
+        let handling =
+            if matches!(message.body, Body::Ready) { Duration::ZERO } else { HANDLING_TIME };
+        let at = env.now + handling + draw_delay(env, id);
+        let endpoint = self.live(id);
+        endpoint.lane = endpoint.lane.max(at);
+        let at = endpoint.lane;
+        self.timers.set(at, Timer::Departure(message));
+    }
+
+    fn depart(&mut self, now: SimTime, model: &mut Model, message: Message) {
+        if let Some(at) = model.world.fabric.carry_management(now, message.from, message.to) {
+            self.timers.set(at, Timer::Arrival(message));
+            return;
+        }
+        let [from, to] = [message.from, message.to].map(|port| self.host_name(port.nic.host));
+        let why = format!("the link from {from} to {to} loses packets");
+        self.note_silence(message.sender, why.clone());
+        self.note_silence(message.receiver, why);
+    }
+
+    /// CM-8, CM-12.
+    fn give_up(&mut self, env: &mut Env, id: Id) {
+        let endpoint = self.live(id);
+        let (phase, why) = (endpoint.phase, endpoint.silence.take());
+        let peer = endpoint.route.remote.map(|remote| remote.to_string()).unwrap_or_default();
+        let why = why.map(|why| format!(": {why}")).unwrap_or_default();
+        let cause = format!("{peer} did not answer in {TRIES} tries{why}");
+        let kind = if phase == Phase::DisconnectSent {
+            self.enter_time_wait(env, id);
+            EventKind::Disconnected
+        } else {
+            self.set_phase(id, Phase::Closed);
+            EventKind::Unreachable
+        };
+        self.tell(id, News::failure(kind, status::TIMED_OUT, cause));
+    }
+}
