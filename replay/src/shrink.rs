@@ -5,7 +5,7 @@ mod tests;
 
 use rdmasim_model::Choice;
 
-use crate::draws::{Draws, Family};
+use crate::draws::{Draw, Draws, Family};
 
 /// No search takes more runs than this.
 pub const MAX_SHRINK_RUNS: u32 = 500;
@@ -20,12 +20,18 @@ pub enum Trial {
 }
 
 /// Deletes and then lowers draws for as long as `run` finds the same failure. The result is
-/// `failing` itself, or what the last [`Trial::StillFails`] held.
-pub fn shrink<E>(failing: Draws, run: impl FnMut(Draws) -> Result<Trial, E>) -> Result<Draws, E> {
+/// `failing` itself, or what the last [`Trial::StillFails`] held. `latest` are the last draws of
+/// the failing run.
+pub fn shrink<E>(
+    failing: Draws,
+    latest: &[Draw],
+    run: impl FnMut(Draws) -> Result<Trial, E>,
+) -> Result<Draws, E> {
     let mut search = Search { best: failing, runs_left: MAX_SHRINK_RUNS, run };
     if !search.best.kinds().is_empty() {
         search.attempt(search.best.without(|_| true))?;
     }
+    search.keep_only(latest)?;
     loop {
         let before = search.best.clone();
         search.delete_kinds()?;
@@ -60,6 +66,23 @@ impl<E, F: FnMut(Draws) -> Result<Trial, E>> Search<F> {
             Trial::OutOfBudget => self.runs_left = 0,
         }
         Ok(false)
+    }
+
+    /// A run ends where it fails, so the cause is usually among its last draws. This is what makes
+    /// long runs affordable, and it reaches into kinds that were too many to list.
+    fn keep_only(&mut self, latest: &[Draw]) -> Result<(), E> {
+        let is_entropy = |choice| Family::of(choice) == Family::Entropy;
+        for count in [8, 64, 512, 4096] {
+            let is_fewer = count < self.best.listed.len() || !self.best.unlisted.is_empty();
+            let Some(last) = latest.rchunks(count).next().filter(|_| is_fewer) else { break };
+            // Random bytes are drawn once, at the start, and shape all that follows.
+            let mut candidate = self.best.without(|choice| !is_entropy(choice));
+            candidate.listed.extend(last.iter().filter(|draw| !is_entropy(draw.choice)));
+            if self.attempt(candidate)? {
+                break;
+            }
+        }
+        Ok(())
     }
 
     fn delete_kinds(&mut self) -> Result<(), E> {

@@ -5,7 +5,7 @@ mod seeded;
 mod tests;
 mod trace;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, VecDeque};
 
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 use rustc_hash::FxHashMap;
@@ -18,6 +18,7 @@ pub use trace::{Checkpoint, Divergence};
 
 /// A seed's draws of one kind are listed up to this many, and past it left to the seed.
 const MAX_LISTED_PER_KIND: u64 = 20_000;
+const MAX_LATEST: usize = 4096;
 
 /// Where a run's decisions come from.
 #[derive(Clone, Debug)]
@@ -38,6 +39,8 @@ pub struct Recording {
     pub choices: u64,
     /// The non-zero draws, in the order in which the run made them.
     pub draws: Draws,
+    /// The last of them, listed or not.
+    pub latest: Vec<Draw>,
     /// Recorded draws that the run never asked for, or whose value was past its bound.
     pub unapplied: Vec<Draw>,
     /// Where the run left the checkpoints given to [`Recorder::replaying`], if its hash differs.
@@ -53,6 +56,7 @@ pub struct Recorder {
     counts: BTreeMap<Choice, u64>,
     applied: Vec<Draw>,
     unlisted: Vec<Choice>,
+    latest: VecDeque<Draw>,
     trace: Trace,
 }
 
@@ -86,6 +90,7 @@ impl Recorder {
             counts: BTreeMap::new(),
             applied: Vec::new(),
             unlisted: Vec::new(),
+            latest: VecDeque::new(),
             trace: Trace::new(checkpoints),
         }
     }
@@ -123,6 +128,7 @@ impl Recorder {
             trace_hash: self.trace.hash,
             events: self.trace.events,
             checkpoints: self.trace.checkpoints,
+            latest: self.latest.into(),
             choices: self.counts.values().sum(),
             unapplied: unapplied.into_iter().map(|index| self.source.listed()[index]).collect(),
             draws: Draws {
@@ -134,6 +140,10 @@ impl Recorder {
     }
 
     fn keep(&mut self, draw: Draw, from_seed: bool) {
+        if self.latest.len() == MAX_LATEST {
+            self.latest.pop_front();
+        }
+        self.latest.push_back(draw);
         let count = self.counts.entry(draw.choice).or_default();
         *count += 1;
         if !from_seed || *count <= MAX_LISTED_PER_KIND {

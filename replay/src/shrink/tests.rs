@@ -3,7 +3,6 @@ use std::convert::Infallible;
 use rdmasim_model::{Entity, HostId};
 
 use super::*;
-use crate::Draw;
 
 fn noisy_draws(count: u64) -> Draws {
     let kinds = [Choice::TcpDelay, Choice::ThreadDelay, Choice::TcpSplit];
@@ -16,7 +15,7 @@ fn noisy_draws(count: u64) -> Draws {
 /// The ordinals and values that remain, and the runs that it took.
 fn shrunk(draws: Draws, fails: impl Fn(&Draws) -> bool) -> (Vec<(u64, u32)>, u32) {
     let mut runs = 0;
-    let Ok(best) = shrink(draws, |candidate| {
+    let Ok(best) = shrink(draws.clone(), &draws.listed, |candidate| {
         runs += 1;
         let trial = if fails(&candidate) { Trial::StillFails(candidate) } else { Trial::Differs };
         Ok::<_, Infallible>(trial)
@@ -39,6 +38,23 @@ fn finds_five_needed_draws_among_thousands_and_their_lowest_values() {
 }
 
 #[test]
+fn a_cause_near_the_end_of_a_long_run_is_found_in_few_runs() {
+    let (left, runs) = shrunk(noisy_draws(50_000), |draws| has(draws, 49_996, 100));
+    assert_eq!(left, [(49_996, 100)]);
+    assert!(runs < 20, "{runs} runs");
+}
+
+#[test]
+fn the_latest_draws_stand_in_for_a_kind_that_was_left_to_the_seed() {
+    let draws = Draws { unlisted: vec![Choice::TcpDelay], ..Draws::default() };
+    let Ok(best) = shrink(draws, &noisy_draws(100).listed, |candidate| {
+        let fails = has(&candidate, 60, 100) || !candidate.unlisted.is_empty();
+        Ok::<_, Infallible>(if fails { Trial::StillFails(candidate) } else { Trial::Differs })
+    });
+    assert_eq!((best.listed, best.unlisted), (vec![noisy_draws(100).listed[60]], vec![]));
+}
+
+#[test]
 fn a_failure_that_needs_no_draw_takes_one_run() {
     assert_eq!(shrunk(noisy_draws(1_000), |_| true), (vec![], 1));
 }
@@ -52,7 +68,7 @@ fn stops_at_the_limit_with_draws_that_still_fail() {
 #[test]
 fn asks_no_more_once_the_caller_is_out_of_budget() {
     let mut calls = 0;
-    let Ok(best) = shrink(noisy_draws(50), |_| {
+    let Ok(best) = shrink(noisy_draws(50), &[], |_| {
         calls += 1;
         Ok::<_, Infallible>(Trial::OutOfBudget)
     });
@@ -62,7 +78,7 @@ fn asks_no_more_once_the_caller_is_out_of_budget() {
 #[test]
 fn deletes_a_kind_that_was_left_to_the_seed() {
     let draws = Draws { unlisted: vec![Choice::Preemption], ..noisy_draws(9) };
-    let Ok(best) = shrink(draws, |candidate| {
+    let Ok(best) = shrink(draws, &[], |candidate| {
         let fails = has(&candidate, 4, 1);
         Ok::<_, Infallible>(if fails { Trial::StillFails(candidate) } else { Trial::Differs })
     });

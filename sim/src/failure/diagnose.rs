@@ -10,7 +10,7 @@ use crate::supervisor::EvidenceKind::{
     AsyncError, ConnectionError, ErrorCompletion, Flush, RefusedCall, StaleCompletion, StuckWork,
     UnplacedWrite,
 };
-use crate::supervisor::{Evidence, EvidenceKind, Finding, RunOptions};
+use crate::supervisor::{Evidence, EvidenceKind, FailureKind, Finding, RunOptions};
 
 /// Early refusals are often a library's probes for features, so this many late ones are told too.
 const LAST_REFUSALS: usize = 2;
@@ -19,8 +19,8 @@ const UNDEFINED_FIELD: &str = "the program acted on an undefined field (such as 
     byte_len) of a failed completion: with those fields filled in, the same run";
 const UNDEFINED_FIELD_FIX: &str = "unless status is IBV_WC_SUCCESS, read only wr_id, status, \
     qp_num and vendor_err; keep a request's type in the request itself";
-const LATE_COMPLETION_FIX: &str = "keep each request until its completion has been polled; \
-    drain the CQ before freeing a QP's requests";
+const LATE_COMPLETION_FIX: &str = "look for a request that was freed while its completion was \
+    still queued; drain the CQ before freeing a QP's requests";
 const UNPLACED_WRITE: &str =
     "a WRITE had completed but was not yet placed; with prompt placement the same run passes";
 const UNPLACED_WRITE_FIX: &str = "a WRITE's completion says nothing about the target's memory; \
@@ -59,8 +59,9 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
     } else {
         facts.extend(refusals(run));
     }
-    let stale = first(StaleCompletion).filter(|_| proofs.without_undefined_fields.is_none());
-    facts.extend(stale.or(first(Flush)));
+    let late_completion = first(StaleCompletion).or(first(Flush));
+    let late_completion = late_completion.filter(|_| proofs.without_undefined_fields.is_none());
+    facts.extend(late_completion);
     // The one nearest to the failure is the likeliest to have been read.
     facts.extend(
         evidence_of(run, UnplacedWrite).next_back().filter(|_| proofs.needs_late_placement),
@@ -72,7 +73,9 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
         failure.causes.push(format!("{UNDEFINED_FIELD} {instead}"));
         failure.fixes.push(UNDEFINED_FIELD_FIX.to_owned());
     }
-    if stale.is_some() {
+    // Flushes follow most errors, and point at a freed request only on a host that crashed.
+    let crashed = run.failure().filter(|it| it.kind == FailureKind::Crash).and_then(|it| it.host);
+    if late_completion.is_some_and(|it| it.kind == StaleCompletion || Some(it.host) == crashed) {
         failure.fixes.push(LATE_COMPLETION_FIX.to_owned());
     }
     if proofs.needs_late_placement {

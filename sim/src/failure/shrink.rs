@@ -15,13 +15,14 @@ pub(crate) struct Budget {
 }
 
 impl Budget {
-    pub(crate) const CAMPAIGN: Self = Self { runs: 200, events: 2_000_000 };
+    pub(crate) const CAMPAIGN: Self = Self { runs: 200, events: 1_000_000 };
     pub(crate) const FULL: Self = Self { runs: MAX_SHRINK_RUNS, events: u64::MAX };
 }
 
 pub(super) fn shrink(runner: &mut Runner, mut best: Run, mut budget: Budget) -> Result<Run, Error> {
     let wanted = Symptom::of(&best);
-    rdmasim_replay::shrink(best.recording.draws.clone(), |draws| {
+    let latest = best.recording.latest.clone();
+    rdmasim_replay::shrink(best.recording.draws.clone(), &latest, |draws| {
         if budget.runs == 0 || budget.events == 0 {
             return Ok(Trial::OutOfBudget);
         }

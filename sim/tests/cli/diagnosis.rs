@@ -49,6 +49,17 @@ fn an_undefined_field_is_not_blamed_for_an_honest_exit() {
 }
 
 #[test]
+fn a_crash_on_a_flushed_request_points_at_freeing_and_not_at_its_fields() {
+    let client = format!(
+        "post_recv(&c, 8, data, 1); {READ_OUT_OF_BOUNDS}
+         while (wc.wr_id != 8) ibv_poll_cq(c.cq, 1, &wc);
+         *(volatile char *)wc.wr_id = 0"
+    );
+    let message = message(&pair_that_does(&client, ""), PAIR);
+    assert!(message.contains("freed while") && !message.contains("undefined"), "{message}");
+}
+
+#[test]
 fn late_placement_is_blamed_if_prompt_placement_passes() {
     let message = message(&Workspace::new(), BUGGY_PAIR);
     assert!(message.contains("completed but was not yet placed"), "{message}");
