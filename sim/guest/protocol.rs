@@ -37,7 +37,8 @@ pub mod op {
     pub const IDLE: u32 = 6;
     /// [`super::Pace::calls_left`] ran out.
     pub const PREEMPTED: u32 = 7;
-    /// The thread faulted. Takes the address accessed and the address of its saved registers.
+    /// The thread faulted. Takes the address accessed, the address of its saved registers, the
+    /// signal and its code.
     pub const FAULTED: u32 = 8;
     /// The thread was stopped between two instructions. Takes the address of its saved registers,
     /// the cause and its thread pointer. See [`super::stepped`].

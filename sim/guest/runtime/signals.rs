@@ -1,5 +1,6 @@
-//! The three signals that the runtime shares with the guest. It keeps the guest's handlers for
-//! them aside, and never lets them be blocked: the kernel kills a thread that traps while they are.
+//! The signals that the runtime shares with the guest. It keeps the guest's handlers for them
+//! aside, and never lets those that it needs be blocked: the kernel kills a thread that traps while
+//! they are.
 
 use core::arch::{asm, naked_asm};
 
@@ -7,11 +8,15 @@ use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, nr};
 use super::{call, clock, traps};
 use crate::protocol::{SIGNAL_CODE_MARK, op, stepped};
 
+const SIGILL: u32 = 4;
 const SIGTRAP: u32 = 5;
+const SIGBUS: u32 = 7;
+const SIGFPE: u32 = 8;
 const SIGSEGV: u32 = 11;
 const SIGSYS: u32 = 31;
-const SHARED: [u32; 3] = [SIGTRAP, SIGSEGV, SIGSYS];
-const SHARED_MASK: u64 = 1 << (SIGTRAP - 1) | 1 << (SIGSEGV - 1) | 1 << (SIGSYS - 1);
+const SHARED: [u32; 6] = [SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGSYS];
+/// Those that the runtime needs. The others it only reports.
+const NEEDED_MASK: u64 = 1 << (SIGTRAP - 1) | 1 << (SIGSEGV - 1) | 1 << (SIGSYS - 1);
 const MASK_BYTES: u64 = 8;
 const TRAP_FLAG: u64 = 0x100;
 
@@ -99,7 +104,7 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
             // A fault ends any stepping.
             context.registers.flags &= !TRAP_FLAG;
             if info.code > 0 {
-                call(op::FAULTED, [info.address, registers, 0, 0, 0]);
+                call(op::FAULTED, [info.address, registers, signal.into(), info.code as u64, 0]);
             }
             pass_to_guest(signal, info, context);
         }
@@ -159,7 +164,7 @@ pub fn set_action(signal: u32, new: Option<Action>, old: Option<&mut Action>) ->
         let enter = enter_guest_handler as *const () as u64;
         let real = new.map(|action| match action.handler {
             0..=IGNORE_HANDLER => action,
-            _ => Action { handler: enter, flags: action.flags | SA_SIGINFO, mask: action.mask & !SHARED_MASK, ..action },
+            _ => Action { handler: enter, flags: action.flags | SA_SIGINFO, mask: action.mask & !NEEDED_MASK, ..action },
         });
         let mut real_before = DEFAULT;
         let result = set_real_action(signal, real.as_ref(), &raw mut real_before as u64);
@@ -199,7 +204,7 @@ extern "C" fn enter_guest_handler() {
 /// `rt_sigprocmask`. `blocked` takes effect when the trap returns.
 pub fn set_mask(how: u32, new: Option<u64>, old: Option<&mut u64>, blocked: &mut u64) -> i64 {
     let before = *blocked;
-    *blocked = !SHARED_MASK
+    *blocked = !NEEDED_MASK
         & match (how, new) {
             (_, None) => before,
             (SIG_BLOCK, Some(new)) => before | new,
@@ -215,7 +220,7 @@ pub fn set_mask(how: u32, new: Option<u64>, old: Option<&mut u64>, blocked: &mut
 
 /// Waits under another mask, as `sigsuspend` and `ppoll` do. The trap's return puts the old one back.
 pub fn wait_with_mask(mask: u64, wait: impl FnOnce() -> i64) -> i64 {
-    let mask = mask & !SHARED_MASK;
+    let mask = mask & !NEEDED_MASK;
     let mut pending: u64 = 0;
     // SAFETY: both addresses are of local masks.
     unsafe {

@@ -14,6 +14,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
 use syscalls::Sysno;
 
+use super::backtrace::Modules;
 use super::call::Request;
 use super::descriptors::{Inode, inode};
 use super::lifecycle::first_pid;
@@ -60,6 +61,7 @@ pub struct ForkServer {
     /// The description of its host, which no run changes.
     pub files: Tree,
     pub interfaces: Vec<Interface>,
+    pub modules: Modules,
 }
 
 pub fn library_file() -> io::Result<File> {
@@ -144,6 +146,7 @@ impl ForkServer {
             habits: Habits::default(),
             files: Tree::new(id, described, &interfaces),
             interfaces,
+            modules: Modules::new(launch.directory),
         };
         server.load(program, id)?;
         Ok(server)

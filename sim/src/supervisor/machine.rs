@@ -55,7 +55,7 @@ pub struct Machine<'a> {
     pub agenda: Agenda,
     pub network: Network,
     pub futexes: Futexes,
-    /// Threads that are blocked in a loop that reads memory.
+    /// Threads that are parked in a loop that reads memory.
     pub spinners: BTreeSet<ThreadId>,
     pub timers: Timers,
     pub output: Output,

@@ -1,6 +1,7 @@
 //! Runs real programs as simulated hosts: one guest thread at a time, in virtual time.
 
 mod agenda;
+mod backtrace;
 mod call;
 mod calls;
 mod descriptors;

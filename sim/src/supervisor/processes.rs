@@ -7,6 +7,7 @@ use rdmasim_model::{HostId, Memory, SpaceId, Unmapped};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
 
+use super::backtrace::Fault;
 use super::sys::GuestMemory;
 use super::threads::ThreadId;
 
@@ -99,8 +100,7 @@ pub struct Process {
     pub executing: bool,
     /// Whether its new program has yet to load the guest library.
     pub loading: bool,
-    /// Where it last touched memory that it may not.
-    pub last_fault: Option<String>,
+    pub last_fault: Option<Fault>,
 }
 
 impl Process {

@@ -5,6 +5,7 @@ use std::time::Duration;
 use rdmasim_model::HostId;
 
 use super::agenda::Event;
+use super::backtrace::Fault;
 use super::calls::signal_name;
 use super::findings::verdict_with;
 use super::fork_server::STATIC_PROGRAM;
@@ -88,7 +89,7 @@ impl<'a> Run<'a> {
         if (ours.is_none() || all_started && stall::only_pollers_are_left(&self.machine))
             && self.rdma.is_quiescent()
         {
-            return Err(Stop::Verdict(Verdict::Failed(stall::report(&self.machine))));
+            return Err(Stop::Verdict(Verdict::Failed(stall::report(&mut self.machine))));
         }
         match self.rdma.next_deadline() {
             Some(deadline) if ours.is_none_or(|ours| deadline <= ours) => {
@@ -164,8 +165,9 @@ impl<'a> Run<'a> {
                 (FailureKind::Crash, format!("{name} was killed by {}", signal_name(signal)))
             }
         };
-        let details =
-            process.last_fault.iter().filter(|_| kind == FailureKind::Crash).cloned().collect();
+        let details = (process.last_fault.as_ref())
+            .filter(|fault| process.ending == Some(Ending::Signaled(fault.signal)))
+            .map_or_else(Vec::new, Fault::details);
         Err(Stop::Verdict(Verdict::Failed(Failure { kind, host: Some(host), summary, details })))
     }
 

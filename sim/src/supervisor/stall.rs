@@ -5,7 +5,7 @@ use super::machine::Machine;
 use super::pace::LONG_QUIET;
 use super::protocol::op;
 use super::record::{Failure, FailureKind};
-use super::threads::{State, Thread};
+use super::threads::{State, Thread, ThreadId};
 
 /// So many calls in vain take a bare `ibv_poll_cq` loop 40 million rounds.
 const CALLS_IN_VAIN: u64 = 10_000;
@@ -27,15 +27,22 @@ pub fn only_pollers_are_left(machine: &Machine<'_>) -> bool {
         })
 }
 
-pub fn report(machine: &Machine<'_>) -> Failure {
+/// No thread can run after this.
+pub fn report(machine: &mut Machine<'_>) -> Failure {
     let (since, how) = if live_threads(machine).all(Thread::waits_with_no_timeout) {
         (machine.now, "every thread is blocked")
     } else {
         (machine.progress.at, "every thread is blocked or polling")
     };
     let summary = format!("the run stalled at {since}: {how}, and nothing is left to come");
-    let details = live_threads(machine)
-        .map(|thread| format!("{} {}", machine.describe(thread), occupation(thread)));
+    let threads: Vec<ThreadId> =
+        machine.hosts.iter().flat_map(|host| host.threads.clone()).collect();
+    let details = threads.into_iter().map(|id| {
+        let call = machine.threads[id].call().map(|call| call.notification);
+        let place = machine.last_backtrace(id, call).in_brief();
+        let thread = &machine.threads[id];
+        format!("{} {}{place}", machine.describe(thread), occupation(thread))
+    });
     Failure { kind: FailureKind::Stall, host: None, summary, details: details.collect() }
 }
 

@@ -56,6 +56,17 @@ impl Thread {
         Entity { host: self.host, object: self.ordinal }
     }
 
+    /// The call that it is stopped in, unless that is being served.
+    pub fn call(&self) -> Option<&Call> {
+        match &self.state {
+            State::Calling(call)
+            | State::Blocked(call, _)
+            | State::Answered(call, _)
+            | State::Idle(call, _) => Some(call),
+            State::Active | State::Gone => None,
+        }
+    }
+
     pub fn waits_with_no_timeout(&self) -> bool {
         matches!(self.state, State::Blocked(..)) && self.turn.is_none()
     }

@@ -1,18 +1,17 @@
 //! Creating threads and processes, `exec`, exits, and waiting for children.
 
-use std::path::Path;
 use std::time::Duration;
 
 use rustix::io::Errno;
 
 use super::signal::from_process;
 use super::{futex, returned, time};
+use crate::supervisor::backtrace::Fault;
 use crate::supervisor::call::{
     CONTINUE, Call, DONE, OnSignal, Outcome, Refusal, Request, Served, Wait, unsupported,
 };
 use crate::supervisor::fork_server::{self, Heard};
 use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
 use crate::supervisor::processes::{Ending, ProcessId};
 use crate::supervisor::protocol::op;
 use crate::supervisor::sys::Notification;
@@ -34,19 +33,20 @@ pub fn executing(m: &mut Machine<'_>, call: &Call) -> Served {
 }
 
 pub fn faulted(m: &mut Machine<'_>, call: &Call) -> Served {
-    const RIP: u64 = 16 * 8;
     let [address, registers, ..] = call.args;
-    let rip: u64 = call.memory.read(registers.wrapping_add(RIP))?;
-    let place = match Mapping::around(call.memory, rip) {
-        Some(code) => {
-            let file = Path::new(&code.path).file_name().unwrap_or_default();
-            format!("{}+{:#x}", file.display(), code.offset_of(rip))
+    let signal = call.int(2);
+    let what = match signal {
+        // The processor names no address if the address is not even a possible one.
+        libc::SIGSEGV | libc::SIGBUS if call.int(3) == libc::SI_KERNEL => {
+            "used an impossible or misaligned address".into()
         }
-        None => format!("{rip:#x}"),
+        libc::SIGSEGV | libc::SIGBUS => format!("faulted on address {address:#x}"),
+        libc::SIGFPE => "divided by zero, or made another arithmetic error".into(),
+        _ => "reached a trap or an illegal instruction".into(),
     };
-    let thread = m.describe(&m.threads[call.thread]);
-    m.processes[call.process].last_fault =
-        Some(format!("{thread} faulted on address {address:#x}, at {place}"));
+    let what = format!("{} {what}", m.describe(&m.threads[call.thread]));
+    let backtrace = m.backtrace(call.host, call.memory, &call.memory.read(registers)?);
+    m.processes[call.process].last_fault = Some(Fault { signal, what, backtrace });
     DONE
 }
 

@@ -6,6 +6,7 @@ use rdmasim_model::HostId;
 use rustix::io::Errno;
 
 use super::time;
+use crate::supervisor::backtrace::Fault;
 use crate::supervisor::call::{CONTINUE, Call, DONE, OnSignal, Served, Wait, failed, unsupported};
 use crate::supervisor::machine::Machine;
 use crate::supervisor::processes::{Ending, ProcessId};
@@ -150,7 +151,19 @@ pub fn kill(m: &mut Machine<'_>, call: &Call) -> Served {
 pub fn kill_thread(m: &mut Machine<'_>, call: &Call, tid: i32, number: i32) -> Served {
     let thread = m.thread_with_id(call.host, tid)?;
     let target = (m.threads[thread].process, Some(thread));
+    if thread == call.thread && number == libc::SIGABRT {
+        note_abort(m, call);
+    }
     send(m, from_process(m, call.process, number, libc::SI_TKILL), &[target])
+}
+
+fn note_abort(m: &mut Machine<'_>, call: &Call) {
+    let (signal, sets) = (libc::SIGABRT, m.signal_sets(call.thread));
+    if (sets.blocked | sets.ignored | sets.caught) & Signal::from_kernel(signal).bit() == 0 {
+        let what = format!("{} aborted", m.describe(&m.threads[call.thread]));
+        let backtrace = m.last_backtrace(call.thread, Some(call.notification));
+        m.processes[call.process].last_fault = Some(Fault { signal, what, backtrace });
+    }
 }
 
 pub fn pause() -> Served {

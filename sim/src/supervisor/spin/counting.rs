@@ -37,15 +37,18 @@ fn site_of(round: &[Step]) -> Option<u64> {
         .map(|step| step.registers.rip)
 }
 
+/// The length of the round with which `steps` end, if it fills half of them and comes three times.
+pub fn period(steps: &[Step], is_same: impl Fn(&Step, &Step) -> bool) -> Option<usize> {
+    (1..=LONGEST_ROUND.min(steps.len() / 3)).find(|&length| {
+        let pairs = steps.iter().rev().skip(length).zip(steps.iter().rev());
+        pairs.take((2 * length).max(steps.len() / 2)).all(|(early, late)| is_same(early, late))
+    })
+}
+
 impl<'a> Counting<'a> {
     /// The loop that `steps` end in, wherever in it they end.
     pub fn anywhere(steps: &'a [Step]) -> Option<Self> {
-        let path = || steps.iter().rev().map(|step| step.registers.rip);
-        let repeats_after = |&length: &usize| {
-            let compared = (2 * length).max(steps.len() / 2);
-            path().skip(length).zip(path()).take(compared).all(|(early, late)| early == late)
-        };
-        let length = (1..=LONGEST_ROUND.min(steps.len() / 3)).find(repeats_after)?;
+        let length = period(steps, |early, late| early.registers.rip == late.registers.rip)?;
         let site = site_of(&steps[steps.len() - length..])?;
         Self::at_site(&steps[..=steps.iter().rposition(|step| step.registers.rip == site)?])
     }
@@ -57,9 +60,7 @@ impl<'a> Counting<'a> {
         let mut rounds = past.iter().rev().take(LONGEST_ROUND);
         let length = 1 + rounds.position(|step| step.registers.rip == site)?;
         let (previous, round) = past[past.len().checked_sub(2 * length)?..].split_at(length);
-        let is_same = |(early, late): (&Step, &Step)| {
-            early.registers.rip == late.registers.rip && early.addresses().eq(late.addresses())
-        };
+        let is_same = |(early, late): (&Step, &Step)| early.does_the_same(late);
         if !previous.iter().zip(round).all(is_same) || site_of(round) != Some(site) {
             return None;
         }
@@ -87,7 +88,7 @@ fn nanos(round: &[Step]) -> u64 {
 }
 
 /// What `round` has changed, as seen at the step after it. Each is a counter until shown otherwise.
-fn changes(round: &[Step], after: &Step) -> Taints {
+pub fn changes(round: &[Step], after: &Step) -> Taints {
     let before = &round[0];
     let mut changing = Taints::default();
     for number in (0..16).filter(|&n| before.registers.general(n) != after.registers.general(n)) {
@@ -111,7 +112,7 @@ fn changes(round: &[Step], after: &Step) -> Taints {
 }
 
 /// Repeats the round until what changes at its end is what was taken to change at its start.
-fn settled_flow(round: &[Step], mut changing: Taints) -> Flow {
+pub fn settled_flow(round: &[Step], mut changing: Taints) -> Flow {
     loop {
         let flow = Flow::through(round, changing.clone());
         let mut is_settled = true;
@@ -121,7 +122,8 @@ fn settled_flow(round: &[Step], mut changing: Taints) -> Flow {
             *assumed = taint.max(*assumed);
         }
         if is_settled {
-            return flow;
+            // Once more, for values that are loaded in one round and tested in the next.
+            return Flow::through(round, flow.taints);
         }
     }
 }

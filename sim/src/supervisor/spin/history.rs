@@ -56,6 +56,11 @@ impl Step {
         self.accesses.iter().map(|access| access.address)
     }
 
+    /// Whether it is the same instruction, on the same addresses.
+    pub fn does_the_same(&self, other: &Self) -> bool {
+        self.registers.rip == other.registers.rip && self.addresses().eq(other.addresses())
+    }
+
     /// Its stores that leave memory different.
     pub fn changes(&self) -> impl Iterator<Item = &Access> {
         self.accesses.iter().filter(|access| access.writes && access.before != access.after)
@@ -105,7 +110,7 @@ impl History {
         };
         let step =
             Step { registers, vectors, accesses: accesses(&instruction, halt)?, instruction };
-        self.roams |= earlier.is_some_and(|earlier| earlier.addresses().ne(step.addresses()));
+        self.roams |= earlier.is_some_and(|earlier| !earlier.does_the_same(&step));
         let state = xxh3_64_with_seed(registers.as_bytes(), vectors ^ self.written);
         self.repeats = self.states.insert(state, index);
         self.steps.push(step);

@@ -8,6 +8,7 @@ use super::probe::{Decision, Probe};
 use crate::supervisor::call::{ERESTARTNOINTR, Request};
 use crate::supervisor::cannot;
 use crate::supervisor::fork_server::Heard;
+use crate::supervisor::machine::Machine;
 use crate::supervisor::protocol::{op, stepped};
 use crate::supervisor::record::Verdict;
 use crate::supervisor::registers::Registers;
@@ -19,6 +20,8 @@ use crate::supervisor::threads::ThreadId;
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long to listen to a thread that is about to be heard from.
 const PATIENCE: Duration = Duration::from_millis(100);
+
+const PROBE_BIT: u64 = 1 << (libc::SIGTRAP - 1);
 
 /// One turn's watch.
 pub struct Lookout {
@@ -39,7 +42,9 @@ impl Run<'_> {
     /// Before the thread is let go.
     pub fn post_lookout(&mut self, id: ThreadId, memory: GuestMemory) -> Lookout {
         let thread = &mut self.machine.threads[id];
-        let (host, expired) = (thread.host, thread.spin.take().and_then(|spin| spin.expired));
+        let host = thread.host;
+        let spin = thread.spin.take().filter(|spin| spin.expired.is_some());
+        let (expired, silence) = spin.map(|spin| (spin.expired, spin.silence)).unwrap_or_default();
         for site in self.machine.server(host).habits.sites.all() {
             if expired == Some(site.address) {
                 site.lift(memory)
@@ -50,11 +55,11 @@ impl Run<'_> {
         Lookout {
             thread: id,
             memory,
-            probe: Probe::new(expired),
+            probe: Probe::new(expired, silence),
             signal_is_out: false,
             has_probed: false,
             silent_since: None,
-            silence: Duration::ZERO,
+            silence,
             time_in_kernel: Duration::ZERO,
             last_look: 0,
         }
@@ -122,24 +127,24 @@ impl Run<'_> {
         // These fail only if the process has died, which the next wait shows.
         let Ok(used) = sys::processor_time(lookout.memory.0) else { return Ok(()) };
         let Some(state) = scheduling_state(thread.real_tid) else { return Ok(()) };
-        lookout.silence = used.saturating_sub(*lookout.silent_since.get_or_insert(used));
+        let since = *lookout.silent_since.get_or_insert(used);
+        lookout.silence = lookout.probe.earlier_silence + used.saturating_sub(since);
         if matches!(state, b'S' | b'D') {
             lookout.time_in_kernel += waited;
         }
         if lookout.time_in_kernel >= LONGEST_SILENCE {
-            return Err(self.give_up(lookout, "was blocked in the real kernel", None));
+            return Err(
+                self.give_up(lookout, "was blocked in a call that rdmasim leaves to the kernel")
+            );
         }
-        // A program that is still being loaded has no handler, and would die of the signal.
-        let can_probe =
-            !is_due && state == b'R' && !self.machine.processes[thread.process].executing && {
-                let sets = self.machine.signal_sets(lookout.thread);
-                sets.caught & !sets.blocked & PROBE_BIT != 0
-            };
-        if can_probe {
+        if lookout.silence >= LONGEST_SILENCE {
+            return Err(
+                self.give_up(lookout, "computed, or waited in a way that rdmasim cannot prove")
+            );
+        }
+        if !is_due && state == b'R' && self.machine.can_probe(lookout.thread) {
             lookout.signal_is_out = sys::send_probe(lookout.memory.0, thread.real_tid).is_ok();
             lookout.has_probed = true;
-        } else if lookout.silence >= LONGEST_SILENCE + PATIENCE {
-            return Err(self.give_up(lookout, COMPUTED, None));
         }
         Ok(())
     }
@@ -169,8 +174,6 @@ impl Run<'_> {
         } else if lookout.probe.is_stepping() != (cause == stepped::BY_STEP) {
             // A probe that came too late, or a step that nobody waits for.
             return Ok(Some(stepped::RUN_ON));
-        } else if cause == stepped::BY_PROBE && lookout.silence >= LONGEST_SILENCE {
-            return Err(self.give_up(lookout, COMPUTED, Some(registers)));
         } else if cause == stepped::BY_PROBE {
             lookout.probe.allow(habits.tempo.budget(lookout.silence, &mut lookout.last_look));
         }
@@ -180,19 +183,28 @@ impl Run<'_> {
             Decision::StartAgain => Err(Stop::StartAgain),
             Decision::Park(spin) => {
                 self.machine.threads[lookout.thread].spin = Some(spin);
+                self.machine.spinners.insert(lookout.thread);
                 Ok(None)
             }
         }
     }
 
-    fn give_up(&mut self, lookout: &Lookout, what: &str, _registers: Option<Registers>) -> Stop {
+    fn give_up(&mut self, lookout: &Lookout, what: &str) -> Stop {
         let thread = self.machine.describe(&self.machine.threads[lookout.thread]);
-        Stop::Verdict(Verdict::NoVerdict(format!("{thread} {what} for {LONGEST_SILENCE:?}")))
+        let place = self.machine.last_backtrace(lookout.thread, None).in_brief();
+        let message = format!("{thread} was silent for {LONGEST_SILENCE:?}: it {what}{place}");
+        Stop::Verdict(Verdict::NoVerdict(message))
     }
 }
 
-const PROBE_BIT: u64 = 1 << (libc::SIGTRAP - 1);
-const COMPUTED: &str = "made no call, and was in no loop that rdmasim knows for a wait,";
+impl Machine<'_> {
+    /// A program that is still being loaded has no handler, and would die of the signal.
+    pub fn can_probe(&self, id: ThreadId) -> bool {
+        let sets = self.signal_sets(id);
+        !self.processes[self.threads[id].process].executing
+            && sets.caught & !sets.blocked & PROBE_BIT != 0
+    }
+}
 
 /// The kernel's letter for it: `R` if it runs or could, `S` or `D` if it waits.
 fn scheduling_state(real_tid: i32) -> Option<u8> {

@@ -9,16 +9,21 @@ mod history;
 mod instruction;
 mod lookout;
 mod parking;
+mod presumed;
 mod probe;
 mod sites;
 mod taint;
 mod tempo;
 
+use std::collections::BTreeSet;
+
 pub use parking::{Spin, serve};
 
-/// What a host's runs have shown about its program. It saves time and changes no run's trace.
+/// What a host's runs have shown about its program. It saves later runs the time to find out.
 #[derive(Default)]
 pub struct Habits {
     sites: sites::Sites,
     tempo: tempo::Tempo,
+    /// Loops that have once been presumed to wait.
+    presumed: BTreeSet<u64>,
 }

@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::ops::Range;
 use std::time::Duration;
 
-use super::counting::Counting;
+use super::counting::{Counting, settled_flow};
 use super::history::{Access, Step};
 use super::instruction::{PAGE, number, sign_extend};
 use super::taint::{Flow, Place, Taint, Taints};
@@ -29,8 +29,10 @@ pub struct Spin {
     /// Whether other threads can see it count, so that it must go on whenever they do.
     is_restless: bool,
     must_go_on: bool,
-    /// The site of a loop that has waited out its time, and now has to count to its end.
+    /// The site of a loop that has waited out its time, and now has to run on.
     pub expired: Option<u64>,
+    /// The processor time that the thread has used since it last made a call or saw a change.
+    pub silence: Duration,
 }
 
 /// How many steps a thread has to take until it is parked.
@@ -40,29 +42,42 @@ pub struct Parking {
 }
 
 impl Parking {
-    /// For a thread at the start of `cycle`. Fails if the registers tell none of its states apart.
+    /// For a thread at the start of `round`. `origin` is a step that any probe would have chosen.
+    pub fn new(round: &[Step], origin: usize, flow: &Flow, memory: GuestMemory) -> Self {
+        Self { steps: resting_point(round, origin), spin: Spin::new(round, flow, memory) }
+    }
+
+    /// Fails if the registers tell none of the cycle's states apart.
     pub fn in_cycle(cycle: &[Step], memory: GuestMemory) -> Option<Self> {
-        let mut states = BTreeMap::new();
-        for (index, step) in cycle.iter().enumerate() {
-            states.entry(step.registers).and_modify(|only| *only = None).or_insert(Some(index));
-        }
-        let origin = states.into_values().flatten().next()?;
-        let mut spin = Spin::new(cycle, memory, &Taints::default());
-        spin.awaited = Flow::through(cycle, Taints::default()).awaited;
-        Some(Self { steps: resting_point(cycle, origin), spin })
+        let origin = first_unique(cycle, |step| step.registers)?;
+        Some(Self::new(cycle, origin, &settled_flow(cycle, Taints::default()), memory))
     }
 
     /// For a thread that is `ahead` steps past the loop's site.
     pub fn in_count(counting: &Counting<'_>, ahead: usize, memory: GuestMemory) -> Self {
         let Counting { round, flow, time_left, .. } = counting;
-        let mut spin = Spin::new(round, memory, &flow.taints);
-        spin.awaited = flow.awaited;
-        spin.limit = time_left.map(|time| (round[0].registers.rip, time));
-        Self { steps: (resting_point(round, 0) + round.len() - ahead) % round.len(), spin }
+        let mut parking = Self::new(round, 0, flow, memory);
+        parking.steps = (parking.steps + round.len() - ahead) % round.len();
+        parking.spin.limit = time_left.map(|time| (round[0].registers.rip, time));
+        parking
+    }
+
+    pub fn until(mut self, site: u64, limit: Duration) -> Self {
+        self.spin.limit = Some((site, limit));
+        self
     }
 }
 
-/// Where to park, counting from a step that any probe would have chosen: if the loop takes locks,
+/// The step with the least of the keys that only one step has.
+pub fn first_unique<K: Ord>(round: &[Step], key: impl Fn(&Step) -> K) -> Option<usize> {
+    let mut steps = BTreeMap::new();
+    for (index, step) in round.iter().enumerate() {
+        steps.entry(key(step)).and_modify(|only| *only = None).or_insert(Some(index));
+    }
+    steps.into_values().flatten().next()
+}
+
+/// Where to park: at `origin`, or if the loop takes locks,
 /// at the atomic instruction before which their words are lowest, since it then holds none.
 fn resting_point(round: &[Step], origin: usize) -> usize {
     let atomics = round.iter().filter(|step| step.instruction.is_atomic());
@@ -85,8 +100,8 @@ fn resting_point(round: &[Step], origin: usize) -> usize {
 }
 
 impl Spin {
-    fn new(round: &[Step], memory: GuestMemory, taints: &Taints) -> Self {
-        let counts = |address| taints.get(&Place::Byte(address)) >= Some(&Taint::Counter);
+    fn new(round: &[Step], flow: &Flow, memory: GuestMemory) -> Self {
+        let counts = |address| flow.taints.get(&Place::Byte(address)) >= Some(&Taint::Counter);
         let accesses = || round.iter().flat_map(|step| &step.accesses);
         let mut loads: Vec<Range<u64>> = accesses()
             .filter(|access| access.reads && !counts(access.address))
@@ -106,16 +121,18 @@ impl Spin {
             memory,
             watched: loads,
             seen: Vec::new(),
-            awaited: None,
+            awaited: flow.awaited,
             limit: None,
             is_restless,
             must_go_on: false,
             expired: None,
+            silence: Duration::ZERO,
         }
     }
 
     /// The thread has reached the point where it is parked.
-    pub(super) fn begin(mut self) -> Self {
+    pub(super) fn begin(mut self, silence: Duration) -> Self {
+        self.silence = silence;
         self.seen = self.look();
         self
     }
@@ -145,7 +162,6 @@ pub fn serve(m: &mut Machine<'_>, call: &Call) -> Served {
     let until = spin.limit.map(|(_, time)| call.started + time);
     if !thread.signalled && !spin.may_end() {
         if until.is_none_or(|until| until > m.now) {
-            m.spinners.insert(call.thread);
             return Wait { until, ..Wait::parked("in a loop") }
                 .on_signal(OnSignal::Defer)
                 .forever();

@@ -9,6 +9,7 @@ use super::Habits;
 use super::counting::Counting;
 use super::history::{Halt, History};
 use super::parking::{Parking, Spin};
+use super::presumed::Presumed;
 use super::tempo::Budget;
 
 /// A loop that gives up sooner than this could end before any probe, so it is always left to run.
@@ -17,6 +18,8 @@ const SHORTEST_WAIT: Duration = Duration::from_millis(40);
 const USUAL_WAIT: Duration = Duration::from_secs(1);
 /// A loop that computes may yet settle into a cycle, so it is given this long to do so.
 const SETTLING: Duration = Duration::from_millis(20);
+/// A loop that only looks like a wait runs for this long, and then waits for as long.
+const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_secs(2);
 /// After so many visits in one turn, a breakpoint is only in the way.
 const MOST_VISITS: u32 = 32;
 
@@ -40,13 +43,15 @@ pub struct Probe {
     /// Sites whose breakpoints are out while the thread is stepped.
     lifted: Vec<(u64, usize)>,
     visits: FxHashMap<u64, u32>,
-    /// The site of a loop that is left to count to its end.
+    /// The site of a loop that has waited out its time and is left to run.
     expired: Option<u64>,
+    /// How long it had run before that.
+    pub earlier_silence: Duration,
 }
 
 impl Probe {
-    pub fn new(expired: Option<u64>) -> Self {
-        Self { expired, ..Self::default() }
+    pub fn new(expired: Option<u64>, earlier_silence: Duration) -> Self {
+        Self { expired, earlier_silence, ..Self::default() }
     }
 
     pub fn is_stepping(&self) -> bool {
@@ -57,7 +62,7 @@ impl Probe {
         self.budget = budget;
     }
 
-    /// `silence` is the processor time that the thread has used in this turn.
+    /// `silence` is the processor time that the thread has used since its last call.
     pub fn decide(&mut self, halt: &Halt, habits: &mut Habits, silence: Duration) -> Decision {
         let decision = self.examine(halt, habits, silence).unwrap_or(Decision::RunOn);
         if !matches!(decision, Decision::Step) {
@@ -66,7 +71,10 @@ impl Probe {
                     habits.sites.at(address).any(|site| site.plant(halt.memory));
                 }
             }
-            *self = Self { visits: mem::take(&mut self.visits), ..Self::new(self.expired) };
+            *self = Self {
+                visits: mem::take(&mut self.visits),
+                ..Self::new(self.expired, self.earlier_silence)
+            };
         }
         decision
     }
@@ -78,8 +86,10 @@ impl Probe {
             self.parking = self.find_wait(halt, habits, is_at_site);
         }
         if self.parking.is_none() && self.is_spent() {
-            let steps = &self.history.steps;
-            let counting = Counting::anywhere(steps)?;
+            let Some(counting) = Counting::anywhere(&self.history.steps) else {
+                self.parking = Some(self.presume(halt, habits, silence)?);
+                return self.approach(silence);
+            };
             let site = counting.round[0].registers.rip;
             // Only the count at the site decides, so being generous here does no harm.
             if counting.time_left.is_some_and(|time| time < SHORTEST_WAIT / 4)
@@ -91,18 +101,44 @@ impl Probe {
             if habits.sites.learn(counting.round) {
                 return Some(Decision::StartAgain);
             }
-            // The breakpoint did not catch it, as when a loop changes its path after a while.
-            if counting.time_left.is_some_and(|time| time < USUAL_WAIT) {
-                return None;
-            }
-            let ahead = steps.iter().rev().position(|step| step.registers.rip == site)?;
-            let counting =
-                Counting { time_left: counting.time_left.and(Some(USUAL_WAIT)), ..counting };
-            self.parking = Some(Parking::in_count(&counting, ahead, halt.memory));
+            self.parking = Some(self.park_late(counting, halt)?);
         }
+        self.approach(silence)
+    }
+
+    /// For a loop that its breakpoint did not catch, as when it changes its path after a while.
+    fn park_late(&self, counting: Counting<'_>, halt: &Halt) -> Option<Parking> {
+        if counting.time_left.is_some_and(|time| time < USUAL_WAIT) {
+            return None;
+        }
+        let site = counting.round[0].registers.rip;
+        let ahead = self.history.steps.iter().rev().position(|step| step.registers.rip == site)?;
+        let counting = Counting { time_left: counting.time_left.and(Some(USUAL_WAIT)), ..counting };
+        Some(Parking::in_count(&counting, ahead, halt.memory))
+    }
+
+    fn presume(&self, halt: &Halt, habits: &mut Habits, silence: Duration) -> Option<Parking> {
+        let is_overdue = silence >= self.earlier_silence + BENEFIT_OF_THE_DOUBT;
+        if !is_overdue && (habits.presumed.is_empty() || self.expired.is_some()) {
+            return None;
+        }
+        let steps = &self.history.steps;
+        let Presumed { site, parking } =
+            Presumed::at_end_of(steps, halt.memory, BENEFIT_OF_THE_DOUBT)?;
+        if is_overdue {
+            habits.presumed.insert(site);
+        }
+        habits.presumed.contains(&site).then(|| {
+            habits.tempo.found_wait(steps.len() / 2);
+            parking
+        })
+    }
+
+    /// Steps on, to where the thread is to be parked if that is known.
+    fn approach(&mut self, silence: Duration) -> Option<Decision> {
         match &mut self.parking {
             Some(Parking { steps: 0, .. }) => {
-                Some(Decision::Park(self.parking.take()?.spin.begin()))
+                Some(Decision::Park(self.parking.take()?.spin.begin(silence)))
             }
             Some(parking) => {
                 parking.steps -= 1;
@@ -130,7 +166,7 @@ impl Probe {
 
     fn find_wait(&self, halt: &Halt, habits: &mut Habits, is_at_site: bool) -> Option<Parking> {
         if let Some(cycle) = self.history.cycle() {
-            habits.tempo.found_cycle(cycle.len());
+            habits.tempo.found_wait(cycle.len());
             return Parking::in_cycle(cycle, halt.memory);
         }
         let counting = is_at_site.then(|| Counting::at_site(&self.history.steps))??;

@@ -1,7 +1,9 @@
 //! Which of a loop's values change from one round to the next, and which branches depend on them.
 
+use std::cmp::Reverse;
+
 use iced_x86::{FlowControl, Mnemonic, OpAccess, Register};
-use rustc_hash::FxHashMap;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::Step;
 use super::instruction::{reads, writes};
@@ -13,7 +15,7 @@ pub enum Taint {
     Fixed,
     /// Fixed until somebody writes to this address. Reversed, so that of two addresses the lower
     /// is kept, which is less likely to be a local variable's.
-    Loaded(std::cmp::Reverse<u64>),
+    Loaded(Reverse<u64>),
     /// It changes by the same amount in each round.
     Counter,
     Wild,
@@ -56,11 +58,22 @@ fn flags(mask: u32) -> impl Iterator<Item = Place> {
     (0..u32::BITS).filter(move |bit| mask >> bit & 1 != 0).map(Place::Flag)
 }
 
+/// The branches that go both ways within a round, as those of inner loops do.
+fn forks(round: &[Step]) -> FxHashSet<u64> {
+    let path = || round.iter().map(|step| step.registers.rip);
+    let mut targets = FxHashMap::default();
+    (path().zip(path().cycle().skip(1)))
+        .filter(|&(from, to)| *targets.entry(from).or_insert(to) != to)
+        .map(|(from, _)| from)
+        .collect()
+}
+
 impl Flow {
     /// Follows `changing`, the taints at the start, through a round.
     pub fn through(round: &[Step], changing: Taints) -> Self {
         let mut flow = Self { taints: changing, ..Self::default() };
         let mut comparison: Option<(usize, u32)> = None;
+        let forks = forks(round);
         for (index, step) in round.iter().enumerate() {
             let decoded = &step.instruction.decoded;
             let result = flow.result_of(step);
@@ -69,7 +82,9 @@ impl Flow {
                     flow.may_stray |= result >= Taint::Counter;
                 }
                 (FlowControl::Next, _) | (_, Taint::Fixed) => {}
-                (FlowControl::ConditionalBranch, Taint::Loaded(address)) => {
+                (FlowControl::ConditionalBranch, Taint::Loaded(address))
+                    if !forks.contains(&step.registers.rip) =>
+                {
                     flow.awaited = flow.awaited.into_iter().chain([address.0]).min();
                 }
                 (_, Taint::Loaded(_)) => {}
@@ -114,7 +129,7 @@ impl Flow {
         let mut inputs: Vec<Taint> = places.map(|place| self.taint(place)).collect();
         inputs.extend(flags(instruction.decoded.rflags_read()).map(|flag| self.taint(flag)).max());
         for access in step.accesses.iter().filter(|access| access.reads) {
-            let loaded = Taint::Loaded(std::cmp::Reverse(access.address));
+            let loaded = Taint::Loaded(Reverse(access.address));
             let taint = |byte| self.taints.get(&Place::Byte(byte)).copied().unwrap_or(loaded);
             inputs.extend(access.bytes().map(taint).max());
         }

@@ -52,7 +52,7 @@ impl Tempo {
         Budget { steps: *last_look, is_glance: false }
     }
 
-    pub fn found_cycle(&mut self, length: usize) {
+    pub fn found_wait(&mut self, length: usize) {
         self.delay = SHORTEST_DELAY;
         self.longest_cycle = self.longest_cycle.max(length);
     }

@@ -1,0 +1,158 @@
+//! Where in its program a thread is. Only reports use this, and none of it enters the trace.
+
+mod module;
+mod source;
+mod unwind;
+
+use std::collections::BTreeMap;
+use std::path::{Path, PathBuf};
+use std::rc::Rc;
+use std::time::Duration;
+
+use rdmasim_model::HostId;
+
+use super::call::{ERESTARTNOINTR, Request};
+use super::fork_server::Heard;
+use super::machine::Machine;
+use super::mappings::Mapping;
+use super::protocol::op;
+use super::registers::Registers;
+use super::sys::{self, GuestMemory};
+use super::threads::ThreadId;
+use module::Module;
+use source::Place;
+
+const MOST_PLACES_IN_FULL: usize = 20;
+const MOST_PLACES_IN_BRIEF: usize = 3;
+
+/// The files that a host has mapped. Each is read once, however many runs fail.
+pub struct Modules {
+    /// Source files below it are named by their path from it.
+    directory: PathBuf,
+    by_file: BTreeMap<String, Option<Rc<Module>>>,
+}
+
+impl Modules {
+    pub fn new(directory: &Path) -> Self {
+        Self { directory: directory.to_owned(), by_file: BTreeMap::new() }
+    }
+
+    fn frame(&mut self, memory: GuestMemory, mappings: &[Mapping], address: u64) -> Frame {
+        let mapping = mappings.iter().find(|mapping| mapping.range.contains(&address));
+        let within = mapping.and_then(|mapping| {
+            let module = (self.by_file.entry(mapping.file_id.clone()))
+                .or_insert_with(|| Module::open(memory, mapping, &self.directory).map(Rc::new))
+                .clone()?;
+            Some(Frame {
+                address: module.address_of(mapping.offset_of(address))?,
+                module: Some(module),
+            })
+        });
+        within.unwrap_or(Frame { module: None, address })
+    }
+}
+
+struct Frame {
+    module: Option<Rc<Module>>,
+    /// Of a byte of the current instruction, as the module was linked.
+    address: u64,
+}
+
+/// A thread's frames, innermost first. Names are looked up only when it is shown.
+#[derive(Default)]
+pub struct Backtrace(Vec<Frame>);
+
+impl Backtrace {
+    fn places(&self) -> Vec<Place> {
+        let mut places = Vec::new();
+        for frame in &self.0 {
+            match &frame.module {
+                Some(module) => places.extend(module.places(frame.address)),
+                None => places.push(Place::unknown(frame.address)),
+            }
+        }
+        // Leaves out the libraries that start `main` and threads.
+        let own = places
+            .iter()
+            .position(|place| place.is_main)
+            .or_else(|| places.iter().rposition(|place| place.is_users));
+        places.truncate(own.map_or(places.len(), |last| last + 1));
+        places.dedup();
+        places
+    }
+
+    /// A line for each function.
+    pub fn in_full(&self) -> Vec<String> {
+        let places = self.places();
+        let shown = places.iter().take(MOST_PLACES_IN_FULL).enumerate();
+        shown
+            .map(|(depth, place)| {
+                format!("  {} {}", if depth == 0 { "in" } else { "from" }, place.text)
+            })
+            .collect()
+    }
+
+    /// The innermost functions of the user's own code, to follow a sentence.
+    pub fn in_brief(&self) -> String {
+        let places = self.places().into_iter().filter(|place| place.is_users);
+        (places.take(MOST_PLACES_IN_BRIEF).enumerate())
+            .map(|(depth, place)| {
+                format!(", {} {}", if depth == 0 { "in" } else { "from" }, place.text)
+            })
+            .collect()
+    }
+}
+
+/// What a process may be about to die of.
+pub struct Fault {
+    pub signal: i32,
+    pub what: String,
+    pub backtrace: Backtrace,
+}
+
+impl Fault {
+    pub fn details(&self) -> Vec<String> {
+        [self.what.clone()].into_iter().chain(self.backtrace.in_full()).collect()
+    }
+}
+
+impl Machine<'_> {
+    pub fn backtrace(
+        &mut self,
+        host: HostId,
+        memory: GuestMemory,
+        registers: &Registers,
+    ) -> Backtrace {
+        Backtrace(unwind::frames(&mut self.server(host).modules, memory, registers))
+    }
+
+    /// Of a thread that will never run again, since this stops it for good. `call` is the
+    /// notification that it waits in, if any.
+    pub fn last_backtrace(&mut self, id: ThreadId, call: Option<u64>) -> Backtrace {
+        let host = self.threads[id].host;
+        (self.halt(id, call))
+            .map(|(memory, registers)| self.backtrace(host, memory, &registers))
+            .unwrap_or_default()
+    }
+
+    /// Only a signal's handler is given all of a thread's registers.
+    fn halt(&self, id: ThreadId, call: Option<u64>) -> Option<(GuestMemory, Registers)> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let thread = &self.threads[id];
+        let real = self.processes[thread.process].real().ok().filter(|_| self.can_probe(id))?;
+        let (server, memory) = (&self.servers[thread.host.index()], GuestMemory(real.pid));
+        sys::send_probe(real.pid, thread.real_tid).ok()?;
+        if let Some(call) = call {
+            server.listener.answer(call, Some(ERESTARTNOINTR));
+        }
+        let Ok(Heard::Call(heard)) = server.listen(real, Some(PATIENCE)) else { return None };
+        match Request::decode(&heard) {
+            (Request::Library(op::STEPPED), [saved_at, ..])
+                if heard.real_tid == thread.real_tid =>
+            {
+                Some((memory, memory.read(saved_at).ok()?))
+            }
+            _ => None,
+        }
+    }
+}
