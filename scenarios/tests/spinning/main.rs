@@ -1,0 +1,110 @@
+//! Threads that spin on memory, and the places that reports name.
+
+mod places;
+
+use std::sync::atomic::{AtomicBool, Ordering};
+use std::thread;
+
+use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run};
+
+const LEVELS: [&str; 2] = ["-O0", "-O2"];
+
+fn compile(name: &str, level: &str) -> Program {
+    Build::file(format!("tests/spinning/{name}.c")).flag(level).compile()
+}
+
+/// Passes, with one digest however the seeds are spread over workers and so whatever they learned.
+fn assert_repeats(run: &Run) {
+    let [alone, shared] = [1, 3].map(|jobs| run.clone().jobs(jobs).finish().assert_passed());
+    assert_eq!(alone, shared);
+}
+
+fn assert_waits_repeat(ways: &[&str]) {
+    for level in LEVELS {
+        let program = compile("waits", level);
+        assert_repeats(&Run::host(&program, ways).seeds(3));
+    }
+}
+
+#[test]
+fn loops_that_repeat_their_state_yield() {
+    assert_waits_repeat(&["plain", "paused", "through_call", "floating", "swap", "several"]);
+}
+
+#[test]
+fn long_cycles_yield() {
+    assert_waits_repeat(&["scan", "backoff"]);
+}
+
+#[test]
+fn signals_and_other_processes_end_a_spin() {
+    assert_waits_repeat(&["masked", "alarmed", "forked"]);
+}
+
+#[test]
+fn a_loop_that_takes_a_lock_is_parked_without_it() {
+    assert_waits_repeat(&["under_spin_lock", "under_mutex", "under_rwlock"]);
+}
+
+#[test]
+fn loops_that_count_yield_at_the_same_count() {
+    assert_waits_repeat(&[
+        "counting",
+        "ticking",
+        "bounded",
+        "countdown",
+        "counted_backoff",
+        "busy",
+    ]);
+}
+
+#[test]
+fn a_bounded_loop_runs_out_if_nothing_comes() {
+    assert_waits_repeat(&["gives_up"]);
+}
+
+#[test]
+fn loops_that_call_now_and_then_are_left_alone() {
+    assert_waits_repeat(&["yielding", "sleeping"]);
+}
+
+#[test]
+fn a_loop_that_only_looks_like_a_wait_yields_in_the_end() {
+    let program = compile("waits", "-O2");
+    Run::host(&program, &["round_robin"]).seeds(3).jobs(1).finish().assert_passed();
+}
+
+#[test]
+fn computation_is_no_wait() {
+    for level in LEVELS {
+        let program = compile("work", level);
+        assert_repeats(&Run::host(&program, &[]).seeds(1));
+    }
+}
+
+#[test]
+fn a_write_from_another_host_ends_a_spin() {
+    let program = compile("ping_pong", "-O2");
+    assert_repeats(&Run::pair(&program).seeds(PASSING_SEEDS / 4));
+}
+
+#[test]
+fn load_changes_no_hash() {
+    let program = compile("waits", "-O0");
+    let ways = ["plain", "counting", "under_spin_lock", "bounded", "yielding"];
+    let run = Run::host(&program, &ways).seeds(4);
+    let is_loaded = AtomicBool::new(true);
+    let outcomes: Vec<_> = thread::scope(|scope| {
+        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
+            scope.spawn(|| while is_loaded.load(Ordering::Relaxed) {});
+        }
+        let runs = scope.spawn(|| (1..=4).map(|jobs| run.clone().jobs(jobs).finish()).collect());
+        let outcomes = runs.join();
+        is_loaded.store(false, Ordering::Relaxed);
+        outcomes.expect("rdmasim runs")
+    });
+    let unloaded = run.finish().assert_passed();
+    for outcome in outcomes {
+        assert_eq!(outcome.assert_passed(), unloaded);
+    }
+}
