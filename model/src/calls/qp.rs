@@ -104,20 +104,22 @@ impl Model {
                 Errno::NoMemory,
                 "the group has too many QPs"
             );
-            members.push(Member { qp: id, qpn: qp.qpn, port });
+            members.push(Member { qp: id, qpn: qp.qpn, port, lid });
             qp.multicast_groups += 1;
         }
         Ok(())
     }
 
-    /// A group is named by its GID alone.
-    pub fn detach_mcast(&mut self, id: QpId, gid: Gid, _lid: u16) -> Outcome {
+    pub fn detach_mcast(&mut self, id: QpId, gid: Gid, lid: u16) -> Outcome {
         let qp = &mut self.qps.get_mut(id)?.context;
         let groups = &mut self.world.fabric.groups;
-        let members =
-            groups.get_mut(&gid).filter(|members| members.iter().any(|member| member.qp == id));
+        let members = groups
+            .get_mut(&gid)
+            .filter(|members| members.iter().any(|member| (member.qp, member.lid) == (id, lid)));
         let Some(members) = members else {
-            return Err(Errno::Invalid.because(format!("the QP is not attached to {gid}")));
+            return Err(
+                Errno::Invalid.because(format!("the QP is not attached to {gid}, LID {lid:#x}"))
+            );
         };
         members.retain(|member| member.qp != id);
         if members.is_empty() {
@@ -139,12 +141,14 @@ impl Model {
 
     /// Also serves `ibv_bind_mw`, whose caller works out the new key.
     pub fn post_send(&mut self, env: &mut Env, qp: QpId, wr: &SendWr) -> Outcome {
-        self.post_send_batch(env, qp, std::slice::from_ref(wr))
+        self.qps.get_mut(qp)?.post_sends(&mut self.world, env, std::slice::from_ref(wr))
     }
 
     /// `ibv_wr_complete`: posts all of them or none (POST-11).
     pub fn post_send_batch(&mut self, env: &mut Env, qp: QpId, wrs: &[SendWr]) -> Outcome {
-        self.qps.get_mut(qp)?.post_sends(&mut self.world, env, wrs)
+        let qp = self.qps.get_mut(qp)?;
+        qp.context.check_takes_sends(&self.world.profile, Errno::Invalid)?;
+        qp.post_sends(&mut self.world, env, wrs)
     }
 
     pub fn post_recv(&mut self, env: &mut Env, qp: QpId, wr: &RecvWr) -> Outcome {

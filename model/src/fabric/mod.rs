@@ -30,6 +30,7 @@ pub(crate) struct Member {
     pub qp: QpId,
     pub qpn: Qpn,
     pub port: PortId,
+    pub lid: u16,
 }
 
 struct PortState {

@@ -47,6 +47,19 @@ fn attributes_of(service: QpType, from: QpState, to: QpState) -> Option<(Mask, M
     })
 }
 
+impl Mask {
+    /// What a QP must be given to enter a state from the one before it.
+    pub fn to_enter(service: QpType, state: QpState) -> Self {
+        let from = match state {
+            QpState::Init => QpState::Reset,
+            QpState::Rtr => QpState::Init,
+            _ => QpState::Rtr,
+        };
+        Self::STATE
+            | attributes_of(service, from, state).map_or(Self::empty(), |(required, _)| required)
+    }
+}
+
 pub(super) fn check(
     qp: &QpContext,
     drained: bool,

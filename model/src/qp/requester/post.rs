@@ -28,15 +28,27 @@ impl QpType {
     }
 }
 
-/// POST-5, FL-3.
-fn takes_sends(qp: &QpContext, profile: &Profile) -> bool {
-    qp.reached_rts || qp.state == QpState::Err && !profile.sends_need_rts_once
+impl QpContext {
+    /// POST-5, FL-3.
+    fn takes_sends(&self, profile: &Profile) -> bool {
+        self.reached_rts || self.state == QpState::Err && !profile.sends_need_rts_once
+    }
+
+    pub fn check_takes_sends(&self, profile: &Profile, errno: Errno) -> Outcome {
+        let state = self.state;
+        require!(
+            self.takes_sends(profile),
+            errno,
+            "the QP is in state {state} and has not reached RTS"
+        );
+        Ok(())
+    }
 }
 
 impl Requester {
     pub fn limits(&self, qp: &QpContext, profile: &Profile) -> PostLimits {
         PostLimits {
-            free_slots: if takes_sends(qp, profile) { self.free_slots(qp) } else { 0 },
+            free_slots: if qp.takes_sends(profile) { self.free_slots(qp) } else { 0 },
             max_sge: qp.init.caps.max_send_sge,
             max_inline: qp.init.caps.max_inline_data,
             opcodes: qp.service().opcodes(),
@@ -56,13 +68,9 @@ impl Requester {
         wr: &SendWr,
         ahead: u32,
     ) -> Outcome {
-        let (state, service, opcode, caps) = (qp.state, qp.service(), wr.opcode, qp.init.caps);
+        let (service, opcode, caps) = (qp.service(), wr.opcode, qp.init.caps);
         let unfit = profile.unfit_post;
-        require!(
-            takes_sends(qp, profile),
-            unfit,
-            "the QP is in state {state} and has not reached RTS"
-        );
+        qp.check_takes_sends(profile, unfit)?;
         require!(
             self.free_slots(qp) > ahead,
             Errno::NoMemory,

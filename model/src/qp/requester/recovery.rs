@@ -16,6 +16,8 @@ const RNR_DELAYS: [u64; 32] = [
 ];
 /// A loss by chance is repaired after this long, like RoCE's adaptive retransmit (RC-8).
 const REPAIR_DELAY: Duration = Duration::from_millis(1);
+/// Chance excuses an unready peer for no longer than this, or a busy cluster would do so for ever.
+const MAX_EXCUSED: Duration = Duration::from_secs(1);
 
 #[derive(Default)]
 pub(super) struct Recovery {
@@ -26,6 +28,8 @@ pub(super) struct Recovery {
     rnr_retries: u8,
     /// When the first RNR NAK since the last progress came.
     not_ready_since: Option<SimTime>,
+    /// When the first gap since the last progress opened.
+    silent_since: Option<SimTime>,
     awaits_receive: bool,
     gap: Option<Gap>,
     alarm: Alarm,
@@ -71,7 +75,7 @@ impl Recovery {
     /// RC-7: progress refills both counters and restarts the timer.
     pub fn on_progress(&mut self, step: &mut Step, acked: Psn) {
         (self.retries, self.rnr_retries, self.not_ready_since) = (0, 0, None);
-        self.awaits_receive = false;
+        (self.silent_since, self.awaits_receive) = (None, false);
         self.gap.take_if(|gap| !acked.is_before(gap.until));
         self.restart_timer(step);
     }
@@ -114,17 +118,21 @@ impl Recovery {
         step.world.timers.cancel(&mut self.alarm);
         self.gap.take()
     }
-}
 
-impl Gap {
     /// Why a retry must be spent. Chance's doing costs none: its losses, and a peer that it keeps
     /// from reaching RTR.
-    fn blame(self, step: &Step) -> Option<Silence> {
-        let forgiving = step.qp.attr.retry_cnt != 0 && step.world.was_disturbed_since(self.since);
-        self.silence.filter(|silence| {
-            !(forgiving && matches!(silence, Silence::PeerState(_, QpState::Reset | QpState::Init)))
+    fn blame(&mut self, step: &Step, gap: Gap) -> Option<Silence> {
+        let first = *self.silent_since.get_or_insert(gap.since);
+        let excused = step.qp.attr.retry_cnt != 0 && is_excused(step, first, gap.since);
+        gap.silence.filter(|silence| {
+            !(excused && matches!(silence, Silence::PeerState(_, QpState::Reset | QpState::Init)))
         })
     }
+}
+
+/// Whether chance may be why a peer, unready since `first`, was still so at `last`.
+fn is_excused(step: &Step, first: SimTime, last: SimTime) -> bool {
+    step.world.was_disturbed_since(last) && step.now() - first < MAX_EXCUSED
 }
 
 impl Requester {
@@ -158,7 +166,8 @@ impl Requester {
 
     /// RC-5, RC-7: after a timeout or a NAK, spends a retry and sends everything again.
     pub(in crate::qp) fn retry(&mut self, step: &mut Step) -> Progress {
-        if let Some(silence) = self.recovery.next_attempt(step).and_then(|gap| gap.blame(step)) {
+        let gap = self.recovery.next_attempt(step);
+        if let Some(silence) = gap.and_then(|gap| self.recovery.blame(step, gap)) {
             let retry_cnt = step.qp.attr.retry_cnt;
             if self.recovery.retries >= retry_cnt {
                 return self.give_up(step, |opcode, _| Cause::NoAnswer {
@@ -179,10 +188,10 @@ impl Requester {
         let (now, rnr_retry) = (step.now(), step.qp.attr.rnr_retry);
         let since = *self.recovery.not_ready_since.get_or_insert(now);
         let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
-        if step.qp.retries_rnr_for_ever() {
+        if step.qp.retries_rnr_for_ever() || rnr_retry != 0 && is_excused(step, since, now) {
             // Backing off keeps endless retries cheap.
             wait = wait.max((now - since) / 16);
-        } else if rnr_retry == 0 || !step.world.was_disturbed_since(now) {
+        } else {
             if self.recovery.rnr_retries >= rnr_retry {
                 return self.give_up(step, |opcode, step| Cause::NoReceive {
                     opcode,
