@@ -10,6 +10,7 @@ mod hash;
 mod recorder;
 mod replay_file;
 mod scenario;
+mod script;
 mod shrink;
 
 pub use document::{Document, FileError, Mistake, Step};
@@ -20,5 +21,8 @@ pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{
     Bandwidth, Check, Faults, Host, Level, Link, LinkLayer, Nic, PairLink, Scenario, ScriptedFault,
     TimeSpan,
+};
+pub use script::{
+    Claim, Expectation, Exploration, MAX_SCRIPT_DEPTH, Observations, Script, Sighting,
 };
 pub use shrink::{MAX_SHRINK_RUNS, Trial, shrink};

@@ -36,6 +36,8 @@ pub(super) enum Command {
     Replay(ReplayArguments),
     /// Cut a failing run down to the choices that its failure needs
     Shrink(ShrinkArguments),
+    /// List the outcomes that a script of verbs operations can have
+    Script(super::script::ScriptArguments),
 }
 
 #[derive(Args)]
@@ -120,7 +122,7 @@ pub(super) struct ShrinkArguments {
     pub(super) json: bool,
 }
 
-fn profile_parser() -> impl TypedValueParser<Value = ProfileName> {
+pub(super) fn profile_parser() -> impl TypedValueParser<Value = ProfileName> {
     PossibleValuesParser::new(ProfileName::ALL.map(ProfileName::as_str))
         .try_map(|name| name.parse())
 }

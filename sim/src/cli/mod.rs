@@ -4,6 +4,7 @@ mod arguments;
 mod demo;
 mod replay;
 mod run;
+mod script;
 mod shrink;
 
 use std::env;
@@ -33,6 +34,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Demo => (false, demo::demo()),
         Command::Run(arguments) => (arguments.json, run::run(&arguments)),
         Command::Replay(arguments) => (arguments.json, replay::replay(&arguments)),
+        Command::Script(arguments) => (arguments.json, script::script(&arguments)),
         Command::Shrink(arguments) => (arguments.json, shrink::shrink(&arguments)),
     };
     let status = result.unwrap_or_else(|error| {

@@ -4,4 +4,5 @@ mod bad_input;
 mod diagnosis;
 mod replay;
 mod run;
+mod script;
 mod workspace;
