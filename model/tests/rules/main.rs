@@ -1,4 +1,16 @@
 //! The rules of `docs/semantics.md`. Each test is named after those that it checks.
 
 mod any_draws;
+mod completions;
+mod documented;
+mod errors;
+mod fairness;
+mod flushes;
+mod memory;
+mod posting;
+mod reliable;
 mod rig;
+mod shared_receives;
+mod states;
+mod unreliable;
+mod visibility;

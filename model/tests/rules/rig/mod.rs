@@ -1,11 +1,13 @@
 //! Two hosts with a QP each, in whatever state a test starts from.
 
+mod observe;
 mod request;
 mod surroundings;
 
 use std::net::Ipv4Addr;
-use std::time::Duration;
+pub use std::time::Duration;
 
+pub use observe::*;
 pub use rdmasim_model::*;
 pub use request::*;
 pub use surroundings::{BASE, Draws, Ram, SIZE};

@@ -51,6 +51,22 @@ impl Wr {
         self.with(|wr| wr.raw.flags -= SendFlags::SIGNALED)
     }
 
+    pub fn inline(self) -> Self {
+        self.with(|wr| wr.inline = true)
+    }
+
+    pub fn lkey(self, lkey: Lkey) -> Self {
+        self.with(|wr| wr.lkey = Some(lkey))
+    }
+
+    pub fn rkey(self, rkey: Rkey) -> Self {
+        self.with(|wr| wr.rkey = Some(rkey))
+    }
+
+    pub fn imm(self, imm_data: u32) -> Self {
+        self.with(|wr| wr.raw.imm_data = imm_data)
+    }
+
     pub fn fenced(self) -> Self {
         self.with(|wr| wr.raw.flags |= SendFlags::FENCE)
     }

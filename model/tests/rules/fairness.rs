@@ -1,0 +1,115 @@
+//! What chance does never fails a program that a quiet cluster would not.
+
+use crate::rig::*;
+
+#[test]
+fn a_loss_by_chance_is_repaired_within_two_milliseconds() {
+    for choice in [Choice::RequestLoss, Choice::AckLoss] {
+        let mut rig =
+            rc(MLX5).with_attr(A, |attr| (attr.timeout, attr.retry_cnt) = (18, 1)).connected();
+        rig.draws.next(choice, 1);
+        rig.run(A, write(0, 0, 8));
+        assert_eq!(rig.elapsed().as_millis(), 1);
+    }
+}
+
+#[test]
+fn chance_loses_nothing_that_the_qp_could_not_recover() {
+    for setup in [
+        uc(SPEC),
+        rc(SPEC).with_attr(A, |attr| attr.timeout = 0),
+        rc(SPEC).with_attr(A, |attr| attr.retry_cnt = 0),
+    ] {
+        let mut rig = setup.connected();
+        rig.draws.next(Choice::RequestLoss, 1);
+        rig.draws.next(Choice::AckLoss, 1);
+        rig.receive(B, 0, 8);
+        rig.run(A, send(0, 8));
+        rig.succeeds(B);
+        assert!(rig.elapsed() < MILLISECOND);
+    }
+}
+
+#[test]
+fn a_peer_that_has_exited_still_acknowledges_what_it_accepted() {
+    let mut rig = rc(SPEC).connected();
+    rig.draws.next(Choice::AckLoss, 1);
+    rig.receive(B, 0, 8);
+    rig.post(A, send(0, 8));
+    rig.succeeds(B);
+    let context = rig.ends[B].context;
+    rig.call(|model, env| model.close_device(env, context)).unwrap();
+    rig.succeeds(A);
+}
+
+#[test]
+fn a_late_ack_still_counts_when_the_program_disconnects() {
+    let mut rig = rc(SPEC).connected();
+    rig.draws.next(Choice::AckDelay, TOP);
+    rig.post(A, write(0, 0, 8));
+    rig.run_for(Duration::from_micros(20));
+    assert_eq!(rig.poll(A), []);
+    rig.move_to(A, QpState::Err).unwrap();
+    rig.succeeds(A);
+}
+
+/// B has one receive, which it posts again as soon as it sees the late completion.
+fn send_twice_to_a_late_receiver(setup: Setup) {
+    let mut rig = setup.connected();
+    rig.draws.next(Choice::PlacementDelay, TOP);
+    rig.receive(B, 0, 48);
+    rig.run(A, send(0, 8));
+    rig.post(A, send(0, 8));
+    rig.succeeds(B);
+    rig.receive(B, 0, 48);
+    assert_eq!((rig.results(A), rig.results(B)), (vec![(0, 0)], vec![(0, 0)]));
+}
+
+#[test]
+fn a_late_completion_uses_up_no_rnr_retries() {
+    send_twice_to_a_late_receiver(
+        rc(SPEC)
+            .with_attr(A, |attr| attr.rnr_retry = 1)
+            .with_attr(B, |attr| attr.min_rnr_timer = 1),
+    );
+}
+
+#[test]
+fn a_late_completion_loses_no_unreliable_message() {
+    send_twice_to_a_late_receiver(ud(SPEC));
+    send_twice_to_a_late_receiver(uc(SPEC));
+}
+
+#[test]
+fn a_long_queue_at_the_port_is_no_timeout() {
+    let mut rig = rc(SPEC).with_attr(A, |attr| (attr.timeout, attr.retry_cnt) = (1, 0)).connected();
+    let (other, _) = rig.add_pair(port(A, 0), port(B, 0));
+    rig.post(other, read(0, 0, 8 << 20));
+    rig.post(other, write(0, 0, 8 << 20));
+    rig.run(A, read(0, 0, 1 << 20));
+    assert_eq!(rig.results(other), [(0, 0); 2]);
+}
+
+#[test]
+fn endless_rnr_retries_back_off_and_count_as_quiescent() {
+    let mut rig = rc(SPEC).connected();
+    rig.post(A, send(0, 8));
+    rig.run_for(Duration::from_secs(3600));
+    assert!(rig.model.is_quiescent() && rig.ram.accesses < 300);
+    rig.receive(B, 0, 8);
+    assert!(!rig.model.is_quiescent());
+    rig.succeeds(A);
+}
+
+#[test]
+fn an_unready_peer_is_excused_for_a_second_at_most() {
+    for (peer, status) in [(QpState::Init, 12), (QpState::Rts, 13)] {
+        let mut rig = rc(SPEC)
+            .with_attr(A, |attr| (attr.retry_cnt, attr.rnr_retry) = (1, 1))
+            .in_states(QpState::Rts, peer);
+        rig.model.excuse_delay(SimTime::from_nanos(u64::MAX));
+        rig.post(A, send(0, 8));
+        rig.fails(A, status, "peer");
+        assert_eq!(rig.elapsed().as_secs(), 1);
+    }
+}

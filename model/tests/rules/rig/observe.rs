@@ -1,0 +1,109 @@
+//! What a test expects, in a few words.
+
+use super::*;
+
+/// The highest value of any draw.
+pub const TOP: u32 = u32::MAX;
+pub const MILLISECOND: Duration = Duration::from_millis(1);
+
+#[track_caller]
+pub fn assert_refused<T: std::fmt::Debug>(outcome: Outcome<T>, errno: Errno, words: &str) {
+    let refusal = outcome.unwrap_err();
+    assert_eq!(refusal.errno, errno, "{refusal}");
+    assert!(refusal.reason.contains(words), "{refusal}");
+}
+
+/// Packets from one host to the other are lost: `count` of them, after the first `spared`.
+pub fn loss(from: usize, spared: u64, count: u64) -> Loss {
+    let total = Loss::total(HostId(from as u16), HostId(1 - from as u16));
+    Loss { after_packets: spared, at_most: Some(count), ..total }
+}
+
+impl Setup {
+    pub fn losing(self, loss: Loss) -> Self {
+        self.with(|setup| setup.topology.losses.push(loss))
+    }
+
+    pub fn with_attr(self, end: usize, change: impl FnOnce(&mut QpAttr)) -> Self {
+        self.with(|setup| change(&mut setup.attr[end]))
+    }
+
+    pub fn on_infiniband(self) -> Self {
+        self.with(|setup| {
+            for (index, host) in setup.topology.hosts.iter_mut().enumerate() {
+                host.nics[0].ports[0] = Port::infiniband(address(index), index as u16 + 1);
+            }
+        })
+    }
+
+    /// B gets a second NIC.
+    pub fn with_second_nic(self) -> Self {
+        let nic = Nic { name: "mlx5_1".into(), ports: vec![Port::roce(address(9))] };
+        self.with(|setup| setup.topology.hosts[B].nics.push(nic))
+    }
+}
+
+impl Rig {
+    /// The `wr_id` and status number of each completion, once nothing more happens.
+    pub fn results(&mut self, end: usize) -> Vec<(u64, u32)> {
+        self.settle();
+        self.poll(end)
+            .iter()
+            .map(|completion| (completion.wr_id, completion.status as u32))
+            .collect()
+    }
+
+    #[track_caller]
+    pub fn succeeds(&mut self, end: usize) -> Completion {
+        let completion = self.wait(end);
+        assert_eq!((completion.status, &completion.cause), (Status::Success, &None));
+        completion
+    }
+
+    /// The next completion has this status, and its cause these words.
+    #[track_caller]
+    pub fn fails(&mut self, end: usize, status: u32, words: &str) -> Completion {
+        let completion = self.wait(end);
+        let cause = completion.cause.as_ref().expect("it succeeded").to_string();
+        assert_eq!(completion.status as u32, status, "{cause}");
+        assert!(cause.contains(words), "{cause}");
+        completion
+    }
+
+    /// Posts, and waits for success.
+    #[track_caller]
+    pub fn run(&mut self, end: usize, wr: Wr) -> Completion {
+        self.post(end, wr);
+        self.succeeds(end)
+    }
+
+    pub fn events(&mut self, end: usize) -> Vec<AsyncEventKind> {
+        self.settle();
+        let context = self.ends[end].context;
+        std::iter::from_fn(|| Some(self.model.get_async_event(context).unwrap()?.kind)).collect()
+    }
+
+    #[track_caller]
+    pub fn is_stuck(&mut self, words: &str) {
+        self.settle();
+        let stuck: Vec<_> = self.model.stuck_qps().iter().map(ToString::to_string).collect();
+        assert!(matches!(&stuck[..], [only] if only.contains(words)), "{stuck:?}");
+    }
+
+    pub fn elapsed(&self) -> Duration {
+        self.now - SimTime::ZERO
+    }
+
+    pub fn register(&mut self, end: usize, offset: u64, length: u64, access: Access) -> MrInfo {
+        self.model.reg_mr(self.ends[end].pd, range(self.host(end), offset, length), access).unwrap()
+    }
+
+    pub fn deregister(&mut self, mr: MrInfo) -> Outcome {
+        self.call(|model, env| model.dereg_mr(env, mr.id))
+    }
+
+    pub fn destroy(&mut self, end: usize) {
+        let qp = self.ends[end].qp;
+        self.call(|model, env| model.destroy_qp(env, qp)).unwrap();
+    }
+}
