@@ -121,3 +121,13 @@ fn netlink_and_ioctls_describe_the_simulated_interfaces() {
     let run = Run::host(&program, &["198.18.0.1"]).and_host(&program, &["198.18.0.2"]);
     assert_passes_repeatably(run);
 }
+
+#[test]
+fn shared_memory_belongs_to_one_host_and_one_run() {
+    assert_passes_repeatably(Run::pair(&program("shared_memory")));
+}
+
+#[test]
+fn signalfd_sendfile_and_batches_of_datagrams_work() {
+    assert_passes_repeatably(Run::host(&program("descriptors"), &[]));
+}

@@ -45,6 +45,10 @@ pub mod op {
     pub const STEPPED: u32 = 9;
     /// Takes the address and length of the name of something that the runtime cannot do.
     pub const UNSUPPORTED: u32 = 10;
+    /// Takes a System V segment's id and where to put its size; returns a descriptor to map.
+    pub const OPEN_SEGMENT: u32 = 11;
+    /// Takes the address at which a segment is attached; returns its size.
+    pub const MEASURE_SEGMENT: u32 = 12;
 }
 
 /// The causes and the answers of [`op::STEPPED`].

@@ -11,11 +11,13 @@ pub mod nr {
     pub const MUNMAP: u32 = 11;
     pub const SIGACTION: u32 = 13;
     pub const SIGPROCMASK: u32 = 14;
+    pub const SHMAT: u32 = 30;
     pub const PAUSE: u32 = 34;
     pub const CLONE: u32 = 56;
     pub const FORK: u32 = 57;
     pub const VFORK: u32 = 58;
     pub const EXECVE: u32 = 59;
+    pub const SHMDT: u32 = 67;
     pub const SIGPENDING: u32 = 127;
     pub const SIGSUSPEND: u32 = 130;
     pub const SIGALTSTACK: u32 = 131;

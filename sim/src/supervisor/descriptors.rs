@@ -34,6 +34,7 @@ pub enum Kind {
     Socket(SocketId),
     Timer(TimerId),
     Random,
+    Signals,
     Rdma,
     Cm,
 }

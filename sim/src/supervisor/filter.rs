@@ -2,7 +2,7 @@
 //!
 //! Whatever is not listed comes to the supervisor, which serves it or names it as unsupported.
 
-use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use syscalls::Sysno::{self, *};
 
 use super::protocol::{CALL_SYSCALL, UNFILTERED};
@@ -11,22 +11,32 @@ use super::protocol::{CALL_SYSCALL, UNFILTERED};
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
     mmap, munmap, mprotect, mremap, brk, madvise, msync, mincore, mlock, mlock2, munlock, mlockall,
-    munlockall, membarrier, memfd_create, shmget, shmat, shmdt, shmctl, mbind, get_mempolicy,
+    munlockall, membarrier, memfd_create, mbind, get_mempolicy,
     set_mempolicy, pkey_mprotect, pkey_alloc, pkey_free,
     rt_sigreturn, rt_sigpending, sigaltstack, arch_prctl, personality, restart_syscall,
-    fcntl, dup, pipe, pipe2, socketpair, eventfd, eventfd2, epoll_create, epoll_create1,
+    dup, pipe, pipe2, socketpair, eventfd, eventfd2, epoll_create, epoll_create1,
     lseek, pread64, pwrite64, preadv, pwritev, fsync, fdatasync, sync, syncfs,
     sync_file_range, ftruncate, truncate, fallocate, fadvise64, readahead, fstatfs,
-    getcwd, mkdir, mkdirat, rmdir, unlink, unlinkat, rename, renameat, renameat2,
-    link, linkat, symlink, symlinkat, mknod, mknodat, chmod, fchmod, fchmodat, chown, fchown, lchown,
+    getcwd, symlink, symlinkat, mknod, mknodat, chmod, fchmod, fchmodat, chown, fchown, lchown,
     fchownat, umask, utime, utimes, utimensat, fgetxattr, flistxattr, setxattr, fsetxattr,
     getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, capget, getrlimit, setrlimit,
     sched_get_priority_min, sched_get_priority_max, clock_getres,
 ];
 
 /// Missing, as on an older kernel. Libraries then use a call that the supervisor serves.
-const MISSING: &[Sysno] =
-    &[clone3, rseq, set_robust_list, openat2, faccessat2, statx, pidfd_open, copy_file_range];
+const MISSING: &[Sysno] = &[
+    clone3,
+    rseq,
+    set_robust_list,
+    openat2,
+    faccessat2,
+    statx,
+    pidfd_open,
+    copy_file_range,
+    io_uring_setup,
+    userfaultfd,
+    perf_event_open,
+];
 
 /// Carried out by the guest's runtime.
 const TRAPPED: &[Sysno] = &[
@@ -39,6 +49,8 @@ const TRAPPED: &[Sysno] = &[
     rt_sigaction,
     rt_sigprocmask,
     rt_sigsuspend,
+    shmat,
+    shmdt,
 ];
 
 /// Trapped if this argument, a signal mask, is given.
@@ -60,6 +72,7 @@ const MARKABLE: &[Sysno] = &[
     exit_group,
 ];
 
+const F_SETOWN_EX: u32 = 15;
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
 const ARGUMENTS: u32 = 16;
@@ -89,6 +102,19 @@ pub fn program() -> Vec<sock_filter> {
     for (calls, action) in [(ALLOWED, allow), (TRAPPED, trap), (MISSING, missing)] {
         calls.iter().for_each(|call| rule(call.id() as u32, &[action]));
     }
+    rule(
+        fcntl.id() as u32,
+        &[
+            load(ARGUMENTS + 8),
+            skip_if_equal(libc::F_SETOWN as u32, 4, 0),
+            skip_if_equal(F_SETOWN_EX, 3, 0),
+            skip_if_equal(libc::F_SETFL as u32, 0, 3),
+            load(ARGUMENTS + 16),
+            skip_unless_set(libc::O_ASYNC as u32, 1),
+            notify,
+            allow,
+        ],
+    );
     for (call, argument) in TRAPPED_WITH_MASK {
         let [low, high] = [0, 4].map(|half| load(ARGUMENTS + 8 * argument + half));
         rule(
@@ -106,6 +132,10 @@ fn load(offset: u32) -> sock_filter {
 
 fn skip_if_equal(value: u32, then: u8, otherwise: u8) -> sock_filter {
     sock_filter { code: (BPF_JMP | BPF_JEQ | BPF_K) as u16, jt: then, jf: otherwise, k: value }
+}
+
+fn skip_unless_set(bits: u32, count: u8) -> sock_filter {
+    sock_filter { code: (BPF_JMP | BPF_JSET | BPF_K) as u16, jt: 0, jf: count, k: bits }
 }
 
 fn give(action: u32) -> sock_filter {

@@ -1,7 +1,9 @@
 //! The state of the virtual operating system in one run, and the services that calls share.
 
+use std::collections::BTreeMap;
 use std::collections::BTreeSet;
-use std::os::fd::BorrowedFd;
+use std::os::fd::{BorrowedFd, OwnedFd};
+use std::rc::Rc;
 use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
@@ -11,7 +13,7 @@ use rustix::io::Errno;
 
 use super::agenda::{Agenda, Event};
 use super::call::Call;
-use super::calls::{Futexes, OpenedFiles, Timers};
+use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
 use super::descriptors::Descriptors;
 use super::fork_server::ForkServer;
 use super::net::Network;
@@ -38,6 +40,9 @@ pub struct HostState {
     /// The latest time that any of its threads has read.
     pub clock: SimTime,
     pub random: Option<ChaCha8Rng>,
+    pub segments: Segments,
+    /// The files of `/dev/shm`, by name.
+    pub shared_files: BTreeMap<String, Rc<OwnedFd>>,
 }
 
 pub struct Machine<'a> {
@@ -58,6 +63,7 @@ pub struct Machine<'a> {
     /// Threads that are parked in a loop that reads memory.
     pub spinners: BTreeSet<ThreadId>,
     pub timers: Timers,
+    pub signal_readers: SignalReaders,
     pub output: Output,
     pub progress: Progress,
     pub findings: Vec<Finding>,
@@ -87,6 +93,7 @@ impl<'a> Machine<'a> {
             futexes: Futexes::default(),
             spinners: BTreeSet::new(),
             timers: Timers::default(),
+            signal_readers: SignalReaders::default(),
             output: Output::default(),
             progress: Progress::default(),
             findings: Vec::new(),

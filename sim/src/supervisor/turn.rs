@@ -110,6 +110,7 @@ impl Run<'_> {
                 Kind::Timer(timer) => self.machine.remove_timer(timer),
                 Kind::Rdma => self.rdma.descriptor_closed(&mut self.machine, id),
                 Kind::Cm => self.rdma.close_cm(&mut self.machine, id),
+                Kind::Signals => drop(self.machine.signal_readers.remove(&id)),
                 Kind::Random => {}
             }
         }

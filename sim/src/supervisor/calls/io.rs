@@ -8,8 +8,8 @@ use rustix::io::Errno;
 
 use super::poll::readiness;
 use super::signal::from_process;
-use super::{files, returned, socket, system, timer};
-use crate::supervisor::call::{CONTINUE, Call, DONE, Outcome, Served, Wait, failed};
+use super::{files, returned, signal_descriptor, socket, system, timer};
+use crate::supervisor::call::{CONTINUE, Call, DONE, Outcome, Served, Wait, failed, unsupported};
 use crate::supervisor::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::machine::Machine;
 use crate::supervisor::protocol::{ARENA_FD, LIBRARY_FD};
@@ -98,6 +98,9 @@ pub fn read(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buff
             socket::read(m, call, &file, id, &buffers, 0).map(|(outcome, _)| outcome)
         }
         Target::Simulated(_, Kind::Timer(id)) => timer::read(m, call, &file, id, &buffers),
+        Target::Simulated(id, Kind::Signals) => {
+            signal_descriptor::read(m, call, &file, id, &buffers)
+        }
         Target::Simulated(_, Kind::Random) => system::random(m, call, &buffers),
         Target::Simulated(id, Kind::Rdma) => rdma.read(m, call, &file, id, buffers.first()),
         Target::Simulated(_, Kind::Cm) => Err(Errno::INVAL.into()),
@@ -137,7 +140,7 @@ pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buf
         Target::Simulated(_, Kind::Socket(id)) => {
             socket::write(m, call, &file, id, &buffers, 0, None)
         }
-        Target::Simulated(_, Kind::Timer(_)) => Err(Errno::INVAL.into()),
+        Target::Simulated(_, Kind::Timer(_) | Kind::Signals) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),
         Target::Simulated(id, Kind::Rdma) => rdma.write(m, call, &file, id, buffers.first()),
         Target::Simulated(id, Kind::Cm) => rdma.write_cm(m, call, &file, id, buffers.first()),
@@ -210,9 +213,16 @@ pub fn close(m: &mut Machine<'_>, call: &Call, fd: i32) -> Served {
     }
 }
 
+/// The only commands of `fcntl` that the filter lets come here.
+pub fn ask_for_signals(call: &Call) -> Served {
+    // An owner alone raises no signal. The kernel would take its id for that of a real process.
+    if call.int(1) == libc::F_SETFL { unsupported("signal-driven I/O (O_ASYNC)") } else { DONE }
+}
+
 pub fn ioctl(m: &mut Machine<'_>, call: &Call) -> Served {
     let request = u64::from(call.args[1] as u32);
     match m.file(call, call.int(0))?.target {
+        _ if request == libc::FIOASYNC => unsupported("signal-driven I/O (FIOASYNC)"),
         _ if [libc::FIONBIO, libc::FIOCLEX, libc::FIONCLEX].contains(&request) => CONTINUE,
         Target::Simulated(_, Kind::Socket(_)) | Target::Real(FileType::Socket)
             if socket::interface::is_about_interfaces(request) =>

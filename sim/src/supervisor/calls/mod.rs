@@ -6,7 +6,9 @@ mod identity;
 mod io;
 mod poll;
 mod process;
+mod shared_memory;
 mod signal;
+mod signal_descriptor;
 mod socket;
 mod system;
 mod time;
@@ -16,10 +18,12 @@ use rustix::io::Errno;
 use syscalls::Sysno;
 
 pub use files::OpenedFiles;
-use files::Path;
+use files::{Naming, Path};
 pub use futex::Futexes;
 pub use io::Buffers;
+pub use shared_memory::Segments;
 pub use signal::signal_name;
+pub use signal_descriptor::SignalReaders;
 pub use timer::{TimerId, Timers};
 
 use super::call::{CONTINUE, Call, DONE, Outcome, Request, Served, unsupported};
@@ -52,6 +56,8 @@ fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
         op::SPAWNED => process::spawned(m, call),
         op::EXECUTING => process::executing(m, call),
         op::FAULTED => process::faulted(m, call),
+        op::OPEN_SEGMENT => shared_memory::open(m, call),
+        op::MEASURE_SEGMENT => shared_memory::measure(m, call),
         op::UNSUPPORTED => {
             let what: Vec<u8> =
                 call.memory.read_array(call.args[0], call.args[1].min(200) as usize)?;
@@ -75,6 +81,7 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         close => io::close(m, call, int),
         dup2 | dup3 => io::close(m, call, call.int(1)),
         ioctl => io::ioctl(m, call),
+        fcntl => io::ask_for_signals(call),
         flock => io::lock(m, call),
 
         open => files::open(m, call, Path::plain(a), b as i32),
@@ -91,8 +98,27 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         readlinkat => files::read_link(m, call, Path(int, b), [c, d]),
         getxattr | lgetxattr | listxattr | llistxattr => files::attribute(m, call),
         getdents64 => files::list(m, call),
+        unlink | rmdir => files::unlink(m, call, Path::plain(a)),
+        unlinkat => files::unlink(m, call, Path(int, b)),
+        mkdir => files::make_directory(m, call, Path::plain(a)),
+        mkdirat => files::make_directory(m, call, Path(int, b)),
+        link => files::rename(m, call, [a, b].map(Path::plain), Naming::Link),
+        rename => files::rename(m, call, [a, b].map(Path::plain), Naming::Move),
+        linkat | renameat | renameat2 => {
+            let naming = match number {
+                linkat => Naming::Link,
+                renameat2 if e != 0 => Naming::MoveUnlessTaken,
+                _ => Naming::Move,
+            };
+            files::rename(m, call, [Path(int, b), Path(c as i32, d)], naming)
+        }
         chdir => files::enter(m, call, Some(Path::plain(a))),
         fchdir => files::enter(m, call, None),
+
+        shmget => shared_memory::get(m, call),
+        shmctl => shared_memory::control(m, call),
+        process_vm_readv => shared_memory::copy_with_process(m, call, false),
+        process_vm_writev => shared_memory::copy_with_process(m, call, true),
 
         poll => poll::poll(m, call, time::millis(c)),
         ppoll => poll::poll(m, call, time::optional_timespec(call, c)?),
@@ -107,6 +133,8 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         | getsockopt | setsockopt => socket::control(m, call, number),
         sendto | sendmsg => socket::send(m, call, number),
         recvfrom | recvmsg => socket::receive(m, call, number),
+        sendmmsg | recvmmsg => socket::batch::datagrams(m, call, number),
+        sendfile => socket::batch::send_file(m, call),
 
         futex => futex::futex(m, call),
         sched_yield => Ok(Outcome::Idle(0)),
@@ -128,6 +156,9 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         kill => signal::kill(m, call),
         tkill => signal::kill_thread(m, call, int, b as i32),
         tgkill => signal::kill_thread(m, call, b as i32, c as i32),
+        rt_sigqueueinfo => signal::queue(m, call),
+        signalfd => signal_descriptor::open(m, call, 0),
+        signalfd4 => signal_descriptor::open(m, call, d as i32),
         pause => signal::pause(),
         rt_sigtimedwait => signal::timed_wait(m, call),
 

@@ -29,7 +29,7 @@ impl Signal {
         Self { number, code: libc::SI_KERNEL, details: [0; 4] }
     }
 
-    fn bit(self) -> u64 {
+    pub fn bit(self) -> u64 {
         1 << (self.number - 1)
     }
 }
@@ -99,9 +99,11 @@ impl Machine<'_> {
                     || HARMLESS_BY_DEFAULT.contains(&signal.number) => {}
             Some(_) => self.end_process(process, Ending::Signaled(signal.number)),
             None if candidates.is_empty() => {}
-            // It stays pending, perhaps for `sigwait`.
+            // It stays pending, perhaps for `signalfd` or `sigwait`.
             None => {
-                queue(thread.map(|id| self.threads[id].real_tid));
+                if !self.offer_signal(signal, process) {
+                    queue(thread.map(|id| self.threads[id].real_tid));
+                }
                 self.wake_waiters(self.processes[process].host);
             }
         }
@@ -146,6 +148,13 @@ pub fn kill(m: &mut Machine<'_>, call: &Call) -> Served {
         .map(|id| (id, None))
         .collect();
     send(m, from_process(m, call.process, call.int(1), libc::SI_USER), &targets)
+}
+
+/// `rt_sigqueueinfo`.
+pub fn queue(m: &mut Machine<'_>, call: &Call) -> Served {
+    let [_, _, code, _, details @ ..]: [i32; 8] = call.memory.read(call.args[2])?;
+    let process = m.threads[m.thread_with_id(call.host, call.int(0))?].process;
+    send(m, Signal { number: call.int(1), code, details }, &[(process, None)])
 }
 
 pub fn kill_thread(m: &mut Machine<'_>, call: &Call, tid: i32, number: i32) -> Served {

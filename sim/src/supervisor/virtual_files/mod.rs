@@ -1,6 +1,7 @@
 //! The files that describe a simulated host, all in memory.
 //!
-//! They replace the whole of `/sys`, `/proc` and `/dev/infiniband`, and single files elsewhere.
+//! They replace the whole of `/sys`, `/proc`, `/dev/shm` and `/dev/infiniband`, and single files
+//! elsewhere.
 
 mod devices;
 mod kernel;
@@ -11,6 +12,8 @@ mod processors;
 mod resolve;
 
 use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
 
 use rdmasim_model::{Host, HostId};
 
@@ -23,12 +26,16 @@ use super::machine::Machine;
 use super::net::interfaces::Interface;
 use super::threads::ThreadId;
 
+pub const SHARED_DIRECTORY: &str = "/dev/shm";
+
 #[derive(Clone)]
 pub enum Node {
     Directory,
     File(Content),
     Link(String),
     Device(Device),
+    /// A file that a guest made in `/dev/shm`.
+    Shared(Rc<OwnedFd>),
     /// The real machine's file of this path.
     Real(String),
     /// Hides a real file.
@@ -79,7 +86,8 @@ pub struct Tree(BTreeMap<String, Node>);
 
 impl Tree {
     pub fn new(id: HostId, host: &Host, interfaces: &[Interface]) -> Self {
-        let roots = ["/sys", "/proc", "/dev/infiniband"].map(|root| (root.into(), Node::Directory));
+        let roots = ["/sys", "/proc", "/dev/infiniband", SHARED_DIRECTORY]
+            .map(|root| (root.into(), Node::Directory));
         let mut tree = Self(roots.into());
         names::describe(&mut tree, id, &host.name);
         kernel::describe(&mut tree);

@@ -4,7 +4,7 @@ use std::fs::read_link;
 
 use rustix::io::Errno;
 
-use super::{Node, process};
+use super::{Node, SHARED_DIRECTORY, process};
 use crate::supervisor::call::Call;
 use crate::supervisor::machine::Machine;
 
@@ -20,6 +20,9 @@ pub enum Found {
 }
 
 fn node_at(m: &Machine<'_>, call: &Call, path: &str) -> Option<Node> {
+    if let Some((SHARED_DIRECTORY, name)) = path.rsplit_once('/') {
+        return m.hosts[call.host.index()].shared_files.get(name).cloned().map(Node::Shared);
+    }
     let tree = &m.servers[call.host.index()].files;
     tree.0.get(path).cloned().or_else(|| process::node(m, call, path.strip_prefix("/proc/")?))
 }
@@ -27,6 +30,9 @@ fn node_at(m: &Machine<'_>, call: &Call, path: &str) -> Option<Node> {
 /// What a directory holds besides its dots, in order.
 pub fn entries(m: &Machine<'_>, call: &Call, directory: &str) -> Vec<(String, Node)> {
     let mut names = m.servers[call.host.index()].files.children(directory);
+    if directory == SHARED_DIRECTORY {
+        names.extend(m.hosts[call.host.index()].shared_files.keys().cloned());
+    }
     names.extend(process::names(m, call, directory));
     let with_node =
         |name| node_at(m, call, &format!("{directory}/{name}")).map(|node| (name, node));

@@ -1,5 +1,6 @@
 //! Opening, reading and listing files. Those that describe the host are simulated; the rest are real.
 
+mod names;
 mod status;
 
 use std::collections::BTreeMap;
@@ -9,6 +10,7 @@ use std::os::fd::{AsFd, OwnedFd};
 use rustix::fs::{self, MemfdFlags, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
+pub use names::{Naming, make_directory, rename, unlink};
 pub use status::{access, attribute, file_system, read_link, status, status_of_descriptor};
 
 use super::io::Buffers;
@@ -79,8 +81,16 @@ pub fn open(m: &mut Machine<'_>, call: &Call, path: Path, flags: i32) -> Served 
         )?);
     }
     let lookup = if flags & libc::O_NOFOLLOW == 0 { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
-    match find_text(m, call, path.0, &text, lookup)? {
+    let found = match find_text(m, call, path.0, &text, lookup) {
+        Err(Errno::NOENT) if flags & libc::O_CREAT != 0 => {
+            return names::create(m, call, path, flags);
+        }
+        found => found?,
+    };
+    const EXCLUSIVELY: i32 = libc::O_CREAT | libc::O_EXCL;
+    match found {
         Found::Real => CONTINUE,
+        Found::Simulated(..) if flags & EXCLUSIVELY == EXCLUSIVELY => Err(Errno::EXIST.into()),
         Found::Elsewhere(path) => {
             let own_flags =
                 OFlags::from_bits_retain((flags & !libc::O_PATH) as u32) | OFlags::CLOEXEC;
@@ -101,9 +111,13 @@ fn open_simulated(
     let writes = flags & libc::O_ACCMODE != libc::O_RDONLY;
     let bytes = match &node {
         Node::Link(_) if flags & libc::O_PATH == 0 => return Err(Errno::LOOP.into()),
+        Node::Directory if flags & libc::O_TMPFILE == libc::O_TMPFILE => {
+            return Err(Errno::OPNOTSUPP.into());
+        }
         Node::Directory if writes => return Err(Errno::ISDIR.into()),
         Node::Directory => Vec::new(),
         _ if flags & libc::O_DIRECTORY != 0 => return Err(Errno::NOTDIR.into()),
+        Node::Shared(file) => return names::reopen(m, call, file, flags),
         &Node::Device(device) if flags & libc::O_PATH == 0 => {
             let outcome = open_device(m, call, device, flags)?;
             if let Outcome::Return(descriptor) = outcome {

@@ -8,7 +8,7 @@ use super::{Path, find, find_text};
 use crate::supervisor::call::{CONTINUE, Call, DONE, Served};
 use crate::supervisor::calls::returned;
 use crate::supervisor::machine::Machine;
-use crate::supervisor::virtual_files::{Content, Found, Node};
+use crate::supervisor::virtual_files::{Content, Found, MEMORY_BYTES, Node, SHARED_DIRECTORY};
 
 /// `struct stat`.
 #[repr(C)]
@@ -50,7 +50,7 @@ impl From<Stat> for Status {
 pub fn mode(node: &Node) -> u32 {
     match node {
         Node::Directory => libc::S_IFDIR | 0o555,
-        Node::File(Content::ThreadName(_)) => libc::S_IFREG | 0o666,
+        Node::File(Content::ThreadName(_)) | Node::Shared(_) => libc::S_IFREG | 0o666,
         Node::File(_) => libc::S_IFREG | 0o444,
         Node::Link(_) => libc::S_IFLNK | 0o777,
         Node::Device(_) => libc::S_IFCHR | 0o666,
@@ -93,6 +93,7 @@ fn report(call: &Call, found: Found, result: u64, flags: i32) -> Served {
     let status = match found {
         Found::Real => return CONTINUE,
         Found::Elsewhere(path) => fs::statat(CWD, path, link_flag(flags))?.into(),
+        Found::Simulated(_, Node::Shared(file)) => fs::fstat(file)?.into(),
         Found::Simulated(path, node) => simulated(&path, &node),
     };
     call.memory.write(result, &status)?;
@@ -112,6 +113,7 @@ pub fn access(m: &mut Machine<'_>, call: &Call, path: Path, wanted: u64) -> Serv
     match find(m, call, path, 0)? {
         Found::Real => return CONTINUE,
         Found::Elsewhere(path) => fs::access(path, Access::from_bits_retain(wanted))?,
+        Found::Simulated(path, _) if path == SHARED_DIRECTORY => {}
         Found::Simulated(_, node) if wanted & !mode(&node) != 0 => return Err(Errno::ACCESS.into()),
         Found::Simulated(..) => {}
     }
@@ -143,10 +145,31 @@ pub fn file_system(m: &mut Machine<'_>, call: &Call) -> Served {
     let Found::Simulated(path, _) = find(m, call, Path::plain(call.args[0]), 0)? else {
         return CONTINUE;
     };
-    let kind = if path.starts_with("/proc") { libc::PROC_SUPER_MAGIC } else { libc::SYSFS_MAGIC };
     let (block_size, longest_name) = (4096, 255);
-    let words: [i64; 15] =
-        [kind, block_size, 0, 0, 0, 0, 0, 0, longest_name, block_size, 0, 0, 0, 0, 0];
+    let (kind, blocks) = match path {
+        _ if path.starts_with(SHARED_DIRECTORY) => {
+            (libc::TMPFS_MAGIC, MEMORY_BYTES as i64 / block_size)
+        }
+        _ if path.starts_with("/proc") => (libc::PROC_SUPER_MAGIC, 0),
+        _ => (libc::SYSFS_MAGIC, 0),
+    };
+    let words: [i64; 15] = [
+        kind,
+        block_size,
+        blocks,
+        blocks,
+        blocks,
+        0,
+        0,
+        0,
+        longest_name,
+        block_size,
+        0,
+        0,
+        0,
+        0,
+        0,
+    ];
     call.memory.write(call.args[1], &words)?;
     DONE
 }

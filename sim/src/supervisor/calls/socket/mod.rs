@@ -1,5 +1,6 @@
 //! The calls that make, connect and name sockets.
 
+pub mod batch;
 pub mod interface;
 mod options;
 mod transfer;

@@ -93,14 +93,30 @@ pub fn write(
         m.send_datagram(id, destination, buffers.read(call.memory, 0, LARGEST_DATAGRAM)?)?;
         return returned(buffers.length());
     }
+    let memory = call.memory;
+    let take = |moved, room| buffers.read(memory, moved, room);
+    write_stream(m, call, file, id, flags, buffers.length(), take)
+}
+
+/// Sends `length` bytes in all. `take` is told how many were sent and how many more would fit.
+pub(super) fn write_stream(
+    m: &mut Machine<'_>,
+    call: &mut Call,
+    file: &OpenFile,
+    id: SocketId,
+    flags: i32,
+    length: u64,
+    take: impl FnOnce(u64, u64) -> Result<Vec<u8>, Errno>,
+) -> Served {
+    let socket = &m.network[id];
     match socket.phase {
         Phase::Connected(peer) if !socket.write_shut => {
-            let bytes = buffers.read(call.memory, call.moved, socket.room())?;
+            let bytes = take(call.moved, socket.room())?;
             call.moved += bytes.len() as u64;
             if !bytes.is_empty() {
                 m.send_bytes(id, peer, bytes);
             }
-            if call.moved == buffers.length() {
+            if call.moved == length {
                 return returned(call.moved);
             }
         }
