@@ -181,7 +181,9 @@ impl Request {
         let mut data = step.world.buffers.take(prefix + length);
         let (grh, payload) = data.split_at_mut(prefix as usize);
         if prefix > 0 {
-            grh.copy_from_slice(&route.grh(step.world.fabric.port(route.from).link_layer, length));
+            let link_layer = step.world.fabric.port(route.from).link_layer;
+            let immediate = if self.header.opcode == Opcode::SendWithImm { 4 } else { 0 };
+            grh.copy_from_slice(&route.grh(link_layer, immediate + length));
         }
         match &self.buffer {
             Buffer::Inline(bytes) => {
