@@ -2,10 +2,11 @@
 
 mod places;
 
+use std::process::Command;
 use std::sync::atomic::{AtomicBool, Ordering};
 use std::thread;
 
-use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run};
+use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run, Scratch, source_path};
 
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 
@@ -72,6 +73,19 @@ fn loops_that_call_now_and_then_are_left_alone() {
 fn a_loop_that_only_looks_like_a_wait_yields_in_the_end() {
     let program = compile("waits", "-O2");
     Run::host(&program, &["round_robin"]).seeds(3).jobs(1).finish().assert_passed();
+}
+
+#[test]
+fn rust_loops_yield() {
+    let scratch = Scratch::new();
+    let program = scratch.path().join("waits");
+    for level in ["-Copt-level=0", "-Copt-level=3"] {
+        let mut rustc = Command::new("rustc");
+        rustc.args(["--edition=2024", level, "-o"]).arg(&program);
+        let compiled = rustc.arg(source_path("tests/spinning/guest/waits.rs")).status();
+        assert!(compiled.expect("rustc runs").success());
+        assert_repeats(&Run::host(&program, &[]).seeds(2));
+    }
 }
 
 #[test]

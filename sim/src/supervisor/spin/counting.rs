@@ -68,14 +68,13 @@ impl<'a> Counting<'a> {
         if changing.is_empty() {
             return None;
         }
-        let flow = settled_flow(round, changing);
+        let flow = settled_flow(round, changing.clone());
         let limits = flow.limits.iter().map(|&limit| rounds_left([previous, round], limit));
         let rounds = limits.collect::<Option<Vec<u64>>>()?.into_iter().min();
         let time_left = rounds
             .map(|rounds| Duration::from_nanos(rounds.saturating_mul(nanos(round))))
             .filter(|&time| time < FOREVER);
-        let computes = (flow.taints.iter())
-            .any(|(place, &taint)| taint == Taint::Wild && !matches!(place, Place::Flag(_)));
+        let computes = changing.keys().any(|place| flow.taints.get(place) == Some(&Taint::Wild));
         // A loop that ends by itself is a wait only if it does nothing but look and count.
         let waits = time_left.is_none() || flow.awaited.is_some() && !computes;
         (waits && !flow.may_stray).then_some(Self { round, flow, time_left, computes })
@@ -92,7 +91,9 @@ pub fn changes(round: &[Step], after: &Step) -> Taints {
     let before = &round[0];
     let mut changing = Taints::default();
     for number in (0..16).filter(|&n| before.registers.general(n) != after.registers.general(n)) {
-        changing.insert(Place::General(number), Taint::Counter);
+        changing.extend(
+            [Place::General(number), Place::LowByte(number)].map(|part| (part, Taint::Counter)),
+        );
     }
     if before.vectors != after.vectors {
         changing.insert(Place::Vectors, Taint::Wild);
@@ -162,6 +163,7 @@ fn rounds_left(rounds: [&[Step]; 2], (comparison, branch): (usize, usize)) -> Op
         l | ge | le | g | s | ns => {
             i128::from(sign_extend(late.0, width)) - i128::from(sign_extend(late.1, width))
         }
+        o | no => return Some(u64::MAX),
         _ => return Option::None,
     };
     // A gap that widens closes only if the counter overflows.

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use iced_x86::{FlowControl, Mnemonic, OpAccess, Register};
+use iced_x86::{ConditionCode, FlowControl, Mnemonic, OpAccess, Register};
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::history::Step;
@@ -23,7 +23,9 @@ pub enum Taint {
 
 #[derive(Clone, Copy, PartialEq, Eq, Hash)]
 pub enum Place {
+    /// A general register, less its low byte.
     General(usize),
+    LowByte(usize),
     Flag(u32),
     /// All other registers, as one.
     Vectors,
@@ -39,18 +41,29 @@ pub struct Flow {
     pub taints: Taints,
     /// An address whose contents decide a branch.
     pub awaited: Option<u64>,
-    /// The indices of each comparison of a counter, and of the branch that it decides.
+    /// The indices of each comparison of a counter, and of the instruction that it decides.
     pub limits: Vec<(usize, usize)>,
     /// Whether a later round may take another path or touch other addresses, in some other way.
     pub may_stray: bool,
 }
 
-fn place_of(register: Register) -> Option<Place> {
+fn places_of(register: Register) -> Vec<Place> {
+    let number = register.full_register().number();
     match register {
-        _ if register.is_gpr() => Some(Place::General(register.full_register().number())),
-        _ if register.is_segment_register() || register.is_ip() => None,
-        Register::None => None,
-        _ => Some(Place::Vectors),
+        Register::AH | Register::BH | Register::CH | Register::DH => vec![Place::General(number)],
+        _ if register.is_gpr8() => vec![Place::LowByte(number)],
+        _ if register.is_gpr() => vec![Place::LowByte(number), Place::General(number)],
+        _ if register.is_segment_register() || register.is_ip() => Vec::new(),
+        Register::None => Vec::new(),
+        _ => vec![Place::Vectors],
+    }
+}
+
+/// Of a value whose parts have these taints.
+fn whole(parts: impl Iterator<Item = Taint> + Clone) -> Taint {
+    match parts.clone().max().unwrap_or_default() {
+        Taint::Counter if parts.min() != Some(Taint::Counter) => Taint::Wild,
+        greatest => greatest,
     }
 }
 
@@ -76,28 +89,26 @@ impl Flow {
         let forks = forks(round);
         for (index, step) in round.iter().enumerate() {
             let decoded = &step.instruction.decoded;
-            let result = flow.result_of(step);
+            let mut condition = flow.greatest(flags(decoded.rflags_read()));
+            // Until the limit is reached, a branch, `setcc` or `cmov` always does the same.
+            if let Some((compared, set)) = comparison
+                && condition == Taint::Counter
+                && decoded.condition_code() != ConditionCode::None
+                && decoded.rflags_read() & !set == 0
+            {
+                flow.limits.push((compared, index));
+                condition = Taint::Fixed;
+            }
+            let result = flow.result_of(step, condition);
             match (decoded.flow_control(), result) {
-                (FlowControl::Next, _) if decoded.is_string_instruction() => {
-                    flow.may_stray |= result >= Taint::Counter;
-                }
-                (FlowControl::Next, _) | (_, Taint::Fixed) => {}
+                (FlowControl::Next, _) if !decoded.is_string_instruction() => {}
+                (_, Taint::Counter | Taint::Wild) => flow.may_stray = true,
                 (FlowControl::ConditionalBranch, Taint::Loaded(address))
                     if !forks.contains(&step.registers.rip) =>
                 {
                     flow.awaited = flow.awaited.into_iter().chain([address.0]).min();
                 }
-                (_, Taint::Loaded(_)) => {}
-                (_, _) => match comparison {
-                    Some((compared, set))
-                        if result == Taint::Counter
-                            && decoded.is_jcc_short_or_near()
-                            && decoded.rflags_read() & !set == 0 =>
-                    {
-                        flow.limits.push((compared, index));
-                    }
-                    _ => flow.may_stray = true,
-                },
+                _ => {}
             }
             if decoded.rflags_modified() != 0 {
                 comparison = Some((index, decoded.rflags_modified()));
@@ -111,7 +122,16 @@ impl Flow {
         self.taints.get(&place).copied().unwrap_or_default()
     }
 
-    fn result_of(&mut self, step: &Step) -> Taint {
+    fn greatest(&self, places: impl Iterator<Item = Place>) -> Taint {
+        places.map(|place| self.taint(place)).max().unwrap_or_default()
+    }
+
+    fn in_register(&self, register: Register) -> Taint {
+        whole(places_of(register).iter().map(|&place| self.taint(place)))
+    }
+
+    /// `condition` is the taint of the flags that it reads.
+    fn result_of(&mut self, step: &Step, condition: Taint) -> Taint {
         let instruction = &step.instruction;
         let mut registers: Vec<Register> = (instruction.registers.iter())
             .filter(|used| reads(used.access()))
@@ -119,19 +139,19 @@ impl Flow {
             .collect();
         // What is loaded does not take after its address.
         for pointer in instruction.memory.iter().flat_map(|used| [used.base(), used.index()]) {
-            self.may_stray |= place_of(pointer).is_some_and(|at| self.taint(at) >= Taint::Counter);
+            self.may_stray |= self.in_register(pointer) >= Taint::Counter;
             if let Some(index) = registers.iter().position(|&register| register == pointer) {
                 registers.swap_remove(index);
             }
         }
-        let places = (registers.into_iter().filter_map(place_of))
-            .chain(instruction.uses_x87().then_some(Place::Vectors));
-        let mut inputs: Vec<Taint> = places.map(|place| self.taint(place)).collect();
-        inputs.extend(flags(instruction.decoded.rflags_read()).map(|flag| self.taint(flag)).max());
+        let mut inputs: Vec<Taint> =
+            registers.into_iter().map(|used| self.in_register(used)).collect();
+        inputs.extend(instruction.uses_x87().then(|| self.taint(Place::Vectors)));
+        inputs.push(condition);
         for access in step.accesses.iter().filter(|access| access.reads) {
             let loaded = Taint::Loaded(Reverse(access.address));
             let taint = |byte| self.taints.get(&Place::Byte(byte)).copied().unwrap_or(loaded);
-            inputs.extend(access.bytes().map(taint).max());
+            inputs.push(whole(access.bytes().map(taint)));
         }
         let counters = inputs.iter().filter(|&&taint| taint == Taint::Counter).count();
         match inputs.into_iter().max().unwrap_or_default() {
@@ -144,19 +164,19 @@ impl Flow {
         let instruction = &step.instruction;
         for used in instruction.registers.iter().filter(|used| writes(used.access())) {
             let register = used.register();
-            let Some(place) = place_of(register) else { continue };
             if register == Register::RSP && instruction.decoded.is_stack_instruction() {
                 continue;
             }
-            let is_whole = register.is_gpr()
-                && register.size() >= 4
-                && matches!(used.access(), OpAccess::Write | OpAccess::ReadWrite);
-            let mixed = match self.taint(place) {
-                _ if is_whole => result,
-                Taint::Counter => Taint::Wild,
-                rest => rest.max(result),
-            };
-            self.taints.insert(place, mixed);
+            let is_certain = matches!(used.access(), OpAccess::Write | OpAccess::ReadWrite);
+            for place in places_of(register) {
+                let is_replaced = match place {
+                    Place::General(_) => is_certain && register.size() >= 4,
+                    Place::LowByte(_) => is_certain,
+                    _ => false,
+                };
+                let kept = if is_replaced { result } else { self.taint(place) };
+                self.taints.insert(place, whole([kept, result].into_iter()));
+            }
         }
         if instruction.uses_x87() {
             self.taints.insert(Place::Vectors, self.taint(Place::Vectors).max(result));
@@ -174,7 +194,8 @@ fn keeps_counting(step: &Step, counters: usize) -> bool {
     // Narrower counters wrap around too soon.
     let is_wide = step.instruction.width() >= 4;
     match decoded.mnemonic() {
-        _ if decoded.is_jcc_short_or_near() => true,
+        // A `cmov`, whose condition is fixed.
+        _ if decoded.condition_code() != ConditionCode::None => is_wide,
         Push | Pop | Cdqe => true,
         Cmp => is_wide,
         Test => is_wide && decoded.op0_register() == decoded.op1_register(),
