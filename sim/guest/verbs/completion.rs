@@ -45,6 +45,13 @@ impl CompletionQueue {
         self.lock.as_ref().map(Mutex::unlock);
     }
 
+    /// Most polls find nothing, and this spares them the lock.
+    fn is_empty(&self) -> bool {
+        // SAFETY: the window stays mapped.
+        let head = unsafe { (*self.window).head };
+        head.next >= head.count && head.has_more == 0
+    }
+
     /// Hands up to `wanted` completions to `receive`, with their positions, and counts them.
     fn take(&self, wanted: usize, mut receive: impl FnMut(usize, &WindowEntry)) -> usize {
         let mut taken = 0;
@@ -114,6 +121,10 @@ fn deliver(entry: &WindowEntry, wc: &mut Wc) {
 
 pub unsafe extern "C" fn poll_cq(cq: &Cq, capacity: i32, out: *mut Wc) -> i32 {
     let queue = cq.queue();
+    if queue.is_empty() {
+        pace::idled();
+        return 0;
+    }
     queue.lock();
     let count = queue.take(capacity.max(0) as usize, |index, entry| {
         // SAFETY: by the verbs contract there are `capacity` entries.
@@ -138,12 +149,14 @@ extern "C" fn start_poll(cq: &Cq, comp_mask: Option<&u32>) -> i32 {
         return EINVAL;
     }
     let queue = cq.queue();
-    queue.lock();
-    if queue.advance() {
-        pace::progressed();
-        return 0;
+    if !queue.is_empty() {
+        queue.lock();
+        if queue.advance() {
+            pace::progressed();
+            return 0;
+        }
+        queue.unlock();
     }
-    queue.unlock();
     pace::idled();
     ENOENT
 }

@@ -74,10 +74,6 @@ extern "C" fn ibv_set_ece() -> i32 {
 // Each takes an object that no call above has given.
 unsupported! {
     ibv_unimport_pd ibv_unimport_mr ibv_unimport_dm ibv_dealloc_dmah ibv_dm_export_dmabuf_fd
-    ibv_free_buf ibv_reg_buf_mr ibv_export_buf_dmabuf_fd ibv_destroy_comp_cntr ibv_inc_comp_cntr
-    ibv_inc_err_comp_cntr ibv_qp_attach_comp_cntr ibv_read_comp_cntr ibv_read_err_comp_cntr
-    ibv_set_comp_cntr ibv_set_err_comp_cntr
+    ibv_destroy_comp_cntr ibv_inc_comp_cntr ibv_inc_err_comp_cntr ibv_qp_attach_comp_cntr
+    ibv_read_comp_cntr ibv_read_err_comp_cntr ibv_set_comp_cntr ibv_set_err_comp_cntr
 }
-
-// Real devices serve this one.
-unsupported! { ibv_alloc_buf }

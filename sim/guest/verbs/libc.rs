@@ -16,6 +16,7 @@ pub const O_CLOEXEC: i32 = 0o2_000_000;
 unsafe extern "C" {
     safe fn __errno_location() -> *mut i32;
     pub safe fn malloc(size: usize) -> *mut c_void;
+    pub safe fn posix_memalign(memory: &mut *mut c_void, alignment: usize, size: usize) -> i32;
     pub fn realloc(memory: *mut c_void, size: usize) -> *mut c_void;
     pub fn free(memory: *mut c_void);
     pub fn open(path: *const c_char, flags: i32, ...) -> i32;

@@ -5,7 +5,7 @@ use core::ptr;
 
 use super::abi::{Context, Mr, Mw, Pd};
 use super::libc::{EINVAL, set_errno};
-use super::supervisor::{call, create, destroy, lacking, or_null, output, status};
+use super::supervisor::{call, create, destroy, output, status};
 use super::wire::{Call, REREG_ACCESS, REREG_PD, REREG_TRANSLATION, Region};
 
 const REREG_ERR_INPUT: i32 = -1;
@@ -40,7 +40,7 @@ extern "C" fn ibv_reg_mr_iova(
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ibv_reg_mr_iova2(
+pub extern "C" fn ibv_reg_mr_iova2(
     pd: &Pd,
     address: u64,
     length: u64,
@@ -60,27 +60,6 @@ extern "C" fn ibv_reg_mr_iova2(
             rkey: Cell::new(region.rkey),
         })
     })
-}
-
-/// The start of `struct ibv_mr_init_attr`, which rdma-core 59 added.
-#[repr(C)]
-struct MrInitAttr {
-    length: u64,
-    access: u32,
-    comp_mask: u64,
-    iova: u64,
-    addr: u64,
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ibv_reg_mr_ex(pd: &Pd, attr: &MrInitAttr) -> *mut Mr {
-    const HAS_IOVA: u64 = 1 << 0;
-    const HAS_ADDR: u64 = 1 << 1;
-    if attr.comp_mask & !HAS_IOVA != HAS_ADDR {
-        return or_null(lacking("ibv_reg_mr_ex of anything but plain memory"));
-    }
-    let iova = if attr.comp_mask & HAS_IOVA != 0 { attr.iova } else { attr.addr };
-    ibv_reg_mr_iova2(pd, attr.addr, attr.length, iova, attr.access)
 }
 
 #[unsafe(no_mangle)]

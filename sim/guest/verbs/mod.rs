@@ -6,6 +6,7 @@
 mod abi;
 mod address;
 mod batch;
+mod buffers;
 mod completion;
 mod device;
 mod events;
