@@ -113,3 +113,15 @@ fn an_unready_peer_is_excused_for_a_second_at_most() {
         assert_eq!(rig.elapsed().as_secs(), 1);
     }
 }
+
+#[test]
+fn a_peer_that_chance_keeps_from_rtr_costs_no_timeout() {
+    let mut rig =
+        rc(MLX5).with_attr(A, |attr| attr.timeout = 20).in_states(QpState::Rts, QpState::Init);
+    rig.model.excuse_delay(rig.now + 3 * MILLISECOND);
+    rig.post(A, write(0, 0, 8));
+    rig.run_for(3 * MILLISECOND + Duration::from_micros(100));
+    rig.bring_up(B, QpState::Rtr);
+    rig.succeeds(A);
+    assert_eq!(rig.elapsed().as_millis(), 4);
+}

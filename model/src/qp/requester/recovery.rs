@@ -18,6 +18,8 @@ const RNR_DELAYS: [u64; 32] = [
 const REPAIR_DELAY: Duration = Duration::from_millis(1);
 /// Chance excuses an unready peer for no longer than this, or a busy cluster would do so for ever.
 const MAX_EXCUSED: Duration = Duration::from_secs(1);
+/// Retries that spend nothing wait at least this fraction of the time so far, which keeps them few.
+const BACKOFF: u32 = 16;
 
 #[derive(Default)]
 pub(super) struct Recovery {
@@ -68,8 +70,7 @@ impl Recovery {
 
     /// Chance loses only what a real QP with these settings would be sure to recover.
     pub fn can_afford_loss(&self, qp: &QpContext) -> bool {
-        let recovers = qp.service() == QpType::Rc && qp.attr.timeout != 0 && qp.attr.retry_cnt != 0;
-        recovers && self.retries == 0 && self.gap.is_none()
+        can_retry(qp) && self.retries == 0 && self.gap.is_none()
     }
 
     /// RC-7: progress refills both counters and restarts the timer.
@@ -104,6 +105,10 @@ impl Recovery {
                 step.disturb_for(REPAIR_DELAY);
                 Some(REPAIR_DELAY)
             }
+            Some(gap) if self.is_by_chance(step, gap) => {
+                let waited = gap.since - self.silent_since.unwrap_or(gap.since);
+                Some(REPAIR_DELAY.max(waited / BACKOFF))
+            }
             Some(_) => ack_timeout(&step.world.profile, step.qp.attr.timeout),
         };
         match wait {
@@ -119,20 +124,28 @@ impl Recovery {
         self.gap.take()
     }
 
-    /// Why a retry must be spent. Chance's doing costs none: its losses, and a peer that it keeps
-    /// from reaching RTR.
-    fn blame(&mut self, step: &Step, gap: Gap) -> Option<Silence> {
-        let first = *self.silent_since.get_or_insert(gap.since);
-        let excused = step.qp.attr.retry_cnt != 0 && is_excused(step, first, gap.since);
-        gap.silence.filter(|silence| {
-            !(excused && matches!(silence, Silence::PeerState(_, QpState::Reset | QpState::Init)))
-        })
+    /// Whether the gap is chance's doing: its own loss, or a peer that it keeps from reaching RTR.
+    fn is_by_chance(&self, step: &Step, gap: &Gap) -> bool {
+        match gap.silence {
+            None => true,
+            Some(Silence::PeerState(_, QpState::Reset | QpState::Init)) => {
+                let first = self.silent_since.unwrap_or(gap.since);
+                can_retry(step.qp) && is_excused(step, first, gap.since)
+            }
+            Some(_) => false,
+        }
     }
 }
 
-/// Whether chance may be why a peer, unready since `first`, was still so at `last`.
+fn can_retry(qp: &QpContext) -> bool {
+    qp.service() == QpType::Rc && qp.attr.timeout != 0 && qp.attr.retry_cnt != 0
+}
+
+/// Whether chance may be why a peer, unready since `first`, was still so at `last`. A peer that
+/// was held up needs a moment to catch up.
 fn is_excused(step: &Step, first: SimTime, last: SimTime) -> bool {
-    step.world.was_disturbed_since(last) && step.now() - first < MAX_EXCUSED
+    let until = step.world.disturbed_until;
+    until != SimTime::ZERO && last - until < REPAIR_DELAY && last - first < MAX_EXCUSED
 }
 
 impl Requester {
@@ -158,16 +171,19 @@ impl Requester {
                 }
             }
             None => {
+                recovery.silent_since.get_or_insert(since);
                 recovery.gap = Some(Gap { until, since, silence });
                 recovery.restart_timer(step);
             }
         }
     }
 
-    /// RC-5, RC-7: after a timeout or a NAK, spends a retry and sends everything again.
+    /// RC-5, RC-7: after a timeout or a NAK, sends everything again. That spends a retry,
+    /// unless chance is to blame.
     pub(in crate::qp) fn retry(&mut self, step: &mut Step) -> Progress {
         let gap = self.recovery.next_attempt(step);
-        if let Some(silence) = gap.and_then(|gap| self.recovery.blame(step, gap)) {
+        let blamed = gap.filter(|gap| !self.recovery.is_by_chance(step, gap));
+        if let Some(silence) = blamed.and_then(|gap| gap.silence) {
             let retry_cnt = step.qp.attr.retry_cnt;
             if self.recovery.retries >= retry_cnt {
                 return self.give_up(step, |opcode, _| Cause::NoAnswer {
@@ -189,8 +205,7 @@ impl Requester {
         let since = *self.recovery.not_ready_since.get_or_insert(now);
         let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
         if step.qp.retries_rnr_for_ever() || rnr_retry != 0 && is_excused(step, since, now) {
-            // Backing off keeps endless retries cheap.
-            wait = wait.max((now - since) / 16);
+            wait = wait.max((now - since) / BACKOFF);
         } else {
             if self.recovery.rnr_retries >= rnr_retry {
                 return self.give_up(step, |opcode, step| Cause::NoReceive {
