@@ -163,7 +163,10 @@ impl Buffers {
             return Vec::new();
         }
         let mut buffer = self.0.pop().unwrap_or_default();
-        buffer.resize(length as usize, 0);
+        if buffer.len() < length as usize {
+            return vec![0; length as usize];
+        }
+        buffer.truncate(length as usize);
         buffer
     }
 
