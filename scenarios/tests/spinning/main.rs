@@ -110,7 +110,11 @@ fn load_changes_no_hash() {
     let is_loaded = AtomicBool::new(true);
     let outcomes: Vec<_> = thread::scope(|scope| {
         for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| while is_loaded.load(Ordering::Relaxed) {});
+            scope.spawn(|| {
+                while is_loaded.load(Ordering::Relaxed) {
+                    std::hint::spin_loop();
+                }
+            });
         }
         let runs = scope.spawn(|| (1..=4).map(|jobs| run.clone().jobs(jobs).finish()).collect());
         let outcomes = runs.join();

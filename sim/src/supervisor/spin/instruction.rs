@@ -104,7 +104,7 @@ impl Instruction {
     }
 }
 
-/// Whether its effect follows from registers and memory alone, and it cannot tell that it is stepped.
+/// Whether its effect follows from registers and memory alone, and it cannot tell being stepped.
 fn is_plain(instruction: &iced_x86::Instruction) -> bool {
     use Mnemonic::*;
     let leaves_the_program = matches!(

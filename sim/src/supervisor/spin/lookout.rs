@@ -16,7 +16,7 @@ use crate::supervisor::run::{Run, Stop};
 use crate::supervisor::sys::{self, GuestMemory, Notification};
 use crate::supervisor::threads::ThreadId;
 
-/// Of processor time for a thread that runs, and of real time for one that the kernel keeps waiting.
+/// Of processor time for a thread that runs, and of real time for one that waits in the kernel.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long to listen to a thread that is about to be heard from.
 const PATIENCE: Duration = Duration::from_millis(100);

@@ -77,8 +77,8 @@ pub fn first_unique<K: Ord>(round: &[Step], key: impl Fn(&Step) -> K) -> Option<
     steps.into_values().flatten().next()
 }
 
-/// Where to park: at `origin`, or if the loop takes locks,
-/// at the atomic instruction before which their words are lowest, since it then holds none.
+/// Where to park: at `origin`, or if the loop takes locks, at the atomic instruction before which
+/// their words are lowest, since it then holds none.
 fn resting_point(round: &[Step], origin: usize) -> usize {
     let atomics = round.iter().filter(|step| step.instruction.is_atomic());
     let locks: BTreeSet<u64> = atomics.flat_map(Step::changes).map(|store| store.address).collect();
