@@ -38,10 +38,12 @@ fn fixed_passes(incident: &Incident) {
     }
 }
 
-/// Leaves out times and hexadecimal numbers, which depend on the compiler and the C library.
+/// Leaves out backtraces, times and hexadecimal numbers, which depend on the compiler and the C library.
 fn snapshot(name: &str, failure: &Failure) {
     let mut text = String::new();
-    let mut words = failure.message.split_inclusive([' ', '\n', '+', ')', ',', ':']);
+    let lines = failure.message.split_inclusive('\n');
+    let message: String = lines.filter(|line| !line.starts_with("note:   ")).collect();
+    let mut words = message.split_inclusive([' ', '\n', '+', ')', ',', ':']);
     while let Some(word) = words.next() {
         if word.starts_with("0x") {
             text += "0x_";
@@ -103,12 +105,12 @@ fn stale_tail() {
 #[test]
 fn both_readings_of_error_opcode() {
     const UNDEFINED: &str = "acted on an undefined field";
+    const FREED: &str = "freed while its completion was still queued";
 
     let incident = Incident::build("error-opcode");
-    let failure = fails(&incident, "buggy", &["SIGSEGV", "status 12", UNDEFINED], &["freed"]);
+    let failure = fails(&incident, "buggy", &["SIGSEGV", "status 12", UNDEFINED], &[FREED]);
     snapshot("error-opcode", &failure);
-    let failure =
-        fails(&incident, "freed-early", &["SIGSEGV", "status 12", "flushed"], &[UNDEFINED]);
+    let failure = fails(&incident, "freed-early", &["SIGSEGV", "status 12", FREED], &[UNDEFINED]);
     snapshot("freed-early", &failure);
     fixed_passes(&incident);
 }

@@ -78,5 +78,5 @@ fn opcode_tested_by_switch() {
 
 #[test]
 fn requests_freed_before_the_drain() {
-    check("early-free", &[], &["SIGSEGV", "flushed RECV"]);
+    check("early-free", &[], &["SIGSEGV", "flushed RECV", "freed while"]);
 }
