@@ -98,7 +98,8 @@ impl Program {
     }
 }
 
-impl AsRef<Path> for Program {
+/// Only for a reference: a program given away by value would be deleted before it ran.
+impl AsRef<Path> for &Program {
     fn as_ref(&self) -> &Path {
         &self.path
     }
