@@ -45,9 +45,9 @@ fn snapshot(name: &str, failure: &Failure) {
     let message: String = lines.filter(|line| !line.starts_with("note:   ")).collect();
     let mut words = message.split_inclusive([' ', '\n', '+', ')', ',', ':']);
     while let Some(word) = words.next() {
-        if word.starts_with("0x") {
+        if let Some(digits) = word.strip_prefix("0x") {
             text += "0x_";
-            text += word[2..].trim_start_matches(|c: char| c.is_ascii_hexdigit());
+            text += digits.trim_start_matches(|c: char| c.is_ascii_hexdigit());
         } else if text.ends_with("at ") && word.starts_with(|c: char| c.is_ascii_digit()) {
             let unit = words.next().unwrap_or_default();
             text += "TIME";
