@@ -35,7 +35,7 @@ impl Scenario {
         })?;
         if let Some(both) = self.deny.iter().find(|check| self.allow.contains(check)) {
             return Err(Mistake::new(
-                &[Field("deny")],
+                [Field("deny")],
                 format!("`{both}` is both allowed and denied"),
             ));
         }

@@ -59,7 +59,11 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
     } else {
         facts.extend(refusals(run));
     }
-    let late_completion = first(StaleCompletion).or(first(Flush));
+    // Flushes follow most errors, and point at a freed request only on a host that crashed.
+    let crashed = run.failure().filter(|it| it.kind == FailureKind::Crash).and_then(|it| it.host);
+    let flush = evidence_of(run, Flush)
+        .find(|flush| Some(flush.host) == crashed || first(ErrorCompletion).is_none());
+    let late_completion = first(StaleCompletion).or(flush);
     let late_completion = late_completion.filter(|_| proofs.without_undefined_fields.is_none());
     facts.extend(late_completion);
     // The one nearest to the failure is the likeliest to have been read.
@@ -73,8 +77,6 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
         failure.causes.push(format!("{UNDEFINED_FIELD} {instead}"));
         failure.fixes.push(UNDEFINED_FIELD_FIX.to_owned());
     }
-    // Flushes follow most errors, and point at a freed request only on a host that crashed.
-    let crashed = run.failure().filter(|it| it.kind == FailureKind::Crash).and_then(|it| it.host);
     if late_completion.is_some_and(|it| it.kind == StaleCompletion || Some(it.host) == crashed) {
         failure.fixes.push(LATE_COMPLETION_FIX.to_owned());
     }
