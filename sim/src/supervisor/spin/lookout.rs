@@ -114,6 +114,12 @@ impl Run<'_> {
         sets.pending & !sets.blocked & PROBE_BIT != 0
     }
 
+    /// A probe would be handled first, and its SA_RESTART would undo the other signal's EINTR.
+    fn is_signal_pending(&self, lookout: &Lookout) -> bool {
+        let sets = self.machine.signal_sets(lookout.thread);
+        sets.pending & !sets.blocked != 0
+    }
+
     fn note_silence(
         &mut self,
         lookout: &mut Lookout,
@@ -142,7 +148,11 @@ impl Run<'_> {
                 self.give_up(lookout, "computed, or waited in a way that rdmasim cannot prove")
             );
         }
-        if !is_due && state == b'R' && self.machine.can_probe(lookout.thread) {
+        if !is_due
+            && state == b'R'
+            && self.machine.can_probe(lookout.thread)
+            && !self.is_signal_pending(lookout)
+        {
             lookout.signal_is_out = sys::send_probe(lookout.memory.0, thread.real_tid).is_ok();
             lookout.has_probed = true;
         }
