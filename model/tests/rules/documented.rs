@@ -6,8 +6,8 @@ use std::path::Path;
 #[test]
 fn every_rule_names_a_test_and_every_test_named_exists() {
     let root = Path::new(env!("CARGO_MANIFEST_DIR")).join("..");
-    let folders = ["model/tests/rules", "model/src/cm/tests"].map(|folder| root.join(folder));
-    let entries = folders.iter().flat_map(|folder| fs::read_dir(folder).unwrap());
+    let folders = ["model/tests/rules", "model/src/cm/tests", "scenarios/tests/cm"];
+    let entries = folders.iter().flat_map(|folder| fs::read_dir(root.join(folder)).unwrap());
     let files = entries.map(|entry| entry.unwrap().path());
     let sources: String =
         files.filter(|path| path.is_file()).map(|path| fs::read_to_string(path).unwrap()).collect();

@@ -143,7 +143,7 @@ static void slow_disconnect_client(void) {
     EXPECT(DISCONNECTED, -ETIMEDOUT);
 }
 
-/* LT-30. The completion is looked for first, so one that is found did come before the event. */
+/* LT-30. Whether the first message has come and ESTABLISHED has not. */
 static int data_beats_established(void) {
     struct rdma_cm_id *id = accepted();
     struct ibv_wc wc;

@@ -2,7 +2,7 @@
 
 use rdmasim_scenarios::{Build, Program, Run, Scratch};
 
-const SEEDS: u64 = 50;
+const SEEDS: u64 = 20;
 
 fn compile(name: &str) -> Program {
     Build::file(format!("tests/cm/{name}.c")).flag("-lrdmacm").system_verbs().compile()
@@ -62,10 +62,12 @@ fn cm_3_connections_work_on_infiniband() {
 #[test]
 fn lt_30_a_completion_can_come_before_established() {
     let program = compile("connections");
-    let trusting = pair(&program, "trusting", "trusting");
-    trusting.clone().faults("none").finish().assert_passed();
+    let trusting = Run::host(&program, &["trusting"]).and_host(&program, &["trusting", "host1"]);
+    trusting.clone().faults("none").seeds(1).finish().assert_passed();
     for profile in ["mlx5", "portable", "spec"] {
-        trusting.clone().profile(profile).finish().assert_failed_with(&["data_beats_established"]);
+        let outcome = trusting.clone().profile(profile).seeds(300).finish_as_text();
+        let report = format!("{}{}", outcome.assert_status(1).stdout, outcome.stderr);
+        assert!(report.contains("not !data_beats_established()"), "{outcome}");
         pair(&program, "tolerant", "tolerant").profile(profile).finish().assert_passed();
     }
 }

@@ -2,8 +2,8 @@
 
 use std::time::Duration;
 
-use rdmasim_model::QpType;
 use rdmasim_model::cm::{Channel, Membership, PortSpace, Setting};
+use rdmasim_model::{AsyncEventKind, QpType};
 use rustix::io::Errno;
 
 use super::abi::{self, Command};
@@ -12,9 +12,6 @@ use crate::supervisor::call::Call;
 use crate::supervisor::descriptors::Target;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::rdma::denial::{Answer, Denial, invalid};
-
-/// `IBV_EVENT_COMM_EST`
-const COMM_EST: u32 = 4;
 
 impl Connections {
     pub(super) fn obey(
@@ -94,7 +91,7 @@ impl Connections {
             }
             Command::Notify => {
                 let abi::Order { id, argument: event } = body.parse();
-                if event != COMM_EST {
+                if event != AsyncEventKind::CommunicationEstablished as u32 {
                     return Err(invalid("only IBV_EVENT_COMM_EST can be passed on"));
                 }
                 cm.notify_established(cm.find_id(channel, id)?).map_err(|refusal| match refusal
