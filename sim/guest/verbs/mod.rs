@@ -18,6 +18,7 @@ mod memory;
 mod names;
 mod post;
 mod private;
+mod query;
 mod queue_pair;
 mod supervisor;
 #[allow(dead_code, reason = "the supervisor uses the rest")]

@@ -38,7 +38,7 @@ macro_rules! unsupported {
     )*};
 }
 
-export!("ibv_query_gid_type", ".text", "@function", "jmp {}", super::device::query_gid_type);
+export!("ibv_query_gid_type", ".text", "@function", "jmp {}", super::query::query_gid_type);
 export!("verbs_allow_disassociate_destroy", ".rodata", "@object", ".byte 0");
 
 // A vendor's library registers as it loads, and may log. No simulated device is offered to it.
