@@ -30,6 +30,8 @@ pub enum Choice {
     TcpDelay,
     /// A TCP segment arrives in two parts, so a read may be short.
     TcpSplit,
+    /// What the CPU does to a host's RDMA buffers is watched.
+    Watch,
 
     // The model's choices. Their entity is a QP, by its number.
     /// The NIC starts a send request late, and so reads its buffer late.
@@ -86,6 +88,8 @@ impl Choice {
             Self::Preemption => "a thread is interrupted between posts or polls".into(),
             Self::TcpDelay => "a TCP segment is late".into(),
             Self::TcpSplit => "a TCP segment arrives in two parts".into(),
+            Self::Watch if value == 1 => "the targets of late WRITEs are watched".into(),
+            Self::Watch => "posted buffers and the targets of late WRITEs are watched".into(),
             Self::SourceDelay => format!("the NIC starts a request {late} µs after its post"),
             Self::LinkJitter => format!("a message takes {value}/{JITTER_STEPS} of the jitter"),
             Self::Congestion => format!("a message queues for {late} µs in the fabric"),

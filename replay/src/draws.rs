@@ -63,7 +63,9 @@ impl Family {
         match choice {
             Choice::Entropy => Self::Entropy,
             Choice::PlacementDelay => Self::Placement,
-            Choice::PlacementPart | Choice::ErrorJunk | Choice::LinkJitter => Self::Shape,
+            Choice::PlacementPart | Choice::Watch | Choice::ErrorJunk | Choice::LinkJitter => {
+                Self::Shape
+            }
             _ if choice.is_rare() => Self::Loss,
             _ => Self::Timing,
         }

@@ -49,6 +49,9 @@ pub mod op {
     pub const OPEN_SEGMENT: u32 = 11;
     /// Takes the address at which a segment is attached; returns its size.
     pub const MEASURE_SEGMENT: u32 = 12;
+    /// The thread is about to touch watched memory. Takes the address, the address of its saved
+    /// registers, and whether it stores.
+    pub const TOUCHED: u32 = 12;
 }
 
 /// The causes and the answers of [`op::STEPPED`].
@@ -56,12 +59,15 @@ pub mod stepped {
     pub const BY_PROBE: u64 = 0;
     pub const BY_STEP: u64 = 1;
     pub const BY_BREAKPOINT: u64 = 2;
+    pub const TO_BE_PARKED: u64 = 3;
 
     pub const RUN_ON: i64 = 0;
     /// Stop again after one instruction.
     pub const STEP: i64 = 1;
     /// The breakpoint is the guest's own.
     pub const NOT_OURS: i64 = 2;
+    /// Lift the page traps, and call again to be parked.
+    pub const LIFT_TRAPS: i64 = 3;
 }
 
 /// In the upper half of a signal's `si_errno`, this says that the lower half is its real `si_code`.
@@ -94,6 +100,30 @@ pub struct Pace {
     pub calls_left: u64,
     /// Whether this turn had a post or a successful poll.
     pub progressed: u64,
+}
+
+/// Where in the arena the [`TrapList`] is.
+pub const TRAP_LIST_OFFSET: u64 = 256;
+/// A queued SIGSYS with this for its sender's pid makes the runtime set the listed traps.
+pub const ARM_TRAPS: i32 = -1;
+
+/// The memory that is watched during the running thread's turn.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct TrapList {
+    pub count: u64,
+    pub ranges: [TrappedRange; 12],
+    /// Not 0 if the runtime lifted the traps by itself: a system call's number plus one, if it
+    /// was for that.
+    pub lifted_for: u64,
+}
+
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct TrappedRange {
+    pub start: u64,
+    pub end: u64,
+    pub stores_only: u64,
 }
 
 /// What clock `id` reads at `pace.now`, in nanoseconds.

@@ -7,8 +7,11 @@ use crate::protocol::UNFILTERED;
 
 pub mod nr {
     pub const CLOSE: u32 = 3;
+    pub const FSTAT: u32 = 5;
     pub const MMAP: u32 = 9;
+    pub const MPROTECT: u32 = 10;
     pub const MUNMAP: u32 = 11;
+    pub const BRK: u32 = 12;
     pub const SIGACTION: u32 = 13;
     pub const SIGPROCMASK: u32 = 14;
     pub const SHMAT: u32 = 30;
@@ -22,6 +25,7 @@ pub mod nr {
     pub const SIGSUSPEND: u32 = 130;
     pub const SIGALTSTACK: u32 = 131;
     pub const PRCTL: u32 = 157;
+    pub const ARCH_PRCTL: u32 = 158;
     pub const GETTID: u32 = 186;
     pub const TKILL: u32 = 200;
     pub const EXIT_GROUP: u32 = 231;
@@ -38,12 +42,16 @@ pub const ENOMEM: i64 = 12;
 pub const EINVAL: i64 = 22;
 pub const ENOSYS: i64 = 38;
 
+pub const TRAP_FLAG: u64 = 0x100;
+
 /// The interrupted thread's state, as a signal handler gets it (`ucontext_t`).
 #[repr(C)]
 pub struct Context {
     _flags_link_and_stack: [u64; 5],
     pub registers: Registers,
-    _segments_and_fpu: [u64; 14],
+    _segments: u64,
+    pub fault_code: u64,
+    _fault_and_fpu: [u64; 12],
     pub blocked: u64,
 }
 
@@ -71,6 +79,7 @@ pub struct Registers {
 pub struct SignalInfo {
     _number_and_errno: [i32; 2],
     pub code: i32,
+    /// Or, in its lower half, the sender's pid.
     pub address: u64,
 }
 

@@ -10,11 +10,18 @@ mod signals;
 mod spawn;
 mod start;
 mod traps;
+mod watch;
 
 use crate::protocol::{CALL_SYSCALL, op};
 
 /// One call to the supervisor. Other threads may run before it returns. Fails with a negative errno.
 pub fn call(op: u32, args: [u64; 5]) -> i64 {
+    watch::lift();
+    call_under_traps(op, args)
+}
+
+/// For calls that do not end the thread's turn.
+fn call_under_traps(op: u32, args: [u64; 5]) -> i64 {
     let [a, b, c, d, e] = args;
     // SAFETY: the kernel never runs this call, and the supervisor checks every address in it.
     unsafe { kernel::syscall(CALL_SYSCALL, [op.into(), a, b, c, d, e]) }

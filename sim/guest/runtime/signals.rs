@@ -2,11 +2,11 @@
 //! aside, and never lets those that it needs be blocked: the kernel kills a thread that traps while
 //! they are.
 
-use core::arch::{asm, naked_asm};
+use core::arch::naked_asm;
 
-use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, nr};
-use super::{call, clock, traps};
-use crate::protocol::{SIGNAL_CODE_MARK, op, stepped};
+use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, TRAP_FLAG, nr};
+use super::{call, call_under_traps, clock, traps, watch};
+use crate::protocol::{ARM_TRAPS, SIGNAL_CODE_MARK, op, stepped};
 
 const SIGILL: u32 = 4;
 const SIGTRAP: u32 = 5;
@@ -18,7 +18,6 @@ const SHARED: [u32; 6] = [SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGSYS];
 /// Those that the runtime needs. The others it only reports.
 const NEEDED_MASK: u64 = 1 << (SIGTRAP - 1) | 1 << (SIGSEGV - 1) | 1 << (SIGSYS - 1);
 const MASK_BYTES: u64 = 8;
-const TRAP_FLAG: u64 = 0x100;
 
 const SA_SIGINFO: u64 = 4;
 const SA_RESTORER: u64 = 0x0400_0000;
@@ -59,11 +58,9 @@ fn guest_action(signal: u32) -> Option<&'static mut Action> {
 
 pub fn install() {
     for signal in SHARED {
-        // A trapped system call may fork or run the guest's handlers, so it keeps its own stack.
-        let stack = if signal == SIGSYS { 0 } else { SA_ONSTACK };
         let action = Action {
             handler: handle as Handler as usize as u64,
-            flags: SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_NODEFER | stack,
+            flags: SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_NODEFER | SA_ONSTACK,
             restorer: return_from_handler as *const () as u64,
             mask: 0,
         };
@@ -72,7 +69,8 @@ pub fn install() {
 }
 
 /// Steps come at times that differ from run to run, so their frames must stay off the thread's
-/// own stack, where an uninitialised variable could pick them up.
+/// own stack, where an uninitialised variable could pick them up. A watched buffer may also share
+/// that stack's pages.
 pub fn give_thread_a_signal_stack() {
     const BYTES: u64 = 256 << 10;
     if let Some(address) = kernel::allocate(BYTES) {
@@ -90,12 +88,19 @@ extern "C" fn return_from_handler() {
 
 extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) {
     const SYS_SECCOMP: i32 = 1;
+    const SYS_USER_DISPATCH: i32 = 2;
+    const SEGV_ACCERR: i32 = 2;
+    const SI_QUEUE: i32 = -1;
     const TRAP_TRACE: i32 = 2;
     const SI_TKILL: i32 = -6;
     const SI_KERNEL: i32 = 0x80;
     let registers = &raw const context.registers as u64;
     match (signal, info.code) {
         (SIGSYS, SYS_SECCOMP) => context.registers.rax = traps::serve(context) as u64,
+        (SIGSYS, SYS_USER_DISPATCH) => watch::let_call_through(&mut context.registers),
+        (SIGSYS, SI_QUEUE) if info.address as i32 == ARM_TRAPS => watch::arm(),
+        (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
+        (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {}
         (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
         (SIGTRAP, SI_TKILL) if report_stop(stepped::BY_PROBE, context) => {}
         (SIGTRAP, TRAP_TRACE) if report_stop(stepped::BY_STEP, context) => {}
@@ -113,10 +118,17 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
 
 /// Whether the supervisor caused the stop.
 fn report_stop(cause: u64, context: &mut Context) -> bool {
-    let thread_pointer: u64;
-    // SAFETY: libc keeps each thread's pointer at the address that it points to.
-    unsafe { asm!("mov {}, fs:0", out(reg) thread_pointer, options(nostack, readonly)) };
-    let answer = call(op::STEPPED, [&raw mut context.registers as u64, cause, thread_pointer, 0, 0]);
+    const ARCH_GET_FS: u64 = 0x1003;
+    let mut thread_pointer: u64 = 0;
+    // SAFETY: the kernel stores one word there. Reading `fs:0` instead could meet a page trap.
+    unsafe {
+        kernel::syscall(nr::ARCH_PRCTL, [ARCH_GET_FS, &raw mut thread_pointer as u64, 0, 0, 0, 0])
+    };
+    let args = |cause| [&raw const context.registers as u64, cause, thread_pointer, 0, 0];
+    let answer = match call_under_traps(op::STEPPED, args(cause)) {
+        stepped::LIFT_TRAPS => call(op::STEPPED, args(stepped::TO_BE_PARKED)),
+        answer => answer,
+    };
     match answer {
         stepped::STEP => context.registers.flags |= TRAP_FLAG,
         stepped::RUN_ON => context.registers.flags &= !TRAP_FLAG,
@@ -164,7 +176,12 @@ pub fn set_action(signal: u32, new: Option<Action>, old: Option<&mut Action>) ->
         let enter = enter_guest_handler as *const () as u64;
         let real = new.map(|action| match action.handler {
             0..=IGNORE_HANDLER => action,
-            _ => Action { handler: enter, flags: action.flags | SA_SIGINFO, mask: action.mask & !NEEDED_MASK, ..action },
+            _ => Action {
+                handler: enter,
+                flags: action.flags | SA_SIGINFO,
+                mask: action.mask & !NEEDED_MASK,
+                ..action
+            },
         });
         let mut real_before = DEFAULT;
         let result = set_real_action(signal, real.as_ref(), &raw mut real_before as u64);

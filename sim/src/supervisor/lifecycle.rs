@@ -20,6 +20,7 @@ pub fn first_pid(host: HostId) -> i32 {
 impl Machine<'_> {
     pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
         self.host(host).started_at = Some(self.now);
+        self.choose_watches(host);
         let born = self.server(host).fork()?;
         let thread = self.add_process(host, None, born).map_err(cannot("watch a new process"))?;
         self.threads[thread].clear_on_exit = self.server(host).tid_address;

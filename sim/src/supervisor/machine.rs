@@ -12,6 +12,7 @@ use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 
 use super::agenda::{Agenda, Event};
+use super::buffers::Watcher;
 use super::call::Call;
 use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
 use super::descriptors::Descriptors;
@@ -39,6 +40,7 @@ pub struct HostState {
     pub unsettled: bool,
     /// The latest time that any of its threads has read.
     pub clock: SimTime,
+    pub watcher: Watcher,
     pub random: Option<ChaCha8Rng>,
     pub segments: Segments,
     /// The files of `/dev/shm`, by name.

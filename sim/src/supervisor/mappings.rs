@@ -10,6 +10,7 @@ pub struct Mapping {
     pub range: Range<u64>,
     pub readable: bool,
     pub writable: bool,
+    pub executable: bool,
     pub shared: bool,
     offset: u64,
     /// Device and inode.
@@ -39,6 +40,7 @@ impl Mapping {
             range: hex(start)?..hex(end)?,
             readable: permissions.contains('r'),
             writable: permissions.contains('w'),
+            executable: permissions.contains('x'),
             shared: permissions.ends_with('s'),
             offset: hex(fields.next()?)?,
             file_id: format!("{} {}", fields.next()?, fields.next()?),

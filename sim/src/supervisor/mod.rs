@@ -2,6 +2,7 @@
 
 mod agenda;
 mod backtrace;
+mod buffers;
 mod call;
 mod calls;
 mod descriptors;

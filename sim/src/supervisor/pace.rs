@@ -110,7 +110,11 @@ impl Machine<'_> {
         let (host, idle_left) = (thread.host, thread.polling.budget());
         let preemption =
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
-        let calls_left = CALLS_PER_TURN[preemption as usize];
+        let calls_left = if self.watcher(host).follows_posts() {
+            0
+        } else {
+            CALLS_PER_TURN[preemption as usize]
+        };
         *self.server(host).arena.pace() = Pace { idle_left, calls_left, ..self.clock(host) };
     }
 
@@ -136,6 +140,8 @@ impl Machine<'_> {
         let mut cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
         match call.request {
             Request::Library(op::IDLE) => {}
+            Request::Library(op::PREEMPTED)
+                if self.hosts[call.host.index()].watcher.follows_posts() => {}
             Request::Library(op::PREEMPTED) => cost += self.note_delay(PREEMPTION),
             // A loop that polls and makes other calls gets few polls done.
             _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,

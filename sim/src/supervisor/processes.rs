@@ -1,6 +1,6 @@
 //! Guest processes, and the model's way into their memory.
 
-use std::ops::{Index, IndexMut};
+use std::ops::{Index, IndexMut, Range};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 
 use rdmasim_model::{HostId, Memory, SpaceId, Unmapped};
@@ -113,11 +113,20 @@ impl Process {
     }
 }
 
+pub struct Dma {
+    pub host: HostId,
+    pub space: SpaceId,
+    pub bytes: Range<u64>,
+    pub is_write: bool,
+}
+
 #[derive(Default)]
 pub struct Processes {
     all: Vec<Process>,
     /// Hosts whose memory a NIC has written since they were last told.
     pub written: Vec<HostId>,
+    /// What NICs have read and written since the checks last looked.
+    pub dma: Vec<Dma>,
 }
 
 impl Processes {
@@ -126,8 +135,26 @@ impl Processes {
         ProcessId(self.all.len() as u32 - 1)
     }
 
-    fn of_space(&self, space: SpaceId) -> Result<&Process, Unmapped> {
-        self.all.get(space.0 as usize).ok_or(Unmapped)
+    /// The memory that a NIC is about to access.
+    fn reach(
+        &mut self,
+        space: SpaceId,
+        addr: u64,
+        length: usize,
+        is_write: bool,
+    ) -> Result<GuestMemory, Errno> {
+        let process = self.all.get(space.0 as usize).ok_or(Errno::SRCH)?;
+        let host = process.host;
+        if is_write && self.written.last() != Some(&host) {
+            self.written.push(host);
+        }
+        self.dma.push(Dma {
+            host,
+            space,
+            bytes: addr..addr.saturating_add(length as u64),
+            is_write,
+        });
+        process.memory()
     }
 }
 
@@ -147,18 +174,12 @@ impl IndexMut<ProcessId> for Processes {
 
 impl Memory for Processes {
     fn read(&mut self, space: SpaceId, addr: u64, into: &mut [u8]) -> Result<(), Unmapped> {
-        self.of_space(space)?
-            .memory()
-            .and_then(|memory| memory.read_into(addr, into))
-            .or(Err(Unmapped))
+        let memory = self.reach(space, addr, into.len(), false);
+        memory.and_then(|memory| memory.read_into(addr, into)).or(Err(Unmapped))
     }
 
     fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped> {
-        let process = self.of_space(space)?;
-        let (host, memory) = (process.host, process.memory());
-        if self.written.last() != Some(&host) {
-            self.written.push(host);
-        }
+        let memory = self.reach(space, addr, bytes.len(), true);
         memory.and_then(|memory| memory.write_bytes(addr, bytes)).or(Err(Unmapped))
     }
 }

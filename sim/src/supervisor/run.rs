@@ -112,6 +112,7 @@ impl<'a> Run<'a> {
         while let Some(process) = self.machine.ended.pop() {
             self.note_ending(process)?;
         }
+        self.machine.watch_dma();
         while let Some(host) = self.machine.processes.written.pop() {
             self.machine.made_progress(host);
         }

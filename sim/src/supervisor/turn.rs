@@ -71,15 +71,18 @@ impl Run<'_> {
         let words =
             [self.machine.threads[thread].ordinal.into(), result.unwrap_or_default() as u64];
         self.machine.trace(host, call.request.name(), &words);
-        self.machine.threads[thread].signalled = false;
         self.machine.release_closed_file(thread);
         self.rdma.publish(&mut self.machine, host);
+        self.machine.set_traps(call);
+        self.machine.threads[thread].signalled = false;
         self.machine.begin_turn(thread);
         let lookout = self.post_lookout(thread, call.memory);
         self.machine.server(host).listener.answer(call.notification, result);
 
         let next = self.await_call(lookout)?;
         self.machine.end_turn(thread);
+        self.machine.collect_traps(host, next.map(|next| next.number));
+        self.machine.check_sources(thread);
         self.rdma.collect(&mut self.machine, host);
         let Some(notification) = next else {
             self.machine.reap(process);

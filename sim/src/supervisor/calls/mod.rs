@@ -26,7 +26,8 @@ pub use signal::signal_name;
 pub use signal_descriptor::SignalReaders;
 pub use timer::{TimerId, Timers};
 
-use super::call::{CONTINUE, Call, DONE, Outcome, Request, Served, unsupported};
+use super::buffers;
+use super::call::{Call, DONE, Outcome, Request, Served, unsupported};
 use super::fork_server::{LOADING, STATIC_PROGRAM};
 use super::machine::Machine;
 use super::protocol::{FIRST_VERBS_CALL, op};
@@ -55,6 +56,7 @@ fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
         op::ATTACH => process::attach(m, call),
         op::SPAWNED => process::spawned(m, call),
         op::EXECUTING => process::executing(m, call),
+        op::TOUCHED => buffers::touched(m, call),
         op::FAULTED => process::faulted(m, call),
         op::OPEN_SEGMENT => shared_memory::open(m, call),
         op::MEASURE_SEGMENT => shared_memory::measure(m, call),
@@ -163,7 +165,7 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         rt_sigtimedwait => signal::timed_wait(m, call),
 
         exit => process::exit_thread(m, call),
-        exit_group => CONTINUE,
+        exit_group => process::exit(m, call),
         wait4 => process::wait4(m, call),
         waitid => process::waitid(m, call),
         set_tid_address => process::set_tid_address(m, call),

@@ -107,6 +107,11 @@ pub fn set_tid_address(m: &mut Machine<'_>, call: &Call) -> Served {
     returned(m.threads[call.thread].tid)
 }
 
+pub fn exit(m: &mut Machine<'_>, call: &Call) -> Served {
+    m.conclude_watches(call.process, 0..u64::MAX);
+    CONTINUE
+}
+
 pub fn exit_thread(m: &mut Machine<'_>, call: &Call) -> Served {
     if m.threads_of(call.process).len() == 1 {
         m.end_process(call.process, Ending::Exited(call.args[0] as u8));

@@ -147,6 +147,7 @@ impl Machine<'_> {
             }
         }
         self.made_progress(to.host);
+        self.hear_message(to.host);
         self.refresh_readiness(to);
     }
 

@@ -157,6 +157,7 @@ impl Rdma {
             return self.journal.stale(machine, host, completion);
         };
         self.host(host).shared.outdate_limits(queue);
+        machine.watch_completion(host, queue, completion);
         if completion.side == Side::Receive {
             self.receive_polled(machine, host, queue, completion.wr_id);
         }

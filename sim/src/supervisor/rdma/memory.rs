@@ -115,6 +115,7 @@ impl Rdma {
     pub(super) fn dereg_mr(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
         let region = self.handles(call.host).mr(call.args[0])?;
         self.model.dereg_mr(&mut machine.env(), region.id)?;
+        machine.conclude_watches(region.process, region.address..region.address + region.length);
         self.release(call)
     }
 

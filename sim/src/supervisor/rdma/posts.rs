@@ -124,6 +124,7 @@ impl Rdma {
             return Err(Denial::from(self.with_posted_receives(queue, wr_id, refusal)));
         }
         self.receive_posted(queue, &request);
+        machine.watch_receive(host, queue, sges);
         self.work_requests += 1;
         machine.trace(host, "recv", &[record.header.handle.into(), length(Payload::Sges(sges))]);
         Ok(())
@@ -188,6 +189,12 @@ impl Rdma {
 
     fn sent(&mut self, machine: &mut Machine<'_>, host: HostId, handle: u32, request: &SendWr) {
         self.work_requests += 1;
+        if let Some((&id, qp)) =
+            self.handles(host).qp(handle).ok().and_then(|id| self.qps.get_key_value(&id))
+        {
+            let is_signaled = qp.init.sq_sig_all || request.flags.contains(SendFlags::SIGNALED);
+            machine.watch_send(host, (id, qp.qpn), request, is_signaled);
+        }
         let (opcode, flags) = (request.opcode as u64, request.flags.bits().into());
         machine.trace(host, "send", &[handle.into(), opcode, flags, length(request.payload)]);
     }

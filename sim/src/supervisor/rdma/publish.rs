@@ -106,6 +106,7 @@ impl Rdma {
         }
         let was_written = mem::take(&mut self.host(host).was_written);
         for write in self.model.unplaced_writes(host) {
+            machine.watcher(host).see_unplaced(&write);
             // Either the requester may have passed the news on, or later bytes have overtaken it.
             if write.retired || was_written {
                 self.journal.ran_before_placement(machine.now, write);

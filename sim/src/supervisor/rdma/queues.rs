@@ -137,6 +137,7 @@ impl Rdma {
             && let Some(qp) = self.qps.get_mut(&id)
         {
             qp.was_reset = true;
+            machine.conclude_watches_of(call.host, (id, qp.qpn));
             qp.receives.clear();
             shared.outdate_windows_of(&qp.init);
         }
@@ -237,6 +238,7 @@ impl Rdma {
             }
             Object::Qp(id) => {
                 let Some(qp) = self.qps.remove(&id) else { return };
+                machine.conclude_watches_of(qp.owner.host, (id, qp.qpn));
                 let (shared, arena) =
                     (&mut self.host(qp.owner.host).shared, machine.arena(qp.owner.host));
                 shared.remove_limits(arena, qp.send_limits);

@@ -92,8 +92,14 @@ impl Run<'_> {
                     self.machine.host(host).newborn = Some(call);
                     continue;
                 }
+                (Request::Library(op::STEPPED), [_, stepped::TO_BE_PARKED, ..]) => {
+                    return Ok(Some(call));
+                }
                 (Request::Library(op::STEPPED), args) => match self.stepped(&mut lookout, args)? {
                     Some(answer) => answer,
+                    None if self.machine.server(host).arena.traps().count != 0 => {
+                        stepped::LIFT_TRAPS
+                    }
                     None => return Ok(Some(call)),
                 },
                 // The signal must not outlast the turn. Its handler runs, and the call comes again.

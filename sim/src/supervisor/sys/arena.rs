@@ -7,7 +7,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create
 use rustix::io::Errno;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
-use crate::supervisor::protocol::{ARENA_SIZE, Pace};
+use crate::supervisor::protocol::{ARENA_SIZE, Pace, TRAP_LIST_OFFSET, TrapList};
 
 const BYTES: usize = ARENA_SIZE as usize;
 
@@ -36,7 +36,7 @@ impl Arena {
         self.file.as_fd()
     }
 
-    /// All of it. The first page belongs to [`Self::pace`].
+    /// All of it. The first page belongs to the runtime.
     pub fn bytes(&mut self) -> &mut [u8] {
         // SAFETY: the mapping cannot shrink, and no guest runs while the supervisor does.
         unsafe { std::slice::from_raw_parts_mut(self.start, BYTES) }
@@ -45,6 +45,11 @@ impl Arena {
     pub fn pace(&mut self) -> &mut Pace {
         // SAFETY: as above; the mapping is aligned, and any bytes are a valid `Pace`.
         unsafe { &mut *self.start.cast() }
+    }
+
+    pub fn traps(&mut self) -> &mut TrapList {
+        // SAFETY: as for `pace`.
+        unsafe { &mut *self.start.add(TRAP_LIST_OFFSET as usize).cast() }
     }
 }
 

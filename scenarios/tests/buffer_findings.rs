@@ -1,0 +1,62 @@
+//! The checks on buffers find mistakes in programs that never check their data.
+
+use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run};
+
+const PLACES: [&str; 3] = ["heap", "static", "stack"];
+
+fn program() -> Program {
+    Build::file("findings/buffers.c").compile()
+}
+
+fn run(program: &Program, case: &str, place: &str) -> Run {
+    Run::host(program, &[case, place]).and_host(program, &[case, place, "host1"])
+}
+
+#[test]
+fn each_mistake_is_named_with_its_source_line() {
+    let program = program();
+    for (case, kind, phrases) in [
+        ("source_reuse", "source-reuse", ["host2's main thread changed", "in produce", "BUF-1"]),
+        ("read_before_completion", "early-result", ["for a READ", "in consume", "BUF-4"]),
+        ("read_after_repost", "early-result", ["for a receive", "in consume", "BUF-4"]),
+        ("stale_read", "stale-read", ["host1's main thread read", "in consume", "VIS-2"]),
+        ("late_write", "late-write", ["host1's main thread stored", "in produce", "VIS-2"]),
+    ] {
+        for place in PLACES {
+            let outcome = run(&program, case, place).seeds(200).finish();
+            let failure = outcome.assert_failed_with(&phrases);
+            assert_eq!(failure.kind, kind, "{case} {place}");
+            assert!(failure.message.contains("buffers.c:"), "{outcome}");
+            let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
+            assert_eq!(replayed.trace_hash, failure.trace_hash);
+        }
+    }
+}
+
+#[test]
+fn legal_uses_that_look_alike_pass() {
+    let program = program();
+    for case in [
+        "source_reused_after_completion",
+        "source_reused_after_answer",
+        "read_before_repost",
+        "poll_receive_buffer",
+        "flushed_first",
+        "retry_until_whole",
+        "spin_until_placed",
+    ] {
+        for place in PLACES {
+            run(&program, case, place).seeds(PASSING_SEEDS / 4).finish().assert_passed();
+        }
+    }
+}
+
+#[test]
+fn a_finding_can_be_allowed_by_name() {
+    let program = program();
+    let reuse = || run(&program, "source_reuse", "heap").seeds(40);
+    reuse().option("--allow", "stale-read").finish().assert_status(1);
+    reuse().option("--allow", "source-reuse").finish().assert_passed();
+    let misspelt = reuse().option("--allow", "source-reus").finish_as_text();
+    assert!(misspelt.assert_status(2).stderr.contains("did you mean `source-reuse`"), "{misspelt}");
+}

@@ -1,0 +1,159 @@
+//! Page traps on the memory that the supervisor watches.
+//!
+//! They hold only while the guest's own code runs. The kernel and the supervisor would get EFAULT
+//! from a protected page, so every call lifts them first, and the supervisor asks for them anew.
+
+use core::arch::asm;
+use core::sync::atomic::Ordering::{Relaxed, SeqCst};
+use core::sync::atomic::{AtomicBool, AtomicU32};
+
+use super::call;
+use super::kernel::{self, Context, Registers, TRAP_FLAG, nr};
+use crate::protocol::{ARENA_ADDRESS, TRAP_LIST_OFFSET, TrapList, TrappedRange, op};
+
+const PAGE: u64 = 4096;
+const READ: u64 = 1;
+const READ_WRITE: u64 = 3;
+/// How many accesses to unwatched bytes of a watched page a turn may have.
+const MOST_STEPS: u32 = 96;
+
+/// While this is set, the kernel turns every system call from outside this library into SIGSYS.
+static IS_ARMED: AtomicBool = AtomicBool::new(false);
+/// Lifting takes several calls, between which the stack may still meet a trap.
+static IS_LIFTING: AtomicBool = AtomicBool::new(false);
+static STEPS_LEFT: AtomicU32 = AtomicU32::new(0);
+/// Whether one instruction is being let through, and whether a probe was stepping before it.
+static IS_STEPPING: AtomicBool = AtomicBool::new(false);
+static WAS_PROBED: AtomicBool = AtomicBool::new(false);
+
+fn list() -> &'static mut TrapList {
+    // SAFETY: the arena stays mapped, and callers drop the borrow before they yield.
+    unsafe { &mut *((ARENA_ADDRESS + TRAP_LIST_OFFSET) as *mut TrapList) }
+}
+
+fn ranges() -> impl Iterator<Item = TrappedRange> {
+    list().ranges.into_iter().take(list().count as usize)
+}
+
+fn pages(range: &TrappedRange) -> core::ops::Range<u64> {
+    range.start & !(PAGE - 1)..range.end.next_multiple_of(PAGE)
+}
+
+fn protect(pages: core::ops::Range<u64>, protection: u64) {
+    let args = [pages.start, pages.end.saturating_sub(pages.start), protection, 0, 0, 0];
+    // SAFETY: the supervisor lists only plain data, and a fault on it is served here.
+    unsafe { kernel::syscall(nr::MPROTECT, args) };
+}
+
+/// The supervisor lists the ranges that only trap stores first, so on a shared page the others win.
+fn protect_all() {
+    ranges()
+        .for_each(|range| protect(pages(&range), if range.stores_only != 0 { READ } else { 0 }));
+}
+
+fn is_armed() -> bool {
+    IS_ARMED.load(Relaxed)
+}
+
+pub fn arm() {
+    const PR_SET_SYSCALL_USER_DISPATCH: u32 = 59;
+    let (start, end): (u64, u64);
+    // SAFETY: only takes the addresses of two symbols that the linker defines.
+    unsafe {
+        asm!(
+            ".hidden __ehdr_start",
+            ".hidden __etext",
+            "lea {}, [rip + __ehdr_start]",
+            "lea {}, [rip + __etext]",
+            out(reg) start, out(reg) end,
+            options(nostack, nomem),
+        );
+    }
+    let dispatch = [1, start, end - start, IS_ARMED.as_ptr() as u64];
+    // SAFETY: the selector is a static byte that is 0 or 1.
+    if unsafe { kernel::unfiltered(nr::PRCTL, PR_SET_SYSCALL_USER_DISPATCH, dispatch) } < 0 {
+        list().lifted_for = u64::MAX;
+        return;
+    }
+    STEPS_LEFT.store(MOST_STEPS, Relaxed);
+    IS_ARMED.store(true, Relaxed);
+    protect_all();
+}
+
+pub fn lift() {
+    if is_armed() {
+        IS_LIFTING.store(true, SeqCst);
+        ranges().for_each(|range| protect(pages(&range), READ_WRITE));
+        IS_ARMED.store(false, SeqCst);
+        IS_LIFTING.store(false, SeqCst);
+    }
+}
+
+/// The guest has made a system call under the traps.
+pub fn let_call_through(registers: &mut Registers) {
+    let number = registers.rax as u32;
+    lift();
+    if let nr::BRK | nr::MMAP | nr::FSTAT = number {
+        // `malloc` and `printf` make these, and they do not come to the supervisor.
+        let args = [
+            registers.rdi,
+            registers.rsi,
+            registers.rdx,
+            registers.r10,
+            registers.r8,
+            registers.r9,
+        ];
+        // SAFETY: the guest's own call.
+        registers.rax = unsafe { kernel::syscall(number, args) } as u64;
+        IS_ARMED.store(true, Relaxed);
+        protect_all();
+    } else {
+        list().lifted_for = u64::from(number) + 1;
+        registers.rip -= 2;
+    }
+}
+
+/// Whether the fault was on a trap, and has been dealt with.
+pub fn serve_fault(address: u64, context: &mut Context) -> bool {
+    if !is_armed() || !ranges().any(|range| pages(&range).contains(&address)) {
+        return false;
+    }
+    let is_store = context.fault_code & 2 != 0;
+    let is_watched = |range: TrappedRange| {
+        (range.start..range.end).contains(&address) && (is_store || range.stores_only == 0)
+    };
+    if IS_LIFTING.load(Relaxed) {
+        protect(address & !(PAGE - 1)..address + 1, READ_WRITE);
+    } else if ranges().any(is_watched) {
+        end_step(&mut context.registers);
+        call(op::TOUCHED, [address, &raw const context.registers as u64, is_store.into(), 0, 0]);
+    } else if STEPS_LEFT.fetch_sub(1, Relaxed) == 0 {
+        end_step(&mut context.registers);
+        lift();
+        list().lifted_for = u64::MAX;
+    } else {
+        protect(address & !(PAGE - 1)..address + 1, READ_WRITE);
+        if !IS_STEPPING.swap(true, Relaxed) {
+            WAS_PROBED.store(context.registers.flags & TRAP_FLAG != 0, Relaxed);
+        }
+        context.registers.flags |= TRAP_FLAG;
+    }
+    true
+}
+
+/// Whether the step was only ours.
+fn end_step(registers: &mut Registers) -> bool {
+    let is_ours = IS_STEPPING.swap(false, Relaxed) && !WAS_PROBED.load(Relaxed);
+    if is_ours {
+        registers.flags &= !TRAP_FLAG;
+    }
+    is_ours
+}
+
+/// One instruction has run. Returns whether nobody else is waiting for that.
+pub fn serve_step(registers: &mut Registers) -> bool {
+    if IS_STEPPING.load(Relaxed) && is_armed() {
+        protect_all();
+    }
+    end_step(registers)
+}
