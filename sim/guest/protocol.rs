@@ -51,7 +51,7 @@ pub mod op {
     pub const MEASURE_SEGMENT: u32 = 12;
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
     /// registers, and whether it stores.
-    pub const TOUCHED: u32 = 12;
+    pub const TOUCHED: u32 = 13;
 }
 
 /// The causes and the answers of [`op::STEPPED`].
@@ -60,6 +60,8 @@ pub mod stepped {
     pub const BY_STEP: u64 = 1;
     pub const BY_BREAKPOINT: u64 = 2;
     pub const TO_BE_PARKED: u64 = 3;
+    /// A probe came while the runtime was serving a page trap, and is dropped.
+    pub const BY_UNTIMELY_PROBE: u64 = 4;
 
     pub const RUN_ON: i64 = 0;
     /// Stop again after one instruction.

@@ -102,6 +102,9 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
         (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
         (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {}
         (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
+        (SIGTRAP, SI_TKILL) if watch::turns_probe_away(&mut context.registers) => {
+            call_under_traps(op::STEPPED, [0, stepped::BY_UNTIMELY_PROBE, 0, 0, 0]);
+        }
         (SIGTRAP, SI_TKILL) if report_stop(stepped::BY_PROBE, context) => {}
         (SIGTRAP, TRAP_TRACE) if report_stop(stepped::BY_STEP, context) => {}
         (SIGTRAP, SI_KERNEL) if report_stop(stepped::BY_BREAKPOINT, context) => {}

@@ -4,8 +4,9 @@
 //! from a protected page, so every call lifts them first, and the supervisor asks for them anew.
 
 use core::arch::asm;
+use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32};
+use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
 
 use super::call;
 use super::kernel::{self, Context, Registers, TRAP_FLAG, nr};
@@ -24,6 +25,7 @@ static IS_LIFTING: AtomicBool = AtomicBool::new(false);
 static STEPS_LEFT: AtomicU32 = AtomicU32::new(0);
 /// Whether one instruction is being let through, and whether a probe was stepping before it.
 static IS_STEPPING: AtomicBool = AtomicBool::new(false);
+static STEPPED_FROM: AtomicU64 = AtomicU64::new(0);
 static WAS_PROBED: AtomicBool = AtomicBool::new(false);
 
 fn list() -> &'static mut TrapList {
@@ -35,11 +37,11 @@ fn ranges() -> impl Iterator<Item = TrappedRange> {
     list().ranges.into_iter().take(list().count as usize)
 }
 
-fn pages(range: &TrappedRange) -> core::ops::Range<u64> {
+fn pages(range: &TrappedRange) -> Range<u64> {
     range.start & !(PAGE - 1)..range.end.next_multiple_of(PAGE)
 }
 
-fn protect(pages: core::ops::Range<u64>, protection: u64) {
+fn protect(pages: Range<u64>, protection: u64) {
     let args = [pages.start, pages.end.saturating_sub(pages.start), protection, 0, 0, 0];
     // SAFETY: the supervisor lists only plain data, and a fault on it is served here.
     unsafe { kernel::syscall(nr::MPROTECT, args) };
@@ -55,8 +57,7 @@ fn is_armed() -> bool {
     IS_ARMED.load(Relaxed)
 }
 
-pub fn arm() {
-    const PR_SET_SYSCALL_USER_DISPATCH: u32 = 59;
+fn own_code() -> Range<u64> {
     let (start, end): (u64, u64);
     // SAFETY: only takes the addresses of two symbols that the linker defines.
     unsafe {
@@ -69,6 +70,12 @@ pub fn arm() {
             options(nostack, nomem),
         );
     }
+    start..end
+}
+
+pub fn arm() {
+    const PR_SET_SYSCALL_USER_DISPATCH: u32 = 59;
+    let Range { start, end } = own_code();
     let dispatch = [1, start, end - start, IS_ARMED.as_ptr() as u64];
     // SAFETY: the selector is a static byte that is 0 or 1.
     if unsafe { kernel::unfiltered(nr::PRCTL, PR_SET_SYSCALL_USER_DISPATCH, dispatch) } < 0 {
@@ -136,6 +143,7 @@ pub fn serve_fault(address: u64, context: &mut Context) -> bool {
         if !IS_STEPPING.swap(true, Relaxed) {
             WAS_PROBED.store(context.registers.flags & TRAP_FLAG != 0, Relaxed);
         }
+        STEPPED_FROM.store(context.registers.rip, Relaxed);
         context.registers.flags |= TRAP_FLAG;
     }
     true
@@ -156,4 +164,14 @@ pub fn serve_step(registers: &mut Registers) -> bool {
         protect_all();
     }
     end_step(registers)
+}
+
+/// A probe must not take over the trap flag while a page trap is being served.
+pub fn turns_probe_away(registers: &mut Registers) -> bool {
+    let is_stepping = IS_STEPPING.load(Relaxed);
+    // The kernel drops a step's signal if a probe's is pending.
+    if is_stepping && registers.flags & TRAP_FLAG != 0 && registers.rip != STEPPED_FROM.load(Relaxed) {
+        serve_step(registers);
+    }
+    is_stepping || is_armed() && own_code().contains(&registers.rip)
 }

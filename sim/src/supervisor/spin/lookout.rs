@@ -95,6 +95,10 @@ impl Run<'_> {
                 (Request::Library(op::STEPPED), [_, stepped::TO_BE_PARKED, ..]) => {
                     return Ok(Some(call));
                 }
+                (Request::Library(op::STEPPED), [_, stepped::BY_UNTIMELY_PROBE, ..]) => {
+                    lookout.signal_is_out = false;
+                    stepped::RUN_ON
+                }
                 (Request::Library(op::STEPPED), args) => match self.stepped(&mut lookout, args)? {
                     Some(answer) => answer,
                     None if self.machine.server(host).arena.traps().count != 0 => {
