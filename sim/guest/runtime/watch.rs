@@ -170,7 +170,10 @@ pub fn serve_step(registers: &mut Registers) -> bool {
 pub fn turns_probe_away(registers: &mut Registers) -> bool {
     let is_stepping = IS_STEPPING.load(Relaxed);
     // The kernel drops a step's signal if a probe's is pending.
-    if is_stepping && registers.flags & TRAP_FLAG != 0 && registers.rip != STEPPED_FROM.load(Relaxed) {
+    if is_stepping
+        && registers.flags & TRAP_FLAG != 0
+        && registers.rip != STEPPED_FROM.load(Relaxed)
+    {
         serve_step(registers);
     }
     is_stepping || is_armed() && own_code().contains(&registers.rip)

@@ -19,7 +19,7 @@ use crate::supervisor::threads::ThreadId;
 /// Of processor time for a thread that runs, and of real time for one that waits in the kernel.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long to listen to a thread that is about to be heard from.
-const PATIENCE: Duration = Duration::from_millis(100);
+const PATIENCE: Duration = Duration::from_millis(10);
 
 const PROBE_BIT: u64 = 1 << (libc::SIGTRAP - 1);
 
@@ -158,6 +158,8 @@ impl Run<'_> {
                 self.give_up(lookout, "computed, or waited in a way that rdmasim cannot prove")
             );
         }
+        // The kernel drops a probe that meets the pending signal of a page trap's step.
+        lookout.signal_is_out = lookout.signal_is_out && self.is_probe_pending(lookout);
         if !is_due
             && state == b'R'
             && self.machine.can_probe(lookout.thread)
