@@ -1,8 +1,9 @@
-/* signalfd, sendfile, and several datagrams in one call. */
+/* signalfd, sendfile, several datagrams in one call, and the names of sockets. */
 #include "check.h"
 #include <sys/mman.h>
 #include <sys/sendfile.h>
 #include <sys/signalfd.h>
+#include <sys/un.h>
 
 static void signals_are_read(void)
 {
@@ -62,6 +63,22 @@ static void datagrams_go_together(void)
 	CHECK(send(fd, "x", 1, 0) == 1 && recvmmsg(fd, messages, 3, MSG_WAITFORONE, NULL) == 1);
 }
 
+static void unnamed_sockets_get_names(void)
+{
+	struct sockaddr_un names[2] = { { AF_UNIX }, { AF_UNIX } };
+	socklen_t length;
+	int fds[2];
+	for (int i = 0; i < 2; i++) {
+		fds[i] = socket(AF_UNIX, SOCK_DGRAM, 0);
+		CHECK(bind(fds[i], (void *)&names[i], sizeof(sa_family_t)) == 0);
+		length = 0;
+		CHECK(getsockname(fds[i], NULL, &length) == 0 && length == 8);
+		CHECK(getsockname(fds[i], (void *)&names[i], &length) == 0);
+	}
+	CHECK(sendto(fds[0], "x", 1, 0, (void *)&names[1], length) == 1);
+	CHECK(recv(fds[1], names, 8, 0) == 1);
+}
+
 int main(void)
 {
 	CHECK(open_device());
@@ -69,4 +86,5 @@ int main(void)
 	signals_are_read();
 	a_file_is_sent();
 	datagrams_go_together();
+	unnamed_sockets_get_names();
 }

@@ -128,6 +128,6 @@ fn shared_memory_belongs_to_one_host_and_one_run() {
 }
 
 #[test]
-fn signalfd_sendfile_and_batches_of_datagrams_work() {
+fn signalfd_sendfile_batches_and_unnamed_sockets_work() {
     assert_passes_repeatably(Run::host(&program("descriptors"), &[]));
 }

@@ -187,6 +187,10 @@ impl Network {
                     .find_map(|address| self.claim(id, Address::Ip(address)).ok())
                     .ok_or(Errno::ADDRINUSE)
             }
+            // Linux picks an abstract name of five digits.
+            Address::Unix(name) if name.is_empty() => {
+                self.claim(id, Address::Unix(format!("\0{:05x}", id.number).into()))
+            }
             address => self.claim(id, address),
         }
     }

@@ -97,9 +97,6 @@ pub fn control(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
 
 /// Writes as much of `value` as the length at `length` allows, and its whole length there.
 fn write_sized(memory: GuestMemory, address: u64, length: u64, value: &[u8]) -> Result<(), Errno> {
-    if address == 0 {
-        return Ok(());
-    }
     let room = memory.read::<u32>(length)? as usize;
     memory.write_bytes(address, &value[..room.min(value.len())])?;
     memory.write(length, &(value.len() as u32))
@@ -160,7 +157,9 @@ fn accept(m: &mut Machine<'_>, call: &Call, file: &OpenFile, id: SocketId, flags
     let socket = &m.network[accepted];
     let peer =
         socket.remote.as_ref().map(|remote| remote.encode(socket.family)).unwrap_or_default();
-    write_sized(call.memory, call.args[1], call.args[2], &peer)?;
+    if call.args[1] != 0 {
+        write_sized(call.memory, call.args[1], call.args[2], &peer)?;
+    }
     returned(fd)
 }
 

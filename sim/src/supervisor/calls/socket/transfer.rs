@@ -148,7 +148,9 @@ pub fn receive(m: &mut Machine<'_>, call: &mut Call, number: Sysno) -> Served {
         let field = |offset: usize| call.args[1] + offset as u64;
         let name_length =
             if has_header { field(offset_of!(Header, name_length)) } else { call.args[5] };
-        write_sized(call.memory, header.name, name_length, &source)?;
+        if header.name != 0 {
+            write_sized(call.memory, header.name, name_length, &source)?;
+        }
         if has_header {
             call.memory.write(field(offset_of!(Header, control_length)), &0u64)?;
             call.memory.write(
