@@ -47,6 +47,15 @@ fn ud_1_ud_2_roce_puts_an_ipv4_header_before_the_payload() {
 }
 
 #[test]
+fn ud_7_on_roce_sl_tells_the_kind_of_packet() {
+    for (mut rig, sl) in [(ud(SPEC).connected(), 10), (ud(SPEC).on_infiniband().connected(), 0)] {
+        rig.receive(B, 0, 48);
+        rig.run(A, send(0, 8));
+        assert_eq!(rig.succeeds(B).sl, sl);
+    }
+}
+
+#[test]
 fn ud_2_without_a_grh_the_first_40_bytes_are_skipped() {
     let mut rig = ud(SPEC).on_infiniband().connected();
     rig.bytes(B, 0, 48).fill(9);

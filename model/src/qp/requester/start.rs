@@ -5,10 +5,23 @@ use crate::fabric::Route;
 use crate::memory::total_length;
 use crate::packet::Datagram;
 use crate::qp::{QpContext, Step};
-use crate::{Cause, Choice, Opcode, QpState, QpType, Rkey, SendFlags, WindowFault, limits};
+use crate::{
+    AhAttr, Cause, Choice, LinkLayer, Opcode, QpState, QpType, Rkey, SendFlags, WindowFault, limits,
+};
 
 /// UD-3: a qkey with this bit stands for the QP's own.
 const OWN_QKEY: u32 = 1 << 31;
+
+/// UD-7: RoCE has no service level, and a ConnectX reports the kind of packet in its place.
+fn reported_service_level(link_layer: LinkLayer, path: &AhAttr) -> u8 {
+    const UDP_IN_IPV6: u8 = 0b1001;
+    const UDP_IN_IPV4: u8 = 0b1010;
+    match link_layer {
+        LinkLayer::InfiniBand => path.sl,
+        _ if path.grh.is_some_and(|grh| grh.dgid.to_ipv4().is_some()) => UDP_IN_IPV4,
+        _ => UDP_IN_IPV6,
+    }
+}
 
 impl Requester {
     /// QP-13, RC-14, ORD-6.
@@ -120,7 +133,7 @@ impl Request {
             },
             has_grh: route.attr.grh.is_some(),
             slid: port.lid,
-            sl: route.attr.sl,
+            sl: reported_service_level(port.link_layer, &route.attr),
         });
         Ok(1)
     }
