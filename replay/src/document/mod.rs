@@ -52,6 +52,15 @@ impl Mistake {
     }
 }
 
+/// Blames `field` unless the condition holds.
+pub fn require(
+    holds: bool,
+    field: &'static str,
+    message: impl FnOnce() -> String,
+) -> Result<(), Mistake> {
+    if holds { Ok(()) } else { Err(Mistake::new([Step::Field(field)], message())) }
+}
+
 /// The text of a file.
 pub struct Document {
     name: String,

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::network::{MAX_HOSTS, MAX_PORTS_PER_HOST, mtu_of};
 use super::{Host, Scenario, ScriptedFault, TimeSpan};
 use crate::document::Step::{Field, Index};
-use crate::document::{Mistake, unknown_name};
+use crate::document::{Mistake, require, unknown_name};
 
 /// A DNS label and `IBV_SYSFS_NAME_MAX` both allow this much.
 const MAX_NAME_BYTES: usize = 63;
@@ -149,12 +149,4 @@ fn check_delays(delay: Option<TimeSpan>, jitter: Option<TimeSpan>) -> Result<(),
     [("delay", delay), ("jitter", jitter)].into_iter().try_for_each(|(field, span)| {
         require(span <= Some(MAX_DELAY), field, || format!("a {field} can be {MAX_DELAY} at most"))
     })
-}
-
-fn require(
-    holds: bool,
-    field: &'static str,
-    message: impl FnOnce() -> String,
-) -> Result<(), Mistake> {
-    if holds { Ok(()) } else { Err(Mistake::new([Field(field)], message())) }
 }

@@ -12,7 +12,7 @@ use super::program::{
     Action, BUILT_IN, End, MAX_STEPS, Place, Program, Thread, Variable, Verb, WORD,
 };
 use crate::document::Step::{Field, Index};
-use crate::document::{Mistake, unknown_name};
+use crate::document::{Mistake, require, unknown_name};
 
 const MAX_HOSTS: usize = 16;
 const MAX_NICS: u8 = 8;
@@ -232,12 +232,4 @@ fn check_new_name<'a>(
     require(taken.into_iter().all(|other| other != name), "name", || {
         format!("the name `{name}` is taken")
     })
-}
-
-fn require(
-    holds: bool,
-    field: &'static str,
-    message: impl FnOnce() -> String,
-) -> Result<(), Mistake> {
-    if holds { Ok(()) } else { Err(Mistake::new([Field(field)], message())) }
 }

@@ -2,9 +2,9 @@
 
 use rdmasim_model::{HostId, Opcode, SendFlags};
 
-use super::{Compiler, check_new_name, find, require};
-use crate::document::Mistake;
+use super::{Compiler, check_new_name, find};
 use crate::document::Step::Field;
+use crate::document::{Mistake, require};
 use crate::script::file::{Flag, Op, Service};
 use crate::script::program::{Action, MAX_INLINE_BYTES, Place, Request, Verb, WORD};
 
