@@ -44,10 +44,6 @@ impl Mtu {
     pub const fn bytes(self) -> u32 {
         128 << self as u32
     }
-
-    pub fn from_bytes(bytes: u32) -> Option<Self> {
-        (1..=5).filter_map(Self::from_raw).find(|mtu| mtu.bytes() == bytes)
-    }
 }
 
 c_enum! {
