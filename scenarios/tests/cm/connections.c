@@ -143,7 +143,7 @@ static void slow_disconnect_client(void) {
     EXPECT(DISCONNECTED, -ETIMEDOUT);
 }
 
-/* LT-30. Whether the first message has come and ESTABLISHED has not. */
+/* Whether the first message has come and ESTABLISHED has not. */
 static int data_beats_established(void) {
     struct rdma_cm_id *id = accepted();
     struct ibv_wc wc;

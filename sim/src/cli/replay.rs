@@ -35,7 +35,7 @@ pub(super) struct Replayed {
 
 pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {
     if arguments.gdb {
-        return Err(Error::Usage("--gdb is not supported yet".to_owned()));
+        return Err(Error::Usage("--gdb is not supported".to_owned()));
     }
     let (subject, file) = Subject::from_replay_file(&arguments.file)?;
     let (outcome, changed, conclusion) = with_runner(&subject, |runner| {

@@ -55,7 +55,7 @@ pub(super) fn default_plan() -> Plan<'static> {
 
 fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
     if arguments.shard.is_some() {
-        let message = "--shard is not supported yet; give each machine its own --seed and --seeds";
+        let message = "--shard is not supported; give each machine its own --seed and --seeds";
         return Err(Error::Usage(message.to_owned()));
     }
     arguments.out.as_deref().map(check_writable).transpose()?;
@@ -99,7 +99,7 @@ fn subject(arguments: &RunArguments) -> Result<Subject, Error> {
         Some(FaultLevel::Legal) => Some(Faults::Legal),
         Some(FaultLevel::Harsh) => {
             return Err(Error::Usage(
-                "--faults harsh is not supported yet; use none or legal".to_owned(),
+                "--faults harsh is not supported; use none or legal".to_owned(),
             ));
         }
     };
