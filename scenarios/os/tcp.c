@@ -80,6 +80,15 @@ static void be_refused(void)
 	CHECK(await(fd, POLLOUT) == (POLLOUT | POLLERR | POLLHUP));
 	CHECK(getsockopt(fd, SOL_SOCKET, SO_ERROR, &error, &length) == 0 && error == ECONNREFUSED);
 
+	/* Closing a refused socket frees its port. */
+	struct sockaddr_in own = { .sin_family = AF_INET, .sin_port = htons(7472) };
+	for (int attempt = 0; attempt < 2; attempt++) {
+		fd = socket(AF_INET, SOCK_STREAM, 0);
+		CHECK(bind(fd, (void *)&own, sizeof own) == 0);
+		FAILS_WITH(connect(fd, (void *)&closed, sizeof closed), ECONNREFUSED);
+		CHECK(close(fd) == 0);
+	}
+
 	/* The same socket may try again. */
 	fd = socket(AF_INET, SOCK_STREAM, 0);
 	FAILS_WITH(connect(fd, (void *)&closed, sizeof closed), ECONNREFUSED);

@@ -181,8 +181,13 @@ impl Machine<'_> {
         };
         let stat = fstat(&fd)?;
         let simulated = self.descriptors.by_inode.get(&inode(&stat));
-        let target = match simulated.and_then(|id| Some((*id, self.descriptors.open.get_mut(id)?)))
-        {
+        let simulated = simulated.and_then(|id| Some((*id, self.descriptors.open.get_mut(id)?)));
+        // A copy made before a refused socket tried again can outlive the socket.
+        let simulated = simulated.filter(|(_, descriptor)| match descriptor.kind {
+            Kind::Socket(socket) => self.network.contains(socket),
+            _ => true,
+        });
+        let target = match simulated {
             Some((id, descriptor)) => {
                 descriptor.seen_at = (call.process, number);
                 Target::Simulated(id, descriptor.kind)

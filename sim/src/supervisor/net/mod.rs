@@ -112,6 +112,10 @@ impl Socket {
     }
 
     fn conflicts_with(&self, other: &Self) -> bool {
+        // Its closing goes unnoticed, so it would hold its port for ever.
+        if other.phase == Phase::Broken {
+            return false;
+        }
         let overlaps = |a: &Self, b: &Self| {
             b.local.as_ref().is_some_and(|address| !b.accepted && a.covers(address))
         };
@@ -145,6 +149,10 @@ impl Network {
 
     pub fn is_still(&self) -> bool {
         self.in_flight == 0
+    }
+
+    pub fn contains(&self, id: SocketId) -> bool {
+        self.sockets.contains_key(&id)
     }
 
     pub fn add(&mut self, host: HostId, socket: Socket) -> SocketId {
