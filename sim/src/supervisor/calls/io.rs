@@ -160,7 +160,15 @@ fn print(m: &mut Machine<'_>, call: &Call, stream: Stream, buffers: &Buffers) ->
     returned(buffers.length())
 }
 
+fn may_wait(file: &OpenFile, flags: i32) -> bool {
+    !file.is_nonblocking() && flags & libc::MSG_DONTWAIT == 0
+}
+
 /// A long write could block after the test for room, so the supervisor makes it piece by piece.
+pub fn is_written_in_pieces(file: &OpenFile, buffers: &Buffers, flags: i32) -> bool {
+    buffers.length() > PIPE_BUF && may_wait(file, flags) && is_byte_stream(file)
+}
+
 pub fn write_real(
     m: &mut Machine<'_>,
     call: &mut Call,
@@ -168,11 +176,10 @@ pub fn write_real(
     buffers: &Buffers,
     flags: i32,
 ) -> Served {
-    let may_wait = !file.is_nonblocking() && flags & libc::MSG_DONTWAIT == 0;
-    let in_pieces = may_wait && buffers.length() > PIPE_BUF && is_byte_stream(file);
+    let in_pieces = is_written_in_pieces(file, buffers, flags);
     while call.moved < buffers.length() || !in_pieces {
         let ready = readiness(file.fd.as_fd(), PollFlags::OUT);
-        if ready.is_empty() && may_wait {
+        if ready.is_empty() && may_wait(file, flags) {
             return Wait::for_change(format!("to write to descriptor {}", call.int(0))).forever();
         }
         if !in_pieces || ready != PollFlags::OUT && call.moved == 0 {

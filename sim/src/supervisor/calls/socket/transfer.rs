@@ -8,7 +8,9 @@ use zerocopy::{FromBytes, IntoBytes};
 
 use super::{interface, name, take_error, wait, write_sized};
 use crate::supervisor::call::{Call, Outcome, Refusal, Served, unsupported};
-use crate::supervisor::calls::io::{Buffers, broken_pipe, read_real, write_real};
+use crate::supervisor::calls::io::{
+    Buffers, broken_pipe, is_written_in_pieces, read_real, write_real,
+};
 use crate::supervisor::calls::returned;
 use crate::supervisor::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::machine::Machine;
@@ -64,6 +66,11 @@ pub fn send(m: &mut Machine<'_>, call: &mut Call, number: Sysno) -> Served {
             write(m, call, &file, id, &buffers, flags, destination)
         }
         Target::Real(_) if header.name != 0 && header.name_length != 0 => Err(Errno::ISCONN.into()),
+        Target::Real(_)
+            if header.control_length != 0 && is_written_in_pieces(&file, &buffers, flags) =>
+        {
+            unsupported("ancillary data with a blocking write of more than 4096 bytes")
+        }
         Target::Real(_) => write_real(m, call, &file, &buffers, flags),
         _ => Err(Errno::NOTSOCK.into()),
     }
@@ -205,7 +212,7 @@ fn read_stream(
     if matches!(socket.phase, Phase::Fresh | Phase::Listening) {
         return Err(Errno::NOTCONN.into());
     }
-    let count = (buffers.length() - call.moved).min(socket.bytes.len() as u64);
+    let count = buffers.length().saturating_sub(call.moved).min(socket.bytes.len() as u64);
     buffers.write(call.memory, call.moved, &socket.bytes.make_contiguous()[..count as usize])?;
     let (total, shut, broken) =
         (call.moved + count, socket.read_shut, socket.phase == Phase::Broken);
