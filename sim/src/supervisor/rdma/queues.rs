@@ -220,7 +220,10 @@ impl Rdma {
         entry.object = Object::Destroyed;
         let (context, completions, others) =
             (entry.context, entry.unacked_completions, entry.unacked_async);
-        self.refresh_async_events(machine, context);
+        // This wakes the host, so two calls that wait here would wake each other for ever.
+        if !call.waited {
+            self.refresh_async_events(machine, context);
+        }
         awaited_acks(verb, completions, "completion", "ibv_ack_cq_events")?;
         awaited_acks(verb, others, "asynchronous", "ibv_ack_async_event")?;
         self.release(call)
