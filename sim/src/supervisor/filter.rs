@@ -14,7 +14,7 @@ const ALLOWED: &[Sysno] = &[
     munlockall, membarrier, memfd_create, mbind, get_mempolicy,
     set_mempolicy, pkey_mprotect, pkey_alloc, pkey_free,
     rt_sigreturn, rt_sigpending, sigaltstack, arch_prctl, personality, restart_syscall,
-    dup, pipe, pipe2, socketpair, eventfd, eventfd2, epoll_create, epoll_create1,
+    dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
     lseek, pread64, pwrite64, preadv, pwritev, fsync, fdatasync, sync, syncfs,
     sync_file_range, ftruncate, truncate, fallocate, fadvise64, readahead, fstatfs,
     getcwd, symlink, symlinkat, mknod, mknodat, chmod, fchmod, fchmodat, chown, fchown, lchown,
@@ -102,6 +102,12 @@ pub fn program() -> Vec<sock_filter> {
     for (calls, action) in [(ALLOWED, allow), (TRAPPED, trap), (MISSING, missing)] {
         calls.iter().for_each(|call| rule(call.id() as u32, &[action]));
     }
+    // A pair of another family, such as TIPC, could join a real network.
+    let no_pairs = give(libc::SECCOMP_RET_ERRNO | libc::EOPNOTSUPP as u32);
+    rule(
+        socketpair.id() as u32,
+        &[load(ARGUMENTS), skip_if_equal(libc::AF_UNIX as u32, 0, 1), allow, no_pairs],
+    );
     rule(
         fcntl.id() as u32,
         &[
