@@ -19,8 +19,6 @@ pub const MOUNT_INFO: &str = "1 1 8:1 / / rw - ext4 /dev/root rw\n2 1 0:2 / /pro
 pub fn describe(tree: &mut Tree) {
     tree.add("/dev/random", Node::Device(Device::Random));
     tree.add("/dev/urandom", Node::Device(Device::Random));
-    // Its `tun` leads into the real machine's network.
-    tree.add("/dev/net", Node::Missing);
     tree.live("/proc/stat", statistics);
     tree.live("/proc/uptime", uptime);
     tree.live("/proc/loadavg", load);

@@ -8,7 +8,9 @@ use crate::supervisor::machine::Machine;
 const SOURCES: &str =
     "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n";
 
-const HIDDEN: [&str; 9] = [
+const HIDDEN: [&str; 10] = [
+    // Its `tun` leads into the real machine's network.
+    "/dev/net",
     "/etc/infiniband",
     "/etc/libibverbs.d",
     "/etc/localtime",
