@@ -1,6 +1,9 @@
 # Debian's RDMA programs, headers and libraries, which only `conformance` needs.
 rdma_packages := "ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev librdmacm-dev perftest python3-pyverbs qperf rdma-core rdmacm-utils ucx-utils"
 
+quick := "--features conformance --test clients --test cm --test header --test pyverbs --test stock_pingpong --test verbs_conformance"
+all := "--features conformance,thorough --tests -- --include-ignored"
+
 # List the recipes.
 default:
     @just --list
@@ -21,9 +24,9 @@ format:
     cargo fmt --all
     rustfmt --edition 2024 sim/guest/lib.rs
 
-# Run the suites that need Debian's RDMA packages, with full seed counts.
-conformance *args: _have-packages
-    cargo test --package rdmasim-scenarios --features conformance -- {{ args }}
+# Run the suites that need Debian's RDMA packages: `all` at full counts with the rest, or `quick`.
+conformance extent="all": _have-packages
+    cargo test --package rdmasim-scenarios --no-fail-fast {{ if extent == "quick" { quick } else if extent == "all" { all } else { error("give `all` or `quick`") } }}
 
 # Print the Debian packages that `conformance` needs and this machine lacks.
 missing-packages:

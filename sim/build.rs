@@ -64,7 +64,7 @@ fn rustc() -> Result<Command, String> {
     };
     let mut command = Command::new(clippy);
     command.arg(rustc);
-    command.arg("-Wclippy::undocumented_unsafe_blocks");
+    command.args(["-Dwarnings", "-Dclippy::undocumented_unsafe_blocks"]);
     Ok(command)
 }
 

@@ -23,7 +23,7 @@ pub use scratch::Scratch;
 use std::path::{Path, PathBuf};
 
 /// How many seeds a correct program must pass.
-pub const PASSING_SEEDS: u64 = if cfg!(feature = "conformance") { 1000 } else { 40 };
+pub const PASSING_SEEDS: u64 = if cfg!(feature = "thorough") { 1000 } else { 40 };
 
 /// Resolves a path that is relative to `scenarios/`.
 pub fn source_path(path: impl AsRef<Path>) -> PathBuf {

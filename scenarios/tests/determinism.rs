@@ -6,7 +6,7 @@ use std::thread;
 
 use rdmasim_scenarios::{Incident, Run};
 
-const REPLAYS: usize = if cfg!(feature = "conformance") { 100 } else { 5 };
+const REPLAYS: usize = if cfg!(feature = "thorough") { 100 } else { 5 };
 
 /// Keeps every core busy while `work` runs.
 fn under_load(work: impl FnOnce() + Send) {

@@ -6,8 +6,8 @@ use std::path::PathBuf;
 use rdmasim_scenarios::{Build, Program, Run, Scratch, source_path};
 
 const RECORDING: &str = include_str!("../differential/soft-roce.txt");
-const CONFORMANCE: bool = cfg!(feature = "conformance");
-const PROGRAMS: Range<usize> = if CONFORMANCE { 0..500 } else { 0..12 };
+const THOROUGH: bool = cfg!(feature = "thorough");
+const PROGRAMS: Range<usize> = if THOROUGH { 0..500 } else { 0..12 };
 
 struct Generator {
     program: Program,
@@ -22,7 +22,7 @@ impl Generator {
         };
         let parts = ["generate", "hazards", "post", "print", "run", "setup"];
         let mut build = parts.into_iter().fold(Build::file("differential/differential.c"), with);
-        if CONFORMANCE {
+        if THOROUGH {
             build = with(build, "extended").flag("-DEXTENDED").system_verbs();
         }
         Self { program: build.compile(), scratch: Scratch::new() }

@@ -20,7 +20,7 @@ fn as_observed(outcome: &Observations) -> String {
 }
 
 /// The quick suite goes only as deep as the allowed outcomes need.
-const FIRST_DEPTH: u8 = if cfg!(feature = "conformance") { 2 } else { 1 };
+const FIRST_DEPTH: u8 = if cfg!(feature = "thorough") { 2 } else { 1 };
 
 fn check(path: &Path, profile: ProfileName) {
     let script = Script::from_document(&Document::read(path, 1).unwrap()).unwrap();

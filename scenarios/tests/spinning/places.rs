@@ -58,7 +58,7 @@ fn a_stall_says_where_each_thread_is_and_replays() {
 }
 
 /// Each takes half a minute.
-#[cfg(feature = "conformance")]
+#[cfg(feature = "thorough")]
 #[test]
 fn a_thread_that_stays_silent_gets_no_verdict() {
     let program = compile("places", "-O0");
