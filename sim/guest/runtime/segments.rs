@@ -46,10 +46,10 @@ pub unsafe fn attach(id: u64, address: u64, flags: u64) -> i64 {
 /// Nothing may use the segment at `address` any more.
 pub unsafe fn detach(address: u64) -> i64 {
     let size = call(op::MEASURE_SEGMENT, [address, 0, 0, 0, 0]);
-    // SAFETY: the caller's duty.
     if size < 0 {
         size
     } else {
+        // SAFETY: the guest asked for this segment to be detached.
         unsafe { kernel::syscall(nr::MUNMAP, [address, size as u64, 0, 0, 0, 0]) }
     }
 }
