@@ -1,6 +1,7 @@
 /* Ends, or fails to end, in the way that its argument names. */
 #include "check.h"
 #include <sys/syscall.h>
+#include <sys/time.h>
 
 static pthread_mutex_t lock = PTHREAD_MUTEX_INITIALIZER;
 
@@ -38,6 +39,11 @@ int main(int argc, char **argv)
 		int fd = local_socket(&address, "7471");
 		CHECK(bind(fd, (void *)&address, sizeof address) == 0 && listen(fd, 1) == 0);
 		accept(fd, NULL, NULL);
+	}
+	MODE("ignore-timer") {
+		signal(SIGALRM, SIG_IGN);
+		setitimer(ITIMER_REAL, &(struct itimerval){ { 1, 0 }, { 1, 0 } }, NULL);
+		pause();
 	}
 	MODE("poll") while (ibv_poll_cq(cq, 1, &completion) == 0) continue;
 	MODE("doze") while (ibv_poll_cq(cq, 1, &completion) == 0) usleep(1000);

@@ -68,6 +68,7 @@ fn exits_crashes_and_stalls_are_failures() {
         ("fault", "crash", &["SIGSEGV", "address 0x10"]),
         ("deadlock", "stall", &["waits for host1's thread 1 to end", "thread 1 waits on a mutex"]),
         ("accept", "stall", &["waits to accept a connection on 127.0.0.1:7471"]),
+        ("ignore-timer", "stall", &["waits for a signal"]),
         ("poll", "stall", &["polls an empty completion queue"]),
         ("doze", "stall", &["in a sleep, again and again"]),
     ] {

@@ -22,7 +22,7 @@ impl Run {
     pub(crate) fn failure(&self) -> Option<&Failure> {
         match &self.record.verdict {
             Verdict::Failed(failure) => Some(failure),
-            Verdict::Passed | Verdict::NoVerdict(_) | Verdict::Abandoned => None,
+            Verdict::Passed | Verdict::Undecided(_) | Verdict::Abandoned => None,
         }
     }
 

@@ -96,7 +96,7 @@ pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
     }
     all.failures.sort_by_key(|case| case.seed);
     let no_verdict = all.other.as_ref().and_then(|(seed, run)| match &run.record.verdict {
-        Verdict::NoVerdict(reason) => Some((*seed, reason.clone())),
+        Verdict::Undecided(reason) => Some((*seed, reason.clone())),
         _ => None,
     });
     Ok(Outcome {

@@ -33,7 +33,7 @@ impl Totals {
         Self {
             seeds: 1,
             failed: run.failure().is_some().into(),
-            without_verdict: matches!(run.record.verdict, Verdict::NoVerdict(_)).into(),
+            without_verdict: matches!(run.record.verdict, Verdict::Undecided(_)).into(),
             work_requests: run.record.work_requests,
             digest: run.recording.trace_hash,
         }

@@ -78,7 +78,7 @@ impl Replayed {
             Likeness::Inconclusive(Vec::from_iter(lines).join("\n"))
         };
         let likeness = match &run.record.verdict {
-            Verdict::NoVerdict(reason) => Likeness::Inconclusive(reason.clone()),
+            Verdict::Undecided(reason) => Likeness::Inconclusive(reason.clone()),
             _ if recurred && run.recording.trace_hash == file.trace_hash => Likeness::Identical,
             _ if changed.is_empty() => {
                 inconclusive("the replay diverged, with the same programs and the same rdmasim")

@@ -54,7 +54,7 @@ pub(crate) fn notes(file: &ReplayFile, run: &Run) -> Vec<String> {
     notes.push(format!("recorded: {}", file.failure.summary));
     notes.push(match &run.record.verdict {
         Verdict::Failed(failure) => format!("replayed: {}", failure.summary),
-        Verdict::NoVerdict(reason) => format!("replayed: {reason}"),
+        Verdict::Undecided(reason) => format!("replayed: {reason}"),
         Verdict::Passed | Verdict::Abandoned => "replayed: no failure".to_owned(),
     });
     notes.into_iter().map(|note| format!("note: {note}")).collect()

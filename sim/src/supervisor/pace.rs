@@ -105,6 +105,7 @@ impl Machine<'_> {
     }
 
     pub fn begin_turn(&mut self, id: ThreadId) {
+        self.timers.expiries_since_a_turn = 0;
         let thread = &mut self.threads[id];
         thread.polling.stirred = false;
         let (host, idle_left) = (thread.host, thread.polling.budget());

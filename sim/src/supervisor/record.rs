@@ -19,7 +19,7 @@ pub struct RunRecord {
 pub enum Verdict {
     Passed,
     Failed(Failure),
-    NoVerdict(String),
+    Undecided(String),
     Abandoned,
 }
 

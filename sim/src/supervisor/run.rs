@@ -152,7 +152,7 @@ impl<'a> Run<'a> {
             Some(Ending::Signaled(libc::SIGSYS)) if process.loading => {
                 let message =
                     format!("{name} used {STATIC_PROGRAM}, which rdmasim does not support");
-                return Err(Stop::Verdict(Verdict::NoVerdict(message)));
+                return Err(Stop::Verdict(Verdict::Undecided(message)));
             }
             _ if !process.is_first => return Ok(()),
             Some(Ending::Exited(0)) | None => {
@@ -176,7 +176,7 @@ impl<'a> Run<'a> {
         if self.rdma.was_called() {
             Verdict::Passed
         } else {
-            Verdict::NoVerdict("no host ever called libibverbs, so the run tested nothing".into())
+            Verdict::Undecided("no host ever called libibverbs, so the run tested nothing".into())
         }
     }
 }

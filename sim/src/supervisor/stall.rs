@@ -15,11 +15,13 @@ fn live_threads<'a>(machine: &'a Machine<'_>) -> impl Iterator<Item = &'a Thread
 }
 
 /// Whether each thread waits with no timeout, or has polled for so long that it will not give up.
-/// A thread that is merely asleep may yet do something, however long it sleeps.
+/// A thread that is merely asleep may yet do something, however long it sleeps, and so may a
+/// timer, unless it keeps expiring and wakes nobody.
 pub fn only_pollers_are_left(machine: &Machine<'_>) -> bool {
     machine.now - machine.progress.at >= LONG_QUIET
         && machine.network.is_still()
-        && live_threads(machine).any(|thread| !thread.waits_with_no_timeout())
+        && (machine.timers.expiries_since_a_turn >= CALLS_IN_VAIN
+            || live_threads(machine).any(|thread| !thread.waits_with_no_timeout()))
         && live_threads(machine).all(|thread| {
             thread.waits_with_no_timeout()
                 || matches!(thread.state, State::Blocked(..) | State::Idle(..))

@@ -39,7 +39,7 @@ impl Run<'_> {
             Err(Refusal::Unsupported(what)) => {
                 let host = self.machine.host_name(call.host);
                 let message = format!("{host} used {what}, which rdmasim does not support");
-                return Err(Stop::Verdict(Verdict::NoVerdict(message)));
+                return Err(Stop::Verdict(Verdict::Undecided(message)));
             }
         };
         // The call may have ended its own thread.

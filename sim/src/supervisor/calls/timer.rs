@@ -49,6 +49,7 @@ struct Timer {
 pub struct Timers {
     all: BTreeMap<TimerId, Timer>,
     made: i32,
+    pub expiries_since_a_turn: u64,
 }
 
 impl Timers {
@@ -74,6 +75,7 @@ impl Timers {
 
 impl Machine<'_> {
     pub fn expire(&mut self, id: TimerId) {
+        self.timers.expiries_since_a_turn += 1;
         let Ok(timer) = self.timers.get(id) else { return };
         // As in the kernel, a descriptor's timer rests until it is read.
         let repeats = !timer.period.is_zero() && !matches!(timer.effect, Effect::Readable(_));

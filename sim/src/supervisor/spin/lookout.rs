@@ -215,7 +215,7 @@ impl Run<'_> {
         let thread = self.machine.describe(&self.machine.threads[lookout.thread]);
         let place = self.machine.last_backtrace(lookout.thread, None).in_brief();
         let message = format!("{thread} was silent for {LONGEST_SILENCE:?}: it {what}{place}");
-        Stop::Verdict(Verdict::NoVerdict(message))
+        Stop::Verdict(Verdict::Undecided(message))
     }
 }
 

@@ -29,8 +29,8 @@ impl Listener {
     /// `request` must be one that takes a `T`.
     fn control<T>(&self, request: libc::Ioctl, argument: &mut T) -> Result<u64, Errno> {
         let argument: *mut T = argument;
-        // SAFETY: the callers below pair each request with its structure.
         retry_on_intr(|| {
+            // SAFETY: the callers below pair each request with its structure.
             checked(unsafe { libc::ioctl(self.0.as_raw_fd(), request, argument) }.into())
         })
     }
