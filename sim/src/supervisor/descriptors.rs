@@ -84,12 +84,25 @@ pub struct Descriptors {
     /// Reports our ends whose other end the guests have closed everywhere.
     closures: OwnedFd,
     made: u64,
+    stable_numbers: BTreeMap<Inode, u64>,
 }
 
 impl Descriptors {
     pub fn new() -> Result<Self, Errno> {
         let closures = epoll::create(epoll::CreateFlags::CLOEXEC)?;
-        Ok(Self { open: BTreeMap::new(), by_inode: BTreeMap::new(), closures, made: 0 })
+        Ok(Self {
+            open: BTreeMap::new(),
+            by_inode: BTreeMap::new(),
+            closures,
+            made: 0,
+            stable_numbers: BTreeMap::new(),
+        })
+    }
+
+    /// What guests are told in place of a pipe's or socket's real inode number.
+    pub fn stable_number(&mut self, inode: Inode) -> u64 {
+        let next = self.stable_numbers.len() as u64 + 1;
+        *self.stable_numbers.entry(inode).or_insert(next)
     }
 
     /// Removes those that no guest holds any more, oldest first.

@@ -92,7 +92,7 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         stat => files::status(m, call, Path::plain(a), b, 0),
         lstat => files::status(m, call, Path::plain(a), b, libc::AT_SYMLINK_NOFOLLOW),
         newfstatat => files::status(m, call, Path(int, b), c, d as i32),
-        fstat => files::status_of_descriptor(m, call),
+        fstat => files::status_of_descriptor(m, call, int, b),
         statfs => files::file_system(m, call),
         access => files::access(m, call, Path::plain(a), b),
         faccessat => files::access(m, call, Path(int, b), c),

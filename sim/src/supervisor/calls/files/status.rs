@@ -1,12 +1,13 @@
 //! Examining files without opening them.
 
-use rustix::fs::{self, Access, AtFlags, CWD, Stat};
+use rustix::fs::{self, Access, AtFlags, CWD, FileType, Stat};
 use rustix::io::Errno;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::{Path, find, find_text};
 use crate::supervisor::call::{CONTINUE, Call, DONE, Served};
 use crate::supervisor::calls::returned;
+use crate::supervisor::descriptors::inode;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::virtual_files::{Content, Found, MEMORY_BYTES, Node, SHARED_DIRECTORY};
 
@@ -101,11 +102,25 @@ fn report(call: &Call, found: Found, result: u64, flags: i32) -> Served {
 }
 
 pub fn status(m: &mut Machine<'_>, call: &Call, path: Path, result: u64, flags: i32) -> Served {
+    if flags & libc::AT_EMPTY_PATH != 0 && call.memory.read::<u8>(path.1) == Ok(0) && path.0 >= 0 {
+        return status_of_descriptor(m, call, path.0, result);
+    }
     report(call, find(m, call, path, flags)?, result, flags)
 }
 
-pub fn status_of_descriptor(m: &mut Machine<'_>, call: &Call) -> Served {
-    report(call, find_text(m, call, call.int(0), b"", libc::AT_EMPTY_PATH)?, call.args[1], 0)
+pub fn status_of_descriptor(m: &mut Machine<'_>, call: &Call, fd: i32, result: u64) -> Served {
+    let found = find_text(m, call, fd, b"", libc::AT_EMPTY_PATH)?;
+    if matches!(found, Found::Real) {
+        let real = fs::fstat(m.processes[call.process].real()?.descriptor(fd)?)?;
+        // Their numbers and times differ from run to run, and stdio leaves them on the stack.
+        if matches!(FileType::from_raw_mode(real.st_mode), FileType::Fifo | FileType::Socket) {
+            let inode = m.descriptors.stable_number(inode(&real));
+            call.memory
+                .write(result, &Status { device: 0, inode, user: 0, group: 0, ..real.into() })?;
+            return DONE;
+        }
+    }
+    report(call, found, result, 0)
 }
 
 pub fn access(m: &mut Machine<'_>, call: &Call, path: Path, wanted: u64) -> Served {
