@@ -90,6 +90,44 @@ static void receive(int round, bool reposts_early)
 static void read_after_repost(int round) { receive(round, true); }
 static void read_before_repost(int round) { receive(round, false); }
 
+/* `strlen` reads on into the next slot, which is still posted. */
+static void measure_packed_strings(int round)
+{
+    enum { SLOT = 200 };
+    for (int slot = 0; slot < 2 && !is_client; slot++)
+        post_recv(c, slot, buffer + slot * SLOT, SLOT);
+    for (int slot = 0; slot < 2; slot++) {
+        tcp_barrier(tcp);
+        if (is_client) {
+            memset(buffer, round, SLOT - 1);
+            post_send(c, IBV_WR_SEND, 0, buffer, SLOT, 0);
+        }
+        wait_for_completion(c);
+        CHECK(is_client || strlen(buffer + slot * SLOT) == SLOT - 1);
+    }
+}
+
+static void publish_live_counter(int round)
+{
+    if (!is_client)
+        return;
+    post_send(c, IBV_WR_RDMA_WRITE, 0, buffer, sizeof(uint64_t), 0);
+    *(volatile char *)buffer = round;
+    wait_for_completion(c);
+}
+
+static void copy_before_completion(int round)
+{
+    static char copy[SIZE];
+    volatile size_t length = SIZE - round;
+    if (!is_client)
+        return;
+    post_send(c, IBV_WR_RDMA_READ, 0, buffer, SIZE, 0);
+    memcpy(copy, buffer, length);
+    wait_for_completion(c);
+    consume(copy);
+}
+
 /* OK-2 */
 static void poll_receive_buffer(int round)
 {
@@ -155,7 +193,8 @@ static const struct { const char *name; void (*run)(int round); } CASES[] = {
     CASE(source_reuse), CASE(source_reused_after_completion), CASE(source_reused_after_answer),
     CASE(read_before_completion), CASE(read_after_repost), CASE(read_before_repost),
     CASE(poll_receive_buffer), CASE(stale_read), CASE(late_write), CASE(flushed_first),
-    CASE(retry_until_whole), CASE(spin_until_placed),
+    CASE(retry_until_whole), CASE(spin_until_placed), CASE(measure_packed_strings),
+    CASE(publish_live_counter), CASE(copy_before_completion),
 };
 
 int main(int argc, char **argv)

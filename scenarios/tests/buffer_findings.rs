@@ -18,6 +18,7 @@ fn each_mistake_is_named_with_its_source_line() {
     for (case, kind, phrases) in [
         ("source_reuse", "source-reuse", ["host2's main thread changed", "in produce", "BUF-1"]),
         ("read_before_completion", "early-result", ["for a READ", "in consume", "BUF-4"]),
+        ("copy_before_completion", "early-result", ["for a READ", "in libc", "BUF-4"]),
         ("read_after_repost", "early-result", ["for a receive", "in consume", "BUF-4"]),
         ("stale_read", "stale-read", ["host1's main thread read", "in consume", "VIS-2"]),
         ("late_write", "late-write", ["host1's main thread stored", "in produce", "VIS-2"]),
@@ -41,6 +42,8 @@ fn legal_uses_that_look_alike_pass() {
         "source_reused_after_answer",
         "read_before_repost",
         "poll_receive_buffer",
+        "measure_packed_strings",
+        "publish_live_counter",
         "flushed_first",
         "retry_until_whole",
         "spin_until_placed",

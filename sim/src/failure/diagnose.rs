@@ -101,6 +101,11 @@ fn add_finding(finding: &Finding, failure: &mut RecordedFailure) {
     if !failure.fixes.iter().any(|fix| fix.ends_with(description.fix)) {
         failure.fixes.push(description.fix.to_owned());
     }
+    if failure.kind == description.name {
+        failure
+            .fixes
+            .push(format!("if the program means to do this, pass --allow {}", finding.check));
+    }
 }
 
 fn with_honest_error_fields(runner: &mut Runner, run: &Run) -> Result<Option<String>, Error> {

@@ -58,6 +58,20 @@ struct Touch {
     /// As in "host1's main thread".
     who: String,
     backtrace: Backtrace,
+    /// If it is a load in libc, the first two argument registers.
+    libc_arguments: Option<[u64; 2]>,
+}
+
+impl Touch {
+    /// String functions load whole vectors, and so read a little past their string at either end.
+    fn may_stray_into(&self, span: &Span) -> bool {
+        const REACH: u64 = 256;
+        let (address, Range { start, end }) = (self.span.bytes.start, span.bytes.clone());
+        self.libc_arguments.is_some_and(|arguments| {
+            let is_near_an_end = address < start + REACH || address + REACH > end;
+            is_near_an_end && !(address == start && arguments.contains(&start))
+        })
+    }
 }
 
 /// A finding, less its host.
@@ -170,7 +184,10 @@ impl Machine<'_> {
                 }
                 _ => {
                     watcher.results.share_with_source(&span);
-                    watcher.sources.add(span, turn, qpn, memory);
+                    // A counter may be sent from the live variable: either value is whole (MSG-5).
+                    if !(request.opcode == Opcode::Write && span.length() <= 8) {
+                        watcher.sources.add(span, turn, qpn, memory);
+                    }
                 }
             }
         }

@@ -112,7 +112,7 @@ impl Results {
             return Some(touch);
         };
         let watch = &mut self.watches[index];
-        if touch.is_store || watch.early.is_some() {
+        if touch.is_store || watch.early.is_some() || touch.may_stray_into(&watch.span) {
             self.watches.remove(index);
         } else {
             (watch.early, watch.is_trapped) = (Some(touch), false);

@@ -9,11 +9,14 @@ use crate::supervisor::call::{Call, DONE, Request, Served};
 use crate::supervisor::machine::Machine;
 use crate::supervisor::mappings::Mapping;
 use crate::supervisor::protocol::{ARM_TRAPS, TrapList, TrappedRange, op};
+use crate::supervisor::registers::Registers;
 use crate::supervisor::sys::{GuestMemory, queue_signal};
 
 /// Each lapse may have cost a millisecond of stepping over accesses to neighbouring bytes.
 const MOST_LAPSES: u32 = 8;
 const MAPPINGS_KEPT: usize = 16;
+const RSI: usize = 6;
+const RDI: usize = 7;
 
 #[derive(Default)]
 pub(super) struct Traps {
@@ -110,12 +113,16 @@ impl Machine<'_> {
 /// The call that the runtime makes for a trapped access, before the access happens.
 pub fn touched(m: &mut Machine<'_>, call: &Call) -> Served {
     let [address, registers, is_store, ..] = call.args;
-    let space: SpaceId = call.process.space();
+    let (space, registers): (SpaceId, Registers) =
+        (call.process.space(), call.memory.read(registers)?);
+    let code = Mapping::around(call.memory, registers.rip);
+    let is_libc_load = is_store == 0 && code.is_some_and(|code| code.path.contains("/libc.so"));
     let touch = Touch {
         span: Span { space, bytes: address..address.saturating_add(1) },
         is_store: is_store != 0,
         who: m.describe(&m.threads[call.thread]),
-        backtrace: m.backtrace(call.host, call.memory, &call.memory.read(registers)?),
+        backtrace: m.backtrace(call.host, call.memory, &registers),
+        libc_arguments: is_libc_load.then(|| [RDI, RSI].map(|number| registers.general(number))),
     };
     let watcher = m.watcher(call.host);
     let touch = watcher.sources.touch(touch).and_then(|touch| watcher.results.touch(touch));

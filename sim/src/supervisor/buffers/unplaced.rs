@@ -98,6 +98,7 @@ impl Unplaced {
                 );
                 return Some(Mistake { check: Check::LateWrite, text, touch: Some(touch) });
             }
+            None if touch.may_stray_into(&watch.whole) => {}
             None if watch.is_data => {
                 watch.stale = Some((touch, messages));
                 self.watches.push(watch);
