@@ -1,4 +1,4 @@
-/* Ways to misuse a buffer, and legal ways that look alike. None checks its data.
+/* Ways to misuse a buffer, and legal ways that look alike. Few check their data.
  * Run as `buffers CASE PLACE` on the server, and with the server's name added on the client. */
 #include "connect.h"
 #include <string.h>
@@ -107,6 +107,17 @@ static void measure_packed_strings(int round)
     }
 }
 
+/* MSG-1: the last byte says nothing about the first. This one does check its data. */
+static void trust_last_byte(int round)
+{
+    tcp_barrier(tcp);
+    if (is_client)
+        return transfer(IBV_WR_RDMA_WRITE, round);
+    while (((volatile char *)buffer)[SIZE - 1] != round)
+        usleep(1);
+    CHECK(*(volatile char *)buffer == round);
+}
+
 static void publish_live_counter(int round)
 {
     if (!is_client)
@@ -194,7 +205,7 @@ static const struct { const char *name; void (*run)(int round); } CASES[] = {
     CASE(read_before_completion), CASE(read_after_repost), CASE(read_before_repost),
     CASE(poll_receive_buffer), CASE(stale_read), CASE(late_write), CASE(flushed_first),
     CASE(retry_until_whole), CASE(spin_until_placed), CASE(measure_packed_strings),
-    CASE(publish_live_counter), CASE(copy_before_completion),
+    CASE(publish_live_counter), CASE(copy_before_completion), CASE(trust_last_byte),
 };
 
 int main(int argc, char **argv)

@@ -32,6 +32,7 @@ pub mod nr {
     pub const PSELECT: u32 = 270;
     pub const PPOLL: u32 = 271;
     pub const EPOLL_PWAIT: u32 = 281;
+    pub const GETRANDOM: u32 = 318;
     pub const EXECVEAT: u32 = 322;
     pub const CLOSE_RANGE: u32 = 436;
     pub const EPOLL_PWAIT2: u32 = 441;

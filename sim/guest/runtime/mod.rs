@@ -5,6 +5,7 @@ mod clock;
 mod exec;
 mod kernel;
 pub mod pace;
+mod random;
 mod segments;
 mod signals;
 mod spawn;

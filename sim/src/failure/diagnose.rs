@@ -1,6 +1,7 @@
 //! Names a failure's cause. What the model saw is stated as fact. A suspicion is stated only if
 //! the run, repeated without the suspect, no longer fails that way.
 
+use rdmasim_model::Choice;
 use rdmasim_replay::{Family, RecordedFailure, Recorder, Source};
 
 use super::shrink::Ending;
@@ -26,12 +27,19 @@ const UNPLACED_WRITE: &str =
 const UNPLACED_WRITE_FIX: &str = "a WRITE's completion says nothing about the target's memory; \
     send the notice on the same QP (SEND or WRITE_WITH_IMM), or READ the last byte back first";
 
+const DISORDER: &str = "a part of one message was placed before another (MSG-1, VIS-7); \
+    with each message placed at once the same run passes";
+const DISORDER_FIX: &str = "wait for a receive completion, or for a flag in a later WRITE; if the \
+    program needs only a ConnectX, which places strict regions in address order, use --profile mlx5";
+
 /// What further runs have shown to be necessary for a failure.
 #[derive(Default)]
 pub(super) struct Proofs {
     /// What the run does instead once failed completions have no undefined fields.
     without_undefined_fields: Option<String>,
     needs_late_placement: bool,
+    /// It is not lateness that matters, but the order within a message.
+    needs_disorder: bool,
 }
 
 impl Proofs {
@@ -41,8 +49,10 @@ impl Proofs {
         if saw(ErrorCompletion) || saw(Flush) {
             proofs.without_undefined_fields = with_honest_error_fields(runner, run)?;
         }
-        proofs.needs_late_placement =
-            saw(UnplacedWrite) && passes_with_prompt_placement(runner, run)?;
+        proofs.needs_late_placement = saw(UnplacedWrite)
+            && passes_without(runner, run, |choice| Family::of(choice) == Family::Placement)?;
+        proofs.needs_disorder = proofs.needs_late_placement
+            && passes_without(runner, run, |choice| choice == Choice::PlacementPart)?;
         Ok(proofs)
     }
 }
@@ -81,8 +91,12 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
         failure.fixes.push(LATE_COMPLETION_FIX.to_owned());
     }
     if proofs.needs_late_placement {
-        failure.causes.push(UNPLACED_WRITE.to_owned());
-        failure.fixes.push(UNPLACED_WRITE_FIX.to_owned());
+        let (cause, fix) = match proofs.needs_disorder {
+            true => (DISORDER, DISORDER_FIX),
+            false => (UNPLACED_WRITE, UNPLACED_WRITE_FIX),
+        };
+        failure.causes.push(cause.to_owned());
+        failure.fixes.push(fix.to_owned());
     }
     run.record
         .findings
@@ -120,10 +134,14 @@ fn with_honest_error_fields(runner: &mut Runner, run: &Run) -> Result<Option<Str
     })
 }
 
-fn passes_with_prompt_placement(runner: &mut Runner, run: &Run) -> Result<bool, Error> {
-    let prompt = run.recording.draws.without(|choice| Family::of(choice) == Family::Placement);
-    Ok(prompt != run.recording.draws
-        && runner.run(Recorder::new(Source::Recorded(prompt)))?.passed())
+fn passes_without(
+    runner: &mut Runner,
+    run: &Run,
+    suspect: fn(Choice) -> bool,
+) -> Result<bool, Error> {
+    let others = run.recording.draws.without(suspect);
+    Ok(others != run.recording.draws
+        && runner.run(Recorder::new(Source::Recorded(others)))?.passed())
 }
 
 /// The first, and the last few.

@@ -10,7 +10,7 @@ use super::protocol::{CALL_SYSCALL, UNFILTERED};
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
-    mmap, munmap, mprotect, mremap, brk, madvise, msync, mincore, mlock, mlock2, munlock, mlockall,
+    mmap, munmap, mprotect, mremap, brk, madvise, msync, mincore, mlock, mlock2, munlock, 
     munlockall, membarrier, memfd_create, mbind, get_mempolicy,
     set_mempolicy, pkey_mprotect, pkey_alloc, pkey_free,
     rt_sigreturn, rt_sigpending, sigaltstack, arch_prctl, personality, restart_syscall,

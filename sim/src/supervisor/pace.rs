@@ -35,6 +35,9 @@ const LARGEST_IDLE_BUDGET: u64 = 4096;
 /// A system call that finds nothing counts as this many empty polls.
 const POLLS_PER_CALL: u64 = 64;
 
+/// After so many without progress, even the shortest sleeps grow with the wait.
+const PATIENT_CALLS: u64 = 50_000;
+
 /// After polling for this long in vain, a thread is woken only now and then.
 pub const LONG_QUIET: Duration = Duration::from_secs(600);
 
@@ -160,7 +163,12 @@ impl Machine<'_> {
         if call.request != Request::Library(op::IDLE) {
             thread.polling.unpaid = thread.polling.unpaid.max(POLLS_PER_CALL);
         }
-        let wait = thread.polling.pay();
+        let mut wait = thread.polling.pay();
+        if call.request != Request::Library(op::IDLE)
+            && thread.polling.calls_since(&self.progress) > PATIENT_CALLS
+        {
+            wait = wait.max(((self.now - self.progress.at) / 256).min(LONG_QUIET));
+        }
         let at = if thread.polling.stirred || thread.signalled {
             self.now
         } else {

@@ -179,6 +179,8 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         | sched_getscheduler | sched_setscheduler | getpriority | setpriority => {
             system::scheduling(call, number)
         }
+        // Nothing simulated is ever swapped out, and the kernel would fill the whole arena.
+        mlockall => DONE,
         uname => system::uname(m, call),
         sysinfo => system::sysinfo(m, call),
         getrandom => system::random(m, call, &Buffers::one(a, b)),

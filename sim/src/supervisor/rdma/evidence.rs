@@ -195,6 +195,10 @@ impl Journal {
 
     pub fn into_evidence(self, machine: &Machine<'_>) -> Vec<Evidence> {
         let entries = self.entries.into_iter().map(|Entry { mut evidence, others, .. }| {
+            // It is noticed only at the end, which may be days after all else stopped.
+            if evidence.kind == EvidenceKind::StuckWork {
+                evidence.at = machine.progress.at;
+            }
             if others != 0 {
                 evidence.text += &format!(" (and {others} more)");
             }
