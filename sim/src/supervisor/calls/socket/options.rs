@@ -21,6 +21,12 @@ pub fn set(m: &mut Machine<'_>, call: &Call, id: SocketId) -> Served {
         | (libc::IPPROTO_IPV6, libc::IPV6_ADD_MEMBERSHIP) => {
             return unsupported("IP multicast");
         }
+        (libc::SOL_SOCKET, libc::SO_TIMESTAMP | libc::SO_TIMESTAMPNS | libc::SO_TIMESTAMPING)
+        | (libc::IPPROTO_IP, libc::IP_PKTINFO)
+        | (libc::IPPROTO_IPV6, libc::IPV6_RECVPKTINFO) => {
+            return unsupported("a socket option that asks for ancillary data");
+        }
+        (libc::SOL_SOCKET, libc::SO_RCVLOWAT) => return unsupported("SO_RCVLOWAT"),
         (libc::SOL_SOCKET, libc::SO_ZEROCOPY) => return Err(Errno::OPNOTSUPP.into()),
         _ => {}
     }
