@@ -76,7 +76,7 @@ impl Run<'_> {
         self.machine.set_traps(call);
         self.machine.threads[thread].signalled = false;
         self.machine.begin_turn(thread);
-        let lookout = self.post_lookout(thread, call.memory);
+        let lookout = self.post_lookout(call, result.is_none());
         self.machine.server(host).listener.answer(call.notification, result);
 
         let next = self.await_call(lookout)?;

@@ -3,9 +3,11 @@
 use std::fs;
 use std::time::Duration;
 
+use syscalls::Sysno;
+
 use super::history::Halt;
 use super::probe::{Decision, Probe};
-use crate::supervisor::call::{ERESTARTNOINTR, Request};
+use crate::supervisor::call::{Call, ERESTARTNOINTR, Request};
 use crate::supervisor::cannot;
 use crate::supervisor::fork_server::Heard;
 use crate::supervisor::machine::Machine;
@@ -31,6 +33,8 @@ pub struct Lookout {
     /// Whether a probe's signal has been sent and its handler has yet to call.
     signal_is_out: bool,
     has_probed: bool,
+    /// Set if the turn begins with a `sigwait` that takes one of these signals.
+    pending_before_taking: Option<u64>,
     /// The process's processor time when the thread was first found silent.
     silent_since: Option<Duration>,
     silence: Duration,
@@ -39,8 +43,12 @@ pub struct Lookout {
 }
 
 impl Run<'_> {
-    /// Before the thread is let go.
-    pub fn post_lookout(&mut self, id: ThreadId, memory: GuestMemory) -> Lookout {
+    /// Before the thread is let go from `call`, which the kernel may yet have to run.
+    pub fn post_lookout(&mut self, call: &Call, left_to_kernel: bool) -> Lookout {
+        let &Call { thread: id, memory, .. } = call;
+        let takes_signal =
+            left_to_kernel && call.request == Request::System(Sysno::rt_sigtimedwait);
+        let pending_before_taking = takes_signal.then(|| self.machine.signal_sets(id).pending);
         let thread = &mut self.machine.threads[id];
         let host = thread.host;
         let spin = thread.spin.take().filter(|spin| spin.expired.is_some());
@@ -58,6 +66,7 @@ impl Run<'_> {
             probe: Probe::new(expired, silence),
             signal_is_out: false,
             has_probed: false,
+            pending_before_taking,
             silent_since: None,
             silence,
             time_in_kernel: Duration::ZERO,
@@ -125,9 +134,10 @@ impl Run<'_> {
     }
 
     /// A probe would be handled first, and its SA_RESTART would undo the other signal's EINTR.
+    /// A `sigwait` for all signals would take the probe in the other's place.
     fn is_signal_pending(&self, lookout: &Lookout) -> bool {
         let sets = self.machine.signal_sets(lookout.thread);
-        sets.pending & !sets.blocked != 0
+        sets.pending & !sets.blocked != 0 || lookout.pending_before_taking == Some(sets.pending)
     }
 
     fn note_silence(
