@@ -64,7 +64,7 @@ fn a_thread_that_stays_silent_gets_no_verdict() {
     let program = compile("places", "-O0");
     for (way, what) in [("wander", "cannot prove"), ("in_kernel", "leaves to the kernel")] {
         let outcome = fail(&program, way);
-        let message = &outcome.assert_status(3).stderr;
+        let message = &outcome.assert_status(3).stdout;
         assert!(message.contains(what) && message.contains(&place(way)), "{outcome}");
     }
 }

@@ -80,3 +80,17 @@ fn late_placement_is_not_blamed_for_another_bug() {
     let places_late = |failure| workspace.read(replay_path(failure)).contains("PlacementDelay");
     assert!(failures.iter().any(places_late));
 }
+
+#[test]
+fn a_probe_for_a_limit_is_no_cause() {
+    let create = |inline: u32| {
+        format!(
+            "ibv_create_qp(mr->pd, &(struct ibv_qp_init_attr){{ .qp_type = IBV_QPT_RC,
+                .send_cq = c.cq, .recv_cq = c.cq, .cap.max_inline_data = {inline} }});"
+        )
+    };
+    let gives_up = pair_that_does(&format!("{} exit(1)", create(1 << 20)), "");
+    assert!(message(&gives_up, PAIR).contains("ibv_create_qp"));
+    let asks_again = pair_that_does(&format!("{} {} exit(1)", create(1 << 20), create(64)), "");
+    assert!(!message(&asks_again, PAIR).contains("ibv_create_qp"));
+}

@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rdmasim_model::{HostId, SpaceId};
+use syscalls::Sysno;
 
 use super::{Span, Touch};
 use crate::supervisor::call::{Call, DONE, Request, Served};
@@ -63,9 +64,12 @@ impl Machine<'_> {
             return;
         }
         let mut list = TrapList::default();
-        // A signal of ours would change how the kernel ends an interrupted call.
-        let mut is_complete =
-            watcher.traps.lapses < MOST_LAPSES && !thread.signalled && !process.executing;
+        // A signal of ours would change how the kernel ends an interrupted call, and `sigwait`
+        // could take it.
+        let mut is_complete = watcher.traps.lapses < MOST_LAPSES
+            && !thread.signalled
+            && !process.executing
+            && call.request != Request::System(Sysno::rt_sigtimedwait);
         for (span, stores_only) in wanted.take(if is_complete { list.ranges.len() } else { 0 }) {
             if watcher.traps.can_protect(span, call.memory) {
                 let Range { start, end } = span.bytes;

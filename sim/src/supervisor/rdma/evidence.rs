@@ -116,6 +116,12 @@ impl Journal {
         });
     }
 
+    /// Libraries find a device's limits by asking for too much, and then for less.
+    pub fn forget_refusals(&mut self, host: HostId, call: &'static str) {
+        self.entries
+            .retain(|entry| entry.evidence.host != host || entry.topic != Topic::Call(call));
+    }
+
     /// A call on the data path had returned before it turned out to be wrong.
     pub fn misused(
         &mut self,

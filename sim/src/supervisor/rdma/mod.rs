@@ -115,6 +115,9 @@ impl Rdma {
         self.take_notices(machine);
         let errno = match answer {
             Ok(result) => {
+                if matches!(verb, Verb::CreateQp | Verb::CreateCq | Verb::CreateSrq) {
+                    self.journal.forget_refusals(call.host, verb.name());
+                }
                 machine.trace(call.host, verb.name(), &[result]);
                 return Ok(Outcome::Return(result as i64));
             }
