@@ -8,12 +8,14 @@
 //! outcome.assert_failed_with(&["WRITE"]);
 //! ```
 
+mod bugs;
 mod build;
 mod incidents;
 mod outcome;
 mod run;
 mod scratch;
 
+pub use bugs::{BUGS, Bug};
 pub use build::{Build, Program};
 pub use incidents::{INCIDENTS, Incident, build_incident};
 pub use outcome::{Failure, Outcome, Report};

@@ -14,17 +14,16 @@
 #define FAIL(...) (fprintf(stderr, __VA_ARGS__), fputc('\n', stderr), exit(1))
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("%s: failed: %s", __func__, #condition))
 
-#define TCP_PORT "7471"
 enum { NIC_PORT = 1, GID_INDEX = 1 };
 enum { ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ };
 
 /* Connects to `server`, or with NULL waits for one client. */
-static inline int tcp_open(const char *server)
+static inline int tcp_open_port(const char *server, const char *port)
 {
     struct addrinfo *address, hints = {
         .ai_family = AF_INET, .ai_socktype = SOCK_STREAM, .ai_flags = server ? 0 : AI_PASSIVE,
     };
-    CHECK(getaddrinfo(server, TCP_PORT, &hints, &address) == 0);
+    CHECK(getaddrinfo(server, port, &hints, &address) == 0);
     int fd = socket(AF_INET, SOCK_STREAM, 0);
     CHECK(fd >= 0);
     if (server) {
@@ -40,6 +39,8 @@ static inline int tcp_open(const char *server)
     freeaddrinfo(address);
     return fd;
 }
+
+static inline int tcp_open(const char *server) { return tcp_open_port(server, "7471"); }
 
 static inline void tcp_send(int tcp, const void *bytes, size_t length)
 {

@@ -1,0 +1,51 @@
+/*
+ * What the programs in this folder share, beyond the demo's set-up.
+ *
+ * Each host is started with the names of the hosts before it, so the server gets no argument.
+ * -DFIXED gives a program's fix, and with -DUNCHECKED it uses its data without looking at it.
+ */
+#ifndef COMMON_H
+#define COMMON_H
+
+#include "connect.h"
+
+#ifndef FIXED
+#define FIXED 0
+#endif
+#ifndef UNCHECKED
+#define UNCHECKED 0
+#endif
+
+/* Stands for whatever the application does with bytes that should all equal `value`. */
+static __attribute__((noinline, unused)) void consume(const char *bytes, size_t length, char value)
+{
+    size_t wrong = 0;
+    for (size_t i = 0; i < length; i++)
+        wrong += ((const volatile char *)bytes)[i] != value;
+    if (wrong && !UNCHECKED) {
+        fprintf(stderr, "%zu of %zu bytes are wrong\n", wrong, length);
+        abort();
+    }
+}
+
+/* As `post_send`, with flags of the caller's choice. */
+static inline void post_flagged(struct connection *c, enum ibv_wr_opcode opcode, unsigned flags,
+                                const void *bytes, uint32_t length, uint64_t offset)
+{
+    struct ibv_sge sge = { (uintptr_t)bytes, length, c->mr->lkey };
+    struct ibv_send_wr *bad, wr = {
+        .opcode = opcode, .send_flags = flags, .sg_list = &sge, .num_sge = length > 0,
+        .wr.rdma = { c->peer.address + offset, c->peer.rkey },
+    };
+    CHECK(ibv_post_send(c->qp, &wr, &bad) == 0);
+}
+
+/* Posts one request and waits for it. */
+static inline void transfer(struct connection *c, enum ibv_wr_opcode opcode, const void *bytes,
+                            uint32_t length, uint64_t offset)
+{
+    post_send(c, opcode, 0, bytes, length, offset);
+    wait_for_completion(c);
+}
+
+#endif

@@ -1,0 +1,43 @@
+//! Each kind of bug is found for the right reason, and its fix raises no alarm.
+
+use std::process::ExitCode;
+
+use libtest_mimic::{Arguments, Trial};
+use rdmasim_scenarios::{BUGS, Bug};
+
+const FINDING_SEEDS: u64 = 200;
+const CLEAN_SEEDS: u64 = if cfg!(feature = "thorough") { 2000 } else { 20 };
+
+fn is_found(bug: &Bug) {
+    bug.run(&bug.build().compile()).seeds(FINDING_SEEDS).finish().assert_failed_with(bug.words);
+}
+
+fn is_found_unchecked(bug: &Bug, finding: &str) {
+    let outcome = bug.run(&bug.build().flag("-DUNCHECKED").compile()).seeds(FINDING_SEEDS).finish();
+    let failure = outcome.assert_failed_with(&[&format!("{}.c:", bug.program)]);
+    assert_eq!(failure.kind, finding, "\n{outcome}");
+}
+
+fn passes_once_fixed(bug: &Bug) {
+    bug.run(&bug.build().flag("-DFIXED").compile()).seeds(CLEAN_SEEDS).finish().assert_passed();
+}
+
+fn trial(subject: &str, name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
+    Trial::test(format!("{subject}::{name}"), || {
+        test();
+        Ok(())
+    })
+}
+
+fn main() -> ExitCode {
+    let mut trials = Vec::new();
+    for bug in BUGS {
+        let name = bug.name();
+        trials.push(trial(&name, "is_found", || is_found(bug)));
+        trials.extend(bug.unchecked.map(|finding| {
+            trial(&name, "is_found_unchecked", move || is_found_unchecked(bug, finding))
+        }));
+        trials.push(trial(&name, "passes_once_fixed", || passes_once_fixed(bug)));
+    }
+    libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
+}
