@@ -8,7 +8,7 @@ use crate::junk::Junk;
 use crate::late_part::LatePart;
 
 /// A host, by its position in the scenario.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, Serialize, Deserialize)]
 pub struct HostId(pub u16);
 
 impl HostId {

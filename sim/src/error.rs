@@ -3,10 +3,13 @@
 use std::io;
 
 use rdmasim_replay::FileError;
+use serde::{Deserialize, Serialize, Serializer};
 
 use crate::supervisor::SetupError;
 
-#[derive(Debug, thiserror::Error)]
+/// In a results file it is only its message.
+#[derive(Debug, thiserror::Error, Deserialize)]
+#[serde(from = "String")]
 pub(crate) enum Error {
     #[error("{0}")]
     Usage(String),
@@ -18,6 +21,18 @@ pub(crate) enum Error {
     Setup(#[from] SetupError),
     #[error("cannot start the worker threads: {0}")]
     Workers(#[from] rayon::ThreadPoolBuildError),
+}
+
+impl From<String> for Error {
+    fn from(message: String) -> Self {
+        Self::Usage(message)
+    }
+}
+
+impl Serialize for Error {
+    fn serialize<S: Serializer>(&self, serializer: S) -> Result<S::Ok, S::Error> {
+        serializer.collect_str(self)
+    }
 }
 
 impl Error {

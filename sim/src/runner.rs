@@ -8,9 +8,10 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 
 use crate::error::Error;
 use crate::subject::Subject;
-use crate::supervisor::{Failure, Launch, RunOptions, RunRecord, Supervisor, Verdict};
+use crate::supervisor::{Failure, Launch, RunOptions, RunRecord, Stream, Supervisor, Verdict};
 
 const WORKER_STACK_BYTES: usize = 8 << 20;
+const MAX_LAST_WORDS_CHARS: usize = 400;
 
 /// A finished run.
 pub(crate) struct Run {
@@ -24,6 +25,14 @@ impl Run {
             Verdict::Failed(failure) => Some(failure),
             Verdict::Passed | Verdict::Undecided(_) | Verdict::Abandoned => None,
         }
+    }
+
+    /// What the failing host last wrote to standard error.
+    pub(crate) fn last_words(&self) -> Option<String> {
+        let host = self.failure()?.host?;
+        let line = (self.record.output.iter())
+            .rfind(|line| line.host == host && line.stream == Stream::Stderr)?;
+        Some(String::from_utf8_lossy(&line.text).chars().take(MAX_LAST_WORDS_CHARS).collect())
     }
 
     pub(crate) fn passed(&self) -> bool {

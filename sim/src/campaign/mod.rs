@@ -1,41 +1,57 @@
 //! Runs many seeds of one subject, on every core.
 
+mod ledger;
 mod observations;
+mod outcome;
 mod progress;
+mod results;
+mod seeds;
 mod tally;
 
 use std::collections::BTreeMap;
+use std::fs;
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::sync::OnceLock;
+use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use rdmasim_replay::{Faults, Hash64, Recorder, Source};
+use rdmasim_replay::{Faults, Fingerprints, Hash64, Recorder, Source};
 
 use crate::error::Error;
-use crate::failure::{self, Budget, Case, Effort};
+use crate::failure::{self, Budget, Effort};
 use crate::runner::{Run, Runner, on_workers};
 use crate::subject::{Subject, fingerprint};
-use crate::supervisor::{RunOptions, Verdict};
+use crate::supervisor::RunOptions;
+use ledger::Ledger;
 pub(crate) use observations::{Observations, Warning};
+use outcome::{Ending, RECORDED_FAILURES, SHRUNK_FAILURES, SeedResult};
+pub(crate) use outcome::{Outcome, Totals};
 use progress::Progress;
-pub(crate) use tally::Totals;
+use results::Header;
+pub(crate) use results::{Gap, Merged, merge};
+pub(crate) use seeds::Shard;
 use tally::{Counted, Tally};
-
-/// With `keep_going`, this many failures are shrunk and checked to repeat.
-const SHRUNK_FAILURES: u64 = 3;
-/// Failures past this many are counted, and get no replay file.
-const RECORDED_FAILURES: u64 = 1000;
 
 pub(crate) struct Plan<'a> {
     pub(crate) seeds: RangeInclusive<u64>,
+    pub(crate) shard: Option<Shard>,
     /// No seed starts after this long.
     pub(crate) time_limit: Option<Duration>,
     pub(crate) keep_going: bool,
     pub(crate) jobs: usize,
-    /// Where replay files go.
+    /// Where replay files and results go.
     pub(crate) out: &'a Path,
+    pub(crate) keeping: Keeping,
     pub(crate) shows_progress: bool,
+}
+
+/// How long a campaign has a results file.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keeping {
+    Never,
+    /// So that it can resume.
+    UntilDone,
+    Always,
 }
 
 impl Plan<'_> {
@@ -44,68 +60,46 @@ impl Plan<'_> {
     }
 }
 
-pub(crate) struct Outcome {
-    pub(crate) totals: Totals,
-    pub(crate) observations: Observations,
-    /// In seed order.
-    pub(crate) failures: Vec<Case>,
-    /// The lowest seed without a verdict, and the reason.
-    pub(crate) no_verdict: Option<(u64, String)>,
-    /// The one run worth showing: the first failure, or else the first without a verdict, or
-    /// else the only one.
-    pub(crate) shown: Option<Box<Run>>,
-}
-
 /// What the workers share.
 struct Campaign<'a> {
     subject: &'a Subject,
     plan: &'a Plan<'a>,
     started: Instant,
     tally: Tally,
+    ledger: Mutex<Ledger<'a>>,
     progress: Progress,
     /// Taken at the start, because a program may be rebuilt while a campaign runs the old one.
-    programs: OnceLock<BTreeMap<String, Hash64>>,
+    programs: BTreeMap<String, Hash64>,
 }
 
-/// What one worker has looked into.
+/// The runs worth showing, of those that one worker has looked into.
 #[derive(Default)]
-struct Findings {
-    failures: Vec<Case>,
+struct Shown {
     first_failure: Option<Box<Run>>,
     /// The first run without a verdict, or a single seed's passing one.
-    other: Option<(u64, Box<Run>)>,
+    other: Option<Box<Run>>,
 }
 
 pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
-    let (first, last) = plan.seeds.clone().into_inner();
-    let campaign = Campaign {
-        subject,
-        plan,
-        started: Instant::now(),
-        tally: Tally::new(first, last),
-        progress: Progress::new(plan),
-        programs: OnceLock::new(),
+    // The first worker opens it, since the programs' libraries are known only once they are loaded.
+    let campaign = OnceLock::new();
+    let work = || {
+        let mut runner = Runner::start(subject)?;
+        match campaign.get_or_init(|| Campaign::open(subject, plan, &runner)) {
+            Ok(campaign) => campaign.work(&mut runner),
+            Err(_) => Ok(Shown::default()),
+        }
     };
-    let jobs = plan.seeds.clone().take(plan.jobs).count();
-    let mut all = Findings::default();
-    for findings in on_workers(jobs, || campaign.work())? {
-        let findings = findings?;
-        all.failures.extend(findings.failures);
-        all.first_failure = all.first_failure.or(findings.first_failure);
-        all.other = all.other.or(findings.other);
+    let mut all = Shown::default();
+    for shown in on_workers(plan.seeds.clone().take(plan.jobs).count(), work)? {
+        let shown = shown?;
+        all.first_failure = all.first_failure.or(shown.first_failure);
+        all.other = all.other.or(shown.other);
     }
-    all.failures.sort_by_key(|case| case.seed);
-    let no_verdict = all.other.as_ref().and_then(|(seed, run)| match &run.record.verdict {
-        Verdict::Undecided(reason) => Some((*seed, reason.clone())),
-        _ => None,
-    });
-    Ok(Outcome {
-        totals: campaign.tally.totals(),
-        observations: campaign.tally.take_observations(),
-        failures: all.failures,
-        no_verdict,
-        shown: all.first_failure.or(all.other.map(|(_, run)| run)),
-    })
+    let campaign = campaign.into_inner().expect("a worker has started")?;
+    let outcome = campaign.ledger.into_inner().unwrap_or_else(PoisonError::into_inner).close()?;
+    let shown = if outcome.failures.is_empty() { all.other } else { all.first_failure };
+    Ok(Outcome { shown, ..outcome })
 }
 
 /// However a worker ends, the others must not wait for its seed.
@@ -117,24 +111,40 @@ impl Drop for CloseOnDrop<'_> {
     }
 }
 
-impl Campaign<'_> {
-    fn work(&self) -> Result<Findings, Error> {
+impl<'a> Campaign<'a> {
+    fn open(subject: &'a Subject, plan: &'a Plan, runner: &Runner) -> Result<Self, Error> {
+        let programs = fingerprint::of_programs(subject, runner.libraries());
+        let header = || {
+            let (rdmasim, programs) = (fingerprint::of_rdmasim(), programs.clone());
+            Header::new(subject, plan, Fingerprints { rdmasim, programs })
+        };
+        let ledger = Ledger::open(plan, (plan.keeping != Keeping::Never).then(header))?;
+        let totals = ledger.outcome.totals;
+        Ok(Self {
+            subject,
+            plan,
+            started: Instant::now(),
+            tally: Tally::new(ledger.seeds, totals),
+            progress: Progress::new(plan, u128::from(totals.seeds) + ledger.seeds.remaining()),
+            ledger: ledger.into(),
+            programs,
+        })
+    }
+
+    fn work(&self, runner: &mut Runner) -> Result<Shown, Error> {
         let _close = CloseOnDrop(&self.tally);
-        let mut runner = Runner::start(self.subject)?;
-        let programs = self
-            .programs
-            .get_or_init(|| fingerprint::of_programs(self.subject, runner.libraries()));
-        let mut findings = Findings::default();
+        let mut shown = Shown::default();
         while let Some(seed) = self.tally.take_seed() {
-            for counted in self.run_seed(&mut runner, seed)? {
-                self.look_into(counted, &mut runner, programs, &mut findings)?;
+            for counted in self.run_seed(runner, seed)? {
+                let result = self.look_into(counted, runner, &mut shown)?;
+                self.ledger.lock().unwrap_or_else(PoisonError::into_inner).enter(result)?;
             }
             self.progress.show(self.tally.totals(), self.started.elapsed());
             if self.plan.time_limit.is_some_and(|limit| self.started.elapsed() >= limit) {
                 break;
             }
         }
-        Ok(findings)
+        Ok(shown)
     }
 
     fn run_seed(&self, runner: &mut Runner, seed: u64) -> Result<Vec<Counted>, Error> {
@@ -148,39 +158,66 @@ impl Campaign<'_> {
         if !run.passed() && !self.plan.keep_going {
             self.tally.end_at(seed);
         }
-        let result = (Totals::of(&run), Observations::of(seed, &run));
+        let result = SeedResult::of(seed, &run);
         let kept = (!run.passed() || self.plan.is_single_seed()).then(|| Box::new(run));
-        Ok(self.tally.submit(seed, result, kept))
+        Ok(self.tally.submit(result, kept))
     }
 
     fn look_into(
         &self,
-        Counted { seed, run, before }: Counted,
+        Counted { mut result, run, before }: Counted,
         runner: &mut Runner,
-        programs: &BTreeMap<String, Hash64>,
-        findings: &mut Findings,
-    ) -> Result<(), Error> {
-        if run.failure().is_none() {
-            if before.without_verdict == 0 {
-                findings.other = Some((seed, run));
+        shown: &mut Shown,
+    ) -> Result<SeedResult, Error> {
+        match run {
+            Some(run) if run.failure().is_some() && before.failed < RECORDED_FAILURES => {
+                self.progress.look_into(result.seed);
+                // Whoever names one seed wants that very run.
+                let shrinks = before.failed < SHRUNK_FAILURES && !self.plan.is_single_seed();
+                let (ending, run) = self.record_failure(runner, result.seed, *run, shrinks)?;
+                result.ending = ending;
+                if before.failed == 0 {
+                    shown.first_failure = Some(Box::new(run));
+                }
             }
-            return Ok(());
+            Some(run) if run.failure().is_none() && before.without_verdict == 0 => {
+                shown.other = Some(run);
+            }
+            _ => {}
         }
-        let effort = match before.failed {
-            // Whoever names one seed wants that very run.
-            _ if self.plan.is_single_seed() => Effort::Diagnose,
-            ..SHRUNK_FAILURES => Effort::Shrink(Budget::CAMPAIGN),
-            SHRUNK_FAILURES..RECORDED_FAILURES => Effort::Diagnose,
-            _ => return Ok(()),
+        Ok(result)
+    }
+
+    /// The run is saved before it is shrunk, which may take long enough to be interrupted.
+    fn record_failure(
+        &self,
+        runner: &mut Runner,
+        seed: u64,
+        run: Run,
+        shrinks: bool,
+    ) -> Result<(Ending, Run), Error> {
+        let mut examine = |run, effort, suffix| {
+            let examined = failure::examine(runner, run, effort)?;
+            let file = examined.replay_file(self.subject, seed, self.programs.clone());
+            let case = examined.case(seed, failure::save_with_suffix(self.plan.out, &file, suffix));
+            Ok::<_, Error>((Box::new(case), examined.run))
         };
-        self.progress.look_into(seed);
-        let examined = failure::examine(runner, *run, effort)?;
-        let file = examined.replay_file(self.subject, seed, programs.clone());
-        let saved = failure::save_in(self.plan.out, &file);
-        findings.failures.push(examined.case(seed, saved));
-        if before.failed == 0 {
-            findings.first_failure = Some(Box::new(examined.run));
+        let (unshrunk, run) =
+            examine(run, Effort::Diagnose, if shrinks { "-unshrunk" } else { "" })?;
+        if !shrinks {
+            return Ok((Ending::Failed { unshrunk: Some(unshrunk), shrunk: None }, run));
         }
-        Ok(())
+        let (shrunk, run) = examine(run, Effort::Shrink(Budget::CAMPAIGN), "")?;
+        let may_be_merged = self.plan.shard.is_some() && self.plan.keep_going;
+        let ending = match (&unshrunk.replay, &shrunk.replay) {
+            (Ok(_), Err(_)) => Ending::Failed { unshrunk: Some(unshrunk), shrunk: None },
+            (Ok(path), Ok(_)) if !may_be_merged => {
+                // One more replay file does no harm.
+                let _ = fs::remove_file(path);
+                Ending::Failed { unshrunk: None, shrunk: Some(shrunk) }
+            }
+            _ => Ending::Failed { unshrunk: Some(unshrunk), shrunk: Some(shrunk) },
+        };
+        Ok((ending, run))
     }
 }

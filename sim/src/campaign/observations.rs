@@ -3,18 +3,22 @@
 use std::collections::BTreeMap;
 
 use rdmasim_replay::Check;
+use serde::{Deserialize, Serialize};
 
 use crate::runner::Run;
 use crate::supervisor::Finding;
 
+#[derive(Serialize, Deserialize)]
 pub(crate) struct Warning {
     pub(crate) seeds: u64,
     pub(crate) first_seed: u64,
     pub(crate) first: Finding,
 }
 
-#[derive(Default)]
+#[derive(Default, Serialize, Deserialize)]
+#[serde(default)]
 pub(crate) struct Observations {
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) warnings: BTreeMap<Check, Warning>,
 }
 

@@ -15,7 +15,7 @@ pub(super) struct Progress {
 }
 
 impl Progress {
-    pub(super) fn new(plan: &Plan) -> Self {
+    pub(super) fn new(plan: &Plan, seeds: u128) -> Self {
         let bar = if plan.shows_progress { ProgressBar::new(STEPS) } else { ProgressBar::hidden() };
         let style = ProgressStyle::with_template("[{bar:30}] {elapsed:>3}  {wide_msg}")
             .expect("the template is valid")
@@ -24,7 +24,6 @@ impl Progress {
         if !bar.is_hidden() {
             bar.enable_steady_tick(Duration::from_millis(200));
         }
-        let seeds = u128::from(plan.seeds.end() - plan.seeds.start()) + 1;
         Self { bar, seeds, time_limit: plan.time_limit }
     }
 

@@ -1,66 +1,28 @@
 //! Hands out seeds and counts their results in seed order, whatever order they finish in. So a
 //! campaign's figures do not depend on how many workers it has.
 
-use std::collections::BTreeMap;
 use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
-use rdmasim_replay::Hash64;
-
-use super::Observations;
+use super::outcome::{SeedResult, Totals};
+use super::seeds::{InOrder, Seeds};
 use crate::runner::Run;
-use crate::supervisor::Verdict;
 
 /// Results of passing seeds are small, so workers may get this far ahead of a slow seed.
 const MAX_WAITING_RESULTS: usize = 4096;
 /// Those of failing seeds hold their output and their draws.
 const MAX_WAITING_RUNS: usize = 64;
 
-#[derive(Clone, Copy, Debug, PartialEq)]
-pub(crate) struct Totals {
-    pub(crate) seeds: u64,
-    pub(crate) failed: u64,
-    pub(crate) without_verdict: u64,
-    pub(crate) work_requests: u64,
-    pub(crate) digest: Hash64,
-}
-
-impl Totals {
-    pub(crate) const NONE: Self =
-        Self { seeds: 0, failed: 0, without_verdict: 0, work_requests: 0, digest: Hash64::EMPTY };
-
-    pub(crate) fn of(run: &Run) -> Self {
-        Self {
-            seeds: 1,
-            failed: run.failure().is_some().into(),
-            without_verdict: matches!(run.record.verdict, Verdict::Undecided(_)).into(),
-            work_requests: run.record.work_requests,
-            digest: run.recording.trace_hash,
-        }
-    }
-
-    pub(crate) fn followed_by(mut self, next: Self) -> Self {
-        self.seeds += next.seeds;
-        self.failed += next.failed;
-        self.without_verdict += next.without_verdict;
-        self.work_requests += next.work_requests;
-        self.digest.add(next.digest.value());
-        self
-    }
-}
-
-/// A run that needs a closer look, now that every lower seed has been counted.
+/// A result whose turn has come, now that every lower seed has been counted.
 pub(super) struct Counted {
-    pub(super) seed: u64,
-    pub(super) run: Box<Run>,
+    pub(super) result: SeedResult,
+    /// Kept if it needs a closer look.
+    pub(super) run: Option<Box<Run>>,
     /// The totals of the lower seeds.
     pub(super) before: Totals,
 }
 
-type SeedResult = (Totals, Observations);
-
 pub(super) struct Tally {
-    first_seed: u64,
     /// No seed above this one counts. It only ever falls.
     last_seed: AtomicU64,
     state: Mutex<State>,
@@ -68,37 +30,29 @@ pub(super) struct Tally {
 }
 
 struct State {
-    /// `None` once no more are handed out.
-    next_seed: Option<u64>,
+    unstarted: Seeds,
     totals: Totals,
-    observations: Observations,
-    waiting: BTreeMap<u64, (SeedResult, Option<Box<Run>>)>,
+    finished: InOrder<(SeedResult, Option<Box<Run>>)>,
     waiting_runs: usize,
 }
 
 impl Tally {
-    pub(super) fn new(first_seed: u64, last_seed: u64) -> Self {
-        let state = State {
-            next_seed: Some(first_seed),
-            totals: Totals::NONE,
-            observations: Observations::default(),
-            waiting: BTreeMap::new(),
-            waiting_runs: 0,
-        };
-        Self { first_seed, last_seed: last_seed.into(), state: state.into(), room: Condvar::new() }
+    /// `totals` are those of the seeds below `seeds`.
+    pub(super) fn new(seeds: Seeds, totals: Totals) -> Self {
+        let state =
+            State { unstarted: seeds, totals, finished: InOrder::new(seeds), waiting_runs: 0 };
+        Self { last_seed: u64::MAX.into(), state: state.into(), room: Condvar::new() }
     }
 
     pub(super) fn take_seed(&self) -> Option<u64> {
         let is_full = |state: &mut State| {
-            state.next_seed.is_some_and(|seed| self.wants(seed))
-                && (state.waiting.len() >= MAX_WAITING_RESULTS
+            state.unstarted.peek().is_some_and(|seed| self.wants(seed))
+                && (state.finished.waiting() >= MAX_WAITING_RESULTS
                     || state.waiting_runs >= MAX_WAITING_RUNS)
         };
         let mut state =
             self.room.wait_while(self.lock(), is_full).unwrap_or_else(PoisonError::into_inner);
-        let seed = state.next_seed.filter(|&seed| self.wants(seed))?;
-        state.next_seed = seed.checked_add(1);
-        Some(seed)
+        state.unstarted.next().filter(|&seed| self.wants(seed))
     }
 
     pub(super) fn wants(&self, seed: u64) -> bool {
@@ -112,30 +66,23 @@ impl Tally {
 
     /// Hands out no more seeds. Those that are running still count.
     pub(super) fn close(&self) {
-        self.lock().next_seed = None;
+        self.lock().unstarted.end();
         self.room.notify_all();
     }
 
-    /// Takes a seed's result, and returns the kept runs whose turn has come by it.
-    pub(super) fn submit(
-        &self,
-        seed: u64,
-        result: SeedResult,
-        kept: Option<Box<Run>>,
-    ) -> Vec<Counted> {
+    /// Takes a seed's result, and returns those whose turn has come by it.
+    pub(super) fn submit(&self, result: SeedResult, kept: Option<Box<Run>>) -> Vec<Counted> {
         let state = &mut *self.lock();
         state.waiting_runs += usize::from(kept.is_some());
-        state.waiting.insert(seed, (result, kept));
+        state.finished.put(result.seed, (result, kept));
         let mut counted = Vec::new();
-        while let Some(next) = state.waiting.first_entry()
-            && next.key() - self.first_seed == state.totals.seeds
-            && self.wants(*next.key())
+        while let Some((result, run)) = state.finished.take()
+            && self.wants(result.seed)
         {
-            let (seed, ((result, observations), kept)) = next.remove_entry();
-            state.waiting_runs -= usize::from(kept.is_some());
-            counted.extend(kept.map(|run| Counted { seed, run, before: state.totals }));
-            state.observations.add(observations);
-            state.totals = state.totals.followed_by(result);
+            state.waiting_runs -= usize::from(run.is_some());
+            let before = state.totals;
+            state.totals = before.followed_by(result.totals());
+            counted.push(Counted { result, run, before });
         }
         self.room.notify_all();
         counted
@@ -145,10 +92,6 @@ impl Tally {
         self.lock().totals
     }
 
-    pub(super) fn take_observations(&self) -> Observations {
-        std::mem::take(&mut self.lock().observations)
-    }
-
     fn lock(&self) -> MutexGuard<'_, State> {
         self.state.lock().unwrap_or_else(PoisonError::into_inner)
     }
@@ -156,22 +99,31 @@ impl Tally {
 
 #[cfg(test)]
 mod tests {
-    use super::*;
+    use rdmasim_replay::Hash64;
 
-    fn result(seed: u64) -> Totals {
-        let mut digest = Hash64::EMPTY;
-        digest.add(seed);
-        Totals { seeds: 1, work_requests: seed, digest, ..Totals::NONE }
+    use super::*;
+    use crate::campaign::outcome::Ending;
+    use crate::campaign::{Observations, Shard};
+
+    fn result(seed: u64) -> SeedResult {
+        let mut trace_hash = Hash64::EMPTY;
+        trace_hash.add(seed);
+        let observations = Observations::default();
+        SeedResult { seed, trace_hash, work_requests: seed, observations, ending: Ending::Passed }
+    }
+
+    fn tally(first: u64, last: u64) -> Tally {
+        Tally::new(Seeds::of(&(first..=last), Shard::WHOLE), Totals::NONE)
     }
 
     /// Seed 12 ends the campaign.
     fn totals_when_finishing_in(order: &[u64]) -> Totals {
-        let tally = Tally::new(10, 99);
+        let tally = tally(10, 99);
         for &seed in order {
             if seed >= 12 {
                 tally.end_at(seed);
             }
-            tally.submit(seed, (result(seed), Observations::default()), None);
+            tally.submit(result(seed), None);
         }
         tally.totals()
     }
@@ -186,7 +138,7 @@ mod tests {
 
     #[test]
     fn the_highest_seed_is_handed_out_once() {
-        let tally = Tally::new(u64::MAX, u64::MAX);
+        let tally = tally(u64::MAX, u64::MAX);
         assert_eq!([tally.take_seed(), tally.take_seed()], [Some(u64::MAX), None]);
     }
 }

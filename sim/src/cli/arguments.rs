@@ -7,6 +7,8 @@ use clap::{ArgGroup, Args, Parser, ValueEnum, value_parser};
 use rdmasim_model::ProfileName;
 use rdmasim_replay::{Check, TimeSpan};
 
+use crate::campaign::Shard;
+
 const EXIT_STATUSES: &str = "\
 Exit status:
   0  every seed passed
@@ -36,6 +38,8 @@ pub(super) enum Command {
     Replay(ReplayArguments),
     /// Cut a failing run down to the choices that its failure needs
     Shrink(ShrinkArguments),
+    /// Merge the results of a campaign's shards, and group its failures by cause
+    Report(super::report::ReportArguments),
     /// List the outcomes that a script of verbs operations can have
     Script(super::script::ScriptArguments),
 }
@@ -79,9 +83,10 @@ pub(super) struct RunArguments {
     /// How many seeds run at once [default: one for each core]
     #[arg(long, value_name = "J", value_parser = value_parser!(u16).range(1..=1024))]
     pub(super) jobs: Option<u16>,
-    #[arg(long, value_name = "I/N", hide = true)]
-    pub(super) shard: Option<String>,
-    /// Where replay files go [default: rdmasim-out]
+    /// Run only the Ith of N shares of the seeds; `rdmasim report` merges them
+    #[arg(long, value_name = "I/N")]
+    pub(super) shard: Option<Shard>,
+    /// Where replay files and results go [default: rdmasim-out]
     #[arg(long, value_name = "DIR")]
     pub(super) out: Option<PathBuf>,
     /// Print one JSON object and nothing else

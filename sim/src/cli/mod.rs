@@ -3,6 +3,7 @@
 mod arguments;
 mod demo;
 mod replay;
+mod report;
 mod run;
 mod script;
 mod shrink;
@@ -34,6 +35,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Demo => (false, demo::demo()),
         Command::Run(arguments) => (arguments.json, run::run(&arguments)),
         Command::Replay(arguments) => (arguments.json, replay::replay(&arguments)),
+        Command::Report(arguments) => (arguments.json, report::report(&arguments)),
         Command::Script(arguments) => (arguments.json, script::script(&arguments)),
         Command::Shrink(arguments) => (arguments.json, shrink::shrink(&arguments)),
     };

@@ -9,7 +9,7 @@ use rustix::fs::Access;
 
 use super::arguments::{FaultLevel, RunArguments};
 use super::{Status, complain, own_name, print_json, print_paragraphs};
-use crate::campaign::{self, Outcome, Plan};
+use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
 use crate::report::json;
 use crate::report::text::{GuestOutput, Reporter, summary};
@@ -45,25 +45,29 @@ pub(super) fn print_report(subject: &Subject, plan: &Plan, outcome: &Outcome) ->
 pub(super) fn default_plan() -> Plan<'static> {
     Plan {
         seeds: 0..=DEFAULT_SEEDS - 1,
+        shard: None,
         time_limit: None,
         keep_going: false,
         jobs: thread::available_parallelism().map_or(1, usize::from),
         out: Path::new(DEFAULT_OUT),
+        keeping: Keeping::Never,
         shows_progress: true,
     }
 }
 
 fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
-    if arguments.shard.is_some() {
-        let message = "--shard is not supported; give each machine its own --seed and --seeds";
-        return Err(Error::Usage(message.to_owned()));
-    }
     arguments.out.as_deref().map(check_writable).transpose()?;
     let default = default_plan();
     let seeds = seeds(arguments)?.unwrap_or(default.seeds);
     Ok(Plan {
         shows_progress: !arguments.json && seeds.start() != seeds.end(),
+        keeping: match (arguments.shard, &arguments.out) {
+            (None, _) if seeds.start() == seeds.end() => Keeping::Never,
+            (None, None) => Keeping::UntilDone,
+            _ => Keeping::Always,
+        },
         seeds,
+        shard: arguments.shard,
         time_limit: arguments.time_limit.map(|limit| limit.0),
         keep_going: arguments.keep_going,
         jobs: arguments.jobs.map_or(default.jobs, usize::from),

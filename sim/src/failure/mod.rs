@@ -14,8 +14,8 @@ use crate::runner::{Run, Runner};
 use crate::subject::{Subject, fingerprint};
 use crate::supervisor::{Failure, FailureKind, Verdict};
 use diagnose::{Proofs, diagnose};
-pub(crate) use shrink::Budget;
-pub(crate) use store::{save_as, save_in};
+pub(crate) use shrink::{Budget, without_numbers};
+pub(crate) use store::{save_as, save_in, save_with_suffix, write_whole};
 
 /// How much work a failure is worth.
 #[derive(Clone, Copy)]
@@ -34,9 +34,12 @@ pub(crate) struct Examined {
 }
 
 /// A failure as it is reported.
+#[derive(serde::Serialize, serde::Deserialize)]
 pub(crate) struct Case {
     pub(crate) seed: u64,
     pub(crate) failure: RecordedFailure,
+    /// What the failing host last wrote to standard error.
+    pub(crate) last_words: Option<String>,
     pub(crate) trace_hash: Hash64,
     pub(crate) is_unrepeatable: bool,
     /// The replay file, or why it could not be written.
@@ -107,6 +110,7 @@ impl Examined {
         Case {
             seed,
             failure: self.failure.clone(),
+            last_words: self.run.last_words(),
             trace_hash: self.run.recording.trace_hash,
             is_unrepeatable: self.is_unrepeatable,
             replay,

@@ -5,7 +5,7 @@ use rdmasim_replay::{MAX_SHRINK_RUNS, Recorder, Source, Trial};
 
 use crate::error::Error;
 use crate::runner::{Run, Runner};
-use crate::supervisor::{EvidenceKind, FailureKind, Stream};
+use crate::supervisor::{EvidenceKind, FailureKind};
 
 /// Counted in work and never in time, so that a shrunk run is the same on every machine.
 #[derive(Clone, Copy)]
@@ -50,13 +50,9 @@ struct Symptom {
 impl Symptom {
     fn of(run: &Run) -> Option<Self> {
         let ending = Ending::of(run)?;
-        let mut complaints = (run.record.output.iter())
-            .filter(|line| Some(line.host) == ending.host && matches!(line.stream, Stream::Stderr));
         let mut evidence = run.record.evidence.iter();
         Some(Self {
-            last_complaint: complaints
-                .next_back()
-                .map(|line| without_numbers(&String::from_utf8_lossy(&line.text))),
+            last_complaint: run.last_words().as_deref().map(without_numbers),
             had_error_completion: evidence
                 .any(|it| matches!(it.kind, EvidenceKind::ErrorCompletion)),
             ending,
@@ -83,7 +79,7 @@ impl Ending {
 }
 
 /// Drops the offsets, addresses and hex bytes that differ between two reports of one mistake.
-fn without_numbers(line: &str) -> String {
+pub(crate) fn without_numbers(line: &str) -> String {
     let is_number = |word: &str| {
         word.contains(|c: char| c.is_ascii_digit()) || word.chars().all(|c| c.is_ascii_hexdigit())
     };

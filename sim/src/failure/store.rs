@@ -13,13 +13,22 @@ use crate::report::replay_command;
 
 /// Saves the file under a name of its own, and replaces no other.
 pub(crate) fn save_in(directory: &Path, file: &ReplayFile) -> Result<PathBuf, Error> {
+    save_with_suffix(directory, file, "")
+}
+
+pub(crate) fn save_with_suffix(
+    directory: &Path,
+    file: &ReplayFile,
+    suffix: &str,
+) -> Result<PathBuf, Error> {
     let save = || {
         fs::create_dir_all(directory)?;
-        let stem = format!("seed-{}-{:08x}", file.draws.seed, file.trace_hash.value() >> 32);
+        let stem =
+            format!("seed-{}-{:08x}{suffix}", file.draws.seed, file.trace_hash.value() >> 32);
         let mut path = directory.join(format!("{stem}.ron"));
         for copy in 2_u64.. {
             let text = text(file, &path)?;
-            match draft(&path, &text)?.persist_noclobber(&path) {
+            match draft(&path, text.as_bytes())?.persist_noclobber(&path) {
                 Ok(_) => break,
                 Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
                     return Err(refused.error);
@@ -35,17 +44,18 @@ pub(crate) fn save_in(directory: &Path, file: &ReplayFile) -> Result<PathBuf, Er
 
 /// Saves the file where the user asked for it.
 pub(crate) fn save_as(path: &Path, file: &ReplayFile) -> Result<PathBuf, Error> {
-    let save = || {
-        let text = text(file, path)?;
-        // Renaming over a device or a pipe would replace it.
-        if path.exists() && !path.is_file() {
-            return fs::write(path, text);
-        }
-        draft(path, &text)?.persist(path)?;
-        Ok(())
-    };
-    save().map_err(Error::cannot(format!("write {path:?}")))?;
+    let saved = text(file, path).and_then(|text| write_whole(path, text.as_bytes()));
+    saved.map_err(Error::cannot(format!("write {path:?}")))?;
     Ok(path.to_owned())
+}
+
+pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> io::Result<()> {
+    // Renaming over a device or a pipe would replace it.
+    if path.exists() && !path.is_file() {
+        return fs::write(path, contents);
+    }
+    draft(path, contents)?.persist(path)?;
+    Ok(())
 }
 
 fn text(file: &ReplayFile, path: &Path) -> io::Result<String> {
@@ -53,10 +63,10 @@ fn text(file: &ReplayFile, path: &Path) -> io::Result<String> {
 }
 
 /// A complete temporary file beside `path`.
-fn draft(path: &Path, text: &str) -> io::Result<NamedTempFile> {
+fn draft(path: &Path, contents: &[u8]) -> io::Result<NamedTempFile> {
     let mut draft = tempfile::Builder::new()
         .permissions(Permissions::from_mode(0o666))
         .tempfile_in(path.parent().unwrap_or(path))?;
-    draft.write_all(text.as_bytes())?;
+    draft.write_all(contents)?;
     Ok(draft)
 }

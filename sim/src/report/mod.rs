@@ -1,7 +1,10 @@
 //! What the commands print. Nothing here runs anything or does I/O.
 
+mod causes;
 pub(crate) mod divergence;
 pub(crate) mod json;
+pub(crate) mod junit;
+pub(crate) mod merged;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;
@@ -40,11 +43,11 @@ pub(crate) fn shell_command(words: &[&str]) -> String {
     printable(&shell_words::join(words))
 }
 
-/// Text that cannot move a terminal's cursor or pass for a line of ours.
+/// Text that cannot move a terminal's cursor or pass for a line of ours, and is valid in XML.
 pub(crate) fn printable(text: &str) -> String {
     let mut shown = String::with_capacity(text.len());
     for c in text.chars() {
-        if c.is_control() && c != '\t' {
+        if c.is_control() && c != '\t' || matches!(c, '\u{fffe}' | '\u{ffff}') {
             shown.extend(c.escape_default());
         } else {
             shown.push(c);

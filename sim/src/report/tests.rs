@@ -68,7 +68,14 @@ fn case(seed: u64) -> Case {
         fixes: vec!["a fix".into()],
     };
     let replay = Ok(format!("my runs/seed-{seed}.ron").into());
-    Case { seed, failure, trace_hash: Hash64::EMPTY, is_unrepeatable: false, replay }
+    Case {
+        seed,
+        failure,
+        last_words: None,
+        trace_hash: Hash64::EMPTY,
+        is_unrepeatable: false,
+        replay,
+    }
 }
 
 fn outcome(failed: u64, output: &[(HostId, &[u8])]) -> Outcome {

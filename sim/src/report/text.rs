@@ -43,23 +43,36 @@ impl Reporter<'_> {
             (Some(run), GuestOutput::Excerpt) => excerpt = self.excerpt(run),
             (None, _) => {}
         }
-        paragraphs.extend(outcome.observations.warnings.values().map(warning));
-        if let (Some((first, others)), Some(run)) = (outcome.failures.split_first(), shown) {
-            paragraphs.push(self.failure(first, run, std::mem::take(&mut excerpt)));
+        paragraphs.extend(self.warnings(outcome));
+        if let Some((first, others)) = outcome.failures.split_first() {
+            paragraphs.push(self.failure(first, shown, std::mem::take(&mut excerpt)));
             paragraphs.push(other_failures(others, outcome.totals.failed - 1));
         }
-        if let Some((seed, reason)) = &outcome.no_verdict {
-            let mut lines = reason.lines().map(printable);
-            let title =
-                format!("error: no verdict on seed {seed}: {}", lines.next().unwrap_or_default());
-            let notes = lines.map(|line| format!("  = {line}"));
-            paragraphs.push([title].into_iter().chain(excerpt).chain(notes).collect());
-        }
+        paragraphs.extend(Self::no_verdict(outcome, excerpt));
         paragraphs.retain(|lines| !lines.is_empty());
         paragraphs
     }
 
-    fn failure(&self, case: &Case, run: &Run, excerpt: Vec<String>) -> Vec<String> {
+    pub(super) fn warnings(&self, outcome: &Outcome) -> Vec<Vec<String>> {
+        outcome.observations.warnings.values().map(warning).collect()
+    }
+
+    pub(super) fn no_verdict(outcome: &Outcome, excerpt: Vec<String>) -> Option<Vec<String>> {
+        let (seed, reason) = outcome.no_verdict.as_ref()?;
+        let mut lines = reason.lines().map(printable);
+        let title =
+            format!("error: no verdict on seed {seed}: {}", lines.next().unwrap_or_default());
+        let notes = lines.map(|line| format!("  = {line}"));
+        Some([title].into_iter().chain(excerpt).chain(notes).collect())
+    }
+
+    /// Without its run, the host's last words stand in for an excerpt.
+    pub(super) fn failure(
+        &self,
+        case: &Case,
+        run: Option<&Run>,
+        excerpt: Vec<String>,
+    ) -> Vec<String> {
         let mut lines = vec![format!(
             "error[{}]: seed {}: {}",
             printable(&case.failure.kind),
@@ -67,10 +80,14 @@ impl Reporter<'_> {
             printable(&case.failure.summary)
         )];
         lines.extend(excerpt);
+        if let (None, Some(host), Some(words)) = (run, &case.failure.host, &case.last_words) {
+            lines.push(printable(&format!("  {host} | {words}")));
+        }
         let mut add =
             |label: &str, text: &str| lines.push(format!("  = {label}: {}", printable(text)));
         labelled_lines(&case.failure).for_each(|(label, text)| add(label, text));
-        self.choices(&run.recording.draws).iter().for_each(|choice| add("choice", choice));
+        let choices = run.map(|run| self.choices(&run.recording.draws));
+        choices.iter().flatten().for_each(|choice| add("choice", choice));
         if case.is_unrepeatable {
             add("warning", UNREPEATABLE);
         }

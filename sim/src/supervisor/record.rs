@@ -39,7 +39,7 @@ pub enum FailureKind {
     Finding(Check),
 }
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 pub struct Finding {
     pub check: Check,
     /// Otherwise it only warns.

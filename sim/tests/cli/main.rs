@@ -5,4 +5,5 @@ mod diagnosis;
 mod replay;
 mod run;
 mod script;
+mod shards;
 mod workspace;

@@ -60,15 +60,18 @@ impl Workspace {
         assert!(status.unwrap().success());
     }
 
+    /// rdmasim with the words of `arguments`.
+    pub fn command(&self, arguments: &str) -> Command {
+        let mut command = Command::new(env!("CARGO_BIN_EXE_rdmasim"));
+        command.current_dir(self.0.path()).args(arguments.split_whitespace());
+        command
+    }
+
     /// Runs rdmasim with the words of `arguments`, and checks its exit status.
     #[track_caller]
     pub fn rdmasim(&self, arguments: &str, status: i32) -> Finished {
         let program = env!("CARGO_BIN_EXE_rdmasim");
-        let output = Command::new(program)
-            .current_dir(self.0.path())
-            .args(arguments.split_whitespace())
-            .output()
-            .unwrap();
+        let output = self.command(arguments).output().unwrap();
         let directory = fs::canonicalize(self.0.path()).unwrap().display().to_string();
         let text = |bytes| {
             String::from_utf8(bytes)

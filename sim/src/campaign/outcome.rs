@@ -1,0 +1,140 @@
+//! What a campaign comes to: its seeds' results, added up in seed order.
+
+use rdmasim_replay::Hash64;
+use serde::{Deserialize, Serialize};
+
+use super::Observations;
+use crate::failure::Case;
+use crate::runner::Run;
+use crate::supervisor::Verdict;
+
+/// This many failures are shrunk and checked to repeat.
+pub(super) const SHRUNK_FAILURES: u64 = 3;
+/// Failures past this many are counted, and get no replay file.
+pub(super) const RECORDED_FAILURES: u64 = 1000;
+
+#[derive(Serialize, Deserialize)]
+pub(crate) struct SeedResult {
+    pub(super) seed: u64,
+    pub(super) trace_hash: Hash64,
+    pub(super) work_requests: u64,
+    pub(super) observations: Observations,
+    pub(super) ending: Ending,
+}
+
+#[derive(Serialize, Deserialize)]
+#[serde(rename_all = "snake_case")]
+pub(super) enum Ending {
+    Passed,
+    /// A shard keeps both cases, as it cannot know if the failure is among the campaign's first.
+    Failed {
+        unshrunk: Option<Box<Case>>,
+        shrunk: Option<Box<Case>>,
+    },
+    NoVerdict(String),
+}
+
+impl SeedResult {
+    pub(super) fn of(seed: u64, run: &Run) -> Self {
+        let ending = match &run.record.verdict {
+            Verdict::Passed | Verdict::Abandoned => Ending::Passed,
+            Verdict::Failed(_) => Ending::Failed { unshrunk: None, shrunk: None },
+            Verdict::Undecided(reason) => Ending::NoVerdict(reason.clone()),
+        };
+        Self {
+            seed,
+            trace_hash: run.recording.trace_hash,
+            work_requests: run.record.work_requests,
+            observations: Observations::of(seed, run),
+            ending,
+        }
+    }
+
+    pub(super) fn passed(&self) -> bool {
+        matches!(self.ending, Ending::Passed)
+    }
+
+    pub(super) fn totals(&self) -> Totals {
+        Totals {
+            seeds: 1,
+            failed: matches!(self.ending, Ending::Failed { .. }).into(),
+            without_verdict: matches!(self.ending, Ending::NoVerdict(_)).into(),
+            work_requests: self.work_requests,
+            digest: self.trace_hash,
+        }
+    }
+}
+
+#[derive(Clone, Copy, Debug, PartialEq)]
+pub(crate) struct Totals {
+    pub(crate) seeds: u64,
+    pub(crate) failed: u64,
+    pub(crate) without_verdict: u64,
+    pub(crate) work_requests: u64,
+    pub(crate) digest: Hash64,
+}
+
+impl Totals {
+    pub(crate) const NONE: Self =
+        Self { seeds: 0, failed: 0, without_verdict: 0, work_requests: 0, digest: Hash64::EMPTY };
+
+    pub(crate) fn of(run: &Run) -> Self {
+        SeedResult::of(0, run).totals()
+    }
+
+    pub(crate) fn followed_by(mut self, next: Self) -> Self {
+        self.seeds += next.seeds;
+        self.failed += next.failed;
+        self.without_verdict += next.without_verdict;
+        self.work_requests = self.work_requests.saturating_add(next.work_requests);
+        self.digest.add(next.digest.value());
+        self
+    }
+
+    pub(crate) fn all_passed(self) -> bool {
+        self.failed + self.without_verdict == 0
+    }
+}
+
+pub(crate) struct Outcome {
+    pub(crate) totals: Totals,
+    pub(crate) observations: Observations,
+    /// In seed order.
+    pub(crate) failures: Vec<Case>,
+    /// The lowest seed without a verdict, and the reason.
+    pub(crate) no_verdict: Option<(u64, String)>,
+    /// The one run worth showing: the first failure, or else the first without a verdict, or
+    /// else the only one. Results that were read from a file have none.
+    pub(crate) shown: Option<Box<Run>>,
+}
+
+impl Outcome {
+    pub(super) fn empty() -> Self {
+        Self {
+            totals: Totals::NONE,
+            observations: Observations::default(),
+            failures: Vec::new(),
+            no_verdict: None,
+            shown: None,
+        }
+    }
+
+    /// Takes in the result of a higher seed.
+    pub(super) fn add(&mut self, result: SeedResult) {
+        let failed_before = self.totals.failed;
+        self.totals = self.totals.followed_by(result.totals());
+        self.observations.add(result.observations);
+        match result.ending {
+            Ending::Passed => {}
+            Ending::NoVerdict(reason) => drop(self.no_verdict.get_or_insert((result.seed, reason))),
+            Ending::Failed { unshrunk, shrunk } => {
+                let case = match failed_before {
+                    ..SHRUNK_FAILURES => shrunk.or(unshrunk),
+                    SHRUNK_FAILURES..RECORDED_FAILURES => unshrunk,
+                    _ => None,
+                };
+                self.failures.extend(case.map(|case| *case));
+            }
+        }
+    }
+}
