@@ -52,6 +52,12 @@ pub mod op {
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
     /// registers, and whether it stores.
     pub const TOUCHED: u32 = 13;
+    /// A host of a `Sim` has got past the test harness.
+    #[cfg(not(guest))]
+    pub const HOST_BEGINS: u32 = 35;
+    /// Such a host panics. Takes the address and length of the panic's text.
+    #[cfg(not(guest))]
+    pub const PANICKED: u32 = 36;
 }
 
 /// The causes and the answers of [`op::STEPPED`].

@@ -2,9 +2,9 @@
 
 mod arguments;
 mod demo;
-mod replay;
+pub(crate) mod replay;
 mod report;
-mod run;
+pub(crate) mod run;
 mod script;
 mod shrink;
 

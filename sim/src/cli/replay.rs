@@ -26,7 +26,7 @@ pub(super) enum Likeness {
     Inconclusive(String),
 }
 
-pub(super) struct Replayed {
+pub(crate) struct Replayed {
     pub(super) run: Run,
     pub(super) likeness: Likeness,
     /// The programs that differ from the recording, and rdmasim if it does.
@@ -64,7 +64,7 @@ pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {
 }
 
 impl Replayed {
-    pub(super) fn of(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
+    pub(crate) fn of(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
         let changed = fingerprint::changed_since(&file.fingerprints, runner.subject);
         let source = Source::Recorded(file.draws.clone());
         let run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
@@ -93,7 +93,7 @@ impl Replayed {
         Ok(Self { run, likeness, changed })
     }
 
-    pub(super) fn conclusion(&self, file: &ReplayFile) -> String {
+    pub(crate) fn conclusion(&self, file: &ReplayFile) -> String {
         let (now, then) = (self.run.recording.trace_hash, file.trace_hash);
         match self.likeness {
             Likeness::Identical => format!(
@@ -107,7 +107,7 @@ impl Replayed {
         }
     }
 
-    fn outcome(
+    pub(crate) fn outcome(
         self,
         runner: &mut Runner,
         file: &ReplayFile,

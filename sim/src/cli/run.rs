@@ -15,8 +15,8 @@ use crate::report::json;
 use crate::report::text::{GuestOutput, Reporter, summary};
 use crate::subject::Subject;
 
-pub(super) const DEFAULT_OUT: &str = "rdmasim-out";
-const DEFAULT_SEEDS: u64 = 100;
+pub(crate) const DEFAULT_OUT: &str = "rdmasim-out";
+pub(crate) const DEFAULT_SEEDS: u64 = 100;
 
 pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
     let plan = plan(arguments)?;
@@ -42,7 +42,7 @@ pub(super) fn print_report(subject: &Subject, plan: &Plan, outcome: &Outcome) ->
     print_paragraphs(&paragraphs)
 }
 
-pub(super) fn default_plan() -> Plan<'static> {
+pub(crate) fn default_plan() -> Plan<'static> {
     Plan {
         seeds: 0..=DEFAULT_SEEDS - 1,
         shard: None,

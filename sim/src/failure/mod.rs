@@ -74,6 +74,7 @@ pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailu
     let kind = match failure.kind {
         FailureKind::Exit => "exit",
         FailureKind::Crash => "crash",
+        FailureKind::Panic => "panic",
         FailureKind::Stall => "stall",
         FailureKind::Finding(check) => check.description().name,
     };

@@ -65,15 +65,18 @@ impl Symptom {
 pub(super) struct Ending {
     kind: FailureKind,
     host: Option<HostId>,
-    /// Tells exit statuses and signals apart.
+    /// Tells exit statuses, signals and the places of panics apart.
     summary: Option<String>,
 }
 
 impl Ending {
     pub(super) fn of(run: &Run) -> Option<Self> {
         let failure = run.failure()?;
-        let summary = matches!(failure.kind, FailureKind::Exit | FailureKind::Crash)
-            .then(|| failure.summary.clone());
+        let summary = match failure.kind {
+            FailureKind::Exit | FailureKind::Crash => Some(failure.summary.clone()),
+            FailureKind::Panic => failure.summary.split(": ").next().map(str::to_owned),
+            _ => None,
+        };
         Some(Self { kind: failure.kind, host: failure.host, summary })
     }
 }

@@ -16,7 +16,7 @@ use rdmasim_replay::RecordedFailure;
 use crate::supervisor::Finding;
 
 /// All that is known about a failure, as one piece of text.
-fn message(failure: &RecordedFailure) -> String {
+pub(crate) fn message(failure: &RecordedFailure) -> String {
     let lines = labelled_lines(failure).map(|(label, line)| format!("\n{label}: {line}"));
     [failure.summary.clone()].into_iter().chain(lines).collect()
 }

@@ -42,9 +42,12 @@ impl Subject {
             )));
         }
         let document = Document::read(path, Scenario::MAX_FILE_MIB)?;
-        let scenario = Scenario::parse(&document)?;
-        let parent = path.parent().unwrap_or(path);
-        let directory = guest_directory(&Path::new(".").join(parent))?;
+        Self::from_document(&document, &Path::new(".").join(path.parent().unwrap_or(path)))
+    }
+
+    pub(crate) fn from_document(document: &Document, directory: &Path) -> Result<Self, Error> {
+        let scenario = Scenario::parse(document)?;
+        let directory = guest_directory(directory)?;
         Ok(Self::resolve(scenario, directory).map_err(|mistake| document.blame(&mistake))?)
     }
 

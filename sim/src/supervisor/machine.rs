@@ -20,6 +20,7 @@ use super::fork_server::ForkServer;
 use super::net::Network;
 use super::output::Output;
 use super::pace::{Progress, THREAD_DELAYS};
+use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
 use super::record::Finding;
 use super::spin::Spin;
@@ -67,6 +68,7 @@ pub struct Machine<'a> {
     pub timers: Timers,
     pub signal_readers: SignalReaders,
     pub output: Output,
+    pub panics: Vec<Panic>,
     pub progress: Progress,
     pub findings: Vec<Finding>,
     /// Processes that have ended and that the run has not yet dealt with.
@@ -97,6 +99,7 @@ impl<'a> Machine<'a> {
             timers: Timers::default(),
             signal_readers: SignalReaders::default(),
             output: Output::default(),
+            panics: Vec::new(),
             progress: Progress::default(),
             findings: Vec::new(),
             ended: Vec::new(),

@@ -16,6 +16,7 @@ mod mappings;
 mod net;
 mod output;
 mod pace;
+mod panics;
 mod processes;
 #[path = "../../guest/protocol.rs"]
 mod protocol;
@@ -42,10 +43,12 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use fork_server::ForkServer;
 use machine::Machine;
+pub use panics::PANIC_STATUS;
 pub use record::{
     Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
 };
 use run::Run;
+pub use sys::{announce_host, announce_panic};
 
 /// `libibverbs.so.1`, as guests get it.
 pub const GUEST_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libibverbs.so.1"));

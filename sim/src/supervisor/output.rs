@@ -46,6 +46,16 @@ impl Output {
         }
     }
 
+    pub fn lines(&self) -> impl Iterator<Item = &OutputLine> {
+        self.lines.iter()
+    }
+
+    pub fn forget(&mut self, host: HostId) {
+        self.unfinished.retain(|(from, _), _| *from != host);
+        self.lines.retain(|line| line.host != host);
+        self.bytes = self.lines.iter().map(weight).sum();
+    }
+
     pub fn into_lines(mut self) -> Vec<OutputLine> {
         for ((host, stream), text) in mem::take(&mut self.unfinished) {
             if !text.is_empty() {

@@ -35,6 +35,7 @@ pub struct Failure {
 pub enum FailureKind {
     Exit,
     Crash,
+    Panic,
     Stall,
     Finding(Check),
 }

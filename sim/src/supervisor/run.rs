@@ -65,6 +65,7 @@ impl<'a> Run<'a> {
             }
         };
         let Self { mut machine, rdma, .. } = self;
+        let verdict = machine.verdict_with_panics(verdict);
         let verdict = verdict_with(&machine.findings, verdict);
         let work_requests = rdma.work_requests();
         let evidence =
@@ -145,6 +146,9 @@ impl<'a> Run<'a> {
         let host = self.machine.processes[id].host;
         self.rdma.memory_gone(&mut self.machine, id);
         self.settle(host);
+        if let Some(failure) = self.machine.ending_by_panic(id) {
+            return Err(Stop::Verdict(Verdict::Failed(failure)));
+        }
         let process = &self.machine.processes[id];
         let name = self.machine.host_name(host);
         let (kind, summary) = match process.ending {

@@ -1,5 +1,6 @@
 //! The `rdmasim` command, used as a person would.
 
+mod annotated;
 mod bad_input;
 mod diagnosis;
 mod replay;

@@ -30,6 +30,7 @@ use super::buffers;
 use super::call::{Call, DONE, Outcome, Request, Served, unsupported};
 use super::fork_server::{LOADING, STATIC_PROGRAM};
 use super::machine::Machine;
+use super::panics;
 use super::protocol::{FIRST_VERBS_CALL, op};
 use super::rdma::Rdma;
 use super::spin;
@@ -60,6 +61,8 @@ fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
         op::FAULTED => process::faulted(m, call),
         op::OPEN_SEGMENT => shared_memory::open(m, call),
         op::MEASURE_SEGMENT => shared_memory::measure(m, call),
+        op::HOST_BEGINS => panics::host_begins(m, call),
+        op::PANICKED => panics::panicked(m, call),
         op::UNSUPPORTED => {
             let what: Vec<u8> =
                 call.memory.read_array(call.args[0], call.args[1].min(200) as usize)?;

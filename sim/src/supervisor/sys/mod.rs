@@ -1,12 +1,14 @@
 //! The system calls that `rustix` lacks. All of the supervisor's `unsafe` is here.
 
 mod arena;
+mod inside;
 mod listener;
 mod memory;
 mod process;
 mod vdso;
 
 pub use arena::Arena;
+pub use inside::{announce_host, announce_panic};
 pub use listener::{Listener, Notification};
 pub use memory::GuestMemory;
 pub use process::{processor_time, queue_signal, send_probe, spawn_filtered};

@@ -1,0 +1,251 @@
+//! A scenario written in Rust, whose hosts are closures.
+//!
+//! A closure cannot travel to another process. So each such host is this same program, started
+//! again: it runs the code that describes the cluster, up to its own closure.
+
+mod fields;
+mod hosted;
+
+use std::collections::BTreeMap;
+use std::env;
+use std::ffi::OsStr;
+use std::path::Path;
+use std::process::Termination;
+
+use rdmasim_replay::Document;
+
+use crate::error::Error;
+use crate::subject::Subject;
+use fields::Fields;
+pub(crate) use hosted::{HOST_VARIABLE, is_host};
+
+/// A simulated cluster: its hosts, its network, and what may go wrong in it.
+///
+/// Settings that are given as text are written as in a scenario file. A mistake in one fails the
+/// test, and is shown in place.
+///
+/// ```no_run
+/// # fn serve() {}
+/// # fn fetch() -> std::io::Result<()> { Ok(()) }
+/// # fn describe(sim: &mut rdmasim::Sim) {
+/// sim.host("server", serve).daemon().nic("mtu: 4096");
+/// sim.host("client", fetch).env("RUST_LOG", "debug");
+/// sim.link("client", "server", r#"delay: "1.5ms""#);
+/// sim.script(r#"Loss(from: "client", to: "server", at_most: 3)"#);
+/// # }
+/// ```
+#[derive(Debug)]
+pub struct Sim {
+    hosts: Vec<Host>,
+    fields: Fields,
+    pub(crate) expected_kind: Option<String>,
+    pub(crate) expected_texts: Vec<String>,
+}
+
+/// One host of a [`Sim`].
+#[derive(Debug)]
+pub struct Host {
+    name: String,
+    /// `None` for a closure.
+    command: Option<Vec<String>>,
+    env: BTreeMap<String, String>,
+    fields: Fields,
+}
+
+/// How much freedom the NIC takes, least to most.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Profile {
+    /// What a ConnectX does.
+    Mlx5,
+    /// What any common NIC may do.
+    #[default]
+    Portable,
+    /// All that the specification allows.
+    Spec,
+}
+
+/// What a seed may do to a run.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
+#[non_exhaustive]
+pub enum Faults {
+    /// An ideal fabric, so all seeds are the same run.
+    None,
+    /// All that a healthy cluster may do. A correct program survives it.
+    #[default]
+    Legal,
+    /// Also dead links, dead peers and failing calls. A host may then return an error, but must
+    /// not panic, crash or stall.
+    Harsh,
+}
+
+impl Sim {
+    /// Adds a host that runs `main` in a process of its own, and that others reach as `name`.
+    ///
+    /// It starts once the hosts before it have exited, wait with no timeout, or have run for one
+    /// virtual second. It fails if `main` panics or returns an `Err`. Its process ends when
+    /// `main` returns, along with any threads that are left.
+    pub fn host<T: Termination>(&mut self, name: &str, main: impl FnOnce() -> T) -> &mut Host {
+        if hosted::own_name().is_some_and(|own| own == name) {
+            hosted::exit_with(main().report());
+        }
+        self.add(name, None).env(HOST_VARIABLE, name)
+    }
+
+    /// Adds a host that runs another program. `command` is the program, then its arguments.
+    pub fn program(
+        &mut self,
+        name: &str,
+        command: impl IntoIterator<Item = impl AsRef<OsStr>>,
+    ) -> &mut Host {
+        let words = command.into_iter().map(|word| word.as_ref().display().to_string());
+        self.add(name, Some(words.collect()))
+    }
+
+    /// Sets how much freedom the NICs take.
+    pub fn profile(&mut self, profile: Profile) -> &mut Self {
+        self.fields.set("profile", format!("{profile:?}").to_lowercase());
+        self
+    }
+
+    /// Sets what a seed may do to a run.
+    pub fn faults(&mut self, faults: Faults) -> &mut Self {
+        self.fields.set("faults", format!("{faults:?}").to_lowercase());
+        self
+    }
+
+    /// Adds a fault that happens under every seed, such as `Loss(from: "a", to: "b")`.
+    pub fn script(&mut self, fault: &str) -> &mut Self {
+        self.fields.push("script", fault.to_owned());
+        self
+    }
+
+    /// Describes the link between two hosts, as in `delay: "10us", bandwidth: "10Gbps"`.
+    pub fn link(&mut self, one: &str, other: &str, fields: &str) -> &mut Self {
+        self.fields.push("links", format!("(between: ({one:?}, {other:?}), {fields})"));
+        self
+    }
+
+    /// Ignores one kind of finding, such as `"source-reuse"`.
+    pub fn allow(&mut self, finding: &str) -> &mut Self {
+        self.fields.push("allow", format!("{finding:?}"));
+        self
+    }
+
+    /// Fails on one kind of finding, even if it would only warn.
+    pub fn deny(&mut self, finding: &str) -> &mut Self {
+        self.fields.push("deny", format!("{finding:?}"));
+        self
+    }
+
+    /// Sets any other field of a scenario, as in `set("link", r#"(jitter: "500ns")"#)`.
+    pub fn set(&mut self, field: &str, value: &str) -> &mut Self {
+        self.fields.set(field, value.to_owned());
+        self
+    }
+
+    /// Makes the test pass only if some seed fails in this way.
+    ///
+    /// `kind` is `"panic"`, `"exit"`, `"crash"`, `"stall"` or the name of a finding. A finding
+    /// also counts if the run then fails in another way.
+    pub fn expect_failure(&mut self, kind: &str) -> &mut Self {
+        self.expected_kind = Some(kind.to_owned());
+        self
+    }
+
+    /// Makes the test pass only if some seed fails with `text` in its message or its diagnosed
+    /// causes. One failure must meet all that is expected.
+    pub fn expect_message(&mut self, text: &str) -> &mut Self {
+        self.expected_texts.push(text.to_owned());
+        self
+    }
+
+    fn add(&mut self, name: &str, command: Option<Vec<String>>) -> &mut Host {
+        let env = cargo_variables().collect();
+        self.hosts.push(Host { name: name.to_owned(), command, env, fields: Fields::default() });
+        self.hosts.last_mut().expect("one was just added")
+    }
+
+    /// In a host's process this runs that host, and never returns.
+    pub(crate) fn of(body: impl FnOnce(&mut Self)) -> Self {
+        let mut sim = Self {
+            hosts: Vec::new(),
+            fields: Fields::default(),
+            expected_kind: None,
+            expected_texts: Vec::new(),
+        };
+        if let Some(name) = hosted::own_name() {
+            hosted::run(|| {
+                body(&mut sim);
+                panic!("`{name}` was not added again; the hosts must be the same in every process")
+            });
+        }
+        body(&mut sim);
+        sim
+    }
+
+    pub(crate) fn expects_failure(&self) -> bool {
+        self.expected_kind.is_some() || !self.expected_texts.is_empty()
+    }
+
+    /// `own_arguments` make this program reach [`Sim::of`] again.
+    pub(crate) fn subject(&self, own_arguments: &[&str]) -> Result<Subject, Error> {
+        subject_of(&self.scenario_text(own_arguments)?, Path::new("."))
+    }
+
+    pub(crate) fn scenario_text(&self, own_arguments: &[&str]) -> Result<String, Error> {
+        let program = env::current_exe().map_err(Error::cannot("find this program"))?;
+        let mut own_command = vec![program.display().to_string()];
+        own_command.extend(own_arguments.iter().map(|&word| word.to_owned()));
+        let hosts = Vec::from_iter(self.hosts.iter().map(|host| host.text(&own_command)));
+        let mut fields = self.fields.clone();
+        fields.set("hosts", format!("[{}]", hosts.join(", ")));
+        Ok(fields.to_string())
+    }
+}
+
+impl Host {
+    /// Says that the host never exits, so it is stopped once the others are done.
+    pub fn daemon(&mut self) -> &mut Self {
+        self.fields.set("daemon", "true".to_owned());
+        self
+    }
+
+    /// Sets an environment variable. A host inherits only `PATH`, `LD_LIBRARY_PATH` and those
+    /// by which cargo describes the package.
+    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
+        self.env.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Adds an RDMA device, as in `ports: 2, link_layer: InfiniBand`. With `""` it has every
+    /// default. A host without this call has one such device.
+    pub fn nic(&mut self, fields: &str) -> &mut Self {
+        self.fields.push("nics", format!("({fields})"));
+        self
+    }
+
+    fn text(&self, own_command: &[String]) -> String {
+        let mut fields = self.fields.clone();
+        fields.set("name", format!("{:?}", self.name));
+        fields.set("command", format!("{:?}", self.command.as_deref().unwrap_or(own_command)));
+        fields.set("env", format!("{:?}", self.env));
+        fields.to_string()
+    }
+}
+
+pub(crate) fn subject_of(scenario_text: &str, directory: &Path) -> Result<Subject, Error> {
+    let mut subject = Subject::from_document(&Document::new("Sim", scenario_text), directory)?;
+    // Defaults are spelled out, so that a replay file does not depend on them.
+    subject.scenario.faults.get_or_insert_default();
+    subject.scenario.profile.get_or_insert_default();
+    Ok(subject)
+}
+
+/// What cargo tells a test about its package.
+pub(crate) fn cargo_variables() -> impl Iterator<Item = (String, String)> {
+    const PREFIXES: [&str; 4] = ["CARGO_MANIFEST_", "CARGO_PKG_", "CARGO_BIN_EXE_", "OUT_DIR"];
+    let variables = env::vars_os()
+        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
+    variables.filter(|(name, _)| PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+}

@@ -1,0 +1,97 @@
+//! Rust guests' panics.
+//!
+//! A panic may be caught, so it does not stop the run. But unwinding closes connections and joins
+//! threads, and so a peer may fail, or the run stall, before the host has ended. A failure that
+//! follows a panic is therefore put down to the first panic.
+
+use rdmasim_model::HostId;
+
+use super::call::{Call, DONE, Served};
+use super::machine::Machine;
+use super::processes::{Ending, ProcessId};
+use super::record::{Failure, FailureKind, OutputLine, Stream, Verdict};
+
+/// What a Rust program exits with after a panic.
+pub const PANIC_STATUS: u8 = 101;
+const MOST_PANICS: usize = 8;
+const MOST_TEXT_BYTES: u64 = 4096;
+const MOST_QUOTED_LINES: usize = 8;
+
+pub struct Panic {
+    host: HostId,
+    process: ProcessId,
+    /// Its place and the first line of its message.
+    summary: String,
+    further_lines: Vec<String>,
+}
+
+/// What the test harness has printed so far is not the host's.
+pub fn host_begins(m: &mut Machine<'_>, call: &Call) -> Served {
+    m.output.forget(call.host);
+    DONE
+}
+
+pub fn panicked(m: &mut Machine<'_>, call: &Call) -> Served {
+    let length = call.args[1].min(MOST_TEXT_BYTES) as usize;
+    let text: Vec<u8> = call.memory.read_array(call.args[0], length)?;
+    let text = String::from_utf8_lossy(&text).replacen('\n', " ", 1);
+    let mut lines = text.lines().map(str::to_owned);
+    let summary = format!("{} {}", m.host_name(call.host), lines.next().unwrap_or_default());
+    if m.panics.iter().filter(|panic| panic.process == call.process).count() < MOST_PANICS {
+        let (host, process) = (call.host, call.process);
+        m.panics.push(Panic { host, process, summary, further_lines: lines.collect() });
+    }
+    DONE
+}
+
+impl Machine<'_> {
+    /// A host that panicked and then exits with an error has failed, whatever the faults excuse.
+    pub fn ending_by_panic(&mut self, id: ProcessId) -> Option<Failure> {
+        let process = &self.processes[id];
+        let Some(Ending::Exited(status)) = process.ending else { return None };
+        if status == 0 {
+            self.panics.retain(|panic| panic.process != id);
+        }
+        let has_failed = process.is_first && self.panics.iter().any(|panic| panic.process == id);
+        has_failed.then(|| self.first_panic()).flatten()
+    }
+
+    pub fn verdict_with_panics(&self, verdict: Verdict) -> Verdict {
+        let Verdict::Failed(mut failure) = verdict else { return verdict };
+        if failure.kind != FailureKind::Panic
+            && let Some(mut panic) = self.first_panic()
+        {
+            panic.details.push(format!("then {}", failure.summary));
+            panic.details.append(&mut failure.details);
+            return Verdict::Failed(panic);
+        }
+        if failure.kind == FailureKind::Exit {
+            let own = |line: &&OutputLine| Some(line.host) == failure.host;
+            failure.details.extend(printed_panic(self.output.lines().filter(own)));
+        }
+        Verdict::Failed(failure)
+    }
+
+    fn first_panic(&self) -> Option<Failure> {
+        let (first, later) = self.panics.split_first()?;
+        let later = later.iter().map(|panic| format!("then {}", panic.summary));
+        Some(Failure {
+            kind: FailureKind::Panic,
+            host: Some(first.host),
+            summary: first.summary.clone(),
+            details: first.further_lines.iter().cloned().chain(later).collect(),
+        })
+    }
+}
+
+/// Other Rust programs only print their panics, and a test harness then buries them in its summary.
+fn printed_panic<'a>(output: impl Iterator<Item = &'a OutputLine>) -> Vec<String> {
+    let errors = output.filter(|line| line.stream == Stream::Stderr);
+    errors
+        .map(|line| String::from_utf8_lossy(&line.text))
+        .skip_while(|line| !(line.starts_with("thread '") && line.contains(" panicked at ")))
+        .take_while(|line| !line.is_empty() && !line.starts_with("note: run with `RUST_BACKTRACE"))
+        .take(MOST_QUOTED_LINES)
+        .map(|line| line.chars().take(MOST_TEXT_BYTES as usize).collect())
+        .collect()
+}

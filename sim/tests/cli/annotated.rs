@@ -1,0 +1,200 @@
+//! `#[rdmasim::test]` and `Sim`, used as a crate's author would.
+
+use std::ffi::{CStr, c_char, c_void};
+use std::io::{self, Read, Write};
+use std::net::{TcpListener, TcpStream};
+use std::time::{Duration, Instant};
+use std::{env, panic, process, ptr, thread};
+
+use rdmasim::{Faults, Sim};
+
+const BUGGY: &str = concat!(env!("OUT_DIR"), "/demo-buggy");
+const FIXED: &str = concat!(env!("OUT_DIR"), "/demo-fixed");
+
+/// Through `dlopen`, so that these tests need no RDMA package.
+fn device_names() -> Vec<String> {
+    type List = unsafe extern "C" fn(*mut i32) -> *const *mut c_void;
+    type Name = unsafe extern "C" fn(*mut c_void) -> *const c_char;
+    // SAFETY: these are the functions' types, and the list ends with a null pointer.
+    unsafe {
+        let library = libc::dlopen(c"libibverbs.so.1".as_ptr(), libc::RTLD_NOW);
+        assert!(!library.is_null());
+        let list: List = std::mem::transmute(libc::dlsym(library, c"ibv_get_device_list".as_ptr()));
+        let name: Name = std::mem::transmute(libc::dlsym(library, c"ibv_get_device_name".as_ptr()));
+        let list = list(ptr::null_mut());
+        let devices = (0..).map(|index| *list.add(index)).take_while(|device| !device.is_null());
+        devices.map(|device| CStr::from_ptr(name(device)).to_string_lossy().into()).collect()
+    }
+}
+
+fn accept() -> io::Result<TcpStream> {
+    device_names();
+    Ok(TcpListener::bind("0.0.0.0:7471")?.accept()?.0)
+}
+
+fn read_a_byte(address: &str) -> io::Result<()> {
+    TcpStream::connect(address)?.read_exact(&mut [0])
+}
+
+#[rdmasim::test]
+fn hosts_are_processes_that_reach_each_other_by_name(sim: &mut Sim) {
+    let borrowed = String::from("pid");
+    sim.host("server", || write!(accept()?, "{borrowed} {}", process::id()));
+    sim.host("client", || {
+        let text = io::read_to_string(TcpStream::connect("server:7471").unwrap()).unwrap();
+        assert!(text.starts_with(&borrowed) && text != format!("pid {}", process::id()));
+    });
+}
+
+#[rdmasim::test(seeds = 2)]
+fn settings_reach_the_hosts(sim: &mut Sim) {
+    let server = sim.host("server", || {
+        assert_eq!(device_names(), ["mlx5_0", "ib0"]);
+        assert_eq!(env::var("QUOTED").unwrap(), "\"it's\"\n\u{7f}é");
+        assert_eq!(env::var("CARGO_PKG_NAME").unwrap(), "rdmasim");
+        accept().unwrap().write_all(b"!").unwrap();
+        loop {
+            thread::park();
+        }
+    });
+    server.daemon().env("QUOTED", "\"it's\"\n\u{7f}é");
+    server.nic("").nic(r#"name: "ib0", link_layer: InfiniBand"#);
+    sim.host("client", || {
+        let started = Instant::now();
+        read_a_byte("server:7471").unwrap();
+        assert!(started.elapsed() >= Duration::from_secs(200));
+    });
+    sim.link("client", "server", r#"delay: "100s""#).set("link", r#"(jitter: "1us")"#);
+}
+
+fn store(sim: &mut Sim, program: &str) {
+    sim.program("server", [program]);
+    sim.program("client", [program, "server"]);
+}
+
+#[rdmasim::test(seeds = 10)]
+fn other_programs_are_hosts_too(sim: &mut Sim) {
+    store(sim, FIXED);
+}
+
+#[rdmasim::test]
+fn an_expected_failure_is_found_by_its_cause(sim: &mut Sim) {
+    store(sim, BUGGY);
+    sim.expect_failure("exit").expect_message("not yet placed");
+}
+
+#[rdmasim::test(seeds = 3)]
+#[should_panic(expected = "expected a failure of kind `exit`, and found none in 3 seeds")]
+fn an_ideal_fabric_hides_the_bug(sim: &mut Sim) {
+    store(sim, BUGGY);
+    sim.faults(Faults::None).expect_failure("exit");
+}
+
+#[rdmasim::test(seeds = 1)]
+fn scripted_faults_happen(sim: &mut Sim) {
+    store(sim, FIXED);
+    sim.script(r#"Loss(from: "client", to: "server")"#).expect_message("RETRY_EXC_ERR");
+}
+
+#[rdmasim::test(seeds = 2)]
+#[should_panic(expected = "found: error[exit]: seed 0: alone exited with status 1")]
+fn another_kind_is_not_the_expected_one(sim: &mut Sim) {
+    sim.host("alone", || Err::<(), _>("no luck"));
+    sim.expect_failure("stall");
+}
+
+#[rdmasim::test]
+#[should_panic(expected = "did you mean `stale-read`?")]
+fn an_unknown_kind_is_refused(sim: &mut Sim) {
+    store(sim, FIXED);
+    sim.expect_failure("stale-reads");
+}
+
+#[rdmasim::test]
+#[should_panic(expected = "unknown host `sever`; did you mean `server`?")]
+fn a_mistake_in_a_setting_is_refused(sim: &mut Sim) {
+    store(sim, FIXED);
+    sim.script(r#"Loss(from: "client", to: "sever")"#);
+}
+
+#[rdmasim::test]
+#[should_panic(expected = "no host ever called libibverbs")]
+fn a_test_without_verbs_fails(sim: &mut Sim) {
+    sim.host("idle", || ());
+}
+
+#[rdmasim::test]
+#[should_panic(expected = "this one has 0")]
+fn a_test_without_hosts_fails(_: &mut Sim) {}
+
+#[rdmasim::test]
+#[should_panic(expected = "in the body")]
+fn a_panic_outside_the_hosts_fails(_: &mut Sim) {
+    panic!("in the body");
+}
+
+#[rdmasim::test(seeds = 2)]
+fn a_caught_panic_is_no_failure(sim: &mut Sim) {
+    sim.host("alone", || {
+        assert!(panic::catch_unwind(|| assert!(device_names().is_empty())).is_err())
+    });
+}
+
+#[rdmasim::test(seeds = 1)]
+fn a_panic_is_blamed_though_the_peer_fails_first(sim: &mut Sim) {
+    struct SlowToDrop;
+    impl Drop for SlowToDrop {
+        fn drop(&mut self) {
+            thread::sleep(Duration::from_secs(60));
+        }
+    }
+    sim.host("server", || {
+        let _last = SlowToDrop;
+        let _stream = accept();
+        panic!("the root of it");
+    });
+    sim.host("client", || read_a_byte("server:7471"));
+    sim.expect_failure("panic").expect_message("the root of it");
+    sim.expect_message("then client exited with status 1");
+}
+
+#[rdmasim::test(seeds = 1)]
+fn a_threads_panic_that_ends_the_host_is_reported(sim: &mut Sim) {
+    sim.host("alone", || thread::spawn(|| panic!("in a thread")).join().map_err(drop));
+    sim.expect_failure("panic").expect_message("in a thread");
+}
+
+#[rdmasim::test(seeds = 1)]
+fn a_panic_is_reported_past_the_hosts_own_hook(sim: &mut Sim) {
+    sim.host("alone", || {
+        panic::set_hook(Box::new(|_| {}));
+        panic!("unheard");
+    });
+    sim.expect_failure("panic").expect_message("unheard");
+}
+
+/// Its twin has the same name.
+#[rdmasim::test(seeds = 1)]
+fn r#match(sim: &mut Sim) {
+    sim.host("alone", || assert_eq!(device_names(), ["mlx5_0"]));
+}
+
+mod r#mod {
+    #[rdmasim::test(seeds = 1)]
+    #[should_panic(expected = "the twin")]
+    fn r#match(sim: &mut rdmasim::Sim) {
+        sim.host("alone", || panic!("the twin"));
+    }
+}
+
+/// For the tests in `rerun`. Chance decides whether it fails, unless a file says that it is fixed.
+#[rdmasim::test]
+#[ignore = "fails on purpose"]
+fn racy(sim: &mut Sim) {
+    sim.host("server", || accept()?.write_all(&[7; 64]));
+    sim.host("client", || {
+        let is_fixed = std::path::Path::new("fixed-now").exists();
+        let count = TcpStream::connect("server:7471").unwrap().read(&mut [0; 64]).unwrap();
+        assert!(count == 64 || is_fixed, "a short read");
+    });
+}
