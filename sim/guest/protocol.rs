@@ -108,6 +108,12 @@ pub struct Pace {
     pub calls_left: u64,
     /// Whether this turn had a post or a successful poll.
     pub progressed: u64,
+    /// Stands for one of the empty polls since then, with its CQ.
+    pub marked_poll: u64,
+    /// Where in the program that poll is, once it has come round again. Otherwise 0.
+    pub site: u64,
+    /// The thread yields as soon as it finds itself in this loop.
+    pub patient_site: u64,
 }
 
 /// Where in the arena the [`TrapList`] is.

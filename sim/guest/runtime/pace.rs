@@ -4,6 +4,8 @@ use super::call;
 use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, op};
 
 const NANOS_PER_CLOCK_READ: u64 = 10;
+/// By this empty poll in a row, a thread is most likely in the loop in which it waits.
+const MARKED_POLL: u64 = 8;
 
 fn update<T>(change: impl FnOnce(&mut Pace) -> T) -> T {
     // SAFETY: the arena stays mapped, and nobody else runs while this borrow lasts.
@@ -27,13 +29,30 @@ pub fn before_post() {
 pub fn progressed() {
     update(|pace| {
         pace.progressed = 1;
-        pace.idled = 0;
+        (pace.idled, pace.marked_poll, pace.site) = (0, 0, 0);
         pace.idle_left = FIRST_IDLE_BUDGET;
     });
     count_call();
 }
 
-/// Call after each empty poll. It may yield.
+/// Call after each empty poll, with what stands for its place in the program. It may yield.
+pub fn polled_in_vain(site: u64, cq: u32) {
+    let poll = site ^ u64::from(cq) << 48;
+    update(|pace| {
+        if pace.marked_poll == poll {
+            pace.site = site;
+            if site == pace.patient_site {
+                pace.idle_left = 0;
+            }
+        } else if pace.marked_poll == 0 && pace.idled >= MARKED_POLL {
+            pace.marked_poll = poll;
+        }
+    });
+    idled();
+}
+
+/// Call after any other look that found nothing. It may yield.
+#[inline(always)]
 pub fn idled() {
     let left = update(|pace| {
         pace.idled = pace.idled.saturating_add(1);

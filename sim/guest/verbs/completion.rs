@@ -1,5 +1,6 @@
 //! Completion queues, and both ways of polling them.
 
+use core::arch::naked_asm;
 use core::cell::Cell;
 use core::ptr;
 
@@ -119,12 +120,30 @@ fn deliver(entry: &WindowEntry, wc: &mut Wc) {
     }
 }
 
+/// Goes on in `target`, whose fourth argument stands for the caller's place and frame.
+macro_rules! jump_with_site {
+    ($target:ident) => {
+        naked_asm!("imul rcx, [rsp], 1021", "add rcx, rsp", "jmp {}", sym $target)
+    };
+}
+
+#[unsafe(naked)]
 pub unsafe extern "C" fn poll_cq(cq: &Cq, capacity: i32, out: *mut Wc) -> i32 {
-    let queue = cq.queue();
-    if queue.is_empty() {
-        pace::idled();
+    jump_with_site!(poll_at)
+}
+
+unsafe extern "C" fn poll_at(cq: &Cq, capacity: i32, out: *mut Wc, site: u64) -> i32 {
+    if cq.queue().is_empty() {
+        pace::polled_in_vain(site, cq.handle);
         return 0;
     }
+    // SAFETY: by the verbs contract there are `capacity` entries.
+    unsafe { poll_waiting(cq.queue(), capacity, out) }
+}
+
+/// Kept apart, so that an empty poll saves no registers.
+#[inline(never)]
+unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> i32 {
     queue.lock();
     let count = queue.take(capacity.max(0) as usize, |index, entry| {
         // SAFETY: by the verbs contract there are `capacity` entries.
@@ -144,7 +163,12 @@ pub extern "C" fn req_notify_cq(cq: &Cq, solicited_only: i32) -> i32 {
     0
 }
 
+#[unsafe(naked)]
 extern "C" fn start_poll(cq: &Cq, comp_mask: Option<&u32>) -> i32 {
+    jump_with_site!(start_poll_at)
+}
+
+extern "C" fn start_poll_at(cq: &Cq, comp_mask: Option<&u32>, _: u64, site: u64) -> i32 {
     if comp_mask.is_some_and(|&mask| mask != 0) {
         return EINVAL;
     }
@@ -157,7 +181,7 @@ extern "C" fn start_poll(cq: &Cq, comp_mask: Option<&u32>) -> i32 {
         }
         queue.unlock();
     }
-    pace::idled();
+    pace::polled_in_vain(site, cq.handle);
     ENOENT
 }
 

@@ -6,6 +6,7 @@ use rustix::io::Errno;
 use super::call::{Call, Request};
 use super::machine::Machine;
 use super::pace::Polling;
+use super::patience::Patience;
 use super::processes::{Ending, Process, ProcessId, RealProcess};
 use super::protocol::op;
 use super::sys::Notification;
@@ -77,6 +78,8 @@ impl Machine<'_> {
             clear_on_exit: 0,
             signalled: false,
             polling: Polling::default(),
+            patience: Patience::default(),
+            preemptions: 0,
             closed_file: None,
             spin: None,
         };

@@ -19,7 +19,7 @@ use super::descriptors::Descriptors;
 use super::fork_server::ForkServer;
 use super::net::Network;
 use super::output::Output;
-use super::pace::{Progress, THREAD_DELAYS};
+use super::pace::{POLL_LATENCY, Progress, THREAD_DELAYS};
 use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
 use super::record::Finding;
@@ -164,7 +164,7 @@ impl<'a> Machine<'a> {
             let thread = &mut self.threads[id];
             thread.polling.stir();
             match &thread.state {
-                State::Idle(..) => self.hasten(id),
+                State::Idle(..) => self.hasten_to(id, self.now + POLL_LATENCY),
                 State::Blocked(_, wait) if waiters_too && wait.on_change => self.hasten(id),
                 State::Blocked(..) if thread.spin.as_ref().is_some_and(Spin::may_end) => {
                     self.hasten(id)
@@ -175,8 +175,12 @@ impl<'a> Machine<'a> {
     }
 
     fn hasten(&mut self, id: ThreadId) {
-        if self.threads[id].turn.is_none_or(|turn| turn.at > self.now) {
-            self.set_turn(id, Some(self.now));
+        self.hasten_to(id, self.now);
+    }
+
+    fn hasten_to(&mut self, id: ThreadId, at: SimTime) {
+        if self.threads[id].turn.is_none_or(|turn| turn.at > at) {
+            self.set_turn(id, Some(at));
         }
     }
 

@@ -17,6 +17,7 @@ mod net;
 mod output;
 mod pace;
 mod panics;
+mod patience;
 mod processes;
 #[path = "../../guest/protocol.rs"]
 mod protocol;

@@ -12,7 +12,7 @@ use rdmasim_model::{Chance, Choice, HostId, SimTime};
 use super::call::{Call, Request};
 use super::machine::Machine;
 use super::protocol::{FIRST_IDLE_BUDGET, Pace, op};
-use super::threads::{State, ThreadId};
+use super::threads::{State, Thread, ThreadId};
 
 const fn micros(count: u64) -> Duration {
     Duration::from_micros(count)
@@ -24,12 +24,16 @@ pub const THREAD_DELAYS: [Duration; 8] =
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
 const CALLS_PER_TURN: [u64; 8] = [2048, 24, 12, 6, 3, 2, 1, 0];
 const PREEMPTION: Duration = micros(20);
+/// After so many in a row each turn is longer, or filling a deep queue would take a turn a post.
+const DENSE_PREEMPTIONS: u64 = 16;
 
 const CALL_NANOS: u64 = 200;
 /// After so many calls without progress each costs more, or a loop of them would stop the clock.
 const CHEAP_CALLS: u64 = 20_000;
 
 const POLL_NANOS: u64 = 100;
+/// How long a poller takes to notice news. What comes close behind is seen in the same turn.
+pub const POLL_LATENCY: Duration = Duration::from_nanos(400);
 const POLLS_PER_EXTRA_NANO: u64 = 500;
 const LARGEST_IDLE_BUDGET: u64 = 4096;
 /// A system call that finds nothing counts as this many empty polls.
@@ -55,6 +59,8 @@ pub struct Progress {
 pub struct Polling {
     /// Empty polls since anything happened on the thread's host.
     streak: u64,
+    /// The polls for which it has waited. They are more if some were foreseen.
+    charged: u64,
     /// How long they have taken.
     paid: Duration,
     /// Those of them for which it has not yet waited.
@@ -66,10 +72,16 @@ pub struct Polling {
     since: u64,
 }
 
+/// How long so many empty polls in a row take.
+fn time_of_polls(count: u64) -> Duration {
+    let growth = count.saturating_mul(count) / (2 * POLLS_PER_EXTRA_NANO);
+    Duration::from_nanos(count.saturating_mul(POLL_NANOS).saturating_add(growth))
+}
+
 impl Polling {
     pub fn stir(&mut self) {
         self.stirred = true;
-        (self.streak, self.paid) = (0, Duration::ZERO);
+        (self.streak, self.charged, self.paid) = (0, 0, Duration::ZERO);
     }
 
     pub fn calls_since(&self, progress: &Progress) -> u64 {
@@ -77,15 +89,15 @@ impl Polling {
     }
 
     fn budget(&self) -> u64 {
-        self.streak.clamp(FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET).saturating_sub(self.unpaid)
+        self.charged.clamp(FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET).saturating_sub(self.unpaid)
     }
 
-    /// Settles the unpaid polls, and returns how long they took.
-    fn pay(&mut self) -> Duration {
-        let polls = mem::take(&mut self.unpaid);
-        let each = POLL_NANOS + self.streak / POLLS_PER_EXTRA_NANO;
-        self.streak = self.streak.saturating_add(polls);
-        let mut cost = Duration::from_nanos(polls.saturating_mul(each));
+    /// Settles the unpaid polls, or all up to `foreseen`, and returns how long they take.
+    fn pay(&mut self, foreseen: u64) -> Duration {
+        self.streak = self.streak.saturating_add(mem::take(&mut self.unpaid));
+        let before = time_of_polls(self.charged);
+        self.charged = self.charged.max(self.streak).max(foreseen);
+        let mut cost = time_of_polls(self.charged) - before;
         if self.paid >= LONG_QUIET {
             cost = cost.max((self.paid / 64).min(LONG_QUIET));
         }
@@ -109,24 +121,40 @@ impl Machine<'_> {
 
     pub fn begin_turn(&mut self, id: ThreadId) {
         self.timers.expiries_since_a_turn = 0;
+        let expects_wait = self.threads[id].polling.charged < self.foreseen_polls(id);
         let thread = &mut self.threads[id];
         thread.polling.stirred = false;
+        let patient_site = if expects_wait { thread.patience.site() } else { 0 };
+        let respite = thread.preemptions.saturating_sub(DENSE_PREEMPTIONS).pow(2);
         let (host, idle_left) = (thread.host, thread.polling.budget());
         let preemption =
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
         let calls_left = if self.watcher(host).follows_posts() {
             0
         } else {
-            CALLS_PER_TURN[preemption as usize]
+            (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0])
         };
-        *self.server(host).arena.pace() = Pace { idle_left, calls_left, ..self.clock(host) };
+        *self.server(host).arena.pace() =
+            Pace { idle_left, calls_left, patient_site, ..self.clock(host) };
+    }
+
+    /// None are if another thread could give it work through memory, which would not wake it.
+    fn foreseen_polls(&self, id: ThreadId) -> u64 {
+        let thread = &self.threads[id];
+        let foreseen = thread.patience.foreseen();
+        let is_still =
+            |&other: &ThreadId| other == id || self.threads[other].waits_with_no_timeout();
+        let threads = &self.hosts[thread.host.index()].threads;
+        if foreseen > 0 && threads.iter().all(is_still) { foreseen } else { 0 }
     }
 
     pub fn end_turn(&mut self, id: ThreadId) {
         let host = self.threads[id].host;
-        let Pace { now, idled, progressed, .. } = *self.server(host).arena.pace();
+        let pace @ Pace { now, idled, progressed, .. } = *self.server(host).arena.pace();
+        let began = self.clock(host).now;
+        self.threads[id].patience.note_turn(&pace, now != began);
         // Guests can write to these, so they count only within reason.
-        let latest = SimTime::from_nanos(self.clock(host).now) + Duration::from_millis(10);
+        let latest = SimTime::from_nanos(began) + Duration::from_millis(10);
         self.host(host).clock = SimTime::from_nanos(now).min(latest);
         if progressed != 0 {
             self.made_progress(host);
@@ -138,7 +166,12 @@ impl Machine<'_> {
     /// A thread has stopped in a new call, which is served once it has paid for it.
     pub fn queue_call(&mut self, call: Call) {
         let id = call.thread;
-        let polling = &mut self.threads[id].polling;
+        let Thread { polling, patience, preemptions, .. } = &mut self.threads[id];
+        let is_preempted = call.request == Request::Library(op::PREEMPTED);
+        *preemptions = if is_preempted { *preemptions + 1 } else { 0 };
+        if call.request != Request::Library(op::IDLE) {
+            patience.note_other_call();
+        }
         polling.calls = polling.calls_since(&self.progress) + 1;
         polling.since = self.progress.count;
         let mut cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
@@ -159,21 +192,18 @@ impl Machine<'_> {
     /// Makes a poller wait for the time that its polls took, or until its host is stirred.
     pub fn idle(&mut self, call: Call, result: i64) {
         let id = call.thread;
+        let is_poll = call.request == Request::Library(op::IDLE);
+        let is_stirred = self.threads[id].polling.stirred || self.threads[id].signalled;
+        let foreseen = if is_poll && !is_stirred { self.foreseen_polls(id) } else { 0 };
         let thread = &mut self.threads[id];
-        if call.request != Request::Library(op::IDLE) {
+        if !is_poll {
             thread.polling.unpaid = thread.polling.unpaid.max(POLLS_PER_CALL);
         }
-        let mut wait = thread.polling.pay();
-        if call.request != Request::Library(op::IDLE)
-            && thread.polling.calls_since(&self.progress) > PATIENT_CALLS
-        {
+        let mut wait = thread.polling.pay(foreseen);
+        if !is_poll && thread.polling.calls_since(&self.progress) > PATIENT_CALLS {
             wait = wait.max(((self.now - self.progress.at) / 256).min(LONG_QUIET));
         }
-        let at = if thread.polling.stirred || thread.signalled {
-            self.now
-        } else {
-            self.now.max(call.started + wait)
-        };
+        let at = if is_stirred { self.now } else { self.now.max(call.started + wait) };
         thread.state = State::Idle(call, result);
         self.set_turn(id, Some(at));
     }

@@ -8,6 +8,7 @@ use rdmasim_model::{Entity, HostId};
 use super::agenda::Ticket;
 use super::call::{Call, Wait};
 use super::pace::Polling;
+use super::patience::Patience;
 use super::processes::ProcessId;
 use super::spin::Spin;
 
@@ -45,6 +46,9 @@ pub struct Thread {
     /// Whether a signal's handler will run as soon as its call returns.
     pub signalled: bool,
     pub polling: Polling,
+    pub patience: Patience,
+    /// How many of its last turns in a row ended by preemption.
+    pub preemptions: u64,
     /// The file of its blocked call, if another thread has closed that descriptor since.
     pub closed_file: Option<OwnedFd>,
     /// Set from when it is parked in a loop until it runs again.

@@ -172,6 +172,10 @@ impl Run<'_> {
         lookout.signal_is_out = lookout.signal_is_out && self.is_probe_pending(lookout);
         if !is_due
             && state == b'R'
+            && self.machine.servers[thread.host.index()]
+                .habits
+                .tempo
+                .is_worth_probing(lookout.silence)
             && self.machine.can_probe(lookout.thread)
             && !self.is_signal_pending(lookout)
         {

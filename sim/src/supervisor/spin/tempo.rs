@@ -38,6 +38,11 @@ impl Tempo {
         (silence / 4).clamp(self.delay, LONGEST_DELAY)
     }
 
+    /// Until a spin has been found, a thread that merely waits for a busy CPU is left alone.
+    pub fn is_worth_probing(&self, silence: Duration) -> bool {
+        self.delay < FIRST_DELAY || silence >= FIRST_DELAY / 2
+    }
+
     /// `last_look` is the budget of the turn's last longer look, which each one doubles.
     pub fn budget(&self, silence: Duration, last_look: &mut usize) -> Budget {
         let steps = (2 * *last_look).max(4 * GLANCE_STEPS);
