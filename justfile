@@ -43,3 +43,8 @@ _have-packages:
         echo "conformance needs more Debian packages; run: apt-get install" $missing >&2
         exit 1
     fi
+
+# Run a sharded campaign on a Slurm that this starts. Needs Debian's slurm-wlm, munge and jq.
+slurm:
+    cargo build --release
+    slurm/try-locally target/release/rdmasim

@@ -7,6 +7,7 @@ use super::results::{Header, Writer};
 use super::seeds::{InOrder, Seeds};
 use super::{Keeping, Plan, Shard};
 use crate::error::Error;
+use crate::report::counted;
 
 pub(super) struct Ledger<'a> {
     plan: &'a Plan<'a>,
@@ -38,8 +39,8 @@ impl<'a> Ledger<'a> {
             left.end();
         }
         if let Some(file) = &self.file {
-            let (done, path) = (outcome.totals.seeds, &file.path);
-            tell(&format!("note: resuming after {done} seeds; delete {path:?} to start again"));
+            let (done, path) = (counted(outcome.totals.seeds, "seed"), &file.path);
+            tell(&format!("note: resuming after {done}; delete {path:?} to start again"));
         }
         (self.outcome, self.seeds, self.examined) = (outcome, left, InOrder::new(left));
     }
