@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::timers::Event;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Element, Notice};
-use crate::{QpId, SimTime, Status, WorkQueue};
+use crate::{Note, QpId, SimTime, Status, WorkQueue};
 
 /// The place in a work queue that polling a completion frees (CAP-4, CAP-5).
 #[derive(Clone, Copy, Debug)]
@@ -69,6 +69,11 @@ impl World {
             return self.overrun(now, id, &entry);
         }
         entry.completion.timestamp = now;
+        self.notes.add(|| Note::Completed {
+            request: entry.slot.into(),
+            cq: id,
+            completion: entry.completion.clone(),
+        });
         let fires = cq.arming.fires_for(&entry);
         cq.entries.push_back(entry);
         // CQ-11: the oldest entry is overwritten.
@@ -106,6 +111,7 @@ impl World {
         {
             queue.events.push_back(id);
             cq.unfetched_events += 1;
+            self.notes.add(|| Note::Notified(id));
             self.notices.push_back(Notice::CqEvent { channel, cq: id });
         }
     }

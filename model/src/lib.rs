@@ -15,6 +15,7 @@ mod junk;
 mod late_part;
 mod memory;
 mod model;
+mod notes;
 mod packet;
 mod placement;
 mod profile;
@@ -34,6 +35,7 @@ pub use diagnosis::{
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
 pub use model::Model;
+pub use notes::{Ask, Burst, CmKind, CmMessage, Content, Note, RequestId, Work};
 pub use profile::{Profile, ProfileName};
 pub use time::SimTime;
 pub use topology::{Host, Link, LinkOverride, Loss, Nic, Port, Topology};

@@ -42,10 +42,10 @@ impl Model {
     pub fn advance(&mut self, env: &mut Env) {
         let until = env.now;
         while let Some((at, event)) = self.world.timers.pop_due(until) {
-            env.now = at;
+            (env.now, self.world.notes.time) = (at, Some(at));
             self.handle(env, event);
         }
-        env.now = until;
+        (env.now, self.world.notes.time) = (until, None);
     }
 
     pub fn next_notice(&mut self) -> Option<Notice> {
@@ -99,6 +99,7 @@ impl Model {
             Body::Request(_) => self.receiver_of(&packet),
             Body::Response(_) => Ok(packet.origin.qp),
         };
+        self.world.notes.arrival(&packet, receiver.as_ref().ok());
         match receiver {
             Ok(qp) => self.with_qp(qp, |qp, world| qp.on_packet(world, env, packet)),
             Err(silence) => self.answer_for_departed(env.now, packet, silence),

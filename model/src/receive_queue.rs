@@ -4,6 +4,7 @@ use std::collections::VecDeque;
 
 use crate::cq::Slot;
 use crate::memory::SgeList;
+use crate::notes::{Note, Notes, RequestId};
 use crate::verbs::require;
 use crate::{ContextId, Errno, Outcome, PdId, PostLimits, RecvWr, WorkQueue};
 
@@ -51,7 +52,7 @@ impl ReceiveQueue {
     }
 
     /// POST-2, POST-3.
-    pub fn post(&mut self, wr: &RecvWr) -> Outcome {
+    pub fn post(&mut self, wr: &RecvWr, notes: &mut Notes) -> Outcome {
         let (depth, sges, max_sge) = (self.depth, wr.sges.len(), self.max_sge);
         require!(self.occupied < depth, Errno::NoMemory, "receive queue is full: depth {depth}");
         require!(
@@ -61,6 +62,8 @@ impl ReceiveQueue {
         );
         self.occupied += 1;
         self.posted += 1;
+        let request = RequestId { queue: self.id, sequence: self.posted };
+        notes.add(|| Note::Posted { request, work: wr.into() });
         self.waiting.push_back(Receive {
             wr_id: wr.wr_id,
             sges: SgeList::from_slice(wr.sges),

@@ -7,6 +7,7 @@ use std::time::Duration;
 use crate::cq::{Channel, Cq, Slot};
 use crate::fabric::{Fabric, Role, Route};
 use crate::memory::Keys;
+use crate::notes::{Note, Notes};
 use crate::packet::{Buffers, Origin, Packet};
 use crate::placement::Placement;
 use crate::qp::Departed;
@@ -57,6 +58,7 @@ pub(crate) struct World {
     pub srqs: Table<SrqId, Srq>,
     pub buffers: Buffers,
     pub notices: VecDeque<Notice>,
+    pub notes: Notes,
     /// When the last delay that chance has caused ends.
     pub disturbed_until: SimTime,
 }
@@ -110,6 +112,7 @@ impl World {
             srqs: Table::new(limits::MAX_SRQ),
             buffers: Buffers::default(),
             notices: VecDeque::new(),
+            notes: Notes::default(),
             disturbed_until: SimTime::ZERO,
         }
     }
@@ -131,6 +134,7 @@ impl World {
     ) {
         if let Some(owner) = self.contexts.find_mut(context) {
             let event = AsyncEvent { kind, element, cause };
+            self.notes.add(|| Note::Raised(event.clone()));
             owner.events.push_back(event.clone());
             self.notices.push_back(Notice::AsyncEvent { context, event });
         }
@@ -176,6 +180,7 @@ impl World {
     /// Sends a burst. RC-22: it passes no earlier one on its `lane`, which is the time at which
     /// the last of those arrives.
     pub fn transmit(&mut self, now: SimTime, packet: Packet, lane: &mut SimTime, delay: Duration) {
+        self.notes.add(|| Note::Sent((&packet).into()));
         match self.fabric.carry(now, &packet) {
             Ok(arrival) => {
                 *lane = (arrival + delay).max(*lane);
@@ -192,6 +197,7 @@ impl World {
     /// Every silent drop comes here. A requester's timer runs only after one, so that no delay
     /// alone is ever taken for a loss, and a timeout always knows its cause.
     pub fn leave_unanswered(&mut self, now: SimTime, origin: Origin, silence: Silence) {
+        self.notes.add(|| Note::Lost { request: origin.into(), why: Some(silence.clone()) });
         if origin.service == QpType::Rc {
             self.timers.schedule(now, Event::Unanswered(origin, silence));
         }

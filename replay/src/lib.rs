@@ -7,6 +7,7 @@
 mod document;
 mod draws;
 mod hash;
+pub mod journal;
 mod recorder;
 mod replay_file;
 mod scenario;

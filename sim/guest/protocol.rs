@@ -52,6 +52,9 @@ pub mod op {
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
     /// registers, and whether it stores.
     pub const TOUCHED: u32 = 13;
+    /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
+    /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
+    pub const MARK: u32 = 45;
     /// A host of a `Sim` has got past the test harness.
     #[cfg(not(guest))]
     pub const HOST_BEGINS: u32 = 35;
@@ -115,6 +118,9 @@ pub struct Pace {
     /// The thread yields as soon as it finds itself in this loop.
     pub patient_site: u64,
 }
+
+/// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].
+pub const MARKS_OFFSET: u64 = 4095;
 
 /// Where in the arena the [`TrapList`] is.
 pub const TRAP_LIST_OFFSET: u64 = 256;

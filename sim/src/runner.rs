@@ -62,7 +62,7 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn run(&mut self, recorder: Recorder) -> Result<Run, Error> {
-        self.run_with(recorder, RunOptions { honest_error_fields: false, abandon: &|| false })
+        self.run_with(recorder, RunOptions::default())
     }
 
     pub(crate) fn run_with(

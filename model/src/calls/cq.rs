@@ -6,7 +6,7 @@ use crate::cq::{Arming, Channel, Cq, Slot};
 use crate::qp::grant_ring;
 use crate::verbs::require;
 use crate::{ChannelId, Completion, ContextId, CqId, Element, Errno, Model, Notice, Outcome};
-use crate::{WorkQueue, limits};
+use crate::{Note, WorkQueue, limits};
 
 impl Model {
     pub fn create_channel(&mut self, context: ContextId) -> Outcome<ChannelId> {
@@ -27,6 +27,7 @@ impl Model {
             return Ok(None);
         };
         self.world.cqs.get_mut(id)?.unfetched_events -= 1;
+        self.world.notes.add(|| Note::EventFetched(id));
         Ok(Some(id))
     }
 
@@ -60,6 +61,7 @@ impl Model {
             users: 0,
         })?;
         listener.into_iter().for_each(|channel| channel.users += 1);
+        self.world.notes.add(|| Note::CqCreated { cq: id, depth });
         Ok((id, depth))
     }
 
@@ -98,6 +100,7 @@ impl Model {
     /// CQ-4 to CQ-7.
     pub fn req_notify_cq(&mut self, id: CqId, solicited_only: bool) -> Outcome {
         let (cq, profile) = (self.world.cqs.get_mut(id)?, &self.world.profile);
+        self.world.notes.add(|| Note::Armed(id));
         if profile.merges_cq_events && cq.unfetched_events > 0 {
             return Ok(());
         }
@@ -126,6 +129,11 @@ impl Model {
         let count = self.world.cqs.get(cq)?.entries.len().min(max);
         for _ in 0..count {
             if let Some(entry) = self.world.cqs.get_mut(cq)?.entries.pop_front() {
+                self.world.notes.add(|| Note::Polled {
+                    request: entry.slot.into(),
+                    cq,
+                    completion: entry.completion.clone(),
+                });
                 self.retire(entry.slot);
                 into.push(entry.completion);
             }

@@ -2,6 +2,7 @@
 
 use crate::diagnosis::flag_names;
 use crate::memory::{KeyOwner, Region, Window};
+use crate::notes::Note;
 use crate::verbs::require;
 use crate::{Access, Env, Errno, Lkey, Model, MrChange, MrId, MrInfo, MrRange, MwId, MwType};
 use crate::{Outcome, PdId, Rkey};
@@ -37,7 +38,9 @@ impl Model {
         let id = keys.regions.insert(Region { pd, range, access, lkey, rkey, bound_windows: 0 })?;
         keys.assign(key, KeyOwner::Region(id));
         owner.children += 1;
-        Ok(MrInfo { id, lkey, rkey })
+        let keys = MrInfo { id, lkey, rkey };
+        self.world.notes.add(|| Note::Registered { keys, range, access });
+        Ok(keys)
     }
 
     /// The keys stay the same.
@@ -70,6 +73,7 @@ impl Model {
         self.settle(env, pd, mr)?;
         let region = self.world.keys.regions.remove(mr)?;
         self.world.keys.revoke(region.lkey.0);
+        self.world.notes.add(|| Note::Deregistered(region.lkey));
         self.leave_pd(pd)
     }
 

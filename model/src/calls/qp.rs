@@ -1,6 +1,7 @@
 //! Queue pairs: their life, their multicast groups, and posting to them.
 
 use crate::fabric::Member;
+use crate::notes::Note;
 use crate::qp::{Qp, grant_qp};
 use crate::verbs::require;
 use crate::{
@@ -36,6 +37,7 @@ impl Model {
         let id = self.qps.insert_with(|id| Qp::new(id, qpn, (context, nic), pd, init))?;
         host.qpns.insert(qpn, id);
         owner.children += 1;
+        world.notes.add(|| Note::QpCreated { qp: id, qpn, nic, init });
         self.count_as_user(&init, 1)?;
         self.query_qp(id)
     }
@@ -69,6 +71,7 @@ impl Model {
         require!(groups == 0, Errno::Busy, "the QP is attached to a multicast group");
         let mut qp = self.qps.remove(id)?;
         qp.set_state(&mut self.world, env, QpState::Reset);
+        self.world.notes.add(|| Note::QpDestroyed(id));
         let qp = qp.context;
         self.world.hosts[qp.nic.host.index()].qpns.remove(&qp.qpn);
         self.world.drop_events_of(qp.owner, Element::Qp(id));

@@ -65,7 +65,7 @@ impl Model {
     }
 
     pub fn post_srq_recv(&mut self, srq: SrqId, wr: &RecvWr) -> Outcome {
-        self.world.srqs.get_mut(srq)?.queue.post(wr)
+        self.world.srqs.get_mut(srq)?.queue.post(wr, &mut self.world.notes)
     }
 
     fn grant_srq(&self, asked: u32) -> Outcome<u32> {

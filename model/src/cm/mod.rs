@@ -8,6 +8,7 @@ mod connect;
 mod endpoint;
 mod events;
 mod multicast;
+mod notes;
 mod qp_attributes;
 mod receive;
 mod resolve;

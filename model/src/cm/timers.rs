@@ -9,7 +9,7 @@ use super::receive::{Body, Message};
 use super::resolve::Resolution;
 use super::{Cm, EventKind, Id, Membership, status};
 use crate::chance::DELAY_LEVELS;
-use crate::{Choice, Entity, Env, Model, SimTime};
+use crate::{Choice, Entity, Env, Model, Note, SimTime};
 
 /// What resolving an address or a route takes, or joining a group.
 pub(super) const LOOKUP_TIME: Duration = Duration::from_micros(100);
@@ -88,7 +88,10 @@ impl Cm {
         {
             match first.remove() {
                 Timer::Departure(message) => self.depart(env.now, model, message),
-                Timer::Arrival(message) => self.receive(env, message),
+                Timer::Arrival(message) => {
+                    model.world.notes.add(|| Note::CmArrived(self.noted(&message)));
+                    self.receive(env, message);
+                }
                 Timer::Retry { id, tries: TRIES, .. } => self.give_up(env, id),
                 Timer::Retry { id, message, tries, interval } => {
                     self.try_sending(env, id, message, tries + 1, interval);
@@ -183,7 +186,10 @@ impl Cm {
     }
 
     fn depart(&mut self, now: SimTime, model: &mut Model, message: Message) {
-        if let Some(at) = model.world.fabric.carry_management(now, message.from, message.to) {
+        let arrival = model.world.fabric.carry_management(now, message.from, message.to);
+        let is_lost = arrival.is_none();
+        model.world.notes.add(|| Note::CmSent { message: self.noted(&message), is_lost });
+        if let Some(at) = arrival {
             self.timers.set(at, Timer::Arrival(message));
             return;
         }

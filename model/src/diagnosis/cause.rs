@@ -64,6 +64,11 @@ impl Cause {
         }
     }
 
+    /// Whether the program itself has stopped the QP.
+    pub fn is_the_programs_wish(&self) -> bool {
+        matches!(self, Self::Flushed(cause) if **cause == Self::Modified)
+    }
+
     /// The syndrome that a ConnectX is reported to give, or 0 where none is known.
     pub(crate) fn vendor_err(&self) -> u32 {
         use super::KeyProblem::{MissingRight, OutOfRange};

@@ -124,6 +124,7 @@ impl World {
             let load = Load::Bytes(self.buffers.copy_of(bytes), write);
             self.hold(env, nic, Item { due, effect, load });
         } else if let Some(span) = effect.span() {
+            self.notes.placement(&effect);
             span.target.write(env, bytes);
         }
     }
@@ -213,6 +214,7 @@ impl World {
         match load {
             Load::Bytes(bytes, _) => {
                 if let Some(span) = effect.span() {
+                    self.notes.placement(&effect);
                     span.target.write(env, &bytes);
                 }
                 self.buffers.recycle(bytes);

@@ -16,6 +16,7 @@ use step::Step;
 
 use crate::fabric::{Role, Route};
 use crate::junk::Junk;
+use crate::notes::Note;
 use crate::packet::{Body, Origin, Packet};
 use crate::timers::QpTimer;
 use crate::world::World;
@@ -86,6 +87,11 @@ impl QpContext {
         matches!(self.state, QpState::Rts | QpState::Sqd)
     }
 
+    fn change_to(&self, state: QpState) -> Note {
+        let cause = self.flush.clone().filter(|_| matches!(state, QpState::Err | QpState::Sqe));
+        Note::QpChanged { qp: self.id, state, attr: self.attr, cause }
+    }
+
     /// RC-11.
     pub fn retries_rnr_for_ever(&self) -> bool {
         self.attr.rnr_retry == 7
@@ -153,6 +159,9 @@ impl Qp {
 
     /// Every change of state goes through here.
     pub fn set_state(&mut self, world: &mut World, env: &mut Env, state: QpState) {
+        if state != self.context.state {
+            world.notes.add(|| self.context.change_to(state));
+        }
         let (requester, responder) = (&mut self.requester, &mut self.responder);
         let step = &mut Step { qp: &mut self.context, world, env };
         match (std::mem::replace(&mut step.qp.state, state), state) {

@@ -120,6 +120,13 @@ impl Recorder {
         self.trace.events
     }
 
+    /// The non-zero draws after the first `seen`, which it then counts too.
+    pub fn draws_since(&self, seen: &mut u64) -> impl Iterator<Item = Draw> {
+        let count = self.counts.values().sum();
+        let new = (count - std::mem::replace(seen, count)) as usize;
+        self.latest.range(self.latest.len().saturating_sub(new)..).copied()
+    }
+
     pub fn finish(self) -> Recording {
         let mut unapplied: Vec<usize> = self.pending.into_values().collect();
         unapplied.sort_unstable();

@@ -5,6 +5,7 @@ use core::ptr;
 use super::supervisor::call;
 use super::wire::{Call, Header, LOG_CAPACITY, LOG_START, LogHead};
 use crate::protocol::ARENA_ADDRESS;
+use crate::runtime;
 
 /// What the supervisor put at `offset`. It may change during any call.
 pub fn shared<T>(offset: u32) -> *mut T {
@@ -39,6 +40,7 @@ pub fn sync() {
 /// The log has room, and `write` neither writes more nor makes a call.
 pub unsafe fn append(size: usize, write: impl FnOnce(*mut u8)) {
     let start = length();
+    runtime::mark(start as u64);
     // SAFETY: the caller checked that the record lies within the log.
     unsafe {
         write(shared::<LogHead>(LOG_START).add(1).cast::<u8>().add(start));

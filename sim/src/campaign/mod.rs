@@ -153,7 +153,7 @@ impl<'a> Campaign<'a> {
             Faults::Legal => Source::Seeded(seed),
         };
         let abandon = &|| !self.tally.wants(seed);
-        let options = RunOptions { honest_error_fields: false, abandon };
+        let options = RunOptions { abandon, ..RunOptions::default() };
         let run = runner.run_with(Recorder::new(source), options)?;
         if !run.passed() && !self.plan.keep_going {
             self.tally.end_at(seed);

@@ -40,6 +40,8 @@ pub(super) enum Command {
     Shrink(ShrinkArguments),
     /// Merge the results of a campaign's shards, and group its failures by cause
     Report(super::report::ReportArguments),
+    /// Show the events that led to a failure, its source line and the usual fix
+    Explain(super::explain::ExplainArguments),
     /// List the outcomes that a script of verbs operations can have
     Script(super::script::ScriptArguments),
 }

@@ -2,6 +2,7 @@
 
 mod arguments;
 mod demo;
+mod explain;
 pub(crate) mod replay;
 mod report;
 pub(crate) mod run;
@@ -36,6 +37,7 @@ pub fn run_command_line() -> ExitCode {
         Command::Run(arguments) => (arguments.json, run::run(&arguments)),
         Command::Replay(arguments) => (arguments.json, replay::replay(&arguments)),
         Command::Report(arguments) => (arguments.json, report::report(&arguments)),
+        Command::Explain(arguments) => (false, explain::explain(&arguments)),
         Command::Script(arguments) => (arguments.json, script::script(&arguments)),
         Command::Shrink(arguments) => (arguments.json, shrink::shrink(&arguments)),
     };

@@ -124,7 +124,7 @@ fn add_finding(finding: &Finding, failure: &mut RecordedFailure) {
 
 fn with_honest_error_fields(runner: &mut Runner, run: &Run) -> Result<Option<String>, Error> {
     let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
-    let options = RunOptions { honest_error_fields: true, abandon: &|| false };
+    let options = RunOptions { honest_error_fields: true, ..RunOptions::default() };
     let honest = runner.run_with(recorder, options)?;
     Ok(match honest.failure() {
         Some(other) if Ending::of(&honest) != Ending::of(run) => {

@@ -38,6 +38,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         OutputLine { host, stream: Stream::Stderr, text: text.to_vec() }
     });
     let record = RunRecord {
+        journal: None,
         findings: Vec::new(),
         verdict,
         ended_at: SimTime::from_nanos(90_000),

@@ -21,7 +21,9 @@ impl Machine<'_> {
         if self.is_checking(check) {
             self.trace(host, check.description().name, &[]);
             let is_error = self.scenario.level(check) == Level::Deny;
-            self.findings.push(Finding { check, is_error, host, at: self.now, text, places });
+            let finding = Finding { check, is_error, host, at: self.now, text, places };
+            self.note_finding(&finding);
+            self.findings.push(finding);
         }
     }
 }

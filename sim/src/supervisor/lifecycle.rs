@@ -86,6 +86,7 @@ impl Machine<'_> {
         let thread = self.threads.add(thread);
         self.host(host).threads_made += 1;
         self.host(host).threads.push(thread);
+        self.note_birth(thread);
         let (request, args) = (Request::Library(op::BORN), [0; 6]);
         let (notification, started) = (born.id, self.now);
         self.answer_later(
@@ -157,6 +158,7 @@ impl Machine<'_> {
         self.threads_of(id).into_iter().for_each(|thread| self.remove_thread(thread));
         self.remove_timers_of(id);
         self.release_vfork_parent(id);
+        self.note_end_of(id, ending);
         self.trace(host, "the end of a process", &[ending.wait_status() as u64]);
         self.made_progress(host);
         self.ended.push(id);

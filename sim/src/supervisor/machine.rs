@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
 use rdmasim_model::{Chance, Choice, Env, HostId, SimTime};
+use rdmasim_replay::journal::What;
 use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 
@@ -23,6 +24,7 @@ use super::pace::{POLL_LATENCY, Progress, THREAD_DELAYS};
 use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
 use super::record::Finding;
+use super::scribe::Scribe;
 use super::spin::Spin;
 use super::sys::Notification;
 use super::threads::{State, ThreadId, Threads};
@@ -71,6 +73,7 @@ pub struct Machine<'a> {
     pub panics: Vec<Panic>,
     pub progress: Progress,
     pub findings: Vec<Finding>,
+    pub scribe: Option<Box<Scribe>>,
     /// Processes that have ended and that the run has not yet dealt with.
     pub ended: Vec<ProcessId>,
 }
@@ -102,6 +105,7 @@ impl<'a> Machine<'a> {
             panics: Vec::new(),
             progress: Progress::default(),
             findings: Vec::new(),
+            scribe: None,
             ended: Vec::new(),
         })
     }
@@ -225,7 +229,9 @@ impl<'a> Machine<'a> {
     /// Ends another thread's blocked call with `result`.
     pub fn unblock(&mut self, id: ThreadId, result: i64) {
         if let State::Blocked(call, _) = &self.threads[id].state {
-            self.answer_later(call.clone(), result);
+            let (call, thread) = (call.clone(), self.threads[id].ordinal);
+            self.note(call.host, || What::Wakes(thread));
+            self.answer_later(call, result);
         }
     }
 }

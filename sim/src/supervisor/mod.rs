@@ -25,6 +25,7 @@ mod rdma;
 mod record;
 mod registers;
 mod run;
+mod scribe;
 mod spin;
 mod stall;
 mod sys;
@@ -49,6 +50,7 @@ pub use record::{
     Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
 };
 use run::Run;
+pub use scribe::Keep;
 pub use sys::{announce_host, announce_panic};
 
 /// `libibverbs.so.1`, as guests get it.
@@ -71,8 +73,15 @@ pub struct Launch<'a> {
 pub struct RunOptions<'a> {
     /// Failed completions hold true values in their undefined fields, to test a diagnosis.
     pub honest_error_fields: bool,
+    pub journal: Keep,
     /// Asked now and then whether the run is still wanted.
     pub abandon: &'a dyn Fn() -> bool,
+}
+
+impl Default for RunOptions<'_> {
+    fn default() -> Self {
+        Self { honest_error_fields: false, journal: Keep::Nothing, abandon: &|| false }
+    }
 }
 
 #[derive(Debug, thiserror::Error)]

@@ -2,6 +2,7 @@
 
 use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::Check;
+use rdmasim_replay::journal::Journal;
 
 #[derive(Clone, Debug)]
 pub struct RunRecord {
@@ -13,6 +14,8 @@ pub struct RunRecord {
     pub evidence: Vec<Evidence>,
     /// The first of each check, in time order.
     pub findings: Vec<Finding>,
+    /// If it was asked for.
+    pub journal: Option<Box<Journal>>,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

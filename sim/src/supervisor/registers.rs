@@ -15,6 +15,13 @@ pub struct Registers {
 pub const VECTORS_POINTER: u64 = 23 * 8;
 
 impl Registers {
+    /// With only those that a stack can be walked by.
+    pub fn for_unwinding(rip: u64, rsp: u64, rbp: u64, rbx: u64) -> Self {
+        let mut general = [0; 16];
+        (general[10], general[11], general[15]) = (rbp, rbx, rsp);
+        Self { general, rip, flags: 0 }
+    }
+
     /// By its number in machine code: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 and so on.
     pub fn general(&self, number: usize) -> u64 {
         const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];

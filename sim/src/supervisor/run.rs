@@ -44,6 +44,7 @@ pub struct Run<'a> {
 
 impl<'a> Run<'a> {
     pub fn new(mut machine: Machine<'a>, launch: &Launch<'_>, options: RunOptions<'a>) -> Self {
+        machine.begin_journal(options.journal);
         let rdma = Rdma::new(&mut machine, launch, &options);
         let hosts_awaited = launch.scenario.hosts.iter().filter(|host| !host.daemon).count();
         Self { machine, rdma, options, hosts_started: 0, hosts_awaited }
@@ -71,6 +72,7 @@ impl<'a> Run<'a> {
         let evidence =
             if verdict == Verdict::Passed { Vec::new() } else { rdma.into_evidence(&mut machine) };
         Ok(Some(RunRecord {
+            journal: machine.end_journal(&verdict).map(Box::new),
             verdict,
             ended_at: machine.now,
             work_requests,
@@ -101,7 +103,9 @@ impl<'a> Run<'a> {
                 self.machine.now = self.machine.now.max(ours.unwrap_or_default());
                 match self.machine.agenda.pop() {
                     Some(Event::Turn(thread)) => {
+                        self.machine.note_turn(Some(thread));
                         self.take_turn(thread)?;
+                        self.machine.note_turn(None);
                         self.machine.wake_spinners(thread);
                     }
                     Some(Event::Arrival(segment)) => self.machine.receive_segment(segment),

@@ -1,5 +1,7 @@
 //! Noticing that a run can get no further, and saying what each thread waits for.
 
+use rdmasim_replay::journal::What;
+
 use super::call::Request;
 use super::machine::Machine;
 use super::pace::LONG_QUIET;
@@ -41,9 +43,10 @@ pub fn report(machine: &mut Machine<'_>) -> Failure {
         machine.hosts.iter().flat_map(|host| host.threads.clone()).collect();
     let details = threads.into_iter().map(|id| {
         let call = machine.threads[id].call().map(|call| call.notification);
-        let place = machine.last_backtrace(id, call).in_brief();
-        let thread = &machine.threads[id];
-        format!("{} {}{place}", machine.describe(thread), occupation(thread))
+        let (backtrace, doing) =
+            (machine.last_backtrace(id, call), occupation(&machine.threads[id]));
+        machine.note_at(id, &backtrace, || What::Stalled(doing.clone()));
+        format!("{} {doing}{}", machine.describe(&machine.threads[id]), backtrace.in_brief())
     });
     Failure { kind: FailureKind::Stall, host: None, summary, details: details.collect() }
 }

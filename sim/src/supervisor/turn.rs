@@ -3,6 +3,7 @@
 use std::mem;
 
 use rdmasim_model::HostId;
+use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
 use super::call::{
@@ -58,6 +59,9 @@ impl Run<'_> {
                 self.resume(&call, Some(interrupted(&call, &wait)))?;
             }
             Outcome::Block(wait) => {
+                if !call.waited {
+                    self.machine.note(call.host, || What::Blocked(wait.what.to_string()));
+                }
                 self.machine.set_turn(id, wait.until);
                 self.machine.threads[id].state = State::Blocked(call, wait);
             }
@@ -71,6 +75,7 @@ impl Run<'_> {
         let words =
             [self.machine.threads[thread].ordinal.into(), result.unwrap_or_default() as u64];
         self.machine.trace(host, call.request.name(), &words);
+        self.machine.note_return(call);
         self.machine.release_closed_file(thread);
         self.rdma.publish(&mut self.machine, host);
         self.machine.set_traps(call);
@@ -88,6 +93,7 @@ impl Run<'_> {
             self.machine.reap(process);
             return Ok(());
         };
+        let notification = self.machine.note_call(thread, notification);
         let (request, args) = Request::decode(&notification);
         if mem::take(&mut self.machine.processes[process].executing)
             && request != Request::Library(op::EXEC_FAILED)

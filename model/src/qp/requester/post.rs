@@ -8,7 +8,7 @@ use crate::packet::Header;
 use crate::qp::{QpContext, Step};
 use crate::verbs::require;
 use crate::{Choice, Errno, Opcode, Outcome, Payload, PostLimits, Profile, Psn, QpState, QpType};
-use crate::{SendFlags, SendWr};
+use crate::{Note, RequestId, SendFlags, SendWr, WorkQueue};
 
 impl QpType {
     /// POST-8, as a set of [`Opcode::bit`].
@@ -94,6 +94,8 @@ impl Requester {
     /// POST-10, BUF-3: the request, its SGEs and its inline data are copied.
     pub(in crate::qp) fn post(&mut self, step: &mut Step, wr: &SendWr) {
         self.posted += 1;
+        let request = RequestId { queue: WorkQueue::Send(step.qp.id), sequence: self.posted };
+        step.world.notes.add(|| Note::Posted { request, work: wr.into() });
         let stopped = !step.qp.sends();
         let delay = if stopped { Duration::ZERO } else { step.draw_delay(Choice::SourceDelay) };
         self.queue.push_back(Request {

@@ -7,7 +7,7 @@ use crate::packet::Origin;
 use crate::qp::{Progress, QpContext, Step};
 use crate::timers::{Alarm, QpTimer};
 use crate::world::World;
-use crate::{Cause, Opcode, Profile, Psn, QpState, QpType, Silence, SimTime, Stall};
+use crate::{Cause, Note, Opcode, Profile, Psn, QpState, QpType, Silence, SimTime, Stall};
 
 /// RC-10, in units of 10 µs.
 const RNR_DELAYS: [u64; 32] = [
@@ -156,6 +156,9 @@ impl Requester {
         origin: Origin,
         silence: Option<Silence>,
     ) {
+        if silence.is_none() {
+            step.world.notes.add(|| Note::Lost { request: origin.into(), why: None });
+        }
         let recovery = &mut self.recovery;
         if !recovery.is_current(&origin) || !self.acked_psn.is_before(origin.until) {
             return;

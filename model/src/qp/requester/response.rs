@@ -141,6 +141,9 @@ impl Requester {
         {
             return self.give_up(step, |opcode, _| Cause::LocalKey(opcode, fault));
         }
+        if let Buffer::Sges(sges) = &head.buffer {
+            step.world.notes.result(packet, sges, result.len());
+        }
         self.advance_to(step, packet.end_psn())
     }
 }

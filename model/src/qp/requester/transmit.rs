@@ -8,7 +8,7 @@ use crate::fabric::{Role, Route};
 use crate::packet::{Body, GRH_BYTES, Origin, Packet};
 use crate::qp::{Progress, Step};
 use crate::timers::QpTimer;
-use crate::{Cause, Choice, Opcode, QpType, Qpn, Silence};
+use crate::{Cause, Choice, Note, Opcode, QpType, Qpn, Silence};
 
 /// An RC requester waits once this many bytes' worth of PSNs is unacknowledged.
 const WINDOW_BYTES: u32 = 4 << 20;
@@ -137,6 +137,7 @@ impl Requester {
         let delay = fabric_delay(step, &packet);
         if self.recovery.can_afford_loss(step.qp) {
             if step.happens(Choice::RequestLoss) {
+                step.world.notes.add(|| Note::Sent((&packet).into()));
                 return self.miss(step, packet.origin, None);
             }
             let is_read =
@@ -192,6 +193,11 @@ impl Request {
             Buffer::Sges(sges) => {
                 let gathered = step.world.keys.gather(step.env, step.qp.pd, sges, offset, payload);
                 gathered.map_err(|fault| Cause::LocalKey(self.header.opcode, fault))?;
+                step.world.notes.add(|| Note::SourceRead {
+                    request: self.slot(step.qp).into(),
+                    offset,
+                    length,
+                });
             }
         }
         Ok(data)

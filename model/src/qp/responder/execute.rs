@@ -9,7 +9,7 @@ use crate::memory::{Piece, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
 use crate::placement::{Kind, Span, WriteInfo};
 use crate::qp::Step;
-use crate::{Access, Choice, Opcode, RequestFault, Rkey, WcFields, WcFlags, WcOpcode};
+use crate::{Access, Choice, Note, Opcode, RequestFault, Rkey, WcFields, WcFlags, WcOpcode};
 
 pub(super) enum Rejection {
     NoReceive,
@@ -217,6 +217,11 @@ impl Responder {
             completion.wc_flags.set(WcFlags::GRH, datagram.has_grh);
             (completion.slid, completion.sl) = (datagram.slid, datagram.sl);
         }
+        step.world.notes.add(|| Note::Matched {
+            request: packet.origin.into(),
+            qp: step.qp.id,
+            receive: receive.slot.into(),
+        });
         step.complete(completion, receive.slot, header.solicited);
         Ok(())
     }

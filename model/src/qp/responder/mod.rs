@@ -83,7 +83,7 @@ impl Responder {
         let unfit = step.world.profile.unfit_post;
         require!(step.qp.state != QpState::Reset, Errno::Invalid, "the QP is in state RESET");
         require!(step.qp.init.srq.is_none(), unfit, "the QP takes its receives from an SRQ");
-        self.receives.post(wr)?;
+        self.receives.post(wr, &mut step.world.notes)?;
         if step.qp.state == QpState::Err {
             self.flush(step);
         }

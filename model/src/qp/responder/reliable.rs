@@ -39,7 +39,7 @@ impl Responder {
             }),
         };
         match outcome {
-            Ok(()) => {}
+            Ok(()) => step.world.notes.acceptance(step.qp.id, packet.origin.into()),
             // RC-9.
             Err(Rejection::NoReceive) => {
                 self.nak(packet, Response::RnrNak { timer: step.qp.attr.min_rnr_timer })

@@ -4,10 +4,10 @@ use std::time::Duration;
 
 use super::Responder;
 use super::execute::Rejection;
-use crate::RequestFault;
 use crate::packet::{Header, Packet};
 use crate::qp::{Progress, Step};
 use crate::timers::QpTimer;
+use crate::{Note, RequestFault};
 
 /// How long after chance's last delay a program has to post receives, and how often we look.
 const GRACE: Duration = Duration::from_micros(200);
@@ -51,10 +51,18 @@ impl Responder {
 
     fn deliver(&mut self, step: &mut Step, header: &Header, packet: Packet) -> Progress {
         if !self.admits(step, header, &packet) {
+            let why =
+                header.datagram.map_or("an earlier packet is missing", |_| "its qkey differs");
+            discard(step, &packet, why);
             return Ok(());
         }
         let outcome = self.execute_message(step, header, &packet);
         self.in_message = outcome.is_ok();
+        match outcome {
+            Ok(()) => step.world.notes.acceptance(step.qp.id, packet.origin.into()),
+            Err(Rejection::NoReceive) => discard(step, &packet, "no receive is posted"),
+            Err(Rejection::Fault(fault)) => discard(step, &packet, fault),
+        }
         step.world.buffers.recycle(packet.data);
         // UC-4, UD-3, UD-5: only a fault of the receive itself is reported.
         match outcome {
@@ -79,4 +87,9 @@ impl Responder {
         self.in_message &= packet.psn == self.ledger.expected;
         self.in_message
     }
+}
+
+fn discard(step: &mut Step, packet: &Packet, why: impl ToString) {
+    let (request, qp) = (packet.origin.into(), step.qp.id);
+    step.world.notes.add(|| Note::Discarded { request, qp, why: why.to_string() });
 }

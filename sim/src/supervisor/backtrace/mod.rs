@@ -10,6 +10,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rdmasim_model::HostId;
+use rdmasim_replay::journal::Place;
 
 use super::call::{ERESTARTNOINTR, Request};
 use super::fork_server::Heard;
@@ -17,10 +18,9 @@ use super::machine::Machine;
 use super::mappings::Mapping;
 use super::protocol::op;
 use super::registers::Registers;
-use super::sys::{self, GuestMemory};
+use super::sys::{self, GuestMemory, Notification};
 use super::threads::ThreadId;
 use module::Module;
-use source::Place;
 
 const MOST_PLACES_IN_FULL: usize = 20;
 const MOST_PLACES_IN_BRIEF: usize = 3;
@@ -32,9 +32,27 @@ pub struct Modules {
     by_file: BTreeMap<String, Option<Rc<Module>>>,
 }
 
+/// What a process had mapped when that was last looked up.
+#[derive(Default)]
+pub struct Layout(Vec<Mapping>);
+
 impl Modules {
     pub fn new(directory: &Path) -> Self {
         Self { directory: directory.to_owned(), by_file: BTreeMap::new() }
+    }
+
+    pub fn unwind(
+        &mut self,
+        memory: GuestMemory,
+        layout: &mut Layout,
+        registers: &Registers,
+    ) -> Backtrace {
+        let frames = unwind::frames(self, memory, &layout.0, registers);
+        if frames.iter().all(|frame| frame.module.is_some()) {
+            return Backtrace(frames);
+        }
+        layout.0 = Mapping::all(memory).into_iter().flatten().filter(|it| it.executable).collect();
+        Backtrace(unwind::frames(self, memory, &layout.0, registers))
     }
 
     fn frame(&mut self, memory: GuestMemory, mappings: &[Mapping], address: u64) -> Frame {
@@ -52,6 +70,7 @@ impl Modules {
     }
 }
 
+#[derive(Clone)]
 struct Frame {
     module: Option<Rc<Module>>,
     /// Of a byte of the current instruction, as the module was linked.
@@ -59,22 +78,29 @@ struct Frame {
 }
 
 /// A thread's frames, innermost first. Names are looked up only when it is shown.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Backtrace(Vec<Frame>);
 
 impl Backtrace {
-    fn places(&self) -> Vec<Place> {
+    /// Tells backtraces apart without looking up a name.
+    pub fn key(&self) -> Vec<(usize, u64)> {
+        let module = |frame: &Frame| frame.module.as_ref().map_or(0, |it| Rc::as_ptr(it).addr());
+        self.0.iter().map(|frame| (module(frame), frame.address)).collect()
+    }
+
+    pub fn places(&self) -> Vec<Place> {
         let mut places = Vec::new();
         for frame in &self.0 {
             match &frame.module {
                 Some(module) => places.extend(module.places(frame.address)),
-                None => places.push(Place::unknown(frame.address)),
+                None => places.push(source::unknown(frame.address)),
             }
         }
         // Leaves out the libraries that start `main` and threads.
-        let own = places
-            .iter()
-            .position(|place| place.is_main)
+        let is_main = |place: &Place| place.function == "main";
+        let is_rusts_main = |place: &Place| place.is_users && place.function.ends_with("::main");
+        let own = (places.iter().rposition(is_rusts_main))
+            .or_else(|| places.iter().position(is_main))
             .or_else(|| places.iter().rposition(|place| place.is_users));
         places.truncate(own.map_or(places.len(), |last| last + 1));
         places.dedup();
@@ -123,20 +149,22 @@ impl Machine<'_> {
         memory: GuestMemory,
         registers: &Registers,
     ) -> Backtrace {
-        Backtrace(unwind::frames(&mut self.server(host).modules, memory, registers))
+        self.server(host).modules.unwind(memory, &mut Layout::default(), registers)
     }
 
     /// Of a thread that will never run again, since this stops it for good. `call` is the
     /// notification that it waits in, if any.
     pub fn last_backtrace(&mut self, id: ThreadId, call: Option<u64>) -> Backtrace {
         let host = self.threads[id].host;
-        (self.halt(id, call))
-            .map(|(memory, registers)| self.backtrace(host, memory, &registers))
+        let memory = self.processes[self.threads[id].process].memory().ok();
+        (self.halt(id, call).zip(memory))
+            .map(|((_, registers), memory)| self.backtrace(host, memory, &registers))
             .unwrap_or_default()
     }
 
-    /// Only a signal's handler is given all of a thread's registers.
-    fn halt(&self, id: ThreadId, call: Option<u64>) -> Option<(GuestMemory, Registers)> {
+    /// Only a signal's handler is given all of a thread's registers. It waits in the call that
+    /// this gives.
+    pub fn halt(&self, id: ThreadId, call: Option<u64>) -> Option<(Notification, Registers)> {
         const PATIENCE: Duration = Duration::from_secs(10);
         let thread = &self.threads[id];
         let real = self.processes[thread.process].real().ok().filter(|_| self.can_probe(id))?;
@@ -150,7 +178,7 @@ impl Machine<'_> {
             (Request::Library(op::STEPPED), [saved_at, ..])
                 if heard.real_tid == thread.real_tid =>
             {
-                Some((memory, memory.read(saved_at).ok()?))
+                Some((heard, memory.read(saved_at).ok()?))
             }
             _ => None,
         }

@@ -1,17 +1,20 @@
 //! A program or library that a guest has mapped.
 
-use std::cell::OnceCell;
+use std::cell::{OnceCell, RefCell};
+use std::collections::BTreeMap;
 use std::fs::File;
 use std::ops::Range;
 use std::path::{Path, PathBuf};
+use std::rc::Rc;
 
 use addr2line::gimli::{
     BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindSection, UnwindTableRow,
 };
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
+use rdmasim_replay::journal::Place;
 
-use super::source::{Place, Source};
+use super::source::Source;
 use crate::supervisor::mappings::Mapping;
 use crate::supervisor::protocol::LIBRARY_FD;
 use crate::supervisor::sys::GuestMemory;
@@ -34,6 +37,7 @@ pub struct Module {
     segments: Vec<(Range<u64>, u64)>,
     unwind_index: Section,
     unwind_rules: Section,
+    known_rules: RefCell<BTreeMap<u64, Option<Rc<UnwindTableRow<usize>>>>>,
     source: OnceCell<Source>,
 }
 
@@ -70,6 +74,7 @@ impl Module {
             segments,
             unwind_index: unwind_index.unwrap_or_default(),
             unwind_rules: unwind_rules.unwrap_or_default(),
+            known_rules: RefCell::default(),
             source: OnceCell::new(),
         })
     }
@@ -81,7 +86,12 @@ impl Module {
     }
 
     /// How to find the caller of the function that is at `address`.
-    pub fn unwind_rules(&self, address: u64) -> Option<UnwindTableRow<usize>> {
+    pub fn unwind_rules(&self, address: u64) -> Option<Rc<UnwindTableRow<usize>>> {
+        let mut known = self.known_rules.borrow_mut();
+        known.entry(address).or_insert_with(|| self.find_rules(address).map(Rc::new)).clone()
+    }
+
+    fn find_rules(&self, address: u64) -> Option<UnwindTableRow<usize>> {
         let bases = BaseAddresses::default()
             .set_eh_frame_hdr(self.unwind_index.address)
             .set_eh_frame(self.unwind_rules.address);

@@ -1,27 +1,32 @@
 //! From addresses to functions and source lines.
 
-use std::fs::File;
+use std::fs::{File, Metadata};
 use std::os::fd::AsRawFd;
+use std::os::unix::fs::MetadataExt;
 use std::path::{Path, PathBuf};
 
 use addr2line::{Loader, demangle_auto};
+use rdmasim_replay::journal::{Place, SourceLine};
 
 /// Code from these is compiled into a program, but is not its author's.
-const FOREIGN_SOURCES: [&str; 3] = ["/usr/include/", "/rustc/", "/infiniband/verbs.h"];
+const FOREIGN_SOURCES: [&str; 7] = [
+    "/usr/include/",
+    "/usr/lib/",
+    "/rustc/",
+    "/rustlib/src/",
+    "/rust/deps/",
+    "/registry/src/",
+    "/infiniband/verbs.h",
+];
 
-#[derive(PartialEq, Eq)]
-pub struct Place {
-    pub text: String,
-    /// Whether it is in the program under test, rather than in a library of the system.
-    pub is_users: bool,
-    pub is_main: bool,
+pub fn unknown(address: u64) -> Place {
+    let text = format!("unknown code at {address:#x}");
+    Place { text, function: String::new(), line: None, is_users: false }
 }
 
-impl Place {
-    pub fn unknown(address: u64) -> Self {
-        let text = format!("unknown code at {address:#x}");
-        Self { text, is_users: false, is_main: false }
-    }
+/// When a file's contents, and when anything about it, last changed.
+fn changes(file: Metadata) -> [(i64, i64); 2] {
+    [(file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec())]
 }
 
 pub struct Source {
@@ -29,12 +34,14 @@ pub struct Source {
     module: String,
     is_users: bool,
     directory: PathBuf,
+    built: [(i64, i64); 2],
 }
 
 impl Source {
     pub fn load(file: &File, module: &str, is_users: bool, directory: &Path) -> Self {
         let loader = Loader::new(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
-        Self { loader, module: module.to_owned(), is_users, directory: directory.to_owned() }
+        let built = file.metadata().map(changes).unwrap_or_default();
+        Self { loader, module: module.to_owned(), is_users, directory: directory.to_owned(), built }
     }
 
     pub fn places(&self, address: u64) -> Vec<Place> {
@@ -48,14 +55,26 @@ impl Source {
         while let Some(frame) = frames.next().ok()? {
             let (function, location) = (frame.function?, frame.location?);
             let (function, path) = (function.demangle().ok()?, location.file?);
-            let line = location.line.map(|line| format!(":{line}")).unwrap_or_default();
+            let name = self.shorten(path.as_ref()).display().to_string();
+            let number = location.line.map(|line| format!(":{line}")).unwrap_or_default();
             places.push(Place {
-                text: format!("{function} at {}{line}", self.shorten(path.as_ref()).display()),
+                text: format!("{function} at {name}{number}"),
+                function: function.into_owned(),
+                line: location.line.map(|number| {
+                    let path = self.directory.join(path);
+                    SourceLine { is_current: self.is_current(&path), path, name, number }
+                }),
                 is_users: !FOREIGN_SOURCES.iter().any(|foreign| path.contains(foreign)),
-                is_main: function == "main",
             });
         }
         Some(places)
+    }
+
+    /// Moving an older file into its place changes only the second of its times.
+    fn is_current(&self, source: &Path) -> bool {
+        let changed = source.metadata().ok().filter(Metadata::is_file).map(changes);
+        changed
+            .is_some_and(|changed| changed.iter().zip(&self.built).all(|(it, built)| it <= built))
     }
 
     /// So that a report does not depend on where the program was built.
@@ -78,6 +97,7 @@ impl Source {
             (None, true) => format!("{module}+{address:#x}"),
             (None, false) => module.clone(),
         };
-        Place { text, is_users: self.is_users, is_main: function.as_deref() == Some("main") }
+        let function = function.unwrap_or_default().into_owned();
+        Place { text, function, line: None, is_users: self.is_users }
     }
 }

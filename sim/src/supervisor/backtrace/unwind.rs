@@ -61,8 +61,12 @@ impl State {
     }
 }
 
-pub fn frames(modules: &mut Modules, memory: GuestMemory, registers: &Registers) -> Vec<Frame> {
-    let mappings: Vec<Mapping> = Mapping::all(memory).into_iter().flatten().collect();
+pub fn frames(
+    modules: &mut Modules,
+    memory: GuestMemory,
+    mappings: &[Mapping],
+    registers: &Registers,
+) -> Vec<Frame> {
     let mut frames = Vec::new();
     let mut next = Some(State::interrupted(registers));
     for _ in 0..MOST_FRAMES {
@@ -74,7 +78,7 @@ pub fn frames(modules: &mut Modules, memory: GuestMemory, registers: &Registers)
             continue;
         }
         let Some(address) = pointer.checked_sub(state.has_called.into()) else { break };
-        let frame = modules.frame(memory, &mappings, address);
+        let frame = modules.frame(memory, mappings, address);
         next = match frame.module.as_ref().and_then(|module| module.unwind_rules(frame.address)) {
             Some(rules) => state.caller(&rules, memory),
             None if state.has_called => None,

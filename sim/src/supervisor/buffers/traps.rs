@@ -3,6 +3,7 @@
 use std::ops::Range;
 
 use rdmasim_model::{HostId, SpaceId};
+use rdmasim_replay::journal::What;
 use syscalls::Sysno;
 
 use super::{Span, Touch};
@@ -128,6 +129,10 @@ pub fn touched(m: &mut Machine<'_>, call: &Call) -> Served {
         backtrace: m.backtrace(call.host, call.memory, &registers),
         libc_arguments: is_libc_load.then(|| [RDI, RSI].map(|number| registers.general(number))),
     };
+    m.note_at(call.thread, &touch.backtrace, || What::Touched {
+        addr: address,
+        is_store: is_store != 0,
+    });
     let watcher = m.watcher(call.host);
     let touch = watcher.sources.touch(touch).and_then(|touch| watcher.results.touch(touch));
     let mistake = touch.and_then(|touch| watcher.unplaced.touch(touch, watcher.messages));

@@ -155,6 +155,7 @@ fn print(m: &mut Machine<'_>, call: &Call, stream: Stream, buffers: &Buffers) ->
     for offset in (0..buffers.length()).step_by(PIECE as usize) {
         let bytes = buffers.read(call.memory, offset, PIECE)?;
         m.recorder.output(m.now, call.host, &bytes);
+        m.note_output(call.host, stream, &bytes);
         m.output.add(call.host, stream, &bytes);
     }
     returned(buffers.length())

@@ -3,6 +3,7 @@
 use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Entity, HostId};
+use rdmasim_replay::journal::{self, EventId, SegmentKind, What};
 use rustix::io::Errno;
 
 use super::{Address, SocketId, Style};
@@ -18,6 +19,8 @@ const MOST_QUEUED_DATAGRAMS: usize = 4096;
 pub struct Segment {
     from: SocketId,
     content: Content,
+    /// Its departure in the journal, if there is one.
+    sent: Option<EventId>,
 }
 
 pub(super) enum Content {
@@ -31,6 +34,25 @@ pub(super) enum Message {
     Data(Vec<u8>),
     End,
     Reset,
+}
+
+impl Content {
+    fn noted(&self, from: SocketId) -> journal::Segment {
+        let (to, socket, kind, length) = match self {
+            Self::Open { host, .. } => (*host, None, SegmentKind::Open, 0),
+            Self::Datagram { host, bytes, .. } => (*host, None, SegmentKind::Datagram, bytes.len()),
+            Self::Stream(to, message) => {
+                let (kind, length) = match message {
+                    Message::Accepted => (SegmentKind::Accepted, 0),
+                    Message::Data(bytes) => (SegmentKind::Data, bytes.len()),
+                    Message::End => (SegmentKind::End, 0),
+                    Message::Reset => (SegmentKind::Reset, 0),
+                };
+                (to.host, Some(to.number), kind, length)
+            }
+        };
+        journal::Segment { from: from.host, to, socket, kind, length: length as u64 }
+    }
 }
 
 impl SocketId {
@@ -65,11 +87,16 @@ impl Machine<'_> {
                 + Duration::from_nanos(length as u64 * NANOS_PER_BYTE);
             receiver.last_arrival = at;
         }
+        let sent = self.note(from.host, || What::SegmentSent(content.noted(from)));
         self.network.in_flight += 1;
-        self.agenda.add(at, Event::Arrival(Segment { from, content }));
+        self.agenda.add(at, Event::Arrival(Segment { from, content, sent }));
     }
 
-    pub fn receive_segment(&mut self, Segment { from, content }: Segment) {
+    pub fn receive_segment(&mut self, Segment { from, content, sent }: Segment) {
+        if sent.is_some() {
+            let noted = content.noted(from);
+            self.note_after(noted.to, sent, || What::SegmentArrived(noted));
+        }
         self.network.in_flight -= 1;
         match content {
             Content::Open { host, source, destination } => {
@@ -89,6 +116,10 @@ impl Machine<'_> {
                 }
             }
         }
+    }
+
+    pub fn note_read(&mut self, id: SocketId, length: usize) {
+        self.note(id.host, || What::SocketRead { socket: id.number, length: length as u64 });
     }
 
     /// Something has arrived for the socket.

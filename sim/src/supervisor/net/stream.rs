@@ -170,6 +170,7 @@ impl Machine<'_> {
 
     /// The guest has read `count` bytes, which gives their sender room.
     pub fn consume_bytes(&mut self, id: SocketId, count: usize) {
+        self.note_read(id, count);
         self.network[id].bytes.drain(..count);
         self.refresh_readiness(id);
         if let Phase::Connected(peer) = self.network[id].phase

@@ -1,9 +1,12 @@
 //! The ways in which a verbs call does not return a result.
 
-use rdmasim_model::Refusal;
+use rdmasim_model::{HostId, Refusal};
+use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
+use super::evidence::errno_name;
 use crate::supervisor::call::{Call, Wait};
+use crate::supervisor::machine::Machine;
 
 pub enum Denial {
     /// Worth a line in a failure's report, with this reason.
@@ -41,4 +44,20 @@ pub fn feature_named_by(call: &Call) -> Answer<String> {
     const LONGEST: u64 = 200;
     let name: Vec<u8> = call.memory.read_array(call.args[0], call.args[1].min(LONGEST) as usize)?;
     Ok(name.escape_ascii().to_string())
+}
+
+impl Machine<'_> {
+    /// Puts a call in the journal, unless it has yet to end or is an everyday error.
+    #[inline]
+    pub(super) fn note_answer<T>(&mut self, host: HostId, call: &'static str, answer: &Answer<T>) {
+        match answer {
+            Ok(_) => self.note(host, || What::Called(call)),
+            Err(Denial::Refused(errno, reason)) => self.note(host, || What::Refused {
+                call,
+                error: errno_name(*errno),
+                reason: reason.clone(),
+            }),
+            Err(_) => None,
+        };
+    }
 }

@@ -1,6 +1,7 @@
 //! What the model announces, and the descriptors through which guests hear of it.
 
 use rdmasim_model::{AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, Status};
+use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
 use super::denial::Answer;
@@ -61,6 +62,7 @@ impl Rdma {
 
     /// Passes on all that the model has announced since the last time.
     pub(super) fn take_notices(&mut self, machine: &mut Machine<'_>) {
+        machine.note_model(&mut self.model);
         while let Some(notice) = self.model.next_notice() {
             match notice {
                 Notice::Completions(cq) | Notice::CompletionsRemoved(cq) => {
@@ -140,6 +142,7 @@ impl Rdma {
             return nothing_to_read(file, "in ibv_get_cq_event for a completion event");
         };
         self.refresh_channel(machine, channel);
+        machine.note_model(&mut self.model);
         machine.trace(call.host, "ibv_get_cq_event", &[owner.handle.into()]);
         if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {
             entry.unacked_completions = entry.unacked_completions.wrapping_add(1);
@@ -174,6 +177,7 @@ impl Rdma {
             return nothing_to_read(file, "in ibv_get_async_event for an asynchronous event");
         };
         self.refresh_async_events(machine, context);
+        machine.note(call.host, || What::Called("ibv_get_async_event"));
         machine.trace(call.host, "ibv_get_async_event", &[owner.handle.into(), kind as u64]);
         if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {
             entry.unacked_async = entry.unacked_async.wrapping_add(1);

@@ -4,9 +4,9 @@ use std::collections::VecDeque;
 
 use rdmasim_model::cm::{Event, EventKind};
 use rdmasim_model::{AsyncEvent, Completion, HostId, Qpn, SimTime, StuckQp, UnplacedWrite};
+use rdmasim_replay::journal::wr_id_text;
 use rustix::io::Errno;
 
-use super::receives::wr_id_text;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::record::{Evidence, EvidenceKind};
 
@@ -53,7 +53,7 @@ fn outcome(completion: &Completion) -> String {
     }
 }
 
-fn errno_name(errno: Errno) -> String {
+pub fn errno_name(errno: Errno) -> String {
     let code = syscalls::Errno::new(errno.raw_os_error());
     code.name().map_or_else(|| format!("error {}", code.into_raw()), str::to_owned)
 }

@@ -3,6 +3,7 @@
 use std::mem;
 
 use rdmasim_model::{Completion, HostId, Side, Status, WcFields};
+use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -72,7 +73,10 @@ impl Rdma {
         let mut log = mem::take(&mut self.spare_log);
         log.clear();
         log.extend_from_slice(&arena[RECORDS_START..][..length]);
+        let mut offset = 0;
         for record in records(&log) {
+            machine.note_record(offset);
+            offset += record.as_ref().map_or(0, |record| record.header.size as usize);
             let kind = record.as_ref().map_or(0, |record| record.header.kind);
             // The call has returned, so all that is left to do with an error is to report it.
             if let Err(Denial::Refused(_, reason)) =
@@ -80,6 +84,7 @@ impl Rdma {
             {
                 self.journal.misused(machine, host, call_behind(kind), &reason);
             }
+            machine.note_model(&mut self.model);
         }
         self.spare_log = log;
         self.take_notices(machine);
@@ -96,10 +101,12 @@ impl Rdma {
             wire::RECORD_ACKED_COMPLETIONS => {
                 let unacked = &mut self.acknowledging(machine, host, handle)?.unacked_completions;
                 *unacked = unacked.wrapping_sub_unsigned(count);
+                machine.note(host, || What::Called(call_behind(kind)));
             }
             wire::RECORD_ACKED_ASYNC => {
                 let unacked = &mut self.acknowledging(machine, host, handle)?.unacked_async;
                 *unacked = unacked.wrapping_sub(1);
+                machine.note(host, || What::Called(call_behind(kind)));
             }
             _ => return Err(damaged()),
         }

@@ -20,6 +20,7 @@ mod wire;
 use std::collections::BTreeMap;
 
 use rdmasim_model::{ChannelId, Completion, ContextId, CqId, HostId, Model, QpId, SimTime, SrqId};
+use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
 use self::cm::Connections;
@@ -75,6 +76,9 @@ impl Rdma {
         let scenario = machine.scenario;
         let mut model = Model::new(scenario.topology(), launch.profile.into());
         model.set_honest_error_fields(options.honest_error_fields);
+        if machine.scribe.is_some() {
+            model.keep_notes();
+        }
         for host in scenario.host_ids() {
             log::clear(machine.arena(host));
         }
@@ -112,6 +116,15 @@ impl Rdma {
         };
         self.was_called = true;
         let answer = self.dispatch(machine, call, verb);
+        if !matches!(
+            (verb, &answer),
+            (
+                Verb::Sync | Verb::PostSend | Verb::PostRecv | Verb::PostSrqRecv | Verb::PostBatch,
+                Ok(_)
+            )
+        ) {
+            machine.note_answer(call.host, verb.name(), &answer);
+        }
         self.take_notices(machine);
         let errno = match answer {
             Ok(result) => {
@@ -253,6 +266,7 @@ impl Rdma {
     pub fn into_evidence(mut self, machine: &mut Machine<'_>) -> Vec<Evidence> {
         for stuck in self.model.stuck_qps() {
             self.journal.stuck(machine, &stuck);
+            machine.note(stuck.host, || What::Stuck(stuck));
         }
         self.journal.into_evidence(machine)
     }

@@ -6,6 +6,7 @@
 use std::collections::VecDeque;
 
 use rdmasim_model::{Errno, HostId, RecvWr, Refusal, WorkQueue};
+pub use rdmasim_replay::journal::wr_id_text;
 
 use super::Rdma;
 use crate::supervisor::machine::Machine;
@@ -84,11 +85,6 @@ impl PostedReceives {
         let rest = (self.posted.len() > LISTED).then(|| "...".to_owned());
         listed.chain(rest).collect::<Vec<_>>().join(", ")
     }
-}
-
-/// Small ones are indexes, and large ones pointers or packed fields.
-pub fn wr_id_text(wr_id: u64) -> String {
-    if wr_id <= 0xffff { wr_id.to_string() } else { format!("{wr_id:#x}") }
 }
 
 impl Rdma {

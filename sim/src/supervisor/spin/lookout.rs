@@ -101,6 +101,10 @@ impl Run<'_> {
                     self.machine.host(host).newborn = Some(call);
                     continue;
                 }
+                (Request::Library(op::MARK), args) => {
+                    self.machine.note_mark(lookout.thread, args);
+                    0
+                }
                 (Request::Library(op::STEPPED), [_, stepped::TO_BE_PARKED, ..]) => {
                     return Ok(Some(call));
                 }

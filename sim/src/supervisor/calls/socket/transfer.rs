@@ -194,6 +194,7 @@ pub fn read(
         Envelope { source: source.encode(socket.family), truncated: whole > buffers.length() };
     if flags & libc::MSG_PEEK == 0 {
         socket.datagrams.pop_front();
+        m.note_read(id, whole as usize);
         m.refresh_readiness(id);
     }
     let length = if flags & libc::MSG_TRUNC != 0 { whole } else { whole.min(buffers.length()) };

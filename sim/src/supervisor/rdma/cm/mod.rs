@@ -8,6 +8,7 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::cm::{Channel, Cm};
 use rdmasim_model::{HostId, Model, SimTime, Topology};
+use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -141,6 +142,9 @@ impl Rdma {
             Command::GetEvent => self.get_cm_event(machine, file, channel, &body),
             _ => self.connections.obey(machine, call, channel, command, &body),
         };
+        if !matches!(command, Command::GetEvent) {
+            machine.note_answer(call.host, command.name(), &answer);
+        }
         self.connections.announce_events(machine);
         let errno = match answer {
             Ok(()) => {
@@ -181,6 +185,11 @@ impl Rdma {
             let words = [event.id.number.into(), event.kind as u64, event.status as u64];
             machine.trace(event.id.host, "an rdma_cm event", &words);
             self.journal.connection_event(machine, &event);
+            machine.note(event.id.host, || What::CmEvent {
+                kind: event.kind,
+                status: event.status,
+                cause: event.cause,
+            });
         }
         self.connections.refresh(machine, channel);
         Ok(())

@@ -1,0 +1,111 @@
+//! The full record of one run: numbered events, each with its time, lane and causes.
+
+mod causes;
+mod event;
+mod words;
+mod writer;
+
+use std::collections::BTreeMap;
+
+pub use event::{Event, EventId, Lane, Place, Segment, SegmentKind, SourceLine, StackId, What};
+use rdmasim_model::{CqId, HostId, NicId, Note, QpId, QpInit, Qpn, RequestId, Topology, Work};
+pub use words::wr_id_text;
+pub use writer::Writer;
+
+#[derive(Clone, Debug)]
+pub struct Journal {
+    /// With the hosts' and NICs' names, and the ports' addresses.
+    pub topology: Topology,
+    /// In order. A very long run lacks some in its middle.
+    pub events: Vec<Event>,
+    stacks: Vec<Vec<Place>>,
+    qps: BTreeMap<QpId, Qp>,
+    requests: BTreeMap<RequestId, Request>,
+}
+
+#[derive(Clone, Copy, Debug)]
+pub struct Qp {
+    pub qpn: Qpn,
+    pub nic: NicId,
+    pub init: QpInit,
+}
+
+/// A work request, with its moments. Of a step that takes several bursts or tries, this is the last.
+#[derive(Clone, Copy, Debug)]
+pub struct Request {
+    pub work: Work,
+    pub posted: EventId,
+    pub source_read: Option<EventId>,
+    /// For a receive, when a message filled it.
+    pub accepted: Option<EventId>,
+    /// An unsignaled request that succeeds has none.
+    pub completed: Option<EventId>,
+    pub placed: Option<EventId>,
+    pub polled: Option<EventId>,
+}
+
+impl Journal {
+    pub fn get(&self, id: EventId) -> Option<&Event> {
+        let index = self.events.binary_search_by_key(&id, |event| event.id).ok()?;
+        Some(&self.events[index])
+    }
+
+    /// How many events the run had.
+    pub fn count(&self) -> u64 {
+        self.events.last().map_or(0, |last| last.id.0)
+    }
+
+    /// Innermost first, and empty if it is not known.
+    pub fn stack(&self, event: &Event) -> &[Place] {
+        event.stack.and_then(|id| self.stacks.get(id.0 as usize)).map_or(&[], Vec::as_slice)
+    }
+
+    pub fn request(&self, id: RequestId) -> Option<&Request> {
+        self.requests.get(&id)
+    }
+
+    /// By queue, and then in posting order.
+    pub fn requests(&self) -> impl DoubleEndedIterator<Item = (RequestId, &Request)> {
+        self.requests.iter().map(|(&id, request)| (id, request))
+    }
+
+    pub fn qp(&self, id: QpId) -> Option<&Qp> {
+        self.qps.get(&id)
+    }
+
+    pub fn host_name(&self, host: HostId) -> &str {
+        &self.topology.hosts[host.index()].name
+    }
+
+    /// The QPs that complete on a CQ.
+    pub fn users_of(&self, cq: CqId) -> impl Iterator<Item = &Qp> {
+        self.qps.values().filter(move |qp| [qp.init.send_cq, qp.init.recv_cq].contains(&cq))
+    }
+
+    fn index(&mut self, id: EventId, note: &Note) {
+        let (request, moment): (_, fn(&mut Request) -> &mut Option<EventId>) = match *note {
+            Note::QpCreated { qp, qpn, nic, init } => {
+                self.qps.insert(qp, Qp { qpn, nic, init });
+                return;
+            }
+            Note::Posted { request, work } => {
+                let [source_read, accepted, completed, placed, polled] = [None; 5];
+                let new =
+                    Request { work, posted: id, source_read, accepted, completed, placed, polled };
+                self.requests.insert(request, new);
+                return;
+            }
+            Note::SourceRead { request, .. } => (request, |it| &mut it.source_read),
+            Note::Accepted { request, .. } | Note::Matched { receive: request, .. } => {
+                (request, |it| &mut it.accepted)
+            }
+            Note::Completed { request, .. } => (request, |it| &mut it.completed),
+            Note::Placed { request, .. } => (request, |it| &mut it.placed),
+            Note::Polled { request, .. } => (request, |it| &mut it.polled),
+            _ => return,
+        };
+        if let Some(request) = self.requests.get_mut(&request) {
+            *moment(request) = Some(id);
+        }
+    }
+}

@@ -1,0 +1,123 @@
+//! Adding events to a journal while its run goes on.
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::{CqId, Element, HostId, NicId, Note, SimTime, Topology, WorkQueue};
+
+use super::causes::Causes;
+use super::{Event, EventId, Journal, Lane, Place, StackId, What};
+
+/// Past this many, a journal keeps its first events, which set things up, and its latest.
+const MOST_EVENTS: usize = 1_000_000;
+const FIRST_KEPT: usize = 100_000;
+const LATEST_KEPT: usize = 500_000;
+
+pub struct Writer {
+    journal: Journal,
+    causes: Causes,
+}
+
+impl Writer {
+    pub fn new(topology: Topology) -> Self {
+        let (events, stacks) = Default::default();
+        let (qps, requests) = (BTreeMap::new(), BTreeMap::new());
+        let journal = Journal { topology, events, stacks, qps, requests };
+        Self { journal, causes: Causes::default() }
+    }
+
+    /// What has been written, with no stacks.
+    pub fn so_far(&self) -> &Journal {
+        &self.journal
+    }
+
+    /// `cause` adds to those that follow from the events themselves.
+    pub fn add(
+        &mut self,
+        (at, lane): (SimTime, Lane),
+        what: What,
+        stack: Option<StackId>,
+        cause: Option<EventId>,
+    ) -> EventId {
+        let id = EventId(self.journal.count() + 1);
+        let mut event = Event { id, at, lane, what, causes: Vec::new(), stack };
+        event.causes.extend(self.causes.of(&event, &self.journal).into_iter().chain(cause));
+        event.causes.sort_unstable();
+        event.causes.dedup();
+        self.causes.remember(&event, &self.journal);
+        if let Some(note) = event.note() {
+            self.journal.index(id, note);
+        }
+        self.journal.events.push(event);
+        if self.journal.events.len() > MOST_EVENTS {
+            self.forget_the_middle();
+        }
+        id
+    }
+
+    pub fn latest_on(&self, lane: Lane) -> Option<&Event> {
+        self.journal.get(self.causes.latest_on(lane)?)
+    }
+
+    /// Where a note of the model's happens, unless it is the calling thread's own doing.
+    pub fn lane_of(&self, note: &Note) -> Option<Lane> {
+        let journal = &self.journal;
+        let of_cq = |cq: CqId| journal.users_of(cq).next();
+        let qp = match note {
+            Note::Sent(burst) => return Some(Lane::Nic(burst.from.nic)),
+            Note::Arrived(burst) => return Some(Lane::Nic(burst.to.nic)),
+            Note::CmSent { message, .. } => return Some(Lane::Nic(message.from.nic)),
+            Note::CmArrived(message) => return Some(Lane::Nic(message.to.nic)),
+            Note::Lost { request, .. } => {
+                let packet = self.causes.latest_packet(*request).and_then(|id| journal.get(id));
+                match (packet.and_then(Event::note), request.queue) {
+                    (Some(Note::Sent(burst)), _) => {
+                        return Some(Lane::Link(burst.from.nic.host, burst.to.nic.host));
+                    }
+                    (Some(Note::Arrived(burst)), _) => return Some(Lane::Nic(burst.to.nic)),
+                    (_, WorkQueue::Send(qp)) => journal.qp(qp),
+                    _ => None,
+                }
+            }
+            Note::SourceRead { request, .. } => match request.queue {
+                WorkQueue::Send(qp) => journal.qp(qp),
+                _ => None,
+            },
+            Note::QpChanged { qp, cause: Some(cause), .. } if !cause.is_the_programs_wish() => {
+                journal.qp(*qp)
+            }
+            Note::Discarded { qp, .. }
+            | Note::Accepted { qp, .. }
+            | Note::Matched { qp, .. }
+            | Note::Placed { qp, .. } => journal.qp(*qp),
+            Note::Completed { completion, .. } => journal.qp(completion.qp),
+            Note::Notified(cq) => of_cq(*cq),
+            Note::Raised(event) => match event.element {
+                Element::Qp(qp) => journal.qp(qp),
+                Element::Cq(cq) => of_cq(cq),
+                Element::Srq(srq) => journal.qps.values().find(|qp| qp.init.srq == Some(srq)),
+            },
+            _ => None,
+        };
+        qp.map(|qp| Lane::Nic(qp.nic))
+    }
+
+    /// The host of a note that no thread caused, as when the kernel cleans up after a process.
+    pub fn host_of(&self, note: &Note) -> Option<HostId> {
+        let (Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) = note else { return None };
+        self.journal.qp(*qp).map(|&super::Qp { nic: NicId { host, .. }, .. }| host)
+    }
+
+    /// `stacks` are indexed by [`StackId`].
+    pub fn finish(self, stacks: Vec<Vec<Place>>) -> Journal {
+        Journal { stacks, ..self.journal }
+    }
+
+    fn forget_the_middle(&mut self) {
+        let events = &mut self.journal.events;
+        events.drain(FIRST_KEPT..events.len() - LATEST_KEPT);
+        let gap = events[FIRST_KEPT - 1].id..events[FIRST_KEPT].id;
+        let is_kept = |id: EventId| id == gap.start || !gap.contains(&id);
+        self.journal.requests.retain(|_, request| is_kept(request.posted));
+        self.causes.retain(is_kept);
+    }
+}
