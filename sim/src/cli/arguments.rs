@@ -9,7 +9,11 @@ use rdmasim_replay::{Check, TimeSpan};
 
 use crate::campaign::Shard;
 
-const EXIT_STATUSES: &str = "\
+const OVERVIEW: &str = "\
+Examples:
+  rdmasim demo
+  rdmasim run -- ./server ::: ./client host1
+
 Exit status:
   0  every seed passed
   1  a seed failed, or a replayed failure happened again
@@ -26,8 +30,14 @@ Examples:
   rdmasim run --for 10m --daemon host1 -- ./server ::: ./client host1
   rdmasim run --seed 17 cluster.ron";
 
+const REPORT_EXAMPLE: &str = "\
+Example:
+  rdmasim run --shard 1/2 --seeds 1000 cluster.ron
+  rdmasim run --shard 2/2 --seeds 1000 cluster.ron
+  rdmasim report --junit results.xml";
+
 #[derive(Parser)]
-#[command(name = "rdmasim", version, about, after_help = EXIT_STATUSES)]
+#[command(name = "rdmasim", version, about, after_help = OVERVIEW)]
 pub(super) enum Command {
     /// Find an ordering bug in a built-in program, replay it, and pass the fixed program
     Demo,
@@ -35,15 +45,32 @@ pub(super) enum Command {
     #[command(override_usage = RUN_USAGE, after_help = RUN_EXAMPLES)]
     Run(RunArguments),
     /// Repeat a failing run exactly
+    #[command(after_help = "Example:\n  rdmasim replay rdmasim-out/seed-3-c41d08f2.ron")]
     Replay(ReplayArguments),
     /// Cut a failing run down to the choices that its failure needs
+    #[command(
+        after_help = "Example:\n  rdmasim shrink rdmasim-out/seed-3-c41d08f2.ron -o small.ron"
+    )]
     Shrink(ShrinkArguments),
     /// Merge the results of a campaign's shards, and group its failures by cause
+    #[command(after_help = REPORT_EXAMPLE)]
     Report(super::report::ReportArguments),
     /// Show the events that led to a failure, its source line and the usual fix
     Explain(super::explain::ExplainArguments),
     /// List the outcomes that a script of verbs operations can have
+    #[command(after_help = "Example:\n  rdmasim script --profile spec flag.ron")]
     Script(super::script::ScriptArguments),
+    /// Write a commented scenario file to start from
+    #[command(after_help = "Example:\n  rdmasim init cluster.ron && rdmasim run cluster.ron")]
+    Init(super::init::InitArguments),
+    /// Test what this machine must allow, and say how to fix what it does not
+    Doctor,
+    /// Print a completion script for a shell
+    #[command(after_help = "Example:\n  source <(rdmasim completions bash)")]
+    Completions { shell: clap_complete::Shell },
+    /// Print the manual page
+    #[command(after_help = "Example:\n  rdmasim man | man -l -")]
+    Man,
 }
 
 #[derive(Args)]

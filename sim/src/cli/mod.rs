@@ -2,25 +2,28 @@
 
 mod arguments;
 mod demo;
+mod doctor;
 mod explain;
+mod init;
+mod manual;
 pub(crate) mod replay;
 mod report;
 pub(crate) mod run;
 mod script;
 mod shrink;
+mod terminal;
 
 use std::env;
-use std::io::{self, Write};
 use std::process::ExitCode;
 
 use clap::Parser;
-use serde_json::{Value, json};
+use serde_json::json;
 
 use crate::campaign::Outcome;
 use crate::error::Error;
-use crate::report::printable;
 use crate::supervisor::SetupError;
 use arguments::Command;
+use terminal::{complain, print, print_json, print_paragraphs};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
@@ -34,6 +37,10 @@ enum Status {
 pub fn run_command_line() -> ExitCode {
     let (json, result) = match Command::parse() {
         Command::Demo => (false, demo::demo()),
+        Command::Doctor => (false, doctor::doctor()),
+        Command::Init(arguments) => (false, init::init(&arguments)),
+        Command::Completions { shell } => (false, manual::completions(shell)),
+        Command::Man => (false, manual::man()),
         Command::Run(arguments) => (arguments.json, run::run(&arguments)),
         Command::Replay(arguments) => (arguments.json, replay::replay(&arguments)),
         Command::Report(arguments) => (arguments.json, report::report(&arguments)),
@@ -69,27 +76,4 @@ impl Status {
 /// How the user called this program, so that a printed command works when it is pasted.
 fn own_name() -> String {
     env::args_os().next().map_or("rdmasim".into(), |name| name.to_string_lossy().into_owned())
-}
-
-fn complain(error: &Error) {
-    let lines: Vec<_> = error.to_string().lines().map(printable).collect();
-    // Nowhere is left to report a failure to write here.
-    let _ = writeln!(io::stderr(), "error: {}", lines.join("\n"));
-}
-
-fn print_paragraphs(paragraphs: &[Vec<String>]) -> Result<(), Error> {
-    let paragraphs: Vec<_> = paragraphs.iter().map(|lines| lines.join("\n")).collect();
-    print(&paragraphs.join("\n\n"))
-}
-
-fn print_json(object: &Value) -> Result<(), Error> {
-    print(&object.to_string())
-}
-
-/// A reader that has seen enough, such as `head`, changes no exit status.
-fn print(text: &str) -> Result<(), Error> {
-    match writeln!(io::stdout(), "{text}") {
-        Err(error) if error.kind() == io::ErrorKind::BrokenPipe => Ok(()),
-        written => written.map_err(Error::cannot("write to standard output")),
-    }
 }

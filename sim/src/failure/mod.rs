@@ -15,7 +15,7 @@ use crate::subject::{Subject, fingerprint};
 use crate::supervisor::{Failure, FailureKind, Verdict};
 use diagnose::{Proofs, diagnose};
 pub(crate) use shrink::{Budget, without_numbers};
-pub(crate) use store::{save_as, save_in, save_with_suffix, write_whole};
+pub(crate) use store::{save_as, save_in, save_with_suffix, write_new, write_whole};
 
 /// How much work a failure is worth.
 #[derive(Clone, Copy)]

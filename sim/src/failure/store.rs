@@ -28,11 +28,9 @@ pub(crate) fn save_with_suffix(
         let mut path = directory.join(format!("{stem}.ron"));
         for copy in 2_u64.. {
             let text = text(file, &path)?;
-            match draft(&path, text.as_bytes())?.persist_noclobber(&path) {
-                Ok(_) => break,
-                Err(refused) if refused.error.kind() != io::ErrorKind::AlreadyExists => {
-                    return Err(refused.error);
-                }
+            match write_new(&path, text.as_bytes()) {
+                Ok(()) => break,
+                Err(error) if error.kind() != io::ErrorKind::AlreadyExists => return Err(error),
                 Err(_) if fs::read(&path).is_ok_and(|kept| kept == text.as_bytes()) => break,
                 Err(_) => path.set_file_name(format!("{stem}-{copy}.ron")),
             }
@@ -47,6 +45,12 @@ pub(crate) fn save_as(path: &Path, file: &ReplayFile) -> Result<PathBuf, Error> 
     let saved = text(file, path).and_then(|text| write_whole(path, text.as_bytes()));
     saved.map_err(Error::cannot(format!("write {path:?}")))?;
     Ok(path.to_owned())
+}
+
+/// Fails if the file exists.
+pub(crate) fn write_new(path: &Path, contents: &[u8]) -> io::Result<()> {
+    draft(path, contents)?.persist_noclobber(path)?;
+    Ok(())
 }
 
 pub(crate) fn write_whole(path: &Path, contents: &[u8]) -> io::Result<()> {

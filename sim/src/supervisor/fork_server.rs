@@ -114,9 +114,7 @@ impl ForkServer {
         let inherited = [library.as_fd(), arena.file()];
         let child =
             sys::spawn_filtered(command, arguments, environment, inherited, filter::program())
-                .map_err(cannot(
-                    "start a process under a seccomp filter (rdmasim needs Linux 5.19 or later)",
-                ))?;
+                .map_err(cannot("start a guest"))?;
         let process =
             RealProcess::adopt(child.id() as i32).map_err(cannot("watch a new process"))?;
         let listener = match process.descriptor(LISTENER_FD) {
@@ -129,9 +127,7 @@ impl ForkServer {
                 }));
             }
             Err(error) => {
-                return Err(cannot("reach a child's descriptors (is ptrace forbidden here?)")(
-                    error,
-                ));
+                return Err(cannot("reach a child's descriptors")(error));
             }
         };
         let described = &launch.scenario.topology().hosts[id.index()];

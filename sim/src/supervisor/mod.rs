@@ -24,6 +24,7 @@ mod protocol;
 mod rdma;
 mod record;
 mod registers;
+pub mod requirements;
 mod run;
 mod scribe;
 mod spin;
@@ -110,6 +111,7 @@ pub struct Supervisor<'a> {
 impl<'a> Supervisor<'a> {
     pub fn start(launch: &Launch<'a>) -> Result<Self, SetupError> {
         let _alone = STARTING.write().unwrap_or_else(PoisonError::into_inner);
+        requirements::demand()?;
         allow_many_descriptors().map_err(cannot("raise the limit on open files"))?;
         let library = fork_server::library_file().map_err(cannot("unpack the guest library"))?;
         let servers =

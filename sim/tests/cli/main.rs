@@ -6,5 +6,6 @@ mod diagnosis;
 mod replay;
 mod run;
 mod script;
+mod setup;
 mod shards;
 mod workspace;

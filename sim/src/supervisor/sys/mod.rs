@@ -5,6 +5,7 @@ mod inside;
 mod listener;
 mod memory;
 mod process;
+pub mod trial;
 mod vdso;
 
 pub use arena::Arena;

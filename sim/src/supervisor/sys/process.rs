@@ -84,7 +84,7 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
     Ok(())
 }
 
-fn install_filter(filter: &[libc::sock_filter]) -> Result<i32, Errno> {
+pub(super) fn install_filter(filter: &[libc::sock_filter]) -> Result<i32, Errno> {
     let program = libc::sock_fprog { len: filter.len() as u16, filter: filter.as_ptr().cast_mut() };
     // Without the second, a signal would cancel a call that is being served. The third keeps
     // kernels that slow down all filtered processes from doing so.
