@@ -71,6 +71,9 @@ pub mod stepped {
     pub const TO_BE_PARKED: u64 = 3;
     /// A probe came while the runtime was serving a page trap, and is dropped.
     pub const BY_UNTIMELY_PROBE: u64 = 4;
+    /// Only under gdb: by a fault, which may be a breakpoint, or after a store that may be watched.
+    pub const BY_FAULT: u64 = 5;
+    pub const BY_WATCH: u64 = 6;
 
     pub const RUN_ON: i64 = 0;
     /// Stop again after one instruction.
@@ -111,6 +114,8 @@ pub struct Pace {
     pub calls_left: u64,
     /// Whether this turn had a post or a successful poll.
     pub progressed: u64,
+    /// Whether gdb may have set breakpoints or watchpoints for this turn.
+    pub is_debugged: u64,
     /// Stands for one of the empty polls since then, with its CQ.
     pub marked_poll: u64,
     /// Where in the program that poll is, once it has come round again. Otherwise 0.

@@ -8,7 +8,9 @@ use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity}
 
 use crate::error::Error;
 use crate::subject::Subject;
-use crate::supervisor::{Failure, Launch, RunOptions, RunRecord, Stream, Supervisor, Verdict};
+use crate::supervisor::{
+    Debugger, Failure, Launch, RunOptions, RunRecord, Stream, Supervisor, Verdict,
+};
 
 const WORKER_STACK_BYTES: usize = 8 << 20;
 const MAX_LAST_WORDS_CHARS: usize = 400;
@@ -59,6 +61,11 @@ impl<'a> Runner<'a> {
     /// The files that hold the guests' code, once the dynamic linker has done its work.
     pub(crate) fn libraries(&self) -> BTreeSet<String> {
         self.supervisor.mapped_files()
+    }
+
+    /// What looks on at the runs to come.
+    pub(crate) fn debugger(&mut self) -> &mut Option<Debugger> {
+        &mut self.supervisor.debugger
     }
 
     pub(crate) fn run(&mut self, recorder: Recorder) -> Result<Run, Error> {

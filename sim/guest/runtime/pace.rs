@@ -12,6 +12,10 @@ fn update<T>(change: impl FnOnce(&mut Pace) -> T) -> T {
     change(unsafe { &mut *(ARENA_ADDRESS as *mut Pace) })
 }
 
+pub(super) fn is_debugged() -> bool {
+    update(|pace| pace.is_debugged) != 0
+}
+
 /// Yields if the supervisor chose to interrupt the thread here.
 fn count_call() {
     if update(|pace| pace.calls_left) == 0 {

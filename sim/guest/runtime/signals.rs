@@ -5,7 +5,7 @@
 use core::arch::naked_asm;
 
 use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, TRAP_FLAG, nr};
-use super::{call, call_under_traps, clock, traps, watch};
+use super::{call, call_under_traps, clock, pace, traps, watch};
 use crate::protocol::{ARM_TRAPS, SIGNAL_CODE_MARK, op, stepped};
 
 const SIGILL: u32 = 4;
@@ -92,6 +92,7 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
     const SEGV_ACCERR: i32 = 2;
     const SI_QUEUE: i32 = -1;
     const TRAP_TRACE: i32 = 2;
+    const TRAP_HWBKPT: i32 = 4;
     const SI_TKILL: i32 = -6;
     const SI_KERNEL: i32 = 0x80;
     let registers = &raw const context.registers as u64;
@@ -100,7 +101,9 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
         (SIGSYS, SYS_USER_DISPATCH) => watch::let_call_through(&mut context.registers),
         (SIGSYS, SI_QUEUE) if info.address as i32 == ARM_TRAPS => watch::arm(),
         (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
-        (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {}
+        (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {
+            _ = pace::is_debugged() && report_stop(stepped::BY_WATCH, context);
+        }
         (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
         (SIGTRAP, SI_TKILL) if watch::turns_probe_away(&mut context.registers) => {
             call_under_traps(op::STEPPED, [0, stepped::BY_UNTIMELY_PROBE, 0, 0, 0]);
@@ -108,6 +111,8 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
         (SIGTRAP, SI_TKILL) if report_stop(stepped::BY_PROBE, context) => {}
         (SIGTRAP, TRAP_TRACE) if report_stop(stepped::BY_STEP, context) => {}
         (SIGTRAP, SI_KERNEL) if report_stop(stepped::BY_BREAKPOINT, context) => {}
+        (SIGTRAP, TRAP_HWBKPT) if report_stop(stepped::BY_WATCH, context) => {}
+        (SIGSEGV, 1..) if pace::is_debugged() && report_stop(stepped::BY_FAULT, context) => {}
         _ => {
             // A fault ends any stepping.
             context.registers.flags &= !TRAP_FLAG;

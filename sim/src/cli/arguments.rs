@@ -140,8 +140,8 @@ pub(super) struct ReplayArguments {
     /// Print one JSON object and nothing else
     #[arg(long)]
     pub(super) json: bool,
-    #[arg(long, hide = true)]
-    pub(super) gdb: bool,
+    #[command(flatten)]
+    pub(super) debug: super::debug::DebugArguments,
 }
 
 #[derive(Args)]

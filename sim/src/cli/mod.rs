@@ -1,6 +1,7 @@
 //! The `rdmasim` command. docs/cli.md describes it.
 
 mod arguments;
+mod debug;
 mod demo;
 mod doctor;
 mod explain;

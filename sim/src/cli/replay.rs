@@ -5,7 +5,7 @@ use std::path::Path;
 use rdmasim_replay::{Recorder, ReplayFile, Source};
 
 use super::arguments::ReplayArguments;
-use super::{Status, own_name, print_json, print_paragraphs};
+use super::{Status, debug, own_name, print_json, print_paragraphs};
 use crate::campaign::{Observations, Outcome, Totals};
 use crate::error::Error;
 use crate::failure::{self, Effort, Examined};
@@ -34,12 +34,12 @@ pub(crate) struct Replayed {
 }
 
 pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {
-    if arguments.gdb {
-        return Err(Error::Usage("--gdb is not supported".to_owned()));
-    }
     let (subject, file) = Subject::from_replay_file(&arguments.file)?;
     let (outcome, changed, conclusion) = with_runner(&subject, |runner| {
-        let replayed = Replayed::of(runner, &file)?;
+        let replayed = match arguments.debug.gdb {
+            true => debug::replay(runner, &file, &arguments.debug, arguments.json)?,
+            false => Replayed::of(runner, &file)?,
+        };
         let (changed, conclusion) = (replayed.changed.clone(), replayed.conclusion(&file));
         Ok((replayed.outcome(runner, &file, &arguments.file)?, changed, conclusion))
     })?;

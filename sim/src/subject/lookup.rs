@@ -35,6 +35,6 @@ pub(super) fn program(name: &str, host: &Host, directory: &str) -> Result<String
     Err(format!("cannot run {name:?} on {}: {reason}", host.name))
 }
 
-pub(super) fn is_executable(path: &Path) -> bool {
+pub(crate) fn is_executable(path: &Path) -> bool {
     path.is_file() && rustix::fs::access(path, Access::EXEC_OK).is_ok()
 }

@@ -1,7 +1,7 @@
 //! What is under test: a scenario whose programs have been found, and where it runs.
 
 pub(crate) mod fingerprint;
-mod lookup;
+pub(crate) mod lookup;
 
 use std::path::{Path, PathBuf};
 use std::{env, fs};

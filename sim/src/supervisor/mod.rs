@@ -5,6 +5,7 @@ mod backtrace;
 mod buffers;
 mod call;
 mod calls;
+mod debugger;
 mod descriptors;
 mod filter;
 mod findings;
@@ -44,6 +45,7 @@ use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+pub use debugger::{Debugger, GdbCommand, Session, Stopover, Survey};
 use fork_server::ForkServer;
 use machine::Machine;
 pub use panics::PANIC_STATUS;
@@ -106,6 +108,7 @@ fn cannot<E: Into<io::Error>>(action: &'static str) -> impl FnOnce(E) -> SetupEr
 pub struct Supervisor<'a> {
     launch: Launch<'a>,
     servers: Vec<ForkServer>,
+    pub debugger: Option<Debugger>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -116,7 +119,7 @@ impl<'a> Supervisor<'a> {
         let library = fork_server::library_file().map_err(cannot("unpack the guest library"))?;
         let servers =
             launch.scenario.host_ids().map(|host| ForkServer::start(launch, host, &library));
-        Ok(Self { launch: *launch, servers: servers.collect::<Result<_, _>>()? })
+        Ok(Self { launch: *launch, servers: servers.collect::<Result<_, _>>()?, debugger: None })
     }
 
     /// The programs, and the libraries that the dynamic linker has loaded for them.
@@ -134,7 +137,11 @@ impl<'a> Supervisor<'a> {
         loop {
             let machine = Machine::new(self.launch.scenario, recorder, &mut self.servers)
                 .map_err(cannot("begin a run"))?;
-            match Run::new(machine, &self.launch, options).finish()? {
+            let debugger = self.debugger.as_mut().and_then(Debugger::begin_attempt);
+            let journal = debugger.as_ref().map_or(options.journal, |_| Keep::EventsAndStacks);
+            let mut run = Run::new(machine, &self.launch, RunOptions { journal, ..options });
+            run.debugger = debugger;
+            match run.finish()? {
                 Some(record) => return Ok(record),
                 None => recorder.start_again(),
             }

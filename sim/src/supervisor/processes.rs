@@ -135,6 +135,11 @@ impl Processes {
         ProcessId(self.all.len() as u32 - 1)
     }
 
+    /// Nothing if it has yet to be made.
+    pub fn get(&self, id: ProcessId) -> Option<&Process> {
+        self.all.get(id.0 as usize)
+    }
+
     /// The memory that a NIC is about to access.
     fn reach(
         &mut self,

@@ -14,6 +14,8 @@ pub struct Registers {
 /// Where the address of the saved vector registers lies, counted from the general ones.
 pub const VECTORS_POINTER: u64 = 23 * 8;
 
+const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
+
 impl Registers {
     /// With only those that a stack can be walked by.
     pub fn for_unwinding(rip: u64, rsp: u64, rbp: u64, rbx: u64) -> Self {
@@ -24,8 +26,11 @@ impl Registers {
 
     /// By its number in machine code: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 and so on.
     pub fn general(&self, number: usize) -> u64 {
-        const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
         self.general[PLACES[number]]
+    }
+
+    pub fn set_general(&mut self, number: usize, value: u64) {
+        self.general[PLACES[number]] = value;
     }
 
     pub fn stack_pointer(&self) -> u64 {

@@ -7,6 +7,7 @@ use rdmasim_model::HostId;
 use super::agenda::Event;
 use super::backtrace::Fault;
 use super::calls::signal_name;
+use super::debugger::{Debugger, Tick};
 use super::findings::verdict_with;
 use super::fork_server::STATIC_PROGRAM;
 use super::machine::Machine;
@@ -37,6 +38,7 @@ pub struct Run<'a> {
     pub machine: Machine<'a>,
     pub rdma: Rdma,
     pub options: RunOptions<'a>,
+    pub debugger: Option<&'a mut Debugger>,
     hosts_started: usize,
     /// Hosts that are no daemons and have not exited.
     hosts_awaited: usize,
@@ -47,7 +49,7 @@ impl<'a> Run<'a> {
         machine.begin_journal(options.journal);
         let rdma = Rdma::new(&mut machine, launch, &options);
         let hosts_awaited = launch.scenario.hosts.iter().filter(|host| !host.daemon).count();
-        Self { machine, rdma, options, hosts_started: 0, hosts_awaited }
+        Self { machine, rdma, options, debugger: None, hosts_started: 0, hosts_awaited }
     }
 
     /// Nothing if the run has to start again.
@@ -65,6 +67,7 @@ impl<'a> Run<'a> {
                 Err(Stop::StartAgain) => return Ok(None),
             }
         };
+        self.tick(Tick::End)?;
         let Self { mut machine, rdma, .. } = self;
         let verdict = machine.verdict_with_panics(verdict);
         let verdict = verdict_with(&machine.findings, verdict);
@@ -92,6 +95,7 @@ impl<'a> Run<'a> {
         if (ours.is_none() || all_started && stall::only_pollers_are_left(&self.machine))
             && self.rdma.is_quiescent()
         {
+            self.tick(Tick::End)?;
             return Err(Stop::Verdict(Verdict::Failed(stall::report(&mut self.machine))));
         }
         match self.rdma.next_deadline() {

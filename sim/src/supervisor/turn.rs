@@ -10,6 +10,7 @@ use super::call::{
     Call, ERESTARTNOINTR, ERESTARTSYS, OnSignal, Outcome, Refusal, Request, Wait, failed,
 };
 use super::calls;
+use super::debugger::Tick;
 use super::descriptors::Kind;
 use super::protocol::op;
 use super::record::Verdict;
@@ -18,6 +19,7 @@ use super::threads::{State, ThreadId};
 
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
+        self.tick(Tick::Turn(id))?;
         let thread = &mut self.machine.threads[id];
         thread.turn = None;
         match mem::replace(&mut thread.state, State::Active) {
@@ -82,9 +84,11 @@ impl Run<'_> {
         self.machine.threads[thread].signalled = false;
         self.machine.begin_turn(thread);
         let lookout = self.post_lookout(call, result.is_none());
+        self.tick(Tick::Release(call))?;
         self.machine.server(host).listener.answer(call.notification, result);
 
         let next = self.await_call(lookout)?;
+        let next = self.debug_turn_end(thread, next)?;
         self.machine.end_turn(thread);
         self.machine.collect_traps(host, next.map(|next| next.number));
         self.machine.check_sources(thread);

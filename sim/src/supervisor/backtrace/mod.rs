@@ -64,9 +64,10 @@ impl Modules {
             Some(Frame {
                 address: module.address_of(mapping.offset_of(address))?,
                 module: Some(module),
+                mapped: address,
             })
         });
-        within.unwrap_or(Frame { module: None, address })
+        within.unwrap_or(Frame { module: None, address, mapped: address })
     }
 }
 
@@ -75,6 +76,8 @@ struct Frame {
     module: Option<Rc<Module>>,
     /// Of a byte of the current instruction, as the module was linked.
     address: u64,
+    /// The same, as the module is mapped.
+    mapped: u64,
 }
 
 /// A thread's frames, innermost first. Names are looked up only when it is shown.
@@ -105,6 +108,15 @@ impl Backtrace {
         places.truncate(own.map_or(places.len(), |last| last + 1));
         places.dedup();
         places
+    }
+
+    /// Where the user's own code is in the innermost frame that has any, and how many functions of
+    /// others are inlined there.
+    pub fn innermost_own(&self) -> Option<(u64, usize)> {
+        self.0.iter().find_map(|frame| {
+            let places = frame.module.as_ref()?.places(frame.address);
+            Some((frame.mapped, places.iter().position(|place| place.is_users)?))
+        })
     }
 
     /// A line for each function.

@@ -14,6 +14,7 @@ use super::processes::{Ending, ProcessId};
 use super::record::{Finding, Stream, Verdict};
 use super::threads::ThreadId;
 use crate::supervisor::calls::signal_name;
+pub use stacks::Mark;
 use stacks::Stacks;
 
 const LONGEST_OUTPUT: usize = 400;

@@ -25,8 +25,17 @@ pub struct Stacks {
     all: Vec<Backtrace>,
     ids: BTreeMap<Vec<(usize, u64)>, StackId>,
     layouts: BTreeMap<ProcessId, Layout>,
-    /// Those of the running thread's log, each with the offset of its first record.
-    marks: VecDeque<(u64, StackId)>,
+    /// Those of the running thread's log, each with its first record's offset and its address.
+    marks: VecDeque<(u64, StackId, u64)>,
+    /// Those that have been taken in.
+    passed: Vec<Mark>,
+}
+
+/// A post or a poll, for gdb to stop at.
+#[derive(Clone, Copy)]
+pub struct Mark {
+    pub events_before: u64,
+    pub address: u64,
 }
 
 impl Stacks {
@@ -80,7 +89,7 @@ impl Machine<'_> {
     pub fn note_mark(&mut self, id: ThreadId, [offset, rip, rsp, rbp, rbx, _]: [u64; 6]) {
         let stack = self.stack_at(id, &Registers::for_unwinding(rip, rsp, rbp, rbx));
         if let Some((scribe, stack)) = self.scribe.as_mut().zip(stack) {
-            scribe.stacks.marks.push_back((offset, stack));
+            scribe.stacks.marks.push_back((offset, stack, rip));
         }
     }
 
@@ -88,12 +97,20 @@ impl Machine<'_> {
     #[inline]
     pub fn note_record(&mut self, offset: usize) {
         let Some(scribe) = &mut self.scribe else { return };
-        while let Some(&(start, stack)) = scribe.stacks.marks.front()
+        while let Some(&(start, stack, address)) = scribe.stacks.marks.front()
             && start <= offset as u64
         {
             scribe.stacks.marks.pop_front();
+            let events_before = scribe.writer.so_far().count();
+            scribe.stacks.passed.push(Mark { events_before, address });
             scribe.acting = scribe.acting.map(|(lane, _)| (lane, Some(stack)));
         }
+    }
+
+    /// How many events there have been, and the marks that were taken in since the last time.
+    pub fn take_progress(&mut self) -> (u64, Vec<Mark>) {
+        let Some(scribe) = &mut self.scribe else { return Default::default() };
+        (scribe.writer.so_far().count(), std::mem::take(&mut scribe.stacks.passed))
     }
 
     /// The running thread has stopped in `call`. Gives the same call, which may have been made anew.

@@ -105,7 +105,7 @@ impl Instruction {
 }
 
 /// Whether its effect follows from registers and memory alone, and it cannot tell being stepped.
-fn is_plain(instruction: &iced_x86::Instruction) -> bool {
+pub fn is_plain(instruction: &iced_x86::Instruction) -> bool {
     use Mnemonic::*;
     let leaves_the_program = matches!(
         instruction.flow_control(),

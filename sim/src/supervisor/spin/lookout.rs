@@ -27,11 +27,13 @@ const PROBE_BIT: u64 = 1 << (libc::SIGTRAP - 1);
 
 /// One turn's watch.
 pub struct Lookout {
-    thread: ThreadId,
-    memory: GuestMemory,
+    pub thread: ThreadId,
+    pub memory: GuestMemory,
     probe: Probe,
     /// Whether a probe's signal has been sent and its handler has yet to call.
-    signal_is_out: bool,
+    pub signal_is_out: bool,
+    /// Whether the thread takes single steps under gdb.
+    pub is_stepped: bool,
     has_probed: bool,
     /// Set if the turn begins with a `sigwait` that takes one of these signals.
     pending_before_taking: Option<u64>,
@@ -40,6 +42,13 @@ pub struct Lookout {
     silence: Duration,
     time_in_kernel: Duration,
     last_look: usize,
+}
+
+impl Lookout {
+    fn note_used(&mut self, processor_time: Duration) {
+        let since = *self.silent_since.get_or_insert(processor_time);
+        self.silence = self.probe.earlier_silence + processor_time.saturating_sub(since);
+    }
 }
 
 impl Run<'_> {
@@ -65,6 +74,7 @@ impl Run<'_> {
             memory,
             probe: Probe::new(expired, silence),
             signal_is_out: false,
+            is_stepped: false,
             has_probed: false,
             pending_before_taking,
             silent_since: None,
@@ -81,7 +91,7 @@ impl Run<'_> {
         let (host, process) = (thread.host, thread.process);
         loop {
             let server = &self.machine.servers[host.index()];
-            let is_due = lookout.signal_is_out || lookout.probe.is_stepping();
+            let is_due = lookout.signal_is_out || lookout.is_stepped || lookout.probe.is_stepping();
             let patience = match is_due {
                 true => PATIENCE,
                 false => server.habits.tempo.patience(lookout.silence + lookout.time_in_kernel),
@@ -112,13 +122,15 @@ impl Run<'_> {
                     lookout.signal_is_out = false;
                     stepped::RUN_ON
                 }
-                (Request::Library(op::STEPPED), args) => match self.stepped(&mut lookout, args)? {
-                    Some(answer) => answer,
-                    None if self.machine.server(host).arena.traps().count != 0 => {
-                        stepped::LIFT_TRAPS
+                (Request::Library(op::STEPPED), args) => {
+                    match self.halted(&mut lookout, &call, args)? {
+                        Some(answer) => answer,
+                        None if self.machine.server(host).arena.traps().count != 0 => {
+                            stepped::LIFT_TRAPS
+                        }
+                        None => return Ok(Some(call)),
                     }
-                    None => return Ok(Some(call)),
-                },
+                }
                 // The signal must not outlast the turn. Its handler runs, and the call comes again.
                 _ if lookout.signal_is_out && self.is_probe_pending(&lookout) => ERESTARTNOINTR,
                 _ => {
@@ -157,8 +169,7 @@ impl Run<'_> {
         // These fail only if the process has died, which the next wait shows.
         let Ok(used) = sys::processor_time(lookout.memory.0) else { return Ok(()) };
         let Some(state) = scheduling_state(thread.real_tid) else { return Ok(()) };
-        let since = *lookout.silent_since.get_or_insert(used);
-        lookout.silence = lookout.probe.earlier_silence + used.saturating_sub(since);
+        lookout.note_used(used);
         if matches!(state, b'S' | b'D') {
             lookout.time_in_kernel += waited;
         }
@@ -189,8 +200,21 @@ impl Run<'_> {
         Ok(())
     }
 
+    /// As [`Self::stepped`], for a stop that gdb has caused. It serves as a probe, or as its step.
+    pub fn probe_here(
+        &mut self,
+        lookout: &mut Lookout,
+        mut args: [u64; 6],
+    ) -> Result<Option<i64>, Stop> {
+        if let Ok(used) = sys::processor_time(lookout.memory.0) {
+            lookout.note_used(used);
+        }
+        args[1] = if lookout.probe.is_stepping() { stepped::BY_STEP } else { stepped::BY_PROBE };
+        self.stepped(lookout, args)
+    }
+
     /// The answer for a thread that has stopped between two instructions, or none if it is parked.
-    fn stepped(&mut self, lookout: &mut Lookout, args: [u64; 6]) -> Result<Option<i64>, Stop> {
+    pub fn stepped(&mut self, lookout: &mut Lookout, args: [u64; 6]) -> Result<Option<i64>, Stop> {
         let [saved_at, cause, thread_pointer, ..] = args;
         let memory = lookout.memory;
         let Ok(registers) = memory.read::<Registers>(saved_at) else {

@@ -17,6 +17,8 @@ mod tempo;
 
 use std::collections::BTreeSet;
 
+pub use instruction::is_plain;
+pub use lookout::Lookout;
 pub use parking::{Spin, serve};
 
 /// What a host's runs have shown about its program. It saves later runs the time to find out.

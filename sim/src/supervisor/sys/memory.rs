@@ -36,6 +36,11 @@ impl GuestMemory {
         File::options().write(true).open(path)?.write_all_at(bytes, address)
     }
 
+    /// Reads even from protected pages, up to the first that is not mapped.
+    pub fn inspect(self, address: u64, into: &mut [u8]) -> io::Result<usize> {
+        File::open(format!("/proc/{}/mem", self.0.as_raw_pid()))?.read_at(into, address)
+    }
+
     unsafe fn transfer(
         self,
         call: Transfer,

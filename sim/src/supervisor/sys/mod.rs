@@ -1,6 +1,7 @@
 //! The system calls that `rustix` lacks. All of the supervisor's `unsafe` is here.
 
 mod arena;
+mod debug;
 mod inside;
 mod listener;
 mod memory;
@@ -9,6 +10,7 @@ pub mod trial;
 mod vdso;
 
 pub use arena::Arena;
+pub use debug::{ignore_interrupts, watch_words};
 pub use inside::{announce_host, announce_panic};
 pub use listener::{Listener, Notification};
 pub use memory::GuestMemory;

@@ -1,0 +1,286 @@
+//! The debugged run: stopping where it was planned, and handing the stopped process to gdb.
+
+use std::collections::{BTreeMap, VecDeque};
+use std::io::{self, Write};
+use std::path::PathBuf;
+
+use gdbstub::common::{Signal, Tid};
+use gdbstub::target::ext::breakpoints::WatchKind;
+use rdmasim_model::HostId;
+
+use super::Tick;
+use super::debuggee::Debuggee;
+use super::gdb::{Gdb, GdbCommand, Reason};
+use super::halts::{Step, Traps};
+use super::plan::{Goal, Pause, Stopover};
+use super::snapshot::Snapshot;
+use super::survey::Survey;
+use crate::report::printable;
+use crate::supervisor::call::Request;
+use crate::supervisor::machine::Machine;
+use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::protocol::op;
+use crate::supervisor::sys::Notification;
+use crate::supervisor::threads::ThreadId;
+use crate::supervisor::{RunRecord, SetupError, cannot};
+
+/// How much of what guests have printed since the last stop is shown at the next.
+const LINES_SHOWN: usize = 20;
+
+pub struct Session {
+    pub(super) process: ProcessId,
+    pub(super) attempts_to_skip: usize,
+    command: GdbCommand,
+    directory: PathBuf,
+    pauses: VecDeque<Pause>,
+    ticks: usize,
+    /// From the process's first turn until it ends or gdb leaves.
+    pub(super) debuggee: Option<Debuggee>,
+    pub(super) traps: Traps,
+    pub(super) goal: Option<Destination>,
+    gdb: Option<Gdb>,
+    is_over: bool,
+    /// The thread that ran last, to which changes from outside the process are put down.
+    latest: Option<ThreadId>,
+    lines_shown: usize,
+}
+
+/// An address at which to stop.
+pub(super) struct Destination {
+    pub address: u64,
+    pub visits_to_skip: usize,
+    pub what: String,
+}
+
+pub(super) fn tid_of(machine: &Machine<'_>, id: ThreadId) -> Tid {
+    Tid::new(machine.threads[id].tid as usize).unwrap_or(Tid::MIN)
+}
+
+impl Session {
+    /// `record` is that of the surveyed run.
+    pub fn plan(
+        survey: &Survey,
+        record: &RunRecord,
+        (place, host): (Stopover, Option<HostId>),
+        command: GdbCommand,
+        directory: PathBuf,
+    ) -> Result<Self, String> {
+        let pauses = VecDeque::from(survey.plan(record, place, host)?);
+        Ok(Self {
+            process: pauses[0].actor.process,
+            attempts_to_skip: survey.attempts - 1,
+            command,
+            directory,
+            pauses,
+            ticks: 0,
+            debuggee: None,
+            traps: Traps::default(),
+            goal: None,
+            gdb: None,
+            is_over: false,
+            latest: None,
+            lines_shown: 0,
+        })
+    }
+
+    pub fn has_attached(&self) -> bool {
+        self.gdb.is_some() || self.is_over
+    }
+
+    pub(super) fn tick(&mut self, m: &mut Machine<'_>, tick: Tick<'_>) -> Result<(), SetupError> {
+        let now = self.ticks;
+        self.ticks += 1;
+        let process = m.processes.get(self.process);
+        if let Some(ending) = process.and_then(|process| process.ending) {
+            self.finish(ending);
+        } else if let (Some(process), false) = (process, self.is_over) {
+            let memory = process.memory().map_err(cannot("find the debugged guest"))?;
+            self.debuggee.get_or_insert_with(|| Debuggee::new(memory));
+        }
+        if self.pauses.front().is_some_and(|pause| pause.tick == now) {
+            self.pause(m)?;
+        } else if let Some(latest) = self.latest.filter(|_| self.gdb.is_some())
+            && let Some(thread) = self.reportable(m, latest)
+            && let Some(reason) = self.news(tid_of(m, thread))
+        {
+            let what = match reason {
+                Reason::Watch { .. } => format!("at {}, after a write by a NIC or a call", m.now),
+                _ => format!("at {}", m.now),
+            };
+            self.stop(m, thread, reason, Some(&what))?;
+        }
+        match tick {
+            Tick::Release(call) if call.process == self.process => self.begin_turn(m, call),
+            Tick::Release(call) => self.traps.clear_in_child(m, call, self.process),
+            Tick::Turn(_) => {}
+            Tick::End => self.finish(Ending::Signaled(libc::SIGKILL)),
+        }
+        Ok(())
+    }
+
+    fn pause(&mut self, m: &mut Machine<'_>) -> Result<(), SetupError> {
+        let (Some(pause), Some(debuggee)) = (self.pauses.pop_front(), &self.debuggee) else {
+            return Ok(());
+        };
+        let goal = match pause.goal {
+            Some(Goal::EntryPoint) => entry_point(debuggee).map(|address| (address, 0)),
+            Some(Goal::Visit { address, earlier }) => Some((address, earlier)),
+            None => None,
+        };
+        if let Some((address, visits_to_skip)) = goal {
+            self.goal = Some(Destination { address, visits_to_skip, what: pause.what });
+        } else if let Some(thread) = self.reportable(m, pause.actor.thread) {
+            self.stop(m, thread, quietly(tid_of(m, thread)), Some(&pause.what))?;
+        }
+        Ok(())
+    }
+
+    /// `preferred` if gdb may hear of it, or else another of the process's threads.
+    fn reportable(&self, m: &Machine<'_>, preferred: ThreadId) -> Option<ThreadId> {
+        let debuggee = self.debuggee.as_ref()?;
+        let threads = m.threads_of(self.process).into_iter();
+        threads.filter(|&id| debuggee.may_report(tid_of(m, id))).max_by_key(|&id| id == preferred)
+    }
+
+    /// A reason to stop that does not depend on where the thread is.
+    pub(super) fn news(&mut self, tid: Tid) -> Option<Reason> {
+        let changed = self.debuggee.as_mut()?.changed_watch();
+        changed.map(|addr| Reason::Watch { tid, kind: WatchKind::Write, addr }).or_else(|| {
+            let is_wanted = self.gdb.as_mut()?.wants_a_stop();
+            is_wanted.then_some(Reason::SignalWithThread { tid, signal: Signal::SIGINT })
+        })
+    }
+
+    pub(super) fn end_turn(
+        &mut self,
+        m: &mut Machine<'_>,
+        id: ThreadId,
+        next: &mut Notification,
+    ) -> Result<(), SetupError> {
+        let process = &m.processes[m.threads[id].process];
+        let is_ours = m.threads[id].process == self.process;
+        let request = Request::decode(next).0;
+        if is_ours && process.executing && request != Request::Library(op::EXEC_FAILED) {
+            self.traps = Traps::default();
+            self.debuggee.iter_mut().for_each(|debuggee| debuggee.snapshots.clear());
+            if self.gdb.is_some() {
+                say("rdmasim: the process has started another program, which gdb cannot follow");
+                self.finish(Ending::Exited(0));
+            }
+        }
+        let Some(debuggee) = self.debuggee.as_mut().filter(|_| is_ours) else { return Ok(()) };
+        let tid = tid_of(m, id);
+        self.traps.end_turn(debuggee.memory, request);
+        self.latest = Some(id);
+        let Some(snapshot) = Snapshot::of_caller(m, id, next)? else { return Ok(()) };
+        let is_between_instructions = snapshot.store(debuggee.memory).is_ok();
+        let is_stepping = debuggee.stepping == Some(tid);
+        if is_stepping && is_between_instructions {
+            self.traps.step = Some(Step::From(snapshot.registers.rip));
+        }
+        debuggee.snapshots.insert(tid, snapshot);
+        if is_stepping && is_between_instructions && debuggee.is_locked {
+            // gdb is stepping it off a breakpoint, but other threads will run first. After a
+            // signal that it does not show, it lets them all run until this one is back.
+            self.stop(m, id, Reason::SignalWithThread { tid, signal: Signal::SIGPRIO }, None)?;
+        }
+        Ok(())
+    }
+
+    /// Lets gdb have the process, until it resumes it. `what` follows "stopped".
+    pub(super) fn stop(
+        &mut self,
+        m: &mut Machine<'_>,
+        id: ThreadId,
+        reason: Reason,
+        what: Option<&str>,
+    ) -> Result<(), SetupError> {
+        let Some(debuggee) = &mut self.debuggee else { return Ok(()) };
+        let mut threads = m.threads_of(self.process);
+        threads.sort_by_key(|&other| other != id);
+        let described = threads.iter().map(|&id| (tid_of(m, id), m.describe(&m.threads[id])));
+        debuggee.threads =
+            described.filter(|(tid, _)| debuggee.snapshots.contains_key(tid)).collect();
+
+        let lines = m.output.lines().count();
+        for line in m.output.lines().skip(self.lines_shown.max(lines.saturating_sub(LINES_SHOWN))) {
+            say(&format!("{} | {}", m.host_name(line.host), String::from_utf8_lossy(&line.text)));
+        }
+        self.lines_shown = lines;
+        if let Some(what) = what {
+            say(&format!("rdmasim: {} is stopped {what}", m.describe(&m.threads[id])));
+        }
+
+        let gdb = match &mut self.gdb {
+            Some(gdb) => gdb,
+            unstarted => {
+                let gdb = Gdb::start(&self.command, debuggee, &self.directory);
+                unstarted.insert(gdb.map_err(cannot("run gdb"))?)
+            }
+        };
+        let commands = what.map(|_| select_own_frame(m, id, &debuggee.snapshots));
+        gdb.prepare(&commands.unwrap_or_default()).map_err(cannot("write commands for gdb"))?;
+        if gdb.serve(debuggee, reason) {
+            let stepping = debuggee.stepping.and_then(|tid| debuggee.snapshots.get(&tid));
+            self.traps.step = stepping.map(|snapshot| Step::From(snapshot.registers.rip));
+        } else {
+            self.leave();
+        }
+        Ok(())
+    }
+
+    fn finish(&mut self, ending: Ending) {
+        if let (Some(gdb), Some(debuggee)) = (&mut self.gdb, &mut self.debuggee) {
+            let reason = match ending {
+                Ending::Exited(status) => Reason::Exited(status),
+                Ending::Signaled(signal) => Reason::Terminated(gdb_signal(signal)),
+            };
+            // Without it, gdb only complains that it has no frame to select.
+            let _ = gdb.prepare("");
+            gdb.serve(debuggee, reason);
+            self.leave();
+        }
+        self.debuggee = None;
+    }
+
+    fn leave(&mut self) {
+        (self.gdb, self.debuggee, self.is_over) = (None, None, true);
+    }
+}
+
+/// gdb says "stopped" for this, and no more.
+pub(super) fn quietly(tid: Tid) -> Reason {
+    Reason::SignalWithThread { tid, signal: Signal::SIGZERO }
+}
+
+fn say(line: &str) {
+    // Nowhere is left to report a failure to write here.
+    let _ = writeln!(io::stderr(), "{}", printable(line));
+}
+
+fn entry_point(debuggee: &Debuggee) -> Option<u64> {
+    let vector = debuggee.auxiliary_vector();
+    let words: Vec<u64> = vector.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
+    words.chunks_exact(2).find(|pair| pair[0] == libc::AT_ENTRY).map(|pair| pair[1])
+}
+
+/// gdb commands that go up from libraries to the program's own code.
+fn select_own_frame(m: &mut Machine<'_>, id: ThreadId, all: &BTreeMap<Tid, Snapshot>) -> String {
+    let own = all.get(&tid_of(m, id)).and_then(|it| it.backtrace(m, id).innermost_own());
+    own.map_or_else(String::new, |(address, inlined)| {
+        let is_elsewhere = format!("$pc != {address:#x} && $pc != {:#x}", address + 1);
+        format!("while {is_elsewhere}\nup-silently\nend\nup-silently {inlined}\n")
+    })
+}
+
+/// gdb numbers signals in its own way.
+fn gdb_signal(signal: i32) -> Signal {
+    match signal {
+        libc::SIGBUS => Signal::SIGBUS,
+        libc::SIGUSR1 => Signal::SIGUSR1,
+        libc::SIGUSR2 => Signal::SIGUSR2,
+        libc::SIGSYS => Signal::SIGSYS,
+        1..=15 => Signal(signal as u8),
+        _ => Signal::UNKNOWN,
+    }
+}

@@ -1,0 +1,105 @@
+//! Notes on a first run, from which the places to stop the second are worked out.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rdmasim_model::HostId;
+use syscalls::Sysno;
+
+use super::Tick;
+use crate::supervisor::call::Request;
+use crate::supervisor::machine::Machine;
+use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::protocol::FIRST_VERBS_CALL;
+use crate::supervisor::scribe::Mark;
+use crate::supervisor::threads::ThreadId;
+
+#[derive(Default)]
+pub struct Survey {
+    /// How often the run began.
+    pub attempts: usize,
+    /// One for each tick, up to the first at which the run had ended.
+    pub(super) notes: Vec<Note>,
+    pub(super) verbs_users: BTreeSet<ProcessId>,
+    pub(super) endings: BTreeMap<ProcessId, Ending>,
+}
+
+pub(super) struct Note {
+    /// Absent at the end.
+    pub actor: Option<Actor>,
+    /// How many the journal had by then.
+    pub events: u64,
+    /// The posts and polls since the tick before.
+    pub marks: Vec<Mark>,
+}
+
+#[derive(Clone, Copy)]
+pub(super) struct Actor {
+    pub host: HostId,
+    pub process: ProcessId,
+    pub thread: ThreadId,
+    pub ordinal: u32,
+    pub request: Request,
+    pub is_released: bool,
+}
+
+impl Survey {
+    pub(super) fn begin_attempt(&mut self) {
+        *self = Self { attempts: self.attempts + 1, ..Self::default() };
+    }
+
+    pub(super) fn note(&mut self, machine: &mut Machine<'_>, tick: Tick<'_>) {
+        if self.notes.last().is_some_and(|last| last.actor.is_none()) {
+            return;
+        }
+        let call = match tick {
+            Tick::Turn(id) => machine.threads[id].call(),
+            Tick::Release(call) => Some(call),
+            Tick::End => None,
+        };
+        let actor = call.map(|call| Actor {
+            host: call.host,
+            process: call.process,
+            thread: call.thread,
+            ordinal: machine.threads[call.thread].ordinal,
+            request: call.request,
+            is_released: matches!(tick, Tick::Release(_)),
+        });
+        match actor {
+            Some(Actor { request: Request::Library(FIRST_VERBS_CALL..), process, .. }) => {
+                self.verbs_users.insert(process);
+            }
+            Some(_) => {}
+            None => {
+                let processes = self.actors(usize::MAX).map(|(_, actor)| actor.process);
+                self.endings =
+                    processes.filter_map(|id| Some((id, machine.processes[id].ending?))).collect();
+            }
+        }
+        let (events, marks) = machine.take_progress();
+        self.notes.push(Note { actor, events, marks });
+    }
+
+    /// Who acted at each tick before `end`.
+    pub(super) fn actors(&self, end: usize) -> impl DoubleEndedIterator<Item = (usize, Actor)> {
+        let notes = self.notes.iter().enumerate().take(end);
+        notes.filter_map(|(tick, note)| Some((tick, note.actor?)))
+    }
+
+    /// The thread that acted last before `tick`, of the wanted ones that still exist then.
+    pub(super) fn last_alive(
+        &self,
+        tick: usize,
+        is_wanted: impl Fn(&Actor) -> bool,
+    ) -> Option<Actor> {
+        let mut seen = BTreeSet::new();
+        (self.actors(tick).rev().map(|(_, actor)| actor))
+            .filter(|actor| is_wanted(actor) && seen.insert(actor.thread))
+            .filter(|actor| actor.request != Request::System(Sysno::exit))
+            .find(|actor| self.is_alive(actor.process, tick))
+    }
+
+    pub(super) fn is_alive(&self, process: ProcessId, tick: usize) -> bool {
+        let mut later = self.notes[tick..].iter().filter_map(|note| note.actor);
+        !self.endings.contains_key(&process) || later.any(|actor| actor.process == process)
+    }
+}
