@@ -65,23 +65,94 @@ pub enum Choice {
 
     /// An rdma_cm message or lookup is late. Its entity is an id, by its number.
     CmDelay,
-}
 
-/// The delay, in microseconds, of each value of most choices that are about time.
-const DELAYS: [u64; 8] = [0, 1, 2, 5, 15, 40, 100, 250];
-/// Placement lags longest, so that news sent by any other route can beat it.
-const PLACEMENT_DELAYS: [u64; 8] = [0, 1, 5, 20, 80, 250, 500, 1000];
+    /// An RC message is overtaken by the next.
+    Reorder,
+    /// A port stops sending for a while, as after a pause frame.
+    PortPause,
+    /// A completion event or an asynchronous event reaches the program late.
+    EventDelay,
+    /// Every call of a host takes longer.
+    SlowHost,
+    /// All threads of a host stop for a while.
+    HostPause,
+    /// The priority with which a thread starts.
+    Priority,
+    /// A thread's priority drops below all others on its host.
+    Demotion,
+
+    // Harsh faults that strike a host as it makes a call (object 0), or as its QP sends.
+    /// A port goes down, and up again.
+    LinkFlap,
+    /// As `LinkFlap`, and the port's IPv4 GID comes back at another index.
+    GidChange,
+    /// A host is cut off, with its port still up.
+    Partition,
+    /// What a host sends is lost, and it still receives.
+    OneWayPartition,
+    /// A host stops for good, and tells nobody.
+    HostCrash,
+    /// A host crashes, and later its program starts again.
+    HostRestart,
+    /// A QP enters ERR.
+    QpError,
+    /// A NIC fails, and its calls fail until it has recovered.
+    DeviceFatal,
+    /// A host's next post is refused.
+    PostFailure,
+
+    // Harsh faults that befall one call, message or connection.
+    /// A verbs or rdma_cm call fails.
+    CallFailure,
+    /// A UC or UD packet is lost.
+    DatagramLoss,
+    /// A UD message is held up, and later ones pass it.
+    DatagramDelay,
+    /// A UC or UD message is held up until its QP number has another owner.
+    StaleDatagram,
+    /// An ACK is lost, and a peer that has gone by the retry does not repeat it.
+    LastAckLoss,
+    /// An rdma_cm or TCP connection is refused.
+    ConnectReject,
+    /// An rdma_cm or TCP connection gets no answer.
+    ConnectTimeout,
+    /// rdma_cm fails to resolve an address or a route.
+    ResolveFailure,
+}
 
 impl Choice {
     /// Whether a seed should make at most a few in a hundred of these draws non-zero.
     /// No rate breaks a correct program, but each costs a millisecond and a retransmission.
     pub fn is_rare(self) -> bool {
-        matches!(self, Self::RequestLoss | Self::AckLoss | Self::Duplicate)
+        use Choice::{AckLoss, Duplicate, HostPause, PortPause, Reorder, RequestLoss};
+        matches!(self, RequestLoss | AckLoss | Duplicate | Reorder | PortPause | HostPause)
+    }
+
+    /// Otherwise it only shapes a run, or says what is checked.
+    pub fn is_fault(self) -> bool {
+        !matches!(self, Self::Entropy | Self::ErrorJunk | Self::Watch)
+    }
+
+    /// Whether a healthy cluster never does this.
+    pub fn is_harsh(self) -> bool {
+        (Self::LinkFlap..=Self::ResolveFailure).contains(&self)
+    }
+
+    /// Whether it happens to a host as a whole, and needs no message or call to befall.
+    pub fn strikes_host(self) -> bool {
+        matches!(self, Self::SlowHost | Self::HostPause)
+            || (Self::LinkFlap..=Self::PostFailure).contains(&self)
     }
 
     /// What a non-zero value means, as a phrase.
     pub fn describe(self, value: u32) -> String {
-        let late = self.delay(value).as_micros();
+        self.describe_lasting(value, self.delay(value))
+    }
+
+    /// The same with any length of time, as a script may give.
+    pub fn describe_lasting(self, value: u32, length: Duration) -> String {
+        let late = length.as_micros();
+        let span = if length == Duration::MAX { "good".into() } else { format!("{length:?}") };
         match self {
             Self::Entropy => "the host's random bytes differ".into(),
             Self::ThreadDelay => "a thread loses its CPU for a while".into(),
@@ -105,20 +176,36 @@ impl Choice {
             Self::AckLoss => "an ACK is lost, and the request sent again".into(),
             Self::Duplicate => "a message arrives twice".into(),
             Self::CmDelay => format!("an rdma_cm message or lookup is {late} µs late"),
+            Self::Reorder => "a message is overtaken by the next, and sent again".into(),
+            Self::PortPause => format!("a port pauses for {late} µs"),
+            Self::EventDelay => format!("an event reaches the program {late} µs late"),
+            Self::SlowHost => format!("every call takes {span} longer"),
+            Self::HostPause => format!("all threads pause for {span}"),
+            Self::Priority => format!("a thread starts {value} steps below the top priority"),
+            Self::Demotion => "a thread drops to the lowest priority".into(),
+            Self::LinkFlap => format!("a link is down for {span}"),
+            Self::GidChange => format!("a link is down for {span}, and its GID index changes"),
+            Self::Partition => format!("a partition cuts the host off for {span}"),
+            Self::OneWayPartition => format!("what the host sends is lost for {span}"),
+            Self::HostCrash => "the host crashes".into(),
+            Self::HostRestart => format!("the host crashes, and restarts after {span}"),
+            Self::QpError => "a QP enters ERR".into(),
+            Self::DeviceFatal => format!("a NIC is dead for {span}"),
+            Self::PostFailure => "a post is refused".into(),
+            Self::CallFailure => "a call fails".into(),
+            Self::DatagramLoss => "a UC or UD packet is lost".into(),
+            Self::DatagramDelay => format!("a UD message is held up for {span}"),
+            Self::StaleDatagram => {
+                "a UC or UD message is held up, for the next owner of its QP number".into()
+            }
+            Self::LastAckLoss => "an ACK is lost, and not repeated once the peer has gone".into(),
+            Self::ConnectReject => "a connection is refused".into(),
+            Self::ConnectTimeout => "a connection times out".into(),
+            Self::ResolveFailure => "an address or a route is not resolved".into(),
         }
-    }
-
-    /// The delay that a value of one of the model's choices stands for.
-    pub(crate) fn delay(self, value: u32) -> Duration {
-        let table = match self {
-            Self::PlacementDelay => PLACEMENT_DELAYS,
-            _ => DELAYS,
-        };
-        Duration::from_micros(table[value.min(DELAY_LEVELS - 1) as usize])
     }
 }
 
-pub(crate) const DELAY_LEVELS: u32 = DELAYS.len() as u32;
 pub(crate) const JITTER_STEPS: u32 = 4;
 
 /// Whom a draw is about. The [`Choice`] says what `object` numbers: a thread, a QP, a socket.
@@ -132,4 +219,15 @@ pub struct Entity {
 pub trait Chance {
     /// The next value below `bound` for this choice and entity. 0 is always the benign value.
     fn draw(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32;
+
+    /// Draws a choice that is about time.
+    fn delay(&mut self, choice: Choice, entity: Entity) -> Duration {
+        choice.delay(self.draw(choice, entity, choice.levels()))
+    }
+
+    /// Whether a harsh fault happens, and for how long if it lasts. A source that is not asked
+    /// for harsh faults makes no draw here.
+    fn harm(&mut self, _choice: Choice, _entity: Entity) -> Option<Duration> {
+        None
+    }
 }

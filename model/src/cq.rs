@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::timers::Event;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Element, Notice};
-use crate::{Note, QpId, SimTime, Status, WorkQueue};
+use crate::{Choice, Entity, Env, Note, QpId, SimTime, Status, WorkQueue};
 
 /// The place in a work queue that polling a completion frees (CAP-4, CAP-5).
 #[derive(Clone, Copy, Debug)]
@@ -60,7 +60,8 @@ impl Arming {
 
 impl World {
     /// Makes a completion visible.
-    pub fn push_completion(&mut self, now: SimTime, id: CqId, mut entry: Entry) {
+    pub fn push_completion(&mut self, env: &mut Env, id: CqId, mut entry: Entry) {
+        let (now, qpn) = (env.now, entry.completion.qp_num);
         let Some(cq) = self.cqs.find_mut(id) else {
             return;
         };
@@ -75,14 +76,22 @@ impl World {
             completion: entry.completion.clone(),
         });
         let fires = cq.arming.fires_for(&entry);
+        let context = cq.context;
         cq.entries.push_back(entry);
         // CQ-11: the oldest entry is overwritten.
         if full && cq.entries.pop_front().is_some() {
             self.notify(Notice::CompletionsRemoved(id));
         }
         self.notify(Notice::Completions(id));
-        if fires {
-            self.raise_cq_event(id);
+        if fires && let Some(owner) = self.contexts.find(context) {
+            let entity = Entity { host: owner.nic.host, object: qpn.0 };
+            let delay = env.chance.delay(Choice::EventDelay, entity);
+            if delay.is_zero() {
+                return self.raise_cq_event(id);
+            }
+            self.disarm(id);
+            self.disturb(now + delay);
+            self.timers.schedule(now + delay, Event::LateCqEvent(id));
         }
     }
 
@@ -102,11 +111,19 @@ impl World {
 
     /// CQ-4, CQ-7: disarms the CQ and puts one event on its channel.
     pub fn raise_cq_event(&mut self, id: CqId) {
-        let Some(cq) = self.cqs.find_mut(id) else {
-            return;
-        };
-        cq.arming = Arming::Unarmed;
-        if let Some(channel) = cq.channel
+        self.disarm(id);
+        self.deliver_cq_event(id);
+    }
+
+    fn disarm(&mut self, id: CqId) {
+        if let Some(cq) = self.cqs.find_mut(id) {
+            cq.arming = Arming::Unarmed;
+        }
+    }
+
+    pub fn deliver_cq_event(&mut self, id: CqId) {
+        if let Some(cq) = self.cqs.find_mut(id)
+            && let Some(channel) = cq.channel
             && let Some(queue) = self.channels.find_mut(channel)
         {
             queue.events.push_back(id);

@@ -8,9 +8,11 @@ mod calls;
 mod chance;
 pub mod cm;
 mod cq;
+mod delays;
 mod diagnosis;
 mod env;
 mod fabric;
+mod faults;
 mod junk;
 mod late_part;
 mod memory;
@@ -34,6 +36,8 @@ pub use diagnosis::{
     WindowFault,
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
+pub use fabric::{Cut, Departure};
+pub use faults::{INJECTED, Setbacks};
 pub use model::Model;
 pub use notes::{Ask, Burst, CmKind, CmMessage, Content, Note, RequestId, Work};
 pub use profile::{Profile, ProfileName};

@@ -7,7 +7,9 @@ use crate::qp::Qp;
 use crate::table::Table;
 use crate::timers::Event;
 use crate::world::World;
-use crate::{Env, HostId, Notice, PortId, Profile, QpId, Qpn, Silence, SimTime, Topology, limits};
+use crate::{
+    Cause, Env, HostId, Notice, PortId, Profile, QpId, Qpn, Silence, SimTime, Topology, limits,
+};
 
 /// Every NIC of a cluster and the fabric between them.
 pub struct Model {
@@ -71,14 +73,16 @@ impl Model {
                 self.with_qp(origin.qp, |qp, world| qp.on_silence(world, env, origin, silence));
             }
             Event::CqOverrun { qp, depth } => {
-                self.with_qp(qp, |qp, world| qp.on_overrun(world, env, depth))
+                self.with_qp(qp, |qp, world| _ = qp.fail(world, env, Cause::CqOverrun { depth }))
             }
             Event::Qp(qp, timer) => self.with_qp(qp, |qp, world| qp.on_timer(world, env, timer)),
+            Event::LateCqEvent(cq) => self.world.deliver_cq_event(cq),
+            Event::LateAsyncEvents(context) => self.world.release_events(context),
         }
     }
 
     /// Events may outlive their QP.
-    fn with_qp(&mut self, id: QpId, action: impl FnOnce(&mut Qp, &mut World)) {
+    pub(crate) fn with_qp(&mut self, id: QpId, action: impl FnOnce(&mut Qp, &mut World)) {
         if let Some(qp) = self.qps.find_mut(id) {
             action(qp, &mut self.world);
         }
@@ -95,6 +99,13 @@ impl Model {
     fn arrive(&mut self, env: &mut Env, packet: Packet) {
         self.world.fabric.egress(packet.from).arrived(packet.data.len());
         self.world.schedule_turn(env.now, packet.from);
+        while let Some(stale) = self.world.strays.ahead_of(env.now, &packet) {
+            self.deliver(env, stale);
+        }
+        self.deliver(env, packet);
+    }
+
+    fn deliver(&mut self, env: &mut Env, packet: Packet) {
         let receiver = match packet.body {
             Body::Request(_) => self.receiver_of(&packet),
             Body::Response(_) => Ok(packet.origin.qp),

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::packet::{Origin, Packet};
-use crate::{NicId, PortId, QpId, Silence, SimTime};
+use crate::{ContextId, CqId, NicId, PortId, QpId, Silence, SimTime};
 
 pub(crate) enum Event {
     /// A burst reaches its port.
@@ -20,6 +20,10 @@ pub(crate) enum Event {
         depth: u32,
     },
     Qp(QpId, QpTimer),
+    /// A CQ's event reaches its channel late.
+    LateCqEvent(CqId),
+    /// Asynchronous events reach their context late.
+    LateAsyncEvents(ContextId),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]

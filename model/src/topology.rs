@@ -38,6 +38,9 @@ pub struct Port {
     pub address: Ipv4Addr,
     /// On InfiniBand, unique and in 1..0xc000. On Ethernet, 0.
     pub lid: u16,
+    /// Only a fault changes this and the next.
+    pub is_active: bool,
+    pub ipv4_gid_index: u8,
 }
 
 /// The path between two hosts, the same both ways.
@@ -115,12 +118,18 @@ impl Nic {
 impl Port {
     /// A RoCE v2 port with an active MTU of 1024.
     pub fn roce(address: Ipv4Addr) -> Self {
-        Self { link_layer: LinkLayer::Ethernet, active_mtu: Mtu::Bytes1024, address, lid: 0 }
+        let (link_layer, active_mtu) = (LinkLayer::Ethernet, Mtu::Bytes1024);
+        Self { link_layer, active_mtu, address, lid: 0, is_active: true, ipv4_gid_index: 1 }
     }
 
     /// An InfiniBand port with an active MTU of 4096.
     pub fn infiniband(address: Ipv4Addr, lid: u16) -> Self {
-        Self { link_layer: LinkLayer::InfiniBand, active_mtu: Mtu::Bytes4096, address, lid }
+        Self {
+            link_layer: LinkLayer::InfiniBand,
+            active_mtu: Mtu::Bytes4096,
+            lid,
+            ..Self::roce(address)
+        }
     }
 
     /// A locally administered Ethernet address.
@@ -135,7 +144,13 @@ impl Port {
         [a ^ 0x02, b, c, 0xff, 0xfe, d, e, f]
     }
 
-    /// The filled entries of the GID table: link-local at 0 and, on Ethernet, IPv4 at 1.
+    /// An entry of the GID table, unless it is empty.
+    pub fn gid(&self, index: u8) -> Option<Gid> {
+        let mut filled = [0, self.ipv4_gid_index].into_iter().zip(self.gids());
+        filled.find_map(|(at, gid)| (at == index).then_some(gid))
+    }
+
+    /// The filled entries of the GID table: link-local and, on Ethernet, IPv4.
     pub fn gids(&self) -> impl Iterator<Item = Gid> + use<> {
         let link_local = (0xfe80 << 112) | u128::from(u64::from_be_bytes(self.guid()));
         let ipv4 = (self.link_layer == LinkLayer::Ethernet).then(|| Gid::from_ipv4(self.address));
@@ -152,6 +167,12 @@ impl Topology {
     pub fn port(&self, id: PortId) -> Option<&Port> {
         let index = usize::from(id.number).checked_sub(1)?;
         self.nic(id.nic)?.ports.get(index)
+    }
+
+    /// The port, which must exist.
+    pub(crate) fn port_mut(&mut self, id: PortId) -> &mut Port {
+        let nic = &mut self.hosts[id.nic.host.index()].nics[usize::from(id.nic.index)];
+        &mut nic.ports[usize::from(id.number) - 1]
     }
 
     /// Every port, host by host.

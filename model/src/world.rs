@@ -6,6 +6,7 @@ use std::time::Duration;
 
 use crate::cq::{Channel, Cq, Slot};
 use crate::fabric::{Fabric, Role, Route};
+use crate::faults::{Setbacks, Strays};
 use crate::memory::Keys;
 use crate::notes::{Note, Notes};
 use crate::packet::{Buffers, Origin, Packet};
@@ -21,6 +22,8 @@ use crate::{Topology, WorkQueue, limits};
 pub(crate) struct Context {
     pub nic: NicId,
     pub events: VecDeque<AsyncEvent>,
+    /// Events that chance makes late, and those behind them.
+    pub held: Option<Vec<AsyncEvent>>,
 }
 
 pub(crate) struct Pd {
@@ -41,6 +44,8 @@ pub(crate) struct HostState {
     pub departed: Departed,
     first_qpn: u32,
     next_qpn: u32,
+    /// The highest `next_qpn` before a reboot.
+    issued_before: u32,
 }
 
 pub(crate) struct World {
@@ -61,6 +66,8 @@ pub(crate) struct World {
     pub notes: Notes,
     /// When the last delay that chance has caused ends.
     pub disturbed_until: SimTime,
+    pub strays: Strays,
+    pub setbacks: Setbacks,
 }
 
 impl HostState {
@@ -73,6 +80,7 @@ impl HostState {
             departed: Departed::default(),
             first_qpn,
             next_qpn: first_qpn,
+            issued_before: 0,
         }
     }
 
@@ -89,8 +97,13 @@ impl HostState {
         }
     }
 
+    pub fn reboot(&mut self) {
+        self.issued_before = self.issued_before.max(self.next_qpn);
+        (self.next_qpn, self.departed) = (self.first_qpn, Departed::default());
+    }
+
     pub fn ever_issued(&self, qpn: Qpn) -> bool {
-        (self.first_qpn..self.next_qpn).contains(&qpn.0)
+        (self.first_qpn..self.next_qpn.max(self.issued_before)).contains(&qpn.0)
     }
 }
 
@@ -114,6 +127,8 @@ impl World {
             notices: VecDeque::new(),
             notes: Notes::default(),
             disturbed_until: SimTime::ZERO,
+            strays: Strays::default(),
+            setbacks: Setbacks::default(),
         }
     }
 
@@ -132,17 +147,35 @@ impl World {
         element: Element,
         cause: Option<Arc<Cause>>,
     ) {
+        let Some(owner) = self.contexts.find_mut(context) else { return };
+        let event = AsyncEvent { kind, element, cause };
+        if let Some(held) = &mut owner.held {
+            return held.push(event);
+        }
+        self.notes.add(|| Note::Raised(event.clone()));
+        owner.events.push_back(event.clone());
+        self.notices.push_back(Notice::AsyncEvent { context, event });
+    }
+
+    /// The context's events are late from now on, and keep their order.
+    pub fn hold_events(&mut self, context: ContextId, until: SimTime) {
         if let Some(owner) = self.contexts.find_mut(context) {
-            let event = AsyncEvent { kind, element, cause };
-            self.notes.add(|| Note::Raised(event.clone()));
-            owner.events.push_back(event.clone());
-            self.notices.push_back(Notice::AsyncEvent { context, event });
+            owner.held.get_or_insert_default();
+            self.timers.schedule(until, Event::LateAsyncEvents(context));
+        }
+    }
+
+    pub fn release_events(&mut self, context: ContextId) {
+        let held = self.contexts.find_mut(context).and_then(|owner| owner.held.take());
+        for AsyncEvent { kind, element, cause } in held.into_iter().flatten() {
+            self.raise(context, kind, element, cause);
         }
     }
 
     pub fn drop_events_of(&mut self, context: ContextId, element: Element) {
         if let Some(owner) = self.contexts.find_mut(context) {
             owner.events.retain(|event| event.element != element);
+            owner.held.iter_mut().for_each(|held| held.retain(|event| event.element != element));
         }
     }
 

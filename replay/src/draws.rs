@@ -56,6 +56,10 @@ pub enum Family {
     /// The values are alternatives and not amounts, so a seed takes them all alike.
     Shape,
     Timing,
+    /// Which thread runs first.
+    Priority,
+    /// A seed makes only a few of these non-zero, and only under `harsh`.
+    Harsh,
 }
 
 impl Family {
@@ -66,6 +70,8 @@ impl Family {
             Choice::PlacementPart | Choice::Watch | Choice::ErrorJunk | Choice::LinkJitter => {
                 Self::Shape
             }
+            Choice::Priority | Choice::Demotion => Self::Priority,
+            _ if choice.is_harsh() => Self::Harsh,
             _ if choice.is_rare() => Self::Loss,
             _ => Self::Timing,
         }

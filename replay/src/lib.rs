@@ -17,11 +17,13 @@ mod shrink;
 pub use document::{Document, FileError, Mistake, Step};
 pub use draws::{Draw, Draws, Family};
 pub use hash::Hash64;
-pub use recorder::{Checkpoint, Divergence, Recorder, Recording, Source};
+pub use recorder::{
+    Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Source, Strategy, Traced,
+};
 pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{
-    Bandwidth, Check, Faults, Host, Level, Link, LinkLayer, Nic, PairLink, Scenario, ScriptedFault,
-    TimeSpan,
+    Bandwidth, Check, Faults, Host, Injection, Level, Link, LinkLayer, Nic, PairLink, Scenario,
+    ScriptedFault, TimeSpan, When,
 };
 pub use script::{
     Claim, Expectation, Exploration, MAX_SCRIPT_DEPTH, Observations, Script, Sighting,

@@ -8,7 +8,7 @@ impl Model {
     pub fn open_device(&mut self, nic: NicId) -> Outcome<ContextId> {
         require!(self.topology().nic(nic).is_some(), Errno::Invalid, "the device does not exist");
         let events = Default::default();
-        self.world.contexts.insert(Context { nic, events })
+        self.world.contexts.insert(Context { nic, events, held: None })
     }
 
     /// Destroys all that the context owns, as the exit of its process does.

@@ -33,7 +33,8 @@ impl Model {
         }
         let init = QpInit { caps: grant_qp(&world.profile, &init)?, ..init };
         let host = &mut world.hosts[nic.host.index()];
-        let qpn = host.fresh_qpn();
+        let reused = world.strays.awaited(nic.host).find(|qpn| !host.qpns.contains_key(qpn));
+        let qpn = reused.unwrap_or_else(|| host.fresh_qpn());
         let id = self.qps.insert_with(|id| Qp::new(id, qpn, (context, nic), pd, init))?;
         host.qpns.insert(qpn, id);
         owner.children += 1;

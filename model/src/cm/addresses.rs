@@ -3,7 +3,7 @@
 use std::net::{IpAddr, Ipv6Addr};
 
 use super::{Cm, Path};
-use crate::{AhAttr, Gid, GlobalRoute, HostId, LinkLayer, Port, PortId};
+use crate::{AhAttr, Gid, GlobalRoute, HostId, LinkLayer, Port, PortId, limits};
 
 pub(super) const ROCE_HOP_LIMIT: u8 = 64;
 
@@ -44,7 +44,7 @@ impl Port {
     }
 
     pub(super) fn gid_index(&self, gid: Gid) -> u8 {
-        self.gids().position(|own| own == gid).unwrap_or_default() as u8
+        (0..limits::GID_TBL_LEN).find(|&index| self.gid(index) == Some(gid)).unwrap_or_default()
     }
 }
 

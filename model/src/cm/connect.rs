@@ -69,7 +69,7 @@ impl Cm {
             .map(|address| SocketAddr::new(address.ip().to_canonical(), address.port()));
         let (space, qp_type) = (endpoint.space, endpoint.qp_type);
         let request = Request { space, qp_type, source, target, path, params };
-        self.send_until_answered(env, id, Phase::RequestSent, Body::Request(request));
+        self.request(env, id, Body::Request(request));
         Ok(())
     }
 

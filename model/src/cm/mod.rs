@@ -28,7 +28,7 @@ use timers::Timers;
 pub use vocabulary::*;
 
 use crate::verbs::require;
-use crate::{Errno, HostId, NicId, Outcome, QpType, Qpn, Topology};
+use crate::{Errno, HostId, NicId, Outcome, Port, PortId, QpType, Qpn, Topology};
 
 pub struct Cm {
     topology: Topology,
@@ -122,6 +122,15 @@ impl Cm {
 
     pub fn topology(&self) -> &Topology {
         &self.topology
+    }
+
+    /// Takes in the state of a port after a fault, and gives the one before.
+    pub fn update_port(&mut self, id: PortId, port: Port) -> Port {
+        std::mem::replace(self.topology.port_mut(id), port)
+    }
+
+    pub fn has_listener(&self, host: HostId) -> bool {
+        self.listeners(host).next().is_some()
     }
 
     fn add(&mut self, host: HostId, endpoint: Endpoint) -> Id {

@@ -9,8 +9,9 @@ use super::endpoint::Phase;
 use super::events::News;
 use super::timers::{LOOKUP_TIME, Timer, draw_delay};
 use super::{Cm, EventKind, Id, Path, Route, status};
+use crate::faults::INJECTED;
 use crate::verbs::require;
-use crate::{Env, Errno, LinkLayer, Outcome, Port, PortId};
+use crate::{Choice, Env, Errno, LinkLayer, Outcome, Port, PortId};
 
 /// Addresses that agree in so many leading bits are on the simulated network.
 const PREFIX_BITS: u32 = 15;
@@ -48,7 +49,11 @@ impl Cm {
             self.bind(id, source)?;
         }
         let bound = self.live(id).route;
-        let resolution = match self.reach(id, bound, target) {
+        let reached = match env.chance.harm(Choice::ResolveFailure, id.entity()) {
+            Some(_) => Err(News::failure(EventKind::AddrError, status::TIMED_OUT, INJECTED.into())),
+            None => self.reach(id, bound, target),
+        };
+        let resolution = match reached {
             Ok(route) => Resolution {
                 phase: Phase::AddressResolved,
                 route,
@@ -64,8 +69,12 @@ impl Cm {
     pub fn resolve_route(&mut self, env: &mut Env, id: Id) -> Outcome {
         let endpoint = self.endpoint(id)?;
         endpoint.expect(endpoint.phase == Phase::AddressResolved)?;
-        let route = Route { path: self.find_path(id), ..endpoint.route };
-        let (phase, news) = if route.path.is_some() {
+        let fails = env.chance.harm(Choice::ResolveFailure, id.entity()).is_some();
+        let route = Route { path: self.find_path(id).filter(|_| !fails), ..endpoint.route };
+        let (phase, news) = if fails {
+            let news = News::failure(EventKind::RouteError, status::TIMED_OUT, INJECTED.into());
+            (Phase::AddressResolved, news)
+        } else if route.path.is_some() {
             (Phase::RouteResolved, News::of(EventKind::RouteResolved))
         } else {
             let cause = "a multicast address has no route to one port".into();

@@ -8,8 +8,7 @@ use super::events::News;
 use super::receive::{Body, Message};
 use super::resolve::Resolution;
 use super::{Cm, EventKind, Id, Membership, status};
-use crate::chance::DELAY_LEVELS;
-use crate::{Choice, Entity, Env, Model, Note, SimTime};
+use crate::{Choice, Entity, Env, INJECTED, Model, Note, SimTime};
 
 /// What resolving an address or a route takes, or joining a group.
 pub(super) const LOOKUP_TIME: Duration = Duration::from_micros(100);
@@ -64,8 +63,13 @@ impl Timers {
 }
 
 pub(super) fn draw_delay(env: &mut Env, id: Id) -> Duration {
-    let entity = Entity { host: id.host, object: id.number };
-    Choice::CmDelay.delay(env.chance.draw(Choice::CmDelay, entity, DELAY_LEVELS))
+    env.chance.delay(Choice::CmDelay, id.entity())
+}
+
+impl Id {
+    pub(super) fn entity(self) -> Entity {
+        Entity { host: self.host, object: self.number }
+    }
 }
 
 impl Cm {
@@ -124,6 +128,25 @@ impl Cm {
         self.live(id).silence = None;
         if let Some(message) = self.address(id, body) {
             self.try_sending(env, id, message, 1, RESPONSE_TIMEOUT);
+        }
+    }
+
+    /// Sends a request, unless a harsh fault refuses it or swallows every try.
+    pub(super) fn request(&mut self, env: &mut Env, id: Id, body: Body) {
+        let Some(message) = self.address(id, body.clone()) else { return };
+        if env.chance.harm(Choice::ConnectReject, id.entity()).is_some() {
+            self.set_phase(id, Phase::RequestSent);
+            let is_datagram = self.live(id).is_datagram();
+            let reason =
+                if is_datagram { status::LOOKUP_REJECTED } else { status::CONSUMER_REJECT };
+            self.bounce(env.now, &message, Body::refusal(is_datagram, reason, INJECTED.into()));
+        } else if env.chance.harm(Choice::ConnectTimeout, id.entity()).is_some() {
+            self.set_phase(id, Phase::RequestSent);
+            self.note_silence(Some(id), INJECTED.into());
+            let last = Timer::Retry { id, message, tries: TRIES, interval: RESPONSE_TIMEOUT };
+            self.set_timer(id, env.now + RESPONSE_TIMEOUT * TRIES.into(), last);
+        } else {
+            self.send_until_answered(env, id, Phase::RequestSent, body);
         }
     }
 

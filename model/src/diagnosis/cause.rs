@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{KeyFault, QpName, RequestFault, Silence, WindowFault};
-use crate::{Mtu, Opcode, QpType, Status, limits};
+use crate::{INJECTED, Mtu, Opcode, QpType, Status, limits};
 
 /// Why a request failed or a QP entered ERR. It displays in plain words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -39,6 +39,8 @@ pub enum Cause {
     CqOverrun { depth: u32 },
     /// The program moved the QP to ERR.
     Modified,
+    /// A harsh fault, and what it did.
+    Injected(&'static str),
     /// ERR-17, with what stopped the queue.
     Flushed(Arc<Cause>),
 }
@@ -60,7 +62,9 @@ impl Cause {
             Self::NoReceive { .. } => Status::RnrRetryExceeded,
             Self::Refused { fault, .. } => fault.requester_status(),
             Self::BadRequest { fault, .. } => fault.receive_status(),
-            Self::CqOverrun { .. } | Self::Modified | Self::Flushed(_) => Status::Flushed,
+            Self::CqOverrun { .. } | Self::Modified | Self::Injected(_) | Self::Flushed(_) => {
+                Status::Flushed
+            }
         }
     }
 
@@ -135,6 +139,7 @@ impl fmt::Display for Cause {
             }
             Self::CqOverrun { depth } => write!(f, "a completion queue of depth {depth} overran"),
             Self::Modified => write!(f, "the program moved the QP to ERR"),
+            Self::Injected(what) => write!(f, "{what}: {INJECTED}"),
             Self::Flushed(cause) => write!(f, "flushed because {cause}"),
         }
     }

@@ -19,7 +19,7 @@ pub enum Silence {
     NoSuchPort {
         address: String,
     },
-    /// A scripted loss.
+    /// A scripted loss, or a harsh fault.
     Lost {
         from: Arc<str>,
         to: Arc<str>,

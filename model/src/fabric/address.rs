@@ -32,7 +32,7 @@ impl Fabric {
         let from = self.port_of(nic, attr.port_num)?;
         let port = self.port(from);
         let index = attr.grh.map_or(0, |grh| grh.sgid_index);
-        let Some(sgid) = port.gids().nth(index.into()) else {
+        let Some(sgid) = port.gid(index) else {
             return Err(Errno::Invalid.because(format!("the port has no GID at index {index}")));
         };
         let to = match (port.link_layer, attr.grh) {

@@ -50,6 +50,11 @@ impl Egress {
         self.free_at = self.free_at.max(now) + span;
     }
 
+    /// The next burst waits, but not one whose turn is already scheduled.
+    pub fn pause(&mut self, until: SimTime) {
+        self.free_at = self.free_at.max(until);
+    }
+
     pub fn departed(&mut self, bytes: usize) {
         self.in_flight += bytes;
     }

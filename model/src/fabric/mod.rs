@@ -3,6 +3,7 @@
 mod address;
 mod egress;
 mod loss;
+mod outage;
 
 use std::collections::BTreeMap;
 use std::sync::Arc;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub(crate) use address::Route;
 pub(crate) use egress::{Egress, Role};
 use loss::Losses;
+pub use outage::{Cut, Departure};
 
 use crate::packet::Packet;
 use crate::{Gid, HostId, Link, LinkLayer, Mtu, Port, PortId, QpId, QpName, Qpn};
@@ -42,6 +44,12 @@ struct PortState {
 pub(crate) struct Fabric {
     pub topology: Topology,
     pub groups: BTreeMap<Gid, Vec<Member>>,
+    pub cuts: Vec<Cut>,
+    /// `None` unless the caller has asked for them.
+    pub departures: Option<Vec<Departure>>,
+    /// Every packet travels alone, so that the caller can act between any two.
+    pub splits_bursts: bool,
+    pub lost_packets: u64,
     host_names: Vec<Arc<str>>,
     /// By host, NIC and port.
     ports: Vec<Vec<Vec<PortState>>>,
@@ -68,6 +76,10 @@ impl Fabric {
         let hosts = topology.hosts.iter();
         Self {
             groups: BTreeMap::new(),
+            cuts: Vec::new(),
+            departures: None,
+            splits_bursts: false,
+            lost_packets: 0,
             host_names: hosts.clone().map(|host| host.name.as_str().into()).collect(),
             ports: hosts.map(PortState::all_of).collect(),
             by_gid,
@@ -93,8 +105,7 @@ impl Fabric {
     }
 
     pub fn egress(&mut self, id: PortId) -> &mut Egress {
-        let nic = &mut self.ports[id.nic.host.index()][usize::from(id.nic.index)];
-        &mut nic[usize::from(id.number) - 1].egress
+        &mut self.state_mut(id).egress
     }
 
     pub fn link(&self, from: PortId, to: PortId) -> Link {
@@ -110,6 +121,9 @@ impl Fabric {
 
     /// The most packets that may now travel as one burst.
     pub fn burst_packets(&self, now: SimTime, route: &Route, mtu: Mtu) -> u32 {
+        if self.splits_bursts {
+            return 1;
+        }
         let to = route.to.unwrap_or(route.from);
         let bytes = self.link(route.from, to).bits_per_second / 8 / BURSTS_PER_SECOND;
         let packets = bytes.min(BURST_BYTES) / u64::from(mtu.bytes());
@@ -128,7 +142,8 @@ impl Fabric {
 
         self.check_size(packet)?;
         let (from, to) = (packet.from.nic.host, packet.to.nic.host);
-        if self.losses.loses(now, from, to, packets.into()) {
+        let qp = Some(packet.src_qpn).filter(|_| packet.origin.first_try);
+        if self.loses(now, Departure { from: packet.from, to, packets, qp }, packet.to) {
             return Err(Silence::Lost {
                 from: self.host_names[from.index()].clone(),
                 to: self.host_names[to.index()].clone(),
@@ -139,7 +154,8 @@ impl Fabric {
 
     /// When a connection manager's packet arrives, unless it is lost. It has a lane of its own.
     pub fn carry_management(&mut self, now: SimTime, from: PortId, to: PortId) -> Option<SimTime> {
-        let is_lost = self.losses.loses(now, from.nic.host, to.nic.host, 1);
+        let is_lost =
+            self.loses(now, Departure { from, to: to.nic.host, packets: 1, qp: None }, to);
         (!is_lost).then(|| now + self.link(from, to).delay)
     }
 
@@ -156,6 +172,11 @@ impl Fabric {
             }),
             _ => Ok(()),
         }
+    }
+
+    fn state_mut(&mut self, id: PortId) -> &mut PortState {
+        let nic = &mut self.ports[id.nic.host.index()][usize::from(id.nic.index)];
+        &mut nic[usize::from(id.number) - 1]
     }
 
     fn state(&self, id: PortId) -> &PortState {

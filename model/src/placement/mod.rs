@@ -219,7 +219,7 @@ impl World {
                 }
                 self.buffers.recycle(bytes);
             }
-            Load::Completion(cq, entry) => self.push_completion(env.now, cq, entry),
+            Load::Completion(cq, entry) => self.push_completion(env, cq, entry),
             Load::LastWqeReached(context) => {
                 self.raise(context, AsyncEventKind::LastWqeReached, Element::Qp(effect.qp), None);
             }

@@ -20,7 +20,7 @@ use crate::notes::Note;
 use crate::packet::{Body, Origin, Packet};
 use crate::timers::QpTimer;
 use crate::world::World;
-use crate::{AsyncEventKind, Cause, ContextId, Element, Env, Mtu, NicId, Notice, Outcome, PdId};
+use crate::{AsyncEventKind, Cause, ContextId, Env, HostId, Mtu, NicId, Notice, Outcome, PdId};
 use crate::{PortId, QpAttr, QpAttrMask, QpId, QpInfo, QpInit, QpState, QpType, Qpn, RecvWr};
 use crate::{SendWr, Side, Silence, WorkQueue};
 
@@ -74,6 +74,16 @@ impl QpContext {
 
     pub fn state(&self) -> QpState {
         self.state
+    }
+
+    /// The host that it is connected to.
+    pub fn peer(&self) -> Option<HostId> {
+        Some(self.route?.to?.nic.host)
+    }
+
+    /// Whether an error has stopped it, and not its program.
+    pub fn has_failed(&self) -> bool {
+        matches!(self.flush.as_deref(), Some(Cause::Flushed(cause)) if **cause != Cause::Modified)
     }
 
     /// QP-13.
@@ -170,6 +180,7 @@ impl Qp {
                 requester.discard(step);
                 responder.discard(step);
                 step.forget_past();
+                step.world.strays.outlive(step.qp.nic.host, step.qp.qpn);
             }
             (_, QpState::Rtr) => responder.start(step),
             (old, QpState::Rts) => {
@@ -241,14 +252,16 @@ impl Qp {
         self.requester.miss(step, origin, Some(silence));
     }
 
-    /// CQ-3.
-    pub fn on_overrun(&mut self, world: &mut World, env: &mut Env, depth: u32) {
-        if !matches!(self.context.state, QpState::Reset | QpState::Err) {
-            let cause = Arc::new(Cause::CqOverrun { depth });
-            let (owner, element) = (self.context.owner, Element::Qp(self.context.id));
-            world.raise(owner, AsyncEventKind::QpFatal, element, Some(cause.clone()));
+    /// CQ-3, AE-3: stops for a cause that no request can carry. False if nothing was running.
+    pub fn fail(&mut self, world: &mut World, env: &mut Env, cause: Cause) -> bool {
+        let was_running = !matches!(self.context.state, QpState::Reset | QpState::Err);
+        if was_running {
+            let cause = Arc::new(cause);
+            let step = &mut Step { qp: &mut self.context, world, env };
+            step.raise(AsyncEventKind::QpFatal, Some(cause.clone()));
             self.stop(world, env, QpState::Err, cause);
         }
+        was_running
     }
 
     /// Runs one half. QP-14: a send error stops only the sending of UC and UD.
@@ -268,7 +281,7 @@ impl Qp {
         }
     }
 
-    fn stop(&mut self, world: &mut World, env: &mut Env, state: QpState, cause: Arc<Cause>) {
+    pub fn stop(&mut self, world: &mut World, env: &mut Env, state: QpState, cause: Arc<Cause>) {
         if self.context.state != QpState::Err {
             self.context.flush = Some(Cause::Flushed(cause).into());
             self.set_state(world, env, state);

@@ -4,7 +4,6 @@ use std::sync::Arc;
 use std::time::Duration;
 
 use super::QpContext;
-use crate::chance::DELAY_LEVELS;
 use crate::cq::{Entry, Slot};
 use crate::junk::Junk;
 use crate::placement::{Effect, Kind, Load};
@@ -24,9 +23,16 @@ impl Step<'_, '_> {
         self.env.now
     }
 
+    fn entity(&self) -> Entity {
+        Entity { host: self.qp.nic.host, object: self.qp.qpn.0 }
+    }
+
     pub fn draw(&mut self, choice: Choice, bound: u32) -> u32 {
-        let (host, object) = (self.qp.nic.host, self.qp.qpn.0);
-        self.env.chance.draw(choice, Entity { host, object }, bound)
+        self.env.chance.draw(choice, self.entity(), bound)
+    }
+
+    pub fn harm(&mut self, choice: Choice) -> Option<Duration> {
+        self.env.chance.harm(choice, self.entity())
     }
 
     pub fn happens(&mut self, choice: Choice) -> bool {
@@ -34,7 +40,7 @@ impl Step<'_, '_> {
     }
 
     pub fn draw_delay(&mut self, choice: Choice) -> Duration {
-        let delay = choice.delay(self.draw(choice, DELAY_LEVELS));
+        let delay = self.env.chance.delay(choice, self.entity());
         self.disturb_for(delay);
         delay
     }
@@ -50,6 +56,10 @@ impl Step<'_, '_> {
     }
 
     pub fn raise(&mut self, kind: AsyncEventKind, cause: Option<Arc<Cause>>) {
+        let delay = self.draw_delay(Choice::EventDelay);
+        if !delay.is_zero() {
+            self.world.hold_events(self.qp.owner, self.env.now + delay);
+        }
         self.world.raise(self.qp.owner, kind, Element::Qp(self.qp.id), cause);
     }
 

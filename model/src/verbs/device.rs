@@ -25,7 +25,7 @@ pub mod limits {
     /// The one entry is [`DEFAULT_PKEY`].
     pub const PKEY_TBL_LEN: u16 = 1;
     pub const DEFAULT_PKEY: u16 = 0xffff;
-    /// Entries past those of [`crate::Port::gids`] are empty.
+    /// Most entries are empty.
     pub const GID_TBL_LEN: u8 = 8;
 }
 

@@ -2,7 +2,7 @@
 
 use std::sync::Arc;
 
-use super::{ChannelId, ContextId, CqId, QpId, SrqId};
+use super::{ChannelId, ContextId, CqId, NicId, PortId, QpId, SrqId};
 use crate::Cause;
 
 c_enum! {
@@ -14,8 +14,22 @@ c_enum! {
         QpAccessError = 3 "QP_ACCESS_ERR",
         CommunicationEstablished = 4 "COMM_EST",
         SqDrained = 5 "SQ_DRAINED",
+        DeviceFatal = 8 "DEVICE_FATAL",
+        PortActive = 9 "PORT_ACTIVE",
+        PortError = 10 "PORT_ERR",
         SrqLimitReached = 15 "SRQ_LIMIT_REACHED",
         LastWqeReached = 16 "QP_LAST_WQE_REACHED",
+        GidChange = 18 "GID_CHANGE",
+    }
+}
+
+impl AsyncEventKind {
+    /// Whether something has gone wrong, or has changed under the program.
+    pub fn is_trouble(self) -> bool {
+        use AsyncEventKind::{
+            CommunicationEstablished, LastWqeReached, SqDrained, SrqLimitReached,
+        };
+        !matches!(self, CommunicationEstablished | SqDrained | SrqLimitReached | LastWqeReached)
     }
 }
 
@@ -25,6 +39,8 @@ pub enum Element {
     Cq(CqId),
     Qp(QpId),
     Srq(SrqId),
+    Port(PortId),
+    Device(NicId),
 }
 
 /// `ibv_async_event`

@@ -153,7 +153,7 @@ impl Causes {
             Note::Raised(ref event) => match event.element {
                 Element::Qp(qp) => vec![traffic(qp)],
                 Element::Cq(cq) => vec![self.latest(Topic::Completed(cq))],
-                Element::Srq(_) => Vec::new(),
+                Element::Srq(_) | Element::Port(_) | Element::Device(_) => Vec::new(),
             },
             _ => Vec::new(),
         }

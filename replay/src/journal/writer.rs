@@ -95,6 +95,8 @@ impl Writer {
                 Element::Qp(qp) => journal.qp(qp),
                 Element::Cq(cq) => of_cq(cq),
                 Element::Srq(srq) => journal.qps.values().find(|qp| qp.init.srq == Some(srq)),
+                Element::Port(port) => return Some(Lane::Nic(port.nic)),
+                Element::Device(nic) => return Some(Lane::Nic(nic)),
             },
             _ => None,
         };

@@ -1,20 +1,28 @@
 //! Answers a run's draws and keeps what is needed to repeat the run.
 
+mod aim;
+mod forced;
 mod seeded;
 #[cfg(test)]
 mod tests;
 mod trace;
 
 use std::collections::{BTreeMap, VecDeque};
+use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 use rustc_hash::FxHashMap;
 
-use crate::Hash64;
 use crate::draws::{Draw, Draws};
+use crate::{Faults, Hash64, Scenario};
+use aim::Aim;
+pub use aim::Occasions;
+pub use forced::Forced;
+use forced::Script;
+pub use seeded::Strategy;
 use seeded::{Mix, SeededValues};
 use trace::Trace;
-pub use trace::{Checkpoint, Divergence};
+pub use trace::{Checkpoint, Divergence, Traced};
 
 /// A seed's draws of one kind are listed up to this many, and past it left to the seed.
 const MAX_LISTED_PER_KIND: u64 = 20_000;
@@ -37,6 +45,13 @@ pub struct Recording {
     pub checkpoints: Vec<Checkpoint>,
     /// How many non-zero draws there were, listed or not.
     pub choices: u64,
+    /// How many there were of each kind, with the scripted faults.
+    pub fired: BTreeMap<Choice, u64>,
+    pub occasions: Occasions,
+    /// Absent unless a seed decided the run.
+    pub strategy: Option<Strategy>,
+    /// Empty unless [`Recorder::keep_every_event`] was called.
+    pub every_event: Vec<Traced>,
     /// The non-zero draws, in the order in which the run made them.
     pub draws: Draws,
     /// The last of them, listed or not.
@@ -58,6 +73,13 @@ pub struct Recorder {
     unlisted: Vec<Choice>,
     latest: VecDeque<Draw>,
     trace: Trace,
+    script: Script,
+    scripted: BTreeMap<Choice, u64>,
+    /// `None` unless harsh faults are drawn.
+    occasions: Option<Occasions>,
+    aim: Option<Box<Aim>>,
+    /// Harsh faults that the caller has yet to hear of.
+    harms: Vec<(Choice, HostId, Duration)>,
 }
 
 /// The draws of one kind about one entity.
@@ -71,6 +93,7 @@ struct Stream {
 enum Values {
     Zero,
     Seeded(Box<SeededValues>),
+    Aimed,
     Listed,
 }
 
@@ -92,12 +115,49 @@ impl Recorder {
             unlisted: Vec::new(),
             latest: VecDeque::new(),
             trace: Trace::new(checkpoints),
+            script: Script::default(),
+            scripted: BTreeMap::new(),
+            occasions: None,
+            aim: None,
+            harms: Vec::new(),
         }
+    }
+
+    /// Whether [`Self::allow_harm`] needs the occasions of a run without faults.
+    pub fn aims(&self) -> bool {
+        matches!(self.source, Source::Seeded(_))
+    }
+
+    /// Harsh faults are drawn from now on.
+    pub fn allow_harm(&mut self, expected: &Occasions) {
+        self.occasions = Some(Occasions::new());
+        self.aim = self.aims().then(|| Box::new(Aim::new(self.source.seed(), expected.clone())));
+    }
+
+    /// The harsh faults since the last call, each with its length.
+    pub fn take_harms(&mut self) -> Vec<(Choice, HostId, Duration)> {
+        std::mem::take(&mut self.harms)
+    }
+
+    pub fn force(&mut self, forced: Forced) {
+        self.script.add(forced);
+    }
+
+    /// Counts a scripted fault that needed no draw.
+    pub fn count_scripted(&mut self, choice: Choice) {
+        *self.scripted.entry(choice).or_default() += 1;
     }
 
     /// Forgets all draws and events so far.
     pub fn start_again(&mut self) {
+        let every_event = self.trace.every_event.as_ref().map(|_| Vec::new());
         *self = Self::replaying(self.source.clone(), std::mem::take(&mut self.trace.expected));
+        self.trace.every_event = every_event;
+    }
+
+    /// So that two runs can be compared event by event.
+    pub fn keep_every_event(&mut self) {
+        self.trace.every_event = Some(Vec::new());
     }
 
     /// Adds a call or a completion to the trace. `words` must not hold payload bytes.
@@ -128,10 +188,19 @@ impl Recorder {
     }
 
     pub fn finish(self) -> Recording {
-        let mut unapplied: Vec<usize> = self.pending.into_values().collect();
+        let mut unapplied: Vec<usize> = self.pending.values().copied().collect();
         unapplied.sort_unstable();
+        let strategy = self.aims().then(|| Strategy::of(self.source.seed()));
+        let mut fired = self.scripted;
+        for (&choice, count) in &self.counts {
+            *fired.entry(choice).or_default() += count;
+        }
         Recording {
+            fired,
+            strategy,
+            occasions: self.occasions.unwrap_or_default(),
             divergence: self.trace.divergence(),
+            every_event: self.trace.every_event.unwrap_or_default(),
             trace_hash: self.trace.hash,
             events: self.trace.events,
             checkpoints: self.trace.checkpoints,
@@ -160,17 +229,21 @@ impl Recorder {
             self.unlisted.push(draw.choice);
         }
     }
-}
 
-impl Chance for Recorder {
-    fn draw(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
+    #[inline]
+    fn forced(&mut self, choice: Choice, host: HostId) -> Option<Forced> {
+        self.script.take(choice, host).inspect(|_| self.count_scripted(choice))
+    }
+
+    fn draw_freely(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
         let stream = (self.streams.entry((choice, entity)))
             .or_insert_with(|| self.source.stream(choice, entity));
         let ordinal = stream.next_ordinal;
         stream.next_ordinal += 1;
         let value = match &mut stream.values {
             Values::Zero => 0,
-            Values::Seeded(values) => values.next(bound),
+            Values::Seeded(values) => values.next(ordinal, bound),
+            Values::Aimed => self.aim.as_mut().map_or(0, |aim| aim.next(choice, bound)),
             Values::Listed => {
                 let key = (choice, entity, ordinal);
                 let listed = self.pending.get(&key).map(|&index| self.source.listed()[index].value);
@@ -189,7 +262,43 @@ impl Chance for Recorder {
     }
 }
 
+impl Chance for Recorder {
+    fn draw(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
+        match self.forced(choice, entity.host) {
+            Some(forced) => forced.value.min(bound.saturating_sub(1)),
+            None => self.draw_freely(choice, entity, bound),
+        }
+    }
+
+    fn delay(&mut self, choice: Choice, entity: Entity) -> Duration {
+        match self.forced(choice, entity.host) {
+            Some(forced) => forced.delay,
+            None => match self.draw_freely(choice, entity, choice.levels()) {
+                0 => Duration::ZERO,
+                value => choice.delay(value),
+            },
+        }
+    }
+
+    fn harm(&mut self, choice: Choice, entity: Entity) -> Option<Duration> {
+        let length = match self.forced(choice, entity.host) {
+            Some(forced) => forced.delay,
+            None => {
+                *self.occasions.as_mut()?.entry(choice).or_default() += 1;
+                let value = self.draw_freely(choice, entity, choice.levels());
+                (value != 0).then(|| choice.delay(value))?
+            }
+        };
+        self.harms.push((choice, entity.host, length));
+        Some(length)
+    }
+}
+
 impl Source {
+    pub fn of(scenario: &Scenario, seed: u64) -> Self {
+        if scenario.faults == Some(Faults::None) { Self::Ideal } else { Self::Seeded(seed) }
+    }
+
     fn seed(&self) -> u64 {
         match self {
             Self::Ideal => 0,
@@ -208,6 +317,7 @@ impl Source {
         let values = match self {
             Self::Ideal => Values::Zero,
             Self::Recorded(draws) if !draws.unlisted.contains(&choice) => Values::Listed,
+            Self::Seeded(_) if choice.is_harsh() => Values::Aimed,
             Self::Recorded(_) | Self::Seeded(_) => Mix::of(self.seed(), choice)
                 .and_then(|mix| SeededValues::new(mix, self.seed(), choice, entity))
                 .map_or(Values::Zero, |values| Values::Seeded(Box::new(values))),

@@ -4,6 +4,7 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rdmasim_model::{Choice, Entity};
+use serde::{Deserialize, Serialize};
 
 use super::{choice_word, entity_word};
 use crate::draws::Family;
@@ -24,6 +25,27 @@ pub(super) struct Mix {
     levels: Levels,
     /// Half of the entities are left alone, which makes one QP or thread slow beside another.
     spares_some: bool,
+    /// The nth draw is 1/n as frequent, so a run of any length has only a few.
+    fades: bool,
+}
+
+/// How a seed searches.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
+pub enum Strategy {
+    /// Each kind of delay at a frequency of its own.
+    Random,
+    /// PCT: the threads of a host run by priorities, which change at a few points.
+    Priorities,
+    /// Placement as late as the rules allow, and little else.
+    LatePlacement,
+}
+
+impl Strategy {
+    pub(super) fn of(seed: u64) -> Self {
+        use Strategy::{LatePlacement, Priorities, Random};
+        let words = &mut generator(seed, Purpose::Strategy, 0, 0);
+        pick(words, &[LatePlacement, Random, Random, Priorities])
+    }
 }
 
 #[derive(Clone, Copy)]
@@ -35,21 +57,27 @@ enum Levels {
 
 /// What a generator is for. Each purpose has keys of its own.
 #[derive(Clone, Copy)]
-enum Purpose {
+pub(super) enum Purpose {
     Strategy = 1,
     Mix = 2,
     Values = 3,
+    Aim = 4,
 }
 
 impl Mix {
     /// `None` if the seed leaves this kind at 0.
     pub(super) fn of(seed: u64, choice: Choice) -> Option<Self> {
         use Levels::{Any, LowestQuarter, Top};
-        let places_late =
-            pick(&mut generator(seed, Purpose::Strategy, 0, 0), &[true, false, false, false]);
+        let strategy = Strategy::of(seed);
+        let by_priority = strategy == Strategy::Priorities;
         let words = &mut generator(seed, Purpose::Mix, choice_word(choice), 0);
         let (frequencies, levels, sparing): (&[u32], &[Levels], &[bool]) =
-            match (Family::of(choice), places_late) {
+            match (Family::of(choice), strategy == Strategy::LatePlacement) {
+                (Family::Harsh, _) => return None,
+                (Family::Priority, _) if by_priority => (&[NEARLY_ALWAYS], &[Any], &[false]),
+                (Family::Priority, _) => return None,
+                // Random delays would upset the priorities.
+                _ if by_priority && choice == Choice::ThreadDelay => return None,
                 (Family::Entropy, _) => (&[ALWAYS], &[Any], &[false]),
                 (Family::Shape, _) => (&[OFF, OFTEN, ALWAYS], &[Any], &[false]),
                 (Family::Placement, true) => (&[ALWAYS], &[Top], &[false, false, false, true]),
@@ -66,6 +94,7 @@ impl Mix {
             frequency: pick(words, frequencies),
             levels: pick(words, levels),
             spares_some: pick(words, sparing),
+            fades: choice == Choice::Demotion,
         };
         (mix.frequency != OFF).then_some(mix)
     }
@@ -85,10 +114,13 @@ impl SeededValues {
         (!spared).then_some(Self { mix, words })
     }
 
-    pub(super) fn next(&mut self, bound: u32) -> u32 {
+    pub(super) fn next(&mut self, ordinal: u64, bound: u32) -> u32 {
         let word = self.words.next_u64();
         let top = bound.saturating_sub(1);
         if top == 0 || below((word >> 32) as u32, ALWAYS) >= self.mix.frequency {
+            return 0;
+        }
+        if self.mix.fades && (word >> 8) % (ordinal + 4) != 0 {
             return 0;
         }
         match self.mix.levels {
@@ -99,7 +131,7 @@ impl SeededValues {
     }
 }
 
-fn generator(seed: u64, purpose: Purpose, choice: u64, entity: u64) -> ChaCha8Rng {
+pub(super) fn generator(seed: u64, purpose: Purpose, choice: u64, entity: u64) -> ChaCha8Rng {
     let mut key = [0; 32];
     key.copy_from_slice(
         [seed, purpose as u64, choice, entity].map(u64::to_le_bytes).as_flattened(),
@@ -107,10 +139,10 @@ fn generator(seed: u64, purpose: Purpose, choice: u64, entity: u64) -> ChaCha8Rn
     ChaCha8Rng::from_seed(key)
 }
 
-fn pick<T: Copy>(words: &mut ChaCha8Rng, options: &[T]) -> T {
+pub(super) fn pick<T: Copy>(words: &mut ChaCha8Rng, options: &[T]) -> T {
     options[below(words.next_u32(), options.len() as u32) as usize]
 }
 
-fn below(word: u32, bound: u32) -> u32 {
+pub(super) fn below(word: u32, bound: u32) -> u32 {
     ((u64::from(word) * u64::from(bound)) >> 32) as u32
 }

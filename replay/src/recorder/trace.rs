@@ -29,7 +29,17 @@ pub struct Divergence {
     pub found: Option<Checkpoint>,
 }
 
+/// One event, and the trace hash just after it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Traced {
+    pub time: SimTime,
+    pub host: HostId,
+    pub call: &'static str,
+    hash: Hash64,
+}
+
 pub(super) struct Trace {
+    pub(super) every_event: Option<Vec<Traced>>,
     pub(super) hash: Hash64,
     pub(super) events: u64,
     pub(super) checkpoints: Vec<Checkpoint>,
@@ -43,6 +53,7 @@ pub(super) struct Trace {
 impl Trace {
     pub(super) fn new(expected: Vec<Checkpoint>) -> Self {
         Self {
+            every_event: None,
             hash: Hash64::EMPTY,
             events: 0,
             checkpoints: Vec::new(),
@@ -55,11 +66,14 @@ impl Trace {
 
     /// Ends an event whose contents are already in the hash.
     #[inline]
-    pub(super) fn end_event(&mut self, time: SimTime, host: HostId, call: &str) {
+    pub(super) fn end_event(&mut self, time: SimTime, host: HostId, call: &'static str) {
         self.hash.add_bytes(call.as_bytes());
         self.hash.add(time.as_nanos());
         self.hash.add(host.0.into());
         self.events += 1;
+        if let Some(all) = &mut self.every_event {
+            all.push(Traced { time, host, call, hash: self.hash });
+        }
         let keep = self.events & (self.stride - 1) == 0;
         let compare = self.expected.get(self.agreed).is_some_and(|next| next.event == self.events);
         if keep || compare {

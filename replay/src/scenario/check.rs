@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use super::network::{MAX_HOSTS, MAX_PORTS_PER_HOST, mtu_of};
-use super::{Host, Scenario, ScriptedFault, TimeSpan};
+use super::{Host, Scenario, TimeSpan};
 use crate::document::Step::{Field, Index};
 use crate::document::{Mistake, require, unknown_name};
 
@@ -71,13 +71,8 @@ impl Scenario {
             check().map_err(|mistake| mistake.within(&[Field("links"), Index(index)]))?;
         }
         for (index, fault) in self.script.iter().enumerate() {
-            let ScriptedFault::Loss { from, to, percent, .. } = fault;
-            let check = || {
-                find(from, &[Field("from")])?;
-                find(to, &[Field("to")])?;
-                require(*percent <= Some(100), "percent", || "a share is at most 100".to_owned())
-            };
-            check().map_err(|mistake| mistake.within(&[Field("script"), Index(index)]))?;
+            let place = [Field("script"), Index(index)];
+            self.check_fault(fault).map_err(|mistake| mistake.within(&place))?;
         }
         Ok(())
     }

@@ -3,6 +3,7 @@
 mod check;
 mod findings;
 mod network;
+mod script;
 #[cfg(test)]
 mod tests;
 mod units;
@@ -14,6 +15,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::{Document, FileError, Mistake};
 pub use findings::{Check, Level};
+pub use script::{Injection, ScriptedFault, When};
 pub(crate) use units::written_as_text;
 pub use units::{Bandwidth, TimeSpan};
 
@@ -103,27 +105,6 @@ pub struct PairLink {
     pub bandwidth: Option<Bandwidth>,
 }
 
-/// A fault that happens under every seed.
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(deny_unknown_fields)]
-pub enum ScriptedFault {
-    /// RDMA packets from one host to another are lost.
-    Loss {
-        from: String,
-        to: String,
-        #[serde(default, skip_serializing_if = "is_default")]
-        both_ways: bool,
-        #[serde(default, skip_serializing_if = "is_default")]
-        percent: Option<u8>,
-        #[serde(default, skip_serializing_if = "is_default")]
-        start: TimeSpan,
-        #[serde(default, skip_serializing_if = "is_default")]
-        after_packets: u64,
-        #[serde(default, skip_serializing_if = "is_default")]
-        at_most: Option<u64>,
-    },
-}
-
 /// What a seed may do to a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
 #[serde(rename_all = "lowercase")]
@@ -133,6 +114,8 @@ pub enum Faults {
     /// All that a healthy cluster may do.
     #[default]
     Legal,
+    /// Also dead links, dead peers and failing calls.
+    Harsh,
 }
 
 impl Scenario {

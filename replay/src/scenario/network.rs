@@ -3,9 +3,9 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use rdmasim_model::{self as model, HostId, Mtu, SimTime, Topology};
+use rdmasim_model::{self as model, HostId, Mtu, Topology};
 
-use super::{Link, LinkLayer, Nic, PairLink, Scenario, ScriptedFault};
+use super::{Link, LinkLayer, Nic, PairLink, Scenario};
 
 /// Together these stay within the unicast LIDs, and within 198.18.0.0/15.
 pub(super) const MAX_HOSTS: usize = 2048;
@@ -25,7 +25,7 @@ impl Scenario {
             hosts: self.host_ids().map(|host| self.model_host(host)).collect(),
             default_link: self.link.over(model::Link::default()),
             links: links.collect(),
-            losses: self.script.iter().map(|fault| self.loss(fault)).collect(),
+            losses: self.losses().collect(),
         }
     }
 
@@ -65,27 +65,6 @@ impl Scenario {
     fn pair_link(&self, link: &PairLink) -> model::Link {
         let PairLink { delay, jitter, bandwidth, .. } = *link;
         Link { delay, jitter, bandwidth }.over(self.link.over(model::Link::default()))
-    }
-
-    fn loss(&self, fault: &ScriptedFault) -> model::Loss {
-        let ScriptedFault::Loss {
-            ref from,
-            ref to,
-            both_ways,
-            percent,
-            start,
-            after_packets,
-            at_most,
-        } = *fault;
-        model::Loss {
-            from: self.checked_host(from),
-            to: self.checked_host(to),
-            both_ways,
-            percent: percent.unwrap_or(100),
-            start: SimTime::ZERO + start.0,
-            after_packets,
-            at_most,
-        }
     }
 }
 

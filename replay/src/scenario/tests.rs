@@ -89,7 +89,7 @@ fn mistakes_are_shown_in_place() {
         ("daemon:", "deamon:"),
         ("daemon:", "restart:"),
         ("InfiniBand", "Infiniband"),
-        ("faults: legal", "faults: harsh"),
+        ("faults: legal", "faults: hard"),
         ("version: 1,", "version: 2, racks: 4,"),
         ("mtu: 4096", "mtu: 9000"),
         ("ports: 2", "ports: 0"),

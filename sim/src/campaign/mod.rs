@@ -1,5 +1,6 @@
 //! Runs many seeds of one subject, on every core.
 
+mod determinism;
 mod ledger;
 mod observations;
 mod outcome;
@@ -15,7 +16,7 @@ use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::{Duration, Instant};
 
-use rdmasim_replay::{Faults, Fingerprints, Hash64, Recorder, Source};
+use rdmasim_replay::{Fingerprints, Hash64, Recorder, Source};
 
 use crate::error::Error;
 use crate::failure::{self, Budget, Effort};
@@ -23,7 +24,7 @@ use crate::runner::{Run, Runner, on_workers};
 use crate::subject::{Subject, fingerprint};
 use crate::supervisor::RunOptions;
 use ledger::Ledger;
-pub(crate) use observations::{Observations, Warning};
+pub(crate) use observations::{GaveUp, Observations, Warning};
 use outcome::{Ending, RECORDED_FAILURES, SHRUNK_FAILURES, SeedResult};
 pub(crate) use outcome::{Outcome, Totals};
 use progress::Progress;
@@ -38,6 +39,7 @@ pub(crate) struct Plan<'a> {
     /// No seed starts after this long.
     pub(crate) time_limit: Option<Duration>,
     pub(crate) keep_going: bool,
+    pub(crate) checks_determinism: bool,
     pub(crate) jobs: usize,
     /// Where replay files and results go.
     pub(crate) out: &'a Path,
@@ -148,13 +150,14 @@ impl<'a> Campaign<'a> {
     }
 
     fn run_seed(&self, runner: &mut Runner, seed: u64) -> Result<Vec<Counted>, Error> {
-        let source = match self.subject.scenario.faults.unwrap_or_default() {
-            Faults::None => Source::Ideal,
-            Faults::Legal => Source::Seeded(seed),
-        };
+        let source = Source::of(&self.subject.scenario, seed);
         let abandon = &|| !self.tally.wants(seed);
         let options = RunOptions { abandon, ..RunOptions::default() };
-        let run = runner.run_with(Recorder::new(source), options)?;
+        let run = if self.plan.checks_determinism {
+            determinism::run_twice(runner, source, options)?
+        } else {
+            runner.run_with(Recorder::new(source), options)?
+        };
         if !run.passed() && !self.plan.keep_going {
             self.tally.end_at(seed);
         }

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_replay::Check;
+use rdmasim_model::Choice;
+use rdmasim_replay::{Check, Strategy};
 use serde::{Deserialize, Serialize};
 
 use crate::runner::Run;
@@ -15,11 +16,27 @@ pub(crate) struct Warning {
     pub(crate) first: Finding,
 }
 
+/// Seeds in which a host gave up although no harsh fault had struck.
+#[derive(Serialize, Deserialize)]
+pub(crate) struct GaveUp {
+    pub(crate) seeds: u64,
+    pub(crate) first_seed: u64,
+    pub(crate) how: String,
+}
+
 #[derive(Default, Serialize, Deserialize)]
 #[serde(default)]
 pub(crate) struct Observations {
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) warnings: BTreeMap<Check, Warning>,
+    pub(crate) faults: BTreeMap<Choice, u64>,
+    #[serde(skip_serializing_if = "BTreeMap::is_empty")]
+    pub(crate) error_paths: BTreeMap<String, u64>,
+    /// In seeds, like the next.
+    pub(crate) strategies: BTreeMap<Strategy, u64>,
+    pub(crate) gave_up: u64,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) gave_up_unharmed: Option<GaveUp>,
 }
 
 impl Observations {
@@ -28,7 +45,21 @@ impl Observations {
         let warning = |first: &Finding| {
             (first.check, Warning { seeds: 1, first_seed: seed, first: first.clone() })
         };
-        Self { warnings: warnings.map(warning).collect() }
+        let mut faults = run.recording.fired.clone();
+        faults.retain(|choice, _| choice.is_fault());
+        let gave_up = run.record.gave_up.as_ref();
+        Self {
+            warnings: warnings.map(warning).collect(),
+            faults,
+            error_paths: run.record.error_paths.clone(),
+            strategies: run.recording.strategy.map(|it| (it, 1)).into_iter().collect(),
+            gave_up: gave_up.is_some().into(),
+            gave_up_unharmed: (gave_up.filter(|it| !it.was_harmed)).map(|it| GaveUp {
+                seeds: 1,
+                first_seed: seed,
+                how: it.how.clone(),
+            }),
+        }
     }
 
     /// Takes in those of a higher seed.
@@ -39,5 +70,21 @@ impl Observations {
                 .and_modify(|known| known.seeds += warning.seeds)
                 .or_insert(warning);
         }
+        add_counts(&mut self.faults, later.faults);
+        add_counts(&mut self.error_paths, later.error_paths);
+        add_counts(&mut self.strategies, later.strategies);
+        self.gave_up += later.gave_up;
+        match (&mut self.gave_up_unharmed, later.gave_up_unharmed) {
+            (Some(known), Some(more)) => known.seeds += more.seeds,
+            (known @ None, first) => *known = first,
+            (Some(_), None) => {}
+        }
+    }
+}
+
+fn add_counts<K: Ord>(totals: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {
+    for (key, count) in more {
+        let total = totals.entry(key).or_default();
+        *total = total.saturating_add(count);
     }
 }

@@ -109,6 +109,9 @@ pub(super) struct RunArguments {
     /// Run all seeds, and do not stop at the lowest failing one
     #[arg(long)]
     pub(super) keep_going: bool,
+    /// Run each seed twice, and name the first difference
+    #[arg(long)]
+    pub(super) check_determinism: bool,
     /// How many seeds run at once [default: one for each core]
     #[arg(long, value_name = "J", value_parser = value_parser!(u16).range(1..=1024))]
     pub(super) jobs: Option<u16>,
@@ -129,7 +132,7 @@ pub(super) enum FaultLevel {
     None,
     /// All that a healthy cluster may do
     Legal,
-    #[value(hide = true)]
+    /// Also dead links, dead peers and failing calls; a clean non-zero exit is then no failure
     Harsh,
 }
 

@@ -54,7 +54,7 @@ fn run_campaign(name: &str, program: &[u8]) -> Result<Outcome, Error> {
     let subject = Subject::from_commands(&commands.map(str::to_owned), Path::new("."))?;
     let plan = default_plan();
     let outcome = campaign::run(&subject, &plan)?;
-    print_report(&subject, &plan, &outcome)?;
+    print_report(&subject, &plan, &outcome, Vec::new())?;
     Ok(outcome)
 }
 

@@ -11,8 +11,8 @@ use super::arguments::{FaultLevel, RunArguments};
 use super::{Status, complain, own_name, print_json, print_paragraphs};
 use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
-use crate::report::json;
 use crate::report::text::{GuestOutput, Reporter, summary};
+use crate::report::{coverage, json};
 use crate::subject::Subject;
 
 pub(crate) const DEFAULT_OUT: &str = "rdmasim-out";
@@ -28,17 +28,29 @@ pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
     if arguments.json {
         print_json(&json::outcome(&outcome))?;
     } else {
-        print_report(&subject, &plan, &outcome)?;
+        // Of one ordinary seed, the guests' output says more.
+        let scenario = &subject.scenario;
+        let is_plain = scenario.script.is_empty() && scenario.faults != Some(Faults::Harsh);
+        let closing =
+            (!is_plain || !plan.is_single_seed()).then(|| coverage::lines(&outcome.observations));
+        print_report(&subject, &plan, &outcome, closing.unwrap_or_default())?;
     }
     Ok(Status::of(&outcome))
 }
 
-pub(super) fn print_report(subject: &Subject, plan: &Plan, outcome: &Outcome) -> Result<(), Error> {
+/// `closing` goes just before the last line.
+pub(super) fn print_report(
+    subject: &Subject,
+    plan: &Plan,
+    outcome: &Outcome,
+    mut closing: Vec<String>,
+) -> Result<(), Error> {
     let guest_output =
         if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
     let reporter = Reporter { scenario: &subject.scenario, rdmasim: &own_name(), guest_output };
     let mut paragraphs = reporter.findings(outcome);
-    paragraphs.push(vec![summary(outcome.totals)]);
+    closing.push(summary(outcome.totals));
+    paragraphs.push(closing);
     print_paragraphs(&paragraphs)
 }
 
@@ -48,6 +60,7 @@ pub(crate) fn default_plan() -> Plan<'static> {
         shard: None,
         time_limit: None,
         keep_going: false,
+        checks_determinism: false,
         jobs: thread::available_parallelism().map_or(1, usize::from),
         out: Path::new(DEFAULT_OUT),
         keeping: Keeping::Never,
@@ -70,6 +83,7 @@ fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
         shard: arguments.shard,
         time_limit: arguments.time_limit.map(|limit| limit.0),
         keep_going: arguments.keep_going,
+        checks_determinism: arguments.check_determinism,
         jobs: arguments.jobs.map_or(default.jobs, usize::from),
         out: arguments.out.as_deref().unwrap_or(default.out),
     })
@@ -101,11 +115,7 @@ fn subject(arguments: &RunArguments) -> Result<Subject, Error> {
         None => None,
         Some(FaultLevel::None) => Some(Faults::None),
         Some(FaultLevel::Legal) => Some(Faults::Legal),
-        Some(FaultLevel::Harsh) => {
-            return Err(Error::Usage(
-                "--faults harsh is not supported; use none or legal".to_owned(),
-            ));
-        }
+        Some(FaultLevel::Harsh) => Some(Faults::Harsh),
     };
     let mut subject = match &arguments.scenario {
         Some(path) => Subject::from_scenario_file(path)?,

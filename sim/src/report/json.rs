@@ -16,6 +16,8 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
         })
     });
     let no_verdict = outcome.no_verdict.as_ref();
+    let seen = &outcome.observations;
+    let unharmed = seen.gave_up_unharmed.as_ref();
     json!({
         "seeds": outcome.totals.seeds,
         "failed": outcome.totals.failed,
@@ -23,6 +25,12 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
         "digest": outcome.totals.digest,
         "failures": Vec::from_iter(failures),
         "warnings": Vec::from_iter(outcome.observations.warnings.values().map(warning)),
+        "faults": seen.faults,
+        "error_paths": seen.error_paths,
+        "strategies": seen.strategies,
+        "gave_up": seen.gave_up,
+        "gave_up_unharmed": unharmed
+            .map(|it| json!({ "seed": it.first_seed, "seeds": it.seeds, "message": it.how })),
         "no_verdict": no_verdict.map(|(seed, reason)| json!({ "seed": seed, "message": reason })),
     })
 }

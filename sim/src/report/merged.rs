@@ -19,6 +19,7 @@ pub(crate) fn text(merged: &Merged, reporter: &Reporter) -> Vec<Vec<String>> {
     }
     paragraphs.extend(Reporter::no_verdict(outcome, Vec::new()));
     paragraphs.push(gaps(merged).iter().map(|line| format!("error: {line}")).collect());
+    paragraphs.push(super::coverage::lines(&outcome.observations));
     let verdict = summary(outcome.totals);
     paragraphs.push(vec![match verdict.strip_prefix("ok: ") {
         Some(figures) if !merged.gaps.is_empty() => format!("no verdict: so far, {figures}"),

@@ -1,6 +1,7 @@
 //! What the commands print. Nothing here runs anything or does I/O.
 
 mod causes;
+pub(crate) mod coverage;
 pub(crate) mod divergence;
 pub(crate) mod json;
 pub(crate) mod junit;

@@ -38,6 +38,8 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         OutputLine { host, stream: Stream::Stderr, text: text.to_vec() }
     });
     let record = RunRecord {
+        error_paths: Default::default(),
+        gave_up: None,
         journal: None,
         findings: Vec::new(),
         verdict,

@@ -54,7 +54,9 @@ impl Reporter<'_> {
     }
 
     pub(super) fn warnings(&self, outcome: &Outcome) -> Vec<Vec<String>> {
-        outcome.observations.warnings.values().map(warning).collect()
+        let unharmed =
+            outcome.observations.gave_up_unharmed.as_ref().map(super::coverage::unharmed);
+        outcome.observations.warnings.values().map(warning).chain(unharmed).collect()
     }
 
     pub(super) fn no_verdict(outcome: &Outcome, excerpt: Vec<String>) -> Option<Vec<String>> {

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rdmasim_model::SimTime;
 
 use super::calls::TimerId;
+use super::faults::Timed;
 use super::net::Segment;
 use super::threads::ThreadId;
 
@@ -15,6 +16,7 @@ pub enum Event {
     Expiry(TimerId),
     /// The host started last has had its head start.
     HeadStartOver,
+    Fault(Box<Timed>),
 }
 
 /// Events of one instant keep the order in which they were added.

@@ -9,6 +9,7 @@ use super::pace::Polling;
 use super::patience::Patience;
 use super::processes::{Ending, Process, ProcessId, RealProcess};
 use super::protocol::op;
+use super::scheduling::Standing;
 use super::sys::Notification;
 use super::threads::{State, Thread, ThreadId};
 use super::{SetupError, cannot};
@@ -22,6 +23,7 @@ impl Machine<'_> {
     pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
         self.host(host).started_at = Some(self.now);
         self.choose_watches(host);
+        self.draw_slowness(host);
         let born = self.server(host).fork()?;
         let thread = self.add_process(host, None, born).map_err(cannot("watch a new process"))?;
         self.threads[thread].clear_on_exit = self.server(host).tid_address;
@@ -78,6 +80,8 @@ impl Machine<'_> {
             clear_on_exit: 0,
             signalled: false,
             polling: Polling::default(),
+            standing: Standing::default(),
+            looked_at: None,
             patience: Patience::default(),
             preemptions: 0,
             closed_file: None,

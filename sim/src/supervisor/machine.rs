@@ -7,7 +7,7 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
-use rdmasim_model::{Chance, Choice, Env, HostId, SimTime};
+use rdmasim_model::{Env, HostId, SimTime};
 use rdmasim_replay::journal::What;
 use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
@@ -17,17 +17,20 @@ use super::buffers::Watcher;
 use super::call::Call;
 use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
 use super::descriptors::Descriptors;
+use super::faults::Faults;
 use super::fork_server::ForkServer;
 use super::net::Network;
 use super::output::Output;
-use super::pace::{POLL_LATENCY, Progress, THREAD_DELAYS};
+use super::pace::{POLL_LATENCY, Progress};
 use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
 use super::record::Finding;
+use super::scheduling::Pacing;
 use super::scribe::Scribe;
 use super::spin::Spin;
 use super::sys::Notification;
 use super::threads::{State, ThreadId, Threads};
+use super::virtual_files::Tree;
 
 #[derive(Default)]
 pub struct HostState {
@@ -43,6 +46,7 @@ pub struct HostState {
     pub unsettled: bool,
     /// The latest time that any of its threads has read.
     pub clock: SimTime,
+    pub pacing: Pacing,
     pub watcher: Watcher,
     pub random: Option<ChaCha8Rng>,
     pub segments: Segments,
@@ -72,6 +76,11 @@ pub struct Machine<'a> {
     pub output: Output,
     pub panics: Vec<Panic>,
     pub progress: Progress,
+    pub faults: Faults,
+    /// How often the run has reached each error path.
+    pub error_paths: BTreeMap<String, u64>,
+    /// The descriptions of hosts whose ports a fault has changed.
+    pub changed_files: BTreeMap<HostId, Tree>,
     pub findings: Vec<Finding>,
     pub scribe: Option<Box<Scribe>>,
     /// Processes that have ended and that the run has not yet dealt with.
@@ -104,6 +113,9 @@ impl<'a> Machine<'a> {
             output: Output::default(),
             panics: Vec::new(),
             progress: Progress::default(),
+            faults: Faults::new(scenario),
+            error_paths: BTreeMap::new(),
+            changed_files: BTreeMap::new(),
             findings: Vec::new(),
             scribe: None,
             ended: Vec::new(),
@@ -120,6 +132,10 @@ impl<'a> Machine<'a> {
 
     pub fn server(&mut self, host: HostId) -> &mut ForkServer {
         &mut self.servers[host.index()]
+    }
+
+    pub fn files(&self, host: HostId) -> &Tree {
+        self.changed_files.get(&host).unwrap_or(&self.servers[host.index()].files)
     }
 
     /// The host's shared memory, which guests see at `ARENA_ADDRESS`. Its first page is taken.
@@ -198,16 +214,6 @@ impl<'a> Machine<'a> {
     pub fn set_turn(&mut self, id: ThreadId, at: Option<SimTime>) {
         self.agenda.cancel(self.threads[id].turn);
         self.threads[id].turn = at.map(|at| self.agenda.add(at, Event::Turn(id)));
-    }
-
-    /// How long the thread is kept from its CPU this time.
-    pub fn draw_thread_delay(&mut self, id: ThreadId) -> Duration {
-        let level = self.recorder.draw(
-            Choice::ThreadDelay,
-            self.threads[id].entity(),
-            THREAD_DELAYS.len() as u32,
-        );
-        self.note_delay(THREAD_DELAYS[level as usize])
     }
 
     /// Gives `delay` back, having noted that chance, and not the program, is to blame for it.

@@ -7,6 +7,7 @@ mod call;
 mod calls;
 mod debugger;
 mod descriptors;
+mod faults;
 mod filter;
 mod findings;
 mod fork_server;
@@ -27,6 +28,7 @@ mod record;
 mod registers;
 pub mod requirements;
 mod run;
+mod scheduling;
 mod scribe;
 mod spin;
 mod stall;
@@ -41,7 +43,7 @@ use std::path::Path;
 use std::sync::{PoisonError, RwLock};
 
 use rdmasim_model::ProfileName;
-use rdmasim_replay::{Recorder, Scenario};
+use rdmasim_replay::{Faults, Occasions, Recorder, Scenario, Source};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
@@ -109,6 +111,8 @@ pub struct Supervisor<'a> {
     launch: Launch<'a>,
     servers: Vec<ForkServer>,
     pub debugger: Option<Debugger>,
+    /// Where harsh faults can strike, once a seed has needed to know.
+    occasions: Option<Occasions>,
 }
 
 impl<'a> Supervisor<'a> {
@@ -119,7 +123,12 @@ impl<'a> Supervisor<'a> {
         let library = fork_server::library_file().map_err(cannot("unpack the guest library"))?;
         let servers =
             launch.scenario.host_ids().map(|host| ForkServer::start(launch, host, &library));
-        Ok(Self { launch: *launch, servers: servers.collect::<Result<_, _>>()?, debugger: None })
+        Ok(Self {
+            launch: *launch,
+            servers: servers.collect::<Result<_, _>>()?,
+            debugger: None,
+            occasions: None,
+        })
     }
 
     /// The programs, and the libraries that the dynamic linker has loaded for them.
@@ -133,8 +142,20 @@ impl<'a> Supervisor<'a> {
         recorder: &mut Recorder,
         options: RunOptions<'_>,
     ) -> Result<RunRecord, SetupError> {
+        let is_harsh = self.launch.scenario.faults == Some(Faults::Harsh);
+        if is_harsh && recorder.aims() && self.occasions.is_none() {
+            let mut pilot = Recorder::new(Source::Ideal);
+            let record = self.run(&mut pilot, options)?;
+            if record.verdict == Verdict::Abandoned {
+                return Ok(record);
+            }
+            self.occasions = Some(pilot.finish().occasions);
+        }
         let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
         loop {
+            if is_harsh {
+                recorder.allow_harm(self.occasions.as_ref().unwrap_or(&Occasions::new()));
+            }
             let machine = Machine::new(self.launch.scenario, recorder, &mut self.servers)
                 .map_err(cannot("begin a run"))?;
             let debugger = self.debugger.as_mut().and_then(Debugger::begin_attempt);

@@ -56,6 +56,13 @@ impl Output {
         self.bytes = self.lines.iter().map(weight).sum();
     }
 
+    /// Whether a line on the host's standard error holds `words`.
+    pub fn has_complained(&self, host: HostId, words: &str) -> bool {
+        let mut lines =
+            self.lines.iter().filter(|it| (it.host, it.stream) == (host, Stream::Stderr));
+        lines.any(|line| String::from_utf8_lossy(&line.text).contains(words))
+    }
+
     pub fn into_lines(mut self) -> Vec<OutputLine> {
         for ((host, stream), text) in mem::take(&mut self.unfinished) {
             if !text.is_empty() {

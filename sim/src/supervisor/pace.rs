@@ -18,9 +18,6 @@ const fn micros(count: u64) -> Duration {
     Duration::from_micros(count)
 }
 
-pub const THREAD_DELAYS: [Duration; 8] =
-    [micros(0), micros(1), micros(3), micros(10), micros(20), micros(50), micros(100), micros(200)];
-
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
 const CALLS_PER_TURN: [u64; 8] = [2048, 24, 12, 6, 3, 2, 1, 0];
 const PREEMPTION: Duration = micros(20);

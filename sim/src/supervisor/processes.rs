@@ -140,6 +140,11 @@ impl Processes {
         self.all.get(id.0 as usize)
     }
 
+    /// Those that have ended too.
+    pub fn of(&self, host: HostId) -> impl Iterator<Item = &Process> {
+        self.all.iter().filter(move |process| process.host == host)
+    }
+
     /// The memory that a NIC is about to access.
     fn reach(
         &mut self,

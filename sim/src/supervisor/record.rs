@@ -1,5 +1,7 @@
 //! What a run leaves behind.
 
+use std::collections::BTreeMap;
+
 use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::Check;
 use rdmasim_replay::journal::Journal;
@@ -14,8 +16,19 @@ pub struct RunRecord {
     pub evidence: Vec<Evidence>,
     /// The first of each check, in time order.
     pub findings: Vec<Finding>,
+    /// How often it reached each error path.
+    pub error_paths: BTreeMap<String, u64>,
+    pub gave_up: Option<Surrender>,
     /// If it was asked for.
     pub journal: Option<Box<Journal>>,
+}
+
+/// How the first host that gave up under `harsh` ended.
+#[derive(Clone, Debug)]
+pub struct Surrender {
+    pub how: String,
+    /// Whether a harsh fault had struck by then.
+    pub was_harmed: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq)]

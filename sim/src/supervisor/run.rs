@@ -49,7 +49,10 @@ impl<'a> Run<'a> {
         machine.begin_journal(options.journal);
         let rdma = Rdma::new(&mut machine, launch, &options);
         let hosts_awaited = launch.scenario.hosts.iter().filter(|host| !host.daemon).count();
-        Self { machine, rdma, options, debugger: None, hosts_started: 0, hosts_awaited }
+        let mut run =
+            Self { machine, rdma, options, debugger: None, hosts_started: 0, hosts_awaited };
+        run.prepare_faults();
+        run
     }
 
     /// Nothing if the run has to start again.
@@ -70,7 +73,9 @@ impl<'a> Run<'a> {
         self.tick(Tick::End)?;
         let Self { mut machine, rdma, .. } = self;
         let verdict = machine.verdict_with_panics(verdict);
-        let verdict = verdict_with(&machine.findings, verdict);
+        let mut verdict = verdict_with(&machine.findings, verdict);
+        machine.faults.annotate(&mut verdict);
+        rdma.count_setbacks(&mut machine);
         let work_requests = rdma.work_requests();
         let evidence =
             if verdict == Verdict::Passed { Vec::new() } else { rdma.into_evidence(&mut machine) };
@@ -82,6 +87,8 @@ impl<'a> Run<'a> {
             output: machine.output.into_lines(),
             evidence,
             findings: machine.findings,
+            error_paths: machine.error_paths,
+            gave_up: machine.faults.gave_up,
         }))
     }
 
@@ -95,6 +102,9 @@ impl<'a> Run<'a> {
         if (ours.is_none() || all_started && stall::only_pollers_are_left(&self.machine))
             && self.rdma.is_quiescent()
         {
+            if self.is_stall_excused() {
+                return Err(Stop::Verdict(self.passed()));
+            }
             self.tick(Tick::End)?;
             return Err(Stop::Verdict(Verdict::Failed(stall::report(&mut self.machine))));
         }
@@ -114,9 +124,13 @@ impl<'a> Run<'a> {
                     }
                     Some(Event::Arrival(segment)) => self.machine.receive_segment(segment),
                     Some(Event::Expiry(timer)) => self.machine.expire(timer),
+                    Some(Event::Fault(event)) => self.on_timed(*event)?,
                     Some(Event::HeadStartOver) | None => {}
                 }
             }
+        }
+        if self.machine.faults.is_active {
+            self.strike_due();
         }
         while let Some(process) = self.machine.ended.pop() {
             self.note_ending(process)?;
@@ -135,19 +149,32 @@ impl<'a> Run<'a> {
         }
         let is_ready = |index: usize| {
             let host = &machine.hosts[index];
+            if machine.faults.is_restarting(HostId(index as u16)) {
+                return false;
+            }
             host.started_at.is_some_and(|started| started + HEAD_START <= machine.now)
                 || machine.network.is_still()
                     && host.threads.iter().all(|&id| machine.threads[id].waits_with_no_timeout())
                     && self.rdma.cm_is_still()
         };
         if (0..self.hosts_started).rev().all(is_ready) {
-            machine.start_host(HostId(self.hosts_started as u16))?;
             self.hosts_started += 1;
-            if self.hosts_started < machine.hosts.len() {
-                machine.agenda.add(machine.now + HEAD_START, Event::HeadStartOver);
-            }
+            self.start_host(HostId(self.hosts_started as u16 - 1))?;
         }
         Ok(())
+    }
+
+    pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
+        let machine = &mut self.machine;
+        machine.start_host(host)?;
+        if self.hosts_started < machine.hosts.len() {
+            machine.agenda.add(machine.now + HEAD_START, Event::HeadStartOver);
+        }
+        Ok(())
+    }
+
+    pub fn stop_awaiting(&mut self, host: HostId) {
+        self.hosts_awaited -= usize::from(!self.machine.scenario.host(host).daemon);
     }
 
     fn note_ending(&mut self, id: ProcessId) -> Result<(), Stop> {
@@ -168,7 +195,7 @@ impl<'a> Run<'a> {
             }
             _ if !process.is_first => return Ok(()),
             Some(Ending::Exited(0)) | None => {
-                self.hosts_awaited -= usize::from(!self.machine.scenario.host(host).daemon);
+                self.stop_awaiting(host);
                 return Ok(());
             }
             Some(Ending::Exited(status)) => {
@@ -178,6 +205,11 @@ impl<'a> Run<'a> {
                 (FailureKind::Crash, format!("{name} was killed by {}", signal_name(signal)))
             }
         };
+        let Some((kind, summary)) = self.machine.judge_ending(id, (kind, summary)) else {
+            self.stop_awaiting(host);
+            return Ok(());
+        };
+        let process = &self.machine.processes[id];
         let details = (process.last_fault.as_ref())
             .filter(|fault| process.ending == Some(Ending::Signaled(fault.signal)))
             .map_or_else(Vec::new, Fault::details);
@@ -185,7 +217,7 @@ impl<'a> Run<'a> {
     }
 
     fn passed(&self) -> Verdict {
-        if self.rdma.was_called() {
+        if self.rdma.was_called() || self.machine.faults.was_harmed {
             Verdict::Passed
         } else {
             Verdict::Undecided("no host ever called libibverbs, so the run tested nothing".into())

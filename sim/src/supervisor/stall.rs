@@ -22,6 +22,7 @@ fn live_threads<'a>(machine: &'a Machine<'_>) -> impl Iterator<Item = &'a Thread
 pub fn only_pollers_are_left(machine: &Machine<'_>) -> bool {
     machine.now - machine.progress.at >= LONG_QUIET
         && machine.network.is_still()
+        && !machine.faults.is_pending()
         && (machine.timers.expiries_since_a_turn >= CALLS_IN_VAIN
             || live_threads(machine).any(|thread| !thread.waits_with_no_timeout()))
         && live_threads(machine).all(|thread| {

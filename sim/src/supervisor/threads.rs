@@ -3,13 +3,14 @@
 use std::ops::{Index, IndexMut};
 use std::os::fd::OwnedFd;
 
-use rdmasim_model::{Entity, HostId};
+use rdmasim_model::{Entity, HostId, SimTime};
 
 use super::agenda::Ticket;
 use super::call::{Call, Wait};
 use super::pace::Polling;
 use super::patience::Patience;
 use super::processes::ProcessId;
+use super::scheduling::Standing;
 use super::spin::Spin;
 
 /// Never reused within a run.
@@ -46,6 +47,9 @@ pub struct Thread {
     /// Whether a signal's handler will run as soon as its call returns.
     pub signalled: bool,
     pub polling: Polling,
+    pub standing: Standing,
+    /// When it last looked in vain where a new connection would show.
+    pub looked_at: Option<SimTime>,
     pub patience: Patience,
     /// How many of its last turns in a row ended by preemption.
     pub preemptions: u64,

@@ -5,6 +5,7 @@ use std::mem;
 use rdmasim_model::HostId;
 use rdmasim_replay::journal::What;
 use rustix::io::Errno;
+use syscalls::Sysno;
 
 use super::call::{
     Call, ERESTARTNOINTR, ERESTARTSYS, OnSignal, Outcome, Refusal, Request, Wait, failed,
@@ -19,6 +20,9 @@ use super::threads::{State, ThreadId};
 
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
+        if self.machine.puts_off_turn(id) {
+            return Ok(());
+        }
         self.tick(Tick::Turn(id))?;
         let thread = &mut self.machine.threads[id];
         thread.turn = None;
@@ -51,6 +55,13 @@ impl Run<'_> {
         }
         match outcome {
             Outcome::Return(result) if call.waited => self.machine.answer_later(call, result),
+            // It has woken a thread that ranks higher.
+            Outcome::Return(result)
+                if call.request == Request::System(Sysno::futex)
+                    && self.machine.turn_of_superior(id).is_some() =>
+            {
+                self.machine.answer_later(call, result)
+            }
             Outcome::Return(result) => self.resume(&call, Some(result))?,
             Outcome::Continue => self.resume(&call, None)?,
             Outcome::Idle(result) => self.machine.idle(call, result),

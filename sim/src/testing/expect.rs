@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::ops::RangeInclusive;
 
-use rdmasim_replay::{Check, Faults, Recorder, Source};
+use rdmasim_replay::{Check, Recorder, Source};
 
 use super::search::{Search, out_of_the_way};
 use super::{Report, rerun};
@@ -68,11 +68,7 @@ pub(super) fn search(
 fn find(runner: &mut Runner, sim: &Sim, seeds: RangeInclusive<u64>) -> Result<Found, Error> {
     let mut others = BTreeMap::new();
     for seed in seeds {
-        let source = match runner.subject.scenario.faults.unwrap_or_default() {
-            Faults::None => Source::Ideal,
-            Faults::Legal => Source::Seeded(seed),
-        };
-        let run = runner.run(Recorder::new(source))?;
+        let run = runner.run(Recorder::new(Source::of(&runner.subject.scenario, seed)))?;
         let failure = match &run.record.verdict {
             Verdict::Failed(failure) => failure::undiagnosed(failure, runner.subject),
             Verdict::Undecided(_) => return Ok(Found::NoVerdict(seed)),

@@ -21,7 +21,7 @@ fn bad_input_exits_2_and_says_why() {
         "run one-word.ron",
         "run --daemon host2 -- ./fixed",
         "run --daemon host1 -- ./fixed",
-        "run --faults harsh -- ./fixed",
+        "run --faults hard -- ./fixed",
         "run --shard 3/2 -- ./fixed",
         "report .",
         "report missing.ron",

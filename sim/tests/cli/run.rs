@@ -55,7 +55,8 @@ fn only_a_single_seed_shows_a_passing_runs_output() {
     let single = workspace.rdmasim(&format!("run --seed 9 {FIXED_PAIR}"), 0).stdout;
     assert!(single.starts_with("host1 | the record is stored\n\nok: 1 seed passed;"), "{single}");
     let campaign = workspace.rdmasim(&format!("run --seeds 2 {FIXED_PAIR}"), 0);
-    assert!(campaign.stdout.starts_with("ok: 2 seeds passed;"), "{campaign:?}");
+    assert!(!campaign.stdout.contains("host1 |"), "{campaign:?}");
+    assert!(campaign.stdout.contains("\nok: 2 seeds passed;"), "{campaign:?}");
     assert_eq!(campaign.stderr, "");
     assert!(!workspace.path("rdmasim-out").exists());
 }

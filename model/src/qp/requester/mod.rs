@@ -70,6 +70,8 @@ pub(crate) struct Requester {
     unsent_psn: Psn,
     next_psn: Psn,
     fetches: VecDeque<Fetch>,
+    /// A message that arrives behind the next.
+    overtaken: Option<Box<Packet>>,
     posted: u64,
     retired: u64,
     /// The last request that gave a completion.

@@ -184,6 +184,7 @@ impl Requester {
     /// RC-5, RC-7: after a timeout or a NAK, sends everything again. That spends a retry,
     /// unless chance is to blame.
     pub(in crate::qp) fn retry(&mut self, step: &mut Step) -> Progress {
+        step.world.setbacks.retransmissions += 1;
         let gap = self.recovery.next_attempt(step);
         let blamed = gap.filter(|gap| !self.recovery.is_by_chance(step, gap));
         if let Some(silence) = blamed.and_then(|gap| gap.silence) {
@@ -205,6 +206,7 @@ impl Requester {
     /// retries at all spends nothing.
     pub(super) fn wait_for_receive(&mut self, step: &mut Step, timer: u8) -> Progress {
         let (now, rnr_retry) = (step.now(), step.qp.attr.rnr_retry);
+        step.world.setbacks.rnr_naks += 1;
         let since = *self.recovery.not_ready_since.get_or_insert(now);
         let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
         if step.qp.retries_rnr_for_ever() || rnr_retry != 0 && is_excused(step, since, now) {

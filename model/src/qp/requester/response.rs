@@ -25,6 +25,13 @@ impl Requester {
             self.miss(step, packet.origin, None);
             return Ok(());
         }
+        if may_be_lost && step.harm(Choice::LastAckLoss).is_some() {
+            let peer = step.peer_name();
+            step.world.hosts[packet.from.nic.host.index()].departed.silence(peer.qpn);
+            let lost = Silence::Lost { from: peer.host, to: step.name().host };
+            self.miss(step, packet.origin, Some(lost));
+            return Ok(());
+        }
         let mut due = step.now();
         if may_be_late {
             due = due + step.draw_delay(Choice::AckDelay);

@@ -67,7 +67,11 @@ impl Requester {
             if self.unsent_psn.is_before(self.send_psn) {
                 self.unsent_psn = self.send_psn;
             }
+            let overtaken = self.overtaken.take();
             self.dispatch(step, &route, packet);
+            if let Some(late) = overtaken.filter(|late| self.recovery.is_current(&late.origin)) {
+                step.world.transmit(step.env.now, *late, &mut self.lane, Duration::ZERO);
+            }
         }
         if self.send_psn == end_psn {
             self.cursor += 1;
@@ -112,6 +116,9 @@ impl Requester {
 
     fn dispatch(&mut self, step: &mut Step, route: &Route, packet: Packet) {
         let now = step.now();
+        if step.qp.service() != QpType::Rc && step.harm(Choice::DatagramLoss).is_some() {
+            return;
+        }
         if let Some(group) = route.multicast_group().filter(|_| packet.dest_qpn == Qpn::MULTICAST) {
             // UD-7: one copy for each attached QP.
             let delay = fabric_delay(step, &packet);
@@ -135,6 +142,21 @@ impl Requester {
     /// Chance has its say once for each message. The rest of the message queues behind.
     fn dispatch_by_chance(&mut self, step: &mut Step, packet: Packet) {
         let delay = fabric_delay(step, &packet);
+        let pause = step.draw_delay(Choice::PortPause);
+        if !pause.is_zero() {
+            step.world.fabric.egress(packet.from).pause(step.env.now + pause);
+        }
+        let service = step.qp.service();
+        if service == QpType::Ud
+            && let Some(held) = step.harm(Choice::DatagramDelay)
+        {
+            // UD-1: it leaves the lane, so later messages pass it.
+            return step.world.transmit(step.env.now, packet, &mut { self.lane }, delay + held);
+        }
+        let is_whole = packet.end_psn() == self.queue[self.cursor].end_psn;
+        if service != QpType::Rc && is_whole && step.harm(Choice::StaleDatagram).is_some() {
+            return step.world.strays.hold(step.env.now, packet);
+        }
         if self.recovery.can_afford_loss(step.qp) {
             if step.happens(Choice::RequestLoss) {
                 step.world.notes.add(|| Note::Sent((&packet).into()));
@@ -142,6 +164,12 @@ impl Requester {
             }
             let is_read =
                 matches!(packet.body, Body::Request(header) if header.opcode == Opcode::Read);
+            let has_follower = self.cursor + 1 < self.queue.len();
+            if !is_read && is_whole && has_follower && step.happens(Choice::Reorder) {
+                // RC-22: it is repaired like a loss, also if nothing follows in time.
+                self.miss(step, packet.origin, None);
+                return self.overtaken = Some(Box::new(packet));
+            }
             if !is_read && step.happens(Choice::Duplicate) {
                 step.world.transmit(step.env.now, packet.clone(), &mut self.lane, delay);
             }

@@ -56,6 +56,8 @@ impl Ledger {
 pub(crate) struct Departed {
     ledgers: BTreeMap<Qpn, Ledger>,
     oldest_first: VecDeque<Qpn>,
+    /// Those that a harsh fault keeps from it.
+    silenced: Vec<Qpn>,
 }
 
 impl Departed {
@@ -72,10 +74,15 @@ impl Departed {
         }
     }
 
+    pub fn silence(&mut self, qpn: Qpn) {
+        self.silenced.push(qpn);
+    }
+
     /// The answer to a packet, and the time before which it must not arrive.
     pub fn answer(&self, header: &Header, packet: &Packet) -> Option<(Response, SimTime)> {
         let ledger = self.ledgers.get(&packet.dest_qpn)?;
         let known = !packet.origin.first_try
+            && !self.silenced.contains(&packet.dest_qpn)
             && ledger.requester == Some(packet.origin.qp)
             && ledger.has_accepted(packet.psn);
         let response = ledger.answer_again(header, packet).filter(|_| known)?;

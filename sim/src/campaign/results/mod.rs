@@ -43,6 +43,7 @@ struct Definition {
     scenario: Scenario,
     seeds: RangeInclusive<u64>,
     keep_going: bool,
+    checks_determinism: bool,
     shards: u16,
 }
 
@@ -57,6 +58,7 @@ impl Header {
             scenario: subject.scenario.clone(),
             seeds: plan.seeds.clone(),
             keep_going: plan.keep_going,
+            checks_determinism: plan.checks_determinism,
             shards: shard.count,
         };
         Self {

@@ -39,7 +39,8 @@ fn guest_readiness(
     Ok(readiness(m.processes[call.process].real()?.descriptor(fd)?.as_fd(), wanted))
 }
 
-fn wait(m: &Machine<'_>, call: &Call, what: String, timeout: Option<Duration>) -> Served {
+fn wait(m: &mut Machine<'_>, call: &Call, what: String, timeout: Option<Duration>) -> Served {
+    m.threads[call.thread].looked_at = Some(m.now);
     Wait::for_change(what).on_signal(OnSignal::Fail).until(time::deadline(call, timeout), m.now, 0)
 }
 

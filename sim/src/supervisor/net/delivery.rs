@@ -1,4 +1,4 @@
-//! Carrying segments and datagrams from one socket to another: late perhaps, but never lost.
+//! Carrying segments and datagrams from one socket to another. Only a harsh fault loses any.
 
 use std::time::Duration;
 
@@ -12,15 +12,14 @@ use crate::supervisor::machine::Machine;
 
 /// What two kernels add to the link's delay.
 const STACK_DELAY: Duration = Duration::from_micros(15);
-const EXTRA_DELAY_MICROS: [u64; 8] = [0, 3, 8, 15, 30, 60, 110, 180];
 const NANOS_PER_BYTE: u64 = 1;
 const MOST_QUEUED_DATAGRAMS: usize = 4096;
 
 pub struct Segment {
-    from: SocketId,
-    content: Content,
+    pub(super) from: SocketId,
+    pub(super) content: Content,
     /// Its departure in the journal, if there is one.
-    sent: Option<EventId>,
+    pub(super) sent: Option<EventId>,
 }
 
 pub(super) enum Content {
@@ -34,9 +33,19 @@ pub(super) enum Message {
     Data(Vec<u8>),
     End,
     Reset,
+    /// From the socket's own kernel.
+    TimedOut,
 }
 
 impl Content {
+    /// Where it goes.
+    pub(super) fn host(&self) -> HostId {
+        match self {
+            Self::Open { host, .. } | Self::Datagram { host, .. } => *host,
+            Self::Stream(to, _) => to.host,
+        }
+    }
+
     fn noted(&self, from: SocketId) -> journal::Segment {
         let (to, socket, kind, length) = match self {
             Self::Open { host, .. } => (*host, None, SegmentKind::Open, 0),
@@ -46,7 +55,7 @@ impl Content {
                     Message::Accepted => (SegmentKind::Accepted, 0),
                     Message::Data(bytes) => (SegmentKind::Data, bytes.len()),
                     Message::End => (SegmentKind::End, 0),
-                    Message::Reset => (SegmentKind::Reset, 0),
+                    Message::Reset | Message::TimedOut => (SegmentKind::Reset, 0),
                 };
                 (to.host, Some(to.number), kind, length)
             }
@@ -63,20 +72,15 @@ impl SocketId {
 
 impl Machine<'_> {
     pub(super) fn transmit(&mut self, from: SocketId, content: Content, pause: Duration) {
-        let (host, length) = match &content {
-            Content::Open { host, .. } => (*host, 0),
-            Content::Datagram { host, bytes, .. } => (*host, bytes.len()),
-            Content::Stream(to, Message::Data(bytes)) => (to.host, bytes.len()),
-            Content::Stream(to, _) => (to.host, 0),
+        let host = content.host();
+        let length = match &content {
+            Content::Stream(_, Message::Data(bytes)) => bytes.len(),
+            _ => 0,
         };
         let mut at = self.now;
         if host != from.host {
-            let level = self.recorder.draw(
-                Choice::TcpDelay,
-                from.entity(),
-                EXTRA_DELAY_MICROS.len() as u32,
-            );
-            let extra = self.note_delay(Duration::from_micros(EXTRA_DELAY_MICROS[level as usize]));
+            let extra = self.recorder.delay(Choice::TcpDelay, from.entity());
+            let extra = self.note_delay(extra);
             at = at + self.scenario.delay(from.host, host) + STACK_DELAY + extra;
         }
         if let Content::Stream(to, _) = &content
@@ -92,12 +96,17 @@ impl Machine<'_> {
         self.agenda.add(at, Event::Arrival(Segment { from, content, sent }));
     }
 
-    pub fn receive_segment(&mut self, Segment { from, content, sent }: Segment) {
+    pub fn receive_segment(&mut self, segment: Segment) {
+        self.network.in_flight -= 1;
+        self.deliver_segment(segment);
+    }
+
+    pub(super) fn deliver_segment(&mut self, segment: Segment) {
+        let Some(Segment { from, content, sent }) = self.cross_cuts(segment) else { return };
         if sent.is_some() {
             let noted = content.noted(from);
             self.note_after(noted.to, sent, || What::SegmentArrived(noted));
         }
-        self.network.in_flight -= 1;
         match content {
             Content::Open { host, source, destination } => {
                 self.receive_connection(from, host, source, destination)

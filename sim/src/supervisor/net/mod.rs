@@ -4,6 +4,7 @@ mod address;
 mod delivery;
 pub mod interfaces;
 pub mod netlink;
+mod outage;
 mod stream;
 
 use std::collections::{BTreeMap, VecDeque};
@@ -133,6 +134,8 @@ pub struct Network {
     /// For each host, its addresses and how many sockets it has made.
     hosts: Vec<(Vec<Ipv4Addr>, u32)>,
     in_flight: u64,
+    /// Segments that wait for a cut to heal, oldest first.
+    held: Vec<Segment>,
 }
 
 impl Network {
@@ -144,11 +147,12 @@ impl Network {
             owners: scenario.host_ids().flat_map(addresses).collect(),
             hosts: scenario.host_ids().map(|host| (scenario.addresses(host), 0)).collect(),
             in_flight: 0,
+            held: Vec::new(),
         }
     }
 
     pub fn is_still(&self) -> bool {
-        self.in_flight == 0
+        self.in_flight == 0 && self.held.is_empty()
     }
 
     pub fn contains(&self, id: SocketId) -> bool {

@@ -37,7 +37,7 @@ impl Machine<'_> {
         }
     }
 
-    fn tell(&mut self, from: SocketId, to: SocketId, message: Message) {
+    pub(super) fn tell(&mut self, from: SocketId, to: SocketId, message: Message) {
         self.transmit(from, Content::Stream(to, message), Duration::ZERO);
     }
 
@@ -79,7 +79,9 @@ impl Machine<'_> {
             (Phase::Connecting, Some(source.clone()), Some(destination.clone()));
         if socket.family != Family::Unix {
             self.refresh_writability(id);
-            self.transmit(id, Content::Open { host, source, destination }, Duration::ZERO);
+            if !self.thwarts_connect(id, host) {
+                self.transmit(id, Content::Open { host, source, destination }, Duration::ZERO);
+            }
         } else if let Some(peer) = self.queue_connection(id, host, source, destination) {
             self.network[id].phase = Phase::Connected(peer);
         }
@@ -137,13 +139,18 @@ impl Machine<'_> {
             }
             Message::Accepted => socket.phase = Phase::Connected(from),
             Message::End => socket.read_shut = true,
-            Message::Reset => {
+            Message::Reset | Message::TimedOut => {
+                let was_connecting = socket.phase == Phase::Connecting;
                 socket.error = Some(match socket.phase {
+                    _ if matches!(message, Message::TimedOut) => Errno::TIMEDOUT,
                     Phase::Connecting => Errno::CONNREFUSED,
                     _ if socket.read_shut => Errno::PIPE,
                     _ => Errno::CONNRESET,
                 });
                 (socket.phase, socket.write_shut) = (Phase::Broken, true);
+                if was_connecting {
+                    self.note_failed_connect(to.host);
+                }
             }
         }
         self.made_progress(to.host);

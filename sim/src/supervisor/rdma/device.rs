@@ -82,7 +82,9 @@ fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
 }
 
 fn port_attributes(port: &Port) -> wire::PortAttr {
+    const DOWN: u32 = 1;
     const ACTIVE: u32 = 4;
+    const DISABLED: u8 = 3;
     const LINK_UP: u8 = 5;
     const CM_SUPPORTED: u32 = 1 << 16;
     const IP_BASED_GIDS: u32 = 1 << 26;
@@ -91,7 +93,7 @@ fn port_attributes(port: &Port) -> wire::PortAttr {
     const LANES_OF_25_GBITS: u8 = 32;
 
     let common = wire::PortAttr {
-        state: ACTIVE,
+        state: if port.is_active { ACTIVE } else { DOWN },
         max_mtu: Mtu::Bytes4096 as u32,
         active_mtu: port.active_mtu as u32,
         gid_tbl_len: limits::GID_TBL_LEN.into(),
@@ -102,7 +104,7 @@ fn port_attributes(port: &Port) -> wire::PortAttr {
         max_vl_num: 1,
         active_width: FOUR_LANES,
         active_speed: LANES_OF_25_GBITS,
-        phys_state: LINK_UP,
+        phys_state: if port.is_active { LINK_UP } else { DISABLED },
         link_layer: port.link_layer as u8,
         ..wire::PortAttr::default()
     };
@@ -189,7 +191,7 @@ impl Rdma {
             port_num: id.number.into(),
             ..wire::GidEntry::default()
         };
-        if let Some(gid) = port.gids().nth(index as usize) {
+        if let Some(gid) = port.gid(index as u8) {
             entry.gid = gid.0;
             if port.link_layer == LinkLayer::Ethernet {
                 let nics = &self.model.topology().hosts[call.host.index()].nics;

@@ -1,6 +1,6 @@
 //! What the model announces, and the descriptors through which guests hear of it.
 
-use rdmasim_model::{AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, Status};
+use rdmasim_model::{AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, PortId, Status};
 use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
@@ -156,6 +156,11 @@ impl Rdma {
             Element::Cq(id) => self.cqs.get(&id).map(|cq| cq.owner),
             Element::Qp(id) => self.qps.get(&id).map(|qp| qp.owner),
             Element::Srq(id) => self.srqs.get(&id).map(|srq| srq.owner),
+            // No object has the handle 0, so nothing waits for these to be acknowledged.
+            Element::Port(PortId { nic, number }) => {
+                Some(Owner { host: nic.host, handle: 0, address: number.into() })
+            }
+            Element::Device(nic) => Some(Owner { host: nic.host, handle: 0, address: 0 }),
         }
     }
 
@@ -177,6 +182,9 @@ impl Rdma {
             return nothing_to_read(file, "in ibv_get_async_event for an asynchronous event");
         };
         self.refresh_async_events(machine, context);
+        if kind.is_trouble() {
+            machine.reach_error_path(format_args!("event {kind}"));
+        }
         machine.note(call.host, || What::Called("ibv_get_async_event"));
         machine.trace(call.host, "ibv_get_async_event", &[owner.handle.into(), kind as u64]);
         if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {

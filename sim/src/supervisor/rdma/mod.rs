@@ -6,6 +6,7 @@ mod denial;
 mod device;
 mod events;
 mod evidence;
+mod faults;
 mod handles;
 mod log;
 mod memory;
@@ -115,7 +116,8 @@ impl Rdma {
             return Err(Errno::NOSYS.into());
         };
         self.was_called = true;
-        let answer = self.dispatch(machine, call, verb);
+        let answer =
+            self.fail_verb(machine, call, verb).and_then(|()| self.dispatch(machine, call, verb));
         if !matches!(
             (verb, &answer),
             (
@@ -138,6 +140,7 @@ impl Rdma {
             Err(Denial::Unsupported(name)) => return unsupported(name),
             Err(Denial::Quiet(errno)) => errno,
             Err(Denial::Refused(errno, reason)) => {
+                machine.reach_error_path(format_args!("refused {}", verb.name()));
                 self.journal.refused(machine, call.host, verb.name(), errno, &reason);
                 errno
             }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::mem;
 
-use rdmasim_model::{Completion, CqId, HostId, QpInit, Side, Status, WorkQueue};
+use rdmasim_model::{Completion, CqId, HostId, PostLimits, QpInit, Side, Status, WorkQueue};
 use rustix::io::Errno;
 use zerocopy::{Immutable, IntoBytes};
 
@@ -94,15 +94,19 @@ fn sorted_once<T: Ord>(outdated: &mut Vec<T>) -> Vec<T> {
 impl Rdma {
     /// A thread of the host is about to run: brings the arena up to date.
     pub fn publish(&mut self, machine: &mut Machine<'_>, host: HostId) {
+        // With no slot that is known to be free, every post is a call.
+        let hides_slots = machine.faults.intercepts_posts(host);
         let arena = machine.arena(host);
         for queue in sorted_once(&mut self.host(host).shared.outdated_limits) {
             if let Some((_, offset)) = self.limits_of(queue) {
                 let limits = self.model.post_limits(queue).unwrap_or_default();
+                let limits =
+                    if hides_slots { PostLimits { free_slots: 0, ..limits } } else { limits };
                 store(arena, offset as usize, &Limits::from(limits));
             }
         }
         for cq in sorted_once(&mut self.host(host).shared.outdated_windows) {
-            self.publish_window(arena, cq);
+            self.publish_window(arena, cq, hides_slots);
         }
         let was_written = mem::take(&mut self.host(host).was_written);
         for write in self.model.unplaced_writes(host) {
@@ -141,7 +145,7 @@ impl Rdma {
         Some(self.limits_of(self.queue_of(completion)?)?.1)
     }
 
-    fn publish_window(&self, arena: &mut [u8], id: CqId) {
+    fn publish_window(&self, arena: &mut [u8], id: CqId, hides_slots: bool) {
         let (Some(cq), Ok(visible)) = (self.cqs.get(&id), self.model.peek_cq(id, 0)) else {
             return;
         };
@@ -154,7 +158,7 @@ impl Rdma {
         let first = cq.window as usize + mem::offset_of!(Window, entries);
         for (index, completion) in visible.take(WINDOW_ENTRIES).enumerate() {
             let mut entry = WindowEntry::from(completion);
-            if let Some(limits) = self.freed_by(completion) {
+            if let Some(limits) = self.freed_by(completion).filter(|_| !hides_slots) {
                 (entry.freed_slots, entry.limits) = (1, limits);
             }
             store(arena, first + index * size_of::<WindowEntry>(), &entry);

@@ -112,17 +112,16 @@ fn describe_port(tree: &mut Tree, directory: &str, port: &Port, interface: &str)
             ("lid", &format!("{:#x}", port.lid)),
             ("lid_mask_count", &0),
             ("link_layer", &if is_roce { "Ethernet" } else { "InfiniBand" }),
-            ("phys_state", &"5: LinkUp"),
+            ("phys_state", &if port.is_active { "5: LinkUp" } else { "3: Disabled" }),
             ("pkeys/0", &format!("{:#06x}", limits::DEFAULT_PKEY)),
             ("rate", &format!("{} Gb/sec (4X EDR)", MEGABITS_PER_SECOND / 1000)),
             ("sm_lid", &if is_roce { "0x0" } else { "0x1" }),
             ("sm_sl", &0),
-            ("state", &"4: ACTIVE"),
+            ("state", &if port.is_active { "4: ACTIVE" } else { "1: DOWN" }),
         ],
     );
-    let mut gids = port.gids();
     for index in 0..limits::GID_TBL_LEN {
-        let gid = gids.next();
+        let gid = port.gid(index);
         let mut add = |name: &str, value: &str| {
             tree.file(format!("{directory}/{name}/{index}"), format!("{value}\n"));
         };

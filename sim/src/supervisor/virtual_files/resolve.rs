@@ -23,13 +23,13 @@ fn node_at(m: &Machine<'_>, call: &Call, path: &str) -> Option<Node> {
     if let Some((SHARED_DIRECTORY, name)) = path.rsplit_once('/') {
         return m.hosts[call.host.index()].shared_files.get(name).cloned().map(Node::Shared);
     }
-    let tree = &m.servers[call.host.index()].files;
+    let tree = m.files(call.host);
     tree.0.get(path).cloned().or_else(|| process::node(m, call, path.strip_prefix("/proc/")?))
 }
 
 /// What a directory holds besides its dots, in order.
 pub fn entries(m: &Machine<'_>, call: &Call, directory: &str) -> Vec<(String, Node)> {
-    let mut names = m.servers[call.host.index()].files.children(directory);
+    let mut names = m.files(call.host).children(directory);
     if directory == SHARED_DIRECTORY {
         names.extend(m.hosts[call.host.index()].shared_files.keys().cloned());
     }

@@ -13,6 +13,20 @@ use crate::supervisor::descriptors::Target;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::rdma::denial::{Answer, Denial, invalid};
 
+impl Command {
+    /// How a seed may fail it.
+    pub(super) fn errno(self) -> Option<Errno> {
+        use Command::*;
+        match self {
+            CreateId | ResolveAddress | ResolveRoute | Connect | Listen | Accept | Join => {
+                Some(Errno::NOMEM)
+            }
+            Bind => Some(Errno::ADDRINUSE),
+            _ => None,
+        }
+    }
+}
+
 impl Connections {
     pub(super) fn obey(
         &mut self,

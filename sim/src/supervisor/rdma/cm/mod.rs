@@ -7,7 +7,7 @@ mod convert;
 use std::collections::BTreeMap;
 
 use rdmasim_model::cm::{Channel, Cm};
-use rdmasim_model::{HostId, Model, SimTime, Topology};
+use rdmasim_model::{HostId, Model, Port, PortId, SimTime, Topology};
 use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
@@ -63,6 +63,11 @@ impl Connections {
         self.announce_events(machine);
     }
 
+    /// Gives whether the port has changed.
+    pub fn update_port(&mut self, id: PortId, port: Port) -> bool {
+        self.cm.update_port(id, port) != port
+    }
+
     fn channel(&mut self, host: HostId, descriptor: DescriptorId) -> Channel {
         *self.channels.entry(descriptor).or_insert_with(|| {
             let channel = self.cm.open_channel(host);
@@ -110,6 +115,10 @@ impl Rdma {
         }
     }
 
+    pub fn has_listener(&self, host: HostId) -> bool {
+        self.connections.cm.has_listener(host)
+    }
+
     /// Whether no rdma_cm event is about to come, timeouts aside.
     pub fn cm_is_still(&self) -> bool {
         self.connections.cm.is_still()
@@ -138,10 +147,13 @@ impl Rdma {
         let bytes = call.memory.read_array(address.wrapping_add(HEADER), header.bytes_in.into())?;
         let body = Body { bytes, memory: call.memory, room: header.bytes_out.into() };
 
-        let answer = match command {
-            Command::GetEvent => self.get_cm_event(machine, file, channel, &body),
+        let is_open_to_faults = machine.faults.is_active && command != Command::GetEvent;
+        let fault = is_open_to_faults
+            .then(|| machine.fail_call(call.host, command.name(), command.errno()));
+        let answer = fault.unwrap_or(Ok(())).and_then(|()| match command {
+            Command::GetEvent => self.get_cm_event(machine, call, file, channel, &body),
             _ => self.connections.obey(machine, call, channel, command, &body),
-        };
+        });
         if !matches!(command, Command::GetEvent) {
             machine.note_answer(call.host, command.name(), &answer);
         }
@@ -155,6 +167,7 @@ impl Rdma {
             Err(Denial::Unsupported(what)) => return unsupported(what),
             Err(Denial::Quiet(errno)) => errno,
             Err(Denial::Refused(errno, reason)) => {
+                machine.reach_error_path(format_args!("refused {}", command.name()));
                 self.journal.refused(machine, call.host, command.name(), errno, &reason);
                 errno
             }
@@ -167,12 +180,14 @@ impl Rdma {
     fn get_cm_event(
         &mut self,
         machine: &mut Machine<'_>,
+        call: &Call,
         file: &OpenFile,
         channel: Channel,
         body: &Body,
     ) -> Answer<()> {
         let cm = &mut self.connections.cm;
         let Some(event) = cm.peek_event(channel) else {
+            machine.threads[call.thread].looked_at = Some(machine.now);
             return Err(if file.is_nonblocking() {
                 Errno::AGAIN.into()
             } else {
@@ -184,6 +199,10 @@ impl Rdma {
         if let Some(event) = cm.get_event(channel) {
             let words = [event.id.number.into(), event.kind as u64, event.status as u64];
             machine.trace(event.id.host, "an rdma_cm event", &words);
+            if event.cause.is_some() {
+                machine.reach_error_path(format_args!("rdma_cm {}", event.kind));
+                machine.note_failed_connect(call.host);
+            }
             self.journal.connection_event(machine, &event);
             machine.note(event.id.host, || What::CmEvent {
                 kind: event.kind,

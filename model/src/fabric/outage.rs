@@ -1,0 +1,59 @@
+//! Where the fabric is cut, and the packets at which a fault may strike.
+
+use super::Fabric;
+use crate::{HostId, Port, PortId, Qpn, SimTime};
+
+/// A part of the fabric that carries nothing.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Cut {
+    Port(PortId),
+    /// Without a `peer`, the host is cut off from all others.
+    Partition {
+        host: HostId,
+        peer: Option<HostId>,
+        both_ways: bool,
+    },
+}
+
+impl Cut {
+    /// Loopback never meets the wire.
+    pub fn blocks(self, from: PortId, to: PortId) -> bool {
+        match self {
+            Self::Port(port) => from != to && (from == port || to == port),
+            Self::Partition { host, peer, both_ways } => {
+                let (from, to) = (from.nic.host, to.nic.host);
+                let leaves = |a, b| a == host && b != host && peer.is_none_or(|peer| peer == b);
+                leaves(from, to) || both_ways && leaves(to, from)
+            }
+        }
+    }
+}
+
+/// A burst that has left its port, whether or not it arrives.
+#[derive(Clone, Copy, Debug)]
+pub struct Departure {
+    pub from: PortId,
+    pub to: HostId,
+    pub packets: u32,
+    /// The sender. Absent for rdma_cm's messages and for repeats.
+    pub qp: Option<Qpn>,
+}
+
+impl Fabric {
+    /// Notes that packets leave, and tells whether a cut or a scripted loss takes them.
+    pub(super) fn loses(&mut self, now: SimTime, departure: Departure, to: PortId) -> bool {
+        let Departure { from, packets, .. } = departure;
+        if let Some(departures) = &mut self.departures {
+            departures.push(departure);
+        }
+        let is_lost = self.losses.loses(now, from.nic.host, to.nic.host, packets.into())
+            || self.cuts.iter().any(|cut| cut.blocks(from, to));
+        self.lost_packets += if is_lost { packets.into() } else { 0 };
+        is_lost
+    }
+
+    pub fn update_port(&mut self, id: PortId, port: Port) {
+        *self.topology.port_mut(id) = port;
+        self.state_mut(id).config = port;
+    }
+}

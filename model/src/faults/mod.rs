@@ -1,0 +1,123 @@
+//! What harsh faults do to ports, NICs and QPs. The caller decides when they strike and heal.
+
+mod strays;
+
+pub(crate) use strays::Strays;
+
+use crate::{AsyncEventKind, Cause, Cut, Departure, Element, Env, HostId, LinkLayer, Model, NicId};
+use crate::{Port, PortId, QpState, Qpn};
+
+/// The reason that diagnoses give for what a fault has done.
+pub const INJECTED: &str = "rdmasim injected this fault";
+
+/// What the NICs have had to recover from.
+#[derive(Clone, Copy, Default)]
+pub struct Setbacks {
+    pub lost_packets: u64,
+    pub retransmissions: u64,
+    pub rnr_naks: u64,
+}
+
+impl Model {
+    pub fn setbacks(&self) -> Setbacks {
+        Setbacks { lost_packets: self.world.fabric.lost_packets, ..self.world.setbacks }
+    }
+
+    /// From now on [`Self::take_departures`] lists what is sent, packet by packet if `one_by_one`.
+    pub fn watch_departures(&mut self, one_by_one: bool) {
+        self.world.fabric.departures.get_or_insert_default();
+        self.world.fabric.splits_bursts = one_by_one;
+    }
+
+    pub fn take_departures(&mut self) -> Vec<Departure> {
+        self.world.fabric.departures.as_mut().map(std::mem::take).unwrap_or_default()
+    }
+
+    /// Cuts may overlap, and each is mended by itself.
+    pub fn cut(&mut self, cut: Cut) {
+        self.world.fabric.cuts.push(cut);
+        self.follow_link(cut);
+    }
+
+    pub fn mend(&mut self, cut: Cut) {
+        let cuts = &mut self.world.fabric.cuts;
+        if let Some(index) = cuts.iter().position(|&other| other == cut) {
+            cuts.remove(index);
+        }
+        self.follow_link(cut);
+    }
+
+    /// AE-5: a port's state follows its link, and no QP's does.
+    fn follow_link(&mut self, cut: Cut) {
+        let Cut::Port(id) = cut else { return };
+        let (port, is_active) =
+            (*self.world.fabric.port(id), !self.world.fabric.cuts.contains(&cut));
+        if port.is_active != is_active {
+            self.world.fabric.update_port(id, Port { is_active, ..port });
+            let kind =
+                if is_active { AsyncEventKind::PortActive } else { AsyncEventKind::PortError };
+            self.raise_on(id.nic, kind, Element::Port(id));
+        }
+    }
+
+    /// AE-5: Linux adds an address's GID again after a flap, and takes another entry if the old
+    /// one is still in use. QPs and address handles that have the GID keep working.
+    pub fn move_gid(&mut self, id: PortId) {
+        let port = *self.world.fabric.port(id);
+        if port.link_layer == LinkLayer::Ethernet {
+            let ipv4_gid_index = if port.ipv4_gid_index == 1 { 2 } else { 1 };
+            self.world.fabric.update_port(id, Port { ipv4_gid_index, ..port });
+            self.raise_on(id.nic, AsyncEventKind::GidChange, Element::Port(id));
+        }
+    }
+
+    /// AE-3. Gives false if there is no such QP, or if it is in RESET or ERR.
+    pub fn fail_qp(&mut self, env: &mut Env, host: HostId, qpn: Qpn) -> bool {
+        let qp = self.qp_numbered(host, qpn).and_then(|id| self.qps.find_mut(id));
+        qp.is_some_and(|qp| qp.fail(&mut self.world, env, Cause::Injected("the QP failed")))
+    }
+
+    /// The host's QPs, or only those that are connected to `peer`.
+    pub fn qps_of(&self, host: HostId, peer: Option<HostId>) -> Vec<Qpn> {
+        let qps = self.qps.iter().map(|(_, qp)| &qp.context);
+        let chosen = qps.filter(|qp| qp.nic.host == host && (peer.is_none() || qp.peer() == peer));
+        chosen.map(|qp| qp.qpn).collect()
+    }
+
+    /// AE-5: every QP of the NIC enters ERR, with no event of its own.
+    pub fn fail_device(&mut self, env: &mut Env, nic: NicId) {
+        self.raise_on(nic, AsyncEventKind::DeviceFatal, Element::Device(nic));
+        let is_hit =
+            |qp: &crate::qp::Qp| qp.context.nic == nic && qp.context.state() != QpState::Reset;
+        for id in self.qps.handles_where(is_hit) {
+            let cause = Cause::Injected("the NIC failed").into();
+            self.with_qp(id, |qp, world| qp.stop(world, env, QpState::Err, cause));
+        }
+    }
+
+    /// The host has crashed and has no QP left. Its next ones get the same numbers as its first.
+    pub fn reboot(&mut self, host: HostId) {
+        self.world.hosts[host.index()].reboot();
+    }
+
+    /// Whether the host has a QP that an error has stopped, or that is still connected to one
+    /// which went down with its host. A program that has noticed moves it to ERR or destroys it.
+    pub fn holds_broken_qp(&self, host: HostId, went_down: impl Fn(HostId) -> bool) -> bool {
+        let mut qps = self.qps.iter().map(|(_, qp)| &qp.context).filter(|qp| qp.nic.host == host);
+        qps.any(|qp| match qp.peer() {
+            _ if qp.state() == QpState::Err => qp.has_failed(),
+            Some(peer) if went_down(peer) => {
+                let other = self.qp_numbered(peer, qp.attr.dest_qp_num);
+                let other = other.and_then(|id| self.qps.find(id));
+                other.is_none_or(|other| other.context.attr.dest_qp_num != qp.qpn)
+            }
+            _ => false,
+        })
+    }
+
+    fn raise_on(&mut self, nic: NicId, kind: AsyncEventKind, element: Element) {
+        for context in self.world.contexts.handles_where(|context| context.nic == nic) {
+            self.world.raise(context, kind, element, None);
+        }
+    }
+}

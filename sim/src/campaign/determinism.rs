@@ -1,0 +1,67 @@
+//! `--check-determinism`: a seed whose two runs differ has no verdict.
+
+use rdmasim_replay::{Recorder, Scenario, Source, Traced};
+
+use crate::error::Error;
+use crate::runner::{Run, Runner};
+use crate::supervisor::{OutputLine, RunOptions, Verdict};
+
+const MAX_QUOTED_BYTES: usize = 200;
+const HELP: &str = "help: look for what rdmasim does not simulate: real files that change (their \
+    contents, times and inode numbers), cpuid, and rdrand";
+
+/// Gives the first run.
+pub(super) fn run_twice(
+    runner: &mut Runner,
+    source: Source,
+    options: RunOptions,
+) -> Result<Run, Error> {
+    let mut run = || {
+        let mut recorder = Recorder::new(source.clone());
+        recorder.keep_every_event();
+        runner.run_with(recorder, options)
+    };
+    let (mut first, second) = (run()?, run()?);
+    if second.record.verdict == Verdict::Abandoned {
+        return Ok(second);
+    }
+    if let Some(difference) = difference(&runner.subject.scenario, &first, &second) {
+        first.record.verdict = Verdict::Undecided(difference);
+    }
+    first.recording.every_event = Vec::new();
+    Ok(first)
+}
+
+fn difference(scenario: &Scenario, first: &Run, second: &Run) -> Option<String> {
+    let name = |host| &scenario.host(host).name;
+    let (index, events) =
+        first_difference(&first.recording.every_event, &second.recording.every_event)?;
+    let [one, other] = events.map(|event| match event {
+        Some(Traced { time, host, call, .. }) => format!("{call} on {} at {time}", name(*host)),
+        None => "its end".to_owned(),
+    });
+    let mut lines = vec![format!("two runs of this seed first differ at event {}", index + 1)];
+    lines.push(if one == other {
+        format!("note: both had {one}, with other contents or another result")
+    } else {
+        format!("note: the first had {one}, and the second {other}")
+    });
+    let printed = first_difference(&first.record.output, &second.record.output);
+    for (run, line) in ["first", "second"].into_iter().zip(printed.into_iter().flat_map(|it| it.1))
+    {
+        if let Some(OutputLine { host, text, .. }) = line {
+            let text = String::from_utf8_lossy(&text[..text.len().min(MAX_QUOTED_BYTES)]);
+            lines.push(format!("note: in the {run} run, {} printed {text:?}", name(*host)));
+        }
+    }
+    lines.push(HELP.to_owned());
+    Some(lines.join("\n"))
+}
+
+fn first_difference<'a, T: PartialEq>(
+    one: &'a [T],
+    other: &'a [T],
+) -> Option<(usize, [Option<&'a T>; 2])> {
+    let mut pairs = (0..one.len().max(other.len())).map(|at| (at, [one.get(at), other.get(at)]));
+    pairs.find(|(_, [one, other])| one != other)
+}

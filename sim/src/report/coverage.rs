@@ -1,0 +1,58 @@
+//! What a campaign has exercised, so that a green one that tested nothing is visible.
+
+use std::cmp::Reverse;
+
+use super::counted;
+use crate::campaign::{GaveUp, Observations};
+
+/// The JSON object has them all.
+const MAX_LISTED_LEGAL: usize = 4;
+const MAX_LISTED: usize = 24;
+const WIDTH: usize = 100;
+
+pub(crate) fn lines(seen: &Observations) -> Vec<String> {
+    let faults = |harsh: bool| {
+        let chosen = seen.faults.iter().filter(move |(choice, _)| choice.is_harsh() == harsh);
+        chosen.map(|(choice, &count)| (format!("{choice:?}"), count))
+    };
+    let mut lines = listing("legal faults", faults(false), MAX_LISTED_LEGAL);
+    if faults(true).next().is_some() {
+        lines.extend(listing("harsh faults", faults(true), MAX_LISTED));
+    }
+    lines.extend(listing("error paths", seen.error_paths.clone().into_iter(), MAX_LISTED));
+    if seen.gave_up > 0 {
+        lines.push(format!("a host gave up cleanly in {}", counted(seen.gave_up, "seed")));
+    }
+    lines
+}
+
+pub(super) fn unharmed(GaveUp { seeds, first_seed, how }: &GaveUp) -> Vec<String> {
+    let others = if *seeds > 1 { format!(" and {} more", seeds - 1) } else { String::new() };
+    vec![
+        format!("warning: seed {first_seed}{others}: {how} before any harsh fault had struck"),
+        "  = help: that is no failure under harsh; see why with --faults legal".to_owned(),
+    ]
+}
+
+/// The most frequent first, on as few lines as they fit.
+fn listing(title: &str, counts: impl Iterator<Item = (String, u64)>, most: usize) -> Vec<String> {
+    let mut counts = Vec::from_iter(counts);
+    counts.sort_by_key(|&(_, count)| Reverse(count));
+    let rest = counts.split_off(most.min(counts.len()));
+    let mut items = Vec::from_iter(counts.iter().map(|(name, count)| format!("{count} {name}")));
+    if !rest.is_empty() {
+        let total = rest.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
+        items.push(format!("{total} of {}", counted(rest.len() as u64, "more kind")));
+    }
+    let mut lines = Vec::new();
+    let mut line = format!("{title}: {}", items.first().map_or("none", String::as_str));
+    for item in items.iter().skip(1) {
+        line.push(',');
+        if line.len() + item.len() + 2 > WIDTH {
+            lines.push(std::mem::replace(&mut line, " ".to_owned()));
+        }
+        line += &format!(" {item}");
+    }
+    lines.push(line);
+    lines
+}

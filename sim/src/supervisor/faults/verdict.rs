@@ -1,0 +1,117 @@
+//! What harsh faults excuse: giving up cleanly, and waiting for a peer that has gone to connect.
+
+use std::time::Duration;
+
+use rdmasim_model::HostId;
+use syscalls::Sysno;
+
+use super::Faults;
+use crate::supervisor::call::Request;
+use crate::supervisor::calls::signal_name;
+use crate::supervisor::machine::Machine;
+use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::record::{FailureKind, Surrender, Verdict};
+use crate::supervisor::run::Run;
+use crate::supervisor::threads::Thread;
+
+const CRASH_SIGNALS: [i32; 5] =
+    [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
+const PANIC_STATUS: u8 = 101;
+/// A thread that still looks at its descriptors this long into a stall is polling them.
+const STILL_LOOKING: Duration = Duration::from_secs(60);
+
+impl Faults {
+    pub(super) fn has_excuse(&self) -> bool {
+        self.was_harmed || self.gave_up.is_some()
+    }
+
+    /// A failure names the faults that led to it.
+    pub fn annotate(&mut self, verdict: &mut Verdict) {
+        if let Verdict::Failed(failure) = verdict {
+            failure.details.append(&mut self.notes);
+        }
+    }
+}
+
+impl Machine<'_> {
+    /// The failure of a host whose first process has ended badly, unless it has only given up.
+    pub fn judge_ending(
+        &mut self,
+        id: ProcessId,
+        (kind, summary): (FailureKind, String),
+    ) -> Option<(FailureKind, String)> {
+        let host = self.processes[id].host;
+        match self.processes[id].ending {
+            _ if !self.faults.is_harsh => return Some((kind, summary)),
+            Some(Ending::Exited(status)) if kind == FailureKind::Exit => {
+                if let Some(crash) = self.crash_behind(host, status) {
+                    return Some((FailureKind::Crash, format!("{summary} after {crash}")));
+                }
+            }
+            // It is how Unix stops a program whose peer has gone.
+            Some(Ending::Signaled(libc::SIGPIPE)) if self.faults.has_excuse() => {
+                self.reach_error_path("SIGPIPE");
+            }
+            _ => return Some((kind, summary)),
+        }
+        self.remark(&summary);
+        self.faults.went_down.insert(host);
+        let was_harmed = self.faults.was_harmed;
+        self.faults.gave_up.get_or_insert(Surrender { how: summary, was_harmed });
+        None
+    }
+
+    /// Shells, Rust's runtime and sanitizers turn a crash into an exit status.
+    fn crash_behind(&self, host: HostId, status: u8) -> Option<String> {
+        let signal = self.processes.of(host).find_map(|process| match process.ending {
+            Some(Ending::Signaled(signal)) if CRASH_SIGNALS.contains(&signal) => Some(signal),
+            _ => None,
+        });
+        if let Some(signal) = signal {
+            Some(format!("a child was killed by {}", signal_name(signal)))
+        } else if status == PANIC_STATUS && self.output.has_complained(host, " panicked at ") {
+            Some("a panic".to_owned())
+        } else {
+            self.output.has_complained(host, "Sanitizer: ").then(|| "a sanitizer's report".into())
+        }
+    }
+
+    fn watches_descriptors(&self, thread: &Thread) -> bool {
+        thread.looked_at.is_some_and(|at| {
+            thread.call().is_some_and(|call| call.started <= at)
+                || at - self.progress.at >= STILL_LOOKING
+        })
+    }
+}
+
+impl Run<'_> {
+    /// Whether a stalled run only waits for a connection from a host that has gone. Hosts that
+    /// wait for the waiting one are not to blame either, unless they cling to a broken QP.
+    pub fn is_stall_excused(&self) -> bool {
+        let machine = &self.machine;
+        let hosts = || machine.scenario.host_ids();
+        let threads_of = |host: HostId| {
+            machine.hosts[host.index()].threads.iter().map(|&id| &machine.threads[id])
+        };
+        let awaits_connection = |host| {
+            (machine.network.has_listener(host) || self.rdma.has_listener(host))
+                && threads_of(host).any(|thread| machine.watches_descriptors(thread))
+        };
+        let only_accepts = |host| {
+            threads_of(host).all(|thread| {
+                let request = thread.call().map(|call| call.request);
+                matches!(request, Some(Request::System(Sysno::accept | Sysno::accept4)))
+            })
+        };
+        let went_down = |host| machine.faults.went_down.contains(&host);
+        let mut awaited = hosts().filter(|&host| !machine.scenario.host(host).daemon);
+        machine.faults.has_excuse()
+            && hosts().any(|host| went_down(host) || !machine.is_running(host))
+            && hosts().any(|host| machine.is_running(host) && awaits_connection(host))
+            && awaited.all(|host| {
+                !machine.is_running(host)
+                    || only_accepts(host)
+                    || !self.rdma.holds_broken_qp(host, went_down)
+            })
+    }
+}
