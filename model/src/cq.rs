@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::timers::Event;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Element, Notice};
-use crate::{Choice, Entity, Env, Note, QpId, SimTime, Status, WorkQueue};
+use crate::{Choice, Entity, Env, Hazard, Note, QpId, SimTime, Status, WorkQueue};
 
 /// The place in a work queue that polling a completion frees (CAP-4, CAP-5).
 #[derive(Clone, Copy, Debug)]
@@ -102,6 +102,8 @@ impl World {
         };
         let (context, depth, qp) = (cq.context, cq.depth, entry.completion.qp);
         if !std::mem::replace(&mut cq.overrun, true) {
+            let completion = entry.completion.clone();
+            self.notify(Notice::Hazard(Hazard::Overrun { depth, completion }.into()));
             let cause = Some(Cause::CqOverrun { depth }.into());
             self.raise(context, AsyncEventKind::CqError, Element::Cq(id), cause);
         }

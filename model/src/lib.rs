@@ -6,6 +6,7 @@
 
 mod calls;
 mod chance;
+mod check;
 pub mod cm;
 mod cq;
 mod delays;
@@ -31,6 +32,7 @@ mod verbs;
 mod world;
 
 pub use chance::{Chance, Choice, Entity, HostId};
+pub use check::Hazard;
 pub use diagnosis::{
     Cause, KeyFault, KeyProblem, QpName, RequestFault, Silence, Stall, StuckQp, UnplacedWrite,
     WindowFault,

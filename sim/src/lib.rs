@@ -9,6 +9,7 @@ mod cli;
 mod cluster;
 mod error;
 mod failure;
+mod follow_up;
 mod report;
 mod runner;
 mod subject;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rdmasim_replay::{Recorder, Recording};
+use rdmasim_replay::{Check, Recorder, Recording};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::error::Error;
@@ -46,6 +46,7 @@ impl Run {
 pub(crate) struct Runner<'a> {
     pub(crate) subject: &'a Subject,
     supervisor: Supervisor<'a>,
+    pub(crate) warned_of: BTreeSet<Check>,
 }
 
 impl<'a> Runner<'a> {
@@ -55,7 +56,7 @@ impl<'a> Runner<'a> {
             profile: subject.scenario.profile.unwrap_or_default(),
             directory: Path::new(&subject.directory),
         })?;
-        Ok(Self { subject, supervisor })
+        Ok(Self { subject, supervisor, warned_of: BTreeSet::new() })
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -73,6 +74,16 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn run_with(
+        &mut self,
+        recorder: Recorder,
+        options: RunOptions,
+    ) -> Result<Run, Error> {
+        let mut run = self.run_once(recorder, options)?;
+        self.settle_errors(&mut run, options.journal)?;
+        Ok(run)
+    }
+
+    pub(crate) fn run_once(
         &mut self,
         mut recorder: Recorder,
         options: RunOptions,

@@ -100,6 +100,7 @@ impl Step<'_, '_> {
             written: if sparing { defined | WcFields::OPCODE } else { WcFields::all() },
             qp: self.qp.id,
             side,
+            sequence: 0,
             true_opcode: opcode,
             timestamp: self.now(),
             cause: None,
@@ -153,7 +154,8 @@ impl Step<'_, '_> {
         }
     }
 
-    fn publish(&mut self, entry: Entry, delay: Duration) {
+    fn publish(&mut self, mut entry: Entry, delay: Duration) {
+        entry.completion.sequence = entry.slot.sequence;
         let side = entry.completion.side;
         let cq = match side {
             Side::Send => self.qp.init.send_cq,

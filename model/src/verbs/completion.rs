@@ -90,6 +90,8 @@ pub struct Completion {
     /// The QP, which may have been destroyed since.
     pub qp: QpId,
     pub side: Side,
+    /// The request's place among all those posted to its queue, from 1.
+    pub sequence: u64,
     /// What the request really was.
     pub true_opcode: WcOpcode,
     /// When it became visible.

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{ChannelId, ContextId, CqId, NicId, PortId, QpId, SrqId};
-use crate::Cause;
+use crate::{Cause, Hazard};
 
 c_enum! {
     /// `ibv_event_type`
@@ -68,9 +68,16 @@ pub enum Notice {
     /// Visible completions were taken away without a poll (FL-7, CQ-11).
     CompletionsRemoved(CqId),
     /// One more event waits for [`crate::Model::get_cq_event`].
-    CqEvent { channel: ChannelId, cq: CqId },
+    CqEvent {
+        channel: ChannelId,
+        cq: CqId,
+    },
     /// One more event waits for [`crate::Model::get_async_event`]. This is a copy of it.
-    AsyncEvent { context: ContextId, event: AsyncEvent },
+    AsyncEvent {
+        context: ContextId,
+        event: AsyncEvent,
+    },
     /// The queue's limits changed, other than by a post to it.
     PostLimits(WorkQueue),
+    Hazard(Box<Hazard>),
 }

@@ -7,9 +7,9 @@ use super::abi::{Ah, DataBuf, Mw, MwBindInfo, Qp, QpOps};
 use super::libc::{self, ENOMEM};
 use super::log;
 use super::post::bind_record;
-use super::supervisor::{Errno, call, input};
+use super::supervisor::{Errno, call, input, output};
 use super::wire::{
-    Call, Header, MAX_PAYLOAD, Payload, RECORD_SEND, SEND_INLINE, SendRecord, Sge,
+    Call, HIDE_REFUSAL, Header, MAX_PAYLOAD, Payload, RECORD_SEND, SEND_INLINE, SendRecord, Sge,
     WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD, WR_LOCAL_INV, WR_RDMA_READ, WR_RDMA_WRITE,
     WR_RDMA_WRITE_WITH_IMM, WR_SEND, WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
 };
@@ -172,7 +172,8 @@ fn submit(qp: &Qp) -> Result<(), Errno> {
         unsafe { log::append(size, |out| ptr::copy_nonoverlapping(records, out, size)) };
         return Ok(());
     }
-    call(Call::PostBatch, [input(records), size as u64]).map(drop)
+    call(Call::PostBatch, [input(records), size as u64, 0, output(queue.concealment.as_ptr())])
+        .map(drop)
 }
 
 extern "C" fn wr_complete(qp: &Qp) -> i32 {
@@ -181,7 +182,7 @@ extern "C" fn wr_complete(qp: &Qp) -> i32 {
     if result.is_ok() {
         pace::progressed();
     }
-    result.err().unwrap_or(0)
+    result.err().filter(|_| qp.pair().send.concealment.take() != HIDE_REFUSAL).unwrap_or(0)
 }
 
 /// Each starts a request with an opcode, and with arguments named after the fields that they set.

@@ -7,10 +7,10 @@ use core::ptr;
 use super::abi::{CompChannel, Context, Cq, CqEx, CqInitAttrEx, CqOps, Opaque};
 use super::libc::{EINVAL, ENOENT, Mutex};
 use super::log;
-use super::supervisor::{call, create, destroy, lacking, or_null, output, status};
+use super::supervisor::{call, create, destroy_queue, lacking, or_null, output, status};
 use super::wire::{
-    Call, CqSetup, Limits, RECORD_ARMED, RECORD_POLLED, WRITES_BYTE_LEN, WRITES_IMM_DATA,
-    WRITES_OPCODE, WRITES_SOURCE, WRITES_VENDOR_ERR, Wc, Window, WindowEntry,
+    Call, CqSetup, Limits, RECORD_ARMED, RECORD_POLLED, RECORD_POLLED_UNSAFELY, WRITES_BYTE_LEN,
+    WRITES_IMM_DATA, WRITES_OPCODE, WRITES_SOURCE, WRITES_VENDOR_ERR, Wc, Window, WindowEntry,
 };
 use crate::runtime::pace;
 
@@ -26,8 +26,19 @@ struct CompletionQueue {
     window: *mut Window,
     /// Held through a poll, and from `ibv_start_poll` to `ibv_end_poll`.
     lock: Option<Mutex>,
+    condition: Cell<Condition>,
     /// What the `ibv_wc_read_*` calls return.
     current: Cell<Wc>,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+enum Condition {
+    Usable,
+    /// Without a lock.
+    BeingPolled,
+    Destroyed,
+    /// The supervisor knows of a poll since, so further ones just find it empty.
+    Reported,
 }
 
 impl Cq {
@@ -39,10 +50,18 @@ impl Cq {
 
 impl CompletionQueue {
     fn lock(&self) {
+        if self.condition.get() != Condition::Usable {
+            log::note(RECORD_POLLED_UNSAFELY, self.ex.base.handle, 0);
+        } else if self.lock.is_none() {
+            self.condition.set(Condition::BeingPolled);
+        }
         self.lock.as_ref().map(Mutex::lock);
     }
 
     fn unlock(&self) {
+        if self.condition.get() == Condition::BeingPolled {
+            self.condition.set(Condition::Usable);
+        }
         self.lock.as_ref().map(Mutex::unlock);
     }
 
@@ -50,7 +69,10 @@ impl CompletionQueue {
     fn is_empty(&self) -> bool {
         // SAFETY: the window stays mapped.
         let head = unsafe { (*self.window).head };
-        head.next >= head.count && head.has_more == 0
+        match self.condition.get() {
+            Condition::Usable => head.next >= head.count && head.has_more == 0,
+            other => other == Condition::Reported,
+        }
     }
 
     /// Hands up to `wanted` completions to `receive`, with their positions, and counts them.
@@ -58,6 +80,11 @@ impl CompletionQueue {
         let mut taken = 0;
         loop {
             log::make_room();
+            // Its window may be another CQ's by now.
+            if matches!(self.condition.get(), Condition::Destroyed | Condition::Reported) {
+                self.condition.set(Condition::Reported);
+                return taken;
+            }
             // SAFETY: the window stays mapped, and the supervisor runs only after its last use.
             let window = unsafe { &mut *self.window };
             let waiting = window.entries.get(window.head.next as usize..window.head.count as usize);
@@ -149,11 +176,18 @@ unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> 
         // SAFETY: by the verbs contract there are `capacity` entries.
         deliver(entry, unsafe { &mut *out.add(index) });
     });
-    queue.unlock();
+    // A thread may lose its CPU in the middle of a poll, which only a CQ without a lock shows.
+    let yields_within = queue.lock.is_none();
+    if !yields_within {
+        queue.unlock();
+    }
     if count == 0 {
         pace::idled()
     } else {
         pace::progressed()
+    }
+    if yields_within {
+        queue.unlock();
     }
     count as i32
 }
@@ -260,6 +294,7 @@ pub extern "C" fn create_cq_ex(context: &Context, attr: &CqInitAttrEx) -> *mut C
             ex: CqEx { base, comp_mask: 0, status: Cell::new(0), wr_id: Cell::new(0), ops: CQ_OPS },
             window: log::shared(setup.window),
             lock: (flags & SINGLE_THREADED == 0).then(Mutex::default),
+            condition: Cell::new(Condition::Usable),
             current: Cell::default(),
         })
     });
@@ -298,7 +333,8 @@ unsafe extern "C" fn ibv_destroy_cq(cq: *mut Cq) -> i32 {
     // SAFETY: by the verbs contract it is a live CQ, and its channel outlives it.
     unsafe {
         let channel = (*cq).channel;
-        let result = destroy(Call::DestroyCq, (*cq).handle, cq);
+        let result = destroy_queue(Call::DestroyCq, (*cq).handle, cq);
+        (*cq).queue().condition.update(|old| if result == 0 { Condition::Destroyed } else { old });
         if result == 0 && !channel.is_null() {
             (*channel).refcnt.update(|count| count - 1);
         }

@@ -1,17 +1,18 @@
 //! Posting work requests: to the log if they are certain to be accepted, otherwise by a call.
 
+use core::cell::Cell;
 use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
 use super::abi::{Mw, MwBind, MwBindInfo, Qp, RecvWr, SendWr, Srq};
 use super::libc::{EINVAL, Mutex};
 use super::log;
-use super::supervisor::{Errno, call, input, status};
+use super::supervisor::{Errno, call, input, output, status};
 use super::wire::{
-    ACCESS_ZERO_BASED, Call, Header, Limits, MAX_PAYLOAD, Payload, QPT_UD, RECORD_RECV,
-    RECORD_SEND, SEND_INLINE, SendRecord, Sge, WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD,
-    WR_BIND_MW, WR_LOCAL_INV, WR_RDMA_READ, WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM,
-    WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
+    ACCESS_ZERO_BASED, Call, HIDE_BAD_REQUEST, HIDE_REFUSAL, Header, Limits, MAX_PAYLOAD, Payload,
+    QPT_UD, RECORD_RECV, RECORD_SEND, SEND_INLINE, SendRecord, Sge, WR_ATOMIC_CMP_AND_SWP,
+    WR_ATOMIC_FETCH_AND_ADD, WR_BIND_MW, WR_LOCAL_INV, WR_RDMA_READ, WR_RDMA_WRITE,
+    WR_RDMA_WRITE_WITH_IMM, WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
 };
 use crate::runtime::pace;
 
@@ -23,6 +24,9 @@ pub struct WorkQueue {
     slow_call: Call,
     /// Held through a list of requests, and from `ibv_wr_start` to the end of the batch.
     pub lock: Mutex,
+    /// How many requests of the current list were accepted.
+    accepted: Cell<u64>,
+    pub concealment: Cell<u32>,
 }
 
 /// A work request on its way into a record.
@@ -38,7 +42,8 @@ struct Request<Body> {
 
 impl WorkQueue {
     pub fn new(handle: u32, limits: u32, slow_call: Call) -> Self {
-        Self { handle, limits: log::shared(limits), slow_call, lock: Mutex::default() }
+        let (lock, accepted, concealment) = Default::default();
+        Self { handle, limits: log::shared(limits), slow_call, lock, accepted, concealment }
     }
 
     pub fn limits(&self) -> Limits {
@@ -83,7 +88,12 @@ impl WorkQueue {
         }
         let mut record = MaybeUninit::<[u64; MAX_RECORD / 8]>::uninit();
         write(record.as_mut_ptr().cast());
-        call(self.slow_call, [input(record.as_ptr()), size as u64]).map(drop)
+        let concealment = output(self.concealment.as_ptr());
+        call(
+            self.slow_call,
+            [input(record.as_ptr()), size as u64, self.accepted.get(), concealment],
+        )
+        .map(drop)
     }
 
     /// Posts from `first` on, and stops at the first request that fails (POST-1).
@@ -98,6 +108,7 @@ impl WorkQueue {
     ) -> i32 {
         pace::before_post();
         self.lock.lock();
+        self.accepted.set(0);
         let mut next = Ok(first);
         let mut current = first;
         while let Ok(wr) = next
@@ -106,14 +117,20 @@ impl WorkQueue {
             current = wr;
             // SAFETY: the caller vouches for the list.
             next = post(unsafe { &*wr });
+            self.accepted.update(|count| count + 1);
         }
         self.lock.unlock();
         let Err(errno) = next else {
             pace::progressed();
             return 0;
         };
+        let refused = match self.concealment.take() {
+            HIDE_REFUSAL => return 0,
+            HIDE_BAD_REQUEST => first,
+            _ => current,
+        };
         // SAFETY: the caller vouches for it.
-        unsafe { *bad = current };
+        unsafe { *bad = refused };
         errno
     }
 

@@ -7,7 +7,9 @@ use super::abi::{Context, Pd, Qp, QpEx, QpInitAttr, QpInitAttrEx, Srq, SrqInitAt
 use super::batch::{Batch, QP_OPS};
 use super::libc::{EINVAL, Mutex};
 use super::post::WorkQueue;
-use super::supervisor::{call, create, destroy, input, lacking, or_null, output, status};
+use super::supervisor::{
+    call, create, destroy_queue, free_later, input, lacking, or_null, output, status,
+};
 use super::wire::{Call, Gid, QPT_RC, QPT_UC, QPT_UD, QpAttr, QpSetup, SrqAttr, SrqSetup};
 
 const MASK_STATE: u32 = 1 << 0;
@@ -171,9 +173,9 @@ unsafe extern "C" fn ibv_destroy_qp(qp: *mut Qp) -> i32 {
     // SAFETY: by the verbs contract it is a live QP; its batch is freed only with it.
     unsafe {
         let records = (*qp).pair().batch.allocation();
-        let result = destroy(Call::DestroyQp, (*qp).handle, qp);
+        let result = destroy_queue(Call::DestroyQp, (*qp).handle, qp);
         if result == 0 {
-            super::libc::free(records.cast());
+            free_later(records);
         }
         result
     }
@@ -222,5 +224,5 @@ extern "C" fn ibv_query_srq(srq: &Srq, attr: *mut SrqAttr) -> i32 {
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ibv_destroy_srq(srq: *mut Srq) -> i32 {
     // SAFETY: by the verbs contract it came from `ibv_create_srq`.
-    unsafe { destroy(Call::DestroySrq, (*srq).handle, srq) }
+    unsafe { destroy_queue(Call::DestroySrq, (*srq).handle, srq) }
 }

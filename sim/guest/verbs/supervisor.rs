@@ -1,6 +1,8 @@
 //! Calling the supervisor, and the ways in which verbs report a failure.
 
 use core::ptr;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::libc::{self, ENOMEM, set_errno};
 use super::wire::Call;
@@ -68,6 +70,28 @@ pub fn create<T>(make: impl FnOnce(u64) -> Result<T, Errno>) -> *mut T {
 pub unsafe fn destroy<T>(destroy: Call, handle: u32, object: *mut T) -> i32 {
     // SAFETY: the supervisor destroys a handle only once.
     status(call(destroy, [handle.into()]).map(|_| unsafe { libc::free(object.cast()) }))
+}
+
+/// As [`destroy`], but the queue stays allocated for a while, so that a thread which still uses it
+/// makes a call that the supervisor can report.
+///
+/// # Safety
+/// As for `destroy`.
+pub unsafe fn destroy_queue<T>(destroy: Call, handle: u32, queue: *mut T) -> i32 {
+    status(call(destroy, [handle.into()]).map(|_| {
+        // SAFETY: the supervisor destroys a handle only once.
+        unsafe { free_later(queue.cast()) }
+    }))
+}
+
+/// # Safety
+/// As for `free`.
+pub unsafe fn free_later(memory: *mut u8) {
+    static KEPT: [AtomicPtr<u8>; 512] = [const { AtomicPtr::new(ptr::null_mut()) }; _];
+    static COUNT: AtomicUsize = AtomicUsize::new(0);
+    let oldest = KEPT[COUNT.fetch_add(1, Relaxed) % KEPT.len()].swap(memory, Relaxed);
+    // SAFETY: an earlier caller vouched for it.
+    unsafe { libc::free(oldest.cast()) }
 }
 
 /// Fails as a device without the feature does. The supervisor keeps its name for the report.

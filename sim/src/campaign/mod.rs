@@ -153,11 +153,12 @@ impl<'a> Campaign<'a> {
         let source = Source::of(&self.subject.scenario, seed);
         let abandon = &|| !self.tally.wants(seed);
         let options = RunOptions { abandon, ..RunOptions::default() };
-        let run = if self.plan.checks_determinism {
+        let mut run = if self.plan.checks_determinism {
             determinism::run_twice(runner, source, options)?
         } else {
             runner.run_with(Recorder::new(source), options)?
         };
+        runner.complete_warnings(&mut run)?;
         if !run.passed() && !self.plan.keep_going {
             self.tally.end_at(seed);
         }

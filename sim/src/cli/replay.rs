@@ -67,7 +67,8 @@ impl Replayed {
     pub(crate) fn of(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
         let changed = fingerprint::changed_since(&file.fingerprints, runner.subject);
         let source = Source::Recorded(file.draws.clone());
-        let run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
+        let mut run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
+        runner.complete_warnings(&mut run)?;
         let recurred = run.failure().is_some_and(|failure| {
             let failure = failure::undiagnosed(failure, runner.subject);
             (&failure.kind, &failure.host) == (&file.failure.kind, &file.failure.host)

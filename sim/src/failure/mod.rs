@@ -61,6 +61,9 @@ pub(crate) fn examine(
             run = shrink::shrink(runner, run, budget)?;
         }
     }
+    if !is_unrepeatable {
+        runner.locate_errors(&mut run)?;
+    }
     let Verdict::Failed(failure) = &run.record.verdict else {
         unreachable!("only failing runs are examined, and shrinking keeps the failure");
     };

@@ -41,6 +41,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         error_paths: Default::default(),
         gave_up: None,
         journal: None,
+        doubts: Vec::new(),
         findings: Vec::new(),
         verdict,
         ended_at: SimTime::from_nanos(90_000),

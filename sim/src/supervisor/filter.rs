@@ -10,7 +10,7 @@ use super::protocol::{CALL_SYSCALL, UNFILTERED};
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
-    mmap, munmap, mprotect, mremap, brk, madvise, msync, mincore, mlock, mlock2, munlock, 
+    mprotect, msync, mincore, mlock, mlock2, munlock, 
     munlockall, membarrier, memfd_create, mbind, get_mempolicy,
     set_mempolicy, pkey_mprotect, pkey_alloc, pkey_free,
     rt_sigreturn, rt_sigpending, sigaltstack, arch_prctl, personality, restart_syscall,
@@ -117,6 +117,21 @@ pub fn program() -> Vec<sock_filter> {
             skip_if_equal(libc::F_SETFL as u32, 0, 3),
             load(ARGUMENTS + 16),
             skip_unless_set(libc::O_ASYNC as u32, 1),
+            notify,
+            allow,
+        ],
+    );
+    // MR-5: only the forms that take pages away.
+    rule(
+        mmap.id() as u32,
+        &[load(ARGUMENTS + 24), skip_unless_set(libc::MAP_FIXED as u32, 1), notify, allow],
+    );
+    rule(
+        madvise.id() as u32,
+        &[
+            load(ARGUMENTS + 16),
+            skip_if_equal(libc::MADV_DONTNEED as u32, 1, 0),
+            skip_if_equal(libc::MADV_DONTNEED_LOCKED as u32, 0, 1),
             notify,
             allow,
         ],

@@ -34,7 +34,7 @@ pub const LOADING: &[Sysno] = {
     use Sysno::*;
     &[
         open, openat, read, close, stat, fstat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
-        getrandom, getpid, prctl, set_tid_address, writev, exit_group,
+        getrandom, getpid, prctl, set_tid_address, writev, exit_group, mmap, munmap, brk,
     ]
 };
 

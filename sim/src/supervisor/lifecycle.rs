@@ -54,6 +54,7 @@ impl Machine<'_> {
             executing: false,
             loading: false,
             last_fault: None,
+            heap_end: 0,
         };
         let process = self.processes.add(process);
         self.host(host).processes.push(process);
@@ -84,6 +85,7 @@ impl Machine<'_> {
             looked_at: None,
             patience: Patience::default(),
             preemptions: 0,
+            site: Default::default(),
             closed_file: None,
             spin: None,
         };

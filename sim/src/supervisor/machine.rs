@@ -18,12 +18,14 @@ use super::call::Call;
 use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
 use super::descriptors::Descriptors;
 use super::faults::Faults;
+use super::findings::Pending;
 use super::fork_server::ForkServer;
 use super::net::Network;
 use super::output::Output;
 use super::pace::{POLL_LATENCY, Progress};
 use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
+use super::questions::Site;
 use super::record::Finding;
 use super::scheduling::Pacing;
 use super::scribe::Scribe;
@@ -82,6 +84,9 @@ pub struct Machine<'a> {
     /// The descriptions of hosts whose ports a fault has changed.
     pub changed_files: BTreeMap<HostId, Tree>,
     pub findings: Vec<Finding>,
+    pub pending: Pending,
+    /// The call that ends the latest turn.
+    pub turn: Site,
     pub scribe: Option<Box<Scribe>>,
     /// Processes that have ended and that the run has not yet dealt with.
     pub ended: Vec<ProcessId>,
@@ -117,6 +122,8 @@ impl<'a> Machine<'a> {
             error_paths: BTreeMap::new(),
             changed_files: BTreeMap::new(),
             findings: Vec::new(),
+            pending: Pending::default(),
+            turn: Site::default(),
             scribe: None,
             ended: Vec::new(),
         })

@@ -16,6 +16,7 @@ mod lifecycle;
 mod machine;
 mod mappings;
 mod net;
+mod old_pages;
 mod output;
 mod pace;
 mod panics;
@@ -23,9 +24,11 @@ mod patience;
 mod processes;
 #[path = "../../guest/protocol.rs"]
 mod protocol;
+mod questions;
 mod rdma;
 mod record;
 mod registers;
+mod remapping;
 pub mod requirements;
 mod run;
 mod scheduling;
@@ -51,6 +54,7 @@ pub use debugger::{Debugger, GdbCommand, Session, Stopover, Survey};
 use fork_server::ForkServer;
 use machine::Machine;
 pub use panics::PANIC_STATUS;
+pub use questions::{Doubt, Experiment, Question, Site};
 pub use record::{
     Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
 };
@@ -79,13 +83,19 @@ pub struct RunOptions<'a> {
     /// Failed completions hold true values in their undefined fields, to test a diagnosis.
     pub honest_error_fields: bool,
     pub journal: Keep,
+    pub question: Option<Question<'a>>,
     /// Asked now and then whether the run is still wanted.
     pub abandon: &'a dyn Fn() -> bool,
 }
 
 impl Default for RunOptions<'_> {
     fn default() -> Self {
-        Self { honest_error_fields: false, journal: Keep::Nothing, abandon: &|| false }
+        Self {
+            honest_error_fields: false,
+            journal: Keep::Nothing,
+            question: None,
+            abandon: &|| false,
+        }
     }
 }
 

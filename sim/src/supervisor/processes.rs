@@ -8,6 +8,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::backtrace::Fault;
+use super::old_pages::OldPages;
 use super::sys::GuestMemory;
 use super::threads::ThreadId;
 
@@ -101,6 +102,8 @@ pub struct Process {
     /// Whether its new program has yet to load the guest library.
     pub loading: bool,
     pub last_fault: Option<Fault>,
+    /// Where its last `brk` left the heap, or 0.
+    pub heap_end: u64,
 }
 
 impl Process {
@@ -127,6 +130,7 @@ pub struct Processes {
     pub written: Vec<HostId>,
     /// What NICs have read and written since the checks last looked.
     pub dma: Vec<Dma>,
+    pub old_pages: OldPages,
 }
 
 impl Processes {
@@ -184,11 +188,17 @@ impl IndexMut<ProcessId> for Processes {
 
 impl Memory for Processes {
     fn read(&mut self, space: SpaceId, addr: u64, into: &mut [u8]) -> Result<(), Unmapped> {
+        if OldPages::covers(space) {
+            return self.read_kept(space, addr, into);
+        }
         let memory = self.reach(space, addr, into.len(), false);
         memory.and_then(|memory| memory.read_into(addr, into)).or(Err(Unmapped))
     }
 
     fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped> {
+        if OldPages::covers(space) {
+            return self.write_kept(space, addr, bytes);
+        }
         let memory = self.reach(space, addr, bytes.len(), true);
         memory.and_then(|memory| memory.write_bytes(addr, bytes)).or(Err(Unmapped))
     }

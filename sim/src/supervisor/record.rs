@@ -6,6 +6,8 @@ use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::Check;
 use rdmasim_replay::journal::Journal;
 
+use super::questions::{Doubt, Site};
+
 #[derive(Clone, Debug)]
 pub struct RunRecord {
     pub verdict: Verdict,
@@ -19,6 +21,7 @@ pub struct RunRecord {
     /// How often it reached each error path.
     pub error_paths: BTreeMap<String, u64>,
     pub gave_up: Option<Surrender>,
+    pub doubts: Vec<Doubt>,
     /// If it was asked for.
     pub journal: Option<Box<Journal>>,
 }
@@ -66,6 +69,9 @@ pub struct Finding {
     pub text: String,
     /// Where in the program.
     pub places: Vec<String>,
+    /// Calls whose places have yet to be looked up, each with what it did.
+    #[serde(skip)]
+    pub sites: Vec<(&'static str, Site)>,
 }
 
 /// A line that a guest printed, without its newline.

@@ -71,8 +71,9 @@ impl<'a> Run<'a> {
             }
         };
         self.tick(Tick::End)?;
-        let Self { mut machine, rdma, .. } = self;
+        let Self { mut machine, mut rdma, .. } = self;
         let verdict = machine.verdict_with_panics(verdict);
+        rdma.conclude_checks(&mut machine, &verdict);
         let mut verdict = verdict_with(&machine.findings, verdict);
         machine.faults.annotate(&mut verdict);
         rdma.count_setbacks(&mut machine);
@@ -89,6 +90,7 @@ impl<'a> Run<'a> {
             findings: machine.findings,
             error_paths: machine.error_paths,
             gave_up: machine.faults.gave_up,
+            doubts: machine.pending.doubts,
         }))
     }
 

@@ -11,10 +11,11 @@ use super::pace::Polling;
 use super::patience::Patience;
 use super::processes::ProcessId;
 use super::scheduling::Standing;
+use super::questions::Site;
 use super::spin::Spin;
 
 /// Never reused within a run.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadId(u32);
 
 pub enum State {
@@ -50,6 +51,8 @@ pub struct Thread {
     pub standing: Standing,
     /// When it last looked in vain where a new connection would show.
     pub looked_at: Option<SimTime>,
+    /// Of the call that it is in, or makes next.
+    pub site: Site,
     pub patience: Patience,
     /// How many of its last turns in a row ended by preemption.
     pub preemptions: u64,

@@ -40,6 +40,7 @@ impl Run<'_> {
 
     fn serve(&mut self, mut call: Call) -> Result<(), Stop> {
         let id = call.thread;
+        self.rdma.check_call(&mut self.machine, &call);
         let outcome = match calls::serve(&mut self.machine, &mut self.rdma, &mut call) {
             Ok(outcome) => outcome,
             Err(Refusal::Errno(errno)) => Outcome::Return(failed(errno)),
@@ -94,13 +95,19 @@ impl Run<'_> {
         self.machine.set_traps(call);
         self.machine.threads[thread].signalled = false;
         self.machine.begin_turn(thread);
+        self.open_turn(thread)?;
+        self.rdma.note_open_atomics(call);
         let lookout = self.post_lookout(call, result.is_none());
         self.tick(Tick::Release(call))?;
         self.machine.server(host).listener.answer(call.notification, result);
 
         let next = self.await_call(lookout)?;
         let next = self.debug_turn_end(thread, next)?;
+        if let Some(next) = next {
+            self.stop_if_sought(self.machine.turn, next.id)?;
+        }
         self.machine.end_turn(thread);
+        self.rdma.check_open_atomics(&mut self.machine, call);
         self.machine.collect_traps(host, next.map(|next| next.number));
         self.machine.check_sources(thread);
         self.rdma.collect(&mut self.machine, host);

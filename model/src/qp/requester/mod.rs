@@ -94,6 +94,10 @@ impl Requester {
         self.retired >= sequence
     }
 
+    pub fn finished(&self) -> u64 {
+        self.posted - self.queue.len() as u64
+    }
+
     pub fn is_drained(&self) -> bool {
         self.started == 0
     }

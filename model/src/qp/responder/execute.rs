@@ -9,7 +9,9 @@ use crate::memory::{Piece, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
 use crate::placement::{Kind, Span, WriteInfo};
 use crate::qp::Step;
-use crate::{Access, Choice, Note, Opcode, RequestFault, Rkey, WcFields, WcFlags, WcOpcode};
+use crate::{
+    Access, Choice, Hazard, Note, Notice, Opcode, RequestFault, Rkey, WcFields, WcFlags, WcOpcode,
+};
 
 pub(super) enum Rejection {
     NoReceive,
@@ -126,7 +128,7 @@ impl Responder {
         let Some(receive) = &self.receive else {
             return Ok(());
         };
-        let (pd, sges) = (receive.pd, receive.sges.clone());
+        let (pd, sges, request) = (receive.pd, receive.sges.clone(), receive.slot.into());
         let (length, capacity) = (header.received_length(), total_length(&sges));
         if u64::from(packet.end_offset()) > capacity {
             return Err(RequestFault::ReceiveTooShort { length, capacity });
@@ -135,13 +137,15 @@ impl Responder {
         let (offset, data) = (packet.offset + skipped, &packet.data[skipped as usize..]);
         for Piece { sge, addr, bytes } in pieces(&sges, offset, data.len()) {
             let check = |addr, length| {
-                let target = step.world.keys.local(pd, sge.lkey, addr, length, Access::LOCAL_WRITE);
-                target.map_err(RequestFault::ReceiveKey)
+                step.world.keys.local(pd, sge.lkey, addr, length, Access::LOCAL_WRITE)
             };
-            if !step.world.profile.checks_only_bytes_received {
-                check(sge.addr, sge.length)?;
+            let target = check(addr, bytes.len() as u32).map_err(RequestFault::ReceiveKey)?;
+            if let Err(fault) = check(sge.addr, sge.length) {
+                step.world.notify(Notice::Hazard(Hazard::Overhang { request, fault }.into()));
+                if !step.world.profile.checks_only_bytes_received {
+                    return Err(RequestFault::ReceiveKey(fault));
+                }
             }
-            let target = check(addr, bytes.len() as u32)?;
             if packet.offset == 0 && bytes.start == 0 {
                 self.late = (0..length, step.draw_delay(Choice::PlacementDelay));
             }

@@ -86,13 +86,13 @@ calls! {
     AttachMulticast "ibv_attach_mcast",
     /// `(qp, *const Gid, lid)`
     DetachMulticast "ibv_detach_mcast",
-    /// `(record, size)`: a log record that the published limits do not cover.
+    /// `(record, size, place in its list, *mut HIDE_*)`: a record that the limits do not cover.
     PostSend "ibv_post_send",
     /// As `PostSend`.
     PostRecv "ibv_post_recv",
     /// As `PostSend`.
     PostSrqRecv "ibv_post_srq_recv",
-    /// `(records, size)`: all of them are posted, or none (POST-11).
+    /// `(records, size, 0, *mut HIDE_*)`: all of them are posted, or none (POST-11).
     PostBatch "ibv_wr_complete",
     /// `()`: the log is full or a window is used up. Like any call, this mends both.
     Sync "ibv_poll_cq",

@@ -30,6 +30,12 @@ pub const RECORD_ARMED: u32 = 4;
 pub const RECORD_ACKED_COMPLETIONS: u32 = 5;
 /// One of an object's asynchronous events was acknowledged.
 pub const RECORD_ACKED_ASYNC: u32 = 6;
+/// A CQ was polled after its destroy, or without a lock during another poll.
+pub const RECORD_POLLED_UNSAFELY: u32 = 25;
+
+/// What the supervisor may have a refused post keep from the program, to see if it notices.
+pub const HIDE_REFUSAL: u32 = 1;
+pub const HIDE_BAD_REQUEST: u32 = 2;
 
 /// The fields of a [`Wc`] that a NIC may leave as the caller had them (ERR-18, ERR-19).
 pub const WRITES_OPCODE: u32 = 1 << 0;

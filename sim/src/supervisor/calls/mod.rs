@@ -33,6 +33,7 @@ use super::machine::Machine;
 use super::panics;
 use super::protocol::{FIRST_VERBS_CALL, op};
 use super::rdma::Rdma;
+use super::remapping::REMAPPING;
 use super::spin;
 
 pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
@@ -184,6 +185,7 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         }
         // Nothing simulated is ever swapped out, and the kernel would fill the whole arena.
         mlockall => DONE,
+        _ if REMAPPING.contains(&number) => Ok(Outcome::Continue),
         uname => system::uname(m, call),
         sysinfo => system::sysinfo(m, call),
         getrandom => system::random(m, call, &Buffers::one(a, b)),

@@ -23,6 +23,8 @@ pub enum Source {
 
 pub struct Channel {
     pub descriptor: DescriptorId,
+    /// Its number in the guest.
+    pub fd: i32,
 }
 
 pub fn nothing_to_read(file: &OpenFile, what: &'static str) -> Served {
@@ -48,7 +50,7 @@ impl Rdma {
         let context = self.handles(call.host).context(call.args[0])?;
         let id = self.model.create_channel(context)?;
         let (descriptor, fd) = self.open_descriptor(machine, call, Source::Channel(id))?;
-        self.channels.insert(id, Channel { descriptor });
+        self.channels.insert(id, Channel { descriptor, fd });
         call.memory.write(call.args[1], &fd)?;
         Ok(self.host(call.host).handles.add(context, Object::Channel(id)))
     }
@@ -74,6 +76,7 @@ impl Rdma {
                     }
                 }
                 Notice::AsyncEvent { context, event } => self.raise(machine, context, &event),
+                Notice::Hazard(hazard) => self.check_hazard(machine, *hazard),
                 Notice::PostLimits(queue) => {
                     if let Some((host, _)) = self.limits_of(queue) {
                         self.host(host).shared.outdate_limits(queue);
@@ -94,6 +97,7 @@ impl Rdma {
                 self.journal.failed(machine, host, completion);
             }
         }
+        self.check_visible(machine, id, examined);
         self.host(host).shared.outdate_window(id);
         machine.wake_pollers(host);
     }
@@ -138,11 +142,13 @@ impl Rdma {
             return Err(Errno::INVAL.into());
         }
         let cq = self.model.get_cq_event(channel).ok().flatten();
-        let Some(&super::Cq { owner, .. }) = cq.and_then(|cq| self.cqs.get(&cq)) else {
+        let Some((cq, owner)) = cq.and_then(|cq| Some((cq, self.cqs.get(&cq)?.owner))) else {
             return nothing_to_read(file, "in ibv_get_cq_event for a completion event");
         };
         self.refresh_channel(machine, channel);
         machine.note_model(&mut self.model);
+        self.note_cq_event(machine, cq, || !file.is_nonblocking());
+        self.note_fetch(owner.host, owner.handle);
         machine.trace(call.host, "ibv_get_cq_event", &[owner.handle.into()]);
         if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {
             entry.unacked_completions = entry.unacked_completions.wrapping_add(1);
@@ -186,6 +192,7 @@ impl Rdma {
             machine.reach_error_path(format_args!("event {kind}"));
         }
         machine.note(call.host, || What::Called("ibv_get_async_event"));
+        self.note_fetch(owner.host, owner.handle);
         machine.trace(call.host, "ibv_get_async_event", &[owner.handle.into(), kind as u64]);
         if let Some(entry) = self.host(owner.host).handles.entry(owner.handle) {
             entry.unacked_async = entry.unacked_async.wrapping_add(1);

@@ -199,6 +199,10 @@ impl Journal {
         self.unplaced.push_back((now, write));
     }
 
+    pub fn last_unplaced(&self) -> Option<&UnplacedWrite> {
+        self.unplaced.back().map(|(_, write)| write)
+    }
+
     pub fn into_evidence(self, machine: &Machine<'_>) -> Vec<Evidence> {
         let entries = self.entries.into_iter().map(|Entry { mut evidence, others, .. }| {
             // It is noticed only at the end, which may be days after all else stopped.

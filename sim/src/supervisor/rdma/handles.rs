@@ -1,6 +1,6 @@
 //! The numbers by which a host's guests name the model's objects.
 
-use rdmasim_model::{AhId, ChannelId, ContextId, CqId, MrId, MwId, PdId, QpId, SrqId};
+use rdmasim_model::{AhId, ChannelId, ContextId, CqId, Lkey, MrId, MwId, PdId, QpId, SrqId};
 
 use super::denial::{Answer, invalid};
 use crate::supervisor::processes::ProcessId;
@@ -23,6 +23,7 @@ pub enum Object {
 #[derive(Clone, Copy)]
 pub struct Region {
     pub id: MrId,
+    pub lkey: Lkey,
     /// Whose memory it covers.
     pub process: ProcessId,
     pub address: u64,

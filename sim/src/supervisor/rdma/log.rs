@@ -12,6 +12,7 @@ use super::denial::{Answer, Denial, invalid};
 use super::handles::{Entry, Object};
 use super::wire::{self, Header, LOG_CAPACITY, LOG_END, LOG_START, LogHead};
 use crate::supervisor::machine::Machine;
+use crate::supervisor::questions::SiteKind;
 
 const RECORDS_START: usize = LOG_END - LOG_CAPACITY;
 
@@ -50,11 +51,22 @@ pub fn clear(arena: &mut [u8]) -> usize {
     length as usize
 }
 
+pub fn log_length(arena: &[u8]) -> usize {
+    let head = LogHead::read_from_bytes(&arena[LOG_START as usize..RECORDS_START]);
+    head.map_or(0, |head| head.length as usize)
+}
+
+/// For a turn whose log will not be taken in.
+pub fn leave_room_in_log(arena: &mut [u8], room: usize) {
+    let head = LogHead { length: LOG_CAPACITY.saturating_sub(room) as u64 };
+    arena[LOG_START as usize..RECORDS_START].copy_from_slice(head.as_bytes());
+}
+
 fn call_behind(kind: u32) -> &'static str {
     match kind {
         wire::RECORD_SEND => "ibv_post_send",
         wire::RECORD_RECV => "ibv_post_recv",
-        wire::RECORD_POLLED => "ibv_poll_cq",
+        wire::RECORD_POLLED | wire::RECORD_POLLED_UNSAFELY => "ibv_poll_cq",
         wire::RECORD_ARMED => "ibv_req_notify_cq",
         wire::RECORD_ACKED_COMPLETIONS => "ibv_ack_cq_events",
         wire::RECORD_ACKED_ASYNC => "ibv_ack_async_event",
@@ -76,12 +88,15 @@ impl Rdma {
         let mut offset = 0;
         for record in records(&log) {
             machine.note_record(offset);
+            self.checks.site = machine.turn.within_turn(SiteKind::Logged, offset);
             offset += record.as_ref().map_or(0, |record| record.header.size as usize);
-            let kind = record.as_ref().map_or(0, |record| record.header.kind);
+            let Header { kind, handle, .. } =
+                record.as_ref().map(|it| it.header).unwrap_or_default();
             // The call has returned, so all that is left to do with an error is to report it.
             if let Err(Denial::Refused(_, reason)) =
                 record.and_then(|record| self.apply(machine, host, &record))
             {
+                self.check_handle(machine, host, handle.into(), call_behind(kind));
                 self.journal.misused(machine, host, call_behind(kind), &reason);
             }
             machine.note_model(&mut self.model);
@@ -96,7 +111,13 @@ impl Rdma {
             wire::RECORD_SEND | wire::RECORD_RECV => return self.post(machine, host, record),
             wire::RECORD_POLLED => return self.retire(machine, host, handle, count),
             wire::RECORD_ARMED => {
-                self.model.req_notify_cq(self.handles(host).cq(handle)?, count != 0)?;
+                let cq = self.handles(host).cq(handle)?;
+                self.note_arming(cq, count != 0);
+                self.model.req_notify_cq(cq, count != 0)?;
+            }
+            wire::RECORD_POLLED_UNSAFELY => {
+                self.handles(host).cq(handle)?;
+                self.blame_concurrent_poll(machine);
             }
             wire::RECORD_ACKED_COMPLETIONS => {
                 let unacked = &mut self.acknowledging(machine, host, handle)?.unacked_completions;
@@ -121,6 +142,7 @@ impl Rdma {
         host: HostId,
         handle: u32,
     ) -> Answer<&mut Entry> {
+        self.note_ack(host, handle);
         let entry = self.host(host).handles.entry(handle);
         let entry = entry.ok_or_else(|| invalid("the event's queue was destroyed"))?;
         if matches!(entry.object, Object::Destroyed) {
@@ -138,6 +160,7 @@ impl Rdma {
         count: u32,
     ) -> Answer<()> {
         let id = self.handles(host).cq(handle)?;
+        self.note_poll(machine, id);
         let mut polled = mem::take(&mut self.spare_completions);
         let count = self.model.poll_cq(id, count as usize, &mut polled)?;
         if let Some(cq) = self.cqs.get_mut(&id) {
@@ -167,6 +190,7 @@ impl Rdma {
             return self.journal.stale(machine, host, completion);
         };
         self.host(host).shared.outdate_limits(queue);
+        self.check_polled(machine, queue, completion);
         machine.watch_completion(host, queue, completion);
         if completion.side == Side::Receive {
             self.receive_polled(machine, host, queue, completion.wr_id);

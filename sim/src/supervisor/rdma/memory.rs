@@ -80,7 +80,14 @@ impl Rdma {
         }
         let info = self.model.reg_mr(pd, range(call, &request), access)?;
         call.memory.write(request_at, &with_keys(request, info))?;
-        let region = Region { id: info.id, process: call.process, address, length, is_writable };
+        let region = Region {
+            id: info.id,
+            lkey: info.lkey,
+            process: call.process,
+            address,
+            length,
+            is_writable,
+        };
         self.host(call.host).handles.add_beside(parent, Object::Mr(region))
     }
 
@@ -129,6 +136,7 @@ impl Rdma {
         let is_lost =
             |entry: &Entry| matches!(entry.object, Object::Mr(region) if region.process == process);
         for entry in self.host(machine.processes[process].host).handles.extract(is_lost) {
+            self.check_no_more(machine, entry.object);
             if let Object::Mr(region) = entry.object
                 && self.model.dereg_mr(&mut machine.env(), region.id).is_err()
             {

@@ -1,5 +1,6 @@
 //! The bridge between the guests' verbs calls and the model.
 
+mod checks;
 mod cm;
 mod convert;
 mod denial;
@@ -24,12 +25,15 @@ use rdmasim_model::{ChannelId, Completion, ContextId, CqId, HostId, Model, QpId,
 use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
+use self::checks::Checks;
+pub use self::checks::OrderRule;
 use self::cm::Connections;
 use self::denial::{Answer, Denial};
 use self::device::Context;
 use self::events::{Channel, Source};
 use self::evidence::Journal;
 use self::handles::Handles;
+pub use self::log::{leave_room_in_log, log_length};
 use self::publish::Shared;
 use self::queues::{Cq, Qp, Srq};
 use self::wire::Call as Verb;
@@ -64,6 +68,7 @@ pub struct Rdma {
     srqs: BTreeMap<SrqId, Srq>,
     descriptors: BTreeMap<DescriptorId, Source>,
     journal: Journal,
+    checks: Checks,
     work_requests: u64,
     was_called: bool,
     /// Buffers that the data path reuses.
@@ -75,7 +80,8 @@ pub struct Rdma {
 impl Rdma {
     pub fn new(machine: &mut Machine<'_>, launch: &Launch<'_>, options: &RunOptions<'_>) -> Self {
         let scenario = machine.scenario;
-        let mut model = Model::new(scenario.topology(), launch.profile.into());
+        let checks = Checks::new(machine, options.question);
+        let mut model = Model::new(scenario.topology(), checks.profile(launch.profile.into()));
         model.set_honest_error_fields(options.honest_error_fields);
         if machine.scribe.is_some() {
             model.keep_notes();
@@ -94,6 +100,7 @@ impl Rdma {
             srqs: BTreeMap::new(),
             descriptors: BTreeMap::new(),
             journal: Journal::default(),
+            checks,
             work_requests: 0,
             was_called: false,
             spare_log: Vec::new(),
@@ -116,6 +123,7 @@ impl Rdma {
             return Err(Errno::NOSYS.into());
         };
         self.was_called = true;
+        let arguments = self.before_verb(call, verb);
         let answer =
             self.fail_verb(machine, call, verb).and_then(|()| self.dispatch(machine, call, verb));
         if !matches!(
@@ -127,6 +135,7 @@ impl Rdma {
         ) {
             machine.note_answer(call.host, verb.name(), &answer);
         }
+        self.check_verb(machine, (call, verb), arguments, &answer);
         self.take_notices(machine);
         let errno = match answer {
             Ok(result) => {
@@ -245,6 +254,7 @@ impl Rdma {
     pub fn advance(&mut self, machine: &mut Machine<'_>) {
         self.model.excuse_delay(machine.delayed_until);
         self.model.advance(&mut machine.env());
+        self.check_old_pages(machine);
         self.connections.advance(machine, &mut self.model);
         for host in &machine.processes.written {
             self.hosts[host.index()].was_written = true;

@@ -60,7 +60,8 @@ impl Rdma {
             requests.map(|(record, sges)| self.send_request(call.host, qp, record, sges));
         let requests: Vec<SendWr> = requests.collect::<Answer<_>>()?;
         self.model.post_send_batch(&mut machine.env(), qp, &requests)?;
-        for request in &requests {
+        for (request, record) in requests.iter().zip(&batch) {
+            self.check_post(machine, WorkQueue::Send(qp), record);
             self.sent(machine, call.host, first.header.handle, request);
         }
         Ok(0)
@@ -73,7 +74,7 @@ impl Rdma {
         }
     }
 
-    fn queue_named_by(&self, host: HostId, record: &Record) -> Answer<WorkQueue> {
+    pub(super) fn queue_named_by(&self, host: HostId, record: &Record) -> Answer<WorkQueue> {
         let handles = self.handles(host);
         let handle = record.header.handle;
         match (record.header.kind, handles.object(handle)) {
@@ -91,14 +92,16 @@ impl Rdma {
         record: &Record,
     ) -> Answer<()> {
         let mut sges = mem::take(&mut self.spare_sges);
-        match self.queue_named_by(host, record)? {
+        let queue = self.queue_named_by(host, record)?;
+        match queue {
             WorkQueue::Send(qp) => {
                 let request = self.send_request(host, qp, record, &mut sges)?;
                 self.model.post_send(&mut machine.env(), qp, &request)?;
                 self.sent(machine, host, record.header.handle, &request);
             }
-            queue => self.post_receive(machine, host, queue, record, &mut sges)?,
+            _ => self.post_receive(machine, host, queue, record, &mut sges)?,
         }
+        self.check_post(machine, queue, record);
         self.spare_sges = sges;
         Ok(())
     }
@@ -200,7 +203,7 @@ impl Rdma {
     }
 }
 
-fn records_of(call: &Call) -> Answer<Vec<u8>> {
+pub fn records_of(call: &Call) -> Answer<Vec<u8>> {
     let [address, size, ..] = call.args;
     if size > MAX_BATCH_BYTES {
         let reason = "the batch is larger than any send queue";

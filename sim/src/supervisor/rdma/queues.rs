@@ -231,6 +231,7 @@ impl Rdma {
 
     /// Drops what the bridge keeps about an object that the model no longer has.
     pub(super) fn forget(&mut self, machine: &mut Machine<'_>, object: Object) {
+        self.check_no_more(machine, object);
         match object {
             Object::Cq(id) => {
                 let Some(Cq { owner, channel, window, .. }) = self.cqs.remove(&id) else { return };

@@ -14,6 +14,7 @@ use crate::supervisor::machine::Machine;
 use crate::supervisor::protocol::{op, stepped};
 use crate::supervisor::record::Verdict;
 use crate::supervisor::registers::Registers;
+use crate::supervisor::remapping::REMAPPINGS_PER_TURN;
 use crate::supervisor::run::{Run, Stop};
 use crate::supervisor::sys::{self, GuestMemory, Notification};
 use crate::supervisor::threads::ThreadId;
@@ -89,6 +90,7 @@ impl Run<'_> {
     pub fn await_call(&mut self, mut lookout: Lookout) -> Result<Option<Notification>, Stop> {
         let thread = &self.machine.threads[lookout.thread];
         let (host, process) = (thread.host, thread.process);
+        let mut remappings = 0;
         loop {
             let server = &self.machine.servers[host.index()];
             let is_due = lookout.signal_is_out || lookout.is_stepped || lookout.probe.is_stepping();
@@ -106,6 +108,11 @@ impl Run<'_> {
                     continue;
                 }
             };
+            if self.prepare_remapping(&call)? && remappings < REMAPPINGS_PER_TURN {
+                remappings += 1;
+                self.machine.server(host).listener.answer(call.id, None);
+                continue;
+            }
             let answer = match Request::decode(&call) {
                 (Request::Library(op::BORN), _) => {
                     self.machine.host(host).newborn = Some(call);

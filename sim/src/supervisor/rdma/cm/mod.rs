@@ -160,6 +160,9 @@ impl Rdma {
         self.connections.announce_events(machine);
         let errno = match answer {
             Ok(()) => {
+                if matches!(command, Command::DestroyId | Command::MigrateId | Command::Leave) {
+                    self.note_cm_release(command.name());
+                }
                 machine.trace(call.host, command.name(), &[]);
                 return Ok(Outcome::Return(length as i64));
             }
@@ -204,6 +207,7 @@ impl Rdma {
                 machine.note_failed_connect(call.host);
             }
             self.journal.connection_event(machine, &event);
+            self.note_cm_fetch(machine, event.context);
             machine.note(event.id.host, || What::CmEvent {
                 kind: event.kind,
                 status: event.status,

@@ -1,0 +1,37 @@
+//! What the checks on calls need to know from inside a NIC.
+
+use crate::placement::Kind;
+use crate::{Completion, Env, HostId, KeyFault, Model, MrId, Outcome, QpId, RequestId, SpaceId};
+
+/// Something that a program may never hear of.
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Hazard {
+    /// CQ-3: the first completion that a CQ had no room for.
+    Overrun { depth: u32, completion: Completion },
+    /// ERR-23: a message went to the part of a receive SGE that lies inside its region.
+    Overhang { request: RequestId, fault: KeyFault },
+}
+
+impl Model {
+    /// ATM-2: the words that an atomic has loaded and has yet to store.
+    pub fn open_atomics(&self, host: HostId) -> impl Iterator<Item = (SpaceId, u64)> {
+        let nics = self.world.hosts[host.index()].placements.iter();
+        nics.flat_map(|nic| nic.items()).filter_map(|item| match item.effect.kind {
+            Kind::Atomic(span) => Some((span.target.space, span.target.addr)),
+            _ => None,
+        })
+    }
+
+    /// The NIC is done with the QP's send requests up to this [`Completion::sequence`].
+    pub fn finished_sends(&self, qp: QpId) -> Outcome<u64> {
+        Ok(self.qps.get(qp)?.requester.finished())
+    }
+
+    /// MR-5: from now on the region's pages are those of `space`. What was accepted lands first.
+    pub fn move_region(&mut self, env: &mut Env, mr: MrId, space: SpaceId) -> Outcome {
+        let nic = self.world.pds.get(self.world.keys.regions.get(mr)?.pd)?.nic;
+        self.world.settle_region(env, nic, mr);
+        self.world.keys.regions.get_mut(mr)?.range.space = space;
+        Ok(())
+    }
+}

@@ -1,0 +1,141 @@
+//! Posts that a queue refuses: `ignored-post-error`, the two overruns, `unsignaled-sends`.
+//!
+//! A refusal is no mistake (OK-4). It explains a failure if the request was never posted again.
+//! That the program ignored it is proved by a run in which the post returns 0.
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::WorkQueue;
+use rdmasim_replay::Check;
+use rustix::io::Errno;
+
+use super::super::Rdma;
+use super::super::denial::Denial;
+use super::super::log::records;
+use super::super::posts::records_of;
+use super::super::wire::{self, Call as Verb};
+use super::ledger::Posted;
+use crate::supervisor::call::Call;
+use crate::supervisor::machine::Machine;
+use crate::supervisor::questions::Experiment;
+use crate::supervisor::record::Finding;
+
+#[derive(Clone)]
+struct Refused {
+    request: Posted,
+    /// What is wrong with the request, unless it is the QP's state or an injected fault.
+    check: Option<Check>,
+    /// As in "to QP 0x111, which ibv_post_send refused (send queue is full: depth 8)".
+    story: String,
+    /// Whether the program has posted to that queue since, or tried to.
+    went_on: bool,
+}
+
+#[derive(Default)]
+pub struct Refusals {
+    first: Option<Refused>,
+    /// For each queue that has refused any, the oldest that has not been accepted since.
+    dropped: BTreeMap<WorkQueue, Option<Refused>>,
+}
+
+impl Rdma {
+    pub(super) fn check_refusal(
+        &mut self,
+        machine: &mut Machine<'_>,
+        (call, verb): (&Call, Verb),
+        denial: &Denial,
+    ) -> Option<()> {
+        let Denial::Refused(errno, reason) = denial else { return None };
+        let bytes = records_of(call).ok()?;
+        let record = records(&bytes).next()?.ok()?;
+        self.check_handle(machine, call.host, record.header.handle.into(), verb.name());
+        let queue = self.queue_named_by(call.host, &record).ok()?;
+        let (site, [_, _, position, concealment_at, ..]) = (self.checks.site, call.args);
+        let concealment = match self.checks.experiment {
+            Some(Experiment::HideRefusal(wanted)) if wanted == site => wire::HIDE_REFUSAL,
+            Some(Experiment::HideBadRequest(wanted)) if wanted == site => wire::HIDE_BAD_REQUEST,
+            _ => 0,
+        };
+        if concealment != 0 {
+            call.memory.write(concealment_at, &concealment).ok()?;
+        }
+
+        let request = Posted::of(&record, site)?;
+        let limits = self.model.post_limits(queue).ok()?;
+        let account = self.checks.ledger.account(queue)?;
+        self.checks.reposts.note_attempt(queue, &request);
+        self.checks.reposts.note_refusal(queue, account, &request, position as usize);
+        let refusals = &mut self.checks.refusals;
+        let dropped = refusals.dropped.entry(queue).or_default();
+        if let Some(earlier) = dropped {
+            earlier.went_on = true;
+            return None;
+        }
+        let is_full = *errno == Errno::NOMEM
+            && !account.held.is_empty()
+            && (limits.free_slots as usize) < records(&bytes).count();
+        let is_too_large = record.header.count > limits.max_sge
+            || request.buffers[0].length == 0 && request.length > limits.max_inline.into();
+        let check = match queue {
+            _ if !is_full => is_too_large.then_some(Check::LimitExceeded),
+            WorkQueue::Send(_) if account.held.iter().any(|held| held.is_signaled) => {
+                Some(Check::SendQueueOverrun)
+            }
+            WorkQueue::Send(_) => Some(Check::UnsignaledSends),
+            _ => Some(Check::ReceiveQueueOverrun),
+        };
+        let story = format!("to {}, which {} refused ({reason})", account.name(), verb.name());
+        let refused = dropped.insert(Refused { request, check, story, went_on: false });
+        refusals.first.get_or_insert_with(|| refused.clone());
+        None
+    }
+}
+
+impl Refusals {
+    pub fn note_accepted(&mut self, queue: WorkQueue, request: &Posted) {
+        if let Some(dropped) = self.dropped.get_mut(&queue) {
+            dropped.take_if(|refused| refused.may_be_retried_by(request));
+            dropped.iter_mut().for_each(|refused| refused.went_on = true);
+        }
+    }
+
+    pub fn has_refused(&self, queue: WorkQueue) -> bool {
+        self.dropped.contains_key(&queue)
+    }
+
+    pub fn conclude(&self, machine: &mut Machine<'_>, has_failed: bool) {
+        let dropped = self.dropped.values().flatten();
+        let suspects = dropped.filter(|it| has_failed || it.went_on && it.check.is_some());
+        let oldest = suspects.min_by_key(|refused| refused.request.site);
+        if let Some(refused @ &Refused { check: Some(check), .. }) = oldest
+            && has_failed
+            && (check == Check::UnsignaledSends || !machine.has_found_an_error())
+        {
+            let sequel = match check {
+                Check::UnsignaledSends => "; every send in the queue is unsignaled",
+                _ => "; it was never accepted",
+            };
+            machine.accuse(refused.blame(machine, check, sequel));
+        }
+        // Requests that all look alike seem to have been retried.
+        if let Some(refused) = oldest.or(self.first.as_ref().filter(|_| has_failed)) {
+            let experiment = Experiment::HideRefusal(refused.request.site);
+            let sequel = ", and went on exactly as if it had been accepted";
+            machine.doubt(refused.blame(machine, Check::IgnoredPostError, sequel), experiment);
+        }
+    }
+}
+
+impl Refused {
+    /// A second attempt may have a fresh `wr_id`.
+    fn may_be_retried_by(&self, request: &Posted) -> bool {
+        let has_buffer = request.buffers[0].length != 0;
+        let wr_id = if has_buffer { self.request.wr_id } else { request.wr_id };
+        self.request.repeats(&Posted { wr_id, ..*request })
+    }
+
+    fn blame(&self, machine: &Machine<'_>, check: Check, sequel: &str) -> Finding {
+        let deed = format!("posted {} {}{sequel}", self.request, self.story);
+        machine.blame(check, ("posted", self.request.site), &deed)
+    }
+}
