@@ -100,10 +100,10 @@ struct connection {
 };
 
 /* Leaves the QP in INIT. */
-static inline struct connection create_connection(struct ibv_mr *mr, int send_depth, int recv_depth)
+static inline struct connection create_connection_on(struct ibv_cq *cq, struct ibv_mr *mr, int send_depth, int recv_depth)
 {
-    struct connection c = { .mr = mr };
-    CHECK(c.cq = ibv_create_cq(mr->context, 2 * (send_depth + recv_depth), NULL, NULL, 0));
+    struct connection c = { .mr = mr, .cq = cq };
+    CHECK(cq);
     struct ibv_qp_init_attr create = {
         .qp_type = IBV_QPT_RC, .send_cq = c.cq, .recv_cq = c.cq,
         .cap = { .max_send_wr = send_depth, .max_recv_wr = recv_depth, .max_send_sge = 1, .max_recv_sge = 1 },
@@ -120,6 +120,12 @@ static inline struct connection create_connection(struct ibv_mr *mr, int send_de
     };
     CHECK(ibv_query_gid(mr->context, NIC_PORT, GID_INDEX, &c.self.gid) == 0);
     return c;
+}
+
+static inline struct connection create_connection(struct ibv_mr *mr, int send_depth, int recv_depth)
+{
+    struct ibv_cq *cq = ibv_create_cq(mr->context, 2 * (send_depth + recv_depth), NULL, NULL, 0);
+    return create_connection_on(cq, mr, send_depth, recv_depth);
 }
 
 static inline void exchange_endpoints(struct connection *c, int tcp)
@@ -153,13 +159,17 @@ static inline void make_ready(struct connection *c, enum ibv_mtu path_mtu)
 }
 
 /* Returns once both QPs are in RTS. */
-static inline struct connection connect_to_peer(int tcp, struct ibv_mr *mr, int send_depth, int recv_depth)
+static inline struct connection establish(int tcp, struct connection c)
 {
-    struct connection c = create_connection(mr, send_depth, recv_depth);
     exchange_endpoints(&c, tcp);
     make_ready(&c, smaller_active_mtu(&c));
     tcp_barrier(tcp);
     return c;
+}
+
+static inline struct connection connect_to_peer(int tcp, struct ibv_mr *mr, int send_depth, int recv_depth)
+{
+    return establish(tcp, create_connection(mr, send_depth, recv_depth));
 }
 
 static inline void close_connection(struct connection *c)
