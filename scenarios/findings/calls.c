@@ -291,7 +291,7 @@ static void destroy_ah_early(void)
 static void swap_keys(void)
 {
     struct connection c = connection(NULL);
-    c.peer.rkey = mr->lkey;
+    mr->lkey = mr->rkey;
     CHECK(try_write(&c, 0) == 0);
     next_status(&c);
 }

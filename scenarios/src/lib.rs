@@ -18,7 +18,7 @@ mod scratch;
 pub use bugs::{BUGS, Bug};
 pub use build::{Build, Program};
 pub use incidents::{INCIDENTS, Incident, build_incident};
-pub use outcome::{Failure, Outcome, Report};
+pub use outcome::{Failure, Outcome, Report, Warning};
 pub use run::{Run, cli_path};
 pub use scratch::Scratch;
 

@@ -16,6 +16,15 @@ pub struct Report {
     pub work_requests: u64,
     pub digest: String,
     pub failures: Vec<Failure>,
+    pub warnings: Vec<Warning>,
+}
+
+#[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
+pub struct Warning {
+    pub seed: u64,
+    pub seeds: u64,
+    pub kind: String,
+    pub message: String,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]

@@ -107,7 +107,8 @@ fn a_warning_is_shown_once_for_all_of_its_seeds() {
     let outcome = leaning(1).finish_as_text();
     let text = format!("{}{}", outcome.assert_status(0).stdout, outcome.stderr);
     assert_eq!(text.matches("warning[atomic-length]: seed 5 and 5 more: host1's").count(), 1);
-    for line in ["  = note: posted, in fetch_into", "  = rule: ATM-4†", "  = help: give the atomic"] {
+    for line in ["  = note: posted, in fetch_into", "  = rule: ATM-4†", "  = help: give the atomic"]
+    {
         assert!(text.contains(line), "no {line:?}\n{outcome}");
     }
 }
@@ -122,10 +123,14 @@ fn a_scenario_sets_a_findings_level_and_flags_override_it() {
         Run::scenario(scratch.write("levels.ron", text)).seeds(2)
     };
     let (allowed, denied) = (r#"allow: ["unread-grant"]"#, r#"deny: ["unread-grant"]"#);
-    for silent in [scenario(allowed).finish(), scenario(denied).option("--allow", "unread-grant").finish()] {
+    for silent in
+        [scenario(allowed).finish(), scenario(denied).option("--allow", "unread-grant").finish()]
+    {
         assert_eq!(silent.assert_passed().warnings, []);
     }
-    for fatal in [scenario(denied).finish(), scenario(allowed).option("--deny", "unread-grant").finish()] {
+    for fatal in
+        [scenario(denied).finish(), scenario(allowed).option("--deny", "unread-grant").finish()]
+    {
         let failure = fatal.assert_failed_with(&["assume_grant at calls.c:", "CAP-1†"]);
         assert_eq!(failure.kind, "unread-grant");
         Run::replay(&failure.replay).finish().assert_status(1);

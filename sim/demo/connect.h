@@ -15,7 +15,7 @@
 #define CHECK(condition) ((condition) ? (void)0 : FAIL("%s: failed: %s", __func__, #condition))
 
 enum { NIC_PORT = 1, GID_INDEX = 1 };
-enum { ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ };
+enum { ACCESS = IBV_ACCESS_LOCAL_WRITE | IBV_ACCESS_REMOTE_WRITE | IBV_ACCESS_REMOTE_READ | IBV_ACCESS_REMOTE_ATOMIC };
 
 /* Connects to `server`, or with NULL waits for one client. */
 static inline int tcp_open_port(const char *server, const char *port)

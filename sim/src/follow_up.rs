@@ -16,11 +16,7 @@ const LONGEST_CURE: u64 = 64;
 
 impl Runner<'_> {
     /// If a doubt of an error is borne out, the run gets the record that has it as a finding.
-    pub(crate) fn settle_errors(
-        &mut self,
-        run: &mut Run,
-        journal: Keep,
-    ) -> Result<(), Error> {
+    pub(crate) fn settle_errors(&mut self, run: &mut Run, journal: Keep) -> Result<(), Error> {
         if let Some(finding) = self.proven_doubts(run, true)?.first() {
             let options = RunOptions { journal, ..RunOptions::default() };
             run.record = self.ask(run, Question::Confirm(finding.check), options)?.record;

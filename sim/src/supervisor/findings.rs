@@ -52,7 +52,7 @@ impl Machine<'_> {
     pub fn blame(&self, check: Check, (label, site): (&'static str, Site), deed: &str) -> Finding {
         let thread = &self.threads[site.thread];
         let text = format!("{} {deed}", self.describe(thread));
-        self.finding(check, thread.host, text).and(label, Some(site))
+        Finding { at: site.at, ..self.finding(check, thread.host, text) }.and(label, Some(site))
     }
 
     pub fn accuse(&mut self, finding: Finding) {

@@ -2,6 +2,7 @@
 
 use std::cell::OnceCell;
 
+use rdmasim_model::SimTime;
 use rdmasim_replay::Check;
 
 use super::call::Call;
@@ -20,6 +21,8 @@ pub struct Site {
     logged: u32,
     kind: SiteKind,
     pub thread: ThreadId,
+    /// When its turn began.
+    pub at: SimTime,
 }
 
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -77,7 +80,13 @@ impl Run<'_> {
     /// The thread is about to run.
     pub fn open_turn(&mut self, thread: ThreadId) -> Result<(), Stop> {
         let turn = self.machine.turn.turn + 1;
-        let site = Site { turn, logged: u32::MAX, kind: SiteKind::EndOfTurn, thread };
+        let site = Site {
+            turn,
+            logged: u32::MAX,
+            kind: SiteKind::EndOfTurn,
+            thread,
+            at: self.machine.now,
+        };
         (self.machine.turn, self.machine.threads[thread].site) = (site, site);
         match self.options.question {
             // A guest that finds the log full makes a call instead.

@@ -107,6 +107,12 @@ impl Refusals {
         let dropped = self.dropped.values().flatten();
         let suspects = dropped.filter(|it| has_failed || it.went_on && it.check.is_some());
         let oldest = suspects.min_by_key(|refused| refused.request.site);
+        // Requests that all look alike seem to have been retried.
+        if let Some(refused) = oldest.or(self.first.as_ref().filter(|_| has_failed)) {
+            let experiment = Experiment::HideRefusal(refused.request.site);
+            let sequel = ", and went on exactly as if it had been accepted";
+            machine.doubt(refused.blame(machine, Check::IgnoredPostError, sequel), experiment);
+        }
         if let Some(refused @ &Refused { check: Some(check), .. }) = oldest
             && has_failed
             && (check == Check::UnsignaledSends || !machine.has_found_an_error())
@@ -116,12 +122,6 @@ impl Refusals {
                 _ => "; it was never accepted",
             };
             machine.accuse(refused.blame(machine, check, sequel));
-        }
-        // Requests that all look alike seem to have been retried.
-        if let Some(refused) = oldest.or(self.first.as_ref().filter(|_| has_failed)) {
-            let experiment = Experiment::HideRefusal(refused.request.site);
-            let sequel = ", and went on exactly as if it had been accepted";
-            machine.doubt(refused.blame(machine, Check::IgnoredPostError, sequel), experiment);
         }
     }
 }
