@@ -87,6 +87,9 @@ impl Runner<'_> {
 
     fn ask(&mut self, run: &Run, question: Question, options: RunOptions) -> Result<Run, Error> {
         let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
-        self.run_once(recorder, RunOptions { question: Some(question), ..options })
+        let debugger = self.debugger().take();
+        let answer = self.run_once(recorder, RunOptions { question: Some(question), ..options });
+        *self.debugger() = debugger;
+        answer
     }
 }

@@ -10,8 +10,8 @@ use super::call::{Call, Wait};
 use super::pace::Polling;
 use super::patience::Patience;
 use super::processes::ProcessId;
-use super::scheduling::Standing;
 use super::questions::Site;
+use super::scheduling::Standing;
 use super::spin::Spin;
 
 /// Never reused within a run.
