@@ -15,6 +15,11 @@ pub struct Draw {
 }
 
 impl Draw {
+    /// Whether it delays or harms something, rather than sets the run up or watches it.
+    pub fn disturbs(&self) -> bool {
+        !matches!(self.choice, Choice::Entropy | Choice::Watch)
+    }
+
     pub(crate) fn key(&self) -> (Choice, Entity, u64) {
         (self.choice, self.entity, self.ordinal)
     }

@@ -6,6 +6,7 @@
 
 mod document;
 mod draws;
+mod explain;
 mod hash;
 pub mod journal;
 mod recorder;
@@ -16,6 +17,7 @@ mod shrink;
 
 pub use document::{Document, FileError, Mistake, Step};
 pub use draws::{Draw, Draws, Family};
+pub use explain::{Explanation, Facts, explain};
 pub use hash::Hash64;
 pub use recorder::{
     Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Source, Strategy, Traced,

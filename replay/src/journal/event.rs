@@ -1,6 +1,7 @@
 //! What a journal holds.
 
 use std::fmt;
+use std::ops::Range;
 use std::path::PathBuf;
 
 use rdmasim_model::{HostId, NicId, Note, RequestId, SimTime, StuckQp, cm};
@@ -78,7 +79,12 @@ pub enum What {
     Ended {
         how: String,
         is_clean: bool,
+        is_killed: bool,
+        /// The address that it faulted on.
+        fault: Option<u64>,
     },
+    /// A process gives memory back to its kernel.
+    Unmapped(Range<u64>),
     Chose(Draw),
     /// An injected fault, as a clause.
     Fault(String),

@@ -82,6 +82,13 @@ impl Journal {
         self.qps.values().filter(move |qp| [qp.init.send_cq, qp.init.recv_cq].contains(&cq))
     }
 
+    /// A copy of another run's event, whose stack this journal can then tell.
+    pub fn borrow_event(&mut self, other: &Self, event: &Event) -> Event {
+        self.stacks.push(other.stack(event).to_vec());
+        let stack = Some(StackId(self.stacks.len() as u32 - 1));
+        Event { stack, causes: Vec::new(), ..event.clone() }
+    }
+
     fn index(&mut self, id: EventId, note: &Note) {
         let (request, moment): (_, fn(&mut Request) -> &mut Option<EventId>) = match *note {
             Note::QpCreated { qp, qpn, nic, init } => {

@@ -99,6 +99,9 @@ impl Journal {
             }
             What::SocketRead { length, .. } => format!("reads {} from a socket", bytes(*length)),
             What::Blocked(what) => format!("waits {what}"),
+            What::Unmapped(range) => {
+                format!("unmaps {} at {:#x}", bytes(range.end - range.start), range.start)
+            }
             What::Woken => "wakes up".to_owned(),
             What::Wakes(0) => "wakes the main thread".to_owned(),
             What::Wakes(thread) => format!("wakes thread {thread}"),

@@ -1,66 +1,73 @@
 //! `rdmasim explain`
 
-use std::path::PathBuf;
+use std::path::{Path, PathBuf};
 
 use clap::Args;
-use rdmasim_replay::journal::{EventId, Journal};
-use rdmasim_replay::{Recorder, Source};
 
 use super::replay::{Likeness, Replayed};
 use super::{Status, print};
 use crate::error::Error;
+use crate::failure::{self, Explained};
 use crate::report::printable;
 use crate::runner::with_runner;
 use crate::subject::Subject;
-use crate::supervisor::{Keep, RunOptions};
+
+const UNREPEATABLE: &str = "the same choices gave another trace when run again; look for files \
+    that the programs keep between runs";
 
 #[derive(Args)]
 pub(super) struct ExplainArguments {
     /// A replay file, as `run` writes for a failing seed
     file: PathBuf,
-}
-
-/// A failure, explained.
-struct Explained {
-    journal: Journal,
-    text: String,
-    /// The events that the text tells of, in order. The last is the failure.
-    slice: Vec<EventId>,
-    /// The one among them that is to blame.
-    cause: EventId,
+    /// Write the events that led to the failure, for Graphviz
+    #[arg(long, value_name = "FILE")]
+    dot: Option<PathBuf>,
 }
 
 pub(super) fn explain(arguments: &ExplainArguments) -> Result<Status, Error> {
     let (subject, file) = Subject::from_replay_file(&arguments.file)?;
-    let journal = with_runner(&subject, |runner| {
-        let Replayed { run, likeness, .. } = Replayed::of(runner, &file)?;
-        if !matches!(likeness, Likeness::Identical | Likeness::Recurred) {
-            return Ok(None);
-        }
-        let options = RunOptions { journal: Keep::EventsAndStacks, ..RunOptions::default() };
-        let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
-        let again = runner.run_with(recorder, options)?;
-        Ok(again.record.journal.filter(|_| again.recording.trace_hash == run.recording.trace_hash))
+    let explained = with_runner(&subject, |runner| {
+        let Replayed { run, likeness, changed } = Replayed::of(runner, &file)?;
+        Ok(match likeness {
+            Likeness::Identical | Likeness::Recurred => {
+                let note = |name| {
+                    format!(
+                        "{name} has changed since the recording, and the failure is still there"
+                    )
+                };
+                let notes = changed.iter().filter(|name| *name != "rdmasim").map(note).collect();
+                failure::explain(runner, run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned())
+            }
+            Likeness::Gone => Err("the run passes now".to_owned()),
+            Likeness::Inconclusive(reason) => Err(reason),
+        })
     })?;
-    let Some(journal) = journal else {
-        print("no verdict: the recorded failure did not happen again")?;
-        return Ok(Status::NoVerdict);
-    };
-    let lines = journal.events.iter().map(|event| {
-        let place = journal.stack(event).iter().find(|place| place.is_users);
-        let (lane, what) = (journal.lane_name(event.lane), journal.describe(event));
-        let place = place.map(|place| format!(", in {}", place.text)).unwrap_or_default();
-        printable(&format!("{} {} {lane} {what}{place} {:?}", event.id, event.at, event.causes))
-    });
-    let (text, cause) = (Vec::from_iter(lines).join("\n"), EventId(journal.count()));
-    let explained = Explained { journal: *journal, text, slice: vec![cause], cause };
-    write_files(arguments, &explained)?;
-    print(&explained.text)?;
-    Ok(Status::Passed)
+    match explained {
+        Ok(explained) => {
+            print_lines(explained.explanation.lines.iter().map(String::as_str))?;
+            write_files(arguments, &explained)?;
+            Ok(Status::Passed)
+        }
+        Err(reason) => {
+            print_lines(format!("no verdict: there is no failure to explain: {reason}").lines())?;
+            Ok(Status::NoVerdict)
+        }
+    }
+}
+
+fn print_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Result<(), Error> {
+    print(&Vec::from_iter(lines.map(printable)).join("\n"))
 }
 
 /// The files that options ask for.
-fn write_files(_arguments: &ExplainArguments, explained: &Explained) -> Result<(), Error> {
-    let Explained { journal: _journal, slice: _slice, cause: _cause, .. } = explained;
+fn write_files(arguments: &ExplainArguments, explained: &Explained) -> Result<(), Error> {
+    let Explained { journal: _journal, explanation } = explained;
+    if let Some(path) = &arguments.dot {
+        write(path, explanation.dot.as_bytes())?;
+    }
     Ok(())
+}
+
+fn write(path: &Path, contents: &[u8]) -> Result<(), Error> {
+    failure::write_whole(path, contents).map_err(Error::cannot(format!("write {path:?}")))
 }

@@ -30,7 +30,7 @@ pub(crate) struct Replayed {
     pub(super) run: Run,
     pub(super) likeness: Likeness,
     /// The programs that differ from the recording, and rdmasim if it does.
-    changed: Vec<String>,
+    pub(super) changed: Vec<String>,
 }
 
 pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {

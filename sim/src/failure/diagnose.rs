@@ -45,10 +45,8 @@ pub(super) struct Proofs {
 impl Proofs {
     pub(super) fn seek(runner: &mut Runner, run: &Run) -> Result<Self, Error> {
         let saw = |kind| evidence_of(run, kind).next().is_some();
-        let mut proofs = Self::default();
-        if saw(ErrorCompletion) || saw(Flush) {
-            proofs.without_undefined_fields = with_honest_error_fields(runner, run)?;
-        }
+        let without_undefined_fields = with_honest_error_fields(runner, run)?;
+        let mut proofs = Self { without_undefined_fields, ..Self::default() };
         proofs.needs_late_placement = saw(UnplacedWrite)
             && passes_without(runner, run, |choice| Family::of(choice) == Family::Placement)?;
         proofs.needs_disorder = proofs.needs_late_placement
@@ -122,7 +120,14 @@ fn add_finding(finding: &Finding, failure: &mut RecordedFailure) {
     }
 }
 
-fn with_honest_error_fields(runner: &mut Runner, run: &Run) -> Result<Option<String>, Error> {
+/// What the run does once failed completions have no undefined fields, if that differs.
+pub(super) fn with_honest_error_fields(
+    runner: &mut Runner,
+    run: &Run,
+) -> Result<Option<String>, Error> {
+    if evidence_of(run, ErrorCompletion).chain(evidence_of(run, Flush)).next().is_none() {
+        return Ok(None);
+    }
     let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
     let options = RunOptions { honest_error_fields: true, ..RunOptions::default() };
     let honest = runner.run_with(recorder, options)?;

@@ -1,6 +1,7 @@
 //! From a failing run to its cause and its replay file.
 
 mod diagnose;
+mod explain;
 mod shrink;
 mod store;
 
@@ -14,6 +15,7 @@ use crate::runner::{Run, Runner};
 use crate::subject::{Subject, fingerprint};
 use crate::supervisor::{Failure, FailureKind, Verdict};
 use diagnose::{Proofs, diagnose};
+pub(crate) use explain::{Explained, explain};
 pub(crate) use shrink::{Budget, without_numbers};
 pub(crate) use store::{save_as, save_in, save_with_suffix, write_new, write_whole};
 

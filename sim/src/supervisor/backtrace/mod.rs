@@ -145,6 +145,7 @@ impl Backtrace {
 pub struct Fault {
     pub signal: i32,
     pub what: String,
+    pub address: Option<u64>,
     pub backtrace: Backtrace,
 }
 

@@ -46,7 +46,8 @@ pub fn faulted(m: &mut Machine<'_>, call: &Call) -> Served {
     };
     let what = format!("{} {what}", m.describe(&m.threads[call.thread]));
     let backtrace = m.backtrace(call.host, call.memory, &call.memory.read(registers)?);
-    m.processes[call.process].last_fault = Some(Fault { signal, what, backtrace });
+    m.processes[call.process].last_fault =
+        Some(Fault { signal, what, address: Some(address), backtrace });
     DONE
 }
 

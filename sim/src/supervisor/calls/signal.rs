@@ -171,7 +171,8 @@ fn note_abort(m: &mut Machine<'_>, call: &Call) {
     if (sets.blocked | sets.ignored | sets.caught) & Signal::from_kernel(signal).bit() == 0 {
         let what = format!("{} aborted", m.describe(&m.threads[call.thread]));
         let backtrace = m.last_backtrace(call.thread, Some(call.notification));
-        m.processes[call.process].last_fault = Some(Fault { signal, what, backtrace });
+        m.processes[call.process].last_fault =
+            Some(Fault { signal, what, address: None, backtrace });
     }
 }
 

@@ -24,7 +24,6 @@ const LONGEST_OUTPUT: usize = 400;
 pub enum Keep {
     #[default]
     Nothing,
-    #[expect(dead_code, reason = "the debugger will use it")]
     Events,
     EventsAndStacks,
 }
@@ -152,15 +151,17 @@ impl Machine<'_> {
         let Some(scribe) = &mut self.scribe else { return };
         let process = &self.processes[id];
         let (lane, mut stack) = scribe.actor_on(process.host);
-        let how = match ending {
-            Ending::Exited(status) => format!("exits with status {status}"),
+        let (how, fault) = match ending {
+            Ending::Exited(status) => (format!("exits with status {status}"), None),
             Ending::Signaled(signal) => {
                 let fault = process.last_fault.as_ref().filter(|fault| fault.signal == signal);
                 stack = fault.map(|fault| scribe.stacks.intern(&fault.backtrace));
-                format!("is killed by {}", signal_name(signal))
+                (format!("is killed by {}", signal_name(signal)), fault.and_then(|it| it.address))
             }
         };
-        self.write(lane, What::Ended { how, is_clean: ending == Ending::Exited(0) }, stack, None);
+        let (is_clean, is_killed) =
+            (ending == Ending::Exited(0), matches!(ending, Ending::Signaled(_)));
+        self.write(lane, What::Ended { how, is_clean, is_killed, fault }, stack, None);
     }
 
     /// Something about a thread that is known to be at `backtrace`.
@@ -182,11 +183,9 @@ impl Machine<'_> {
             matches!(event.what, What::Touched { .. }) && event.stack.is_some_and(&mut is_the_place)
         });
         let &Finding { check, is_error, host, ref text, .. } = finding;
-        self.note_after(host, touch.map(|event| event.id), || What::Finding {
-            check,
-            is_error,
-            text: text.clone(),
-        });
+        let (lane, stack) = touch.map_or(scribe.actor_on(host), |touch| (touch.lane, touch.stack));
+        let what = What::Finding { check, is_error, text: text.clone() };
+        self.write(lane, what, stack, touch.map(|event| event.id));
     }
 
     pub fn end_journal(&mut self, verdict: &Verdict) -> Option<Journal> {

@@ -1,0 +1,84 @@
+//! Which frame of a call stack tells a reader most.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use rdmasim_model::HostId;
+
+use crate::Check;
+use crate::journal::{Event, Journal, Place, What};
+
+const HEADER_EXTENSIONS: [&str; 4] = ["h", "hh", "hpp", "hxx"];
+
+/// What a host's stacks show of one function.
+#[derive(Default)]
+struct Use<'a> {
+    lines: BTreeSet<&'a str>,
+    callers: BTreeSet<&'a str>,
+}
+
+pub(super) struct Places<'a> {
+    journal: &'a Journal,
+    functions: BTreeMap<(HostId, &'a str), Use<'a>>,
+}
+
+impl<'a> Places<'a> {
+    pub fn of(journal: &'a Journal) -> Self {
+        let mut places = Self { journal, functions: BTreeMap::new() };
+        let mut seen = BTreeSet::new();
+        for event in &journal.events {
+            let is_call = !matches!(event.what, What::Output { .. } | What::Ended { .. });
+            if is_call && seen.insert((event.lane.host(), event.stack)) {
+                let frames = places.frames(event);
+                for (depth, frame) in frames.iter().enumerate() {
+                    let key = (event.lane.host(), frame.function.as_str());
+                    let known = places.functions.entry(key).or_default();
+                    known.lines.insert(&frame.text);
+                    known.callers.extend(frames.get(depth + 1).map(|it| it.text.as_str()));
+                }
+            }
+        }
+        places
+    }
+
+    /// The program's own frames, innermost first. Of a program of the system's, all of them.
+    pub fn frames(&self, event: &Event) -> Vec<&'a Place> {
+        let stack = self.journal.stack(event);
+        let has_own = stack.iter().any(|place| place.is_users);
+        let is_ours =
+            |place: &Place| place.text.contains("libibverbs.so") || place.text.contains("libc.so");
+        stack
+            .iter()
+            .filter(|place| if has_own { place.is_users } else { !is_ours(place) })
+            .collect()
+    }
+
+    /// The innermost frame that is more than a wrapper around the call.
+    pub fn telling(&self, event: &Event) -> Option<&'a Place> {
+        let frames = self.frames(event);
+        let is_access = matches!(
+            event.what,
+            What::Ended { fault: Some(_), .. }
+                | What::Finding {
+                    check: Check::StaleRead
+                        | Check::LateWrite
+                        | Check::SourceReuse
+                        | Check::EarlyResult,
+                    ..
+                }
+        );
+        let is_wrapper = |place: &Place| {
+            let extension = place.line.as_ref().and_then(|line| line.path.extension());
+            let known = self.functions.get(&(event.lane.host(), place.function.as_str()));
+            HEADER_EXTENSIONS.iter().any(|header| extension == Some(header.as_ref()))
+                || known.is_some_and(|it| it.lines.len() == 1 && it.callers.len() > 1)
+        };
+        frames.iter().find(|place| is_access || !is_wrapper(place)).or(frames.first()).copied()
+    }
+
+    /// As in "demo.c:12", or the function and offset.
+    pub fn brief(&self, event: &Event) -> Option<String> {
+        let place = self.telling(event)?;
+        let line = place.line.as_ref().map(|line| format!("{}:{}", line.name, line.number));
+        Some(line.unwrap_or_else(|| place.text.clone()))
+    }
+}

@@ -1,0 +1,112 @@
+//! What each kind of choice is allowed to do, and what a program should do about it.
+
+use rdmasim_model::{Choice, Content, Note};
+
+use super::Story;
+use crate::Draw;
+use crate::explain::case::Case;
+use crate::journal::What;
+
+/// The rule that permits a choice, and the usual fix.
+pub(super) fn lesson(choice: Choice) -> (&'static str, &'static str) {
+    use Choice::*;
+    match choice {
+        SourceDelay => (
+            "BUF-1: the NIC may start a request late, and read its buffer at any time until it is retired",
+            "poll the request's completion before changing its buffer or relying on its effect, or send it inline",
+        ),
+        RequestLoss | AckLoss | Duplicate => (
+            "RC-5, BUF-2: what is lost is sent again, later and from the same buffer",
+            "keep a buffer and its region as they are until the send's own completion, and allow for delays of milliseconds",
+        ),
+        AckDelay | CompletionDelay => (
+            "CQ-1, VIS-2: a completion may come long after its request has taken effect, and in no order with other queues",
+            "wait for the completion itself, and never infer it from a reply or from the time that has passed",
+        ),
+        PlacementDelay | PlacementPart => (
+            "VIS-2, VIS-3: a message that the peer has acknowledged may not be in its memory yet; only the receive's completion says so",
+            "poll the receive's completion before using its data",
+        ),
+        ReadSplit => (
+            "MSG-4: a READ is no snapshot: it samples cache lines at different times, in any order",
+            "guard the data by a checksum or a version in each cache line, and READ again on a mismatch",
+        ),
+        AtomicGap => (
+            "ATM-2: a NIC's atomic excludes other atomics through the same NIC, but not CPUs, other NICs or WRITEs",
+            "update the word only by atomics through one NIC, with a loopback QP on its own host",
+        ),
+        CmDelay => (
+            "CM-4, CM-11: rdma_cm events come in no order with completions, sockets or the peer's own calls",
+            "keep a state for each connection, and handle every event in every state that it can meet",
+        ),
+        TcpSplit => (
+            "TCP is a stream, so a read may return only a part of a write",
+            "read in a loop until the whole message is there",
+        ),
+        Congestion | LinkJitter | TcpDelay => (
+            "XQP-1: different QPs and sockets have no order, and any message may be late",
+            "send what must stay in order on one QP, or wait for an answer in between",
+        ),
+        _ => (
+            "any thread, message or completion may be late",
+            "wait for the event itself, rather than for some time or for a sign of it",
+        ),
+    }
+}
+
+/// All that is known is that the failure needs this choice.
+pub(super) fn needed<'a>(case: &Case<'a>, draw: Draw) -> Story<'a> {
+    let (rule, fix) = lesson(draw.choice);
+    let (host, what) = (case.host_name(draw.entity.host), draw.choice.describe(draw.value));
+    let struck = case.struck_by(draw.choice);
+    let call = struck.and_then(|it| if it.lane.is_thread() { Some(it) } else { case.origin(it) });
+    let story = Story::new(format!("the failure happens only when, on {host}, {what}"));
+    (story.mark(call, "the choice befalls this").mark(case.symptom(), "the failure shows here"))
+        .steps([struck])
+        .rule(rule)
+        .fix(fix)
+}
+
+/// The NIC reads or updates memory in two steps, and a CPU comes between them.
+pub(super) fn late_access<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let (_, draw) = case
+        .choices()
+        .rfind(|(_, it)| matches!(it.choice, Choice::AtomicGap | Choice::ReadSplit))?;
+    let struck = case.struck_by(draw.choice)?;
+    let request = struck.request()?;
+    let (target, (rule, fix)) = (case.host(struck), lesson(draw.choice));
+    let end = case.after(struck).find(|event| {
+        event.request() == Some(request)
+            && matches!(
+                event.note(),
+                Some(
+                    Note::Placed { .. }
+                        | Note::Sent(rdmasim_model::Burst { content: Content::ReadData, .. })
+                )
+            )
+    });
+    let (cause, assumed) = match draw.choice {
+        Choice::AtomicGap => (
+            format!(
+                "something on {target} changes a word between the load and the store of a NIC's atomic, so one update is lost"
+            ),
+            "that the NIC's atomic is atomic against the CPU",
+        ),
+        _ => (
+            format!(
+                "{target}'s memory changes while a READ samples it, so the result mixes old and new bytes"
+            ),
+            "that a READ sees all its bytes at one instant",
+        ),
+    };
+    let story = Story::new(cause)
+        .mark(case.posting(request), "this is not one step")
+        .steps([Some(struck), end]);
+    Some(story.rule(rule).assumed(assumed).fix(fix))
+}
+
+/// A fault that no error completion tells of.
+pub(super) fn fault<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let event = case.all().rfind(|event| matches!(event.what, What::Fault(_)))?;
+    Some(Story::new(case.sentence(event)).steps([event]))
+}

@@ -1,0 +1,167 @@
+//! The program loses track of its own requests.
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::{Completion, Note, RequestId, Side, Status, WorkQueue};
+
+use super::{Story, errors};
+use crate::explain::case::Case;
+use crate::journal::{Event, What, wr_id_text};
+
+/// A request's struct is taken to reach no further than this from its `wr_id`.
+const STRUCT_REACH: u64 = 4096;
+
+/// The failing host's last poll that gave a completion like this.
+fn last_poll<'a>(
+    case: &Case<'a>,
+    is_it: impl Fn(&Completion) -> bool,
+) -> Option<(&'a Event, RequestId, &'a Completion)> {
+    let polls = case.before(case.failure).filter(|event| case.past.contains(event));
+    let mut polls =
+        polls.filter(|it| case.failing_host().is_none_or(|host| host == it.lane.host()));
+    polls.find_map(|event| match event.note()? {
+        Note::Polled { request, completion, .. } if is_it(completion) => {
+            Some((event, *request, completion))
+        }
+        _ => None,
+    })
+}
+
+/// Why the QP failed in the first place.
+fn with_the_error<'a>(case: &Case<'a>, story: Story<'a>) -> Story<'a> {
+    let root = errors::root_failure(case);
+    let note = root.map(|(event, cause)| {
+        format!("the first failure ({}) is another matter: {cause}", event.id)
+    });
+    story.steps([root.map(|(event, _)| event)]).note(note)
+}
+
+pub(super) fn undefined_field<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let instead = case.facts.without_undefined_fields?;
+    let has_failed = |it: &Completion| it.status != Status::Success;
+    let misleads = |it: &Completion| {
+        has_failed(it)
+            && (it.opcode != it.true_opcode as u32
+                || !it.written.contains(rdmasim_model::WcFields::OPCODE))
+    };
+    let (polled, request, _) = last_poll(case, misleads).or_else(|| last_poll(case, has_failed))?;
+    let cause = format!(
+        "{} acts on a field, such as opcode or byte_len, that is undefined in the failed completion of a {}; with those fields filled in, the same run {instead}",
+        case.host(polled),
+        case.kind_of(request)
+    );
+    let story = (Story::new(cause).mark(case.symptom(), "the junk leads here"))
+        .mark(polled, "this returns a failed completion")
+        .steps([case.posting(request)])
+        .rule("ERR-18: a failed completion defines only wr_id, status, qp_num and vendor_err")
+        .assumed("that wc.opcode and wc.byte_len are valid whatever wc.status is")
+        .fix("unless status is IBV_WC_SUCCESS, read only those four fields; keep a request's type in the request itself, or in its wr_id");
+    Some(with_the_error(case, story))
+}
+
+/// A crash right after the poll of a completion that had waited in the CQ through a teardown.
+pub(super) fn freed_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let ending = case.ending()?;
+    let What::Ended { fault, is_killed, .. } = ending.what else { return None };
+    let (polled, request, completion) = last_poll(case, |_| true)?;
+    let destroyed = case
+        .note_before(polled, |note| matches!(*note, Note::QpDestroyed(qp) if qp == completion.qp));
+    let is_flush = completion.status == Status::Flushed;
+    if destroyed.is_none() && !(is_flush && is_killed) {
+        return None;
+    }
+    let wr_id = completion.wr_id;
+    let freed = case.before(ending).find(|event| {
+        event.lane.host() == ending.lane.host()
+            && matches!(&event.what, What::Unmapped(range) if range.contains(&wr_id))
+    });
+    let is_proven =
+        freed.is_some() || fault.is_some_and(|address| address.wrapping_sub(wr_id) < STRUCT_REACH);
+    let earlier = case.before(freed.or(destroyed).unwrap_or(polled)).find(|event| {
+        matches!(event.note(), Some(Note::Polled { completion: it, .. }) if it.qp == completion.qp && it.status != Status::Success)
+    });
+    let (host, kind) = (case.host(polled), case.kind_of(request));
+    let when = if destroyed.is_some() { "after destroying its QP" } else { "that was flushed" };
+    let verdict = if is_proven { "which it has freed" } else { "which it has probably freed" };
+    let story = Story::new(format!("{host} polls the completion of a {kind} {when}, and follows its wr_id to a request {verdict}"))
+        .mark(freed, "this frees the request, whose completion is still to be polled")
+        .mark(destroyed, "the QP's completions stay in the CQ")
+        .mark(case.symptom(), "this uses the freed request")
+        .steps([Some(polled), case.posting(request), earlier])
+        .rule("FL-1, FL-7: when a QP fails, every outstanding request still gives a completion of its own, and destroying the QP need not remove those")
+        .assumed("that no completion follows a QP's first error, or its teardown")
+        .fix("count outstanding requests, and free them only once all their completions, flushed ones too, have been polled");
+    Some(with_the_error(case, story))
+}
+
+/// Repeats are legal (OK-1, OK-13), and suspect only in a queue whose receives otherwise differ.
+pub(super) fn repeated_receive<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let identity = |id: RequestId| {
+        let work = case.request(id)?.work;
+        Some((id.queue, work.wr_id, work.buffer?.addr))
+    };
+    let mut latest: BTreeMap<_, RequestId> = BTreeMap::new();
+    let receives = || case.requests().filter(|(_, request)| request.work.opcode.is_none());
+    let (first, second) = receives().find_map(|(id, request)| {
+        let earlier = latest.insert(identity(id)?, id)?;
+        let polled = case.polling(id).filter(|polled| case.past.contains(polled))?;
+        let overlaps = case.request(earlier)?.polled? > request.posted;
+        let is_failing = case.failing_host().is_none_or(|host| host == polled.lane.host());
+        (overlaps && is_failing && has_others(case, id.queue, request.work.wr_id))
+            .then_some((earlier, id))
+    })?;
+    let wr_ids = receives().filter(|(id, _)| id.queue == first.queue && *id >= first).take(4);
+    let wr_ids =
+        Vec::from_iter(wr_ids.map(|(_, request)| wr_id_text(request.work.wr_id))).join(", ");
+    let posted = case.posting(second)?;
+    let refusal = case
+        .after(posted)
+        .find(|it| it.lane == posted.lane && matches!(it.what, What::Refused { .. }));
+    let story = Story::new(format!(
+        "{} posts the same buffer and wr_id twice to one receive queue, so consecutive messages land in one buffer and complete wr_ids {wr_ids}",
+        case.host(posted)
+    ));
+    let story = (story.mark(posted, "this posts it again"))
+        .mark(case.posting(first), "the first RECV for that buffer")
+        .steps([case.polling(first), case.polling(second), refusal])
+        .rule("RC-9, CQ-1: each message takes the oldest posted receive, whatever request it answers")
+        .assumed("that each message goes to the next buffer")
+        .fix("post one RECV for each buffer, post it again only after its completion, and check what ibv_post_recv returns");
+    Some(story)
+}
+
+fn has_others(case: &Case, queue: WorkQueue, wr_id: u64) -> bool {
+    case.requests().any(|(id, request)| id.queue == queue && request.work.wr_id != wr_id)
+}
+
+/// The last call that was refused on the way to the failure, unless a later try worked.
+pub(super) fn refusal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let mut past = case.before(case.failure).filter(|event| case.past.contains(event));
+    let (event, call) = past.find_map(|event| match event.what {
+        What::Refused { call, .. } => Some((event, call)),
+        _ => None,
+    })?;
+    let is_post = call.contains("post");
+    let is_success = |later: &Event| match later.note() {
+        Some(Note::Posted { .. }) => is_post && later.stack == event.stack,
+        _ => matches!(later.what, What::Called(it) if it == call),
+    };
+    if case.after(event).any(|later| later.lane.host() == event.lane.host() && is_success(later)) {
+        return None;
+    }
+    let story = Story::new(case.sentence(event)).mark(event, "this is refused");
+    if !is_post {
+        let fix = "change the arguments, or the order of the calls, as the reason says; take limits from the device and the port";
+        return Some(story.assumed(format!("that {call} succeeds")).fix(fix));
+    }
+    let side = if call.contains("recv") { Side::Receive } else { Side::Send };
+    let is_same_side = |note: &Note| matches!(note, Note::Posted { work, .. } if work.opcode.is_none() == (side == Side::Receive));
+    let last_post = case
+        .before(event)
+        .find(|it| it.lane.host() == event.lane.host() && it.note().is_some_and(is_same_side));
+    let story = (story.steps([last_post]))
+        .rule("POST-2, CAP-4, CAP-5: a queue takes only what fits the capacities that it was granted, and a request holds its slot until its completion, or a later one, is polled")
+        .assumed("that the queue has room for this request")
+        .fix("count every posted request against the queue's depth, free its slot only on its own queue's completion, and check each post's result");
+    Some(super::race::as_background(case, story))
+}
