@@ -1,5 +1,8 @@
 # Debian's RDMA programs, headers and libraries, which only `conformance` needs.
 rdma_packages := "ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev librdmacm-dev perftest python3-pyverbs qperf rdma-core rdmacm-utils ucx-utils"
+# What the build scripts of the RDMA crates in examples/ need.
+example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
+rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs"
 
 quick := "--features conformance --test clients --test cm --test header --test pyverbs --test stock_pingpong --test verbs_conformance"
 all := "--features conformance,thorough --tests -- --include-ignored"
@@ -15,32 +18,37 @@ test:
 # Check formatting and lints, the guest library's too.
 lint:
     cargo fmt --all --check
-    rustfmt --edition 2024 --check sim/guest/lib.rs
+    rustfmt --edition 2024 --check sim/guest/lib.rs {{ rust_outside_the_workspace }}
     cargo check --workspace
     cargo clippy --workspace --all-targets --all-features -- -D warnings
 
 # Format everything.
 format:
     cargo fmt --all
-    rustfmt --edition 2024 sim/guest/lib.rs
+    rustfmt --edition 2024 sim/guest/lib.rs {{ rust_outside_the_workspace }}
 
 # Run the suites that need Debian's RDMA packages: `all` at full counts with the rest, or `quick`.
 conformance extent="all": _have-packages
     cargo test --package rdmasim-scenarios --no-fail-fast {{ if extent == "quick" { quick } else if extent == "all" { all } else { error("give `all` or `quick`") } }}
 
+# Lint and test the examples on `ibverbs`, `sideway` and `rdma-sys`.
+examples seeds="100": (_have-packages example_packages)
+    cargo clippy --manifest-path examples/Cargo.toml --target-dir target --all-targets -- -D warnings
+    RDMASIM_SEEDS={{ quote(seeds) }} cargo test --manifest-path examples/Cargo.toml --target-dir target --test simulated
+
 # Print the Debian packages that `conformance` needs and this machine lacks.
-missing-packages:
+missing-packages packages=rdma_packages:
     #!/bin/sh
-    for package in {{ rdma_packages }}; do
+    for package in {{ packages }}; do
         status=$(dpkg-query --show --showformat '${db:Status-Status}' "$package" 2>/dev/null)
         [ "$status" = installed ] || echo "$package"
     done
 
-_have-packages:
+_have-packages packages=rdma_packages:
     #!/bin/sh
-    missing=$({{ quote(just_executable()) }} missing-packages)
+    missing=$({{ quote(just_executable()) }} missing-packages {{ quote(packages) }})
     if [ -n "$missing" ]; then
-        echo "conformance needs more Debian packages; run: apt-get install" $missing >&2
+        echo "this needs more Debian packages; run: apt-get install" $missing >&2
         exit 1
     fi
 

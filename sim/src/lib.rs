@@ -48,5 +48,6 @@ pub use rdmasim_macros::test;
 /// What the macros expand to. It may change in any release.
 #[doc(hidden)]
 pub mod __private {
+    pub use crate::cli::cargo::run_cargo_subcommand;
     pub use crate::testing::Test;
 }

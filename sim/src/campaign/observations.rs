@@ -63,7 +63,7 @@ impl Observations {
     }
 
     /// Takes in those of a higher seed.
-    pub(super) fn add(&mut self, later: Self) {
+    pub(crate) fn add(&mut self, later: Self) {
         for (check, warning) in later.warnings {
             self.warnings
                 .entry(check)

@@ -109,7 +109,7 @@ pub(crate) struct Outcome {
 }
 
 impl Outcome {
-    pub(super) fn empty() -> Self {
+    pub(crate) fn empty() -> Self {
         Self {
             totals: Totals::NONE,
             observations: Observations::default(),

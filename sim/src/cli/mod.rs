@@ -1,6 +1,7 @@
 //! The `rdmasim` command. docs/cli.md describes it.
 
 mod arguments;
+pub(crate) mod cargo;
 mod debug;
 mod demo;
 mod doctor;
@@ -49,6 +50,10 @@ pub fn run_command_line() -> ExitCode {
         Command::Script(arguments) => (arguments.json, script::script(&arguments)),
         Command::Shrink(arguments) => (arguments.json, shrink::shrink(&arguments)),
     };
+    conclude(json, result)
+}
+
+fn conclude(json: bool, result: Result<Status, Error>) -> ExitCode {
     let status = result.unwrap_or_else(|error| {
         complain(&error);
         if json {

@@ -65,7 +65,7 @@ pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {
 
 impl Replayed {
     pub(crate) fn of(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
-        let changed = fingerprint::changed_since(&file.fingerprints, runner.subject);
+        let mut changed = fingerprint::changed_since(&file.fingerprints, runner.subject);
         let source = Source::Recorded(file.draws.clone());
         let mut run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
         runner.complete_warnings(&mut run)?;
@@ -91,6 +91,12 @@ impl Replayed {
             ),
             _ => inconclusive("the run diverged and failed in another way; run the seeds again"),
         };
+        // A Rust test records with the rdmasim that is built into it, which is never this file.
+        let recorded = &file.fingerprints;
+        let is_of_a_test = recorded.programs.values().any(|&hash| hash == recorded.rdmasim);
+        if is_of_a_test && matches!(likeness, Likeness::Identical) {
+            changed.retain(|name| name != "rdmasim");
+        }
         Ok(Self { run, likeness, changed })
     }
 

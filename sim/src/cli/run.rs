@@ -68,7 +68,7 @@ pub(crate) fn default_plan() -> Plan<'static> {
     }
 }
 
-fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
+pub(super) fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
     arguments.out.as_deref().map(check_writable).transpose()?;
     let default = default_plan();
     let seeds = seeds(arguments)?.unwrap_or(default.seeds);
@@ -111,15 +111,22 @@ fn check_writable(out: &Path) -> Result<(), Error> {
 }
 
 fn subject(arguments: &RunArguments) -> Result<Subject, Error> {
+    let subject = match &arguments.scenario {
+        Some(path) => Subject::from_scenario_file(path)?,
+        None => Subject::from_commands(&arguments.commands, Path::new("."))?,
+    };
+    with_options(subject, arguments)
+}
+
+pub(super) fn with_options(
+    mut subject: Subject,
+    arguments: &RunArguments,
+) -> Result<Subject, Error> {
     let faults = match arguments.faults {
         None => None,
         Some(FaultLevel::None) => Some(Faults::None),
         Some(FaultLevel::Legal) => Some(Faults::Legal),
         Some(FaultLevel::Harsh) => Some(Faults::Harsh),
-    };
-    let mut subject = match &arguments.scenario {
-        Some(path) => Subject::from_scenario_file(path)?,
-        None => Subject::from_commands(&arguments.commands, Path::new("."))?,
     };
     let scenario = &mut subject.scenario;
     // Defaults are spelled out, so that a replay file does not depend on them.

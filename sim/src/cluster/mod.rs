@@ -4,9 +4,9 @@
 //! again: it runs the code that describes the cluster, up to its own closure.
 
 mod fields;
+mod host;
 mod hosted;
 
-use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
 use std::path::Path;
@@ -17,6 +17,8 @@ use rdmasim_replay::Document;
 use crate::error::Error;
 use crate::subject::Subject;
 use fields::Fields;
+pub use host::Host;
+pub(crate) use host::cargo_variables;
 pub(crate) use hosted::{HOST_VARIABLE, is_host};
 
 /// A simulated cluster: its hosts, its network, and what may go wrong in it.
@@ -40,16 +42,6 @@ pub struct Sim {
     fields: Fields,
     pub(crate) expected_kind: Option<String>,
     pub(crate) expected_texts: Vec<String>,
-}
-
-/// One host of a [`Sim`].
-#[derive(Debug)]
-pub struct Host {
-    name: String,
-    /// `None` for a closure.
-    command: Option<Vec<String>>,
-    env: BTreeMap<String, String>,
-    fields: Fields,
 }
 
 /// How much freedom the NIC takes, least to most.
@@ -161,8 +153,7 @@ impl Sim {
     }
 
     fn add(&mut self, name: &str, command: Option<Vec<String>>) -> &mut Host {
-        let env = cargo_variables().collect();
-        self.hosts.push(Host { name: name.to_owned(), command, env, fields: Fields::default() });
+        self.hosts.push(Host::new(name, command));
         self.hosts.last_mut().expect("one was just added")
     }
 
@@ -204,36 +195,6 @@ impl Sim {
     }
 }
 
-impl Host {
-    /// Says that the host never exits, so it is stopped once the others are done.
-    pub fn daemon(&mut self) -> &mut Self {
-        self.fields.set("daemon", "true".to_owned());
-        self
-    }
-
-    /// Sets an environment variable. A host inherits only `PATH`, `LD_LIBRARY_PATH` and those
-    /// by which cargo describes the package.
-    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
-        self.env.insert(name.to_owned(), value.to_owned());
-        self
-    }
-
-    /// Adds an RDMA device, as in `ports: 2, link_layer: InfiniBand`. With `""` it has every
-    /// default. A host without this call has one such device.
-    pub fn nic(&mut self, fields: &str) -> &mut Self {
-        self.fields.push("nics", format!("({fields})"));
-        self
-    }
-
-    fn text(&self, own_command: &[String]) -> String {
-        let mut fields = self.fields.clone();
-        fields.set("name", format!("{:?}", self.name));
-        fields.set("command", format!("{:?}", self.command.as_deref().unwrap_or(own_command)));
-        fields.set("env", format!("{:?}", self.env));
-        fields.to_string()
-    }
-}
-
 pub(crate) fn subject_of(scenario_text: &str, directory: &Path) -> Result<Subject, Error> {
     let mut subject = Subject::from_document(&Document::new("Sim", scenario_text), directory)?;
     // Defaults are spelled out, so that a replay file does not depend on them.
@@ -242,10 +203,8 @@ pub(crate) fn subject_of(scenario_text: &str, directory: &Path) -> Result<Subjec
     Ok(subject)
 }
 
-/// What cargo tells a test about its package.
-pub(crate) fn cargo_variables() -> impl Iterator<Item = (String, String)> {
-    const PREFIXES: [&str; 4] = ["CARGO_MANIFEST_", "CARGO_PKG_", "CARGO_BIN_EXE_", "OUT_DIR"];
-    let variables = env::vars_os()
-        .filter_map(|(name, value)| Some((name.into_string().ok()?, value.into_string().ok()?)));
-    variables.filter(|(name, _)| PREFIXES.iter().any(|prefix| name.starts_with(prefix)))
+/// The name of the crate whose tests `program` holds.
+pub(crate) fn crate_of(program: &str) -> &str {
+    let file = program.rsplit('/').next().unwrap_or(program);
+    file.rsplit_once('-').map_or(file, |(name, _hash)| name)
 }

@@ -1,15 +1,21 @@
 //! Tells whether the programs, or rdmasim, have changed since a run was recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
+use std::env;
 use std::fs::File;
-use std::io::{self, Read};
+use std::io::{self, Read, Seek};
 use std::path::Path;
+use std::sync::LazyLock;
 
+use object::read::elf::ElfFile64;
+use object::{Endianness, Object, ReadCache};
 use rdmasim_replay::{Fingerprints, Hash64};
 
 use super::{Subject, lookup};
 
 const SCRIPT_EXTENSIONS: [&str; 2] = ["py", "sh"];
+/// A debug build of a Rust test would take longer to hash than its seeds take to run.
+const MOST_BYTES_HASHED: u64 = 8 << 20;
 
 /// Of each host's program, of the programs and scripts among its arguments, as in
 /// `env X=1 ./server` or `python3 test.py`, and of `libraries`.
@@ -32,8 +38,12 @@ pub(crate) fn of_programs(
 }
 
 pub(crate) fn of_rdmasim() -> Hash64 {
-    static HASH: std::sync::LazyLock<Hash64> =
-        std::sync::LazyLock::new(|| of_file("/proc/self/exe").unwrap_or(Hash64::EMPTY));
+    static HASH: LazyLock<Hash64> = LazyLock::new(|| {
+        // What `cargo-rdmasim` records is replayed by the `rdmasim` that was installed with it.
+        let subcommand = env::current_exe().ok().filter(|own| own.ends_with("cargo-rdmasim"));
+        let twin = subcommand.and_then(|own| of_file(own.with_file_name("rdmasim").to_str()?).ok());
+        twin.or_else(|| of_file("/proc/self/exe").ok()).unwrap_or(Hash64::EMPTY)
+    });
     *HASH
 }
 
@@ -52,12 +62,25 @@ fn of_file(path: &str) -> io::Result<Hash64> {
     if !Path::new(path).is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
-    let file = File::open(path)?;
+    let mut file = File::open(path)?;
     let mut hash = Hash64::EMPTY;
+    if file.metadata()?.len() > MOST_BYTES_HASHED
+        && let Some(id) = build_id(&file)
+    {
+        hash.add_bytes(&id);
+        return Ok(hash);
+    }
+    file.rewind()?;
     let mut chunk = Vec::new();
     while (&file).take(CHUNK_BYTES).read_to_end(&mut chunk)? > 0 {
         hash.add_bytes(&chunk);
         chunk.clear();
     }
     Ok(hash)
+}
+
+/// The linker's own hash of a program.
+fn build_id(file: &File) -> Option<Vec<u8>> {
+    let cache = ReadCache::new(file);
+    Some(ElfFile64::<Endianness, _>::parse(&cache).ok()?.build_id().ok()??.to_vec())
 }

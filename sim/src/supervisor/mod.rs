@@ -58,6 +58,7 @@ pub use questions::{Doubt, Experiment, Question, Site};
 pub use record::{
     Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
 };
+pub use run::NOTHING_CALLED;
 use run::Run;
 pub use scribe::Keep;
 pub use sys::{announce_host, announce_panic};

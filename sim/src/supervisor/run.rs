@@ -16,6 +16,7 @@ use super::rdma::Rdma;
 use super::record::{Failure, FailureKind, RunRecord, Verdict};
 use super::{Launch, RunOptions, SetupError, stall};
 
+pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tested nothing";
 /// How long a host that never waits keeps the next from starting.
 const HEAD_START: Duration = Duration::from_secs(1);
 const EVENTS_BETWEEN_QUESTIONS: u64 = 1024;
@@ -222,7 +223,7 @@ impl<'a> Run<'a> {
         if self.rdma.was_called() || self.machine.faults.was_harmed {
             Verdict::Passed
         } else {
-            Verdict::Undecided("no host ever called libibverbs, so the run tested nothing".into())
+            Verdict::Undecided(NOTHING_CALLED.into())
         }
     }
 }

@@ -10,7 +10,7 @@ use super::{Report, Test, arguments_for, expect, rerun};
 use crate::campaign::{self, Outcome, Plan};
 use crate::cli::replay::Replayed;
 use crate::cli::run::{DEFAULT_OUT, DEFAULT_SEEDS, default_plan};
-use crate::cluster::{HOST_VARIABLE, Sim};
+use crate::cluster::{HOST_VARIABLE, Sim, crate_of};
 use crate::error::Error;
 use crate::report::text::{GuestOutput, Reporter, summary};
 use crate::runner::with_runner;
@@ -154,8 +154,7 @@ fn portable(scenario: &Scenario) -> Scenario {
     let mut scenario = scenario.clone();
     for host in &mut scenario.hosts {
         if host.env.contains_key(HOST_VARIABLE) {
-            let file = host.command[0].rsplit('/').next().unwrap_or_default();
-            host.command[0] = file.rsplit_once('-').map_or(file, |(name, _hash)| name).to_owned();
+            host.command[0] = crate_of(&host.command[0]).to_owned();
         } else {
             host.command.clear();
         }

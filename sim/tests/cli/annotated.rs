@@ -3,6 +3,7 @@
 use std::ffi::{CStr, c_char, c_void};
 use std::io::{self, Read, Write};
 use std::net::{TcpListener, TcpStream};
+use std::path::Path;
 use std::time::{Duration, Instant};
 use std::{env, panic, process, ptr, thread};
 
@@ -36,7 +37,7 @@ fn read_a_byte(address: &str) -> io::Result<()> {
     TcpStream::connect(address)?.read_exact(&mut [0])
 }
 
-#[rdmasim::test]
+#[rdmasim::test(seeds = 20)]
 fn hosts_are_processes_that_reach_each_other_by_name(sim: &mut Sim) {
     let borrowed = String::from("pid");
     sim.host("server", || write!(accept()?, "{borrowed} {}", process::id()));
@@ -187,14 +188,14 @@ mod r#mod {
     }
 }
 
-/// For the tests in `rerun`. Chance decides whether it fails, unless a file says that it is fixed.
-#[rdmasim::test]
-#[ignore = "fails on purpose"]
+#[rdmasim::test(seeds = 50)]
+#[ignore = "the tests in `cargo` make it fail on purpose"]
 fn racy(sim: &mut Sim) {
-    sim.host("server", || accept()?.write_all(&[7; 64]));
-    sim.host("client", || {
-        let is_fixed = std::path::Path::new("fixed-now").exists();
-        let count = TcpStream::connect("server:7471").unwrap().read(&mut [0; 64]).unwrap();
-        assert!(count == 64 || is_fixed, "a short read");
+    sim.host("alone", || {
+        device_names();
+        let is_fixed = Path::new("is-fixed").exists();
+        let worker = thread::spawn(|| ());
+        thread::sleep(Duration::from_micros(20));
+        assert!(worker.is_finished() || is_fixed, "the worker is late");
     });
 }

@@ -2,6 +2,7 @@
 
 mod annotated;
 mod bad_input;
+mod cargo;
 mod diagnosis;
 mod replay;
 mod run;

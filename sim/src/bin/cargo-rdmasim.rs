@@ -1,0 +1,3 @@
+fn main() -> std::process::ExitCode {
+    rdmasim::__private::run_cargo_subcommand()
+}
