@@ -34,8 +34,8 @@ mod world;
 pub use chance::{Chance, Choice, Entity, HostId};
 pub use check::Hazard;
 pub use diagnosis::{
-    Cause, KeyFault, KeyProblem, QpName, RequestFault, Silence, Stall, StuckQp, UnplacedWrite,
-    WindowFault,
+    Cause, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence, Stall,
+    StuckQp, UnplacedWrite, WindowFault,
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
 pub use fabric::{Cut, Departure};

@@ -27,6 +27,11 @@ impl Model {
         self.world.honest_error_fields = honest;
     }
 
+    /// Leaves no WRITE's placement to chance, to test a suspicion.
+    pub fn set_prompt_writes(&mut self, is_prompt: bool) {
+        self.world.places_writes_promptly = is_prompt;
+    }
+
     pub fn topology(&self) -> &Topology {
         &self.world.fabric.topology
     }

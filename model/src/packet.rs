@@ -62,6 +62,8 @@ pub(crate) struct Header {
     pub swap: u64,
     /// How late a READ is served. If not zero, unfenced requests do not wait for this one.
     pub overtaking: Duration,
+    /// Its data was read from a result that had yet to arrive. This is not on a real wire.
+    pub is_unfilled: bool,
     pub datagram: Option<Datagram>,
 }
 

@@ -51,6 +51,7 @@ pub(crate) struct HostState {
 pub(crate) struct World {
     pub profile: Profile,
     pub honest_error_fields: bool,
+    pub places_writes_promptly: bool,
     pub timers: Timers,
     pub fabric: Fabric,
     pub hosts: Vec<HostState>,
@@ -113,6 +114,7 @@ impl World {
         Self {
             profile,
             honest_error_fields: false,
+            places_writes_promptly: false,
             timers: Timers::default(),
             hosts: hosts.map(|(host, index)| HostState::new(index, host.nics.len())).collect(),
             fabric: Fabric::new(topology),

@@ -16,6 +16,12 @@
 #define UNCHECKED 0
 #endif
 
+static __attribute__((noinline, unused)) void produce(char *bytes, size_t length, char value)
+{
+    for (size_t i = 0; i < length; i++)
+        ((volatile char *)bytes)[i] = value;
+}
+
 /* Stands for whatever the application does with bytes that should all equal `value`. */
 static __attribute__((noinline, unused)) void consume(const char *bytes, size_t length, char value)
 {
@@ -45,6 +51,25 @@ static inline void transfer(struct connection *c, enum ibv_wr_opcode opcode, con
                             uint32_t length, uint64_t offset)
 {
     post_send(c, opcode, 0, bytes, length, offset);
+    wait_for_completion(c);
+}
+
+/* Adds 1 to the peer's word at `offset`, and waits. */
+static inline void fetch_and_add(struct connection *c, const void *result, uint32_t length, uint64_t offset)
+{
+    struct ibv_sge sge = { (uintptr_t)result, length, c->mr->lkey };
+    struct ibv_send_wr *bad, wr = {
+        .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .send_flags = IBV_SEND_SIGNALED, .sg_list = &sge, .num_sge = 1,
+        .wr.atomic = { .remote_addr = c->peer.address + offset, .compare_add = 1, .rkey = c->peer.rkey },
+    };
+    CHECK(ibv_post_send(c->qp, &wr, &bad) == 0);
+    wait_for_completion(c);
+}
+
+/* Waits for an empty SEND, or a WRITE with immediate. */
+static inline void receive_notice(struct connection *c)
+{
+    post_recv(c, 0, NULL, 0);
     wait_for_completion(c);
 }
 

@@ -19,12 +19,7 @@ static int news;
 static struct connection control;
 
 static void announce(void) { transfer(&control, IBV_WR_SEND, NULL, 0, 0); }
-
-static void await_news(void)
-{
-    post_recv(&control, 0, NULL, 0);
-    wait_for_completion(&control);
-}
+static void await_news(void) { receive_notice(&control); }
 #else
 static void announce(void) { tcp_notify(news); }
 static void await_news(void) { tcp_wait(news); }

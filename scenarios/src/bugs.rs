@@ -16,21 +16,45 @@ pub struct Bug {
     pub words: &'static [&'static str],
     /// The finding that fails it even if it never checks its data, when built with `-DUNCHECKED`.
     pub unchecked: Option<&'static str>,
+    /// It needs the installed librdmacm, so only conformance suites can build it.
+    pub uses_rdma_cm: bool,
 }
 
 const UNPLACED: &[&str] = &["a WRITE had completed but was not yet placed"];
+const DISORDER: &[&str] = &["a part of one message was placed before another"];
+const UNFENCED: &[&str] = &["IBV_SEND_FENCE"];
 
 #[rustfmt::skip]
 pub const BUGS: &[Bug] = &[
     bug("remote-visibility", "", UNPLACED).unchecked("stale-read"),
     bug("remote-visibility", "OTHER_QP", UNPLACED).unchecked("stale-read"),
     bug("remote-visibility", "THIRD_HOST", UNPLACED).unchecked("stale-read").hosts(3),
+    bug("order-inside-a-message", "", DISORDER).unchecked("stale-read"),
+    bug("order-inside-a-message", "FLAG_FIRST", DISORDER).unchecked("stale-read"),
+    bug("relaxed-ordering", "", UNPLACED).unchecked("stale-read"),
+    bug("relaxed-ordering", "ATOMIC", UNPLACED).unchecked("stale-read"),
+    bug("relaxed-ordering", "READ_FLUSH", UNPLACED).unchecked("stale-read"),
+    bug("missing-fence", "", UNFENCED).unchecked("missing-fence"),
+    bug("missing-fence", "RELEASE", UNFENCED).unchecked("missing-fence"),
+    bug("missing-fence", "FORWARD", UNFENCED).unchecked("missing-fence"),
+    bug("late-write", "", UNPLACED).unchecked("late-write"),
+    bug("late-write", "HANDED_ON", &["SIGABRT"]).unchecked("late-write"),
+    bug("send-against-receive-order", "", &["SIGSEGV", "in handle_completion"]),
+    bug("send-against-receive-order", "WINDOW", &["send queue is full"]),
+    bug("source-reuse", "", &["BUF-1"]).unchecked("source-reuse"),
+    bug("source-reuse", "SMALL_WRITE", &["BUF-1"]).unchecked("source-reuse"),
+    bug("connection-races", "", &["exited with status 1"]).with_rdma_cm(),
+    bug("connection-races", "BOTH_CONNECT", &["REJECTED"]).with_rdma_cm(),
+    bug("path-settings", "", &["status 12", "exceeds the active MTU"]),
+    bug("path-settings", "UNEQUAL_MTU", &["the path MTU is 512 at the requester and 1024"]),
+    bug("path-settings", "NO_RNR_RETRY", &["status 13"]),
+    bug("path-settings", "RNR_TIMER", &["exited with status 1"]),
 
     // Mistakes in the use of queues, events and objects.
 ];
 
 const fn bug(program: &'static str, variant: &'static str, words: &'static [&'static str]) -> Bug {
-    Bug { program, variant, hosts: 2, options: &[], words, unchecked: None }
+    Bug { program, variant, hosts: 2, options: &[], words, unchecked: None, uses_rdma_cm: false }
 }
 
 impl Bug {
@@ -46,6 +70,10 @@ impl Bug {
         self.options(&["--faults", "harsh"])
     }
 
+    const fn with_rdma_cm(self) -> Self {
+        Self { uses_rdma_cm: true, ..self }
+    }
+
     const fn unchecked(self, finding: &'static str) -> Self {
         Self { unchecked: Some(finding), ..self }
     }
@@ -59,6 +87,7 @@ impl Bug {
     /// The buggy program. Add `-DFIXED` for its fix.
     pub fn build(&self) -> Build {
         let build = Build::file(format!("bugs/{}.c", self.program));
+        let build = if self.uses_rdma_cm { build.flag("-lrdmacm").system_verbs() } else { build };
         if self.variant.is_empty() { build } else { build.flag(&format!("-D{}", self.variant)) }
     }
 

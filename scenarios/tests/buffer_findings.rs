@@ -54,6 +54,55 @@ fn legal_uses_that_look_alike_pass() {
     }
 }
 
+fn news(program: &Program, words: &str) -> Run {
+    let words = Vec::from_iter(words.split(' '));
+    Run::host(program, &words).and_host(program, &[&["host1"], &words[..]].concat())
+}
+
+#[test]
+fn a_visibility_bug_is_found_however_it_is_written() {
+    let ways = [
+        ("stale-read", "tcp memcpy size=8"),
+        ("stale-read", "unawaited write size=16 static"),
+        ("stale-read", "thread writev reused stack"),
+        ("late-write", "tcp pread size=8"),
+        ("stale-read", "qp send size=100000 reused"),
+        ("stale-read", "flag words size=8 static"),
+        ("stale-read", "nap pwrite size=16 stack"),
+        ("stale-read", "flag-and-cq sum-in-place static"),
+        ("stale-read", "inside memcpy size=16 reused"),
+        ("late-write", "spinning-thread clear size=8"),
+        ("stale-read", "tcp memcpy late reused"),
+        ("late-write", "qp clear late"),
+    ];
+    let program = Build::file("findings/news.c").compile();
+    for (kind, words) in &ways[..if cfg!(feature = "thorough") { ways.len() } else { 4 }] {
+        let failure = news(&program, words).seeds(200).finish().assert_failed_with(&["news.c:"]);
+        assert_eq!(&failure.kind, kind, "{words}");
+        let fixed = news(&program, &format!("{words} fixed"));
+        fixed.seeds(PASSING_SEEDS / 4).finish().assert_passed();
+    }
+}
+
+#[test]
+fn accesses_that_no_news_prompts_or_that_are_retried_pass() {
+    let program = Build::file("findings/samplers.c").compile();
+    for case in [
+        "sample_a_row",
+        "clear_a_sink",
+        "sample_once",
+        "sample_between_polls",
+        "use_old_credits",
+        "await_a_counter_slowly",
+        "take_a_flag_by_exchange",
+        "print_beside_a_sink",
+        "ask_again",
+    ] {
+        let run = Run::host(&program, &[case]).and_host(&program, &[case, "host1"]);
+        run.seeds(PASSING_SEEDS / 2).finish().assert_passed();
+    }
+}
+
 #[test]
 fn a_finding_can_be_allowed_by_name() {
     let program = program();

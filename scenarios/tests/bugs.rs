@@ -1,9 +1,10 @@
-//! Each kind of bug is found for the right reason, and its fix raises no alarm.
+//! Each kind of bug is found for the right reason, and neither its fix nor a program that only looks
+//! wrong raises an alarm.
 
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use rdmasim_scenarios::{BUGS, Bug};
+use rdmasim_scenarios::{BUGS, Bug, Build, Run};
 
 const FINDING_SEEDS: u64 = 200;
 const CLEAN_SEEDS: u64 = if cfg!(feature = "thorough") { 2000 } else { 20 };
@@ -22,6 +23,12 @@ fn passes_once_fixed(bug: &Bug) {
     bug.run(&bug.build().flag("-DFIXED").compile()).seeds(CLEAN_SEEDS).finish().assert_passed();
 }
 
+fn passes(legal: Build) {
+    let outcome = Run::pair(&legal.compile()).seeds(CLEAN_SEEDS).finish_as_text();
+    let printed = format!("{}{}", outcome.assert_status(0).stdout, outcome.stderr);
+    assert!(!printed.contains("warning"), "{outcome}");
+}
+
 fn trial(subject: &str, name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
     Trial::test(format!("{subject}::{name}"), || {
         test();
@@ -31,13 +38,21 @@ fn trial(subject: &str, name: &str, test: impl FnOnce() + Send + 'static) -> Tri
 
 fn main() -> ExitCode {
     let mut trials = Vec::new();
-    for bug in BUGS {
+    for bug in BUGS.iter().filter(|bug| !bug.uses_rdma_cm || cfg!(feature = "conformance")) {
         let name = bug.name();
         trials.push(trial(&name, "is_found", || is_found(bug)));
         trials.extend(bug.unchecked.map(|finding| {
             trial(&name, "is_found_unchecked", move || is_found_unchecked(bug, finding))
         }));
         trials.push(trial(&name, "passes_once_fixed", || passes_once_fixed(bug)));
+    }
+    for name in (1..=13).map(|rule| format!("ok-{rule:02}")) {
+        let file = format!("legal/{name}.c");
+        trials.push(trial(&name, "passes", || passes(Build::file(file))));
+    }
+    if cfg!(feature = "conformance") {
+        let build = || Build::file("legal/ok-10-cm.c").flag("-lrdmacm").system_verbs();
+        trials.push(trial("ok-10-cm", "passes", move || passes(build())));
     }
     libtest_mimic::run(&Arguments::from_args(), trials).exit_code()
 }

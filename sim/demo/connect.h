@@ -139,11 +139,22 @@ static inline enum ibv_mtu smaller_active_mtu(const struct connection *c)
     return c->self.mtu < c->peer.mtu ? c->self.mtu : c->peer.mtu;
 }
 
-static inline void make_ready(struct connection *c, enum ibv_mtu path_mtu)
+struct path {
+    enum ibv_mtu mtu;
+    uint8_t min_rnr_timer, rnr_retry;
+    uint32_t psn;
+};
+
+static inline struct path usual_path(enum ibv_mtu mtu)
+{
+    return (struct path){ .mtu = mtu, .min_rnr_timer = 12, .rnr_retry = 7 };
+}
+
+static inline void make_ready_to_receive(struct connection *c, struct path path)
 {
     struct ibv_qp_attr rtr = {
-        .qp_state = IBV_QPS_RTR, .path_mtu = path_mtu, .dest_qp_num = c->peer.qp_num,
-        .max_dest_rd_atomic = 4, .min_rnr_timer = 12,
+        .qp_state = IBV_QPS_RTR, .path_mtu = path.mtu, .dest_qp_num = c->peer.qp_num, .rq_psn = path.psn,
+        .max_dest_rd_atomic = 4, .min_rnr_timer = path.min_rnr_timer,
         .ah_attr = {
             .port_num = NIC_PORT, .dlid = c->peer.lid, .is_global = 1,
             .grh = { .dgid = c->peer.gid, .sgid_index = GID_INDEX, .hop_limit = 64 },
@@ -151,12 +162,20 @@ static inline void make_ready(struct connection *c, enum ibv_mtu path_mtu)
     };
     CHECK(ibv_modify_qp(c->qp, &rtr, IBV_QP_STATE | IBV_QP_AV | IBV_QP_PATH_MTU | IBV_QP_DEST_QPN |
                         IBV_QP_RQ_PSN | IBV_QP_MAX_DEST_RD_ATOMIC | IBV_QP_MIN_RNR_TIMER) == 0);
+}
+
+static inline void make_ready_with(struct connection *c, struct path path)
+{
+    make_ready_to_receive(c, path);
     struct ibv_qp_attr rts = {
-        .qp_state = IBV_QPS_RTS, .timeout = 14, .retry_cnt = 6, .rnr_retry = 7, .max_rd_atomic = 4,
+        .qp_state = IBV_QPS_RTS, .timeout = 14, .retry_cnt = 6, .rnr_retry = path.rnr_retry,
+        .max_rd_atomic = 4, .sq_psn = path.psn,
     };
     CHECK(ibv_modify_qp(c->qp, &rts, IBV_QP_STATE | IBV_QP_SQ_PSN | IBV_QP_TIMEOUT | IBV_QP_RETRY_CNT |
                         IBV_QP_RNR_RETRY | IBV_QP_MAX_QP_RD_ATOMIC) == 0);
 }
+
+static inline void make_ready(struct connection *c, enum ibv_mtu mtu) { make_ready_with(c, usual_path(mtu)); }
 
 /* Returns once both QPs are in RTS. */
 static inline struct connection establish(int tcp, struct connection c)

@@ -50,7 +50,7 @@ pub mod op {
     /// Takes the address at which a segment is attached; returns its size.
     pub const MEASURE_SEGMENT: u32 = 12;
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
-    /// registers, and whether it stores.
+    /// registers, whether it stores, and whether it has the kernel do so.
     pub const TOUCHED: u32 = 13;
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
@@ -131,16 +131,27 @@ pub const MARKS_OFFSET: u64 = 4095;
 pub const TRAP_LIST_OFFSET: u64 = 256;
 /// A queued SIGSYS with this for its sender's pid makes the runtime set the listed traps.
 pub const ARM_TRAPS: i32 = -1;
+pub const MOST_TRAPS: usize = 16;
 
 /// The memory that is watched during the running thread's turn.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
 pub struct TrapList {
     pub count: u64,
-    pub ranges: [TrappedRange; 12],
+    /// By their start.
+    pub ranges: [TrappedRange; MOST_TRAPS],
+    pub stores_only: u64,
+    /// How many more accesses to unwatched bytes of a watched page are stepped over.
+    pub steps_left: u64,
+    /// None is once [`Pace::idled`] has passed this.
+    pub most_empty_polls: u64,
     /// Not 0 if the runtime lifted the traps by itself: a system call's number plus one, if it
     /// was for that.
     pub lifted_for: u64,
+}
+
+impl TrapList {
+    pub const LIFTED_FOR_STEPS: u64 = u64::MAX;
 }
 
 #[repr(C)]
@@ -148,7 +159,6 @@ pub struct TrapList {
 pub struct TrappedRange {
     pub start: u64,
     pub end: u64,
-    pub stores_only: u64,
 }
 
 /// What clock `id` reads at `pace.now`, in nanoseconds.

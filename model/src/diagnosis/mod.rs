@@ -2,6 +2,7 @@
 
 mod cause;
 mod faults;
+mod overtaking;
 mod pending;
 mod silence;
 
@@ -10,6 +11,7 @@ use std::sync::Arc;
 
 pub use cause::Cause;
 pub use faults::{KeyFault, KeyProblem, RequestFault, WindowFault};
+pub use overtaking::{HostBytes, Overtaking};
 pub use pending::{Stall, StuckQp, UnplacedWrite};
 pub use silence::Silence;
 

@@ -6,13 +6,18 @@ use std::ops::Range;
 use super::{QpName, Silence};
 use crate::placement::{Load, WriteInfo};
 use crate::timers::{Event, QpTimer};
-use crate::{HostId, Model, NicId, Opcode, QpId, Qpn, SpaceId};
+use crate::{HostId, Model, NicId, Opcode, QpId, Qpn, Rkey, SpaceId};
 
 /// A WRITE that its responder has acknowledged and not fully placed. It displays as a sentence.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct UnplacedWrite {
     pub requester_host: HostId,
     pub requester_qpn: Qpn,
+    /// Its QP, and its position among that QP's requests.
+    pub request: (QpId, u64),
+    /// What the request calls `addr`.
+    pub rkey: Rkey,
+    pub remote_addr: u64,
     pub nic: NicId,
     pub qpn: Qpn,
     pub space: SpaceId,
@@ -89,6 +94,9 @@ impl Model {
         UnplacedWrite {
             requester_host: info.requester_host,
             requester_qpn: info.requester_qpn,
+            request: (info.requester, info.sequence),
+            rkey: info.rkey,
+            remote_addr: info.remote_addr,
             nic,
             qpn: info.responder_qpn,
             space,

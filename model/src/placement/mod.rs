@@ -14,7 +14,7 @@ use crate::cq::Entry;
 use crate::timers::{Alarm, Event};
 use crate::world::World;
 use crate::{AsyncEventKind, ContextId, CqId, Element, Env, HostId, MrId, NicId, QpId, Qpn};
-use crate::{Profile, SimTime};
+use crate::{Profile, Rkey, SimTime};
 
 /// Past either limit the next item is released early, which bounds our time and memory.
 const MAX_ITEMS: usize = 512;
@@ -43,6 +43,8 @@ pub(crate) struct WriteInfo {
     pub responder_qpn: Qpn,
     pub addr: u64,
     pub length: u32,
+    pub rkey: Rkey,
+    pub remote_addr: u64,
 }
 
 #[derive(Default)]

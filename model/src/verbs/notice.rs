@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{ChannelId, ContextId, CqId, NicId, PortId, QpId, SrqId};
-use crate::{Cause, Hazard};
+use crate::{Cause, Hazard, Overtaking};
 
 c_enum! {
     /// `ibv_event_type`
@@ -80,4 +80,6 @@ pub enum Notice {
     /// The queue's limits changed, other than by a post to it.
     PostLimits(WorkQueue),
     Hazard(Box<Hazard>),
+    /// A missing fence has spoiled some bytes.
+    Overtaking(Box<Overtaking>),
 }

@@ -77,6 +77,15 @@ pub enum Payload<'a> {
     Inline(&'a [u8]),
 }
 
+impl Payload<'_> {
+    pub fn length(self) -> u64 {
+        match self {
+            Self::Sges(sges) => crate::memory::total_length(sges),
+            Self::Inline(bytes) => bytes.len() as u64,
+        }
+    }
+}
+
 /// `wr.ud`
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub struct UdTarget {

@@ -1,6 +1,7 @@
 //! What a guest needs besides verbs: start-up, virtual clocks, and the few system calls that the
 //! supervisor cannot serve from outside.
 
+mod call_buffers;
 mod clock;
 mod exec;
 mod kernel;

@@ -16,6 +16,10 @@ pub(super) fn is_debugged() -> bool {
     update(|pace| pace.is_debugged) != 0
 }
 
+pub(super) fn empty_polls() -> u64 {
+    update(|pace| pace.idled)
+}
+
 /// Yields if the supervisor chose to interrupt the thread here.
 fn count_call() {
     if update(|pace| pace.calls_left) == 0 {

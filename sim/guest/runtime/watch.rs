@@ -6,23 +6,32 @@
 use core::arch::asm;
 use core::ops::Range;
 use core::sync::atomic::Ordering::{Relaxed, SeqCst};
-use core::sync::atomic::{AtomicBool, AtomicU32, AtomicU64};
+use core::sync::atomic::{AtomicBool, AtomicU64};
 
-use super::call;
 use super::kernel::{self, Context, Registers, TRAP_FLAG, nr};
+use super::{call, call_buffers, pace};
 use crate::protocol::{ARENA_ADDRESS, TRAP_LIST_OFFSET, TrapList, TrappedRange, op};
 
 const PAGE: u64 = 4096;
 const READ: u64 = 1;
 const READ_WRITE: u64 = 3;
-/// How many accesses to unwatched bytes of a watched page a turn may have.
-const MOST_STEPS: u32 = 96;
+/// `malloc`, `printf` and writing a file make these, and they do not come to the supervisor.
+const RUN_UNDER_TRAPS: [u32; 9] = [
+    nr::BRK,
+    nr::MMAP,
+    nr::FSTAT,
+    nr::LSEEK,
+    nr::PREAD,
+    nr::PWRITE,
+    nr::PWRITEV,
+    nr::FSYNC,
+    nr::FDATASYNC,
+];
 
 /// While this is set, the kernel turns every system call from outside this library into SIGSYS.
 static IS_ARMED: AtomicBool = AtomicBool::new(false);
 /// Lifting takes several calls, between which the stack may still meet a trap.
 static IS_LIFTING: AtomicBool = AtomicBool::new(false);
-static STEPS_LEFT: AtomicU32 = AtomicU32::new(0);
 /// Whether one instruction is being let through, and whether a probe was stepping before it.
 static IS_STEPPING: AtomicBool = AtomicBool::new(false);
 static STEPPED_FROM: AtomicU64 = AtomicU64::new(0);
@@ -42,15 +51,36 @@ fn pages(range: &TrappedRange) -> Range<u64> {
 }
 
 fn protect(pages: Range<u64>, protection: u64) {
-    let args = [pages.start, pages.end.saturating_sub(pages.start), protection, 0, 0, 0];
+    if pages.is_empty() {
+        return;
+    }
+    let args = [pages.start, pages.end - pages.start, protection, 0, 0, 0];
     // SAFETY: the supervisor lists only plain data, and a fault on it is served here.
     unsafe { kernel::syscall(nr::MPROTECT, args) };
 }
 
-/// The supervisor lists the ranges that only trap stores first, so on a shared page the others win.
+/// Adjacent pages take one call.
+fn protect_ranges(protection: u64) {
+    let mut run = 0..0;
+    for next in ranges().map(|range| pages(&range)) {
+        if next.start > run.end {
+            protect(core::mem::replace(&mut run, next), protection);
+        } else {
+            run.end = run.end.max(next.end);
+        }
+    }
+    protect(run, protection);
+}
+
 fn protect_all() {
-    ranges()
-        .for_each(|range| protect(pages(&range), if range.stores_only != 0 { READ } else { 0 }));
+    protect_ranges(if list().stores_only != 0 { READ } else { 0 });
+}
+
+/// The first of these bytes that is watched for such an access.
+fn first_watched(bytes: Range<u64>, is_store: bool) -> Option<u64> {
+    let shared = |range: TrappedRange| range.start.max(bytes.start)..range.end.min(bytes.end);
+    let first = ranges().map(shared).find(|shared| !shared.is_empty())?.start;
+    (is_store || list().stores_only == 0).then_some(first)
 }
 
 fn is_armed() -> bool {
@@ -79,10 +109,9 @@ pub fn arm() {
     let dispatch = [1, start, end - start, IS_ARMED.as_ptr() as u64];
     // SAFETY: the selector is a static byte that is 0 or 1.
     if unsafe { kernel::unfiltered(nr::PRCTL, PR_SET_SYSCALL_USER_DISPATCH, dispatch) } < 0 {
-        list().lifted_for = u64::MAX;
+        list().lifted_for = u64::from(nr::PRCTL) + 1;
         return;
     }
-    STEPS_LEFT.store(MOST_STEPS, Relaxed);
     IS_ARMED.store(true, Relaxed);
     protect_all();
 }
@@ -90,7 +119,7 @@ pub fn arm() {
 pub fn lift() {
     if is_armed() {
         IS_LIFTING.store(true, SeqCst);
-        ranges().for_each(|range| protect(pages(&range), READ_WRITE));
+        protect_ranges(READ_WRITE);
         IS_ARMED.store(false, SeqCst);
         IS_LIFTING.store(false, SeqCst);
     }
@@ -100,8 +129,12 @@ pub fn lift() {
 pub fn let_call_through(registers: &mut Registers) {
     let number = registers.rax as u32;
     lift();
-    if let nr::BRK | nr::MMAP | nr::FSTAT = number {
-        // `malloc` and `printf` make these, and they do not come to the supervisor.
+    let look = |bytes, is_store| Some((first_watched(bytes, is_store)?, is_store));
+    // SAFETY: the guest gave the addresses for this call.
+    if let Some((address, is_store)) = unsafe { call_buffers::find(registers, look) } {
+        call(op::TOUCHED, [address, &raw const *registers as u64, is_store.into(), 1, 0]);
+        registers.rip -= 2;
+    } else if RUN_UNDER_TRAPS.contains(&number) {
         let args = [
             registers.rdi,
             registers.rsi,
@@ -126,19 +159,17 @@ pub fn serve_fault(address: u64, context: &mut Context) -> bool {
         return false;
     }
     let is_store = context.fault_code & 2 != 0;
-    let is_watched = |range: TrappedRange| {
-        (range.start..range.end).contains(&address) && (is_store || range.stores_only == 0)
-    };
     if IS_LIFTING.load(Relaxed) {
         protect(address & !(PAGE - 1)..address + 1, READ_WRITE);
-    } else if ranges().any(is_watched) {
+    } else if first_watched(address..address + 1, is_store).is_some() {
         end_step(&mut context.registers);
         call(op::TOUCHED, [address, &raw const context.registers as u64, is_store.into(), 0, 0]);
-    } else if STEPS_LEFT.fetch_sub(1, Relaxed) == 0 {
+    } else if list().steps_left == 0 || pace::empty_polls() > list().most_empty_polls {
         end_step(&mut context.registers);
         lift();
-        list().lifted_for = u64::MAX;
+        list().lifted_for = TrapList::LIFTED_FOR_STEPS;
     } else {
+        list().steps_left -= 1;
         protect(address & !(PAGE - 1)..address + 1, READ_WRITE);
         if !IS_STEPPING.swap(true, Relaxed) {
             WAS_PROBED.store(context.registers.flags & TRAP_FLAG != 0, Relaxed);

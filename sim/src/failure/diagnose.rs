@@ -5,6 +5,7 @@ use rdmasim_model::Choice;
 use rdmasim_replay::{Family, RecordedFailure, Recorder, Source};
 
 use super::shrink::Ending;
+use super::watched::findings_when_watched;
 use crate::error::Error;
 use crate::runner::{Run, Runner};
 use crate::supervisor::EvidenceKind::{
@@ -40,6 +41,7 @@ pub(super) struct Proofs {
     needs_late_placement: bool,
     /// It is not lateness that matters, but the order within a message.
     needs_disorder: bool,
+    when_watched: Vec<Finding>,
 }
 
 impl Proofs {
@@ -51,6 +53,9 @@ impl Proofs {
             && passes_without(runner, run, |choice| Family::of(choice) == Family::Placement)?;
         proofs.needs_disorder = proofs.needs_late_placement
             && passes_without(runner, run, |choice| choice == Choice::PlacementPart)?;
+        if !proofs.needs_late_placement && !saw(ErrorCompletion) {
+            proofs.when_watched = findings_when_watched(runner, run)?;
+        }
         Ok(proofs)
     }
 }
@@ -99,6 +104,7 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
     run.record
         .findings
         .iter()
+        .chain(&proofs.when_watched)
         .filter(|finding| finding.is_error)
         .for_each(|finding| add_finding(finding, failure));
 }

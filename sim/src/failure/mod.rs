@@ -4,6 +4,7 @@ mod diagnose;
 mod explain;
 mod shrink;
 mod store;
+mod watched;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;

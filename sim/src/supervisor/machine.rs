@@ -13,7 +13,7 @@ use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 
 use super::agenda::{Agenda, Event};
-use super::buffers::Watcher;
+use super::buffers::{Inquiry, Watcher};
 use super::call::Call;
 use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
 use super::descriptors::Descriptors;
@@ -63,6 +63,7 @@ pub struct Machine<'a> {
     pub scenario: &'a Scenario,
     pub recorder: &'a mut Recorder,
     pub servers: &'a mut [ForkServer],
+    pub inquiry: &'a mut Inquiry,
     pub hosts: Vec<HostState>,
     pub processes: Processes,
     pub threads: Threads,
@@ -97,6 +98,7 @@ impl<'a> Machine<'a> {
         scenario: &'a Scenario,
         recorder: &'a mut Recorder,
         servers: &'a mut [ForkServer],
+        inquiry: &'a mut Inquiry,
     ) -> Result<Self, Errno> {
         Ok(Self {
             now: SimTime::ZERO,
@@ -104,6 +106,7 @@ impl<'a> Machine<'a> {
             scenario,
             recorder,
             servers,
+            inquiry,
             hosts: scenario.hosts.iter().map(|_| HostState::default()).collect(),
             processes: Processes::default(),
             threads: Threads::default(),

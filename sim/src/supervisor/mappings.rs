@@ -31,6 +31,22 @@ impl Mapping {
         Self::all(memory).ok()?.find(|mapping| mapping.range.contains(&address))
     }
 
+    /// The run of adjacent mappings of plain data that holds the address. A program's zeroed data
+    /// is two of them.
+    pub fn plain_around(memory: GuestMemory, address: u64) -> Option<Range<u64>> {
+        let mut run = 0..0;
+        for mapping in Self::all(memory).ok()?.filter(|it| it.writable && !it.executable) {
+            if mapping.range.start == run.end {
+                run.end = mapping.range.end;
+            } else if run.end > address {
+                break;
+            } else {
+                run = mapping.range;
+            }
+        }
+        run.contains(&address).then_some(run)
+    }
+
     fn parse(line: &str) -> Option<Self> {
         let hex = |text: &str| u64::from_str_radix(text, 16).ok();
         let mut fields = line.splitn(6, ' ');

@@ -50,6 +50,8 @@ use rdmasim_replay::{Faults, Occasions, Recorder, Scenario, Source};
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
+use buffers::Inquiry;
+pub use buffers::WATCH_ALL;
 pub use debugger::{Debugger, GdbCommand, Session, Stopover, Survey};
 use fork_server::ForkServer;
 use machine::Machine;
@@ -163,19 +165,21 @@ impl<'a> Supervisor<'a> {
             self.occasions = Some(pilot.finish().occasions);
         }
         let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
+        let (scenario, mut inquiry) = (self.launch.scenario, Inquiry::default());
         loop {
             if is_harsh {
                 recorder.allow_harm(self.occasions.as_ref().unwrap_or(&Occasions::new()));
             }
-            let machine = Machine::new(self.launch.scenario, recorder, &mut self.servers)
+            inquiry.begin_run();
+            let machine = Machine::new(scenario, recorder, &mut self.servers, &mut inquiry)
                 .map_err(cannot("begin a run"))?;
             let debugger = self.debugger.as_mut().and_then(Debugger::begin_attempt);
             let journal = debugger.as_ref().map_or(options.journal, |_| Keep::EventsAndStacks);
             let mut run = Run::new(machine, &self.launch, RunOptions { journal, ..options });
             run.debugger = debugger;
             match run.finish()? {
-                Some(record) => return Ok(record),
-                None => recorder.start_again(),
+                Some(record) if !inquiry.goes_on(&record, scenario) => return Ok(record),
+                _ => recorder.start_again(),
             }
         }
     }

@@ -126,11 +126,8 @@ impl Machine<'_> {
         let (host, idle_left) = (thread.host, thread.polling.budget());
         let preemption =
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
-        let calls_left = if self.watcher(host).follows_posts() {
-            0
-        } else {
-            (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0])
-        };
+        let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
+        let calls_left = calls_left.min(self.watcher(host).most_calls());
         *self.server(host).arena.pace() =
             Pace { idle_left, calls_left, patient_site, ..self.clock(host) };
     }

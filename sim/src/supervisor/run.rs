@@ -139,6 +139,9 @@ impl<'a> Run<'a> {
             self.note_ending(process)?;
         }
         self.machine.watch_dma();
+        if self.machine.ends_trial() {
+            return Err(Stop::Verdict(Verdict::Abandoned));
+        }
         while let Some(host) = self.machine.processes.written.pop() {
             self.machine.made_progress(host);
         }

@@ -20,12 +20,15 @@ use super::threads::{State, ThreadId};
 
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
+        self.machine.threads[id].turn = None;
+        if self.machine.is_withheld(id) {
+            return Ok(());
+        }
         if self.machine.puts_off_turn(id) {
             return Ok(());
         }
         self.tick(Tick::Turn(id))?;
         let thread = &mut self.machine.threads[id];
-        thread.turn = None;
         match mem::replace(&mut thread.state, State::Active) {
             State::Calling(call) => self.serve(Call { started: self.machine.now, ..call }),
             State::Blocked(call, _) => self.serve(Call { waited: true, ..call }),
@@ -51,7 +54,7 @@ impl Run<'_> {
             }
         };
         // The call may have ended its own thread.
-        if matches!(self.machine.threads[id].state, State::Gone) {
+        if matches!(self.machine.threads[id].state, State::Gone) || self.machine.is_withheld(id) {
             return Ok(());
         }
         match outcome {
@@ -108,9 +111,9 @@ impl Run<'_> {
         }
         self.machine.end_turn(thread);
         self.rdma.check_open_atomics(&mut self.machine, call);
-        self.machine.collect_traps(host, next.map(|next| next.number));
-        self.machine.check_sources(thread);
+        self.machine.collect_traps(call, next.as_ref());
         self.rdma.collect(&mut self.machine, host);
+        self.machine.check_remaining_sources(call);
         let Some(notification) = next else {
             self.machine.reap(process);
             return Ok(());

@@ -1,5 +1,6 @@
 //! The send queue: requests from their post to their completion.
 
+mod overtaking;
 mod post;
 mod recovery;
 mod response;

@@ -133,6 +133,7 @@ fn header_of(wr: &SendWr) -> Header {
         compare_add: wr.compare_add,
         swap: wr.swap,
         overtaking: Duration::ZERO,
+        is_unfilled: false,
         datagram: None,
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use super::{Buffer, Operand, Request, Requester};
 use crate::chance::JITTER_STEPS;
 use crate::fabric::{Role, Route};
-use crate::packet::{Body, GRH_BYTES, Origin, Packet};
+use crate::packet::{Body, GRH_BYTES, Header, Origin, Packet};
 use crate::qp::{Progress, Step};
 use crate::timers::QpTimer;
 use crate::{Cause, Choice, Note, Opcode, QpType, Qpn, Silence};
@@ -110,7 +110,8 @@ impl Requester {
             until: psn.plus(count),
         };
         let (from, to, src_qpn) = (route.from, route.to.unwrap_or(route.from), step.qp.qpn);
-        let body = Body::Request(header);
+        let is_unfilled = offset == 0 && !data.is_empty() && self.sends_unfilled_result();
+        let body = Body::Request(Header { is_unfilled, ..header });
         Ok(Packet { from, to, src_qpn, dest_qpn, mtu, psn, count, offset, data, origin, body })
     }
 

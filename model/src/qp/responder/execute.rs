@@ -4,6 +4,7 @@ use std::ops::Range;
 use std::time::Duration;
 
 use super::Responder;
+use super::overtaking::note_placing;
 use crate::late_part::LatePart;
 use crate::memory::{Piece, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
@@ -112,6 +113,8 @@ impl Responder {
             responder_qpn: step.qp.qpn,
             addr: target.addr.wrapping_sub(packet.offset.into()),
             length: header.length,
+            rkey: header.rkey,
+            remote_addr: header.remote_addr,
         };
         self.place(step, packet, target, packet.offset, data, Some(info));
         Ok(())
@@ -157,7 +160,10 @@ impl Responder {
     /// VIS-2, MSG-1, MSG-2, VIS-7: decides which bytes of a WRITE are late, and by how much.
     fn draw_lateness(&mut self, step: &mut Step, target: Target, length: u32) {
         let (unit, in_order) = (step.world.profile.tearing_unit, step.world.profile.orders_bytes);
-        let delay = step.draw_delay(Choice::PlacementDelay);
+        let delay = match step.world.places_writes_promptly {
+            true => Duration::ZERO,
+            false => step.draw_delay(Choice::PlacementDelay),
+        };
         let mut part = LatePart::Whole;
         if !delay.is_zero() && target.addr % unit + u64::from(length) > unit {
             let parts =
@@ -177,6 +183,9 @@ impl Responder {
         data: &[u8],
         info: Option<WriteInfo>,
     ) {
+        if offset == 0 {
+            note_placing(step, packet, target, data.len());
+        }
         let (late, delay) = &self.late;
         let length = data.len() as u32;
         let [first, end] = [late.start, late.end].map(|at| at.saturating_sub(offset).min(length));

@@ -22,6 +22,8 @@ pub(super) struct Reading {
     pub is_repeat: bool,
     /// Its data is in the reply, but this part is still to be sampled.
     pub late_part: Option<LatePart>,
+    /// How its bytes began when a later request passed it.
+    pub in_order: Option<Vec<u8>>,
 }
 
 impl Responder {
@@ -125,6 +127,7 @@ impl Reading {
         }
         reply.data = step.world.buffers.take(length);
         target.read(step.env, &mut reply.data);
+        self.compare_with_order(step, reply, target);
 
         let divisible = length == self.header.length
             && target.addr % CACHE_LINE + u64::from(length) > CACHE_LINE;

@@ -3,6 +3,7 @@
 mod execute;
 mod fetch;
 mod ledger;
+mod overtaking;
 mod reliable;
 mod reply;
 mod unreliable;

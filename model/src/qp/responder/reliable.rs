@@ -28,6 +28,9 @@ impl Responder {
 
     fn on_expected(&mut self, step: &mut Step, header: &Header, packet: &Packet) {
         self.nak_sent = None;
+        if header.opcode != Opcode::Read {
+            self.note_passing(step);
+        }
         let outcome = match header.opcode {
             Opcode::Read => self.accept_read(step, header, packet).map_err(Rejection::Fault),
             opcode if opcode.is_atomic() => {

@@ -31,7 +31,7 @@ impl Reply {
     pub fn read(request: &Packet, &header: &Header, is_repeat: bool) -> Self {
         let mut reply = Self::to(request, Response::ReadData);
         reply.packet.offset = request.offset;
-        reply.work = Work::Read(Reading { header, is_repeat, late_part: None });
+        reply.work = Work::Read(Reading { header, is_repeat, late_part: None, in_order: None });
         reply
     }
 

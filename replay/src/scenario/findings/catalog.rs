@@ -38,6 +38,9 @@ catalog! {
     Deny LateWrite "late-write"
         "VIS-2: a WRITE's bytes may reach the target's memory after its completion"
         "hand the memory on only after a notice on the same QP, or after the writer has READ it back"
+    Deny MissingFence "missing-fence"
+        "ORD-2: a request without IBV_SEND_FENCE may pass an earlier READ or atomic of its QP"
+        "set IBV_SEND_FENCE on the later request, or poll the earlier one's completion first"
 
     // On calls.
     Deny IgnoredPostError "ignored-post-error"

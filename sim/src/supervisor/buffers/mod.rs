@@ -1,43 +1,56 @@
 //! Checks on what a CPU does to memory that a NIC is working on. See `docs/findings.md`.
 //!
 //! They cost page faults and hand-overs, so a draw decides for each host whether it is watched.
+//! What the watches see is only a suspicion, which an [`Inquiry`] then proves or drops.
 
+mod fences;
+mod inquiry;
+mod posted;
 mod results;
 mod sources;
+mod spells;
+mod touch;
 mod traps;
+mod trial;
 mod unplaced;
 
-use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rdmasim_model::{
-    Chance, Choice, Completion, Entity, HostId, Opcode, Payload, QpId, Qpn, SendWr, Sge, SimTime,
-    SpaceId, Status, UnplacedWrite, WorkQueue,
+    Chance, Choice, Completion, Entity, HostId, Payload, QpId, Qpn, Rkey, SendWr, Sge, SpaceId,
+    Status, UnplacedWrite, WorkQueue,
 };
 use rdmasim_replay::Check;
 
-use super::backtrace::Backtrace;
 use super::machine::Machine;
 use super::processes::{Dma, ProcessId};
 use super::threads::ThreadId;
+use fences::Fences;
+pub use inquiry::Inquiry;
+use posted::Posted;
 use results::Results;
 use sources::Sources;
+use spells::Spells;
+pub use touch::touched;
 use traps::Traps;
-pub use traps::touched;
 use unplaced::Unplaced;
 
-/// After this many posts a host is no longer stopped at each.
-const MOST_POSTS_FOLLOWED: u32 = 4096;
+/// The least value of [`Choice::Watch`] that has posts followed too. The rest pick other phases.
+pub const WATCH_ALL: u32 = 2;
 
-#[derive(Clone, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
 struct Span {
     space: SpaceId,
     bytes: Range<u64>,
 }
 
 impl Span {
+    fn new(space: SpaceId, address: u64, length: u64) -> Self {
+        Self { space, bytes: address..address.saturating_add(length) }
+    }
+
     fn of(space: SpaceId, sge: &Sge) -> Self {
-        Self { space, bytes: sge.addr..sge.addr.saturating_add(sge.length.into()) }
+        Self::new(space, sge.addr, sge.length.into())
     }
 
     fn length(&self) -> u64 {
@@ -50,96 +63,41 @@ impl Span {
     }
 }
 
-/// A load or store that a trap caught.
-struct Touch {
-    /// Its first byte.
-    span: Span,
-    is_store: bool,
-    /// As in "host1's main thread".
-    who: String,
-    backtrace: Backtrace,
-    /// If it is a load in libc, the first two argument registers.
-    libc_arguments: Option<[u64; 2]>,
-}
-
-impl Touch {
-    /// String functions load whole vectors, and so read a little past their string at either end.
-    fn may_stray_into(&self, span: &Span) -> bool {
-        const REACH: u64 = 256;
-        let (address, Range { start, end }) = (self.span.bytes.start, span.bytes.clone());
-        self.libc_arguments.is_some_and(|arguments| {
-            let is_near_an_end = address < start + REACH || address + REACH > end;
-            is_near_an_end && !(address == start && arguments.contains(&start))
-        })
-    }
-}
-
-/// A finding, less its host.
-struct Mistake {
-    check: Check,
-    text: String,
-    touch: Option<Touch>,
-}
-
-/// A request is retired once its queue has had more completions polled than `signals_before`.
-#[derive(Clone, Copy)]
-struct Turn {
-    queue: WorkQueue,
-    signals_before: u64,
-}
-
-#[derive(Default)]
-struct Counts {
-    signals: u64,
-    polled: u64,
-}
-
 /// One host's watches.
 #[derive(Default)]
 pub struct Watcher {
     watches_writes: bool,
-    posts_left: u32,
-    counts: BTreeMap<WorkQueue, Counts>,
+    spells: Spells,
+    posted: Posted,
     sources: Sources,
     results: Results,
     unplaced: Unplaced,
+    fences: Fences,
     traps: Traps,
-    /// When something last came from outside, and how often.
-    news_at: Option<SimTime>,
-    messages: u64,
-    has_fresh_news: bool,
-    /// Whose turn has ended last.
-    last_thread: Option<ThreadId>,
+    /// How many turns the host's threads have begun, and whose was the last.
+    turns: u64,
+    running: Option<ThreadId>,
+    is_stopping: bool,
 }
 
 impl Watcher {
-    /// Whether its threads yield right after each post and poll, so that watches begin and end
-    /// exactly there.
+    /// Whether the present turn ends right after its first post or poll, so that watches begin and
+    /// end exactly there.
     pub fn follows_posts(&self) -> bool {
-        self.posts_left > 0
+        self.is_stopping
     }
 
-    fn take_turn(&mut self, queue: WorkQueue, is_signaled: bool) -> Turn {
-        let counts = self.counts.entry(queue).or_default();
-        let turn = Turn { queue, signals_before: counts.signals };
-        counts.signals += u64::from(is_signaled);
-        self.posts_left -= 1;
-        turn
+    /// After how many more the present turn must end. A post counts twice, and a poll once.
+    pub fn most_calls(&self) -> u64 {
+        match self.spells.posts_to_next() {
+            _ if self.is_stopping => 0,
+            Some(posts) => 2 * posts,
+            None => u64::MAX,
+        }
     }
 
     fn stop_following_posts(&mut self) {
-        (self.posts_left, self.sources, self.results) = Default::default();
-    }
-
-    fn hear_news(&mut self, now: SimTime) {
-        (self.news_at, self.has_fresh_news) = (Some(now), true);
-    }
-
-    /// A thread is about to run while this WRITE is still on its way to memory.
-    pub fn see_unplaced(&mut self, write: &UnplacedWrite) {
-        if self.watches_writes && self.has_fresh_news && write.retired {
-            self.unplaced.add(write);
-        }
+        (self.spells, self.posted, self.sources, self.results) = Default::default();
     }
 }
 
@@ -149,18 +107,21 @@ impl Machine<'_> {
     }
 
     pub fn choose_watches(&mut self, host: HostId) {
-        let choice = self.recorder.draw(Choice::Watch, Entity { host, object: 0 }, 3);
-        let wants = |checks: [Check; 2]| checks.into_iter().any(|check| self.is_checking(check));
-        let watches_writes = choice >= 1 && wants([Check::StaleRead, Check::LateWrite]);
-        let follows_posts = choice >= 2 && wants([Check::SourceReuse, Check::EarlyResult]);
-        let posts_left = if follows_posts { MOST_POSTS_FOLLOWED } else { 0 };
-        *self.watcher(host) = Watcher { watches_writes, posts_left, ..Watcher::default() };
+        let entity = Entity { host, object: 0 };
+        let choice = self.recorder.draw(Choice::Watch, entity, WATCH_ALL + spells::PHASES);
+        let wants = |checks: &[Check]| checks.iter().any(|&check| self.is_checking(check));
+        let watches_writes =
+            choice >= 1 && wants(&[Check::StaleRead, Check::LateWrite, Check::MissingFence]);
+        let phase = choice.checked_sub(WATCH_ALL);
+        let phase = phase.filter(|_| wants(&[Check::SourceReuse, Check::EarlyResult]));
+        *self.watcher(host) =
+            Watcher { watches_writes, spells: Spells::new(phase), ..Watcher::default() };
     }
 
-    /// The process that made the posts which are being taken in, if they are followed.
+    /// The process that made the posts which are being taken in, if any posts are followed.
     fn poster(&mut self, host: HostId) -> Option<ProcessId> {
         let watcher = self.watcher(host);
-        let thread = watcher.last_thread.filter(|_| watcher.follows_posts())?;
+        let thread = watcher.running.filter(|_| watcher.spells.ever_come())?;
         Some(self.threads[thread].process)
     }
 
@@ -171,121 +132,120 @@ impl Machine<'_> {
         request: &SendWr<'_>,
         is_signaled: bool,
     ) {
+        if let Some(trial) = self.inquiry.trial() {
+            trial.note_post(qp);
+        }
         let Some(process) = self.poster(host) else { return };
         let Ok(memory) = self.processes[process].memory() else { return };
-        let watcher = self.watcher(host);
-        let turn = watcher.take_turn(WorkQueue::Send(qp), is_signaled);
+        let watcher = &mut self.hosts[host.index()].watcher;
+        let slot = watcher.posted.take_slot(WorkQueue::Send(qp), is_signaled);
+        let is_followed = watcher.spells.note_send();
         let Payload::Sges(sges) = request.payload else { return };
         for span in sges.iter().map(|sge| Span::of(process.space(), sge)) {
-            match request.opcode {
-                Opcode::Read => watcher.results.add(span, turn, results::Kind::Read),
-                Opcode::CompareSwap | Opcode::FetchAdd => {
-                    watcher.results.add(span, turn, results::Kind::Atomic);
-                }
-                _ => {
-                    watcher.results.share_with_source(&span);
-                    // A counter may be sent from the live variable: either value is whole (MSG-5).
-                    if !(request.opcode == Opcode::Write && span.length() <= 8) {
-                        watcher.sources.add(span, turn, qpn, memory);
-                    }
-                }
+            if request.opcode.fetches() {
+                watcher.add_result(span, slot, Some(request.opcode), is_followed);
+                continue;
             }
+            self.inquiry.raise(watcher.sources.note_repost(&span, qpn, request));
+            watcher.results.forget_span(&span);
+            if is_followed && !watcher.posted.awaits_result(&span) {
+                let post = sources::Post { slot, qpn, is_signaled, turn: watcher.turns };
+                watcher.sources.add(&span, post, request, memory);
+            }
+            watcher.posted.note_shared(span);
         }
     }
 
     pub fn watch_receive(&mut self, host: HostId, queue: WorkQueue, sges: &[Sge]) {
         let Some(process) = self.poster(host) else { return };
         let watcher = self.watcher(host);
-        let turn = watcher.take_turn(queue, true);
+        let slot = watcher.posted.take_slot(queue, true);
+        let is_followed = watcher.spells.note_receive();
         for sge in sges {
-            watcher.results.add(Span::of(process.space(), sge), turn, results::Kind::Receive);
+            watcher.add_result(Span::of(process.space(), sge), slot, None, is_followed);
         }
     }
 
     pub fn watch_completion(&mut self, host: HostId, queue: WorkQueue, completion: &Completion) {
-        if !matches!(queue, WorkQueue::Send(_)) {
-            self.hear_message(host);
-        }
-        let watcher = self.watcher(host);
+        let watcher = &mut self.hosts[host.index()].watcher;
         // A program may do as it likes with the buffers of a QP that has failed.
         if completion.status != Status::Success {
             return watcher.stop_following_posts();
         }
-        let Some(counts) = watcher.counts.get_mut(&queue) else { return };
-        counts.polled += 1;
-        watcher.sources.retire(queue, counts.polled);
-        let mistake = watcher.results.retire(queue, counts.polled, completion);
-        self.report_mistake(host, mistake);
+        let Some(polled) = watcher.posted.retire(queue) else { return };
+        watcher.spells.note_other_work();
+        self.inquiry.raise(watcher.sources.retire(queue, polled));
+        self.inquiry.raise(watcher.results.retire(queue, polled, completion));
+        if !matches!(queue, WorkQueue::Send(_)) {
+            watcher.sources.note_news();
+        }
     }
 
-    /// Bytes have come by a socket, or a receive has been polled.
+    /// Something has come by a socket.
     pub fn hear_message(&mut self, host: HostId) {
-        let now = self.now;
-        self.watcher(host).hear_news(now);
-        self.watcher(host).messages += 1;
+        self.watcher(host).sources.note_news();
+    }
+
+    /// A thread of the host is about to run while these WRITEs are on their way to memory.
+    pub fn watch_unplaced(&mut self, host: HostId, writes: &[UnplacedWrite]) {
+        let watcher = &mut self.hosts[host.index()].watcher;
+        match self.inquiry.trial() {
+            Some(trial) => trial.note_unplaced(host, writes),
+            None if watcher.watches_writes => watcher.unplaced.choose_targets(writes),
+            None => {}
+        }
+    }
+
+    pub fn watch_registration(&mut self, rkey: Rkey) {
+        if let Some(trial) = self.inquiry.trial() {
+            trial.note_registration(rkey);
+        }
     }
 
     pub fn watch_dma(&mut self) {
         for Dma { host, space, bytes, is_write } in self.processes.dma.drain(..) {
             let (watcher, span) = (&mut self.hosts[host.index()].watcher, Span { space, bytes });
-            watcher.sources.note_dma(&span, is_write, self.now);
-            if is_write {
-                watcher.results.note_write(&span);
-                watcher.unplaced.note_write(&span);
-                watcher.hear_news(self.now);
+            if !is_write {
+                watcher.sources.note_read(&span, self.now);
+                continue;
             }
-        }
-    }
-
-    /// A thread has stopped, and what it posted and polled has yet to be taken in.
-    pub fn check_sources(&mut self, id: ThreadId) {
-        let thread = &self.threads[id];
-        let (host, process) = (thread.host, thread.process);
-        let watcher = &mut self.hosts[host.index()].watcher;
-        (watcher.last_thread, watcher.has_fresh_news) = (Some(id), false);
-        let (true, Ok(memory)) = (watcher.follows_posts(), self.processes[process].memory()) else {
-            return watcher.stop_following_posts();
-        };
-        if let Some(changed) =
-            watcher.sources.take_changed(process.space(), memory, self.now, watcher.news_at)
-        {
-            let mistake = changed.blame(self.describe(&self.threads[id]));
-            self.report_mistake(host, Some(mistake));
+            // OK-13: it is a target too.
+            watcher.sources.forget_span(&span);
+            watcher.sources.note_news();
+            watcher.results.note_write(&span);
+            watcher.unplaced.note_write(&span);
+            watcher.fences.note_write(&span);
+            if let Some(trial) = self.inquiry.trial() {
+                trial.note_write(&span);
+            }
         }
     }
 
     /// The program is done with this memory, so it will never correct what it read there.
     pub fn conclude_watches(&mut self, process: ProcessId, bytes: Range<u64>) {
         let (host, span) = (self.processes[process].host, Span { space: process.space(), bytes });
-        let watcher = self.watcher(host);
-        watcher.sources.forget(&span);
+        let watcher = &mut self.hosts[host.index()].watcher;
+        watcher.sources.forget_span(&span);
         watcher.results.forget_span(&span);
-        let mistake = watcher.unplaced.conclude(|target, _| target.overlaps(&span));
-        self.report_mistake(host, mistake);
+        watcher.fences.forget_span(&span);
+        self.conclude_cases(host, |case| case.byte.overlaps(&span));
     }
 
     /// The QP was reset or destroyed.
     pub fn conclude_watches_of(&mut self, host: HostId, (qp, qpn): (QpId, Qpn)) {
         let watcher = self.watcher(host);
         for queue in [WorkQueue::Send(qp), WorkQueue::Receive(qp)] {
-            watcher.counts.remove(&queue);
-            watcher.sources.retire(queue, u64::MAX);
+            watcher.posted.forget(queue);
+            watcher.sources.forget(queue);
             watcher.results.forget(queue);
         }
-        let mistake = watcher.unplaced.conclude(|_, other| other == qpn);
-        self.report_mistake(host, mistake);
+        self.conclude_cases(host, |case| (case.host, case.qpn) == (host, qpn));
     }
 
-    fn report_mistake(&mut self, host: HostId, mistake: Option<Mistake>) {
-        if let Some(Mistake { check, text, touch }) =
-            mistake.filter(|mistake| self.is_checking(mistake.check))
-        {
-            self.report(
-                check,
-                host,
-                text,
-                touch.map(|touch| touch.backtrace.in_full()).unwrap_or_default(),
-            );
+    fn conclude_cases(&mut self, host: HostId, is_over: impl Fn(&trial::Case) -> bool) {
+        self.hosts[host.index()].watcher.unplaced.conclude(&is_over, self.inquiry);
+        if let Some(trial) = self.inquiry.trial() {
+            trial.conclude(is_over);
         }
     }
 }

@@ -4,120 +4,103 @@
 //! counts only if the NIC then writes those bytes, and the CPU does not look again before it polls
 //! the completion.
 
-use std::collections::VecDeque;
-
-use rdmasim_model::{Completion, WcOpcode, WorkQueue};
+use rdmasim_model::{Completion, Opcode, WcOpcode, WorkQueue};
 use rdmasim_replay::Check;
 
-use super::{Mistake, Span, Touch, Turn};
+use super::Span;
+use super::inquiry::Suspicion;
+use super::posted::Slot;
+use super::touch::Touch;
 
-const MOST_WATCHED: usize = 4;
-const SHARED_SPANS_KEPT: usize = 256;
+pub(super) const MOST_WATCHED: usize = 4;
+/// A buffer that is misused is so soon after its post, and one that is polled is read at each wait.
+const TURNS_TRAPPED: u32 = 12;
 /// Programs refresh a cached counter by READ, and use the old value meanwhile.
 const LARGEST_COUNTER: u64 = 16;
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(super) enum Kind {
-    Receive,
-    Read,
-    Atomic,
-}
-
 struct Watch {
     span: Span,
-    turn: Turn,
-    kind: Kind,
+    slot: Slot,
+    opcode: Option<Opcode>,
     early: Option<Touch>,
     /// After an early read it is off until the thread has waited, or the same pass would trip it.
-    is_trapped: bool,
+    has_waited: bool,
+    turns_left: u32,
     was_overwritten: bool,
 }
 
-#[derive(Default)]
-pub(super) struct Results {
-    watches: Vec<Watch>,
-    /// All that are posted and not retired, watched or not.
-    posted: Vec<(Span, Turn)>,
-    /// The latest that were sources, or in two requests at once.
-    shared: VecDeque<Span>,
+impl Watch {
+    fn is_trapped(&self) -> bool {
+        self.was_overwritten || self.turns_left > 0 && (self.early.is_none() || self.has_waited)
+    }
 }
 
+#[derive(Default)]
+pub(super) struct Results(Vec<Watch>);
+
 impl Results {
-    pub fn add(&mut self, span: Span, turn: Turn, kind: Kind) {
-        if self.posted.iter().any(|(other, _)| other.overlaps(&span)) {
-            self.share_with_source(&span);
-        } else if self.watches.len() < MOST_WATCHED
-            && span.length() > if kind == Kind::Read { LARGEST_COUNTER } else { 0 }
-            && !self.shared.iter().any(|shared| shared.overlaps(&span))
-        {
-            let span = span.clone();
-            self.watches.push(Watch {
+    pub fn add(&mut self, span: Span, slot: Slot, opcode: Option<Opcode>) {
+        let largest_unwatched = if opcode == Some(Opcode::Read) { LARGEST_COUNTER } else { 0 };
+        if self.0.len() < MOST_WATCHED && span.length() > largest_unwatched {
+            self.0.push(Watch {
                 span,
-                turn,
-                kind,
+                slot,
+                opcode,
                 early: None,
-                is_trapped: true,
+                has_waited: false,
+                turns_left: TURNS_TRAPPED,
                 was_overwritten: false,
             });
-        }
-        self.posted.push((span, turn));
-    }
-
-    pub fn share_with_source(&mut self, span: &Span) {
-        self.forget_span(span);
-        if !self.shared.contains(span) {
-            self.shared.truncate(SHARED_SPANS_KEPT - 1);
-            self.shared.push_front(span.clone());
         }
     }
 
     pub fn forget_span(&mut self, span: &Span) {
-        self.watches.retain(|watch| !watch.span.overlaps(span));
+        self.0.retain(|watch| !watch.span.overlaps(span));
     }
 
     pub fn forget(&mut self, queue: WorkQueue) {
-        self.watches.retain(|watch| watch.turn.queue != queue);
-        self.posted.retain(|(_, turn)| turn.queue != queue);
+        self.0.retain(|watch| watch.slot.queue != queue);
     }
 
     /// A look may have gone unseen.
     pub fn lose_track(&mut self) {
-        self.watches.retain(|watch| watch.early.is_none() || !watch.is_trapped);
+        self.0.retain(|watch| watch.early.is_none() || !watch.is_trapped());
     }
 
     pub fn note_write(&mut self, span: &Span) {
-        self.watches.retain(|watch| watch.early.is_some() || !watch.span.overlaps(span));
-        for watch in &mut self.watches {
-            if watch.early.as_ref().is_some_and(|early| early.span.overlaps(span)) {
-                (watch.was_overwritten, watch.is_trapped) = (true, true);
-            }
+        self.0.retain(|watch| watch.early.is_some() || !watch.span.overlaps(span));
+        for watch in &mut self.0 {
+            watch.was_overwritten |=
+                watch.early.as_ref().is_some_and(|early| early.byte.overlaps(span));
         }
     }
 
-    pub fn note_wait(&mut self) {
-        self.watches.iter_mut().for_each(|watch| watch.is_trapped = true);
+    pub fn begin_turn(&mut self, has_waited: bool) {
+        for watch in &mut self.0 {
+            watch.turns_left = watch.turns_left.saturating_sub(watch.is_trapped().into());
+            watch.has_waited |= has_waited && watch.early.is_some();
+        }
+        self.0.retain(|watch| watch.early.is_some() || watch.turns_left > 0);
+    }
+
+    /// Whether a suspicion would be lost without the traps.
+    pub fn awaits_a_look(&self) -> bool {
+        self.0.iter().any(|watch| watch.was_overwritten)
     }
 
     pub fn trapped(&self) -> impl Iterator<Item = &Span> {
-        self.watches.iter().filter(|watch| watch.is_trapped).map(|watch| &watch.span)
+        self.0.iter().filter(|watch| watch.is_trapped()).map(|watch| &watch.span)
     }
 
-    /// Gives the touch back if it is of no result.
-    pub fn touch(&mut self, touch: Touch) -> Option<Touch> {
-        let Some(index) = self
-            .watches
-            .iter()
-            .position(|watch| watch.is_trapped && watch.span.overlaps(&touch.span))
-        else {
-            return Some(touch);
-        };
-        let watch = &mut self.watches[index];
-        if touch.is_store || watch.early.is_some() || touch.may_stray_into(&watch.span) {
-            self.watches.remove(index);
-        } else {
-            (watch.early, watch.is_trapped) = (Some(touch), false);
-        }
-        None
+    pub fn touch(&mut self, touch: &Touch) {
+        self.0.retain_mut(|watch| {
+            if !watch.is_trapped() || !watch.span.overlaps(&touch.byte) {
+                return true;
+            }
+            watch.turns_left = TURNS_TRAPPED;
+            let is_first = watch.early.replace(touch.clone()).is_none();
+            is_first && !touch.is_store && !touch.may_stray_into(&watch.span)
+        });
     }
 
     pub fn retire(
@@ -125,28 +108,25 @@ impl Results {
         queue: WorkQueue,
         polled: u64,
         completion: &Completion,
-    ) -> Option<Mistake> {
-        let is_retired = |turn: &Turn| turn.queue == queue && turn.signals_before < polled;
-        self.posted.retain(|(_, turn)| !is_retired(turn));
+    ) -> Option<Suspicion> {
         let retired: Vec<Watch> =
-            self.watches.extract_if(.., |watch| is_retired(&watch.turn)).collect();
+            self.0.extract_if(.., |watch| watch.slot.is_retired(queue, polled)).collect();
         // BUF-6: a WRITE with immediate does not use the receive's buffer.
         let is_filled = |watch: &Watch| {
             watch.was_overwritten && completion.true_opcode != WcOpcode::RecvWriteWithImm
         };
-        let Watch { span, kind, early, .. } = retired.into_iter().find(is_filled)?;
-        let request = match kind {
-            Kind::Receive => "a receive",
-            Kind::Read => "a READ",
-            Kind::Atomic => "an atomic",
+        let Watch { span, opcode, early, .. } = retired.into_iter().find(is_filled)?;
+        let request = match opcode {
+            None => "a receive",
+            Some(Opcode::Read) => "a READ",
+            Some(_) => "an atomic",
         };
-        let text = format!(
-            "{} read the {} bytes at {:#x} while they were posted for {request} on QP {}, which then overwrote them",
-            early.as_ref()?.who,
+        let deed = format!(
+            "read the {} bytes at {:#x} while they were posted for {request} on QP {}, which then overwrote them",
             span.length(),
             span.bytes.start,
             completion.qp_num,
         );
-        Some(Mistake { check: Check::EarlyResult, text, touch: early })
+        Some(early?.suspect(Check::EarlyResult, deed))
     }
 }

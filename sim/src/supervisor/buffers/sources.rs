@@ -5,104 +5,167 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{Qpn, SimTime, SpaceId, WorkQueue};
+use rdmasim_model::{HostId, Opcode, Payload, Qpn, SendWr, SimTime, SpaceId, WorkQueue};
 use rdmasim_replay::Check;
 
-use super::{Mistake, Span, Touch, Turn};
+use super::Span;
+use super::inquiry::{Moment, Suspicion};
+use super::posted::Slot;
 use crate::supervisor::sys::GuestMemory;
 
 const MOST_WATCHED: usize = 4;
-const BYTES_COMPARED: u64 = 16 << 10;
-/// An unsignaled request may never be retired, yet the NIC is done with it soon after its read.
+/// Of a longer source, only this much of each end is compared.
+const BYTES_COMPARED: u64 = 128 << 10;
+/// A request may never be retired, yet the NIC is done with it soon after its read.
 const GRACE: Duration = Duration::from_micros(100);
+/// A host that does so much and never polls the request does not care about it.
+const MOST_TURNS: u64 = 256;
 
-pub(super) struct Source {
-    /// The part that is compared.
-    span: Span,
-    length: u64,
-    turn: Turn,
-    qpn: Qpn,
-    posted: Vec<u8>,
+#[derive(Clone, Copy)]
+pub(super) struct Post {
+    pub slot: Slot,
+    pub qpn: Qpn,
+    pub is_signaled: bool,
+    /// The host's turn that made it.
+    pub turn: u64,
+}
+
+struct Source {
+    whole: Span,
+    post: Post,
+    /// Where a WRITE of one word goes.
+    word_target: Option<u64>,
+    /// The address and the posted bytes of each part that is compared.
+    parts: Vec<(u64, Vec<u8>)>,
     read_at: Option<SimTime>,
-    /// Only says where: a store may leave the bytes as they were.
-    store: Option<Touch>,
+}
+
+/// A change that is harmless unless the program goes on to do this.
+enum Unless {
+    /// A counter may be sent from the live variable, since either value is whole (MSG-5). Then
+    /// each WRITE of it has the same target.
+    SentElsewhere(u64),
+    /// It waited, and may be done with the request for good (OK-3).
+    Polled,
 }
 
 #[derive(Default)]
-pub(super) struct Sources(Vec<Source>);
+pub(super) struct Sources {
+    watched: Vec<Source>,
+    doubtful: Option<(Source, Unless, Suspicion)>,
+    spare: Vec<u8>,
+}
 
 impl Sources {
-    pub fn add(&mut self, mut span: Span, turn: Turn, qpn: Qpn, memory: GuestMemory) {
-        let length = span.length();
+    pub fn add(&mut self, span: &Span, post: Post, request: &SendWr<'_>, memory: GuestMemory) {
+        let (start, length) = (span.bytes.start, span.length());
         if length == 0
-            || self.0.len() == MOST_WATCHED
-            || self.0.iter().any(|known| known.span.overlaps(&span))
+            || self.watched.len() == MOST_WATCHED
+            || self.watched.iter().any(|known| known.whole.overlaps(span))
         {
             return;
         }
-        span.bytes.end = span.bytes.start + length.min(BYTES_COMPARED);
-        if let Ok(posted) = memory.read_array(span.bytes.start, span.length() as usize) {
-            self.0.push(Source { span, length, turn, qpn, posted, read_at: None, store: None });
-        }
+        let read = |address, length| {
+            let mut bytes = vec![0; length as usize];
+            memory.read_into(address, &mut bytes).ok().map(|()| (address, bytes))
+        };
+        let parts = if length <= 2 * BYTES_COMPARED {
+            Vec::from_iter(read(start, length))
+        } else {
+            let ends = [start, span.bytes.end - BYTES_COMPARED];
+            ends.into_iter().filter_map(|address| read(address, BYTES_COMPARED)).collect()
+        };
+        let is_word = request.opcode == Opcode::Write
+            && length <= 8
+            && matches!(request.payload, Payload::Sges([_]));
+        let word_target = is_word.then_some(request.remote_addr);
+        self.watched.push(Source { whole: span.clone(), post, word_target, parts, read_at: None });
     }
 
-    pub fn retire(&mut self, queue: WorkQueue, polled: u64) {
-        self.0.retain(|source| source.turn.queue != queue || source.turn.signals_before >= polled);
+    pub fn note_repost(&mut self, span: &Span, qpn: Qpn, request: &SendWr) -> Option<Suspicion> {
+        self.settle_doubt(|source, unless| {
+            matches!(*unless, Unless::SentElsewhere(target) if target != request.remote_addr)
+                && request.opcode == Opcode::Write
+                && (&source.whole, source.post.qpn) == (span, qpn)
+        })
     }
 
-    pub fn forget(&mut self, span: &Span) {
-        self.0.retain(|source| !source.span.overlaps(span));
+    pub fn retire(&mut self, queue: WorkQueue, polled: u64) -> Option<Suspicion> {
+        self.watched.retain(|source| !source.post.slot.is_retired(queue, polled));
+        self.settle_doubt(|source, unless| {
+            matches!(unless, Unless::Polled) && source.post.slot.is_retired(queue, polled)
+        })
     }
 
-    pub fn note_dma(&mut self, span: &Span, is_write: bool, now: SimTime) {
-        if is_write {
-            // OK-13: it is a target too.
-            return self.forget(span);
-        }
-        for source in self.0.iter_mut().filter(|source| source.span.overlaps(span)) {
+    fn settle_doubt(&mut self, is_proof: impl Fn(&Source, &Unless) -> bool) -> Option<Suspicion> {
+        let proven = self.doubtful.take_if(|(source, unless, _)| is_proof(source, unless));
+        proven.map(|(.., suspicion)| suspicion)
+    }
+
+    pub fn forget(&mut self, queue: WorkQueue) {
+        self.watched.retain(|source| source.post.slot.queue != queue);
+        self.doubtful.take_if(|(source, ..)| source.post.slot.queue == queue);
+    }
+
+    pub fn forget_span(&mut self, span: &Span) {
+        self.watched.retain(|source| !source.whole.overlaps(span));
+    }
+
+    pub fn note_read(&mut self, span: &Span, now: SimTime) {
+        for source in self.watched.iter_mut().filter(|source| source.whole.overlaps(span)) {
             source.read_at.get_or_insert(now);
         }
     }
 
-    pub fn trapped(&self) -> impl Iterator<Item = &Span> {
-        self.0.iter().filter(|source| source.store.is_none()).map(|source| &source.span)
+    pub fn note_news(&mut self) {
+        self.watched.retain(|source| source.read_at.is_none());
     }
 
-    /// Gives the touch back if it is of no source.
-    pub fn touch(&mut self, touch: Touch) -> Option<Touch> {
-        match self.0.iter_mut().find(|source| {
-            touch.is_store && source.store.is_none() && source.span.overlaps(&touch.span)
-        }) {
-            Some(source) => source.store.replace(touch),
-            None => Some(touch),
-        }
-    }
-
-    pub fn take_changed(
+    /// Compares the sources in one process, after the host's turn number `turn` there.
+    pub fn check(
         &mut self,
-        space: SpaceId,
-        memory: GuestMemory,
+        (host, turn): (HostId, u64),
+        (space, memory): (SpaceId, GuestMemory),
         now: SimTime,
-        news_at: Option<SimTime>,
-    ) -> Option<Source> {
-        self.0.retain(|source| {
-            source.read_at.is_none_or(|read| news_at < Some(read) && now < read + GRACE)
+    ) -> Option<Suspicion> {
+        let is_late = |source: &Source| source.read_at.is_some_and(|read| now >= read + GRACE);
+        self.watched.retain(|source| {
+            turn - source.post.turn < MOST_TURNS
+                && (!is_late(source) || source.post.is_signaled && source.word_target.is_none())
         });
-        let has_changed = |source: &Source| {
-            let read = || memory.read_array::<u8>(source.span.bytes.start, source.posted.len());
-            source.span.space == space && read().is_ok_and(|bytes| bytes != source.posted)
+        let index = self.watched.iter().position(|source| {
+            source.whole.space == space && source.has_changed(memory, &mut self.spare)
+        })?;
+        let source = self.watched.remove(index);
+        let suspicion = source.suspect(host, turn);
+        let unless = match source.word_target {
+            Some(target) => Unless::SentElsewhere(target),
+            None if is_late(&source) => Unless::Polled,
+            None => return Some(suspicion),
         };
-        self.0.iter().position(has_changed).map(|index| self.0.remove(index))
+        self.doubtful = Some((source, unless, suspicion));
+        None
     }
 }
 
 impl Source {
-    pub fn blame(self, who: String) -> Mistake {
-        let Self { span, length, qpn, store, .. } = self;
-        let text = format!(
-            "{who} changed the {length} bytes at {:#x} while they were the source of an unfinished request on QP {qpn}",
-            span.bytes.start
+    fn has_changed(&self, memory: GuestMemory, spare: &mut Vec<u8>) -> bool {
+        self.parts.iter().any(|(address, posted)| {
+            spare.resize(posted.len(), 0);
+            memory.read_into(*address, spare).is_ok() && spare != posted
+        })
+    }
+
+    fn suspect(&self, host: HostId, turn: u64) -> Suspicion {
+        let deed = format!(
+            "changed the {} bytes at {:#x} while they were the source of an unfinished request on QP {}",
+            self.whole.length(),
+            self.whole.bytes.start,
+            self.post.qpn,
         );
-        Mistake { check: Check::SourceReuse, text, touch: store }
+        // A call such as `read` is made in one turn, and stores at the start of the next.
+        let turns = (self.post.turn + 1).max(turn - 1)..=turn;
+        let moment = Moment::Store { span: self.whole.clone(), turns };
+        Suspicion { check: Check::SourceReuse, host, moment, deed, site: 0, case: None }
     }
 }

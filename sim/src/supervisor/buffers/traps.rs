@@ -2,27 +2,62 @@
 
 use std::ops::Range;
 
-use rdmasim_model::{HostId, SpaceId};
-use rdmasim_replay::journal::What;
+use rdmasim_model::{HostId, SimTime};
 use syscalls::Sysno;
 
-use super::{Span, Touch};
-use crate::supervisor::call::{Call, DONE, Request, Served};
+use super::{Span, Watcher, fences, results, unplaced};
+use crate::supervisor::call::{Call, Request};
 use crate::supervisor::machine::Machine;
 use crate::supervisor::mappings::Mapping;
-use crate::supervisor::protocol::{ARM_TRAPS, TrapList, TrappedRange, op};
-use crate::supervisor::registers::Registers;
-use crate::supervisor::sys::{GuestMemory, queue_signal};
+use crate::supervisor::protocol::{ARM_TRAPS, MOST_TRAPS, TrapList, TrappedRange, op};
+use crate::supervisor::sys::{GuestMemory, Notification, queue_signal};
 
-/// Each lapse may have cost a millisecond of stepping over accesses to neighbouring bytes.
-const MOST_LAPSES: u32 = 8;
+const _: () =
+    assert!(unplaced::MOST_WATCHED + results::MOST_WATCHED + fences::MOST_WATCHED <= MOST_TRAPS);
+
+/// Setting traps costs about as much as stepping over one access to a neighbouring byte. A host may
+/// run up this many of either, and pays one off every few turns.
+const MOST_DEBT: u64 = 128;
+const TURNS_PER_PAYMENT: u64 = 4;
+const STEPS_PER_TURN: u64 = 96;
+const STEPS_TO_LOCATE: u64 = 16 << 10;
+/// News is acted on soon, and not by a thread that has gone back to polling in vain.
+const MOST_QUIET_TURNS: u32 = 8;
+const MOST_EMPTY_POLLS: u64 = 8;
 const MAPPINGS_KEPT: usize = 16;
-const RSI: usize = 6;
-const RDI: usize = 7;
+
+/// The traps of one turn.
+pub(super) struct Plan {
+    spans: Vec<Span>,
+    stores_only: bool,
+    steps: u64,
+    empty_polls: u64,
+}
+
+impl Plan {
+    pub fn brief(spans: Vec<Span>, steps: u64) -> Self {
+        Self { spans, stores_only: false, steps, empty_polls: MOST_EMPTY_POLLS }
+    }
+
+    pub fn thorough(span: Span, stores_only: bool, steps: u64) -> Self {
+        Self { spans: vec![span], stores_only, steps, empty_polls: u64::MAX }
+    }
+}
+
+/// Why an access may have gone unseen.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Lapse {
+    Steps,
+    Other,
+}
 
 #[derive(Default)]
 pub(super) struct Traps {
-    lapses: u32,
+    /// The steps that the present turn was allowed, if it has a plan, and whether that was met.
+    planned: Option<(u64, bool)>,
+    debt: u64,
+    /// Turns since the run last made progress, and when that was.
+    quiet: (u32, SimTime),
     /// Mappings that were plain data when they were last looked up.
     plain: Vec<Span>,
 }
@@ -36,106 +71,151 @@ impl Traps {
                 && span.bytes.end <= mapping.bytes.end
         };
         if !self.plain.iter().any(covers) {
-            let found = Mapping::around(memory, span.bytes.start)
-                .filter(|mapping| mapping.writable && !mapping.executable);
+            let found = Mapping::plain_around(memory, span.bytes.start);
             self.plain.truncate(MAPPINGS_KEPT);
-            self.plain
-                .splice(..0, found.map(|mapping| Span { space: span.space, bytes: mapping.range }));
+            self.plain.splice(..0, found.map(|bytes| Span { space: span.space, bytes }));
         }
         self.plain.iter().any(covers)
+    }
+}
+
+impl Watcher {
+    fn plan(&mut self, call: &Call, progress_at: SimTime) -> Option<Plan> {
+        let Self { traps, results, unplaced, fences, .. } = self;
+        results.begin_turn(call.waited || call.request == Request::Library(op::IDLE));
+        unplaced.begin_turn();
+        fences.begin_turn();
+        traps.debt = traps.debt.saturating_sub(self.turns.is_multiple_of(TURNS_PER_PAYMENT).into());
+        let quiet_turns = if traps.quiet.1 == progress_at { traps.quiet.0 + 1 } else { 0 };
+        traps.quiet = (quiet_turns.min(MOST_QUIET_TURNS), progress_at);
+
+        let mut spans: Vec<Span> =
+            unplaced.awaited_looks().chain(fences.trapped()).cloned().collect();
+        let is_affordable = traps.debt < MOST_DEBT;
+        if is_affordable && quiet_turns < MOST_QUIET_TURNS {
+            spans.extend(unplaced.targets().cloned());
+        }
+        if is_affordable || results.awaits_a_look() {
+            spans.extend(results.trapped().cloned());
+        } else {
+            results.lose_track();
+        }
+        (!spans.is_empty()).then(|| Plan::brief(spans, STEPS_PER_TURN))
     }
 }
 
 impl Machine<'_> {
     /// The thread is about to return from `call`.
     pub fn set_traps(&mut self, call: &Call) {
-        let (thread, process) = (&self.threads[call.thread], &self.processes[call.process]);
-        let watcher = &mut self.hosts[call.host.index()].watcher;
-        if call.waited || call.request == Request::Library(op::IDLE) {
-            watcher.results.note_wait();
+        let (host, watcher) = (call.host, &mut self.hosts[call.host.index()].watcher);
+        if call.request != Request::Library(op::PREEMPTED) {
+            watcher.spells.note_other_work();
         }
-        let stores = watcher.sources.trapped().map(|span| (span, true));
-        let accesses =
-            watcher.results.trapped().chain(watcher.unplaced.trapped()).map(|span| (span, false));
-        let mut wanted = stores
-            .chain(accesses)
-            .filter(|(span, _)| span.space == call.process.space())
-            .peekable();
-        if wanted.peek().is_none() {
-            return;
+        watcher.turns += 1;
+        watcher.running = Some(call.thread);
+        watcher.is_stopping = watcher.spells.is_on();
+        let plan = if let Some(trial) = self.inquiry.trial() {
+            trial.plan(host, call.request == Request::Library(op::TOUCHED))
+        } else if let Some(span) = self.inquiry.awaited_store(host, watcher.turns) {
+            Some(Plan::thorough(span.clone(), true, STEPS_TO_LOCATE))
+        } else if watcher.watches_writes || watcher.spells.ever_come() {
+            watcher.plan(call, self.progress.at)
+        } else {
+            None
+        };
+        let Some(mut plan) = plan else { return };
+        plan.spans.retain(|span| span.space == call.process.space());
+        if !plan.spans.is_empty() {
+            self.watcher(host).traps.planned = Some((plan.steps, self.arm(call, plan)));
         }
-        let mut list = TrapList::default();
+    }
+
+    /// Whether all of the traps are set.
+    fn arm(&mut self, call: &Call, mut plan: Plan) -> bool {
+        let thread = &self.threads[call.thread];
         // A signal of ours would change how the kernel ends an interrupted call, and `sigwait`
         // could take it.
-        let mut is_complete = watcher.traps.lapses < MOST_LAPSES
-            && !thread.signalled
-            && !process.executing
+        let can_signal = !thread.signalled
+            && !self.processes[call.process].executing
             && call.request != Request::System(Sysno::rt_sigtimedwait);
-        for (span, stores_only) in wanted.take(if is_complete { list.ranges.len() } else { 0 }) {
-            if watcher.traps.can_protect(span, call.memory) {
-                let Range { start, end } = span.bytes;
-                list.ranges[list.count as usize] =
-                    TrappedRange { start, end, stores_only: stores_only.into() };
-                list.count += 1;
-            } else {
-                is_complete &= stores_only;
+        let (tid, wanted) = (thread.real_tid, plan.spans.len());
+        let traps = &mut self.watcher(call.host).traps;
+        plan.spans.retain(|span| can_signal && traps.can_protect(span, call.memory));
+        plan.spans.sort_by_key(|span| span.bytes.start);
+        let list = self.server(call.host).arena.traps();
+        *list = TrapList {
+            count: plan.spans.len() as u64,
+            stores_only: plan.stores_only.into(),
+            steps_left: plan.steps,
+            most_empty_polls: plan.empty_polls,
+            ..TrapList::default()
+        };
+        for (range, span) in list.ranges.iter_mut().zip(&plan.spans) {
+            let Range { start, end } = span.bytes;
+            *range = TrappedRange { start, end };
+        }
+        let arm = || queue_signal(call.memory.0, Some(tid), libc::SIGSYS, 0, [ARM_TRAPS, 0, 0, 0]);
+        list.count > 0 && arm().is_ok() && plan.spans.len() == wanted
+    }
+
+    /// The turn has ended, in the call `next` if the process lives. What it posted and polled has
+    /// yet to be taken in.
+    pub fn collect_traps(&mut self, call: &Call, next: Option<&Notification>) {
+        if let Some((allowed, was_met)) = self.watcher(call.host).traps.planned.take() {
+            let (steps, lapse) = self.take_trap_list(call.host, allowed, next);
+            let lapse = if was_met { lapse } else { Some(Lapse::Other) };
+            // When a spinning thread is parked is left to chance, and so are its steps.
+            let is_parked = self.threads[call.thread].spin.is_some();
+            let watcher = &mut self.hosts[call.host.index()].watcher;
+            watcher.traps.debt += 1 + if is_parked { allowed / 4 } else { steps };
+            if is_parked || lapse.is_some() {
+                watcher.results.lose_track();
+            }
+            if let Some(trial) = self.inquiry.trial() {
+                let lapse = lapse.filter(|&lapse| !is_parked || lapse != Lapse::Steps);
+                trial.end_turn(if is_parked { 0 } else { steps }, lapse, self.now);
             }
         }
-        let is_sent = list.count > 0
-            && queue_signal(
-                call.memory.0,
-                Some(thread.real_tid),
-                libc::SIGSYS,
-                0,
-                [ARM_TRAPS, 0, 0, 0],
-            )
-            .is_ok();
-        *self.server(call.host).arena.traps() = list;
-        if !is_complete || !is_sent {
-            self.lose_track(call.host);
+        if self.watcher(call.host).is_stopping {
+            self.check_sources(call);
         }
     }
 
-    /// The turn has ended in system call `next`, if the process lives.
-    pub fn collect_traps(&mut self, host: HostId, next: Option<i32>) {
+    fn take_trap_list(
+        &mut self,
+        host: HostId,
+        allowed: u64,
+        next: Option<&Notification>,
+    ) -> (u64, Option<Lapse>) {
         let list = self.server(host).arena.traps();
-        // They were lifted for a call that did not end the turn, or for good.
-        let has_lapsed =
-            list.lifted_for != 0 && next.is_some_and(|number| list.lifted_for != number as u64 + 1);
-        (list.count, list.lifted_for) = (0, 0);
-        if has_lapsed {
-            self.watcher(host).traps.lapses += 1;
-            self.lose_track(host);
+        let lapse = match (std::mem::take(&mut list.lifted_for), next) {
+            (TrapList::LIFTED_FOR_STEPS, _) => Some(Lapse::Steps),
+            (0, _) | (_, None) => None,
+            // They may have been lifted for a call that did not end the turn.
+            (reason, Some(next)) => (reason != next.number as u64 + 1).then_some(Lapse::Other),
+        };
+        list.count = 0;
+        (allowed.saturating_sub(list.steps_left), lapse)
+    }
+
+    /// What the turn posted and polled has been taken in. Unless it ended at its first poll, only
+    /// now is it known which sources it was free to change.
+    pub fn check_remaining_sources(&mut self, call: &Call) {
+        if !self.watcher(call.host).is_stopping {
+            self.check_sources(call);
         }
     }
 
-    fn lose_track(&mut self, host: HostId) {
-        self.watcher(host).results.lose_track();
-        self.watcher(host).unplaced.lose_track();
+    fn check_sources(&mut self, call: &Call) {
+        let watcher = &mut self.hosts[call.host.index()].watcher;
+        let (turn, process) = ((call.host, watcher.turns), (call.process.space(), call.memory));
+        let Some(suspicion) = watcher.sources.check(turn, process, self.now) else { return };
+        // No trap has caught the store, so the finding has no place.
+        if self.inquiry.awaited_store(call.host, watcher.turns).is_some()
+            && let Some(proven) = self.inquiry.take_proven(call.host)
+        {
+            self.report_proven(proven, call.thread, Vec::new());
+        }
+        self.inquiry.raise(Some(suspicion));
     }
-}
-
-/// The call that the runtime makes for a trapped access, before the access happens.
-pub fn touched(m: &mut Machine<'_>, call: &Call) -> Served {
-    let [address, registers, is_store, ..] = call.args;
-    let (space, registers): (SpaceId, Registers) =
-        (call.process.space(), call.memory.read(registers)?);
-    let code = Mapping::around(call.memory, registers.rip);
-    let is_libc_load = is_store == 0 && code.is_some_and(|code| code.path.contains("/libc.so"));
-    let touch = Touch {
-        span: Span { space, bytes: address..address.saturating_add(1) },
-        is_store: is_store != 0,
-        who: m.describe(&m.threads[call.thread]),
-        backtrace: m.backtrace(call.host, call.memory, &registers),
-        libc_arguments: is_libc_load.then(|| [RDI, RSI].map(|number| registers.general(number))),
-    };
-    m.note_at(call.thread, &touch.backtrace, || What::Touched {
-        addr: address,
-        is_store: is_store != 0,
-    });
-    let watcher = m.watcher(call.host);
-    let touch = watcher.sources.touch(touch).and_then(|touch| watcher.results.touch(touch));
-    let mistake = touch.and_then(|touch| watcher.unplaced.touch(touch, watcher.messages));
-    m.report_mistake(call.host, mistake);
-    DONE
 }

@@ -1,123 +1,159 @@
-//! `stale-read` and `late-write`: news has reached a host, and its CPU touches the target of a WRITE
-//! that has completed at its requester but is not yet in memory (VIS-2).
+//! `stale-read` and `late-write`: a CPU touches the target of a WRITE that its NIC has accepted and
+//! that is not yet in memory (VIS-2).
 //!
-//! A store is lost for certain. A load may be polling (OK-2), so it counts only if the program
-//! finishes with that memory and has not looked again since the bytes arrived.
+//! Most such loads are polling (OK-2). Those that plainly look again are acquitted here, which
+//! saves their trials.
 
-use rdmasim_model::{Qpn, UnplacedWrite};
+use std::collections::VecDeque;
+
+use rdmasim_model::{QpId, UnplacedWrite};
 use rdmasim_replay::Check;
 
-use super::{Mistake, Span, Touch};
+use super::Span;
+use super::inquiry::{Inquiry, Suspicion};
+use super::touch::Touch;
+use super::trial::{Case, Question};
 
-const MOST_WATCHED: usize = 4;
-const MOST_POLLED_SPANS: usize = 256;
-/// Shorter WRITEs carry flags, counters and credits, whose old values programs expect to see.
-const SHORTEST_DATA: u32 = 32;
+const MOST_TARGETS: usize = 8;
+const MOST_FOLLOWED: usize = 3;
+pub(super) const MOST_WATCHED: usize = MOST_TARGETS + MOST_FOLLOWED;
+const MOST_REMEMBERED: usize = 64;
+/// A poller looks again within so many turns of the placement.
+const TURNS_FOLLOWED: u32 = 8;
+/// The widest load, which may begin before the bytes that it covers.
+const VECTOR: u64 = 64;
 
-struct Watch {
-    /// As a clause.
-    description: String,
-    qpn: Qpn,
-    is_data: bool,
-    whole: Span,
-    missing: Span,
-    /// With the number of messages that the host had had by then.
-    stale: Option<(Touch, u64)>,
-    /// Whether the stale byte has since arrived.
-    was_placed: bool,
-}
-
-impl Watch {
-    fn trapped(&self) -> Option<&Span> {
-        match (&self.stale, self.was_placed) {
-            (None, _) => Some(&self.missing),
-            (Some(_), false) => None,
-            (Some(_), true) => Some(&self.whole),
-        }
-    }
+/// A stale load, until it is seen whether the program looks again.
+struct Followed {
+    case: Case,
+    site: u64,
+    touch: u64,
+    placements: u32,
+    turns_left: u32,
 }
 
 #[derive(Default)]
 pub(super) struct Unplaced {
-    watches: Vec<Watch>,
-    /// Memory that the program is known to poll.
-    polled: Vec<Span>,
+    targets: Vec<(Span, UnplacedWrite)>,
+    followed: Vec<Followed>,
+    /// The latest WRITEs whose first touch has been seen.
+    touched: VecDeque<(QpId, u64)>,
+    /// Bytes that the program is known to poll, and the instructions that did.
+    polled: VecDeque<Span>,
+    polling_sites: VecDeque<u64>,
+}
+
+fn remember<T: PartialEq>(latest: &mut VecDeque<T>, item: T) {
+    if !latest.contains(&item) {
+        latest.truncate(MOST_REMEMBERED - 1);
+        latest.push_front(item);
+    }
 }
 
 impl Unplaced {
-    pub fn add(&mut self, write: &UnplacedWrite) {
-        let whole =
-            Span { space: write.space, bytes: write.addr..write.addr + u64::from(write.length) };
-        // The program is about to look at newer bytes, so an older suspicion cannot be settled.
-        self.watches.retain(|watch| !watch.was_placed || !watch.whole.overlaps(&whole));
-        let mut taken = self.watches.iter().map(|watch| &watch.whole).chain(&self.polled);
-        if self.watches.len() < MOST_WATCHED
-            && self.polled.len() < MOST_POLLED_SPANS
-            && !taken.any(|span| span.overlaps(&whole))
-        {
+    /// Of many, it takes the oldest and the newest: a reader begins with one or the other.
+    pub fn choose_targets(&mut self, writes: &[UnplacedWrite]) {
+        self.targets.clear();
+        let candidates = writes.iter().filter_map(|write| {
             let missing = Span { space: write.space, bytes: write.unplaced.clone() };
-            let is_data = write.length >= SHORTEST_DATA;
-            self.watches.push(Watch {
-                description: write.to_string(),
-                qpn: write.qpn,
-                is_data,
-                whole,
-                missing,
-                stale: None,
-                was_placed: false,
-            });
-        }
+            let is_known = self.touched.contains(&write.request)
+                || self.polled.iter().any(|byte| byte.overlaps(&missing));
+            (!is_known).then(|| (missing, write.clone()))
+        });
+        self.targets.extend(candidates.clone().take(MOST_TARGETS / 2));
+        let last_taken = self.targets.last().map(|(_, write)| write.request);
+        let newest = candidates.rev().take_while(|(_, write)| Some(write.request) != last_taken);
+        self.targets.extend(newest.take(MOST_TARGETS / 2));
     }
 
     pub fn note_write(&mut self, span: &Span) {
-        self.watches.retain(|watch| watch.stale.is_some() || !watch.missing.overlaps(span));
-        for watch in &mut self.watches {
-            watch.was_placed |=
-                watch.stale.as_ref().is_some_and(|(touch, _)| touch.span.overlaps(span));
+        self.targets.retain(|(missing, _)| !missing.overlaps(span));
+        for followed in &mut self.followed {
+            followed.placements += u32::from(followed.case.byte.overlaps(span));
         }
     }
 
-    /// A look may have gone unseen.
-    pub fn lose_track(&mut self) {
-        self.watches.retain(|watch| watch.stale.is_some() && !watch.was_placed);
+    pub fn begin_turn(&mut self) {
+        self.followed.retain_mut(|followed| {
+            followed.turns_left -= u32::from(followed.placements > 0);
+            followed.turns_left > 0
+        });
     }
 
-    pub fn trapped(&self) -> impl Iterator<Item = &Span> {
-        self.watches.iter().filter_map(Watch::trapped)
+    pub fn targets(&self) -> impl Iterator<Item = &Span> {
+        self.targets.iter().map(|(missing, _)| missing)
     }
 
-    pub fn touch(&mut self, touch: Touch, messages: u64) -> Option<Mistake> {
-        let is_hit = |watch: &Watch| watch.trapped().is_some_and(|span| span.overlaps(&touch.span));
-        let mut watch = self.watches.remove(self.watches.iter().position(is_hit)?);
-        match watch.stale {
-            None if touch.is_store => {
-                let (who, address) = (&touch.who, touch.span.bytes.start);
-                let text = format!(
-                    "{who} stored to {address:#x} while {}, so the WRITE lands on that store",
-                    watch.description
-                );
-                return Some(Mistake { check: Check::LateWrite, text, touch: Some(touch) });
+    /// Where a second look would acquit a stale load.
+    pub fn awaited_looks(&self) -> impl Iterator<Item = &Span> {
+        let placed = self.followed.iter().filter(|followed| followed.placements > 0);
+        placed.map(|followed| &followed.case.again)
+    }
+
+    pub fn touch(&mut self, touch: &Touch, inquiry: &mut Inquiry) {
+        let hit = self.targets.extract_if(.., |(missing, _)| missing.overlaps(&touch.byte));
+        let hit: Vec<UnplacedWrite> = hit.map(|(_, write)| write).collect();
+        let is_looked_at = |followed: &mut Followed| {
+            followed.placements > 0 && followed.case.again.overlaps(&touch.byte)
+        };
+        for Followed { case, site, placements, .. } in self.followed.extract_if(.., is_looked_at) {
+            // If a later WRITE has come too, this may be the next round and no second look.
+            if placements == 1 && hit.is_empty() && !touch.is_store {
+                inquiry.acquit(touch.host, site);
+                remember(&mut self.polling_sites, site);
+                remember(&mut self.polled, case.byte);
             }
-            None if touch.may_stray_into(&watch.whole) => {}
-            None if watch.is_data => {
-                watch.stale = Some((touch, messages));
-                self.watches.push(watch);
-            }
-            // It looked again with no message to prompt it.
-            Some((_, before)) if before != messages => {}
-            _ => self.polled.push(watch.whole),
         }
-        None
+        hit.iter().for_each(|write| remember(&mut self.touched, write.request));
+        if let Some(write) = hit.iter().max_by_key(|write| write.request) {
+            inquiry.raise(self.suspect(touch, write));
+        }
     }
 
-    /// The program has finished with the WRITEs whose target and QP `is_over` picks.
-    pub fn conclude(&mut self, is_over: impl Fn(&Span, Qpn) -> bool) -> Option<Mistake> {
-        let ended: Vec<Watch> =
-            self.watches.extract_if(.., |watch| is_over(&watch.whole, watch.qpn)).collect();
-        let (description, (touch, _)) =
-            ended.into_iter().find_map(|watch| Some((watch.description, watch.stale?)))?;
-        let (who, address) = (&touch.who, touch.span.bytes.start);
-        let text = format!("{who} read {address:#x} while {description}, and never looked again");
-        Some(Mistake { check: Check::StaleRead, text, touch: Some(touch) })
+    fn suspect(&mut self, touch: &Touch, write: &UnplacedWrite) -> Option<Suspicion> {
+        let whole = Span::new(write.space, write.addr, write.length.into());
+        if self.polling_sites.contains(&touch.site) || touch.may_stray_into(&whole) {
+            return None;
+        }
+        let address = touch.byte.bytes.start;
+        let again = write.unplaced.start.saturating_sub(VECTOR - 1).max(write.addr);
+        let mut case = Case {
+            host: touch.host,
+            qpn: write.qpn,
+            request: write.request,
+            byte: touch.byte.clone(),
+            remote: (write.rkey, write.remote_addr.wrapping_add(address - write.addr)),
+            again: Span { space: write.space, bytes: again..write.unplaced.end },
+            at: touch.at,
+            questions: &[Question::Unprompted],
+        };
+        let suspicion = if touch.is_store {
+            let deed =
+                format!("stored to {address:#x} while {write}, so the WRITE lands on that store");
+            touch.suspect(Check::LateWrite, deed)
+        } else {
+            case.questions = &Question::FOR_LOADS;
+            self.follow(touch, case.clone());
+            let deed = format!("read {address:#x} while {write}, and never looked again");
+            touch.suspect(Check::StaleRead, deed)
+        };
+        Some(Suspicion { case: Some(case), ..suspicion })
+    }
+
+    fn follow(&mut self, touch: &Touch, case: Case) {
+        self.followed.retain(|followed| followed.site != touch.site);
+        self.followed.truncate(MOST_FOLLOWED - 1);
+        let (site, touch) = (touch.site, touch.number);
+        let followed = Followed { case, site, touch, placements: 0, turns_left: TURNS_FOLLOWED };
+        self.followed.insert(0, followed);
+    }
+
+    /// A program that has finished with a WRITE before it was placed has not looked again.
+    pub fn conclude(&mut self, is_over: impl Fn(&Case) -> bool, inquiry: &mut Inquiry) {
+        for followed in self.followed.extract_if(.., |followed| is_over(&followed.case)) {
+            if followed.placements == 0 {
+                inquiry.rule_out_retry(followed.touch);
+            }
+        }
     }
 }

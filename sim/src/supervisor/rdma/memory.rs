@@ -68,7 +68,7 @@ impl Rdma {
         Ok(0)
     }
 
-    pub(super) fn reg_mr(&mut self, call: &Call) -> Answer {
+    pub(super) fn reg_mr(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
         let [parent, request_at, ..] = call.args;
         let pd = self.handles(call.host).pd(parent)?;
         let request: wire::Region = call.memory.read(request_at)?;
@@ -79,6 +79,7 @@ impl Rdma {
             check_mapped(call.memory, address, length, is_writable)?;
         }
         let info = self.model.reg_mr(pd, range(call, &request), access)?;
+        machine.watch_registration(info.rkey);
         call.memory.write(request_at, &with_keys(request, info))?;
         let region = Region {
             id: info.id,

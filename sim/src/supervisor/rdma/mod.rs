@@ -83,6 +83,7 @@ impl Rdma {
         let checks = Checks::new(machine, options.question);
         let mut model = Model::new(scenario.topology(), checks.profile(launch.profile.into()));
         model.set_honest_error_fields(options.honest_error_fields);
+        model.set_prompt_writes(machine.inquiry.wants_prompt_writes());
         if machine.scribe.is_some() {
             model.keep_notes();
         }
@@ -170,7 +171,7 @@ impl Rdma {
             Verb::ResolveMac => self.resolve_mac(call),
             Verb::AllocPd => self.alloc_pd(call),
             Verb::DeallocPd => self.dealloc_pd(call),
-            Verb::RegMr => self.reg_mr(call),
+            Verb::RegMr => self.reg_mr(machine, call),
             Verb::ReregMr => self.rereg_mr(machine, call),
             Verb::DeregMr => self.dereg_mr(machine, call),
             Verb::AllocMw => self.alloc_mw(call),

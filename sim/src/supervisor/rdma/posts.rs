@@ -1,6 +1,6 @@
 //! Turning the records of posts into the model's work requests.
 
-use std::mem;
+use std::{mem, slice};
 
 use rdmasim_model::{
     Access, Bind, HostId, Opcode, Payload, QpId, QpType, Qpn, RecvWr, Rkey, SendFlags, SendWr, Sge,
@@ -31,13 +31,6 @@ fn read_sges(count: u32, payload: &[u8], sges: &mut Vec<Sge>) {
     sges.resize((count as usize).min(MAX_PAYLOAD), Sge::default());
 }
 
-fn length(payload: Payload<'_>) -> u64 {
-    match payload {
-        Payload::Sges(sges) => sges.iter().map(|sge| u64::from(sge.length)).sum(),
-        Payload::Inline(bytes) => bytes.len() as u64,
-    }
-}
-
 impl Rdma {
     /// A post that the guest library could not vouch for, so the model gives the real answer.
     pub(super) fn post_slowly(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
@@ -59,6 +52,9 @@ impl Rdma {
         let requests =
             requests.map(|(record, sges)| self.send_request(call.host, qp, record, sges));
         let requests: Vec<SendWr> = requests.collect::<Answer<_>>()?;
+        if machine.withholds(call.host, qp, &requests) {
+            return Ok(0);
+        }
         self.model.post_send_batch(&mut machine.env(), qp, &requests)?;
         for (request, record) in requests.iter().zip(&batch) {
             self.check_post(machine, WorkQueue::Send(qp), record);
@@ -96,6 +92,9 @@ impl Rdma {
         match queue {
             WorkQueue::Send(qp) => {
                 let request = self.send_request(host, qp, record, &mut sges)?;
+                if machine.withholds(host, qp, slice::from_ref(&request)) {
+                    return Ok(());
+                }
                 self.model.post_send(&mut machine.env(), qp, &request)?;
                 self.sent(machine, host, record.header.handle, &request);
             }
@@ -129,7 +128,7 @@ impl Rdma {
         self.receive_posted(queue, &request);
         machine.watch_receive(host, queue, sges);
         self.work_requests += 1;
-        machine.trace(host, "recv", &[record.header.handle.into(), length(Payload::Sges(sges))]);
+        machine.trace(host, "recv", &[record.header.handle.into(), Payload::Sges(sges).length()]);
         Ok(())
     }
 
@@ -199,7 +198,7 @@ impl Rdma {
             machine.watch_send(host, (id, qp.qpn), request, is_signaled);
         }
         let (opcode, flags) = (request.opcode as u64, request.flags.bits().into());
-        machine.trace(host, "send", &[handle.into(), opcode, flags, length(request.payload)]);
+        machine.trace(host, "send", &[handle.into(), opcode, flags, request.payload.length()]);
     }
 }
 

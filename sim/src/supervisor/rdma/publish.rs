@@ -109,8 +109,9 @@ impl Rdma {
             self.publish_window(arena, cq, hides_slots);
         }
         let was_written = mem::take(&mut self.host(host).was_written);
-        for write in self.model.unplaced_writes(host) {
-            machine.watcher(host).see_unplaced(&write);
+        let unplaced = self.model.unplaced_writes(host);
+        machine.watch_unplaced(host, &unplaced);
+        for write in unplaced {
             // Either the requester may have passed the news on, or later bytes have overtaken it.
             if write.retired || was_written {
                 self.journal.ran_before_placement(machine.now, write);

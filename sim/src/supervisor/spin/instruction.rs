@@ -66,6 +66,13 @@ impl Instruction {
         self.decoded.has_lock_prefix() || self.decoded.mnemonic() == Mnemonic::Xchg
     }
 
+    /// Whether it stores to memory that it also reads.
+    pub fn updates_memory(&self) -> bool {
+        self.memory
+            .iter()
+            .any(|used| matches!(used.access(), OpAccess::ReadWrite | OpAccess::ReadCondWrite))
+    }
+
     /// Whether it may change a register that is not among the general ones.
     pub fn writes_vectors(&self) -> bool {
         let is_vector = |used: &UsedRegister| writes(used.access()) && !used.register().is_gpr();

@@ -17,7 +17,7 @@ mod tempo;
 
 use std::collections::BTreeSet;
 
-pub use instruction::is_plain;
+pub use instruction::{Instruction, is_plain};
 pub use lookout::Lookout;
 pub use parking::{Spin, serve};
 

@@ -1,0 +1,53 @@
+//! Noticing the harm that a missing fence does. It changes nothing that a program can see.
+
+use super::Responder;
+use super::execute::locate;
+use super::fetch::Reading;
+use super::reply::Work;
+use crate::memory::Target;
+use crate::packet::{Body, Packet};
+use crate::qp::Step;
+use crate::{Access, HostBytes, Notice, Overtaking};
+
+const BYTES_COMPARED: u32 = 16 << 10;
+
+impl Responder {
+    /// A request is about to pass the READs that are waiting: keeps what they should find.
+    pub(super) fn note_passing(&mut self, step: &mut Step) {
+        for reply in &mut self.replies {
+            if let Work::Read(Reading { header, in_order: in_order @ None, .. }) = &mut reply.work
+                && let length = header.length.min(BYTES_COMPARED)
+                && let Ok(target) = locate(step, header, 0, length, Access::REMOTE_READ)
+            {
+                target.read(step.env, in_order.insert(vec![0; length as usize]));
+            }
+        }
+    }
+}
+
+impl Reading {
+    /// `reply` holds what was just sampled at `target`.
+    pub(super) fn compare_with_order(&mut self, step: &mut Step, reply: &Packet, target: Target) {
+        let in_order = self.in_order.as_ref().and_then(|bytes| bytes.get(reply.offset as usize..));
+        let pairs = || in_order.unwrap_or_default().iter().zip(&reply.data);
+        let Some(first) = pairs().position(|(old, new)| old != new) else { return };
+        let last = pairs().rposition(|(old, new)| old != new).unwrap_or(first);
+        let (host, offset) = (step.qp.nic.host, reply.offset + first as u32);
+        step.world.notify(Notice::Overtaking(Box::new(Overtaking::Changed {
+            request: (reply.origin.qp, reply.origin.sequence),
+            offset,
+            remote: (self.header.rkey, self.header.remote_addr.wrapping_add(offset.into())),
+            qpn: step.qp.qpn,
+            remote_bytes: HostBytes::new(host, target.plus(first as u32), last + 1 - first),
+        })));
+        self.in_order = Some(Vec::new());
+    }
+}
+
+/// The first `length` bytes of a message are to be placed at `target`.
+pub(super) fn note_placing(step: &mut Step, packet: &Packet, target: Target, length: usize) {
+    if matches!(packet.body, Body::Request(header) if header.is_unfilled) {
+        let (qpn, target) = (step.qp.qpn, HostBytes::new(step.qp.nic.host, target, length));
+        step.world.notify(Notice::Overtaking(Box::new(Overtaking::Unfilled { qpn, target })));
+    }
+}

@@ -1,0 +1,209 @@
+//! From suspicions to a finding, by running again.
+//!
+//! The first run only collects suspicions, as cheaply as it can. Each [`Trial`] then tests one of
+//! them. The last run repeats the first, and reports what was proven where it happens.
+
+use std::ops::RangeInclusive;
+
+use rdmasim_model::HostId;
+use rdmasim_replay::{Check, Level, Scenario};
+
+use super::Span;
+use super::touch::Touch;
+use super::trial::{Case, FirstRun, Question, Trial};
+use crate::supervisor::machine::Machine;
+use crate::supervisor::record::{RunRecord, Verdict};
+use crate::supervisor::threads::ThreadId;
+
+const MOST_KEPT: usize = 16;
+const MOST_TRIED: usize = 3;
+
+pub(super) struct Suspicion {
+    pub check: Check,
+    pub host: HostId,
+    pub moment: Moment,
+    /// What the thread did, as in "read 0x1000 while...".
+    pub deed: String,
+    /// The instruction, if it is known.
+    pub site: u64,
+    /// If it must be tried.
+    pub case: Option<Case>,
+}
+
+/// When a run that repeats this one is to report it.
+#[derive(PartialEq)]
+pub(super) enum Moment {
+    Touch(u64),
+    /// At the first store to this in these turns of its host.
+    Store {
+        span: Span,
+        turns: RangeInclusive<u64>,
+    },
+}
+
+#[derive(Default)]
+enum Stage {
+    #[default]
+    Survey,
+    /// Of the last suspicion, and its question with this index.
+    Trial(Trial, usize),
+    /// Of the last suspicion, if one is left.
+    Report,
+}
+
+#[derive(Default)]
+pub struct Inquiry {
+    stage: Stage,
+    suspicions: Vec<Suspicion>,
+    first_run: FirstRun,
+    touches: u64,
+    has_reported: bool,
+}
+
+impl Inquiry {
+    /// A run begins, or begins again.
+    pub fn begin_run(&mut self) {
+        (self.touches, self.has_reported) = (0, false);
+        match self.stage {
+            Stage::Survey => self.suspicions.clear(),
+            Stage::Trial(_, index) => self.ask(index),
+            Stage::Report => {}
+        }
+    }
+
+    /// Whether the run that has ended so must be followed by another.
+    pub fn goes_on(&mut self, record: &RunRecord, scenario: &Scenario) -> bool {
+        match &self.stage {
+            Stage::Survey => {
+                let &RunRecord { ended_at, work_requests, .. } = record;
+                self.first_run = FirstRun { ended_at, work_requests };
+                self.shortlist(&record.verdict, scenario);
+                if self.suspicions.is_empty() {
+                    return false;
+                }
+                self.ask(0);
+            }
+            Stage::Trial(trial, _) if record.verdict == Verdict::Abandoned && !trial.is_over() => {
+                return false;
+            }
+            Stage::Trial(trial, _) if trial.acquits(record, self.first_run) => {
+                self.suspicions.pop();
+                self.ask(0);
+            }
+            &Stage::Trial(_, index) => self.ask(index + 1),
+            Stage::Report => return false,
+        }
+        true
+    }
+
+    /// Puts the likeliest last. If the run fails anyway, diagnosis shows a stale read for less.
+    fn shortlist(&mut self, verdict: &Verdict, scenario: &Scenario) {
+        self.suspicions.retain(|suspicion| {
+            scenario.level(suspicion.check) != Level::Allow
+                && match verdict {
+                    Verdict::Passed => true,
+                    Verdict::Failed(_) => suspicion.check != Check::StaleRead,
+                    Verdict::Undecided(_) | Verdict::Abandoned => false,
+                }
+        });
+        let questions = |it: &Suspicion| it.case.as_ref().map_or(0, |case| case.questions.len());
+        self.suspicions.sort_by_key(|suspicion| std::cmp::Reverse(questions(suspicion)));
+        self.suspicions.drain(..self.suspicions.len().saturating_sub(MOST_TRIED));
+    }
+
+    /// Turns to a question about the last suspicion, or to the report if it has no more.
+    fn ask(&mut self, index: usize) {
+        let trial = self.suspicions.last().and_then(|suspicion| {
+            let case = suspicion.case.as_ref()?;
+            let question = *case.questions.get(index)?;
+            Some(Trial::new(question, suspicion.check, case.clone(), self.first_run))
+        });
+        self.stage = trial.map_or(Stage::Report, |trial| Stage::Trial(trial, index));
+    }
+
+    pub fn wants_prompt_writes(&self) -> bool {
+        matches!(&self.stage, Stage::Trial(trial, _) if trial.question == Question::Noticed)
+    }
+
+    pub(super) fn trial(&mut self) -> Option<&mut Trial> {
+        match &mut self.stage {
+            Stage::Trial(trial, _) => Some(trial),
+            _ => None,
+        }
+    }
+
+    /// Of those from one instruction it keeps the first and the last, whose trials are shortest.
+    pub(super) fn raise(&mut self, suspicion: Option<Suspicion>) {
+        let (Stage::Survey, Some(new)) = (&self.stage, suspicion) else { return };
+        let is_kin =
+            |old: &Suspicion| (old.check, old.host, old.site) == (new.check, new.host, new.site);
+        let mut kin = self.suspicions.iter().enumerate().filter(|(_, old)| is_kin(old));
+        match (kin.next(), kin.next()) {
+            (Some(_), _) if new.case.is_none() => return,
+            (_, Some((last, _))) => drop(self.suspicions.remove(last)),
+            _ if self.suspicions.len() == MOST_KEPT => drop(self.suspicions.remove(0)),
+            _ => {}
+        }
+        self.suspicions.push(new);
+    }
+
+    /// The instruction has turned out to poll.
+    pub(super) fn acquit(&mut self, host: HostId, site: u64) {
+        if matches!(self.stage, Stage::Survey) {
+            let is_its =
+                |it: &Suspicion| (it.check, it.host, it.site) == (Check::StaleRead, host, site);
+            self.suspicions.retain(|suspicion| !is_its(suspicion));
+        }
+    }
+
+    pub(super) fn rule_out_retry(&mut self, touch: u64) {
+        let suspicion = self.suspicions.iter_mut().find(|it| it.moment == Moment::Touch(touch));
+        if let (Stage::Survey, Some(case)) =
+            (&self.stage, suspicion.and_then(|it| it.case.as_mut()))
+        {
+            case.questions = &case.questions[..case.questions.len() - 1];
+        }
+    }
+
+    pub(super) fn count_touch(&mut self) -> u64 {
+        self.touches += 1;
+        self.touches - 1
+    }
+
+    fn proven(&self, host: HostId) -> Option<&Suspicion> {
+        let is_due = matches!(self.stage, Stage::Report) && !self.has_reported;
+        self.suspicions.last().filter(|proven| is_due && proven.host == host)
+    }
+
+    /// What is about to be changed by a store that the report must locate.
+    pub(super) fn awaited_store(&self, host: HostId, turn: u64) -> Option<&Span> {
+        match &self.proven(host)?.moment {
+            Moment::Store { span, turns } if turns.contains(&turn) => Some(span),
+            _ => None,
+        }
+    }
+
+    pub(super) fn take_proven_at(&mut self, touch: &Touch, turn: u64) -> Option<(Check, String)> {
+        let is_due = self.proven(touch.host)?.moment == Moment::Touch(touch.number)
+            || self.awaited_store(touch.host, turn).is_some();
+        is_due.then(|| self.take_proven(touch.host)).flatten()
+    }
+
+    pub(super) fn take_proven(&mut self, host: HostId) -> Option<(Check, String)> {
+        let proven = self.proven(host).map(|proven| (proven.check, proven.deed.clone()))?;
+        self.has_reported = true;
+        Some(proven)
+    }
+}
+
+impl Machine<'_> {
+    pub(super) fn report_proven(
+        &mut self,
+        (check, deed): (Check, String),
+        thread: ThreadId,
+        places: Vec<String>,
+    ) {
+        let thread = &self.threads[thread];
+        self.report(check, thread.host, format!("{} {deed}", self.describe(thread)), places);
+    }
+}

@@ -1,0 +1,83 @@
+//! A load or store that a trap has caught.
+
+use std::ops::Range;
+
+use rdmasim_model::{HostId, SimTime};
+use rdmasim_replay::Check;
+
+use super::Span;
+use super::inquiry::{Moment, Suspicion};
+use crate::supervisor::call::{Call, DONE, Served};
+use crate::supervisor::machine::Machine;
+use crate::supervisor::mappings::Mapping;
+use crate::supervisor::registers::Registers;
+use crate::supervisor::spin::Instruction;
+
+const RSI: usize = 6;
+const RDI: usize = 7;
+
+#[derive(Clone)]
+pub(super) struct Touch {
+    /// How many the run had before it.
+    pub number: u64,
+    pub host: HostId,
+    pub at: SimTime,
+    /// The instruction's address.
+    pub site: u64,
+    /// The first that it touches.
+    pub byte: Span,
+    /// False for an instruction that also reads what it changes.
+    pub is_store: bool,
+    /// If it is a load in libc, the first two argument registers.
+    libc_arguments: Option<[u64; 2]>,
+}
+
+impl Touch {
+    /// String functions load whole vectors, and so read a little past their string at either end.
+    pub fn may_stray_into(&self, span: &Span) -> bool {
+        const REACH: u64 = 256;
+        let (address, Range { start, end }) = (self.byte.bytes.start, span.bytes.clone());
+        self.libc_arguments.is_some_and(|[first, second]| {
+            let is_near_an_end = address < start + REACH || address + REACH > end;
+            is_near_an_end && first != address && second != address && second != start
+        })
+    }
+
+    pub fn suspect(&self, check: Check, deed: String) -> Suspicion {
+        let (host, site) = (self.host, self.site);
+        Suspicion { check, host, moment: Moment::Touch(self.number), deed, site, case: None }
+    }
+}
+
+/// The call that the runtime makes for a trapped access, before the access happens.
+pub fn touched(m: &mut Machine<'_>, call: &Call) -> Served {
+    let [address, registers, is_store, is_by_kernel, ..] = call.args;
+    let registers: Registers = call.memory.read(registers)?;
+    let is_in_libc = || {
+        Mapping::around(call.memory, registers.rip).is_some_and(|it| it.path.contains("/libc.so"))
+    };
+    let updates =
+        || Instruction::at(call.memory, registers.rip).is_some_and(|it| it.updates_memory());
+    let touch = Touch {
+        number: m.inquiry.count_touch(),
+        host: call.host,
+        at: m.now,
+        site: registers.rip,
+        byte: Span::new(call.process.space(), address, 1),
+        is_store: is_store != 0 && (is_by_kernel != 0 || !updates()),
+        libc_arguments: (is_store == 0 && is_by_kernel == 0 && is_in_libc())
+            .then(|| [RDI, RSI].map(|number| registers.general(number))),
+    };
+    let watcher = &mut m.hosts[call.host.index()].watcher;
+    if let Some(trial) = m.inquiry.trial() {
+        trial.touch(&touch);
+    } else if let Some(proven) = m.inquiry.take_proven_at(&touch, watcher.turns) {
+        let places = m.backtrace(call.host, call.memory, &registers).in_full();
+        m.report_proven(proven, call.thread, places);
+    } else {
+        watcher.results.touch(&touch);
+        watcher.unplaced.touch(&touch, m.inquiry);
+        m.inquiry.raise(watcher.fences.touch(&touch));
+    }
+    DONE
+}
