@@ -20,7 +20,8 @@ pub use draws::{Draw, Draws, Family};
 pub use explain::{Explanation, Facts, explain};
 pub use hash::Hash64;
 pub use recorder::{
-    Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Source, Strategy, Traced,
+    Asked, Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Rules, Source, Strategy,
+    Traced,
 };
 pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{

@@ -2,6 +2,7 @@
 
 mod aim;
 mod forced;
+mod rules;
 mod seeded;
 #[cfg(test)]
 mod tests;
@@ -19,6 +20,8 @@ use aim::Aim;
 pub use aim::Occasions;
 pub use forced::Forced;
 use forced::Script;
+use rules::RuledValues;
+pub use rules::{Asked, Rules};
 pub use seeded::Strategy;
 use seeded::{Mix, SeededValues};
 use trace::Trace;
@@ -35,6 +38,8 @@ pub enum Source {
     Ideal,
     Seeded(u64),
     Recorded(Draws),
+    /// A fuzzer's input.
+    Ruled(Rules),
 }
 
 /// What a finished run leaves behind.
@@ -54,6 +59,8 @@ pub struct Recording {
     pub every_event: Vec<Traced>,
     /// The non-zero draws, in the order in which the run made them.
     pub draws: Draws,
+    /// Empty unless the source is [`Source::Ruled`].
+    pub asked: Asked,
     /// The last of them, listed or not.
     pub latest: Vec<Draw>,
     /// Recorded draws that the run never asked for, or whose value was past its bound.
@@ -95,6 +102,7 @@ enum Values {
     Seeded(Box<SeededValues>),
     Aimed,
     Listed,
+    Ruled(Box<RuledValues>),
 }
 
 impl Recorder {
@@ -195,6 +203,12 @@ impl Recorder {
         for (&choice, count) in &self.counts {
             *fired.entry(choice).or_default() += count;
         }
+        let mut asked = Asked::new();
+        for (&(choice, entity), stream) in &self.streams {
+            if let Values::Ruled(_) = stream.values {
+                asked.entry(choice).or_default().insert(entity, stream.next_ordinal);
+            }
+        }
         Recording {
             fired,
             strategy,
@@ -205,6 +219,7 @@ impl Recorder {
             events: self.trace.events,
             checkpoints: self.trace.checkpoints,
             latest: self.latest.into(),
+            asked,
             choices: self.counts.values().sum(),
             unapplied: unapplied.into_iter().map(|index| self.source.listed()[index]).collect(),
             draws: Draws {
@@ -244,6 +259,7 @@ impl Recorder {
             Values::Zero => 0,
             Values::Seeded(values) => values.next(ordinal, bound),
             Values::Aimed => self.aim.as_mut().map_or(0, |aim| aim.next(choice, bound)),
+            Values::Ruled(values) => values.next(ordinal, bound),
             Values::Listed => {
                 let key = (choice, entity, ordinal);
                 let listed = self.pending.get(&key).map(|&index| self.source.listed()[index].value);
@@ -301,7 +317,7 @@ impl Source {
 
     fn seed(&self) -> u64 {
         match self {
-            Self::Ideal => 0,
+            Self::Ideal | Self::Ruled(_) => 0,
             Self::Seeded(seed) | Self::Recorded(Draws { seed, .. }) => *seed,
         }
     }
@@ -309,13 +325,14 @@ impl Source {
     fn listed(&self) -> &[Draw] {
         match self {
             Self::Recorded(draws) => &draws.listed,
-            Self::Ideal | Self::Seeded(_) => &[],
+            Self::Ideal | Self::Seeded(_) | Self::Ruled(_) => &[],
         }
     }
 
     fn stream(&self, choice: Choice, entity: Entity) -> Stream {
         let values = match self {
             Self::Ideal => Values::Zero,
+            Self::Ruled(rules) => Values::Ruled(Box::new(rules.values(choice, entity))),
             Self::Recorded(draws) if !draws.unlisted.contains(&choice) => Values::Listed,
             Self::Seeded(_) if choice.is_harsh() => Values::Aimed,
             Self::Recorded(_) | Self::Seeded(_) => Mix::of(self.seed(), choice)
