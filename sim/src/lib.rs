@@ -10,6 +10,7 @@ mod cluster;
 mod error;
 mod failure;
 mod follow_up;
+mod fuzz;
 mod report;
 mod runner;
 mod subject;
@@ -49,5 +50,6 @@ pub use rdmasim_macros::test;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::cli::cargo::run_cargo_subcommand;
+    pub use crate::fuzz::{Fuzzer, Session};
     pub use crate::testing::Test;
 }

@@ -69,6 +69,10 @@ impl<'a> Runner<'a> {
         &mut self.supervisor.debugger
     }
 
+    pub(crate) fn measure_coverage(&mut self) {
+        self.supervisor.measure_coverage();
+    }
+
     pub(crate) fn run(&mut self, recorder: Recorder) -> Result<Run, Error> {
         self.run_with(recorder, RunOptions::default())
     }

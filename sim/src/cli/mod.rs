@@ -13,7 +13,7 @@ mod report;
 pub(crate) mod run;
 mod script;
 mod shrink;
-mod terminal;
+pub(crate) mod terminal;
 
 use std::env;
 use std::process::ExitCode;

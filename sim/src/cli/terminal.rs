@@ -16,7 +16,7 @@ const VERDICTS: [(&str, AnsiColor); 5] = [
     ("ok", AnsiColor::Green),
 ];
 
-pub(super) fn complain(error: &Error) {
+pub(crate) fn complain(error: &Error) {
     let lines: Vec<_> = error.to_string().lines().map(printable).collect();
     let text = coloured(&format!("error: {}", lines.join("\n")));
     // Nowhere is left to report a failure to write here.

@@ -40,6 +40,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
     let record = RunRecord {
         error_paths: Default::default(),
         gave_up: None,
+        reached: Vec::new(),
         journal: None,
         doubts: Vec::new(),
         findings: Vec::new(),

@@ -16,6 +16,7 @@ use syscalls::Sysno;
 
 use super::backtrace::Modules;
 use super::call::Request;
+use super::coverage::CounterPlaces;
 use super::descriptors::{Inode, inode};
 use super::lifecycle::first_pid;
 use super::mappings::Mapping;
@@ -62,6 +63,8 @@ pub struct ForkServer {
     pub files: Tree,
     pub interfaces: Vec<Interface>,
     pub modules: Modules,
+    /// `None` unless coverage is measured.
+    pub counters: Option<CounterPlaces>,
 }
 
 pub fn library_file() -> io::Result<File> {
@@ -78,9 +81,10 @@ fn environment(host: &Host) -> Vec<String> {
     let mut variables = host.env.clone();
     let preload = variables.entry("LD_PRELOAD".into()).or_default();
     *preload = format!("{preload}:{LIBRARY_PATH}").trim_start_matches(':').into();
-    // AddressSanitizer wants to be loaded first, and its leak check needs ptrace.
+    // AddressSanitizer wants to be loaded first, and its leak check needs ptrace. Its exit status
+    // after a report would pass for a clean failure under harsh faults.
     let sanitizer = variables.entry("ASAN_OPTIONS".into()).or_default();
-    sanitizer.insert_str(0, "verify_asan_link_order=0:detect_leaks=0:");
+    sanitizer.insert_str(0, "verify_asan_link_order=0:detect_leaks=0:abort_on_error=1:");
     variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
 
@@ -143,6 +147,7 @@ impl ForkServer {
             files: Tree::new(id, described, &interfaces),
             interfaces,
             modules: Modules::new(launch.directory),
+            counters: None,
         };
         server.load(program, id)?;
         Ok(server)

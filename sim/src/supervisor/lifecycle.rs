@@ -157,6 +157,7 @@ impl Machine<'_> {
 
     /// Kills the process if it still runs.
     pub fn end_process(&mut self, id: ProcessId, ending: Ending) {
+        self.collect_edges(id);
         let process = &mut self.processes[id];
         process.real = None;
         process.ending = Some(ending);

@@ -16,6 +16,7 @@ use super::agenda::{Agenda, Event};
 use super::buffers::{Inquiry, Watcher};
 use super::call::Call;
 use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
+use super::coverage::Reached;
 use super::descriptors::Descriptors;
 use super::faults::Faults;
 use super::findings::Pending;
@@ -52,6 +53,7 @@ pub struct HostState {
     pub watcher: Watcher,
     pub random: Option<ChaCha8Rng>,
     pub segments: Segments,
+    pub reached: Reached,
     /// The files of `/dev/shm`, by name.
     pub shared_files: BTreeMap<String, Rc<OwnedFd>>,
 }

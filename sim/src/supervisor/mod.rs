@@ -5,6 +5,7 @@ mod backtrace;
 mod buffers;
 mod call;
 mod calls;
+mod coverage;
 mod debugger;
 mod descriptors;
 mod faults;
@@ -31,6 +32,7 @@ mod registers;
 mod remapping;
 pub mod requirements;
 mod run;
+mod sanitizer;
 mod scheduling;
 mod scribe;
 mod spin;
@@ -52,6 +54,7 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use buffers::Inquiry;
 pub use buffers::WATCH_ALL;
+pub use coverage::{OwnCounters, Reached};
 pub use debugger::{Debugger, GdbCommand, Session, Stopover, Survey};
 use fork_server::ForkServer;
 use machine::Machine;
@@ -63,6 +66,7 @@ pub use record::{
 pub use run::NOTHING_CALLED;
 use run::Run;
 pub use scribe::Keep;
+pub use sys::EXTRA_COUNTERS;
 pub use sys::{announce_host, announce_panic};
 
 /// `libibverbs.so.1`, as guests get it.
@@ -147,6 +151,11 @@ impl<'a> Supervisor<'a> {
     /// The programs, and the libraries that the dynamic linker has loaded for them.
     pub fn mapped_files(&self) -> BTreeSet<String> {
         self.servers.iter().flat_map(ForkServer::mapped_files).collect()
+    }
+
+    /// Each later run records what it reached.
+    pub fn measure_coverage(&mut self) {
+        self.servers.iter_mut().for_each(|server| server.counters = Some(Default::default()));
     }
 
     /// One run, decided by the recorder's draws.

@@ -9,6 +9,7 @@ use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, Wa
 
 use super::backtrace::Fault;
 use super::old_pages::OldPages;
+use super::sanitizer::Sanitizer;
 use super::sys::GuestMemory;
 use super::threads::ThreadId;
 
@@ -131,6 +132,7 @@ pub struct Processes {
     /// What NICs have read and written since the checks last looked.
     pub dma: Vec<Dma>,
     pub old_pages: OldPages,
+    pub sanitizer: Sanitizer,
 }
 
 impl Processes {
@@ -168,7 +170,10 @@ impl Processes {
             bytes: addr..addr.saturating_add(length as u64),
             is_write,
         });
-        process.memory()
+        let memory = process.memory()?;
+        let bytes = addr..addr.saturating_add(length as u64);
+        self.sanitizer.check((host, space, memory), bytes, is_write);
+        Ok(memory)
     }
 }
 

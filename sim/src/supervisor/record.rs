@@ -4,6 +4,8 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::Check;
+
+use super::coverage::Reached;
 use rdmasim_replay::journal::Journal;
 
 use super::questions::{Doubt, Site};
@@ -13,6 +15,8 @@ pub struct RunRecord {
     pub verdict: Verdict,
     pub ended_at: SimTime,
     pub work_requests: u64,
+    /// By host. Each is empty unless coverage is measured.
+    pub reached: Vec<Reached>,
     pub output: Vec<OutputLine>,
     /// In time order, and only of a run that did not pass.
     pub evidence: Vec<Evidence>,

@@ -86,6 +86,7 @@ impl<'a> Run<'a> {
             verdict,
             ended_at: machine.now,
             work_requests,
+            reached: machine.take_reached(),
             output: machine.output.into_lines(),
             evidence,
             findings: machine.findings,
@@ -142,6 +143,7 @@ impl<'a> Run<'a> {
         if self.machine.ends_trial() {
             return Err(Stop::Verdict(Verdict::Abandoned));
         }
+        self.machine.report_freed_access();
         while let Some(host) = self.machine.processes.written.pop() {
             self.machine.made_progress(host);
         }

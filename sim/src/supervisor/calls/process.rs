@@ -109,6 +109,7 @@ pub fn set_tid_address(m: &mut Machine<'_>, call: &Call) -> Served {
 }
 
 pub fn exit(m: &mut Machine<'_>, call: &Call) -> Served {
+    m.collect_edges(call.process);
     m.conclude_watches(call.process, 0..u64::MAX);
     CONTINUE
 }

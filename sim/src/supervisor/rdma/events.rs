@@ -108,6 +108,7 @@ impl Rdma {
     fn raise(&mut self, machine: &mut Machine<'_>, context: ContextId, event: &AsyncEvent) {
         let Some(context) = self.contexts.get(&context) else { return };
         machine.signal_readable(context.async_events);
+        machine.reach_state(context.nic.host, "asynchronous event", &[event.kind as u64]);
         let qpn = match event.element {
             Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),
             _ => None,

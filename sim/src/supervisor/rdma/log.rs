@@ -183,6 +183,7 @@ impl Rdma {
         if status != Status::Success {
             machine.reach_error_path(format_args!("status {} ({status})", status as u32));
         }
+        machine.reach_state(host, "completion", &[true_opcode as u64, status as u64]);
         if status == Status::Flushed {
             self.journal.flushed(machine, host, completion);
         }

@@ -156,6 +156,7 @@ impl Rdma {
             }
         };
         machine.trace(call.host, verb.name(), &[failed(errno) as u64]);
+        machine.reach_state(call.host, verb.name(), &[failed(errno) as u64]);
         // A thread that retries until a slot is free is polling.
         Ok(Outcome::Idle(failed(errno)))
     }

@@ -130,6 +130,7 @@ impl Rdma {
         self.model.modify_qp(&mut machine.env(), id, &attr.into(), mask)?;
         let info = self.model.query_qp(id)?;
         machine.trace(call.host, "qp state", &[info.qpn.0.into(), info.state as u64, call.args[2]]);
+        machine.reach_state(call.host, "qp state", &[info.state as u64]);
         let shared = &mut self.hosts[call.host.index()].shared;
         shared.outdate_limits(WorkQueue::Send(id));
         shared.outdate_limits(WorkQueue::Receive(id));

@@ -1,6 +1,7 @@
 //! The system calls that `rustix` lacks. All of the supervisor's `unsafe` is here.
 
 mod arena;
+mod counters;
 mod debug;
 mod inside;
 mod listener;
@@ -10,6 +11,7 @@ pub mod trial;
 mod vdso;
 
 pub use arena::Arena;
+pub use counters::EXTRA_COUNTERS;
 pub use debug::{ignore_interrupts, watch_words};
 pub use inside::{announce_host, announce_panic};
 pub use listener::{Listener, Notification};

@@ -206,6 +206,7 @@ impl Rdma {
                 machine.reach_error_path(format_args!("rdma_cm {}", event.kind));
                 machine.note_failed_connect(call.host);
             }
+            machine.reach_state(event.id.host, "rdma_cm event", &words[1..]);
             self.journal.connection_event(machine, &event);
             self.note_cm_fetch(machine, event.context);
             machine.note(event.id.host, || What::CmEvent {

@@ -1,0 +1,159 @@
+//! What [`fuzz_target!`](crate::fuzz_target) expands to. docs/fuzzing.md describes it.
+
+mod feedback;
+mod session;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::path::{Path, PathBuf};
+use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::{env, mem, process};
+
+use rdmasim_replay::{Asked, Check, Hash64, Rules};
+
+use crate::campaign::{Observations, Outcome};
+use crate::cluster::Sim;
+use crate::error::Error;
+use crate::failure::{self, Budget, Effort};
+use crate::report::text::{GuestOutput, Reporter};
+use crate::runner::{Run, Runner};
+use crate::subject::fingerprint;
+use crate::supervisor::Verdict;
+use feedback::Feedback;
+pub use session::Session;
+
+/// Makes a cargo-fuzz target whose input decides all that a cluster leaves to chance.
+///
+/// The body is that of a [`test`](macro@crate::test). The crate must depend on `libfuzzer-sys`, as
+/// `cargo fuzz init` has it.
+///
+/// ```ignore
+/// #![no_main]
+///
+/// rdmasim::fuzz_target!(|sim| {
+///     sim.host("server", || my_transport::serve("0.0.0.0:7471"));
+///     sim.host("client", || my_transport::fetch("server:7471"));
+/// });
+/// ```
+///
+/// A failing run is shrunk, reported, and saved as a replay file beside the fuzzer's artifact.
+#[macro_export]
+macro_rules! fuzz_target {
+    (|$sim:ident $(: $type:ty)?| $body:expr) => {
+        ::libfuzzer_sys::fuzz_target!(
+            init: $crate::__private::Fuzzer::start(|$sim $(: $type)?| {
+                $body;
+            }),
+            |bytes| $crate::__private::Fuzzer::get().execute(bytes)
+        );
+
+        const _: () = {
+            ::libfuzzer_sys::fuzz_mutator!(|data: &mut [u8], size: usize, most: usize, seed: u32| {
+                $crate::__private::Fuzzer::get().mutate(data, size, most, seed)
+            });
+
+            // This process holds only the simulator, so a search for leaks would be time wasted.
+            #[unsafe(no_mangle)]
+            extern "C" fn __lsan_is_turned_off() -> i32 {
+                1
+            }
+        };
+    };
+}
+
+static FUZZER: OnceLock<Mutex<Fuzzer>> = OnceLock::new();
+
+pub struct Fuzzer {
+    session: Session,
+    feedback: Feedback,
+    /// Taken at the start, because a program may be rebuilt while the fuzzer runs the old one.
+    programs: BTreeMap<String, Hash64>,
+    /// By the last run, which is mostly the one whose input is mutated next.
+    asked: Asked,
+    warned_of: BTreeSet<Check>,
+}
+
+impl Fuzzer {
+    /// libFuzzer has set no handler or timer yet, so a host's process is free of them.
+    pub fn start(body: impl FnOnce(&mut Sim)) {
+        let session = Session::start(body);
+        let programs = session.ask(|runner| {
+            runner.measure_coverage();
+            Ok(fingerprint::of_programs(runner.subject, runner.libraries()))
+        });
+        let (feedback, asked, warned_of) = (Feedback::new(), Asked::new(), BTreeSet::new());
+        FUZZER.get_or_init(|| Mutex::new(Self { session, feedback, programs, asked, warned_of }));
+    }
+
+    pub fn get() -> MutexGuard<'static, Self> {
+        FUZZER.get().and_then(|fuzzer| fuzzer.lock().ok()).expect("libFuzzer has started it")
+    }
+
+    pub fn execute(&mut self, bytes: &[u8]) {
+        let mut run = self.session.run(bytes);
+        self.asked = mem::take(&mut run.recording.asked);
+        let reached = mem::take(&mut run.record.reached);
+        run.record.findings.retain(|it| it.is_error || self.warned_of.insert(it.check));
+        let passed = run.passed();
+        if !passed || !run.record.findings.is_empty() {
+            let programs = self.programs.clone();
+            eprintln!("\n{}\n", self.session.ask(|runner| report(runner, run, programs)));
+        }
+        if !passed {
+            // Only a crash makes libFuzzer keep the input.
+            process::abort();
+        }
+        self.feedback.give(reached);
+    }
+
+    pub fn mutate(&self, data: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
+        let mut rules = Rules::from_bytes(&data[..size]);
+        rules.mutate(&self.asked, seed.into());
+        let bytes = rules.to_bytes();
+        let size = bytes.len().min(most);
+        data[..size].copy_from_slice(&bytes[..size]);
+        size
+    }
+}
+
+fn report(
+    runner: &mut Runner,
+    run: Run,
+    programs: BTreeMap<String, Hash64>,
+) -> Result<String, Error> {
+    let mut outcome = Outcome { observations: Observations::of(0, &run), ..Outcome::empty() };
+    let mut unsaved = None;
+    match &run.record.verdict {
+        Verdict::Failed(_) => {
+            let examined = failure::examine(runner, run, Effort::Shrink(Budget::CAMPAIGN))?;
+            let file = examined.replay_file(runner.subject, 0, programs);
+            let name = format!("replay-{:016x}.ron", file.trace_hash.value());
+            let saved = failure::save_as(&beside_artifacts(&name), &file);
+            unsaved = saved.as_ref().err().map(|error| format!("error: {error}"));
+            outcome.totals.failed = 1;
+            outcome.failures.push(examined.case(0, saved));
+            outcome.shown = Some(Box::new(examined.run));
+        }
+        Verdict::Undecided(reason) => {
+            outcome.no_verdict = Some((0, reason.clone()));
+            outcome.shown = Some(Box::new(run));
+        }
+        Verdict::Passed | Verdict::Abandoned => {}
+    }
+    let scenario = &runner.subject.scenario;
+    let reporter = Reporter { scenario, rdmasim: "rdmasim", guest_output: GuestOutput::Excerpt };
+    let paragraphs = reporter.findings(&outcome).into_iter().map(without_seed);
+    Ok(Vec::from_iter(paragraphs.chain(unsaved)).join("\n\n"))
+}
+
+/// Each title names the seed of its run, and an input has none.
+fn without_seed(mut lines: Vec<String>) -> String {
+    lines[0] = lines[0].replacen(" on seed 0", "", 1).replacen("]: seed 0", "]", 1);
+    lines.join("\n")
+}
+
+/// libFuzzer puts its prefix right before a file's name. cargo-fuzz gives it a directory.
+fn beside_artifacts(name: &str) -> PathBuf {
+    let words = env::args_os().filter_map(|word| word.into_string().ok());
+    let prefix = words.rev().find_map(|it| Some(it.strip_prefix("-artifact_prefix=")?.to_owned()));
+    Path::new(".").join(prefix.unwrap_or_default() + name)
+}
