@@ -21,11 +21,15 @@ lint:
     rustfmt --edition 2024 --check sim/guest/lib.rs {{ rust_outside_the_workspace }}
     cargo check --workspace
     cargo clippy --workspace --all-targets --all-features -- -D warnings
+    cargo fmt --manifest-path fuzz/Cargo.toml --check
+    @# Nothing is linked, so libFuzzer need not be compiled.
+    CUSTOM_LIBFUZZER_PATH=./unused cargo clippy --manifest-path fuzz/Cargo.toml --target-dir target -- -D warnings
 
 # Format everything.
 format:
     cargo fmt --all
     rustfmt --edition 2024 sim/guest/lib.rs {{ rust_outside_the_workspace }}
+    cargo fmt --manifest-path fuzz/Cargo.toml
 
 # Run the suites that need Debian's RDMA packages: `all` at full counts with the rest, or `quick`.
 conformance extent="all": _have-packages
@@ -35,6 +39,11 @@ conformance extent="all": _have-packages
 examples seeds="100": (_have-packages example_packages)
     cargo clippy --manifest-path examples/Cargo.toml --target-dir target --all-targets -- -D warnings
     RDMASIM_SEEDS={{ quote(seeds) }} cargo test --manifest-path examples/Cargo.toml --target-dir target --test simulated
+
+# Run a target of fuzz/ for ten minutes, or until it fails. Options go to libFuzzer. Needs cargo-fuzz.
+fuzz target *options:
+    mkdir -p fuzz/corpus/{{ target }}
+    cargo fuzz run --sanitizer none {{ target }} fuzz/corpus/{{ target }} {{ if target == "loaders" { "replay/fixtures scenarios/litmus" } else { "" } }} -- -max_total_time=600 -timeout=60 {{ options }}
 
 # Print the Debian packages that `conformance` needs and this machine lacks.
 missing-packages packages=rdma_packages:

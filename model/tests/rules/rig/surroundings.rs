@@ -1,6 +1,7 @@
 //! Memory and chance for tests.
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 
 use rdmasim_model::{Chance, Choice, Entity, Memory, SpaceId, Unmapped};
 
@@ -13,6 +14,8 @@ pub struct Ram {
     /// Each grows as far as it is used.
     spaces: [Vec<u8>; 2],
     pub accesses: u32,
+    /// Where NICs have written.
+    pub writes: Vec<(SpaceId, Range<u64>)>,
 }
 
 impl Ram {
@@ -41,6 +44,7 @@ impl Memory for Ram {
 
     fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped> {
         self.accesses += 1;
+        self.writes.push((space, addr..addr + bytes.len() as u64));
         self.bytes(space, addr, bytes.len())?.copy_from_slice(bytes);
         Ok(())
     }

@@ -1,0 +1,3 @@
+#![no_main]
+
+rdmasim::fuzz_target!(|sim| rdmasim_fuzz::incident(sim, "path-mtu"));
