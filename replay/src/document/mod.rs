@@ -132,7 +132,9 @@ impl Document {
     }
 
     fn syntax_error(&self, error: SpannedError) -> FileError {
+        let end = self.offset(error.span.end);
         let message = match &error.code {
+            _ if self.text.trim().is_empty() => "the file is empty".to_owned(),
             ron::Error::NoSuchStructField { expected, found, .. } => {
                 unknown_name("field", found, expected)
             }
@@ -144,6 +146,7 @@ impl Document {
                 r#"expected text in double quotes, such as "server" or "10us""#.to_owned()
             }
             ron::Error::ExpectedArray => r#"expected a list, such as ["a", "b"]"#.to_owned(),
+            ron::Error::ExpectedIdentifier => "expected a name without quotes".to_owned(),
             ron::Error::ExceededRecursionLimit => "values are nested too deeply".to_owned(),
             other => {
                 let mut message = other.to_string();
@@ -153,7 +156,14 @@ impl Document {
                 message
             }
         };
-        let end = self.offset(error.span.end);
+        let is_cut_short =
+            self.text[end..].trim().is_empty() && !self.text.trim_end().ends_with(')');
+        let message = match &error.code {
+            ron::Error::TrailingCharacters => message,
+            ron::Error::ExpectedStringEnd => "this text has no closing quote".to_owned(),
+            _ if is_cut_short && end > 0 => format!("the file ends too early: {message}"),
+            _ => message,
+        };
         self.error(self.offset(error.span.start).min(end)..end, &message)
     }
 

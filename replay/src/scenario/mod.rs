@@ -43,6 +43,9 @@ pub struct Scenario {
     /// Findings that fail a run, even those that by default only warn.
     #[serde(default, skip_serializing_if = "is_default")]
     pub deny: Vec<Check>,
+    /// A run that takes more steps of the event loop gets no verdict.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub max_steps: Option<u64>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
@@ -70,6 +73,7 @@ pub struct Nic {
     pub ports: u8,
     /// The active MTU of each port, in bytes. The default depends on the link layer.
     #[serde(skip_serializing_if = "is_default")]
+    #[serde(deserialize_with = "units::optional_size")]
     pub mtu: Option<u32>,
     pub link_layer: LinkLayer,
 }

@@ -72,7 +72,9 @@ fn quantities_are_read_as_people_write_them() {
     for text in ["10us", "10 µs", "10 μs", "0.01ms", "10000 ns", " 10usec "] {
         assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_micros(10))), "{text}");
     }
-    for text in ["2.5Gbps", "2.5 Gbit/s", "2500 mbps", "2.5Gb/s", "312.5MB/s", "2500000000bps"] {
+    for text in
+        ["2.5Gbps", "2.5 Gbit/s", "2500 mbps", "2.5Gb/s", "312.5MB/s", "2500000000bps", "2.5G"]
+    {
         assert_eq!(text.parse(), Ok(Bandwidth { bits_per_second: 2_500_000_000 }), "{text}");
     }
     for text in ["", "10", "-1us", "1,5 ms", "fast", "99999999999999999999999s"] {
@@ -80,6 +82,14 @@ fn quantities_are_read_as_people_write_them() {
     }
     for text in ["", "100", "Gbps", "0Gbps", "2,5Gbps", "1.2.3Gbps", "0.5bps", "99999999999Tbps"] {
         assert!(text.parse::<Bandwidth>().is_err(), "{text}");
+    }
+}
+
+#[test]
+fn a_size_may_have_a_unit() {
+    for size in ["Some(4096)", r#""4096""#, r#""4KiB""#, r#""4 KB""#, r#""4k""#] {
+        let scenario = parse(&VERSION_1.replace("mtu: 4096", &format!("mtu: {size}")));
+        assert_eq!(scenario.unwrap(), parse(VERSION_1).unwrap());
     }
 }
 
@@ -92,6 +102,9 @@ fn mistakes_are_shown_in_place() {
         ("faults: legal", "faults: hard"),
         ("version: 1,", "version: 2, racks: 4,"),
         ("mtu: 4096", "mtu: 9000"),
+        ("mtu: 4096", "mtu: \"4 pages\""),
+        ("mtu: 4096", "mtu: -1"),
+        ("profile: mlx5", "profile: \"mlx5\""),
         ("ports: 2", "ports: 0"),
         ("\"1.5 ms\"", "\"1,5 ms\""),
         ("\"2us\"", "2"),
@@ -104,7 +117,9 @@ fn mistakes_are_shown_in_place() {
         ("daemon: true,", "daemon: true"),
     ];
     let mut texts = edits.map(|(old, new)| VERSION_1.replacen(old, new, 1)).to_vec();
-    texts.extend(["", "()", "(hosts: [])", "(hosts: [(command: [\"a"].map(String::from));
+    texts.extend(
+        ["", "()", "(hosts: [])", "(hosts: [", "(hosts: [(command: [\"a"].map(String::from),
+    );
     let errors: Vec<_> = texts.iter().map(|text| parse(text).unwrap_err().to_string()).collect();
     insta::assert_snapshot!(errors.join("\n\n"));
 }

@@ -4,7 +4,8 @@ use std::fmt;
 use std::str::FromStr;
 use std::time::Duration;
 
-use serde::{Deserialize, Serialize};
+use serde::de::Error as _;
+use serde::{Deserialize, Deserializer, Serialize};
 
 /// A length of time, such as `"10us"`, `"1.5 ms"` or `"1h 30m"`.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord, Serialize, Deserialize)]
@@ -46,7 +47,9 @@ impl FromStr for Bandwidth {
         let bits_per_unit = PREFIXES.iter().find_map(|&(prefix, scale)| {
             let (start, rest) = unit.split_at_checked(prefix.len())?;
             let bits = match rest {
-                "bps" | "b/s" | "bit/s" | "bits/s" | "bit" | "b/sec" => 1,
+                // As in "100G" Ethernet.
+                "" if !prefix.is_empty() => 1,
+                "bps" | "b" | "b/s" | "bit/s" | "bits/s" | "bit" | "b/sec" => 1,
                 "Bps" | "B/s" => 8,
                 _ => return None,
             };
@@ -69,6 +72,33 @@ impl fmt::Display for Bandwidth {
             PREFIXES.into_iter().find(|(_, scale)| bits.is_multiple_of(*scale)).unwrap_or(("", 1));
         write!(f, "{}{prefix}bps", bits / scale)
     }
+}
+
+/// A number of bytes, written as `4096` or as text such as `"4KiB"`. In RDMA, 4 KB is 4096 too.
+pub(super) fn optional_size<'de, D: Deserializer<'de>>(from: D) -> Result<Option<u32>, D::Error> {
+    #[derive(Deserialize)]
+    #[serde(untagged, expecting = r#"expected a size, such as 4096 or "4KiB""#)]
+    enum Written {
+        Bytes(u32),
+        Text(String),
+    }
+    let size = Option::deserialize(from)?.map(|written| match written {
+        Written::Bytes(bytes) => Ok(bytes),
+        Written::Text(text) => bytes_in(&text).ok_or_else(|| {
+            D::Error::custom(format!("{text:?} is not a size such as 4096 or \"4KiB\""))
+        }),
+    });
+    size.transpose()
+}
+
+fn bytes_in(text: &str) -> Option<u32> {
+    let (number, unit) = split_number(text);
+    let scale = match unit.to_ascii_lowercase().as_str() {
+        "" | "b" | "bytes" => 1,
+        "k" | "kb" | "kib" => 1 << 10,
+        _ => return None,
+    };
+    scaled(number, scale)?.try_into().ok()
 }
 
 fn split_number(text: &str) -> (&str, &str) {

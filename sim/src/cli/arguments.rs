@@ -106,6 +106,9 @@ pub(super) struct RunArguments {
     /// Fail on this kind of finding, even if it would only warn (repeatable)
     #[arg(long, value_name = "FINDING")]
     pub(super) deny: Vec<Check>,
+    /// Give up on a run after this many calls and NIC events [default: 50000000]
+    #[arg(long, value_name = "N")]
+    pub(super) max_steps: Option<u64>,
     /// Run all seeds, and do not stop at the lowest failing one
     #[arg(long)]
     pub(super) keep_going: bool,

@@ -132,6 +132,7 @@ pub(super) fn with_options(
     // Defaults are spelled out, so that a replay file does not depend on them.
     scenario.faults = Some(faults.or(scenario.faults).unwrap_or_default());
     scenario.profile = Some(arguments.profile.or(scenario.profile).unwrap_or_default());
+    scenario.max_steps = arguments.max_steps.or(scenario.max_steps);
     scenario.allow.retain(|check| !arguments.deny.contains(check));
     scenario.deny.retain(|check| !arguments.allow.contains(check));
     scenario.allow.extend(&arguments.allow);

@@ -14,6 +14,7 @@ mod findings;
 mod fork_server;
 mod identity;
 mod lifecycle;
+mod limits;
 mod machine;
 mod mappings;
 mod net;

@@ -18,6 +18,8 @@ pub struct Output {
     bytes: usize,
     unfinished: BTreeMap<(HostId, Stream), Vec<u8>>,
     dropped: u64,
+    /// All bytes so far, kept or not.
+    pub printed: u64,
 }
 
 fn weight(line: &OutputLine) -> usize {
@@ -26,6 +28,7 @@ fn weight(line: &OutputLine) -> usize {
 
 impl Output {
     pub fn add(&mut self, host: HostId, stream: Stream, bytes: &[u8]) {
+        self.printed += bytes.len() as u64;
         for piece in bytes.split_inclusive(|&byte| byte == b'\n') {
             let line = self.unfinished.entry((host, stream)).or_default();
             let ended = piece.strip_suffix(b"\n");

@@ -14,7 +14,7 @@ use super::machine::Machine;
 use super::processes::{Ending, ProcessId};
 use super::rdma::Rdma;
 use super::record::{Failure, FailureKind, RunRecord, Verdict};
-use super::{Launch, RunOptions, SetupError, stall};
+use super::{Launch, RunOptions, SetupError, limits, stall};
 
 pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tested nothing";
 /// How long a host that never waits keeps the next from starting.
@@ -61,8 +61,13 @@ impl<'a> Run<'a> {
         let mut events: u64 = 0;
         let verdict = loop {
             events += 1;
-            if events.is_multiple_of(EVENTS_BETWEEN_QUESTIONS) && (self.options.abandon)() {
-                break Verdict::Abandoned;
+            if events.is_multiple_of(EVENTS_BETWEEN_QUESTIONS) {
+                if (self.options.abandon)() {
+                    break Verdict::Abandoned;
+                }
+                if let Some(verdict) = limits::verdict_if_passed(&mut self.machine, events) {
+                    break verdict;
+                }
             }
             match self.step() {
                 Ok(()) => {}
@@ -135,6 +140,17 @@ impl<'a> Run<'a> {
         }
         if self.machine.faults.is_active {
             self.strike_due();
+        }
+        if let Some(host) = self.rdma.scribbler {
+            let summary =
+                format!("{} overwrote the memory of its own queues", self.machine.host_name(host));
+            let (kind, details) = (FailureKind::Crash, Vec::new());
+            return Err(Stop::Verdict(Verdict::Failed(Failure {
+                kind,
+                host: Some(host),
+                summary,
+                details,
+            })));
         }
         while let Some(process) = self.machine.ended.pop() {
             self.note_ending(process)?;

@@ -1,6 +1,7 @@
 //! The `rdmasim` command, used as a person would.
 
 mod annotated;
+mod bad_guests;
 mod bad_input;
 mod cargo;
 mod diagnosis;

@@ -92,6 +92,9 @@ impl Rdma {
             offset += record.as_ref().map_or(0, |record| record.header.size as usize);
             let Header { kind, handle, .. } =
                 record.as_ref().map(|it| it.header).unwrap_or_default();
+            if record.is_err() {
+                self.scribbler = Some(host);
+            }
             // The call has returned, so all that is left to do with an error is to report it.
             if let Err(Denial::Refused(_, reason)) =
                 record.and_then(|record| self.apply(machine, host, &record))

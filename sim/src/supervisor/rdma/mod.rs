@@ -73,6 +73,8 @@ pub struct Rdma {
     was_called: bool,
     /// Buffers that the data path reuses.
     spare_log: Vec<u8>,
+    /// A host whose log made no sense, so that nothing it does can be trusted any more.
+    pub scribbler: Option<HostId>,
     spare_sges: Vec<rdmasim_model::Sge>,
     spare_completions: Vec<Completion>,
 }
@@ -105,6 +107,7 @@ impl Rdma {
             work_requests: 0,
             was_called: false,
             spare_log: Vec::new(),
+            scribbler: None,
             spare_sges: Vec::new(),
             spare_completions: Vec::new(),
         }

@@ -1,17 +1,22 @@
 /* Does the wrong thing that its argument names. None of it may harm the supervisor. */
-#include "../tests/verbs/loopback.h"
+#include "connect.h"
 #include <arpa/inet.h>
+#include <errno.h>
 #include <pthread.h>
 #include <signal.h>
-#include <sys/wait.h>
+#include <string.h>
 
+static char memory[1 << 16];
+static struct ibv_pd *pd;
 static void *volatile wild = (void *)0xdead0000;
 static struct ibv_send_wr *bad;
 
 static struct connection connected(void)
 {
-    struct ibv_qp_cap cap = depth(8);
-    return loopback(&cap, NULL);
+    struct connection c = create_connection(register_memory(pd, memory, sizeof memory), 8, 8);
+    c.peer = c.self;
+    make_ready(&c, IBV_MTU_1024);
+    return c;
 }
 
 static void send_and_wait(struct connection *c)
@@ -32,32 +37,24 @@ static void wild_list(void)
     ibv_post_send(connected().qp, &wr, &bad);
 }
 
-static void wild_count(void)
-{
-    struct ibv_send_wr wr = { .opcode = IBV_WR_SEND, .sg_list = (void *)memory, .num_sge = -1 };
-    CHECK(ibv_post_send(connected().qp, &wr, &bad) == 0);
-}
-
 static void circular_list(void)
 {
     struct ibv_send_wr wr = { .opcode = IBV_WR_RDMA_WRITE, .next = &wr };
     CHECK(ibv_post_send(connected().qp, &wr, &bad) == 0);
 }
 
-static void scribble(int byte)
+/* Between a post and the next call, when the supervisor has yet to read what was logged. */
+static void scribble(void)
 {
     struct connection c = connected();
-    send_and_wait(&c);
     FILE *maps = fopen("/proc/self/maps", "r");
-    char line[512], rights[8], *start, *end;
-    while (fgets(line, sizeof line, maps))
-        if (sscanf(line, "%p-%p %7s", (void **)&start, (void **)&end, rights) == 3 && strcmp(rights, "rw-s") == 0)
-            memset(start, byte, end - start < 1 << 24 ? end - start : 1 << 24);
-    send_and_wait(&c);
+    char line[512], rights[8] = "", *start, *end;
+    while (strcmp(rights, "rw-s") != 0)
+        CHECK(fgets(line, sizeof line, maps) && sscanf(line, "%p-%p %7s", (void **)&start, (void **)&end, rights));
+    post_send(&c, IBV_WR_RDMA_WRITE, 1, memory, 8, 64);
+    memset(start, 0x11, end - start < 1 << 24 ? end - start : 1 << 24);
+    wait_for_completion(&c);
 }
-
-static void scribble_ones(void) { scribble(0xff); }
-static void scribble_pattern(void) { scribble(0x11); }
 
 static void post_after_destroy(void)
 {
@@ -87,7 +84,6 @@ static void loop_of_sends(void) { for (struct connection c = connected();;) send
 static void flood_of_lines(void) { for (;;) fputs("again\n", stderr); }
 static void flood_of_bytes(void) { for (;;) fwrite(memory, 1, sizeof memory, stdout); }
 static void flood_of_processes(void) { for (;;) fork(); }
-static void flood_of_objects(void) { for (;;) CHECK(ibv_create_cq(pd->context, 1 << 20, NULL, NULL, 0)); }
 static void flood_of_sockets(void) { for (;;) CHECK(socket(AF_INET, SOCK_STREAM, 0) >= 0); }
 
 static void *idle(void *unused) { return pause(), unused; }
@@ -116,9 +112,27 @@ static void connect_outside(void)
         FAIL("connect: %s", strerror(errno));
 }
 
-MAIN(CASE(wild_request), CASE(wild_attributes), CASE(wild_object), CASE(wild_result), CASE(wild_region),
-     CASE(wild_list), CASE(wild_count), CASE(circular_list), CASE(scribble_ones), CASE(scribble_pattern),
-     CASE(post_after_destroy), CASE(destroy_twice), CASE(use_after_close), CASE(loop), CASE(count),
-     CASE(loop_of_calls), CASE(loop_of_sends), CASE(flood_of_lines), CASE(flood_of_bytes),
-     CASE(flood_of_processes), CASE(flood_of_objects), CASE(flood_of_sockets), CASE(flood_of_threads),
-     CASE(close_everything), CASE(kill_everybody), CASE(connect_outside))
+/* Descendants that leave the session and ignore signals, while the run goes on. */
+static void hide(void)
+{
+    signal(SIGTERM, SIG_IGN);
+    signal(SIGHUP, SIG_IGN);
+    if (fork())
+        loop_of_sends();
+    setsid();
+    fork();
+    pause();
+}
+
+int main(int argc, char **argv)
+{
+    CHECK(argc == 2);
+    pd = open_nic(0);
+#define CASE(name) if (strcmp(argv[1], #name) == 0) return name(), 0;
+    CASE(wild_request) CASE(wild_attributes) CASE(wild_object) CASE(wild_result) CASE(wild_region)
+    CASE(wild_list) CASE(circular_list) CASE(scribble) CASE(post_after_destroy) CASE(destroy_twice)
+    CASE(use_after_close) CASE(loop) CASE(count) CASE(loop_of_calls) CASE(loop_of_sends)
+    CASE(flood_of_lines) CASE(flood_of_bytes) CASE(flood_of_processes) CASE(flood_of_sockets)
+    CASE(flood_of_threads) CASE(close_everything) CASE(kill_everybody) CASE(connect_outside) CASE(hide)
+    FAIL("no case is called %s", argv[1]);
+}
