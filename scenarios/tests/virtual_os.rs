@@ -22,6 +22,13 @@ fn threads_lock_join_time_out_and_are_cancelled() {
 }
 
 #[test]
+fn corners_of_futex_epoll_and_sockets_match_the_kernel() {
+    let native = Build::file("os/kernel_rules.c").flags(&["-DNATIVE", "-Wl,--as-needed"]).compile();
+    assert!(std::process::Command::new(native.path()).status().unwrap().success());
+    assert_passes_repeatably(Run::host(&program("kernel_rules"), &[]));
+}
+
+#[test]
 fn clocks_sleeps_and_timers_agree() {
     assert_passes_repeatably(Run::host(&program("clocks"), &[]));
 }

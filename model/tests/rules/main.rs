@@ -1,6 +1,7 @@
 //! The rules of `docs/semantics.md`. Each test is named after those that it checks.
 
 mod any_draws;
+mod bounds;
 mod completions;
 mod documented;
 mod errors;

@@ -10,6 +10,8 @@ use crate::supervisor::processes::ProcessId;
 use crate::supervisor::threads::ThreadId;
 
 const ANY: u32 = u32::MAX;
+const WAIT_REQUEUE_PI: i32 = 11;
+const LOCK_PI2: i32 = 13;
 
 #[derive(Clone, PartialEq, Eq)]
 enum Key {
@@ -40,20 +42,33 @@ impl Futexes {
 pub fn futex(m: &mut Machine<'_>, call: &Call) -> Served {
     let [address, _, value, _, _, last] = call.args;
     let operation = call.int(1) & !(libc::FUTEX_PRIVATE_FLAG | libc::FUTEX_CLOCK_REALTIME);
-    if address % 4 != 0 {
+    let has_bits = matches!(operation, libc::FUTEX_WAIT_BITSET | libc::FUTEX_WAKE_BITSET);
+    let takes_clock = matches!(operation, libc::FUTEX_WAIT_BITSET | WAIT_REQUEUE_PI | LOCK_PI2);
+    if call.int(1) & libc::FUTEX_CLOCK_REALTIME != 0 && !takes_clock {
+        return Err(Errno::NOSYS.into());
+    }
+    if address % 4 != 0 || has_bits && last as u32 == 0 {
         return Err(Errno::INVAL.into());
     }
     let key = key(call, address);
     match operation {
         libc::FUTEX_WAIT => wait(m, call, key, ANY, false),
         libc::FUTEX_WAIT_BITSET => wait(m, call, key, last as u32, true),
-        libc::FUTEX_WAKE => returned(wake(m, &key, ANY, value as u32)),
-        libc::FUTEX_WAKE_BITSET => returned(wake(m, &key, last as u32, value as u32)),
+        libc::FUTEX_WAKE => returned(wake(m, &key, ANY, at_least_one(value))),
+        libc::FUTEX_WAKE_BITSET => returned(wake(m, &key, last as u32, at_least_one(value))),
         libc::FUTEX_REQUEUE => requeue(m, call, &key),
         libc::FUTEX_CMP_REQUEUE => expect(call, last).and_then(|()| requeue(m, call, &key)),
-        libc::FUTEX_WAKE_OP => unsupported("FUTEX_WAKE_OP"),
-        _ => unsupported(format!("futex operation {operation} (priority inheritance)")),
+        libc::FUTEX_WAKE_OP => change_and_wake(m, call, &key),
+        libc::FUTEX_LOCK_PI..=LOCK_PI2 => {
+            unsupported(format!("futex operation {operation} (priority inheritance)"))
+        }
+        _ => Err(Errno::NOSYS.into()),
     }
+}
+
+/// The kernel wakes a waiter before it looks at the count.
+fn at_least_one(count: u64) -> u32 {
+    (count as i32).max(1) as u32
 }
 
 fn key(call: &Call, address: u64) -> Key {
@@ -78,6 +93,7 @@ fn expect(call: &Call, value: u64) -> Result<(), Refusal> {
 }
 
 fn wait(m: &mut Machine<'_>, call: &Call, key: Key, bits: u32, absolute: bool) -> Served {
+    let timeout = time::optional_timespec(call, call.args[3])?;
     // A waiter that is woken is answered at once, so one that is served again has timed out or
     // was signalled.
     if call.waited {
@@ -90,7 +106,7 @@ fn wait(m: &mut Machine<'_>, call: &Call, key: Key, bits: u32, absolute: bool) -
     } else {
         libc::CLOCK_MONOTONIC
     };
-    let deadline = match time::optional_timespec(call, call.args[3])? {
+    let deadline = match timeout {
         Some(reading) if absolute => time::when_clock_reads(m, call, clock, reading)?,
         timeout => time::deadline(call, timeout),
     };
@@ -128,6 +144,9 @@ fn wake(m: &mut Machine<'_>, key: &Key, bits: u32, most: u32) -> usize {
 
 fn requeue(m: &mut Machine<'_>, call: &Call, from: &Key) -> Served {
     let [_, _, to_wake, to_move, target, _] = call.args;
+    if (to_wake as i32) < 0 || (to_move as i32) < 0 {
+        return Err(Errno::INVAL.into());
+    }
     let mut count = wake(m, from, ANY, to_wake as u32);
     let target = key(call, target);
     for waiter in
@@ -137,6 +156,22 @@ fn requeue(m: &mut Machine<'_>, call: &Call, from: &Key) -> Served {
         count += 1;
     }
     returned(count)
+}
+
+/// `FUTEX_WAKE_OP`: changes a second word, and wakes its waiters too if its old value compares.
+fn change_and_wake(m: &mut Machine<'_>, call: &Call, first: &Key) -> Served {
+    let [_, _, first_count, second_count, address, _] = call.args;
+    let code = call.int(5);
+    let (argument, bound) = (code << 8 >> 20, code << 20 >> 20);
+    let argument = if code < 0 { 1 << (argument & 31) } else { argument };
+    let old: i32 = call.memory.read(address)?;
+    let changes = [argument, old.wrapping_add(argument), old | argument, old & !argument, old ^ argument];
+    let tests = [old == bound, old != bound, old < bound, old <= bound, old > bound, old >= bound];
+    call.memory.write(address, changes.get((code >> 28 & 7) as usize).ok_or(Errno::NOSYS)?)?;
+    let holds = *tests.get((code >> 24 & 15) as usize).ok_or(Errno::NOSYS)?;
+    let woken = wake(m, first, ANY, at_least_one(first_count));
+    let second_count = if holds { at_least_one(second_count) } else { 0 };
+    returned(woken + wake(m, &key(call, address), ANY, second_count))
 }
 
 /// Tells whoever joins a thread that it has ended.

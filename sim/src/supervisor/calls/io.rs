@@ -5,10 +5,11 @@ use std::os::fd::AsFd;
 use rustix::event::PollFlags;
 use rustix::fs::{FileType, FlockOperation, OFlags, fcntl_getfl, flock};
 use rustix::io::Errno;
+use rustix::net::sockopt::{Timeout, socket_timeout};
 
 use super::poll::readiness;
 use super::signal::from_process;
-use super::{files, returned, signal_descriptor, socket, system, timer};
+use super::{files, returned, signal_descriptor, socket, system, time, timer};
 use crate::supervisor::call::{CONTINUE, Call, DONE, Outcome, Served, Wait, failed, unsupported};
 use crate::supervisor::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::machine::Machine;
@@ -126,11 +127,19 @@ pub fn read_real(
         && rustix::io::ioctl_fionread(&file.fd)? < buffers.length();
     if !ready.is_empty() && !wants_more || write_only() {
         let_kernel_change(m, call)
-    } else if flags & libc::MSG_DONTWAIT != 0 {
-        Ok(Outcome::Idle(failed(Errno::AGAIN)))
+    } else if may_wait(file, flags) {
+        wait_for_real(m, call, file, Timeout::Recv)
     } else {
-        would_block(file, Wait::for_change(format!("to read descriptor {}", call.int(0))))
+        Ok(Outcome::Idle(failed(Errno::AGAIN)))
     }
+}
+
+/// Waits for as long as the timeout of a socket pair allows, or else for ever.
+fn wait_for_real(m: &Machine<'_>, call: &Call, file: &OpenFile, way: Timeout) -> Served {
+    let verb = if way == Timeout::Recv { "read" } else { "write to" };
+    let deadline = time::deadline(call, socket_timeout(&file.fd, way).ok().flatten());
+    let so_far = if call.moved > 0 { call.moved as i64 } else { failed(Errno::AGAIN) };
+    Wait::for_change(format!("to {verb} descriptor {}", call.int(0))).until(deadline, m.now, so_far)
 }
 
 pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buffers) -> Served {
@@ -181,7 +190,7 @@ pub fn write_real(
     while call.moved < buffers.length() || !in_pieces {
         let ready = readiness(file.fd.as_fd(), PollFlags::OUT);
         if ready.is_empty() && may_wait(file, flags) {
-            return Wait::for_change(format!("to write to descriptor {}", call.int(0))).forever();
+            return wait_for_real(m, call, file, Timeout::Send);
         }
         if !in_pieces || ready != PollFlags::OUT && call.moved == 0 {
             return let_kernel_change(m, call);

@@ -1,9 +1,10 @@
 //! `poll`, `select` and `epoll_wait`. The kernel knows what is ready; the supervisor does the waiting.
 
+use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::event::{PollFd, PollFlags, Timespec, epoll};
 use rustix::io::{Errno, retry_on_intr};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -120,7 +121,13 @@ pub fn select(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Se
 }
 
 pub fn epoll_wait(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Served {
-    if guest_readiness(m, call, call.int(0), PollFlags::IN)?.is_empty() {
+    let set = m.processes[call.process].real()?.descriptor(call.int(0))?;
+    if call.int(2) <= 0 {
+        return Err(Errno::INVAL.into());
+    }
+    if readiness(set.as_fd(), PollFlags::IN).is_empty() {
+        // A set that has nothing gives nothing, and any other file gives the error.
+        epoll::wait(&set, &mut [MaybeUninit::uninit()], Some(&Timespec::default()))?;
         wait(m, call, format!("in epoll_wait on descriptor {}", call.int(0)), timeout)
     } else {
         CONTINUE
