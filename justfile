@@ -2,10 +2,11 @@
 rdma_packages := "ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev librdmacm-dev perftest python3-pyverbs qperf rdma-core rdmacm-utils ucx-utils"
 # What the build scripts of the RDMA crates in examples/ need.
 example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
-rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs"
+rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
 
 quick := "--features conformance --test clients --test cm --test header --test pyverbs --test stock_pingpong --test verbs_conformance"
 all := "--features conformance,thorough --tests -- --include-ignored"
+turmoil := "scenarios/benches/turmoil"
 
 # List the recipes.
 default:
@@ -44,6 +45,11 @@ examples seeds="100": (_have-packages example_packages)
 fuzz target *options:
     mkdir -p fuzz/corpus/{{ target }}
     cargo fuzz run --sanitizer none {{ target }} fuzz/corpus/{{ target }} {{ if target == "loaders" { "replay/fixtures scenarios/litmus" } else { "" } }} -- -max_total_time=600 -timeout=60 {{ options }}
+
+# Print the figures of docs/performance.md, or only some rows; `just bench --help` lists them.
+bench *arguments:
+    cargo build --quiet --release --locked --manifest-path {{ turmoil }}/Cargo.toml --target-dir target/turmoil
+    cargo bench --quiet --package rdmasim-scenarios --bench bench -- --turmoil "$PWD/target/turmoil/release/turmoil-pingpong" {{ arguments }}
 
 # Print the Debian packages that `conformance` needs and this machine lacks.
 missing-packages packages=rdma_packages:
