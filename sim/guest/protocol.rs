@@ -122,6 +122,8 @@ pub struct Pace {
     pub site: u64,
     /// The thread yields as soon as it finds itself in this loop.
     pub patient_site: u64,
+    /// Not 0 once the thread is certain to make a call.
+    pub is_yielding: u64,
 }
 
 /// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].

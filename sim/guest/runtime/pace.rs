@@ -20,10 +20,15 @@ pub(super) fn empty_polls() -> u64 {
     update(|pace| pace.idled)
 }
 
+fn give_way(op: u32) {
+    update(|pace| pace.is_yielding = 1);
+    call(op, [0; 5]);
+}
+
 /// Yields if the supervisor chose to interrupt the thread here.
 fn count_call() {
     if update(|pace| pace.calls_left) == 0 {
-        call(op::PREEMPTED, [0; 5]);
+        give_way(op::PREEMPTED);
     }
     update(|pace| pace.calls_left = pace.calls_left.saturating_sub(1));
 }
@@ -68,7 +73,7 @@ pub fn idled() {
         pace.idle_left
     });
     if left == 0 {
-        call(op::IDLE, [0; 5]);
+        give_way(op::IDLE);
     }
 }
 

@@ -224,6 +224,12 @@ impl ForkServer {
         }
     }
 
+    /// The call of a thread that was just let go, if it has already yielded. That is the usual
+    /// case, since the kernel runs it at once, and it spares a wait with a timer.
+    pub fn promised_call(&self) -> Option<Notification> {
+        self.arena.has_promise().then(|| self.listener.receive().ok())?
+    }
+
     /// Waits, in real time, for the host's next call or for the end of `process`.
     pub fn listen(
         &self,

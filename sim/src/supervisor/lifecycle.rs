@@ -117,7 +117,7 @@ impl Machine<'_> {
     pub fn remove_thread(&mut self, id: ThreadId) {
         self.set_turn(id, None);
         self.futexes.forget(id);
-        self.spinners.remove(&id);
+        self.spinners.remove(self.threads[id].host, id);
         self.release_closed_file(id);
         self.threads[id].state = State::Gone;
         let host = self.threads[id].host;

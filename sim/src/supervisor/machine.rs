@@ -1,7 +1,6 @@
 //! The state of the virtual operating system in one run, and the services that calls share.
 
 use std::collections::BTreeMap;
-use std::collections::BTreeSet;
 use std::os::fd::{BorrowedFd, OwnedFd};
 use std::rc::Rc;
 use std::time::Duration;
@@ -30,7 +29,7 @@ use super::questions::Site;
 use super::record::Finding;
 use super::scheduling::Pacing;
 use super::scribe::Scribe;
-use super::spin::Spin;
+use super::spin::{Spin, Spinners};
 use super::sys::Notification;
 use super::threads::{State, ThreadId, Threads};
 use super::virtual_files::Tree;
@@ -74,8 +73,7 @@ pub struct Machine<'a> {
     pub agenda: Agenda,
     pub network: Network,
     pub futexes: Futexes,
-    /// Threads that are parked in a loop that reads memory.
-    pub spinners: BTreeSet<ThreadId>,
+    pub spinners: Spinners,
     pub timers: Timers,
     pub signal_readers: SignalReaders,
     pub output: Output,
@@ -117,7 +115,7 @@ impl<'a> Machine<'a> {
             agenda: Agenda::default(),
             network: Network::new(scenario),
             futexes: Futexes::default(),
-            spinners: BTreeSet::new(),
+            spinners: Spinners::default(),
             timers: Timers::default(),
             signal_readers: SignalReaders::default(),
             output: Output::default(),

@@ -116,3 +116,12 @@ fn a_replay_file_never_replaces_another() {
     workspace.json("replay", replay_path(&second), 1);
     assert_eq!(fs::read_dir(workspace.path("rdmasim-out")).unwrap().count(), 2);
 }
+
+/// The supervisor's own descriptors then pass the numbers that guests inherit.
+#[test]
+fn hundreds_of_hosts_start() {
+    let workspace = Workspace::new();
+    workspace.compile("opens", "#include \"connect.h\"\nint main(void) { open_nic(0); }", &[]);
+    let hosts = ["./opens"; 200].join(" ::: ");
+    assert_eq!(workspace.json("run", &format!("--seed 0 -- {hosts}"), 0)["seeds"], 1);
+}

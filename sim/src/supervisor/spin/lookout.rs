@@ -91,6 +91,7 @@ impl Run<'_> {
         let thread = &self.machine.threads[lookout.thread];
         let (host, process) = (thread.host, thread.process);
         let mut remappings = 0;
+        let mut promised = self.machine.server(host).promised_call().map(Heard::Call);
         loop {
             let server = &self.machine.servers[host.index()];
             let is_due = lookout.signal_is_out || lookout.is_stepped || lookout.probe.is_stepping();
@@ -100,7 +101,8 @@ impl Run<'_> {
             };
             let real = self.machine.processes[process].real();
             let real = real.map_err(cannot("find the running guest"))?;
-            let call = match server.listen(real, Some(patience))? {
+            let heard = promised.take().map_or_else(|| server.listen(real, Some(patience)), Ok)?;
+            let call = match heard {
                 Heard::Call(call) => call,
                 Heard::Death => return Ok(None),
                 Heard::Silence => {
@@ -254,7 +256,7 @@ impl Run<'_> {
             Decision::StartAgain => Err(Stop::StartAgain),
             Decision::Park(spin) => {
                 self.machine.threads[lookout.thread].spin = Some(spin);
-                self.machine.spinners.insert(lookout.thread);
+                self.machine.spinners.add(host, lookout.thread);
                 Ok(None)
             }
         }

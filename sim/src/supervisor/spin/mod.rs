@@ -12,6 +12,7 @@ mod parking;
 mod presumed;
 mod probe;
 mod sites;
+mod spinners;
 mod taint;
 mod tempo;
 
@@ -20,6 +21,7 @@ use std::collections::BTreeSet;
 pub use instruction::{Instruction, is_plain};
 pub use lookout::Lookout;
 pub use parking::{Spin, serve};
+pub use spinners::Spinners;
 
 /// What a host's runs have shown about its program. It saves later runs the time to find out.
 #[derive(Default)]

@@ -10,8 +10,9 @@ use super::instruction::{PAGE, number, sign_extend};
 use super::taint::{Flow, Place, Taint, Taints};
 use crate::supervisor::call::{Call, DONE, OnSignal, Served, Wait};
 use crate::supervisor::machine::Machine;
+use crate::supervisor::mappings::Mapping;
+use crate::supervisor::protocol::ARENA_ADDRESS;
 use crate::supervisor::sys::GuestMemory;
-use crate::supervisor::threads::ThreadId;
 
 /// Memory this near the stack pointer is taken for local variables.
 const FRAMES: u64 = 64 << 10;
@@ -27,8 +28,8 @@ pub struct Spin {
     /// For a loop that gives up: its site, and how long it has left.
     limit: Option<(u64, Duration)>,
     /// Whether other threads can see it count, so that it must go on whenever they do.
-    is_restless: bool,
-    must_go_on: bool,
+    pub(super) is_restless: bool,
+    pub(super) must_go_on: bool,
     /// The site of a loop that has waited out its time, and now has to run on.
     pub expired: Option<u64>,
     /// The processor time that the thread has used since it last made a call or saw a change.
@@ -150,6 +151,18 @@ impl Spin {
         bytes
     }
 
+    /// Whether a process of another host could write to what it reads.
+    pub(super) fn reads_shared_memory(&self) -> bool {
+        let is_watched = |mapping: &Mapping| {
+            let Range { start, end } = mapping.range;
+            self.watched.iter().any(|bytes| bytes.start < end && start < bytes.end)
+        };
+        let is_reachable =
+            |mapping: &Mapping| mapping.shared && mapping.range.start != ARENA_ADDRESS;
+        Mapping::all(self.memory)
+            .map_or(true, |mut all| all.any(|it| is_reachable(&it) && is_watched(&it)))
+    }
+
     pub fn may_end(&self) -> bool {
         self.must_go_on || self.look() != self.seen
     }
@@ -168,23 +181,6 @@ pub fn serve(m: &mut Machine<'_>, call: &Call) -> Served {
         }
         spin.expired = spin.limit.map(|(site, _)| site);
     }
-    m.spinners.remove(&call.thread);
+    m.spinners.remove(call.host, call.thread);
     DONE
-}
-
-impl Machine<'_> {
-    /// After a thread's turn. Other hosts are included because they may share memory with it.
-    pub fn wake_spinners(&mut self, after: ThreadId) {
-        let thread = &self.threads[after];
-        let is_restless = thread.spin.as_ref().is_some_and(|spin| spin.is_restless);
-        let stirred = (!is_restless).then_some(thread.host);
-        for id in self.spinners.iter().copied().filter(|&id| id != after).collect::<Vec<_>>() {
-            let thread = &mut self.threads[id];
-            let Some(spin) = &mut thread.spin else { continue };
-            spin.must_go_on |= spin.is_restless && stirred == Some(thread.host);
-            if spin.may_end() {
-                self.hasten_if_blocked(id);
-            }
-        }
-    }
 }

@@ -2,6 +2,7 @@
 
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::ptr;
+use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
 
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create};
 use rustix::io::Errno;
@@ -45,6 +46,14 @@ impl Arena {
     pub fn pace(&mut self) -> &mut Pace {
         // SAFETY: as above; the mapping is aligned, and any bytes are a valid `Pace`.
         unsafe { &mut *self.start.cast() }
+    }
+
+    /// Whether the thread that was last let go, and may still run, has promised a call.
+    pub fn has_promise(&self) -> bool {
+        // SAFETY: as for `pace`, and the guest's store of a word is atomic.
+        let promise =
+            unsafe { AtomicU64::from_ptr(&raw mut (*self.start.cast::<Pace>()).is_yielding) };
+        promise.load(Relaxed) != 0
     }
 
     pub fn traps(&mut self) -> &mut TrapList {

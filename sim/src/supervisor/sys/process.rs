@@ -40,6 +40,7 @@ pub fn spawn_filtered(
         // SAFETY: both lists end with a null pointer, and their strings outlive `spawn`.
         unsafe {
             checked(libc::syscall(libc::SYS_dup2, unfiltered(listener), LISTENER_FD))?;
+            checked(libc::fcntl(LISTENER_FD, libc::F_SETFD, 0).into())?;
             let here = unfiltered(libc::AT_FDCWD);
             libc::syscall(libc::SYS_execveat, here, path, argv.as_ptr(), envp.as_ptr(), 0);
         }
@@ -65,9 +66,12 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
         checked(libc::setpgid(0, 0).into())?;
         checked(libc::personality(libc::ADDR_NO_RANDOMIZE as u64).into())?;
         checked(libc::syscall(libc::SYS_close_range, 3, u32::MAX, libc::CLOSE_RANGE_CLOEXEC))?;
-        // By way of higher numbers, since either may already have the other's.
-        let [library, arena] =
-            [library, arena].map(|fd| libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, LISTENER_FD + 1));
+        // The numbers that guests use may be taken: by these two, or by the pipe whose closing
+        // tells `spawn` that the program is running.
+        let [library, arena, ..] = [library, arena, LIBRARY_FD, ARENA_FD, LISTENER_FD]
+            .map(|fd| libc::fcntl(fd, libc::F_DUPFD_CLOEXEC, LISTENER_FD + 1));
+        // It may be the only number below the guest's limit that is free.
+        libc::close(LISTENER_FD);
         checked(libc::dup2(library, LIBRARY_FD).into())?;
         checked(libc::dup2(arena, ARENA_FD).into())?;
         for signal in 1..32 {

@@ -8,9 +8,11 @@ use crate::supervisor::machine::Machine;
 const SOURCES: &str =
     "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n";
 
-const HIDDEN: [&str; 10] = [
+const HIDDEN: [&str; 12] = [
     // Its `tun` leads into the real machine's network.
     "/dev/net",
+    "/etc/gai.conf",
+    "/etc/host.conf",
     "/etc/infiniband",
     "/etc/libibverbs.d",
     "/etc/localtime",
@@ -25,9 +27,7 @@ const HIDDEN: [&str; 10] = [
 pub fn describe(tree: &mut Tree, host: HostId, name: &str) {
     tree.live("/etc/hosts", hosts);
     tree.file("/etc/nsswitch.conf", SOURCES);
-    for empty in ["/etc/resolv.conf", "/etc/host.conf", "/etc/gai.conf"] {
-        tree.file(empty, "");
-    }
+    tree.file("/etc/resolv.conf", "");
     for hidden in HIDDEN {
         tree.add(hidden, Node::Missing);
     }
