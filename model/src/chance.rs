@@ -133,6 +133,11 @@ impl Choice {
         !matches!(self, Self::Entropy | Self::ErrorJunk | Self::Watch)
     }
 
+    /// Whether a draw that is not 0 may yet change nothing.
+    pub fn may_fizzle(self) -> bool {
+        matches!(self, Self::Preemption | Self::Priority) || self.is_harsh() && self.strikes_host()
+    }
+
     /// Whether a healthy cluster never does this.
     pub fn is_harsh(self) -> bool {
         (Self::LinkFlap..=Self::ResolveFailure).contains(&self)

@@ -14,6 +14,49 @@ fn a_loss_by_chance_is_repaired_within_two_milliseconds() {
 }
 
 #[test]
+fn an_overtaken_message_is_repaired_by_a_nak_and_taken_once() {
+    let mut rig = rc(SPEC).with_attr(A, |attr| attr.retry_cnt = 1).connected();
+    rig.draws.next(Choice::Reorder, 1);
+    for offset in [0, 8, 16] {
+        rig.store(A, offset, offset + 1);
+        rig.receive(B, offset, 8);
+        rig.post(A, send(offset, 8).id(offset));
+    }
+    rig.receive(B, 24, 8);
+    assert_eq!([rig.results(A), rig.results(B)], [[(0, 0), (8, 0), (16, 0)]; 2]);
+    assert_eq!([0, 8, 16].map(|offset| rig.load(B, offset)), [1, 9, 17]);
+    assert!(rig.model.setbacks().retransmissions == 1 && rig.elapsed() < MILLISECOND);
+}
+
+#[test]
+fn a_pause_holds_up_every_qp_of_the_port() {
+    let mut rig = rc(SPEC).connected();
+    let (other, _) = rig.add_pair(port(0, 0), port(1, 0));
+    rig.draws.next(Choice::PortPause, TOP);
+    rig.run(A, write(0, 0, 8));
+    rig.run(other, write(0, 0, 8));
+    assert!((250..260).contains(&rig.elapsed().as_micros()));
+}
+
+#[test]
+fn a_late_event_comes_after_its_completion() {
+    let mut rig = rc(SPEC).connected();
+    let End { cq, channel, .. } = rig.ends[A];
+    rig.model.req_notify_cq(cq, false).unwrap();
+    rig.draws.next(Choice::EventDelay, TOP);
+    rig.run(A, write(0, 0, 8));
+    assert_eq!(rig.model.get_cq_event(channel), Ok(None));
+    rig.settle();
+    assert_eq!(rig.model.get_cq_event(channel), Ok(Some(cq)));
+
+    rig.draws.next(Choice::EventDelay, TOP);
+    rig.post(A, write(0, 0, 8).rkey(Rkey(1)));
+    rig.fails(A, 10, "refused");
+    assert_eq!(rig.model.pending_async_events(rig.ends[B].context), Ok(0));
+    assert_eq!(rig.events(B), [AsyncEventKind::QpAccessError]);
+}
+
+#[test]
 fn chance_loses_nothing_that_the_qp_could_not_recover() {
     for setup in [
         uc(SPEC),

@@ -7,6 +7,7 @@ mod documented;
 mod errors;
 mod fairness;
 mod flushes;
+mod harsh;
 mod memory;
 mod posting;
 mod reliable;

@@ -50,7 +50,7 @@ pub struct Recording {
     pub checkpoints: Vec<Checkpoint>,
     /// How many non-zero draws there were, listed or not.
     pub choices: u64,
-    /// How many there were of each kind, with the scripted faults.
+    /// How many of each kind took effect, with the scripted faults.
     pub fired: BTreeMap<Choice, u64>,
     pub occasions: Occasions,
     /// Absent unless a seed decided the run.
@@ -81,7 +81,8 @@ pub struct Recorder {
     latest: VecDeque<Draw>,
     trace: Trace,
     script: Script,
-    scripted: BTreeMap<Choice, u64>,
+    /// Besides those in `counts`.
+    fired: BTreeMap<Choice, u64>,
     /// `None` unless harsh faults are drawn.
     occasions: Option<Occasions>,
     aim: Option<Box<Aim>>,
@@ -124,7 +125,7 @@ impl Recorder {
             latest: VecDeque::new(),
             trace: Trace::new(checkpoints),
             script: Script::default(),
-            scripted: BTreeMap::new(),
+            fired: BTreeMap::new(),
             occasions: None,
             aim: None,
             harms: Vec::new(),
@@ -151,9 +152,9 @@ impl Recorder {
         self.script.add(forced);
     }
 
-    /// Counts a scripted fault that needed no draw.
-    pub fn count_scripted(&mut self, choice: Choice) {
-        *self.scripted.entry(choice).or_default() += 1;
+    /// Counts a fault that needed no draw, or one that [`Choice::may_fizzle`] and did not.
+    pub fn count_fired(&mut self, choice: Choice) {
+        *self.fired.entry(choice).or_default() += 1;
     }
 
     /// Forgets all draws and events so far.
@@ -199,8 +200,8 @@ impl Recorder {
         let mut unapplied: Vec<usize> = self.pending.values().copied().collect();
         unapplied.sort_unstable();
         let strategy = self.aims().then(|| Strategy::of(self.source.seed()));
-        let mut fired = self.scripted;
-        for (&choice, count) in &self.counts {
+        let mut fired = self.fired;
+        for (&choice, count) in self.counts.iter().filter(|(choice, _)| !choice.may_fizzle()) {
             *fired.entry(choice).or_default() += count;
         }
         let mut asked = Asked::new();
@@ -247,7 +248,11 @@ impl Recorder {
 
     #[inline]
     fn forced(&mut self, choice: Choice, host: HostId) -> Option<Forced> {
-        self.script.take(choice, host).inspect(|_| self.count_scripted(choice))
+        let forced = self.script.take(choice, host)?;
+        if !choice.may_fizzle() {
+            self.count_fired(choice);
+        }
+        Some(forced)
     }
 
     fn draw_freely(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {

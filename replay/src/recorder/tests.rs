@@ -132,3 +132,42 @@ fn checkpoints_are_few_and_bracket_a_divergence() {
     assert_eq!(replay(10_000, Some(9_999)), [Some(9_728), None, None]);
     assert_eq!(replay(600, None), [Some(512), Some(1_024), None]);
 }
+
+/// The ordinals at which a seed crashes a host, in a run with so many occasions.
+fn crashes(seed: u64, occasions: u64) -> Vec<u64> {
+    let mut recorder = Recorder::new(Source::Seeded(seed));
+    recorder.allow_harm(&[(Choice::HostCrash, occasions)].into());
+    (0..occasions).filter(|_| recorder.harm(Choice::HostCrash, THREAD).is_some()).collect()
+}
+
+#[test]
+fn a_seed_has_few_harsh_faults_anywhere_in_a_run_of_any_length() {
+    for occasions in [10, 2_000] {
+        let seeds = Vec::from_iter((0..200).map(|seed| crashes(seed, occasions)));
+        assert!(seeds.iter().all(|faults| faults.len() <= 5));
+        assert!(seeds.iter().filter(|faults| faults.len() == 1).count() > 100);
+        let hit = |range: std::ops::Range<u64>| seeds.iter().flatten().any(|at| range.contains(at));
+        let tenth = occasions / 10;
+        assert!((0..10).all(|part| hit(part * tenth..(part + 1) * tenth)));
+        assert!(hit(0..1) && hit(occasions - 1..occasions));
+    }
+}
+
+#[test]
+fn harsh_faults_are_not_even_drawn_unless_they_are_allowed() {
+    let listed = vec![Draw { choice: Choice::LinkFlap, entity: THREAD, ordinal: 0, value: 2 }];
+    let mut recorder = Recorder::new(Source::Recorded(Draws { listed, ..Draws::default() }));
+    assert_eq!(recorder.harm(Choice::LinkFlap, THREAD), None);
+    recorder.allow_harm(&Occasions::new());
+    assert_eq!(recorder.harm(Choice::LinkFlap, THREAD), Some(Duration::from_millis(2)));
+}
+
+#[test]
+fn a_quarter_of_seeds_change_priorities_at_a_few_points() {
+    let by_priority = |&seed: &u64| Strategy::of(seed) == Strategy::Priorities;
+    let (chosen, others): (Vec<_>, Vec<_>) = (0..200).partition(by_priority);
+    assert!((35..65).contains(&chosen.len()), "{}", chosen.len());
+    let demotions = |&seed: &u64| non_zero(seeded_values(seed, Choice::Demotion, 1_000));
+    assert!((6..20).contains(&chosen.iter().map(demotions).max().unwrap()));
+    assert_eq!(others.iter().map(demotions).max(), Some(0));
+}

@@ -94,6 +94,26 @@ fn a_size_may_have_a_unit() {
 }
 
 #[test]
+fn mistakes_in_a_scripted_fault_are_shown_in_place() {
+    let faults = [
+        "fault: HostCrush, host: \"host1\"",
+        "fault: HostCrash, host: \"host3\"",
+        "fault: HostCrash, host: \"host1\", lasts: \"1s\"",
+        "fault: LinkFlap, host: \"host1\", port: 2",
+        "fault: LinkFlap, host: \"host1\", lasts: \"0s\"",
+        "fault: Partition, host: \"host1\", peer: \"host1\"",
+        "fault: QpError, host: \"host1\", when: Packet(0)",
+        "fault: CallFailure, host: \"host1\", when: Call(\"ibv_regmr\", 1)",
+        "fault: AckLoss, host: \"host1\", times: 0",
+    ];
+    let errors = faults.map(|fault| {
+        let text = format!("(hosts: [(command: [\"a\"])], script: [\nInject({fault})])");
+        parse(&text).unwrap_err().to_string()
+    });
+    insta::assert_snapshot!(errors.join("\n\n"));
+}
+
+#[test]
 fn mistakes_are_shown_in_place() {
     let edits = [
         ("daemon:", "deamon:"),

@@ -61,6 +61,7 @@ impl Proofs {
 }
 
 pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure) {
+    failure.causes.extend(run.record.harms.iter().cloned());
     let first = |kind| evidence_of(run, kind).next();
     let mut facts =
         Vec::from_iter([ErrorCompletion, StuckWork, AsyncError].into_iter().filter_map(first));

@@ -38,11 +38,11 @@ pub(super) fn unharmed(GaveUp { seeds, first_seed, how }: &GaveUp) -> Vec<String
 fn listing(title: &str, counts: impl Iterator<Item = (String, u64)>, most: usize) -> Vec<String> {
     let mut counts = Vec::from_iter(counts);
     counts.sort_by_key(|&(_, count)| Reverse(count));
-    let rest = counts.split_off(most.min(counts.len()));
+    let rest = counts.split_off(if counts.len() > most + 1 { most } else { counts.len() });
     let mut items = Vec::from_iter(counts.iter().map(|(name, count)| format!("{count} {name}")));
     if !rest.is_empty() {
         let total = rest.iter().fold(0, |sum: u64, (_, count)| sum.saturating_add(*count));
-        items.push(format!("{total} of {}", counted(rest.len() as u64, "more kind")));
+        items.push(format!("{total} of {} more kinds", rest.len()));
     }
     let mut lines = Vec::new();
     let mut line = format!("{title}: {}", items.first().map_or("none", String::as_str));

@@ -14,13 +14,8 @@ use super::machine::Machine;
 use super::protocol::{FIRST_IDLE_BUDGET, Pace, op};
 use super::threads::{State, Thread, ThreadId};
 
-const fn micros(count: u64) -> Duration {
-    Duration::from_micros(count)
-}
-
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
 const CALLS_PER_TURN: [u64; 8] = [2048, 24, 12, 6, 3, 2, 1, 0];
-const PREEMPTION: Duration = micros(20);
 /// After so many in a row each turn is longer, or filling a deep queue would take a turn a post.
 const DENSE_PREEMPTIONS: u64 = 16;
 
@@ -126,6 +121,7 @@ impl Machine<'_> {
         let (host, idle_left) = (thread.host, thread.polling.budget());
         let preemption =
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
+        thread.standing.is_cut_short = preemption != 0;
         let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
         let calls_left = calls_left.min(self.watcher(host).most_calls());
         *self.server(host).arena.pace() =
@@ -173,7 +169,7 @@ impl Machine<'_> {
             Request::Library(op::IDLE) => {}
             Request::Library(op::PREEMPTED)
                 if self.hosts[call.host.index()].watcher.follows_posts() => {}
-            Request::Library(op::PREEMPTED) => cost += self.note_delay(PREEMPTION),
+            Request::Library(op::PREEMPTED) => cost += self.preempt(id),
             // A loop that polls and makes other calls gets few polls done.
             _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,
             _ => {}

@@ -24,6 +24,8 @@ pub struct RunRecord {
     pub findings: Vec<Finding>,
     /// How often it reached each error path.
     pub error_paths: BTreeMap<String, u64>,
+    /// The first harsh faults and the hosts that gave up, as sentences in time order.
+    pub harms: Vec<String>,
     pub gave_up: Option<Surrender>,
     pub doubts: Vec<Doubt>,
     /// If it was asked for.

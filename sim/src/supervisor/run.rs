@@ -80,8 +80,7 @@ impl<'a> Run<'a> {
         let Self { mut machine, mut rdma, .. } = self;
         let verdict = machine.verdict_with_panics(verdict);
         rdma.conclude_checks(&mut machine, &verdict);
-        let mut verdict = verdict_with(&machine.findings, verdict);
-        machine.faults.annotate(&mut verdict);
+        let verdict = verdict_with(&machine.findings, verdict);
         rdma.count_setbacks(&mut machine);
         let work_requests = rdma.work_requests();
         let evidence =
@@ -96,6 +95,7 @@ impl<'a> Run<'a> {
             evidence,
             findings: machine.findings,
             error_paths: machine.error_paths,
+            harms: machine.faults.notes,
             gave_up: machine.faults.gave_up,
             doubts: machine.pending.doubts,
         }))
@@ -139,7 +139,7 @@ impl<'a> Run<'a> {
             }
         }
         if self.machine.faults.is_active {
-            self.strike_due();
+            self.strike_due()?;
         }
         if let Some(host) = self.rdma.scribbler {
             let summary =

@@ -8,6 +8,7 @@ use super::machine::Machine;
 use super::threads::{State, ThreadId};
 
 const PRIORITIES: u32 = 8;
+const PREEMPTION: Duration = Duration::from_micros(20);
 /// Linux starves no thread for good, and programs rely on that.
 const LONGEST_WAIT: Duration = Duration::from_micros(250);
 
@@ -25,6 +26,8 @@ pub struct Standing {
     rank: Option<u32>,
     /// Since when it has been ready, and passed over.
     waits_since: Option<SimTime>,
+    /// Whether a draw has shortened its present turn.
+    pub is_cut_short: bool,
 }
 
 impl Machine<'_> {
@@ -51,6 +54,14 @@ impl Machine<'_> {
         let delay = self.recorder.delay(Choice::ThreadDelay, entity);
         let slowness = self.host(entity.host).pacing.slowness;
         self.note_delay(delay + slowness)
+    }
+
+    /// How long a thread waits that has used up its turn.
+    pub fn preempt(&mut self, id: ThreadId) -> Duration {
+        if self.threads[id].standing.is_cut_short {
+            self.recorder.count_fired(Choice::Preemption);
+        }
+        self.note_delay(PREEMPTION)
     }
 
     fn draw_rank(&mut self, id: ThreadId, entity: Entity) {
@@ -93,6 +104,9 @@ impl Machine<'_> {
         let Some(turn) = self.turn_of_superior(id).filter(|_| self.now < latest) else {
             return false;
         };
+        if since == self.now {
+            self.recorder.count_fired(Choice::Priority);
+        }
         self.threads[id].standing.waits_since = Some(since);
         let at = self.now + self.note_delay(turn.min(latest) - self.now);
         self.set_turn(id, Some(at));

@@ -3,6 +3,7 @@
 mod addresses;
 mod datagrams;
 mod handshake;
+mod harsh;
 mod teardown;
 
 use std::net::{Ipv4Addr, SocketAddr};
@@ -19,12 +20,16 @@ const SERVICE: &str = "198.18.0.1:7471";
 const LISTENER_CONTEXT: u64 = 11;
 const ACCEPTED_CONTEXT: u64 = 22;
 
-/// Every draw has this value, until a test changes it.
-struct Constant(u32);
+/// Every draw has this value, and this harsh fault always strikes, until a test changes them.
+struct Constant(u32, Option<Choice>);
 
 impl Chance for Constant {
     fn draw(&mut self, _: Choice, _: Entity, bound: u32) -> u32 {
         self.0.min(bound - 1)
+    }
+
+    fn harm(&mut self, choice: Choice, _: Entity) -> Option<Duration> {
+        (self.1 == Some(choice)).then_some(Duration::ZERO)
     }
 }
 
@@ -78,7 +83,7 @@ impl Cluster {
         let mut cm = Cm::new(topology.clone());
         let channels = [SERVER, CLIENT].map(|host| cm.open_channel(host));
         let model = Model::new(topology, ProfileName::Portable.into());
-        Self { cm, model, now: SimTime::ZERO, chance: Constant(0), channels }
+        Self { cm, model, now: SimTime::ZERO, chance: Constant(0, None), channels }
     }
 
     fn call<T>(&mut self, call: impl FnOnce(&mut Cm, &mut Env) -> T) -> T {

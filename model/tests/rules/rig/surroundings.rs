@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ops::Range;
+use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Entity, Memory, SpaceId, Unmapped};
 
@@ -84,5 +85,9 @@ impl Chance for Draws {
             None if self.below(100) < self.percent => 1 + self.below(bound - 1),
             None => 0,
         }
+    }
+
+    fn harm(&mut self, choice: Choice, _: Entity) -> Option<Duration> {
+        Some(choice.delay(self.queued.get_mut(&choice)?.pop()?))
     }
 }

@@ -2,6 +2,7 @@
 //! docs/faults.md describes them.
 
 mod crash;
+mod futility;
 mod script;
 mod strike;
 mod verdict;
@@ -16,6 +17,7 @@ use rdmasim_replay::{Faults as Level, Injection, Scenario};
 
 use super::machine::Machine;
 use super::record::Surrender;
+use futility::Futility;
 use script::Trigger;
 
 /// A failure's report names this many faults and hosts that gave up.
@@ -30,7 +32,6 @@ pub struct Strike {
     /// Without one, every QP of the host that is connected to `peer`.
     qp: Option<Qpn>,
     lasts: Duration,
-    is_scripted: bool,
 }
 
 /// What the agenda holds.
@@ -57,10 +58,12 @@ pub struct Faults {
     /// Hosts that have crashed or given up, even if they run again.
     went_down: BTreeSet<HostId>,
     restarting: BTreeSet<HostId>,
+    futility: Option<Futility>,
     failed_connects: BTreeMap<HostId, (SimTime, u32)>,
     pub was_harmed: bool,
     pub gave_up: Option<Surrender>,
-    notes: Vec<String>,
+    /// The first harsh faults, and the hosts that gave up.
+    pub notes: Vec<String>,
 }
 
 impl Faults {
@@ -127,7 +130,7 @@ impl Machine<'_> {
             (PostFailure, qp.is_some()),
         ] {
             if applies && let Some(lasts) = self.recorder.harm(fault, entity) {
-                self.faults.due.push(Strike { fault, port, peer, qp, lasts, is_scripted: false });
+                self.faults.due.push(Strike { fault, port, peer, qp, lasts });
             }
         }
     }

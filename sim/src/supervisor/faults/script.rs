@@ -77,7 +77,7 @@ impl Machine<'_> {
         let mut fails = false;
         for injection in due {
             if injection.fault == Choice::CallFailure {
-                self.recorder.count_scripted(injection.fault);
+                self.recorder.count_fired(injection.fault);
                 fails = true;
             } else {
                 self.begin(&injection);
@@ -96,6 +96,6 @@ impl Machine<'_> {
             (1..=nic.ports).map(move |number| PortId { nic: NicId { host, index }, number })
         });
         let port = ports.nth(port).expect("the scenario was checked");
-        self.faults.due.push(Strike { fault, port, peer, qp: None, lasts, is_scripted: true });
+        self.faults.due.push(Strike { fault, port, peer, qp: None, lasts });
     }
 }

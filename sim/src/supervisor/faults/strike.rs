@@ -22,7 +22,7 @@ impl Run<'_> {
     }
 
     /// Follows every step of a run that has faults.
-    pub fn strike_due(&mut self) {
+    pub fn strike_due(&mut self) -> Result<(), Stop> {
         for departure in self.rdma.model().take_departures() {
             self.machine.offer_departure(departure);
         }
@@ -42,9 +42,10 @@ impl Run<'_> {
             }
         }
         self.stop_hopeless_hosts();
+        self.check_futility()
     }
 
-    /// Gives false if there was nothing to strike.
+    /// Gives false if nothing has happened, or not yet.
     fn strike(&mut self, strike: Strike) -> bool {
         let (machine, host) = (&mut self.machine, strike.host());
         match strike.fault {
@@ -53,6 +54,7 @@ impl Run<'_> {
             Choice::PostFailure => {
                 machine.faults.refusing_posts.insert(host);
                 self.rdma.outdate_queues(host);
+                return false;
             }
             Choice::QpError => return self.rdma.fail_qps(machine, host, strike.qp, strike.peer),
             Choice::HostCrash => return self.crash(Strike { lasts: Duration::MAX, ..strike }),
@@ -69,10 +71,8 @@ impl Run<'_> {
 
     fn record(&mut self, strike: Strike) {
         let (machine, fault) = (&mut self.machine, strike.fault);
-        if strike.is_scripted {
-            machine.recorder.count_scripted(fault);
-        }
-        if fault.is_harsh() && fault != Choice::PostFailure {
+        machine.recorder.count_fired(fault);
+        if fault.is_harsh() {
             let mut text = fault.describe_lasting(1, strike.lasts);
             if let (Choice::Partition | Choice::OneWayPartition, Some(peer)) = (fault, strike.peer)
             {
@@ -137,6 +137,7 @@ impl Run<'_> {
         self.machine.release_segments();
         // A hang counts from here.
         self.machine.made_progress(strike.host());
+        self.machine.faults.note_delivery();
         Ok(())
     }
 }

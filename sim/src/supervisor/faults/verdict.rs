@@ -10,7 +10,7 @@ use crate::supervisor::call::Request;
 use crate::supervisor::calls::signal_name;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::processes::{Ending, ProcessId};
-use crate::supervisor::record::{FailureKind, Surrender, Verdict};
+use crate::supervisor::record::{FailureKind, Surrender};
 use crate::supervisor::run::Run;
 use crate::supervisor::threads::Thread;
 
@@ -23,13 +23,6 @@ const STILL_LOOKING: Duration = Duration::from_secs(60);
 impl Faults {
     pub(super) fn has_excuse(&self) -> bool {
         self.was_harmed || self.gave_up.is_some()
-    }
-
-    /// A failure names the faults that led to it.
-    pub fn annotate(&mut self, verdict: &mut Verdict) {
-        if let Verdict::Failed(failure) = verdict {
-            failure.details.append(&mut self.notes);
-        }
     }
 }
 

@@ -134,6 +134,7 @@ impl Machine<'_> {
     /// Something has arrived for the socket.
     pub(super) fn announce(&mut self, id: SocketId) {
         self.made_progress(id.host);
+        self.faults.note_delivery();
         self.hear_message(id.host);
         if let Some(descriptor) = self.network[id].descriptor {
             self.signal_readable(descriptor);

@@ -1,7 +1,7 @@
 //! Calls that fail, and what faults do to the model.
 
 use rdmasim_model::{Chance, Choice, Entity, HostId, INJECTED, Model, NicId, QpAttrMask, QpState};
-use rdmasim_model::{Qpn, Setbacks, WorkQueue};
+use rdmasim_model::{Completion, QpType, Qpn, Setbacks, Side, Status, WorkQueue};
 use rustix::io::Errno;
 
 use super::Rdma;
@@ -101,6 +101,7 @@ impl Rdma {
         let is_post =
             matches!(verb, Verb::PostSend | Verb::PostRecv | Verb::PostSrqRecv | Verb::PostBatch);
         if is_post && machine.faults.refusing_posts.remove(&call.host) {
+            machine.recorder.count_fired(Choice::PostFailure);
             return Err(machine.refusal(call.host, verb.name(), Errno::NOMEM));
         }
         let nic = self.nic_called(call, verb).filter(|_| errno.is_some());
@@ -117,6 +118,25 @@ impl Rdma {
             _ => {
                 let context = self.host(call.host).handles.entry(call.args[0])?.context;
                 Some(self.contexts.get(&context)?.nic)
+            }
+        }
+    }
+
+    /// The program has polled this.
+    pub(super) fn weigh_completion(&self, machine: &mut Machine<'_>, completion: &Completion) {
+        let status = completion.status;
+        if status != Status::Success {
+            machine.reach_error_path(format_args!("status {} ({status})", status as u32));
+        }
+        if machine.faults.is_active {
+            // UC-1, UD-1: an unreliable send succeeds whether or not it arrives.
+            let is_reliable =
+                self.qps.get(&completion.qp).is_some_and(|qp| qp.init.qp_type == QpType::Rc);
+            match status {
+                Status::Success if is_reliable || completion.side == Side::Receive => {
+                    machine.faults.note_delivery()
+                }
+                _ => machine.note_vain_completion(status != Status::Success, self.work_requests),
             }
         }
     }

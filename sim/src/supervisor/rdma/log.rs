@@ -183,9 +183,7 @@ impl Rdma {
         let length = if has_length { byte_len.into() } else { 0 };
         let words = [qp_num.0.into(), true_opcode as u64, status as u64, length];
         machine.trace(host, "completion", &words);
-        if status != Status::Success {
-            machine.reach_error_path(format_args!("status {} ({status})", status as u32));
-        }
+        self.weigh_completion(machine, completion);
         machine.reach_state(host, "completion", &[true_opcode as u64, status as u64]);
         if status == Status::Flushed {
             self.journal.flushed(machine, host, completion);

@@ -1,0 +1,110 @@
+//! What harsh faults do to packets, QPs, ports and NICs.
+
+use rdmasim_model::AsyncEventKind::{DeviceFatal, GidChange, PortActive, PortError, QpFatal};
+
+use crate::rig::*;
+
+/// Sends `value`, and waits until it has left.
+fn send_value(rig: &mut Rig, value: u64) {
+    rig.store(A, 0, value);
+    rig.run(A, send(0, 8));
+}
+
+/// The payloads of the datagrams that have come, in their order.
+fn datagrams(rig: &mut Rig, end: usize) -> Vec<u64> {
+    rig.results(end).into_iter().map(|(offset, _)| rig.load(end, offset + 40)).collect()
+}
+
+#[test]
+fn ud_1_a_datagram_may_be_lost_or_overtaken() {
+    for (fault, arrived) in [(Choice::DatagramLoss, &[2][..]), (Choice::DatagramDelay, &[2, 1])] {
+        let mut rig = ud(SPEC).connected();
+        (0..3).for_each(|slot| rig.receive(B, slot * 64, 48));
+        rig.draws.next(fault, TOP);
+        (1..=2).for_each(|value| send_value(&mut rig, value));
+        assert_eq!(datagrams(&mut rig, B), arrived);
+    }
+}
+
+#[test]
+fn rc_19_a_stale_datagram_reaches_the_next_owner_of_its_qp_number() {
+    for (pause, arrived) in [(MILLISECOND, &[1, 2][..]), (300 * MILLISECOND, &[2])] {
+        let mut rig = ud(SPEC).connected();
+        rig.draws.next(Choice::StaleDatagram, 1);
+        send_value(&mut rig, 1);
+        rig.destroy(B);
+        let heir = rig.add_end(port(1, 0), A);
+        assert_eq!(rig.ends[heir].qpn, rig.ends[B].qpn);
+        rig.bring_up(heir, QpState::Rts);
+        (0..2).for_each(|slot| rig.receive(heir, slot * 64, 48));
+        rig.run_for(pause);
+        send_value(&mut rig, 2);
+        assert_eq!(datagrams(&mut rig, heir), arrived);
+    }
+}
+
+#[test]
+fn a_lost_last_ack_fails_a_request_that_arrived_only_if_the_peer_has_gone() {
+    for (peer_exits, status) in [(false, 0), (true, 12)] {
+        let mut rig = rc(SPEC).connected();
+        rig.draws.next(Choice::LastAckLoss, 1);
+        rig.receive(B, 0, 8);
+        rig.post(A, send(0, 8).id(1));
+        rig.succeeds(B);
+        if peer_exits {
+            rig.destroy(B);
+        }
+        assert_eq!(rig.results(A), [(1, status)]);
+    }
+}
+
+#[test]
+fn ae_5_rc_survives_an_outage_that_is_shorter_than_its_retries() {
+    let cut = Cut::Port(port(1, 0));
+    for (outage, status) in [(MILLISECOND, 0), (Duration::from_secs(150), 12)] {
+        let mut rig = rc(SPEC).connected();
+        rig.model.cut(cut);
+        rig.post(A, write(0, 0, 8).id(1));
+        rig.run_for(outage);
+        rig.model.mend(cut);
+        assert_eq!(rig.results(A), [(1, status)]);
+        assert_eq!((rig.events(B), rig.state(B)), (vec![PortError, PortActive], QpState::Rts));
+    }
+}
+
+#[test]
+fn a_one_way_partition_delivers_a_request_and_loses_its_answer() {
+    let mut rig = rc(SPEC).connected();
+    rig.model.cut(Cut::Partition { host: HostId(1), peer: None, both_ways: false });
+    rig.store(A, 0, 7);
+    rig.post(A, write(0, 0, 8));
+    rig.fails(A, 12, "packets are lost");
+    assert_eq!((rig.load(B, 0), rig.events(B)), (7, vec![]));
+}
+
+#[test]
+fn ae_5_a_gid_that_has_moved_serves_old_qps_and_no_new_address() {
+    let mut rig = rc(SPEC).connected();
+    rig.model.move_gid(port(0, 0));
+    assert_eq!(rig.events(A), [GidChange]);
+    rig.run(A, write(0, 0, 8));
+    let (pd, mut path) = (rig.ends[A].pd, rig.path_to_peer(A));
+    assert_refused(rig.model.create_ah(pd, path), Errno::Invalid, "no GID at index 1");
+    path.grh = path.grh.map(|grh| GlobalRoute { sgid_index: 2, ..grh });
+    rig.model.create_ah(pd, path).unwrap();
+}
+
+#[test]
+fn ae_3_ae_5_a_failed_qp_or_nic_flushes_and_tells_only_its_own_host() {
+    for event in [QpFatal, DeviceFatal] {
+        let mut rig = rc(SPEC).connected();
+        rig.receive(A, 64, 8);
+        let End { qpn, port, .. } = rig.ends[A];
+        rig.call(|model, env| match event {
+            QpFatal => assert!(model.fail_qp(env, port.nic.host, qpn)),
+            _ => model.fail_device(env, port.nic),
+        });
+        assert_eq!((rig.results(A), rig.events(A)), (vec![(64, 5)], vec![event]));
+        assert_eq!((rig.events(B), rig.state(B)), (vec![], QpState::Rts));
+    }
+}

@@ -1,0 +1,95 @@
+//! What is a failure under `harsh`, and what is not.
+
+use super::*;
+
+const SERVER_CRASHES: &str = r#"fault: HostCrash, host: "server", when: Packet(5)"#;
+const SERVER_FAILS: &str = r#"fault: QpError, host: "server", when: Packet(4)"#;
+
+/// A seed that adds no harsh fault of its own.
+fn harsh(run: Run) -> Outcome {
+    run.faults("harsh").seed(QUIET_SEED).finish_as_text()
+}
+const QUIET_SEED: u64 = 1;
+
+fn shell(line: &str) -> String {
+    format!("(command: [\"sh\", \"-c\", {line:?}])")
+}
+
+#[test]
+fn giving_up_is_no_failure_and_lets_the_other_hosts_go_on() {
+    let outcome = scripted(&observers("careful"), &[SERVER_FAILS], harsh);
+    assert_says(
+        &outcome,
+        0,
+        &["server | status 5", "client | ", "a host gave up cleanly in 1 seed"],
+    );
+    assert!(!outcome.stdout.contains("warning"), "{outcome}");
+}
+
+#[test]
+fn giving_up_for_no_fault_is_pointed_out() {
+    let client = format!("(command: [{:?}, \"careful\", \"host1\"])", *OBSERVER);
+    let warning = "host1 exited with status 1 before any harsh fault had struck";
+    assert_says(&scripted(&client, &[], harsh), 0, &[warning]);
+}
+
+#[test]
+fn an_abort_is_a_failure_even_behind_a_shell() {
+    let outcome = scripted(&observers("aborts"), &[SERVER_FAILS], harsh);
+    assert_says(
+        &outcome,
+        1,
+        &["server was killed by SIGABRT", "a fault on server: a QP enters ERR"],
+    );
+    let outcome = scripted(&shell("sh -c 'kill -SEGV $$'; exit 1"), &[], harsh);
+    assert_says(&outcome, 1, &["error[crash]", "after a child was killed by SIGSEGV"]);
+    let outcome =
+        scripted(&shell("echo \"thread 'main' panicked at a.rs\" >&2; exit 101"), &[], harsh);
+    assert_says(&outcome, 1, &["error[crash]", "after a panic"]);
+}
+
+#[test]
+fn sigpipe_is_a_way_of_giving_up_once_a_peer_has_gone() {
+    let fault = r#"fault: HostRestart, host: "server", when: At("50ms"), lasts: "10ms""#;
+    assert_says(&scripted(&observers("chatters"), &[fault], harsh), 0, &["1 SIGPIPE"]);
+    assert_says(&scripted(&shell("kill -PIPE $$"), &[], harsh), 1, &["killed by SIGPIPE"]);
+}
+
+#[test]
+fn waiting_for_a_peer_that_will_never_connect_is_no_hang() {
+    for fault in ["CallFailure", "HostCrash"] {
+        let fault = format!(r#"fault: {fault}, host: "client", when: Call("ibv_alloc_pd", 1)"#);
+        scripted(&observers("waits"), &[&fault], harsh).assert_status(0);
+    }
+}
+
+#[test]
+fn trying_to_connect_to_a_peer_that_has_gone_is_no_hang() {
+    for fault in ["CallFailure", "HostCrash"] {
+        let fault = format!(r#"fault: {fault}, host: "server", when: Call("ibv_alloc_pd", 1)"#);
+        scripted(&observers("insists"), &[&fault], harsh).assert_status(0);
+    }
+}
+
+#[test]
+fn polling_for_a_dead_peer_is_a_hang_even_beside_a_host_that_only_waits() {
+    let restart = r#"fault: HostRestart, host: "server", when: Packet(5), lasts: "1ms""#;
+    for fault in [SERVER_CRASHES, restart] {
+        let outcome = scripted(&observers("waits"), &[fault], harsh);
+        assert_says(&outcome, 1, &["error[stall]", "a fault on server: the host crashes"]);
+    }
+}
+
+#[test]
+fn sending_for_ever_with_nothing_delivered_is_a_hang() {
+    let host = format!("(command: [{:?}])", program("datagrams"));
+    let outcome = scripted(&host, &[r#"fault: DatagramLoss, host: "host1""#], ideal);
+    assert_says(&outcome, 1, &["error[stall]", "none was delivered", "a UC or UD packet is lost"]);
+}
+
+#[test]
+#[cfg_attr(not(feature = "thorough"), ignore = "takes 100,000 rounds")]
+fn reposting_flushed_receives_for_ever_is_a_hang() {
+    let outcome = scripted(&observers("reposts"), &[SERVER_FAILS], ideal);
+    assert_says(&outcome, 1, &["error[stall]", "none was delivered"]);
+}
