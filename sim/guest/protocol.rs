@@ -82,6 +82,9 @@ pub mod stepped {
     pub const NOT_OURS: i64 = 2;
     /// Lift the page traps, and call again to be parked.
     pub const LIFT_TRAPS: i64 = 3;
+    /// Go on, stepping or not as before the stop. The guest does so for any answer not named here.
+    #[cfg(not(guest))]
+    pub const AS_BEFORE: i64 = 45;
 }
 
 /// In the upper half of a signal's `si_errno`, this says that the lower half is its real `si_code`.

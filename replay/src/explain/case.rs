@@ -8,7 +8,7 @@ use super::Facts;
 use super::graph::{Cone, Graph};
 use super::places::Places;
 use crate::Draw;
-use crate::journal::{Event, EventId, Journal, What};
+use crate::journal::{Event, EventId, Journal, Lane, What};
 
 pub(super) struct Case<'a> {
     pub facts: Facts<'a>,
@@ -65,6 +65,10 @@ impl<'a> Case<'a> {
 
     pub fn causes_of(&self, event: &'a Event) -> impl DoubleEndedIterator<Item = &'a Event> {
         event.causes.iter().filter_map(|&id| self.event(id))
+    }
+
+    pub fn birth_of(&self, thread: Lane) -> Option<&'a Event> {
+        self.all().find(|event| event.lane == thread && matches!(event.what, What::Started))
     }
 
     pub fn posting(&self, request: RequestId) -> Option<&'a Event> {

@@ -20,8 +20,9 @@ pub struct Facts<'a> {
     pub last_words: Option<&'a str>,
     /// The same run, less the last choice that it needs.
     pub undisturbed: Option<&'a Journal>,
-    /// A finding that the run makes only once its buffers are watched. It is not in the journal.
-    pub watched: Option<&'a Event>,
+    /// The accesses and findings that page traps add once the run's buffers are watched. These are
+    /// not in the journal.
+    pub watched: &'a [Event],
     /// What the run does instead once failed completions have no undefined fields, as in "passes".
     pub without_undefined_fields: Option<&'a str>,
     /// Whatever else the reader should know.

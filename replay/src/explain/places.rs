@@ -4,7 +4,6 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rdmasim_model::HostId;
 
-use crate::Check;
 use crate::journal::{Event, Journal, Place, What};
 
 const HEADER_EXTENSIONS: [&str; 4] = ["h", "hh", "hpp", "hxx"];
@@ -55,17 +54,10 @@ impl<'a> Places<'a> {
     /// The innermost frame that is more than a wrapper around the call.
     pub fn telling(&self, event: &Event) -> Option<&'a Place> {
         let frames = self.frames(event);
-        let is_access = matches!(
-            event.what,
-            What::Ended { fault: Some(_), .. }
-                | What::Finding {
-                    check: Check::StaleRead
-                        | Check::LateWrite
-                        | Check::SourceReuse
-                        | Check::EarlyResult,
-                    ..
-                }
-        );
+        let is_access = match &event.what {
+            What::Finding { calls, .. } => calls.is_empty(),
+            what => matches!(what, What::Touched { .. } | What::Ended { fault: Some(_), .. }),
+        };
         let is_wrapper = |place: &Place| {
             let extension = place.line.as_ref().and_then(|line| line.path.extension());
             let known = self.functions.get(&(event.lane.host(), place.function.as_str()));

@@ -1,7 +1,6 @@
 //! A story as a compiler's diagnostic, cut down until it fits a screen.
 
 use std::collections::BTreeMap;
-use std::fs;
 
 use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
@@ -14,7 +13,6 @@ const WIDTH: usize = 100;
 const LONGEST_EVENT: usize = 110;
 const MOST_LINES_OF_PROSE: usize = 4;
 const MOST_CALLERS: usize = 24;
-const LARGEST_SOURCE: u64 = 16 << 20;
 
 /// Takes from the story what there is no room for.
 pub(super) fn lines(case: &Case, story: &mut Story) -> Vec<String> {
@@ -66,10 +64,14 @@ fn heading(case: &Case, story: &Story) -> Vec<String> {
 fn source(case: &Case, story: &Story) -> Vec<String> {
     let Some(guilty) = story.marks.first() else { return Vec::new() };
     let line_of = |mark: &Mark| case.places.telling(mark.event)?.line.as_ref();
-    let mut labels: BTreeMap<&SourceLine, &Mark> = BTreeMap::new();
-    for mark in story.marks.iter().take(story.quoted).rev() {
-        labels.extend(line_of(mark).map(|line| (line, mark)));
-    }
+    let marked = story
+        .marks
+        .iter()
+        .take(story.quoted)
+        .filter_map(|mark| Some((line_of(mark)?, &mark.label)));
+    let quotes = story.quotes.iter().map(|(line, label)| (line, label));
+    // Of two labels for one line, the first stays.
+    let labels = BTreeMap::from_iter(Vec::from_iter(marked.chain(quotes)).into_iter().rev());
     let mut lines = Vec::new();
     match line_of(guilty).and_then(|line| snippets(line, &labels)) {
         Some(snippets) => lines.extend(snippets.lines().map(str::to_owned)),
@@ -81,8 +83,7 @@ fn source(case: &Case, story: &Story) -> Vec<String> {
             lines.extend(place.map(|place| format!("  --> {place}: {}{why}", guilty.label)));
         }
     }
-    let frames = case.places.frames(guilty.event);
-    let mut names = Vec::from_iter(frames.iter().map(|place| clipped(&place.text, 2 * WIDTH)));
+    let mut names = callers(case, guilty.event);
     if names.len() > MOST_CALLERS {
         let kept = MOST_CALLERS / 2;
         names.splice(kept..names.len() - kept, ["...".to_owned()]);
@@ -97,24 +98,38 @@ fn source(case: &Case, story: &Story) -> Vec<String> {
     lines
 }
 
-fn snippets(guilty: &SourceLine, labels: &BTreeMap<&SourceLine, &Mark>) -> Option<String> {
-    let read = |line: &SourceLine| {
-        let is_fit = line.is_current && fs::metadata(&line.path).ok()?.len() <= LARGEST_SOURCE;
-        let bytes = is_fit.then(|| fs::read(&line.path).ok())??;
-        Some(String::from_utf8_lossy(&bytes).into_owned())
-    };
-    let mut files = vec![(guilty, read(guilty).filter(|text| span(text, guilty).is_some())?)];
+/// The frames of its thread, and then of the calls that created that thread.
+fn callers(case: &Case, event: &Event) -> Vec<String> {
+    let births = std::iter::successors(case.birth_of(event.lane), |birth| {
+        case.birth_of(case.causes_of(birth).find(|cause| cause.lane.is_thread())?.lane)
+    });
+    let mut names = Vec::new();
+    for (event, role) in
+        [(event, "")].into_iter().chain(births.map(|it| (it, ", which started the thread")))
+    {
+        let roles = [role].into_iter().chain(std::iter::repeat(""));
+        let frames = case.places.frames(event).into_iter().zip(roles);
+        names.extend(frames.map(|(place, role)| clipped(&place.text, 2 * WIDTH) + role));
+        if case.stack(event).last().is_none_or(|outermost| outermost.is_main()) {
+            break;
+        }
+    }
+    names
+}
+
+fn snippets(guilty: &SourceLine, labels: &BTreeMap<&SourceLine, &String>) -> Option<String> {
+    let mut files = vec![(guilty, guilty.read_file().filter(|text| span(text, guilty).is_some())?)];
     for &line in labels.keys() {
         if files.iter().all(|(other, _)| other.path != line.path) {
-            files.extend(read(line).map(|text| (line, text)));
+            files.extend(line.read_file().map(|text| (line, text)));
         }
     }
     let snippets = files.iter().map(|(file, text)| {
         let marks = labels.iter().filter(|(line, _)| line.path == file.path);
-        let annotations = marks.filter_map(|(&line, mark)| {
+        let annotations = marks.filter_map(|(&line, &label)| {
             let kind =
                 if line == guilty { AnnotationKind::Primary } else { AnnotationKind::Context };
-            Some(kind.span(span(text, line)?).label(&mark.label))
+            Some(kind.span(span(text, line)?).label(label))
         });
         Snippet::source(text).path(&file.name).annotations(annotations)
     });

@@ -1,8 +1,8 @@
 //! What a journal holds.
 
-use std::fmt;
 use std::ops::Range;
 use std::path::PathBuf;
+use std::{fmt, fs};
 
 use rdmasim_model::{HostId, NicId, Note, RequestId, SimTime, StuckQp, cm};
 
@@ -38,7 +38,7 @@ pub enum Lane {
 #[derive(Clone, Debug)]
 pub enum What {
     Rdma(Note),
-    /// A thread begins.
+    /// A thread begins. The stack is that of the call that created it.
     Started,
     /// A verbs or rdma_cm call has succeeded. Posts and polls are notes instead.
     Called(&'static str),
@@ -92,6 +92,8 @@ pub enum What {
         check: Check,
         is_error: bool,
         text: String,
+        /// The calls that it is about, each with its part, as in "posted". The first is to blame.
+        calls: Vec<(&'static str, EventId)>,
     },
     /// What a thread does when the run stalls, as in "waits for a completion event".
     Stalled(String),
@@ -146,6 +148,22 @@ pub struct SourceLine {
     pub number: u32,
     /// Whether the file exists, and has not been changed since the program was built.
     pub is_current: bool,
+}
+
+impl Place {
+    pub fn is_main(&self) -> bool {
+        self.function == "main" || self.is_users && self.function.ends_with("::main")
+    }
+}
+
+impl SourceLine {
+    /// The whole of its file, unless that may differ from what was compiled.
+    pub fn read_file(&self) -> Option<String> {
+        const LARGEST: u64 = 16 << 20;
+        let is_fit = self.is_current && fs::metadata(&self.path).ok()?.len() <= LARGEST;
+        let bytes = is_fit.then(|| fs::read(&self.path).ok())??;
+        Some(String::from_utf8_lossy(&bytes).into_owned())
+    }
 }
 
 impl Lane {

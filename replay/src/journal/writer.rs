@@ -109,6 +109,17 @@ impl Writer {
         self.journal.qp(*qp).map(|&super::Qp { nic: NicId { host, .. }, .. }| host)
     }
 
+    /// Says which calls a finding is about.
+    pub fn name_calls(&mut self, finding: EventId, named: Vec<(&'static str, EventId)>) {
+        let events = &mut self.journal.events;
+        if let Ok(index) = events.binary_search_by_key(&finding, |event| event.id)
+            && let Event { what: What::Finding { calls, .. }, causes, .. } = &mut events[index]
+        {
+            causes.extend(named.iter().map(|&(_, call)| call).filter(|&call| call < finding));
+            *calls = named;
+        }
+    }
+
     /// `stacks` are indexed by [`StackId`].
     pub fn finish(self, stacks: Vec<Vec<Place>>) -> Journal {
         Journal { stacks, ..self.journal }

@@ -190,7 +190,7 @@ impl Recorder {
     }
 
     /// The non-zero draws after the first `seen`, which it then counts too.
-    pub fn draws_since(&self, seen: &mut u64) -> impl Iterator<Item = Draw> {
+    pub fn draws_since(&self, seen: &mut u64) -> impl Iterator<Item = Draw> + use<'_> {
         let count = self.counts.values().sum();
         let new = (count - std::mem::replace(seen, count)) as usize;
         self.latest.range(self.latest.len().saturating_sub(new)..).copied()

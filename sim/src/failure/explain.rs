@@ -1,18 +1,15 @@
 //! The further runs from which a failure is explained.
 
-use rdmasim_model::{Choice, Entity};
 use rdmasim_replay::journal::{Event, Journal, What};
-use rdmasim_replay::{Draw, Draws, Explanation, Facts, Recorder, Source};
+use rdmasim_replay::{Draws, Explanation, Facts, Recorder, Source};
 
 use super::shrink::{self, Budget, Ending};
+use super::watched::watched_draws;
 use super::{diagnose, undiagnosed};
 use crate::error::Error;
 use crate::report::counted;
 use crate::runner::{Run, Runner};
-use crate::supervisor::{Keep, RunOptions};
-
-/// The value of [`Choice::Watch`] that watches most.
-const WATCH_ALL: u32 = 2;
+use crate::supervisor::{Failure, Keep, RunOptions};
 
 /// A failure, explained.
 pub(crate) struct Explained {
@@ -41,7 +38,7 @@ pub(crate) fn explain(
     let (Some(failure), Some(mut journal), true) = (run.failure(), journal, is_alike) else {
         return Ok(None);
     };
-    let watched = watched_finding(runner, &run, &mut journal)?;
+    let watched = caught_by_traps(runner, &run, &mut journal)?;
     let undisturbed = match draws.listed.iter().rposition(|draw| draw.disturbs()) {
         Some(last) => {
             let mut others = draws.clone();
@@ -53,13 +50,19 @@ pub(crate) fn explain(
     let explanation = rdmasim_replay::explain(Facts {
         journal: &journal,
         failure: &undiagnosed(failure, runner.subject),
-        last_words: run.last_words().as_deref(),
+        last_words: last_words(&run, failure).as_deref(),
         undisturbed: undisturbed.as_ref(),
-        watched: watched.as_ref(),
+        watched: &watched,
         without_undefined_fields: diagnose::with_honest_error_fields(runner, &run)?.as_deref(),
         notes: &notes,
     });
     Ok(explanation.map(|explanation| Explained { journal, explanation }))
+}
+
+/// The message of a panic says more than the advice that follows it.
+fn last_words(run: &Run, failure: &Failure) -> Option<String> {
+    let is_panic = failure.details.first().is_some_and(|line| line.contains(" panicked at "));
+    if is_panic { Some(failure.details.join(" ")) } else { run.last_words() }
 }
 
 fn journalled(
@@ -74,25 +77,29 @@ fn journalled(
 }
 
 /// Shrinking drops the page traps unless the failure is their finding, yet only they can name the
-/// load or store that went wrong. So this watches each host's buffers once more.
-fn watched_finding(
+/// load or store that went wrong. So this gives what they catch once each host is watched again.
+fn caught_by_traps(
     runner: &mut Runner,
     run: &Run,
     journal: &mut Journal,
-) -> Result<Option<Event>, Error> {
-    let mut draws = run.recording.draws.without(|choice| choice == Choice::Watch);
-    draws.listed.extend(runner.subject.scenario.host_ids().map(|host| {
-        let entity = Entity { host, object: 0 };
-        Draw { choice: Choice::Watch, entity, ordinal: 0, value: WATCH_ALL }
-    }));
-    let (watched, Some(other)) = journalled(runner, draws, Keep::EventsAndStacks)? else {
-        return Ok(None);
-    };
-    let is_new = |event: &&Event| {
-        matches!(event.what, What::Finding { check, is_error: true, .. }
-            if run.record.findings.iter().all(|known| known.check != check))
-    };
-    let finding =
-        other.events.iter().find(is_new).filter(|_| Ending::of(&watched) == Ending::of(run));
-    Ok(finding.map(|finding| journal.borrow_event(&other, finding)))
+) -> Result<Vec<Event>, Error> {
+    let mut caught = Vec::new();
+    for draws in watched_draws(&runner.subject.scenario, run) {
+        let (watched, Some(other)) = journalled(runner, draws, Keep::EventsAndStacks)? else {
+            break;
+        };
+        let is_new = |event: &&Event| match event.what {
+            What::Finding { check, is_error, ref calls, .. } => {
+                is_error
+                    && calls.is_empty()
+                    && run.record.findings.iter().all(|it| it.check != check)
+            }
+            _ => matches!(event.what, What::Touched { .. }),
+        };
+        if Ending::of(&watched) == Ending::of(run) {
+            let new = other.events.iter().filter(is_new);
+            caught.extend(new.map(|event| journal.borrow_event(&other, event)));
+        }
+    }
+    Ok(caught)
 }

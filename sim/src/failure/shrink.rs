@@ -43,7 +43,8 @@ pub(super) fn shrink(runner: &mut Runner, mut best: Run, mut budget: Budget) -> 
 #[derive(PartialEq)]
 struct Symptom {
     ending: Ending,
-    last_complaint: Option<String>,
+    /// Where it crashed, or else those words.
+    place: Option<String>,
     had_error_completion: bool,
 }
 
@@ -51,8 +52,15 @@ impl Symptom {
     fn of(run: &Run) -> Option<Self> {
         let ending = Ending::of(run)?;
         let mut evidence = run.record.evidence.iter();
+        let backtrace = run
+            .failure()?
+            .details
+            .get(1..)
+            .filter(|lines| ending.kind == FailureKind::Crash && !lines.is_empty());
         Some(Self {
-            last_complaint: run.last_words().as_deref().map(without_numbers),
+            place: backtrace
+                .map(|lines| lines.concat())
+                .or_else(|| run.last_words().as_deref().map(without_numbers)),
             had_error_completion: evidence
                 .any(|it| matches!(it.kind, EvidenceKind::ErrorCompletion)),
             ending,

@@ -61,7 +61,7 @@ fn lost_by_mremap(memory: GuestMemory, args: [u64; 6]) -> [Range<u64>; 2] {
 
 impl Run<'_> {
     /// Whether the running thread's call is one of these. If so, the NICs have kept their pages.
-    pub fn prepare_remapping(&mut self, notification: &Notification) -> Result<bool, Stop> {
+    pub fn prepare_remapping(&mut self, notification: &mut Notification) -> Result<bool, Stop> {
         let (Request::System(call), args) = Request::decode(notification) else { return Ok(false) };
         if !REMAPPING.contains(&call) {
             return Ok(false);
@@ -72,6 +72,7 @@ impl Run<'_> {
         let logged = log_length(self.machine.arena(host));
         let site = self.machine.turn.within_turn(SiteKind::Remapping, logged);
         for pages in lost.into_iter().filter(|pages| !pages.is_empty()) {
+            self.machine.note_unmapping((site, logged), &pages, notification);
             if self.rdma.keep_pages(&mut self.machine, process, &Loss { pages, call }, site) {
                 self.stop_if_sought(site, notification.id)?;
             }

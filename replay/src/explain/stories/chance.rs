@@ -5,7 +5,6 @@ use rdmasim_model::{Choice, Content, Note};
 use super::Story;
 use crate::Draw;
 use crate::explain::case::Case;
-use crate::journal::What;
 
 /// The rule that permits a choice, and the usual fix.
 pub(super) fn lesson(choice: Choice) -> (&'static str, &'static str) {
@@ -15,11 +14,11 @@ pub(super) fn lesson(choice: Choice) -> (&'static str, &'static str) {
             "BUF-1: the NIC may start a request late, and read its buffer at any time until it is retired",
             "poll the request's completion before changing its buffer or relying on its effect, or send it inline",
         ),
-        RequestLoss | AckLoss | Duplicate => (
+        RequestLoss | AckLoss | Duplicate | Reorder => (
             "RC-5, BUF-2: what is lost is sent again, later and from the same buffer",
             "keep a buffer and its region as they are until the send's own completion, and allow for delays of milliseconds",
         ),
-        AckDelay | CompletionDelay => (
+        AckDelay | CompletionDelay | EventDelay => (
             "CQ-1, VIS-2: a completion may come long after its request has taken effect, and in no order with other queues",
             "wait for the completion itself, and never infer it from a reply or from the time that has passed",
         ),
@@ -43,7 +42,7 @@ pub(super) fn lesson(choice: Choice) -> (&'static str, &'static str) {
             "TCP is a stream, so a read may return only a part of a write",
             "read in a loop until the whole message is there",
         ),
-        Congestion | LinkJitter | TcpDelay => (
+        Congestion | LinkJitter | TcpDelay | PortPause => (
             "XQP-1: different QPs and sockets have no order, and any message may be late",
             "send what must stay in order on one QP, or wait for an answer in between",
         ),
@@ -68,7 +67,7 @@ pub(super) fn needed<'a>(case: &Case<'a>, draw: Draw) -> Story<'a> {
 }
 
 /// The NIC reads or updates memory in two steps, and a CPU comes between them.
-pub(super) fn late_access<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+pub(super) fn split_access<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let (_, draw) = case
         .choices()
         .rfind(|(_, it)| matches!(it.choice, Choice::AtomicGap | Choice::ReadSplit))?;
@@ -103,10 +102,4 @@ pub(super) fn late_access<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .mark(case.posting(request), "this is not one step")
         .steps([Some(struck), end]);
     Some(story.rule(rule).assumed(assumed).fix(fix))
-}
-
-/// A fault that no error completion tells of.
-pub(super) fn fault<'a>(case: &Case<'a>) -> Option<Story<'a>> {
-    let event = case.all().rfind(|event| matches!(event.what, What::Fault(_)))?;
-    Some(Story::new(case.sentence(event)).steps([event]))
 }

@@ -17,18 +17,24 @@ struct Victim<'c, 'a> {
 }
 
 pub(super) fn first_error<'a>(case: &Case<'a>) -> Option<Story<'a>> {
-    failed_completion(case).or_else(|| stuck_queue(case)).or_else(|| asynchronous_error(case))
+    let failed = root_failure(case).and_then(|failure| failed_completion(case, failure));
+    failed.or_else(|| stuck_queue(case)).or_else(|| asynchronous_error(case))
 }
 
-/// The completion whose failure reached the program first, unless it only echoes another.
-pub(super) fn root_failure<'a>(case: &Case<'a>) -> Option<(&'a Event, &'a Cause)> {
-    let failures = case.all().filter_map(|event| match event.note()? {
+fn failures<'a>(
+    case: &Case<'a>,
+) -> impl DoubleEndedIterator<Item = (&'a Event, &'a Cause)> + use<'a> {
+    case.all().filter_map(|event| match event.note()? {
         Note::Completed { completion, .. } if completion.status != Status::Flushed => {
             Some((event, completion.cause.as_deref()?))
         }
         _ => None,
-    });
-    let failures = Vec::from_iter(failures);
+    })
+}
+
+/// The completion whose failure reached the program first, unless it only echoes another.
+pub(super) fn root_failure<'a>(case: &Case<'a>) -> Option<(&'a Event, &'a Cause)> {
+    let failures = Vec::from_iter(failures(case));
     let is_stall = case.failing_host().is_none();
     let &(event, cause) =
         failures.iter().find(|(event, _)| is_stall || case.past.contains(event))?;
@@ -37,8 +43,25 @@ pub(super) fn root_failure<'a>(case: &Case<'a>) -> Option<(&'a Event, &'a Cause)
     Some(if is_echo { failures[0] } else { (event, cause) })
 }
 
-fn failed_completion<'a>(case: &Case<'a>) -> Option<Story<'a>> {
-    let (at, cause) = root_failure(case)?;
+/// The last failure that no injected fault accounts for.
+pub(super) fn own_error<'a>(case: &Case<'a>) -> Option<Story<'a>> {
+    let is_a_faults = |cause: &Cause| {
+        matches!(
+            cause,
+            Cause::Injected(_)
+                | Cause::NoAnswer {
+                    silence: Silence::Lost { .. }
+                        | Silence::PeerDestroyed(_)
+                        | Silence::PeerState(_, QpState::Err),
+                    ..
+                }
+        )
+    };
+    let (at, cause) = failures(case).next_back().filter(|(_, cause)| !is_a_faults(cause))?;
+    failed_completion(case, (at, cause))
+}
+
+fn failed_completion<'a>(case: &Case<'a>, (at, cause): (&'a Event, &Cause)) -> Option<Story<'a>> {
     let Note::Completed { request, ref completion, .. } = *at.note()? else { return None };
     let status = completion.status;
     let story = Story::new(format!(

@@ -10,55 +10,88 @@ use crate::journal::{Event, What};
 /// Lets the finding that matters most lead the story, unless the story tells the same and more.
 pub(super) fn overlay<'a>(case: &Case<'a>, story: Option<Story<'a>>) -> Option<Story<'a>> {
     let errors = case.all().chain(case.facts.watched).filter_map(|event| match &event.what {
-        What::Finding { check, is_error: true, text } => Some((event, *check, text)),
+        What::Finding { check, is_error: true, text, calls } => Some((event, *check, text, calls)),
         _ => None,
     });
     let mut errors = Vec::from_iter(errors);
-    errors.sort_by_key(|(event, ..)| !case.failure.causes.contains(&event.id));
-    let Some((&(event, check, text), others)) = errors.split_first() else { return story };
-    let description = check.description();
-    let also = |(_, check, text): &(_, Check, &String)| format!("also found, [{check}]: {text}");
-    let mut story = match story {
+    errors.sort_by_key(|(_, check, ..)| check.description().name != case.facts.failure.kind);
+    let Some(&(event, check, text, calls)) = errors.first() else { return story };
+    let mut behind = match story {
         Some(story) if story.outranks_findings => {
-            return Some(
-                story.note(errors.first().filter(|_| !is_about_visibility(check)).map(also)),
-            );
+            let is_told = case.facts.failure.summary == *text || calls.is_empty();
+            return Some(story.note((!is_told).then(|| format!("the check {check} fires too"))));
         }
         story => story.unwrap_or_default(),
     };
-    let touch = case.causes_of(event).find(|cause| matches!(cause.what, What::Touched { .. }));
-    let marks = std::mem::take(&mut story.marks);
-    story = story.mark(event, "the check fires here");
-    story.marks.extend(marks);
-    let request = touch.and_then(|touch| owner(case, touch));
-    let story = Story { cause: text.clone(), ..story }
-        .mark(request.and_then(|it| case.posting(it)), "the request that owns the memory")
-        .steps(
-            request
-                .and_then(|it| case.request(it))
-                .into_iter()
-                .flat_map(|it| [it.source_read, it.placed, it.polled])
-                .map(|id| case.event(id)),
-        )
-        .rule(description.rule)
-        .fix(description.fix);
-    Some(story.note(others.first().map(also)))
+    let mut story =
+        Story::new(text).mark(Some(event).filter(|_| calls.is_empty()), "this touches it");
+    for &(part, call) in calls {
+        story = story.mark(case.event(call), format!("{part} here"));
+    }
+    if let Some(request) = owner(case, event).and_then(|request| case.request(request)) {
+        let moments = [request.source_read, request.placed, request.polled];
+        story = story.mark(case.event(request.posted), "the request that owns the memory");
+        story = story.steps(moments.map(|id| case.event(id)));
+    }
+    // A race says little about a mistake that a check has named.
+    if !behind.is_guess {
+        story.marks.append(&mut behind.marks);
+        story =
+            story.steps(behind.steps).note(Some(behind.cause).filter(|_| behind.tells_an_error));
+    }
+    let other = errors.iter().find(|(_, other, ..)| *other != check);
+    let description = check.description();
+    let story = story.rule(description.rule).assumed(assumption(check).unwrap_or(&behind.assumed));
+    Some(
+        story
+            .fix(description.fix)
+            .note(other.map(|(_, check, text, _)| format!("[{check}] {text}"))),
+    )
 }
 
-fn is_about_visibility(check: Check) -> bool {
-    matches!(check, Check::StaleRead | Check::LateWrite)
-}
-
-/// The latest request whose buffer or target holds the byte that was touched.
-fn owner(case: &Case, touch: &Event) -> Option<RequestId> {
-    let What::Touched { addr, .. } = touch.what else { return None };
+/// The latest request whose buffer or target holds the byte that a finding's thread has touched.
+fn owner(case: &Case, finding: &Event) -> Option<RequestId> {
+    let events = case.all().chain(case.facts.watched);
+    let touches = events
+        .filter(|it| (it.at, it.lane) == (finding.at, finding.lane) && finding.stack.is_some());
+    let addr = touches
+        .filter_map(|it| if let What::Touched { addr, .. } = it.what { Some(addr) } else { None })
+        .next_back()?;
     let holds = |start: u64, length: u64| addr.wrapping_sub(start) < length;
-    let posted = case.before(touch).find(|event| match event.note() {
-        Some(Note::Posted { work, .. }) if event.lane.host() == touch.lane.host() => {
-            work.buffer.is_some_and(|sge| holds(sge.addr, sge.length.into()))
-        }
-        Some(Note::Posted { work, .. }) => holds(work.remote_addr, work.length),
-        _ => false,
-    });
+    let posted =
+        case.all().filter(|event| event.at <= finding.at).rfind(|event| match event.note() {
+            Some(Note::Posted { work, .. }) if event.lane.host() == finding.lane.host() => {
+                work.buffer.is_some_and(|sge| holds(sge.addr, sge.length.into()))
+            }
+            Some(Note::Posted { work, .. }) => holds(work.remote_addr, work.length),
+            _ => false,
+        });
     posted?.request()
+}
+
+fn assumption(check: Check) -> Option<&'static str> {
+    use Check::*;
+    Some(match check {
+        SourceReuse => "that the NIC has read the buffer before the program changes it",
+        EarlyResult => "that the buffer keeps its bytes after it is posted, or is filled at once",
+        StaleRead | LateWrite => "that a WRITE is in memory once it has completed",
+        MissingFence => "that a READ is over before the request behind it starts",
+        IgnoredPostError => "that a post cannot fail",
+        RepostedList => "that a list is posted whole or not at all",
+        SendQueueOverrun | ReceiveQueueOverrun => "that a slot is free before the next post",
+        UnsignaledSends => "that an unsignaled send frees its slot by itself",
+        MissingReceive => "that the peer posts a receive before the message arrives",
+        LimitExceeded | AttributeRange => {
+            "that the value is within what the device and the peer take"
+        }
+        CqOverrun => "that completions are polled before the CQ fills",
+        ConcurrentPoll => "that one thread's poll ends before another's begins",
+        LostWakeup => "that each completion brings a wake-up of its own",
+        MissingAck | SurplusAck => "that acknowledgements match events before the destroy",
+        UseAfterDestroy => "that the last use comes before the destroy",
+        DeregisteredInUse | FreedInUse => "that the request is over before its memory is given up",
+        StaleRegistration => "that a region follows whatever is mapped at its address",
+        MixedAtomics => "that no CPU store falls between the atomic's load and its store",
+        _ => return None,
+    })
 }

@@ -2,6 +2,7 @@
 
 mod chance;
 mod errors;
+mod faults;
 mod findings;
 mod race;
 mod requests;
@@ -9,7 +10,7 @@ mod stall;
 mod visibility;
 
 use super::case::Case;
-use crate::journal::{Event, What};
+use crate::journal::{Event, SourceLine, What};
 
 const MOST_CHOICES: usize = 5;
 const MOST_QUOTED: usize = 3;
@@ -26,6 +27,8 @@ pub(super) struct Story<'a> {
     pub cause: String,
     /// The first is to blame.
     pub marks: Vec<Mark<'a>>,
+    /// Lines that made no event, and are quoted all the same.
+    pub quotes: Vec<(SourceLine, String)>,
     /// Further events, the least important last.
     steps: Vec<&'a Event>,
     /// Its id in docs/semantics.md, and what it says.
@@ -35,6 +38,10 @@ pub(super) struct Story<'a> {
     pub fix: String,
     pub notes: Vec<String>,
     outranks_findings: bool,
+    /// It is the likeliest reading, and no more.
+    is_guess: bool,
+    /// Its cause quotes the model on a failed request.
+    tells_an_error: bool,
     /// How many of the marks there is room to quote.
     pub quoted: usize,
     pub lists_callers_apart: bool,
@@ -48,13 +55,13 @@ pub(super) fn tell<'a>(case: &Case<'a>) -> Story<'a> {
         .or_else(|| visibility::late_placement(case))
         .or_else(|| visibility::passed_fetch(case))
         .map(Story::complete)
-        .or_else(|| chance::late_access(case))
-        .or_else(|| errors::first_error(case))
-        .or_else(|| chance::fault(case))
+        .or_else(|| faults::bad_recovery(case))
+        .or_else(|| chance::split_access(case))
+        .or_else(|| errors::first_error(case).map(|it| Story { tells_an_error: true, ..it }))
         .or_else(|| stall::unfinished_work(case))
         .or_else(|| requests::repeated_receive(case).map(Story::complete))
         .or_else(|| requests::refusal(case))
-        .or_else(|| race::reversal(case));
+        .or_else(|| race::reversal(case).map(|it| Story { is_guess: true, ..it }));
     let mut story = findings::overlay(case, story).unwrap_or_else(|| unexplained(case));
     let placeless = story.marks.extract_if(.., |mark| case.places.frames(mark.event).is_empty());
     story.steps.splice(..0, placeless.map(|mark| mark.event));
@@ -132,7 +139,7 @@ impl<'a> Story<'a> {
     /// The marked events that are in the journal.
     pub fn marked(&self, case: &Case<'a>) -> impl Iterator<Item = &'a Event> {
         let marked = self.marks.iter().map(|mark| mark.event);
-        marked.filter(|&event| case.facts.watched.is_none_or(|it| !std::ptr::eq(it, event)))
+        marked.filter(|&event| case.event(event.id).is_some_and(|it| std::ptr::eq(it, event)))
     }
 
     /// All its events in order, with the choices and the symptom.
@@ -153,6 +160,7 @@ impl<'a> Story<'a> {
             self.steps.pop();
         } else if self.quoted > 1 {
             self.quoted -= 1;
+            self.quotes.truncate(self.quoted);
         } else if self.lists_callers_apart {
             self.lists_callers_apart = false;
         } else {

@@ -166,7 +166,8 @@ pub(super) fn as_background<'a>(case: &Case<'a>, story: Story<'a>) -> Story<'a> 
     let found = reversal.as_ref().and_then(|it| Some((it, it.lesson()?, it.sentences(case)?)));
     let Some((reversal, (rule, fix), (loser, _))) = found else { return story };
     let story = story.mark(reversal.winner, "this comes too early").steps([reversal.late]);
-    story.steps(context(case, reversal)).rule(rule).assumed(assumption(reversal, &loser)).fix(fix)
+    let story = story.steps(context(case, reversal)).rule(rule).fix(fix);
+    story.assumed(assumption(reversal, &loser)).complete()
 }
 
 fn assumption(reversal: &Reversal, loser: &str) -> String {

@@ -2,11 +2,11 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{Completion, Note, RequestId, Side, Status, WorkQueue};
+use rdmasim_model::{Completion, INJECTED, Note, RequestId, Side, Status, WorkQueue};
 
 use super::{Story, errors};
 use crate::explain::case::Case;
-use crate::journal::{Event, What, wr_id_text};
+use crate::journal::{Event, SourceLine, What, wr_id_text};
 
 /// A request's struct is taken to reach no further than this from its `wr_id`.
 const STRUCT_REACH: u64 = 4096;
@@ -56,7 +56,34 @@ pub(super) fn undefined_field<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .rule("ERR-18: a failed completion defines only wr_id, status, qp_num and vendor_err")
         .assumed("that wc.opcode and wc.byte_len are valid whatever wc.status is")
         .fix("unless status is IBV_WC_SUCCESS, read only those four fields; keep a request's type in the request itself, or in its wr_id");
-    Some(with_the_error(case, story))
+    Some(with_the_error(case, Story { quotes: field_reads(case, polled), ..story }))
+}
+
+/// A load leaves no event, so this looks for it in the source of the functions that were running.
+fn field_reads(case: &Case, polled: &Event) -> Vec<(SourceLine, String)> {
+    const FIELDS: [&str; 4] = ["opcode", "byte_len", "imm_data", "wc_flags"];
+    const MOST: usize = 2;
+    let is_read = |code: &str, field: &str| {
+        let is_code = !code.starts_with(['/', '*', '#']) && !code.contains("print");
+        let uses = [".", "->"]
+            .into_iter()
+            .filter_map(|access| code.split_once(&format!("{access}{field}")));
+        is_code && uses.into_iter().any(|(_, rest)| !rest.trim_start().starts_with("= "))
+    };
+    let frames = case.symptom().into_iter().chain([polled]).flat_map(|it| case.places.frames(it));
+    let mut reads: Vec<(SourceLine, String)> = Vec::new();
+    for frame in frames.filter_map(|frame| frame.line.as_ref()) {
+        let text = frame.read_file().unwrap_or_default();
+        let mut found = Vec::from_iter((1..).zip(text.lines()).filter_map(|(number, code)| {
+            let field = FIELDS.into_iter().find(|field| is_read(code.trim(), field))?;
+            Some((SourceLine { number, ..frame.clone() }, format!("this reads {field}")))
+        }));
+        found.sort_by_key(|(line, _)| line.number.abs_diff(frame.number));
+        found.retain(|read| !reads.contains(read));
+        reads.extend(found);
+    }
+    reads.truncate(MOST);
+    reads
 }
 
 /// A crash right after the poll of a completion that had waited in the CQ through a teardown.
@@ -138,7 +165,7 @@ fn has_others(case: &Case, queue: WorkQueue, wr_id: u64) -> bool {
 pub(super) fn refusal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let mut past = case.before(case.failure).filter(|event| case.past.contains(event));
     let (event, call) = past.find_map(|event| match event.what {
-        What::Refused { call, .. } => Some((event, call)),
+        What::Refused { call, ref reason, .. } if !reason.contains(INJECTED) => Some((event, call)),
         _ => None,
     })?;
     let is_post = call.contains("post");

@@ -3,7 +3,6 @@
 use rdmasim_model::{Access, Choice, Content, Note, Opcode, RequestId, Side};
 
 use super::Story;
-use crate::Check;
 use crate::explain::case::{Case, qp_of};
 use crate::journal::{Event, What};
 
@@ -47,14 +46,14 @@ fn is_placement_of(event: &Event, request: RequestId) -> bool {
     matches!(event.note(), Some(Note::Placed { request: it, .. }) if *it == request)
 }
 
-/// The load or store that a check has caught at the WRITE's target.
+/// The first load or store that a trap has caught at the WRITE's target.
 fn touch<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<&'a Event> {
-    case.after(write.arrival).chain(case.facts.watched).find(|event| {
-        event.lane.host() == write.arrival.lane.host()
-            && matches!(
-                event.what,
-                What::Finding { check: Check::StaleRead | Check::LateWrite, .. }
-            )
+    let work = case.request(write.request)?.work;
+    let mut events = case.after(write.arrival).chain(case.facts.watched);
+    events.find(|event| {
+        matches!(event.what, What::Touched { addr, .. } if addr.wrapping_sub(work.remote_addr) < work.length)
+            && event.lane.host() == write.arrival.lane.host()
+            && event.at >= write.arrival.at
     })
 }
 
@@ -123,7 +122,7 @@ fn overtaken<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<Story<'a>> {
     let state = if polled.is_some() { "has completed" } else { "was posted earlier" };
     let touch = touch(case, write);
     let (deed, label) = match touch.map(|event| &event.what) {
-        Some(What::Finding { check: Check::LateWrite, .. }) => {
+        Some(What::Touched { is_store: true, .. }) => {
             ("reuses that memory, and the WRITE lands on it", "the WRITE lands on this store")
         }
         _ => ("goes on with the old bytes", "this reads the old bytes"),

@@ -19,7 +19,7 @@ use super::mappings::Mapping;
 use super::protocol::op;
 use super::registers::Registers;
 use super::sys::{self, GuestMemory, Notification};
-use super::threads::ThreadId;
+use super::threads::{Thread, ThreadId};
 use module::Module;
 
 const MOST_PLACES_IN_FULL: usize = 20;
@@ -100,10 +100,7 @@ impl Backtrace {
             }
         }
         // Leaves out the libraries that start `main` and threads.
-        let is_main = |place: &Place| place.function == "main";
-        let is_rusts_main = |place: &Place| place.is_users && place.function.ends_with("::main");
-        let own = (places.iter().rposition(is_rusts_main))
-            .or_else(|| places.iter().position(is_main))
+        let own = (places.iter().position(Place::is_main))
             .or_else(|| places.iter().rposition(|place| place.is_users));
         places.truncate(own.map_or(places.len(), |last| last + 1));
         places.dedup();
@@ -177,23 +174,31 @@ impl Machine<'_> {
 
     /// Only a signal's handler is given all of a thread's registers. It waits in the call that
     /// this gives.
-    pub fn halt(&self, id: ThreadId, call: Option<u64>) -> Option<(Notification, Registers)> {
-        const PATIENCE: Duration = Duration::from_secs(10);
-        let thread = &self.threads[id];
-        let real = self.processes[thread.process].real().ok().filter(|_| self.can_probe(id))?;
-        let (server, memory) = (&self.servers[thread.host.index()], GuestMemory(real.pid));
-        sys::send_probe(real.pid, thread.real_tid).ok()?;
+    pub fn halt(&mut self, id: ThreadId, call: Option<u64>) -> Option<(Notification, Registers)> {
+        let &Thread { host, process, real_tid, .. } = &self.threads[id];
+        let memory = self.processes[process].memory().ok().filter(|_| self.can_probe(id))?;
+        sys::send_probe(memory.0, real_tid).ok()?;
         if let Some(call) = call {
-            server.listener.answer(call, Some(ERESTARTNOINTR));
+            self.server(host).listener.answer(call, Some(ERESTARTNOINTR));
         }
-        let Ok(Heard::Call(heard)) = server.listen(real, Some(PATIENCE)) else { return None };
-        match Request::decode(&heard) {
-            (Request::Library(op::STEPPED), [saved_at, ..])
-                if heard.real_tid == thread.real_tid =>
-            {
-                Some((heard, memory.read(saved_at).ok()?))
+        let heard = self.next_call_of(id)?;
+        let (Request::Library(op::STEPPED), [saved_at, ..]) = Request::decode(&heard) else {
+            return None;
+        };
+        Some((heard, memory.read(saved_at).ok()?))
+    }
+
+    /// A thread that it has just created may report first.
+    pub fn next_call_of(&mut self, id: ThreadId) -> Option<Notification> {
+        const PATIENCE: Duration = Duration::from_secs(10);
+        let &Thread { host, process, real_tid, .. } = &self.threads[id];
+        loop {
+            let real = self.processes[process].real().ok()?;
+            match self.servers[host.index()].listen(real, Some(PATIENCE)).ok()? {
+                Heard::Call(call) if call.real_tid == real_tid => return Some(call),
+                Heard::Call(born) => self.host(host).newborn = Some(born),
+                Heard::Death | Heard::Silence => return None,
             }
-            _ => None,
         }
     }
 }

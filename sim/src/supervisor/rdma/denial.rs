@@ -51,13 +51,13 @@ impl Machine<'_> {
     #[inline]
     pub(super) fn note_answer<T>(&mut self, host: HostId, call: &'static str, answer: &Answer<T>) {
         match answer {
-            Ok(_) => self.note(host, || What::Called(call)),
-            Err(Denial::Refused(errno, reason)) => self.note(host, || What::Refused {
-                call,
-                error: errno_name(*errno),
-                reason: reason.clone(),
-            }),
-            Err(_) => None,
-        };
+            Ok(_) => self.note_success(host, call),
+            Err(Denial::Refused(errno, reason)) => {
+                let refused =
+                    || What::Refused { call, error: errno_name(*errno), reason: reason.clone() };
+                self.note(host, refused);
+            }
+            Err(_) => {}
+        }
     }
 }

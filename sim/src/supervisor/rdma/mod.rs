@@ -130,13 +130,8 @@ impl Rdma {
         let arguments = self.before_verb(call, verb);
         let answer =
             self.fail_verb(machine, call, verb).and_then(|()| self.dispatch(machine, call, verb));
-        if !matches!(
-            (verb, &answer),
-            (
-                Verb::Sync | Verb::PostSend | Verb::PostRecv | Verb::PostSrqRecv | Verb::PostBatch,
-                Ok(_)
-            )
-        ) {
+        machine.note_model(&mut self.model);
+        if verb != Verb::Sync {
             machine.note_answer(call.host, verb.name(), &answer);
         }
         self.check_verb(machine, (call, verb), arguments, &answer);

@@ -102,7 +102,7 @@ impl Run<'_> {
             let real = self.machine.processes[process].real();
             let real = real.map_err(cannot("find the running guest"))?;
             let heard = promised.take().map_or_else(|| server.listen(real, Some(patience)), Ok)?;
-            let call = match heard {
+            let mut call = match heard {
                 Heard::Call(call) => call,
                 Heard::Death => return Ok(None),
                 Heard::Silence => {
@@ -110,7 +110,7 @@ impl Run<'_> {
                     continue;
                 }
             };
-            if self.prepare_remapping(&call)? && remappings < REMAPPINGS_PER_TURN {
+            if self.prepare_remapping(&mut call)? && remappings < REMAPPINGS_PER_TURN {
                 remappings += 1;
                 self.machine.server(host).listener.answer(call.id, None);
                 continue;
