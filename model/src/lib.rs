@@ -38,6 +38,7 @@ pub use diagnosis::{
     StuckQp, UnplacedWrite, WindowFault,
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
+pub use fabric::internet_checksum;
 pub use fabric::{Cut, Departure};
 pub use faults::{INJECTED, Setbacks};
 pub use model::Model;

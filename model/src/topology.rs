@@ -175,6 +175,11 @@ impl Topology {
         &mut nic.ports[usize::from(id.number) - 1]
     }
 
+    pub fn link(&self, a: HostId, b: HostId) -> Link {
+        let entry = self.links.iter().rfind(|entry| [(a, b), (b, a)].contains(&entry.between));
+        entry.map_or(self.default_link, |entry| entry.link)
+    }
+
     /// Every port, host by host.
     pub fn ports(&self) -> impl Iterator<Item = (PortId, &Port)> {
         let hosts = (0..=u16::MAX).map(HostId).zip(&self.hosts);

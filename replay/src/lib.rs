@@ -7,6 +7,7 @@
 mod document;
 mod draws;
 mod explain;
+pub mod export;
 mod hash;
 pub mod journal;
 mod recorder;

@@ -149,7 +149,7 @@ impl Endpoint {
 
 impl Id {
     /// The PSN that the id's QP expects first. Ids differ, so that mixing them up fails.
-    pub(super) fn receive_psn(self) -> Psn {
+    pub fn receive_psn(self) -> Psn {
         let place = u32::from(self.host.0) << 16 ^ self.number;
         Psn::new(place.wrapping_add(1).wrapping_mul(0x9e37_79b9) >> 8)
     }

@@ -96,7 +96,7 @@ impl Route {
     }
 }
 
-fn internet_checksum(header: &[u8]) -> u16 {
+pub fn internet_checksum(header: &[u8]) -> u16 {
     let words = header.chunks_exact(2).map(|pair| u16::from_be_bytes([pair[0], pair[1]]));
     !words.fold(0, |sum: u16, word| {
         let (sum, carry) = sum.overflowing_add(word);

@@ -10,6 +10,7 @@ use std::sync::Arc;
 use std::time::Duration;
 
 pub(crate) use address::Route;
+pub use address::internet_checksum;
 pub(crate) use egress::{Egress, Role};
 use loss::Losses;
 pub use outage::{Cut, Departure};

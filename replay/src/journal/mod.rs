@@ -9,6 +9,7 @@ use std::collections::BTreeMap;
 
 pub use event::{Event, EventId, Lane, Place, Segment, SegmentKind, SourceLine, StackId, What};
 use rdmasim_model::{CqId, HostId, NicId, Note, QpId, QpInit, Qpn, RequestId, Topology, Work};
+pub(crate) use words::cm_name;
 pub use words::wr_id_text;
 pub use writer::Writer;
 

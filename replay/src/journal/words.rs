@@ -35,7 +35,7 @@ fn settings(state: QpState, attr: &QpAttr) -> String {
     }
 }
 
-fn cm_name(kind: &CmKind) -> &'static str {
+pub(crate) fn cm_name(kind: &CmKind) -> &'static str {
     match kind {
         CmKind::Request { .. } => "REQ",
         CmKind::Reply(_) => "REP",

@@ -3,6 +3,7 @@
 use std::path::{Path, PathBuf};
 
 use clap::Args;
+use rdmasim_replay::export;
 
 use super::replay::{Likeness, Replayed};
 use super::{Status, print};
@@ -19,6 +20,15 @@ const UNREPEATABLE: &str = "the same choices gave another trace when run again; 
 pub(super) struct ExplainArguments {
     /// A replay file, as `run` writes for a failing seed
     file: PathBuf,
+    /// Write a timeline of the run, as one page for a browser
+    #[arg(long, value_name = "FILE")]
+    html: Option<PathBuf>,
+    /// Write the run's packets, for Wireshark
+    #[arg(long, value_name = "FILE")]
+    pcap: Option<PathBuf>,
+    /// Write the run's events, for Perfetto
+    #[arg(long, value_name = "FILE")]
+    trace: Option<PathBuf>,
     /// Write the events that led to the failure, for Graphviz
     #[arg(long, value_name = "FILE")]
     dot: Option<PathBuf>,
@@ -61,7 +71,16 @@ fn print_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Result<(), Error> {
 
 /// The files that options ask for.
 fn write_files(arguments: &ExplainArguments, explained: &Explained) -> Result<(), Error> {
-    let Explained { journal: _journal, explanation } = explained;
+    let Explained { journal, explanation } = explained;
+    if let Some(path) = &arguments.html {
+        write(path, export::page(journal, explanation).as_bytes())?;
+    }
+    if let Some(path) = &arguments.pcap {
+        write(path, &export::capture(journal).map_err(Error::cannot("make a capture"))?)?;
+    }
+    if let Some(path) = &arguments.trace {
+        write(path, export::trace(journal).as_bytes())?;
+    }
     if let Some(path) = &arguments.dot {
         write(path, explanation.dot.as_bytes())?;
     }

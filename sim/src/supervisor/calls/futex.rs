@@ -165,7 +165,8 @@ fn change_and_wake(m: &mut Machine<'_>, call: &Call, first: &Key) -> Served {
     let (argument, bound) = (code << 8 >> 20, code << 20 >> 20);
     let argument = if code < 0 { 1 << (argument & 31) } else { argument };
     let old: i32 = call.memory.read(address)?;
-    let changes = [argument, old.wrapping_add(argument), old | argument, old & !argument, old ^ argument];
+    let changes =
+        [argument, old.wrapping_add(argument), old | argument, old & !argument, old ^ argument];
     let tests = [old == bound, old != bound, old < bound, old <= bound, old > bound, old >= bound];
     call.memory.write(address, changes.get((code >> 28 & 7) as usize).ok_or(Errno::NOSYS)?)?;
     let holds = *tests.get((code >> 24 & 15) as usize).ok_or(Errno::NOSYS)?;

@@ -45,6 +45,8 @@ pub struct GdbCommand {
 pub(super) struct Gdb {
     /// Absent once gdb has detached.
     stub: Option<Stub<'static, Debuggee, Wire>>,
+    /// Whether a Ctrl-C has crossed the report of a stop, which gdb may not show.
+    is_interrupted: bool,
     process: Child,
     files: TempDir,
 }
@@ -84,7 +86,7 @@ impl Gdb {
         if command.spares_stdout {
             gdb.stdout(io::stderr());
         }
-        let mut gdb = Self { stub: None, process: gdb.spawn()?, files };
+        let mut gdb = Self { stub: None, is_interrupted: false, process: gdb.spawn()?, files };
         sys::ignore_interrupts(true);
 
         let exit = pidfd_open(Pid::from_child(&gdb.process), PidfdFlags::empty())?;
@@ -117,6 +119,7 @@ impl Gdb {
                 Some(Stub::Idle(mut stub)) => (stub.borrow_conn().next_byte())
                     .and_then(|byte| stub.incoming_data(debuggee, byte).ok()),
                 Some(Stub::CtrlCInterrupt(stub)) => {
+                    self.is_interrupted = true;
                     stub.interrupt_handled(debuggee, None::<Reason>).ok()
                 }
                 Some(Stub::Running(_)) => {
@@ -132,6 +135,9 @@ impl Gdb {
     pub fn wants_a_stop(&mut self) -> bool {
         const CTRL_C: u8 = 3;
         let Some(Stub::Running(stub)) = &mut self.stub else { return false };
+        if std::mem::take(&mut self.is_interrupted) {
+            return true;
+        }
         let wire = stub.borrow_conn();
         let mut socket = [readable(wire.writer.get_ref().as_fd())];
         (!wire.reader.buffer().is_empty() || poll(&mut socket, Some(&Timespec::default())) == Ok(1))
