@@ -129,6 +129,12 @@ impl Cm {
         std::mem::replace(self.topology.port_mut(id), port)
     }
 
+    /// Whether a connect request is all that can come on the channel.
+    pub fn only_listens(&self, channel: Channel) -> bool {
+        let mut ids = self.endpoints.values().filter(|id| id.channel == Some(channel)).peekable();
+        ids.peek().is_some() && ids.all(|id| id.phase == Phase::Listening)
+    }
+
     pub fn has_listener(&self, host: HostId) -> bool {
         self.listeners(host).next().is_some()
     }

@@ -16,6 +16,16 @@ use super::seeded::{Purpose, below, generator, pick};
 /// How many draws of each harsh kind a run asks for.
 pub type Occasions = BTreeMap<Choice, u64>;
 
+/// 2^64 divided by it.
+const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
+const MOST_CALLS_COVERED: u64 = 48;
+
+/// A kind's share of the seeds. Each call has an error path of its own, while an outage does much
+/// the same from one packet to the next.
+fn weight(choice: Choice, occasions: u64) -> u64 {
+    occasions.min(if choice == Choice::CallFailure { MOST_CALLS_COVERED } else { 4 })
+}
+
 pub(super) struct Aim {
     words: ChaCha8Rng,
     occasions: Occasions,
@@ -29,8 +39,8 @@ impl Aim {
         let mut words = generator(seed, Purpose::Aim, 0, 0);
         let faults_left = pick(&mut words, &[0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 5]);
         let mut aim = Self { words, occasions, faults_left, countdowns: BTreeMap::new() };
-        if faults_left > 0 && !aim.occasions.is_empty() {
-            aim.place_first();
+        if faults_left > 0 {
+            aim.place_first(seed);
         }
         aim
     }
@@ -49,17 +59,26 @@ impl Aim {
         }
     }
 
-    /// Set-up and teardown are a tiny share of a long run, so they get a share of their own.
-    fn place_first(&mut self) {
-        // Each call has an error path of its own, so failing calls get more seeds.
-        let weight = |choice| if choice == Choice::CallFailure { 4 } else { 1 };
-        let kinds = self.occasions.iter().map(|(&choice, &count)| (choice, count));
-        let kinds = Vec::from_iter(kinds.flat_map(|it| std::iter::repeat_n(it, weight(it.0))));
-        let (choice, count) = pick(&mut self.words, &kinds);
+    /// Successive seeds step by the golden ratio along a line that holds every kind and occasion,
+    /// so that a few hundred leave no gap, as independent picks would.
+    fn place_first(&mut self, seed: u64) {
+        let weights =
+            self.occasions.iter().map(|(&choice, &count)| (choice, count, weight(choice, count)));
+        let total: u64 = weights.clone().map(|(.., weight)| weight).sum();
+        let mut point = (seed.wrapping_mul(GOLDEN_RATIO) >> 32) * total;
+        let found = weights.into_iter().find_map(|(choice, count, weight)| {
+            let share = point / weight;
+            point = point.wrapping_sub(weight << 32);
+            Some((choice, count, u32::try_from(share).ok()?))
+        });
+        let Some((choice, count, share)) = found else { return };
+        // Set-up and teardown are a tiny part of a long run, so they get a share of their own.
+        let is_long = count > MOST_CALLS_COVERED;
         let position = match (choice, below(self.words.next_u32(), 4)) {
-            (Choice::LastAckLoss, _) | (_, 0) => count - 1 - self.mostly_small(count),
-            (_, 1) => self.mostly_small(count),
-            _ => self.words.next_u64() % count,
+            (Choice::LastAckLoss, _) => count - 1 - self.mostly_small(count),
+            (_, 0) if is_long => count - 1 - self.mostly_small(count),
+            (_, 1) if is_long => self.mostly_small(count),
+            _ => ((u128::from(share) * u128::from(count)) >> 32) as u64,
         };
         self.countdowns.insert(choice, position);
     }

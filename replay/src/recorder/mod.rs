@@ -4,6 +4,7 @@ mod aim;
 mod forced;
 mod rules;
 mod seeded;
+mod source;
 #[cfg(test)]
 mod tests;
 mod trace;
@@ -14,33 +15,22 @@ use std::time::Duration;
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 use rustc_hash::FxHashMap;
 
+use crate::Hash64;
 use crate::draws::{Draw, Draws};
-use crate::{Faults, Hash64, Scenario};
 use aim::Aim;
 pub use aim::Occasions;
 pub use forced::Forced;
 use forced::Script;
-use rules::RuledValues;
 pub use rules::{Asked, Rules};
 pub use seeded::Strategy;
-use seeded::{Mix, SeededValues};
+pub use source::Source;
+use source::{Streams, Values, entity_word};
 use trace::Trace;
 pub use trace::{Checkpoint, Divergence, Traced};
 
 /// A seed's draws of one kind are listed up to this many, and past it left to the seed.
 const MAX_LISTED_PER_KIND: u64 = 20_000;
 const MAX_LATEST: usize = 4096;
-
-/// Where a run's decisions come from.
-#[derive(Clone, Debug)]
-pub enum Source {
-    /// Every draw is 0.
-    Ideal,
-    Seeded(u64),
-    Recorded(Draws),
-    /// A fuzzer's input.
-    Ruled(Rules),
-}
 
 /// What a finished run leaves behind.
 #[derive(Clone, Debug)]
@@ -74,7 +64,7 @@ pub struct Recorder {
     source: Source,
     /// Recorded draws that have yet to be applied, as indices into the source's list.
     pending: FxHashMap<(Choice, Entity, u64), usize>,
-    streams: FxHashMap<(Choice, Entity), Stream>,
+    streams: Streams,
     counts: BTreeMap<Choice, u64>,
     applied: Vec<Draw>,
     unlisted: Vec<Choice>,
@@ -90,22 +80,6 @@ pub struct Recorder {
     harms: Vec<(Choice, HostId, Duration)>,
 }
 
-/// The draws of one kind about one entity.
-struct Stream {
-    next_ordinal: u64,
-    /// Stands for the choice in the trace hash.
-    label: u64,
-    values: Values,
-}
-
-enum Values {
-    Zero,
-    Seeded(Box<SeededValues>),
-    Aimed,
-    Listed,
-    Ruled(Box<RuledValues>),
-}
-
 impl Recorder {
     pub fn new(source: Source) -> Self {
         Self::replaying(source, Vec::new())
@@ -118,7 +92,7 @@ impl Recorder {
         Self {
             source,
             pending,
-            streams: FxHashMap::default(),
+            streams: Streams::default(),
             counts: BTreeMap::new(),
             applied: Vec::new(),
             unlisted: Vec::new(),
@@ -204,12 +178,6 @@ impl Recorder {
         for (&choice, count) in self.counts.iter().filter(|(choice, _)| !choice.may_fizzle()) {
             *fired.entry(choice).or_default() += count;
         }
-        let mut asked = Asked::new();
-        for (&(choice, entity), stream) in &self.streams {
-            if let Values::Ruled(_) = stream.values {
-                asked.entry(choice).or_default().insert(entity, stream.next_ordinal);
-            }
-        }
         Recording {
             fired,
             strategy,
@@ -220,7 +188,7 @@ impl Recorder {
             events: self.trace.events,
             checkpoints: self.trace.checkpoints,
             latest: self.latest.into(),
-            asked,
+            asked: self.streams.asked(),
             choices: self.counts.values().sum(),
             unapplied: unapplied.into_iter().map(|index| self.source.listed()[index]).collect(),
             draws: Draws {
@@ -256,8 +224,7 @@ impl Recorder {
     }
 
     fn draw_freely(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
-        let stream = (self.streams.entry((choice, entity)))
-            .or_insert_with(|| self.source.stream(choice, entity));
+        let Some(stream) = self.streams.of(&self.source, choice, entity) else { return 0 };
         let ordinal = stream.next_ordinal;
         stream.next_ordinal += 1;
         let value = match &mut stream.values {
@@ -313,48 +280,4 @@ impl Chance for Recorder {
         self.harms.push((choice, entity.host, length));
         Some(length)
     }
-}
-
-impl Source {
-    pub fn of(scenario: &Scenario, seed: u64) -> Self {
-        if scenario.faults == Some(Faults::None) { Self::Ideal } else { Self::Seeded(seed) }
-    }
-
-    fn seed(&self) -> u64 {
-        match self {
-            Self::Ideal | Self::Ruled(_) => 0,
-            Self::Seeded(seed) | Self::Recorded(Draws { seed, .. }) => *seed,
-        }
-    }
-
-    fn listed(&self) -> &[Draw] {
-        match self {
-            Self::Recorded(draws) => &draws.listed,
-            Self::Ideal | Self::Seeded(_) | Self::Ruled(_) => &[],
-        }
-    }
-
-    fn stream(&self, choice: Choice, entity: Entity) -> Stream {
-        let values = match self {
-            Self::Ideal => Values::Zero,
-            Self::Ruled(rules) => Values::Ruled(Box::new(rules.values(choice, entity))),
-            Self::Recorded(draws) if !draws.unlisted.contains(&choice) => Values::Listed,
-            Self::Seeded(_) if choice.is_harsh() => Values::Aimed,
-            Self::Recorded(_) | Self::Seeded(_) => Mix::of(self.seed(), choice)
-                .and_then(|mix| SeededValues::new(mix, self.seed(), choice, entity))
-                .map_or(Values::Zero, |values| Values::Seeded(Box::new(values))),
-        };
-        Stream { next_ordinal: 0, label: choice_word(choice), values }
-    }
-}
-
-/// Made from the name, which never changes, while the position in the enum may.
-fn choice_word(choice: Choice) -> u64 {
-    let mut hash = Hash64::EMPTY;
-    hash.add_bytes(format!("{choice:?}").as_bytes());
-    hash.value()
-}
-
-fn entity_word(entity: Entity) -> u64 {
-    u64::from(entity.host.0) << 32 | u64::from(entity.object)
 }

@@ -6,7 +6,7 @@ use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rdmasim_model::{Choice, Entity};
 use serde::{Deserialize, Serialize};
 
-use super::{choice_word, entity_word};
+use super::source::{choice_word, entity_word};
 use crate::draws::Family;
 
 /// Frequencies are counted out of this.

@@ -154,6 +154,21 @@ fn a_seed_has_few_harsh_faults_anywhere_in_a_run_of_any_length() {
 }
 
 #[test]
+fn two_hundred_seeds_fail_each_call_of_a_small_program() {
+    let others = [Choice::LinkFlap, Choice::Partition, Choice::HostCrash, Choice::QpError];
+    let occasions = others.map(|kind| (kind, 500)).into_iter().chain([(Choice::CallFailure, 40)]);
+    let occasions = Occasions::from_iter(occasions);
+    for first in [0, 77_777] {
+        let failed = (first..first + 200).filter_map(|seed| {
+            let mut recorder = Recorder::new(Source::Seeded(seed));
+            recorder.allow_harm(&occasions);
+            (0..40).position(|_| recorder.harm(Choice::CallFailure, THREAD).is_some())
+        });
+        assert_eq!(std::collections::BTreeSet::from_iter(failed).len(), 40);
+    }
+}
+
+#[test]
 fn harsh_faults_are_not_even_drawn_unless_they_are_allowed() {
     let listed = vec![Draw { choice: Choice::LinkFlap, entity: THREAD, ordinal: 0, value: 2 }];
     let mut recorder = Recorder::new(Source::Recorded(Draws { listed, ..Draws::default() }));

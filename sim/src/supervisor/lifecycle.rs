@@ -82,7 +82,7 @@ impl Machine<'_> {
             signalled: false,
             polling: Polling::default(),
             standing: Standing::default(),
-            looked_at: None,
+            last_look: None,
             patience: Patience::default(),
             preemptions: 0,
             site: Default::default(),

@@ -31,6 +31,14 @@ pub enum State {
     Gone,
 }
 
+/// A look in vain at descriptors on which a new connection would show.
+#[derive(Clone, Copy)]
+pub struct Look {
+    pub at: SimTime,
+    /// Whether nothing else could show there.
+    pub is_for_connection: bool,
+}
+
 pub struct Thread {
     pub host: HostId,
     pub process: ProcessId,
@@ -49,8 +57,7 @@ pub struct Thread {
     pub signalled: bool,
     pub polling: Polling,
     pub standing: Standing,
-    /// When it last looked in vain where a new connection would show.
-    pub looked_at: Option<SimTime>,
+    pub last_look: Option<Look>,
     /// Of the call that it is in, or makes next.
     pub site: Site,
     pub patience: Patience,

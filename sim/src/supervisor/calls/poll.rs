@@ -41,7 +41,7 @@ fn guest_readiness(
 }
 
 fn wait(m: &mut Machine<'_>, call: &Call, what: String, timeout: Option<Duration>) -> Served {
-    m.threads[call.thread].looked_at = Some(m.now);
+    m.note_look(call.thread, false);
     Wait::for_change(what).on_signal(OnSignal::Fail).until(time::deadline(call, timeout), m.now, 0)
 }
 

@@ -3,16 +3,14 @@
 use std::time::Duration;
 
 use rdmasim_model::HostId;
-use syscalls::Sysno;
 
 use super::Faults;
-use crate::supervisor::call::Request;
 use crate::supervisor::calls::signal_name;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::processes::{Ending, ProcessId};
 use crate::supervisor::record::{FailureKind, Surrender};
 use crate::supervisor::run::Run;
-use crate::supervisor::threads::Thread;
+use crate::supervisor::threads::{Look, Thread, ThreadId};
 
 const CRASH_SIGNALS: [i32; 5] =
     [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
@@ -69,10 +67,15 @@ impl Machine<'_> {
         }
     }
 
-    fn watches_descriptors(&self, thread: &Thread) -> bool {
-        thread.looked_at.is_some_and(|at| {
-            thread.call().is_some_and(|call| call.started <= at)
-                || at - self.progress.at >= STILL_LOOKING
+    pub fn note_look(&mut self, id: ThreadId, is_for_connection: bool) {
+        self.threads[id].last_look = Some(Look { at: self.now, is_for_connection });
+    }
+
+    /// The look that the thread is blocked in, or keeps repeating.
+    fn present_look(&self, thread: &Thread) -> Option<Look> {
+        thread.last_look.filter(|look| {
+            thread.call().is_some_and(|call| call.started <= look.at)
+                || look.at - self.progress.at >= STILL_LOOKING
         })
     }
 }
@@ -88,13 +91,11 @@ impl Run<'_> {
         };
         let awaits_connection = |host| {
             (machine.network.has_listener(host) || self.rdma.has_listener(host))
-                && threads_of(host).any(|thread| machine.watches_descriptors(thread))
+                && threads_of(host).any(|thread| machine.present_look(thread).is_some())
         };
         let only_accepts = |host| {
-            threads_of(host).all(|thread| {
-                let request = thread.call().map(|call| call.request);
-                matches!(request, Some(Request::System(Sysno::accept | Sysno::accept4)))
-            })
+            threads_of(host)
+                .all(|it| machine.present_look(it).is_some_and(|it| it.is_for_connection))
         };
         let went_down = |host| machine.faults.went_down.contains(&host);
         let mut awaited = hosts().filter(|&host| !machine.scenario.host(host).daemon);

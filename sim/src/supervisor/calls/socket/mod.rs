@@ -150,7 +150,7 @@ fn accept(m: &mut Machine<'_>, call: &Call, file: &OpenFile, id: SocketId, flags
     }
     let Some(accepted) = listener.backlog.pop_front() else {
         let what = format!("to accept a connection on {}", name(listener.local.as_ref()));
-        m.threads[call.thread].looked_at = Some(m.now);
+        m.note_look(call.thread, true);
         return wait(m, call, file, id, 0, libc::SO_RCVTIMEO, what);
     };
     m.refresh_readiness(id);

@@ -190,7 +190,7 @@ impl Rdma {
     ) -> Answer<()> {
         let cm = &mut self.connections.cm;
         let Some(event) = cm.peek_event(channel) else {
-            machine.threads[call.thread].looked_at = Some(machine.now);
+            machine.note_look(call.thread, machine.faults.is_active && cm.only_listens(channel));
             return Err(if file.is_nonblocking() {
                 Errno::AGAIN.into()
             } else {

@@ -1,0 +1,148 @@
+//! Where a run's decisions come from, and the stream of them for each kind and entity.
+
+use rdmasim_model::{Choice, Entity};
+use rustc_hash::FxHashMap;
+
+use super::rules::{Asked, RuledValues, Rules};
+use super::seeded::{Mix, SeededValues};
+use crate::draws::{Draw, Draws};
+use crate::{Faults, Hash64, Scenario};
+
+#[derive(Clone, Debug)]
+pub enum Source {
+    /// Every draw is 0.
+    Ideal,
+    Seeded(u64),
+    Recorded(Draws),
+    /// A fuzzer's input.
+    Ruled(Rules),
+}
+
+/// The draws of one kind about one entity.
+pub(super) struct Stream {
+    pub next_ordinal: u64,
+    /// Stands for the choice in the trace hash.
+    pub label: u64,
+    pub values: Values,
+}
+
+pub(super) enum Values {
+    Zero,
+    Seeded(Box<SeededValues>),
+    Aimed,
+    Listed,
+    Ruled(Box<RuledValues>),
+}
+
+/// What all streams of one kind share.
+#[derive(Clone, Copy)]
+enum Kind {
+    Unasked,
+    /// Most kinds are in most runs, and then a draw costs no lookup.
+    AlwaysZero,
+    Drawn {
+        label: u64,
+        mix: Option<Mix>,
+    },
+}
+
+#[derive(Default)]
+pub(super) struct Streams {
+    /// By choice.
+    kinds: Vec<Kind>,
+    all: FxHashMap<(Choice, Entity), Stream>,
+}
+
+impl Streams {
+    /// `None` if every draw of this kind is 0.
+    #[inline]
+    pub(super) fn of(
+        &mut self,
+        source: &Source,
+        choice: Choice,
+        entity: Entity,
+    ) -> Option<&mut Stream> {
+        let index = choice as usize;
+        if self.kinds.len() <= index {
+            self.kinds.resize(index + 1, Kind::Unasked);
+        }
+        if matches!(self.kinds[index], Kind::Unasked) {
+            self.kinds[index] = source.kind(choice);
+        }
+        let Kind::Drawn { label, mix } = self.kinds[index] else { return None };
+        let values = || source.values(mix, choice, entity);
+        Some(self.all.entry((choice, entity)).or_insert_with(|| Stream {
+            next_ordinal: 0,
+            label,
+            values: values(),
+        }))
+    }
+
+    pub(super) fn asked(&self) -> Asked {
+        let mut asked = Asked::new();
+        for (&(choice, entity), stream) in &self.all {
+            if let Values::Ruled(_) = stream.values {
+                asked.entry(choice).or_default().insert(entity, stream.next_ordinal);
+            }
+        }
+        asked
+    }
+}
+
+impl Source {
+    pub fn of(scenario: &Scenario, seed: u64) -> Self {
+        if scenario.faults == Some(Faults::None) { Self::Ideal } else { Self::Seeded(seed) }
+    }
+
+    pub(super) fn seed(&self) -> u64 {
+        match self {
+            Self::Ideal | Self::Ruled(_) => 0,
+            Self::Seeded(seed) | Self::Recorded(Draws { seed, .. }) => *seed,
+        }
+    }
+
+    pub(super) fn listed(&self) -> &[Draw] {
+        match self {
+            Self::Recorded(draws) => &draws.listed,
+            Self::Ideal | Self::Seeded(_) | Self::Ruled(_) => &[],
+        }
+    }
+
+    #[cold]
+    fn kind(&self, choice: Choice) -> Kind {
+        let drawn = |mix| Kind::Drawn { label: choice_word(choice), mix };
+        match self {
+            Self::Ideal => Kind::AlwaysZero,
+            Self::Ruled(_) => drawn(None),
+            Self::Seeded(_) if choice.is_harsh() => drawn(None),
+            Self::Recorded(draws) if !draws.unlisted.contains(&choice) => {
+                let is_listed = draws.listed.iter().any(|draw| draw.choice == choice);
+                if is_listed { drawn(None) } else { Kind::AlwaysZero }
+            }
+            Self::Recorded(_) | Self::Seeded(_) => {
+                Mix::of(self.seed(), choice).map_or(Kind::AlwaysZero, |mix| drawn(Some(mix)))
+            }
+        }
+    }
+
+    fn values(&self, mix: Option<Mix>, choice: Choice, entity: Entity) -> Values {
+        match (mix, self) {
+            (Some(mix), _) => SeededValues::new(mix, self.seed(), choice, entity)
+                .map_or(Values::Zero, |values| Values::Seeded(Box::new(values))),
+            (None, Self::Ruled(rules)) => Values::Ruled(Box::new(rules.values(choice, entity))),
+            (None, Self::Seeded(_)) => Values::Aimed,
+            (None, _) => Values::Listed,
+        }
+    }
+}
+
+/// Made from the name, which never changes, while the position in the enum may.
+pub(super) fn choice_word(choice: Choice) -> u64 {
+    let mut hash = Hash64::EMPTY;
+    hash.add_bytes(format!("{choice:?}").as_bytes());
+    hash.value()
+}
+
+pub(super) fn entity_word(entity: Entity) -> u64 {
+    u64::from(entity.host.0) << 32 | u64::from(entity.object)
+}
