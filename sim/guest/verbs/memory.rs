@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::ptr;
 
 use super::abi::{Context, Mr, Mw, Pd};
+use super::freeing;
 use super::libc::{EINVAL, set_errno};
 use super::supervisor::{call, create, destroy, output, status};
 use super::wire::{Call, REREG_ACCESS, REREG_PD, REREG_TRANSLATION, Region};
@@ -50,6 +51,7 @@ pub extern "C" fn ibv_reg_mr_iova2(
     create(|_| {
         let mut region = Region { address, length, iova, access, ..Region::default() };
         let handle = call(Call::RegMr, [pd.handle.into(), output(&mut region)])?;
+        freeing::watch(address, length);
         Ok(Mr {
             context: pd.context,
             pd: Cell::new(pd),
@@ -91,6 +93,8 @@ unsafe extern "C" fn ibv_rereg_mr(
     mr.rkey.set(region.rkey);
     mr.pd.set(new_pd.map_or(mr.pd.get(), ptr::from_ref));
     if moves {
+        freeing::unwatch(mr.addr.get(), mr.length.get());
+        freeing::watch(address, length);
         mr.addr.set(address);
         mr.length.set(length);
     }
@@ -100,7 +104,10 @@ unsafe extern "C" fn ibv_rereg_mr(
 #[unsafe(no_mangle)]
 unsafe extern "C" fn ibv_dereg_mr(mr: *mut Mr) -> i32 {
     // SAFETY: by the verbs contract it came from a registration.
-    unsafe { destroy(Call::DeregMr, (*mr).handle, mr) }
+    unsafe {
+        freeing::unwatch((*mr).addr.get(), (*mr).length.get());
+        destroy(Call::DeregMr, (*mr).handle, mr)
+    }
 }
 
 pub extern "C" fn alloc_mw(pd: &Pd, r#type: u32) -> *mut Mw {

@@ -10,6 +10,7 @@ mod buffers;
 mod completion;
 mod device;
 mod events;
+mod freeing;
 mod lacking;
 mod libc;
 mod log;

@@ -112,6 +112,7 @@ impl Rdma {
         let Header { kind, handle, count, .. } = record.header;
         match kind {
             wire::RECORD_SEND | wire::RECORD_RECV => return self.post(machine, host, record),
+            wire::RECORD_FREED => return self.check_free(machine, record),
             wire::RECORD_POLLED => return self.retire(machine, host, handle, count),
             wire::RECORD_ARMED => {
                 let cq = self.handles(host).cq(handle)?;

@@ -7,6 +7,7 @@ mod atomics;
 mod deregistration;
 mod destroyed;
 mod failures;
+mod freeing;
 mod grants;
 mod ledger;
 mod limits;
@@ -20,6 +21,7 @@ mod wakeups;
 use std::time::Duration;
 
 use rdmasim_model::{Completion, CqId, Hazard, HostId, Profile, QpState, Status, WorkQueue};
+use rdmasim_replay::Check;
 use syscalls::Sysno;
 
 use self::ledger::{Ledger, Posted};
@@ -48,6 +50,7 @@ pub struct Checks {
     atomics: atomics::Atomics,
     deregistered: deregistration::Deregistered,
     destroyed: destroyed::Destroyed,
+    frees: u32,
     grants: grants::Grants,
     refusals: refusals::Refusals,
     reposts: reposts::Reposts,
@@ -192,7 +195,11 @@ impl Rdma {
         completion: &Completion,
     ) {
         for finding in self.checks.ledger.retire(queue, completion) {
-            if completion.status != Status::Flushed {
+            let is_borne_out = match finding.check {
+                Check::FreedInUse => freeing::came_after(completion, &finding),
+                _ => completion.status != Status::Flushed,
+            };
+            if is_borne_out {
                 machine.accuse(finding);
             }
         }

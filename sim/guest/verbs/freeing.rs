@@ -1,0 +1,95 @@
+//! Telling the supervisor when the program frees registered memory.
+//!
+//! This `free` is a hidden version of libc's, so programs that were linked with libc's get it at
+//! run time, and no program can be linked with it.
+
+use core::arch::global_asm;
+use core::ffi::{c_char, c_void};
+use core::mem;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+
+use super::log;
+use super::wire::{Header, RECORD_FREED};
+
+/// The first and the last address of each live region. Those that do not fit are not watched.
+static REGIONS: [[AtomicU64; 2]; 64] = [const { [const { AtomicU64::new(0) }; 2] }; _];
+static COUNT: AtomicUsize = AtomicUsize::new(0);
+static NEXT_FREE: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
+
+#[used]
+#[unsafe(link_section = ".init_array")]
+static CONSTRUCTOR: extern "C" fn() = find_next_free;
+
+global_asm!(".symver rdmasim_free, free@GLIBC_2.2.5");
+
+unsafe extern "C" {
+    fn dlsym(handle: isize, name: *const c_char) -> *mut c_void;
+    fn malloc_usable_size(memory: *mut c_void) -> u64;
+}
+
+extern "C" fn find_next_free() {
+    const RTLD_NEXT: isize = -1;
+    // SAFETY: the name is a C string.
+    NEXT_FREE.store(unsafe { dlsym(RTLD_NEXT, c"free".as_ptr()) }, Relaxed);
+}
+
+fn bounds(region: &[AtomicU64; 2]) -> [u64; 2] {
+    [region[0].load(Relaxed), region[1].load(Relaxed)]
+}
+
+fn set(region: &[AtomicU64; 2], bounds: [u64; 2]) {
+    region.iter().zip(bounds).for_each(|(place, bound)| place.store(bound, Relaxed));
+}
+
+fn live() -> &'static [[AtomicU64; 2]] {
+    REGIONS.get(..COUNT.load(Relaxed)).unwrap_or_default()
+}
+
+pub fn watch(address: u64, length: u64) {
+    if let Some(free) = REGIONS.get(live().len()) {
+        set(free, [address, address + length]);
+        COUNT.fetch_add(1, Relaxed);
+    }
+}
+
+pub fn unwatch(address: u64, length: u64) {
+    let found = live().iter().find(|region| bounds(region) == [address, address + length]);
+    if let (Some(found), Some(last)) = (found, live().last()) {
+        set(found, bounds(last));
+        COUNT.fetch_sub(1, Relaxed);
+    }
+}
+
+#[unsafe(no_mangle)]
+unsafe extern "C" fn rdmasim_free(memory: *mut c_void) {
+    if !live().is_empty() {
+        // SAFETY: it came from the allocator, or is null.
+        note([memory as u64, memory as u64 + unsafe { malloc_usable_size(memory) }]);
+    }
+    // SAFETY: it is the allocator's `free`, or null while the program is being loaded.
+    unsafe {
+        let next: Option<unsafe extern "C" fn(*mut c_void)> =
+            mem::transmute(NEXT_FREE.load(Relaxed));
+        if let Some(next) = next {
+            next(memory);
+        }
+    }
+}
+
+fn note(freed: [u64; 2]) {
+    const SIZE: usize = size_of::<(Header, [u64; 2])>();
+    if live().iter().map(bounds).any(|[start, end]| start < freed[1] && freed[0] < end) {
+        while !log::has_room(SIZE) {
+            log::sync();
+        }
+        let header = Header { kind: RECORD_FREED, size: SIZE as u32, handle: 0, count: 0 };
+        // SAFETY: there is room for both, and records are aligned.
+        unsafe {
+            log::append(SIZE, |record| {
+                record.cast::<Header>().write(header);
+                record.add(size_of::<Header>()).cast::<[u64; 2]>().write(freed);
+            });
+        }
+    }
+}
