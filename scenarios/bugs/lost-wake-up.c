@@ -48,7 +48,6 @@ static void server(struct ibv_comp_channel *channel)
         received += reap(cq, FIXED ? ALL : 1);
 #else
         received += reap(cq, ALL);
-        printf("%d received\n", received);
         arm(cq);
         if (FIXED)
             received += reap(cq, ALL);
@@ -73,7 +72,9 @@ int main(int argc, char **argv)
 
     if (argc > 1) {
         for (int i = 0; i < MESSAGES; i++)
-            transfer(&peers[i % PEERS], IBV_WR_SEND, NULL, 0, 0);
+            post_send(&peers[i % PEERS], IBV_WR_SEND, i, NULL, 0, 0);
+        for (int i = 0; i < MESSAGES; i++)
+            wait_for_completion(&peers[i % PEERS]);
     } else {
         server(channel);
     }

@@ -13,7 +13,7 @@ enum { DEPTH = 16, RECORDS = 96, SIZE = 64, LIST = 6 };
 
 static char records[RECORDS][SIZE];
 
-static struct ibv_send_wr record_wr(struct connection *c, int index, struct ibv_sge *sge)
+static inline struct ibv_send_wr record_wr(struct connection *c, int index, struct ibv_sge *sge)
 {
     *sge = (struct ibv_sge){ (uintptr_t)records[index], SIZE, c->mr->lkey };
     return (struct ibv_send_wr){

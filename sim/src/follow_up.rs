@@ -14,6 +14,14 @@ use crate::supervisor::{
 /// How many times longer than a failing run the same run may take to pass.
 const LONGEST_CURE: u64 = 64;
 
+impl Run {
+    /// An experiment that was made elsewhere has borne out its doubts.
+    pub(crate) fn uphold(&mut self, experiment: Experiment) {
+        let doubts = self.record.doubts.iter().filter(|doubt| doubt.experiment == experiment);
+        self.record.findings.extend(doubts.map(|doubt| doubt.finding.clone()));
+    }
+}
+
 impl Runner<'_> {
     /// If a doubt of an error is borne out, the run gets the record that has it as a finding.
     pub(crate) fn settle_errors(&mut self, run: &mut Run, journal: Keep) -> Result<(), Error> {
@@ -27,7 +35,10 @@ impl Runner<'_> {
     fn proven_doubts(&mut self, run: &Run, of_errors: bool) -> Result<Vec<Finding>, Error> {
         let mut proven = Vec::new();
         for Doubt { finding, experiment } in &run.record.doubts {
-            if finding.is_error == of_errors && self.bears_out(run, *experiment)? {
+            if finding.is_error == of_errors
+                && *experiment != Experiment::HonestFields
+                && self.bears_out(run, *experiment)?
+            {
                 proven.push(finding.clone());
             }
         }

@@ -4,6 +4,7 @@ use core::cell::Cell;
 use core::{ptr, slice};
 
 use super::abi::{Ah, DataBuf, Mw, MwBindInfo, Qp, QpOps};
+use super::freeing;
 use super::libc::{self, ENOMEM};
 use super::log;
 use super::post::bind_record;
@@ -81,6 +82,7 @@ impl Batch {
 fn begin(qp: &Qp, opcode: u32, body: SendRecord) {
     let pair = qp.pair();
     let size = size_of::<Record>() as u32;
+    freeing::watch_request(pair.ex.wr_id.get());
     // Here the call that sets the data says whether it is inline.
     let flags = pair.ex.wr_flags.get() & !SEND_INLINE;
     pair.batch.push(Record {

@@ -5,6 +5,7 @@ use core::cell::Cell;
 use core::ptr;
 
 use super::abi::{CompChannel, Context, Cq, CqEx, CqInitAttrEx, CqOps, Opaque};
+use super::freeing;
 use super::libc::{EINVAL, ENOENT, Mutex};
 use super::log;
 use super::supervisor::{call, create, destroy_queue, lacking, or_null, output, status};
@@ -127,6 +128,7 @@ impl CompletionQueue {
 fn deliver(entry: &WindowEntry, wc: &mut Wc) {
     let from = &entry.wc;
     let writes = |field| entry.written & field != 0;
+    freeing::unwatch_request(from.wr_id);
     (wc.wr_id, wc.status) = (from.wr_id, from.status);
     (wc.qp_num, wc.wc_flags) = (from.qp_num, from.wc_flags);
     if writes(WRITES_OPCODE) {
@@ -193,6 +195,8 @@ unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> 
 }
 
 pub extern "C" fn req_notify_cq(cq: &Cq, solicited_only: i32) -> i32 {
+    // A completion must be able to arrive between an empty poll and this (CQ-5).
+    pace::before_post();
     log::note(RECORD_ARMED, cq.handle, (solicited_only != 0).into());
     0
 }

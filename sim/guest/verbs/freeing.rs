@@ -1,4 +1,4 @@
-//! Telling the supervisor when the program frees registered memory.
+//! Telling the supervisor when the program frees registered memory, or what a `wr_id` points to.
 //!
 //! This `free` is a hidden version of libc's, so programs that were linked with libc's get it at
 //! run time, and no program can be linked with it.
@@ -15,6 +15,8 @@ use super::wire::{Header, RECORD_FREED};
 /// The first and the last address of each live region. Those that do not fit are not watched.
 static REGIONS: [[AtomicU64; 2]; 64] = [const { [const { AtomicU64::new(0) }; 2] }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// The `wr_id`s of recent requests that have not been polled, by their hash.
+static REQUESTS: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];
 static NEXT_FREE: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
 
 #[used]
@@ -61,6 +63,23 @@ pub fn unwatch(address: u64, length: u64) {
     }
 }
 
+/// Nothing for a value that cannot have come from `malloc`.
+fn place_of(wr_id: u64) -> Option<&'static AtomicU64> {
+    let hash = wr_id.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 32;
+    (wr_id >= 1 << 20 && wr_id.is_multiple_of(16))
+        .then(|| &REQUESTS[hash as usize % REQUESTS.len()])
+}
+
+pub fn watch_request(wr_id: u64) {
+    place_of(wr_id).inspect(|place| place.store(wr_id, Relaxed));
+}
+
+/// Whether it was watched.
+pub fn unwatch_request(wr_id: u64) -> bool {
+    let place = place_of(wr_id).filter(|place| place.load(Relaxed) == wr_id);
+    place.inspect(|place| place.store(0, Relaxed)).is_some()
+}
+
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rdmasim_free(memory: *mut c_void) {
     if !live().is_empty() {
@@ -79,7 +98,8 @@ unsafe extern "C" fn rdmasim_free(memory: *mut c_void) {
 
 fn note(freed: [u64; 2]) {
     const SIZE: usize = size_of::<(Header, [u64; 2])>();
-    if live().iter().map(bounds).any(|[start, end]| start < freed[1] && freed[0] < end) {
+    let is_registered = |[start, end]: [u64; 2]| start < freed[1] && freed[0] < end;
+    if unwatch_request(freed[0]) || live().iter().map(bounds).any(is_registered) {
         while !log::has_room(SIZE) {
             log::sync();
         }

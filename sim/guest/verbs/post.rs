@@ -5,6 +5,7 @@ use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
 use super::abi::{Mw, MwBind, MwBindInfo, Qp, RecvWr, SendWr, Srq};
+use super::freeing;
 use super::libc::{EINVAL, Mutex};
 use super::log;
 use super::supervisor::{Errno, call, input, output, status};
@@ -140,6 +141,7 @@ impl WorkQueue {
         // SAFETY: the caller vouches for the list and its SGEs.
         unsafe {
             self.post_list(first, bad, |wr| {
+                freeing::watch_request(wr.wr_id);
                 let sge_count = wr.num_sge.max(0) as u32;
                 let request = Request {
                     kind: RECORD_RECV,
@@ -250,6 +252,7 @@ pub unsafe extern "C" fn post_send(qp: &Qp, first: *const SendWr, bad: *mut *con
     // SAFETY: by the verbs contract.
     unsafe {
         queue.post_list(first, bad, |wr| {
+            freeing::watch_request(wr.wr_id);
             let record = send_record(qp, wr);
             queue.submit_send(record, wr.sg_list, wr.num_sge.max(0) as u32).map(|()| wr.next)
         })

@@ -37,7 +37,7 @@ const DISORDER_FIX: &str = "wait for a receive completion, or for a flag in a la
 #[derive(Default)]
 pub(super) struct Proofs {
     /// What the run does instead once failed completions have no undefined fields.
-    without_undefined_fields: Option<String>,
+    pub(super) without_undefined_fields: Option<String>,
     needs_late_placement: bool,
     /// It is not lateness that matters, but the order within a message.
     needs_disorder: bool,

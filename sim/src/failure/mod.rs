@@ -14,7 +14,7 @@ use rdmasim_replay::{Fingerprints, Hash64, RecordedFailure, Recorder, ReplayFile
 use crate::error::Error;
 use crate::runner::{Run, Runner};
 use crate::subject::{Subject, fingerprint};
-use crate::supervisor::{Failure, FailureKind, Verdict};
+use crate::supervisor::{Experiment, Failure, FailureKind, Verdict};
 use diagnose::{Proofs, diagnose};
 pub(crate) use explain::{Explained, explain};
 pub(crate) use shrink::{Budget, without_numbers};
@@ -64,6 +64,10 @@ pub(crate) fn examine(
             run = shrink::shrink(runner, run, budget)?;
         }
     }
+    let proofs = if is_unrepeatable { Proofs::default() } else { Proofs::seek(runner, &run)? };
+    if proofs.without_undefined_fields.is_some() {
+        run.uphold(Experiment::HonestFields);
+    }
     if !is_unrepeatable {
         runner.locate_errors(&mut run)?;
     }
@@ -71,7 +75,6 @@ pub(crate) fn examine(
         unreachable!("only failing runs are examined, and shrinking keeps the failure");
     };
     let mut failure = undiagnosed(failure, runner.subject);
-    let proofs = if is_unrepeatable { Proofs::default() } else { Proofs::seek(runner, &run)? };
     diagnose(&run, &proofs, &mut failure);
     Ok(Examined { run, failure, is_unrepeatable })
 }

@@ -50,6 +50,8 @@ pub enum Experiment {
     HideBadRequest(Site),
     /// Create calls write back the capacities that were asked for.
     HideGrants,
+    /// Failed completions have no junk. The diagnosis of a failure makes this one.
+    HonestFields,
     /// The NIC keeps this order. Here the question is whether the run then passes.
     Keep(OrderRule),
 }

@@ -32,7 +32,7 @@ pub const RECORD_ACKED_COMPLETIONS: u32 = 5;
 pub const RECORD_ACKED_ASYNC: u32 = 6;
 /// A CQ was polled after its destroy, or without a lock during another poll.
 pub const RECORD_POLLED_UNSAFELY: u32 = 25;
-/// Registered memory was freed. Where it starts and ends follows the header.
+/// Registered memory, or a request's, was freed. Where it starts and ends follows the header.
 pub const RECORD_FREED: u32 = 26;
 
 /// What the supervisor may have a refused post keep from the program, to see if it notices.

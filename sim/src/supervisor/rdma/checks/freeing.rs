@@ -1,6 +1,9 @@
-//! `freed-in-use`: the heap gets back a buffer that a NIC has yet to write (BUF-4).
+//! `freed-in-use` and `dangling-wr-id`: the heap gets back a part of a request that is not retired.
 //!
-//! A receive may never be consumed (OK-9), so it counts once the program polls the completion.
+//! A receive may never be consumed (OK-9), so a freed buffer counts once the program polls its
+//! completion. A `wr_id` may mean anything (OK-1), so it counts only if the program then fails.
+
+use std::ops::Range;
 
 use rdmasim_model::{Completion, Opcode, Status, WcOpcode, WorkQueue};
 use rdmasim_replay::Check;
@@ -9,6 +12,7 @@ use zerocopy::FromBytes;
 use super::super::Rdma;
 use super::super::denial::Answer;
 use super::super::log::{Record, damaged};
+use super::ledger::Posted;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::record::Finding;
 
@@ -31,32 +35,42 @@ impl Rdma {
     ) -> Answer<()> {
         let [start, end] = <[u64; 2]>::read_from_bytes(record.rest).map_err(|_| damaged())?;
         self.checks.frees = self.checks.frees.saturating_add(1);
-        if self.checks.frees > MOST_FREES_CHECKED || !machine.is_checking(Check::FreedInUse) {
+        if self.checks.frees > MOST_FREES_CHECKED {
             return Ok(());
         }
         let site = self.checks.site;
-        let process = machine.threads[site.thread].process;
-        let user = self.checks.ledger.held().find(|(queue, posted)| {
-            posted.buffer_in(&(start..end)).is_some()
-                && machine.threads[posted.site.thread].process == process
-                && match *queue {
-                    WorkQueue::Send(qp) => {
-                        posted.opcode.is_some_and(Opcode::fetches)
-                            && self.model.finished_sends(qp).is_ok_and(|it| it < posted.sequence)
-                    }
-                    _ => true,
-                }
-        });
-        if let Some((queue, &posted)) = user {
-            let deed = format!("freed the buffer of {posted}, which the NIC had yet to fill");
-            let finding = machine.blame(Check::FreedInUse, ("freed", site), &deed);
+        let process_of = |thread| machine.threads[thread].process;
+        let own = || {
+            let held = self.checks.ledger.held().map(|(queue, &posted)| (queue, posted));
+            held.filter(|(_, posted)| process_of(posted.site.thread) == process_of(site.thread))
+        };
+        let filling = own().find(|(queue, posted)| self.will_fill(*queue, posted, start..end));
+        let named = own().find(|(_, posted)| posted.wr_id == start);
+        for (user, check, what) in [
+            (filling, Check::FreedInUse, "the buffer of"),
+            (named, Check::DanglingWrId, "the memory at the wr_id of"),
+        ] {
+            let Some((queue, posted)) = user else { continue };
+            let deed = format!("freed {what} {posted} whose completion had yet to come");
+            let finding = machine.blame(check, ("freed", site), &deed);
             let finding = finding.and("posted", Some(posted.site));
             // The write may crash the allocator before any poll.
-            if posted.opcode.is_some() {
+            if check == Check::FreedInUse && posted.opcode.is_some() {
                 machine.suspect(0, finding.clone());
             }
             self.checks.ledger.mark(queue, posted.sequence, finding);
         }
         Ok(())
+    }
+
+    fn will_fill(&self, queue: WorkQueue, posted: &Posted, bytes: Range<u64>) -> bool {
+        posted.buffer_in(&bytes).is_some()
+            && match queue {
+                WorkQueue::Send(qp) => {
+                    posted.opcode.is_some_and(Opcode::fetches)
+                        && self.model.finished_sends(qp).is_ok_and(|it| it < posted.sequence)
+                }
+                _ => true,
+            }
     }
 }

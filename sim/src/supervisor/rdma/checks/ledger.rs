@@ -201,8 +201,8 @@ impl Ledger {
         }
     }
 
-    /// CAP-4, CAP-5. Gives the findings that the retired requests were marked with.
-    pub fn retire(&mut self, queue: WorkQueue, completion: &Completion) -> Vec<Finding> {
+    /// CAP-4, CAP-5. Gives the marks of the retired requests.
+    pub fn retire(&mut self, queue: WorkQueue, completion: &Completion) -> Vec<(u64, Finding)> {
         let Some(account) = self.accounts.get_mut(&queue) else { return Vec::new() };
         let is_send = matches!(queue, WorkQueue::Send(_));
         let last = completion.sequence;
@@ -218,7 +218,6 @@ impl Ledger {
             account.held.remove(position);
         }
         let is_retired = |sequence: u64| sequence == last || is_send && sequence < last;
-        let marks = account.marks.extract_if(.., |(sequence, _)| is_retired(*sequence));
-        marks.map(|(_, finding)| finding).collect()
+        account.marks.extract_if(.., |(sequence, _)| is_retired(*sequence)).collect()
     }
 }

@@ -15,6 +15,7 @@ mod ordering;
 mod portability;
 mod refusals;
 mod reposts;
+mod undefined_fields;
 mod unmapping;
 mod wakeups;
 
@@ -50,6 +51,7 @@ pub struct Checks {
     atomics: atomics::Atomics,
     deregistered: deregistration::Deregistered,
     destroyed: destroyed::Destroyed,
+    failed_polls: undefined_fields::FailedPolls,
     frees: u32,
     grants: grants::Grants,
     refusals: refusals::Refusals,
@@ -194,13 +196,18 @@ impl Rdma {
         queue: WorkQueue,
         completion: &Completion,
     ) {
-        for finding in self.checks.ledger.retire(queue, completion) {
-            let is_borne_out = match finding.check {
-                Check::FreedInUse => freeing::came_after(completion, &finding),
-                _ => completion.status != Status::Flushed,
-            };
-            if is_borne_out {
-                machine.accuse(finding);
+        if completion.status != Status::Success {
+            self.checks.failed_polls.note(self.checks.site, machine, completion);
+        }
+        for (sequence, finding) in self.checks.ledger.retire(queue, completion) {
+            match finding.check {
+                Check::DanglingWrId if sequence == completion.sequence => {
+                    machine.suspect(0, finding)
+                }
+                Check::DanglingWrId => {}
+                Check::FreedInUse if !freeing::came_after(completion, &finding) => {}
+                _ if completion.status == Status::Flushed => {}
+                _ => machine.accuse(finding),
             }
         }
     }
@@ -240,6 +247,7 @@ impl Rdma {
                 self.check_sleeper(machine, thread, failure.kind == FailureKind::Stall);
             }
             machine.confirm_suspicions();
+            self.checks.failed_polls.conclude(machine, failure.host);
         }
         self.checks.reposts.conclude(machine, failure.is_some());
         self.checks.refusals.conclude(machine, failure.is_some());

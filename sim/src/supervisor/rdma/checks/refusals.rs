@@ -4,6 +4,7 @@
 //! That the program ignored it is proved by a run in which the post returns 0.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rdmasim_model::WorkQueue;
 use rdmasim_replay::Check;
@@ -19,6 +20,9 @@ use crate::supervisor::call::Call;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::questions::Experiment;
 use crate::supervisor::record::Finding;
+
+/// A run that ends sooner after a refusal does not show what the program makes of it.
+const TIME_TO_REACT: Duration = Duration::from_millis(10);
 
 #[derive(Clone)]
 struct Refused {
@@ -108,7 +112,9 @@ impl Refusals {
         let suspects = dropped.filter(|it| has_failed || it.went_on && it.check.is_some());
         let oldest = suspects.min_by_key(|refused| refused.request.site);
         // Requests that all look alike seem to have been retried.
-        if let Some(refused) = oldest.or(self.first.as_ref().filter(|_| has_failed)) {
+        if let Some(refused) = oldest.or(self.first.as_ref().filter(|_| has_failed))
+            && (refused.went_on || machine.now - refused.request.site.at >= TIME_TO_REACT)
+        {
             let experiment = Experiment::HideRefusal(refused.request.site);
             let sequel = ", and went on exactly as if it had been accepted";
             machine.doubt(refused.blame(machine, Check::IgnoredPostError, sequel), experiment);
