@@ -68,7 +68,7 @@ pub const BUGS: &[Bug] = &[
     bug("error-completions", "", &["[undefined-field]"]),
     bug("error-completions", "BYTE_LEN", &["[undefined-field]"]),
     bug("teardown", "", &["[use-after-destroy]"]),
-    bug("teardown", "FREED_REQUESTS", &["[dangling-wr-id]"]),
+    bug("teardown", "FREED_REQUESTS", &["SIGSEGV", "polled a flushed RECV"]),
     bug("timeout-frees", "", &["deregistered a region under a READ"]),
     bug("timeout-frees", "BUFFER", &["freed the buffer of a READ"]),
     bug("timeout-frees", "MAPPING", &["by munmap, while a READ"]),

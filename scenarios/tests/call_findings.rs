@@ -56,7 +56,7 @@ fn mr_5_a_region_keeps_its_old_pages() {
     for call in REMAPPINGS {
         let stale = || run(&format!("stale_by_{call}")).seeds(3);
         stale().option("--allow", "stale-registration").finish().assert_passed();
-        let phrases = [&format!("by {call},"), &format!("given up, in by_{call} at"), "MR-5"];
+        let phrases = [&format!("by {call},"), &format!("by_{call} at calls.c:"), "MR-5"];
         assert_eq!(stale().finish().assert_failed_with(&phrases).kind, "stale-registration");
     }
 }

@@ -36,6 +36,7 @@ fn repeats_under_faults(case: &Case) {
         outcome.assert_status((report.failed > 0).into());
         assert_eq!(report.seeds, seeds, "{outcome}");
         assert!(report.failed < seeds, "no seed passed\n{outcome}");
+        assert_eq!(report.warnings, [], "{outcome}");
         for failure in &report.failures {
             let is_known = case.races.iter().any(|race| failure.message.contains(race));
             assert!(is_known, "seed {} failed: {}", failure.seed, failure.message);

@@ -116,20 +116,18 @@ impl Rdma {
         self.journal.async_event(machine, context.nic.host, event, qpn);
     }
 
-    /// Makes the channel readable exactly if it has events, after some were taken away.
+    /// Some events were taken away. Those that are left raise no new edge for `EPOLLET`.
     pub(super) fn refresh_channel(&self, machine: &mut Machine<'_>, id: ChannelId) {
-        if let (Some(channel), Ok(count)) =
-            (self.channels.get(&id), self.model.pending_cq_events(id))
-        {
-            machine.set_readable(channel.descriptor, count != 0);
+        if let (Some(channel), Ok(0)) = (self.channels.get(&id), self.model.pending_cq_events(id)) {
+            machine.set_readable(channel.descriptor, false);
         }
     }
 
     pub(super) fn refresh_async_events(&self, machine: &mut Machine<'_>, id: ContextId) {
-        if let (Some(context), Ok(count)) =
+        if let (Some(context), Ok(0)) =
             (self.contexts.get(&id), self.model.pending_async_events(id))
         {
-            machine.set_readable(context.async_events, count != 0);
+            machine.set_readable(context.async_events, false);
         }
     }
 

@@ -15,7 +15,7 @@ use super::super::wire::{self, SendRecord};
 use crate::supervisor::questions::Site;
 use crate::supervisor::record::Finding;
 
-const RETIRED_WRITES_KEPT: usize = 256;
+const PAST_WRITES_KEPT: usize = 64;
 
 #[derive(Clone, Copy)]
 pub struct Posted {
@@ -120,7 +120,20 @@ impl Account {
 #[derive(Default)]
 pub struct Ledger {
     accounts: BTreeMap<WorkQueue, Account>,
-    retired_writes: VecDeque<Posted>,
+    past_writes: PastWrites,
+}
+
+/// The latest that no queue holds any more, though they may not be placed yet.
+#[derive(Default)]
+struct PastWrites(VecDeque<Posted>);
+
+impl PastWrites {
+    fn add(&mut self, posted: &Posted) {
+        if posted.opcode.is_some_and(Opcode::is_write) {
+            self.0.truncate(PAST_WRITES_KEPT - 1);
+            self.0.push_front(*posted);
+        }
+    }
 }
 
 pub fn queues_of(object: Option<Object>) -> Vec<WorkQueue> {
@@ -147,7 +160,10 @@ impl Rdma {
 
 impl Ledger {
     pub fn close(&mut self, object: Object) {
-        queues_of(Some(object)).iter().for_each(|queue| drop(self.accounts.remove(queue)));
+        for queue in queues_of(Some(object)) {
+            let held = self.accounts.remove(&queue).map(|account| account.held);
+            held.iter().flatten().for_each(|posted| self.past_writes.add(posted));
+        }
     }
 
     /// FL-6: the QP was reset.
@@ -163,16 +179,14 @@ impl Ledger {
         self.accounts.get_mut(&queue)
     }
 
-    pub fn accounts(&self) -> impl Iterator<Item = (WorkQueue, &Account)> {
-        self.accounts.iter().map(|(&queue, account)| (queue, account))
-    }
-
     pub fn held(&self) -> impl Iterator<Item = (WorkQueue, &Posted)> {
-        self.accounts().flat_map(|(queue, account)| account.held.iter().map(move |it| (queue, it)))
+        self.accounts
+            .iter()
+            .flat_map(|(&queue, account)| account.held.iter().map(move |it| (queue, it)))
     }
 
-    pub fn retired_writes(&self) -> impl Iterator<Item = &Posted> {
-        self.retired_writes.iter()
+    pub fn past_writes(&self) -> impl Iterator<Item = &Posted> {
+        self.past_writes.0.iter()
     }
 
     pub fn enter(&mut self, queue: WorkQueue, posted: Posted) -> Option<&Account> {
@@ -207,12 +221,9 @@ impl Ledger {
         let is_send = matches!(queue, WorkQueue::Send(_));
         let last = completion.sequence;
         if is_send {
-            while let Some(&posted) = account.held.front().filter(|it| it.sequence <= last) {
+            while let Some(posted) = account.held.front().filter(|it| it.sequence <= last) {
+                self.past_writes.add(posted);
                 account.held.pop_front();
-                if posted.opcode == Some(Opcode::Write) {
-                    self.retired_writes.truncate(RETIRED_WRITES_KEPT - 1);
-                    self.retired_writes.push_front(posted);
-                }
             }
         } else if let Some(position) = account.position(last) {
             account.held.remove(position);

@@ -44,15 +44,15 @@ impl Rdma {
 
     /// UD-6: the call has destroyed an address handle. At teardown that harms nobody (OK-3).
     pub(super) fn check_address_handle(&mut self, machine: &Machine<'_>, call: &Call) {
-        let unsent = self.checks.ledger.accounts().find_map(|(queue, account)| {
-            let WorkQueue::Send(qp) = queue else { return None };
-            let finished = self.model.finished_sends(qp).ok()?;
-            let mut unsent = account.held.iter().rev().take_while(|it| it.sequence > finished);
-            let is_ours = self.qps.get(&qp)?.owner.host == call.host;
-            Some((queue, *unsent.find(|posted| is_ours && u64::from(posted.ah) == call.args[0])?))
+        let user = self.checks.ledger.held().find(|&(queue, posted)| {
+            let WorkQueue::Send(qp) = queue else { return false };
+            let is_unsent = || self.model.finished_sends(qp).is_ok_and(|it| it < posted.sequence);
+            u64::from(posted.ah) == call.args[0]
+                && machine.threads[posted.site.thread].host == call.host
+                && (posted.is_signaled || is_unsent())
         });
-        if let Some((queue, posted)) = unsent {
-            let deed = format!("destroyed the address handle of {posted} that had not been sent");
+        if let Some((queue, &posted)) = user {
+            let deed = format!("destroyed the address handle of {posted} before its completion");
             let finding = machine.blame(Check::AhLifetime, ("destroyed", self.checks.site), &deed);
             self.checks.ledger.mark(
                 queue,
