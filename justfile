@@ -51,6 +51,11 @@ bench *arguments:
     cargo build --quiet --release --locked --manifest-path {{ turmoil }}/Cargo.toml --target-dir target/turmoil
     cargo bench --quiet --package rdmasim-scenarios --bench bench -- --turmoil "$PWD/target/turmoil/release/turmoil-pingpong" {{ arguments }}
 
+# Measure how soon each bug in scenarios/bugs is found, for docs/detection.md.
+detection filter="": (_have-packages "libibverbs-dev librdmacm-dev")
+    cargo build --release --package rdmasim --bin rdmasim
+    cargo run --package rdmasim-scenarios --bin detection-table -- "${CARGO_TARGET_DIR:-target}/release/rdmasim" {{ quote(filter) }}
+
 # Print the Debian packages that `conformance` needs and this machine lacks.
 missing-packages packages=rdma_packages:
     #!/bin/sh

@@ -73,4 +73,12 @@ static inline void receive_notice(struct connection *c)
     wait_for_completion(c);
 }
 
+/* As `tcp_open`, but a peer that has crashed or is cut off ends the program. */
+static inline int tcp_open_impatiently(const char *server)
+{
+    int tcp = tcp_open(server);
+    CHECK(setsockopt(tcp, SOL_SOCKET, SO_RCVTIMEO, &(struct timeval){ .tv_sec = 30 }, sizeof(struct timeval)) == 0);
+    return tcp;
+}
+
 #endif

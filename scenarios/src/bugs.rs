@@ -49,6 +49,11 @@ pub const BUGS: &[Bug] = &[
     bug("path-settings", "UNEQUAL_MTU", &["the path MTU is 512 at the requester and 1024"]),
     bug("path-settings", "NO_RNR_RETRY", &["status 13"]),
     bug("path-settings", "RNR_TIMER", &["exited with status 1"]),
+    bug("recovery", "", &["stalled", "in write_batch"]).harsh(),
+    bug("recovery", "CACHED_GID", &["from connect_qp", "GID index changes"]).harsh(),
+    bug("recovery", "LEAK", &["ibv_dealloc_pd returned EBUSY"]).harsh(),
+    bug("stale-datagrams", "", &["from server", "UD packet is lost"]).harsh(),
+    bug("stale-datagrams", "REUSED_QPN", &["from server", "next owner of its QP number"]).harsh(),
 
     // Mistakes in the use of queues, events and objects.
     bug("send-queue-accounting", "", &["[unsignaled-sends]"]),
