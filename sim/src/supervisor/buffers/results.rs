@@ -85,7 +85,7 @@ impl Results {
 
     /// Whether a suspicion would be lost without the traps.
     pub fn awaits_a_look(&self) -> bool {
-        self.0.iter().any(|watch| watch.was_overwritten)
+        self.0.iter().any(|watch| watch.early.is_some() && watch.is_trapped())
     }
 
     pub fn trapped(&self) -> impl Iterator<Item = &Span> {

@@ -97,8 +97,6 @@ impl Watcher {
         }
         if is_affordable || results.awaits_a_look() {
             spans.extend(results.trapped().cloned());
-        } else {
-            results.lose_track();
         }
         (!spans.is_empty()).then(|| Plan::brief(spans, STEPS_PER_TURN))
     }
@@ -168,7 +166,8 @@ impl Machine<'_> {
             let is_parked = self.threads[call.thread].spin.is_some();
             let watcher = &mut self.hosts[call.host.index()].watcher;
             watcher.traps.debt += 1 + if is_parked { allowed / 4 } else { steps };
-            if is_parked || lapse.is_some() {
+            // A thread that uses up its steps is at work on the neighbouring buffers, not polling.
+            if is_parked || lapse.is_some() && steps < allowed {
                 watcher.results.lose_track();
             }
             if let Some(trial) = self.inquiry.trial() {
