@@ -189,6 +189,8 @@ class Frame {
       const width = this.pen.measureText(name).width;
       if (this.labels.isFree([left - 12 - width, y - 7, width, 14])) {
         this.write(name, [left - 12, y], COLOURS.work, "right", BOLD);
+      } else if (right - left > 2 * width) {
+        this.write(name, [Math.max(left, GUTTER) + 12, y - 8], COLOURS.work, "left", BOLD);
       }
     }
   }
@@ -257,13 +259,14 @@ class Frame {
     const { view } = this;
     this.fill(COLOURS.paper, [0, 0, GUTTER, view.height]);
     view.layout.rows.forEach((row, index, rows) => {
-      const { kind, host, title } = row.lane;
+      const { kind, host, peer, title } = row.lane;
       const [top, middle, bottom] = [0, 0.5, 1].map((share) => view.y(row, share));
       const isNamed = kind !== "link" && kind !== "requests";
       const gap = rows[index - 1]?.lane.host === host ? -1 : 3;
       if (kind !== "link") this.fill(COLOURS.ink, [0, top + gap, 4, bottom - top - gap]);
       if (isNamed) this.write(run.hosts[host].slice(0, 16), [16, middle - 7], COLOURS.ink, "left", BOLD);
-      this.write(title.slice(0, 20), [16, middle + (isNamed ? 7 : 0)], COLOURS.faint, "left");
+      const text = peer === null ? title : `${run.hosts[host]} ↔ ${run.hosts[peer]}`;
+      this.write(text.slice(0, 20), [16, middle + (isNamed ? 7 : 0)], COLOURS.faint, "left");
     });
     if (view.overflow > 0) {
       const share = view.height / (view.height + view.overflow);

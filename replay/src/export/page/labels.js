@@ -49,7 +49,7 @@ class Labels {
   put(text, [x, y], { colour, font, fill }) {
     const { pen } = this;
     pen.font = font;
-    const lines = this.wrap(text, 190, fill ? 3 : 1);
+    const lines = this.wrap(text, 190, fill ? 4 : 1);
     const width = Math.max(...lines.map((line) => pen.measureText(line).width)) + 8;
     const height = lines.length * LINE_HEIGHT + (fill ? 5 : 1);
     const lefts = [x - width / 2, x - 8, x + 8 - width];

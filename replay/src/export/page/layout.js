@@ -36,7 +36,7 @@ function layOut(events, isTrueTime) {
   for (let index = 1; index < events.length; index++) {
     const [before, event] = [events[index - 1], events[index]];
     const pause = event.at - before.at;
-    const room = run.story.has(before) || run.story.has(event) ? 1.6 : 1;
+    const room = run.story.has(before) || run.story.has(event) ? 2.4 : 1;
     xs[index] = xs[index - 1] + (isTrueTime ? pause : room + Math.min(Math.log10(1 + pause) / 4, 1.5));
   }
   const places = new Map(events.map((event, index) => [event, xs[index]]));

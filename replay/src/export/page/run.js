@@ -78,13 +78,22 @@ function unpack(data) {
   };
 }
 
-/** The story's events, with all steps of their work requests and both ends of their packets. */
+/**
+ * The story's events, with the steps of their work requests and both ends of their packets. Of a
+ * step that is taken again and again, the first two times and the last are enough.
+ */
 function aroundTheStory() {
-  const requests = new Set([...run.story].map((event) => event.request));
   const near = new Set(run.story);
+  /** @type {Map<Work, Map<string, Happening[]>>} */
+  const steps = new Map([...run.story].flatMap(({ request }) => (request ? [[request, new Map()]] : [])));
+  for (const event of run.events) {
+    const taken = event.request && steps.get(event.request);
+    const step = `${event.lane.name} ${event.name} ${!event.sent}`;
+    taken?.set(step, [...(taken.get(step) ?? []).slice(0, 2), event]);
+  }
+  steps.forEach((taken) => [...taken.values()].flat().forEach((event) => near.add(event)));
   for (const event of run.events) {
     const sent = run.byId.get(event.sent ?? 0);
-    if (event.request && requests.has(event.request)) near.add(event);
     if (sent && (near.has(sent) || near.has(event))) near.add(sent).add(event);
   }
   return near;
