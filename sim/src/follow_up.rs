@@ -98,9 +98,6 @@ impl Runner<'_> {
 
     fn ask(&mut self, run: &Run, question: Question, options: RunOptions) -> Result<Run, Error> {
         let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
-        let debugger = self.debugger().take();
-        let answer = self.run_once(recorder, RunOptions { question: Some(question), ..options });
-        *self.debugger() = debugger;
-        answer
+        self.run_once(recorder, RunOptions { question: Some(question), ..options })
     }
 }

@@ -5,7 +5,7 @@ use std::io::{BufRead, BufReader, Write};
 use std::os::unix::process::CommandExt;
 use std::process::{Command, Stdio};
 
-use rdmasim_scenarios::{Build, Outcome, Program, Run, Scratch, cli_path};
+use rdmasim_scenarios::{Build, Incident, Outcome, Program, Run, Scratch, cli_path};
 
 use crate::Failed;
 
@@ -67,6 +67,13 @@ fn it_stops_at_a_findings_access() {
     let program = program();
     let text = debug(&failing(&program, "reuses_buffer"), &[], "print too_soon; next; continue");
     assert_in_order(&text, &["memory[5] = too_soon;", "$1 = 9", "exited normally"]);
+}
+
+#[test]
+fn it_follows_a_run_that_starts_again_to_prove_a_finding() {
+    let incident = Incident::build("double-recv");
+    let text = debug(&Failed::find(incident.run("buggy")), &[], "continue");
+    assert_in_order(&text, &["client's main thread is stopped", "double-recv.c:", "with code 01"]);
 }
 
 #[test]

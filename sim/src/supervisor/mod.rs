@@ -183,7 +183,10 @@ impl<'a> Supervisor<'a> {
             inquiry.begin_run();
             let machine = Machine::new(scenario, recorder, &mut self.servers, &mut inquiry)
                 .map_err(cannot("begin a run"))?;
-            let debugger = self.debugger.as_mut().and_then(Debugger::begin_attempt);
+            // The record of a run that confirms a finding takes the place of the first run's.
+            let may_be_last = matches!(options.question, None | Some(Question::Confirm(_)));
+            let debugger = self.debugger.as_mut().filter(|_| may_be_last);
+            let debugger = debugger.and_then(Debugger::begin_attempt);
             let journal = debugger.as_ref().map_or(options.journal, |_| Keep::EventsAndStacks);
             let mut run = Run::new(machine, &self.launch, RunOptions { journal, ..options });
             run.debugger = debugger;

@@ -5,11 +5,12 @@ mod data;
 use crate::explain::Explanation;
 use crate::journal::Journal;
 
-const SCRIPTS: [&str; 7] = [
+const SCRIPTS: [&str; 8] = [
     include_str!("run.js"),
     include_str!("layout.js"),
     include_str!("view.js"),
     include_str!("labels.js"),
+    include_str!("sheet.js"),
     include_str!("draw.js"),
     include_str!("panels.js"),
     include_str!("controls.js"),
