@@ -45,7 +45,7 @@ impl Rdma {
                 "changed the word at {address:#x} from {before:#x} to {after:#x} in the middle of \
                  a NIC's atomic on it, which then overwrote the change"
             );
-            let mut held = self.checks.ledger.held().map(|(_, posted)| posted);
+            let mut held = self.checks.ledger.held_sends().map(|(_, posted)| posted);
             let atomic = held.find(|posted| {
                 posted.opcode.is_some_and(Opcode::is_atomic) && posted.remote_address == address
             });

@@ -39,6 +39,8 @@ impl Rdma {
         if machine.is_checking(Check::UseAfterDestroy)
             && let Some(&(_, verb, site)) =
                 self.checks.destroyed.0.iter().find(|(queue, ..)| *queue == (host, handle))
+            // After a fork, the other process has only freed its own copy.
+            && machine.threads[site.thread].process == machine.threads[self.checks.site.thread].process
         {
             let destroyer = machine.describe(&machine.threads[site.thread]);
             let deed = format!("called {call} on a queue after {} by {destroyer}", verb.name());

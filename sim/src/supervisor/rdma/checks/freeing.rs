@@ -16,8 +16,8 @@ use super::ledger::Posted;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::record::Finding;
 
-/// Each looks at every posted request, and a program may have registered its whole heap.
-const MOST_FREES_CHECKED: u32 = 4096;
+/// Each `free` looks at every posted request, and a program may have registered its whole heap.
+const MOST_COMPARED: usize = 1 << 22;
 
 /// Whether the request used its buffer after that was given up, as `finding` says.
 pub fn came_after(completion: &Completion, finding: &Finding) -> bool {
@@ -34,10 +34,10 @@ impl Rdma {
         record: &Record,
     ) -> Answer<()> {
         let [start, end] = <[u64; 2]>::read_from_bytes(record.rest).map_err(|_| damaged())?;
-        self.checks.frees = self.checks.frees.saturating_add(1);
-        if self.checks.frees > MOST_FREES_CHECKED {
+        if self.checks.compared > MOST_COMPARED {
             return Ok(());
         }
+        self.checks.compared += self.checks.ledger.held().count();
         let site = self.checks.site;
         let process_of = |thread| machine.threads[thread].process;
         let own = || {

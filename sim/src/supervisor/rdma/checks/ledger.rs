@@ -185,6 +185,13 @@ impl Ledger {
             .flat_map(|(&queue, account)| account.held.iter().map(move |it| (queue, it)))
     }
 
+    pub fn held_sends(&self) -> impl Iterator<Item = (QpId, &Posted)> {
+        self.held().map_while(|(queue, posted)| match queue {
+            WorkQueue::Send(qp) => Some((qp, posted)),
+            _ => None,
+        })
+    }
+
     pub fn past_writes(&self) -> impl Iterator<Item = &Posted> {
         self.past_writes.0.iter()
     }

@@ -52,7 +52,8 @@ pub struct Checks {
     deregistered: deregistration::Deregistered,
     destroyed: destroyed::Destroyed,
     failed_polls: undefined_fields::FailedPolls,
-    frees: u32,
+    /// How many requests the calls of `free` have been compared with.
+    compared: usize,
     grants: grants::Grants,
     refusals: refusals::Refusals,
     reposts: reposts::Reposts,
@@ -128,12 +129,15 @@ impl Rdma {
             (PostSend | PostRecv | PostSrqRecv | PostBatch, _, Err(denial)) => {
                 self.check_refusal(machine, (call, verb), denial);
             }
-            (_, None, Err(Denial::Refused(..))) => {
+            (_, None, Err(Denial::Refused(..))) if verb != OpenDevice => {
                 self.check_handle(machine, call.host, call.args[0], verb.name());
             }
             (CreateQp | CreateSrq | CreateCq, _, &Ok(handle)) => {
                 let created = self.handles(call.host).object(handle);
                 self.open_accounts(created);
+                if let Some(Object::Cq(cq)) = created {
+                    self.note_cq(cq, true);
+                }
                 self.note_grant(call, created, capacities);
             }
             (QueryQp | QuerySrq | ModifySrq | ResizeCq, _, _) => self.checks.grants.excuse(object),
@@ -166,7 +170,7 @@ impl Rdma {
     pub(super) fn check_no_more(&mut self, machine: &mut Machine<'_>, object: Object) {
         match object {
             Object::Mr(region) => self.checks.regions.remove(machine, region.id),
-            Object::Cq(cq) => self.checks.wakeups.remove(cq),
+            Object::Cq(cq) => self.note_cq(cq, false),
             _ => self.checks.ledger.close(object),
         }
     }

@@ -40,7 +40,7 @@ impl Rdma {
     pub(super) fn doubt_ordering(&self, machine: &mut Machine<'_>) {
         let Some(write) = self.journal.last_unplaced() else { return };
         let ledger = &self.checks.ledger;
-        let known = ledger.held().map(|(_, posted)| posted).chain(ledger.past_writes());
+        let known = ledger.held_sends().map(|(_, posted)| posted).chain(ledger.past_writes());
         let alike = known.filter(|posted| {
             posted.opcode.is_some_and(Opcode::is_write)
                 && (posted.remote_address, posted.length) == (write.addr, write.length.into())

@@ -44,18 +44,17 @@ impl Rdma {
 
     /// UD-6: the call has destroyed an address handle. At teardown that harms nobody (OK-3).
     pub(super) fn check_address_handle(&mut self, machine: &Machine<'_>, call: &Call) {
-        let user = self.checks.ledger.held().find(|&(queue, posted)| {
-            let WorkQueue::Send(qp) = queue else { return false };
+        let user = self.checks.ledger.held_sends().find(|&(qp, posted)| {
             let is_unsent = || self.model.finished_sends(qp).is_ok_and(|it| it < posted.sequence);
             u64::from(posted.ah) == call.args[0]
                 && machine.threads[posted.site.thread].host == call.host
                 && (posted.is_signaled || is_unsent())
         });
-        if let Some((queue, &posted)) = user {
+        if let Some((qp, &posted)) = user {
             let deed = format!("destroyed the address handle of {posted} before its completion");
             let finding = machine.blame(Check::AhLifetime, ("destroyed", self.checks.site), &deed);
             self.checks.ledger.mark(
-                queue,
+                WorkQueue::Send(qp),
                 posted.sequence,
                 finding.and("posted", Some(posted.site)),
             );

@@ -3,11 +3,11 @@
 //! A timeout or a later completion may save the program, so it counts only if the program fails
 //! with the CQ still unpolled.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::fs;
 use std::time::Duration;
 
-use rdmasim_model::{ChannelId, CqId};
+use rdmasim_model::{ChannelId, CqId, HostId};
 use rdmasim_replay::Check;
 use syscalls::Sysno;
 
@@ -35,6 +35,8 @@ struct Arming {
 #[derive(Default)]
 pub struct Wakeups {
     armings: BTreeMap<CqId, Arming>,
+    /// The CQs that have a channel.
+    notifying: BTreeSet<(HostId, CqId)>,
     last_wait: Site,
 }
 
@@ -53,10 +55,6 @@ impl Wakeups {
         {
             self.last_wait = site;
         }
-    }
-
-    pub fn remove(&mut self, cq: CqId) {
-        self.armings.remove(&cq);
     }
 }
 
@@ -98,6 +96,17 @@ impl Rdma {
         channel.and_then(|channel| self.model.pending_cq_events(channel).ok()).unwrap_or(0)
     }
 
+    pub(super) fn note_cq(&mut self, id: CqId, exists: bool) {
+        let Some(cq) = self.cqs.get(&id).filter(|cq| cq.channel.is_some()) else { return };
+        let Wakeups { armings, notifying, .. } = &mut self.checks.wakeups;
+        if exists {
+            notifying.insert((cq.owner.host, id));
+        } else {
+            notifying.remove(&(cq.owner.host, id));
+            armings.remove(&id);
+        }
+    }
+
     /// The CQ is about to be armed.
     pub(in super::super) fn note_arming(&mut self, cq: CqId, is_solicited_only: bool) {
         let found = self.model.peek_cq(cq, 0).map_or(0, |visible| visible.len());
@@ -125,7 +134,7 @@ impl Rdma {
         cq: CqId,
         could_block: impl FnOnce() -> bool,
     ) {
-        let Wakeups { armings, last_wait } = &mut self.checks.wakeups;
+        let Wakeups { armings, last_wait, .. } = &mut self.checks.wakeups;
         let Some(arming) = armings.get_mut(&cq) else { return };
         arming.was_fetched = true;
         let has_waited = last_wait.thread == self.checks.site.thread && *last_wait > arming.site;
@@ -137,7 +146,10 @@ impl Rdma {
 
     /// The call has been waiting for long, or will for ever.
     pub(super) fn check_wakeup(&self, machine: &mut Machine<'_>, call: &Call, is_stalled: bool) {
-        for (&id, cq) in self.cqs.iter().filter(|(_, cq)| cq.owner.host == call.host) {
+        let Wakeups { armings, notifying, .. } = &self.checks.wakeups;
+        let own = notifying.range((call.host, CqId(0))..=(call.host, CqId(u32::MAX)));
+        let uses_events = own.clone().any(|(_, id)| armings.contains_key(id));
+        for (id, cq) in own.filter_map(|&(_, id)| Some((id, self.cqs.get(&id)?))) {
             let channel = cq.channel.and_then(|channel| self.channels.get(&channel));
             let (Some(channel), Ok(mut visible)) = (channel, self.model.peek_cq(id, 0)) else {
                 continue;
@@ -147,9 +159,11 @@ impl Rdma {
             if !visible.next().is_some_and(|oldest| is_overdue(oldest.timestamp)) {
                 continue;
             }
-            let arming = self.checks.wakeups.armings.get(&id);
+            let arming = armings.get(&id);
             let unfetched = self.pending_events(cq.channel);
-            if let Some(trigger) = trigger(call, channel.fd)
+            // A CQ that is only ever polled may share a channel with those that are armed.
+            if (arming.is_some() || !uses_events)
+                && let Some(trigger) = trigger(call, channel.fd)
                 && let Some(reason) = reason(trigger, unfetched, arming)
             {
                 let held = counted(count as u64, "completion");
