@@ -63,7 +63,8 @@ impl Rdma {
         let entry = self.hosts[call.host.index()].handles.entry(call.args[0]);
         let (Err(Denial::Wait(_)), Some(entry)) = (answer, entry) else {
             if answer.is_ok() {
-                (fetches.remove(&queue), acks.remove(&queue));
+                fetches.remove(&queue);
+                acks.remove(&queue);
                 machine.acquit(Check::MissingAck, queue);
             }
             return;
