@@ -120,3 +120,11 @@ fn trusting_the_last_byte_is_blamed_on_the_order_within_a_message() {
     trusting().finish().assert_failed_with(&["MSG-1", "--profile mlx5"]);
     trusting().profile("mlx5").seeds(PASSING_SEEDS).finish().assert_passed();
 }
+
+#[test]
+fn under_address_sanitizer_a_write_to_freed_memory_is_found() {
+    let program = Build::file("findings/freed.c").flag("-fsanitize=address").compile();
+    let outcome = Run::host(&program, &["early"]).seed(0).finish();
+    assert_eq!(outcome.assert_failed_with(&["host1's NIC wrote", "freed"]).kind, "freed-in-use");
+    Run::host(&program, &[]).seeds(PASSING_SEEDS / 4).finish().assert_passed();
+}

@@ -231,7 +231,10 @@ impl Recorder {
             Values::Zero => 0,
             Values::Seeded(values) => values.next(ordinal, bound),
             Values::Aimed => self.aim.as_mut().map_or(0, |aim| aim.next(choice, bound)),
-            Values::Ruled(values) => values.next(ordinal, bound),
+            Values::Ruled(values) => match values.next(ordinal, bound) {
+                1.. if rules::is_one_too_many(choice, &self.counts) => 0,
+                value => value,
+            },
             Values::Listed => {
                 let key = (choice, entity, ordinal);
                 let listed = self.pending.get(&key).map(|&index| self.source.listed()[index].value);

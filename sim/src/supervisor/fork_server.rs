@@ -81,10 +81,9 @@ fn environment(host: &Host) -> Vec<String> {
     let mut variables = host.env.clone();
     let preload = variables.entry("LD_PRELOAD".into()).or_default();
     *preload = format!("{preload}:{LIBRARY_PATH}").trim_start_matches(':').into();
-    // AddressSanitizer wants to be loaded first, and its leak check needs ptrace. Its exit status
-    // after a report would pass for a clean failure under harsh faults.
+    // AddressSanitizer wants to be loaded first, and its leak check needs ptrace.
     let sanitizer = variables.entry("ASAN_OPTIONS".into()).or_default();
-    sanitizer.insert_str(0, "verify_asan_link_order=0:detect_leaks=0:abort_on_error=1:");
+    sanitizer.insert_str(0, "verify_asan_link_order=0:detect_leaks=0:");
     variables.iter().map(|(name, value)| format!("{name}={value}")).collect()
 }
 

@@ -7,6 +7,8 @@ mod mutate;
 #[cfg(test)]
 mod tests;
 
+use std::collections::BTreeMap;
+
 use rdmasim_model::{Choice, Entity};
 
 use super::seeded::{Mix, SeededValues};
@@ -17,6 +19,9 @@ const RULE_BYTES: usize = 8;
 const SEED_MARK: u8 = u8::MAX;
 /// The value that stands for a draw's highest.
 const TOP: u8 = u8::MAX;
+/// A host that restarts at every call never ends its run, and no program gets past faults that
+/// never stop.
+const MOST_HARSH_FAULTS: u64 = 8;
 
 /// Any bytes are valid rules. Without any, every draw is 0.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -104,6 +109,12 @@ impl Rule {
         let value = u64::from(self.value);
         value.max(value * top / u64::from(TOP)).min(top) as u32
     }
+}
+
+/// `counts` are those of the run's non-zero draws so far.
+pub(super) fn is_one_too_many(choice: Choice, counts: &BTreeMap<Choice, u64>) -> bool {
+    let harsh = counts.iter().filter_map(|(choice, count)| choice.is_harsh().then_some(count));
+    choice.is_harsh() && harsh.sum::<u64>() >= MOST_HARSH_FAULTS
 }
 
 /// The values of one kind for one entity.

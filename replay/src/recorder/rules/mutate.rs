@@ -15,6 +15,9 @@ use crate::recorder::seeded::{below, pick};
 /// How many draws a run asked for, of each kind and about each entity.
 pub type Asked = BTreeMap<Choice, BTreeMap<Entity, u64>>;
 
+/// Rules that do nothing pile up, so the nearer a list is to this length, the likelier it shrinks.
+const LONGEST: usize = 24;
+
 #[derive(Clone, Copy)]
 enum Change {
     AddSingle,
@@ -37,10 +40,12 @@ impl Rules {
                 AddSingle, AddSingle, AddSingle, AddSingle, AddSingle, AddSingle, AddSingle,
                 AddSingle,
             ],
-            [AddBroad, Repeat, Repeat, Move, Revalue, Remove, Remove, Reseed],
+            [AddBroad, Repeat, Repeat, Move, Revalue, Remove, Reseed, AddBroad],
         ];
-        let index = below(words.next_u32(), self.list.len() as u32) as usize;
-        match (pick(words, weighted.as_flattened()), self.list.get_mut(index)) {
+        let is_long = index_below(LONGEST, words) < self.list.len();
+        let change = if is_long { Remove } else { pick(words, weighted.as_flattened()) };
+        let index = index_below(self.list.len(), words);
+        match (change, self.list.get_mut(index)) {
             (Repeat, Some(&mut rule)) => {
                 let first = rule.first.saturating_add(distance(words));
                 self.list.push(Rule { first, ..rule });

@@ -70,6 +70,14 @@ fn a_seed_gives_the_draws_that_no_rule_sets() {
 }
 
 #[test]
+fn harsh_faults_come_to_an_end() {
+    let rules = Rules::from_bytes(&[Choice::HostRestart as u8, 1]);
+    let mut recorder = Recorder::new(Source::Ruled(rules));
+    let values = (0..100).map(|_| recorder.draw(Choice::HostRestart, QPS[0], 8));
+    assert_eq!(values.sum::<u32>(), 8);
+}
+
+#[test]
 fn an_input_repeats_from_its_recorded_draws() {
     let rules = Rules::from_bytes(&[255, 3, 0, 0, 0, 0, 0, 0, LOSS, 1, 0, 0, 2, 0, 2]);
     let (first, recording) = run(Source::Ruled(rules));
