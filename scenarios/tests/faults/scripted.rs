@@ -49,6 +49,13 @@ fn a_legal_loss_happens_as_often_as_the_script_says() {
 }
 
 #[test]
+fn a_preemption_counts_only_if_it_interrupts_a_thread() {
+    let fault = r#"fault: Preemption, host: "client", times: 10"#;
+    assert_says(&careful(fault), 0, &["legal faults: none"]);
+    assert_says(&careful(&format!("{fault}000")), 0, &[" Preemption\n"]);
+}
+
+#[test]
 fn a_fault_that_is_never_set_off_is_not_counted() {
     let outcome = careful(r#"fault: QpError, host: "client", when: Packet(1000)"#);
     assert_says(&outcome, 0, &["legal faults: none\nerror paths: none\n"]);

@@ -9,8 +9,8 @@ use super::watched::findings_when_watched;
 use crate::error::Error;
 use crate::runner::{Run, Runner};
 use crate::supervisor::EvidenceKind::{
-    AsyncError, ConnectionError, ErrorCompletion, Flush, RefusedCall, StaleCompletion, StuckWork,
-    UnplacedWrite,
+    AsyncError, ConnectionError, ErrorCompletion, Flush, Harm, RefusedCall, StaleCompletion,
+    StuckWork, UnplacedWrite,
 };
 use crate::supervisor::{Evidence, EvidenceKind, FailureKind, Finding, RunOptions};
 
@@ -61,10 +61,9 @@ impl Proofs {
 }
 
 pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure) {
-    failure.causes.extend(run.record.harms.iter().cloned());
     let first = |kind| evidence_of(run, kind).next();
-    let mut facts =
-        Vec::from_iter([ErrorCompletion, StuckWork, AsyncError].into_iter().filter_map(first));
+    let mut facts = Vec::from_iter(evidence_of(run, Harm));
+    facts.extend([ErrorCompletion, StuckWork, AsyncError].into_iter().filter_map(first));
     // Programs often retry a connection, so the last setback is the likeliest cause.
     facts.extend(evidence_of(run, ConnectionError).next_back());
     // A program may well survive a refusal, so beside a proven cause it is only a note.

@@ -39,7 +39,6 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
     });
     let record = RunRecord {
         error_paths: Default::default(),
-        harms: Vec::new(),
         gave_up: None,
         reached: Vec::new(),
         journal: None,

@@ -24,8 +24,6 @@ pub struct RunRecord {
     pub findings: Vec<Finding>,
     /// How often it reached each error path.
     pub error_paths: BTreeMap<String, u64>,
-    /// The first harsh faults and the hosts that gave up, as sentences in time order.
-    pub harms: Vec<String>,
     pub gave_up: Option<Surrender>,
     pub doubts: Vec<Doubt>,
     /// If it was asked for.
@@ -94,7 +92,7 @@ pub enum Stream {
     Stderr,
 }
 
-/// Something that happened on a NIC and may explain a failure.
+/// Something that happened and may explain a failure.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Evidence {
     pub kind: EvidenceKind,
@@ -113,4 +111,6 @@ pub enum EvidenceKind {
     StuckWork,
     AsyncError,
     ConnectionError,
+    /// A harsh fault, or a host that gave up.
+    Harm,
 }

@@ -95,7 +95,6 @@ impl<'a> Run<'a> {
             evidence,
             findings: machine.findings,
             error_paths: machine.error_paths,
-            harms: machine.faults.notes,
             gave_up: machine.faults.gave_up,
             doubts: machine.pending.doubts,
         }))

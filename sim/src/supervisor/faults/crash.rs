@@ -78,7 +78,7 @@ impl Run<'_> {
         self.machine.faults.failed_connects.remove(&host);
         if self.machine.is_running(host) {
             let name = self.machine.host_name(host);
-            self.machine.remark(format_args!("{name} was stopped, as it kept trying to connect"));
+            self.machine.remark(host, format!("{name} was stopped, as it kept trying to connect"));
             self.machine.kill_processes(host);
             self.stop_awaiting(host);
         }

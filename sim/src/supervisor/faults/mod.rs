@@ -16,7 +16,7 @@ use rdmasim_replay::journal::What;
 use rdmasim_replay::{Faults as Level, Injection, Scenario};
 
 use super::machine::Machine;
-use super::record::Surrender;
+use super::record::{Evidence, EvidenceKind, Surrender};
 use futility::Futility;
 use script::Trigger;
 
@@ -63,7 +63,7 @@ pub struct Faults {
     pub was_harmed: bool,
     pub gave_up: Option<Surrender>,
     /// The first harsh faults, and the hosts that gave up.
-    pub notes: Vec<String>,
+    pub notes: Vec<Evidence>,
 }
 
 impl Faults {
@@ -139,12 +139,12 @@ impl Machine<'_> {
     pub fn note_harm(&mut self, host: HostId, what: impl Display) {
         self.faults.was_harmed = true;
         self.note(host, || What::Fault(what.to_string()));
-        self.remark(format_args!("rdmasim injected a fault on {}: {what}", self.host_name(host)));
+        self.remark(host, format!("rdmasim injected a fault on {}: {what}", self.host_name(host)));
     }
 
-    fn remark(&mut self, text: impl Display) {
+    fn remark(&mut self, host: HostId, text: String) {
         if self.faults.notes.len() < MAX_NOTES {
-            self.faults.notes.push(format!("at {}, {text}", self.now));
+            self.faults.notes.push(Evidence { kind: EvidenceKind::Harm, host, at: self.now, text });
         }
     }
 

@@ -45,7 +45,7 @@ impl Machine<'_> {
             }
             _ => return Some((kind, summary)),
         }
-        self.remark(&summary);
+        self.remark(host, summary.clone());
         self.faults.went_down.insert(host);
         let was_harmed = self.faults.was_harmed;
         self.faults.gave_up.get_or_insert(Surrender { how: summary, was_harmed });

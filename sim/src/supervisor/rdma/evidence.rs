@@ -219,7 +219,8 @@ impl Journal {
             let text = format!("{} was running while {write}", machine.host_name(host));
             Evidence { kind: EvidenceKind::UnplacedWrite, host, at, text }
         });
-        let mut all: Vec<Evidence> = entries.chain(unplaced).collect();
+        let mut all: Vec<Evidence> =
+            machine.faults.notes.iter().cloned().chain(entries).chain(unplaced).collect();
         all.sort_by_key(|evidence| evidence.at);
         all
     }
