@@ -124,6 +124,8 @@ int main(int argc, char **argv)
     }
     while (is("chatters"))
         usleep(write(tcp, "!", 1) == 1 ? 1000 : 1);
+    while (is("rereads") && read(tcp, &(char){0}, 1) < 1)
+        continue;
     tcp_barrier(tcp);
     print_events();
     printf("done after %ld ms\n", now_ms() - start);

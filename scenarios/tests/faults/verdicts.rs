@@ -81,6 +81,13 @@ fn polling_for_a_dead_peer_is_a_hang_even_beside_a_host_that_only_waits() {
 }
 
 #[test]
+fn reading_a_closed_socket_for_ever_is_a_hang() {
+    let fault = r#"fault: HostCrash, host: "server", when: At("50ms")"#;
+    let outcome = scripted(&observers("rereads"), &[fault], harsh);
+    assert_says(&outcome, 1, &["error[stall]", "client's main thread keeps calling read in vain"]);
+}
+
+#[test]
 fn sending_for_ever_with_nothing_delivered_is_a_hang() {
     let host = format!("(command: [{:?}])", program("datagrams"));
     let outcome = scripted(&host, &[r#"fault: DatagramLoss, host: "host1""#], ideal);

@@ -59,6 +59,9 @@ impl Run<'_> {
         }
         match outcome {
             Outcome::Return(result) if call.waited => self.machine.answer_later(call, result),
+            Outcome::Return(result) if self.machine.repeats_in_vain(&call, result) => {
+                self.machine.idle(call, result)
+            }
             // It has woken a thread that ranks higher.
             Outcome::Return(result)
                 if call.request == Request::System(Sysno::futex)

@@ -1,8 +1,9 @@
-//! A hang that keeps busy: after a fault, a program posts for ever and nothing arrives.
+//! Hangs that keep busy: after a fault, a program posts or calls for ever and gets nowhere.
 
 use rdmasim_model::SimTime;
 
 use super::Faults;
+use crate::supervisor::call::Call;
 use crate::supervisor::machine::Machine;
 use crate::supervisor::pace::LONG_QUIET;
 use crate::supervisor::record::{Failure, Verdict};
@@ -13,6 +14,8 @@ use crate::supervisor::stall;
 const SLOW_ROUNDS: u64 = 500;
 /// Reposting what was flushed takes hardly any time, so this many are enough by themselves.
 const FAILED_ROUNDS: u64 = 100_000;
+/// After so many with no progress, a call that fails is taken for a poll.
+const CALLS_IN_VAIN: u64 = 1000;
 
 /// What has happened since a request first completed in vain, with nothing delivered since.
 pub(super) struct Futility {
@@ -30,6 +33,13 @@ impl Faults {
 }
 
 impl Machine<'_> {
+    /// Whether the thread seems to ignore an error, or the end of a stream, and try again.
+    pub fn repeats_in_vain(&self, call: &Call, result: i64) -> bool {
+        self.faults.has_excuse()
+            && (result < 0 || result == 0 && call.descriptor().is_some())
+            && self.threads[call.thread].polling.calls_since(&self.progress) > CALLS_IN_VAIN
+    }
+
     /// A request has failed, or has left with no proof that it arrived.
     pub fn note_vain_completion(&mut self, has_failed: bool, posted: u64) {
         if !self.faults.has_excuse() || self.faults.is_pending() {

@@ -19,6 +19,7 @@ use crate::supervisor::call::{Call, Outcome, Served, Wait, failed, unsupported};
 use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile};
 use crate::supervisor::machine::Machine;
 use crate::supervisor::sys::GuestMemory;
+use crate::supervisor::threads::State;
 
 /// The connection manager, and the descriptor of each of its channels.
 pub struct Connections {
@@ -81,6 +82,18 @@ impl Connections {
             if let Some(&descriptor) = self.descriptors.get(&channel) {
                 machine.signal_readable(descriptor);
                 machine.made_progress(host);
+            }
+        }
+    }
+
+    /// A thread that is blocked on the caller's channel may wait for something else by now.
+    fn reword_waits(&self, machine: &mut Machine<'_>, call: &Call, channel: Channel) {
+        for id in machine.threads_of(call.process) {
+            if let State::Blocked(waiting, wait) = &mut machine.threads[id].state
+                && (waiting.request, waiting.args[0]) == (call.request, call.args[0])
+            {
+                wait.what = awaited(&self.cm, channel).into();
+                machine.note_look(id, self.cm.only_listens(channel));
             }
         }
     }
@@ -164,6 +177,7 @@ impl Rdma {
                     self.note_cm_release(command.name());
                 }
                 machine.trace(call.host, command.name(), &[]);
+                self.connections.reword_waits(machine, call, channel);
                 return Ok(Outcome::Return(length as i64));
             }
             Err(Denial::Wait(wait)) => return wait.forever(),
