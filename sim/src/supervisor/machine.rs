@@ -42,6 +42,8 @@ pub struct HostState {
     /// Those that have not been waited for, oldest first.
     pub processes: Vec<ProcessId>,
     pub threads_made: u32,
+    /// The main thread of a test harness, which only waits for the test's.
+    pub harness: Option<ThreadId>,
     /// A thread or process that has reported before its creator did.
     pub newborn: Option<Notification>,
     /// Whether the kernel ran a call that may have closed a descriptor or made one ready.

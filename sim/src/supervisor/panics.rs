@@ -28,6 +28,8 @@ pub struct Panic {
 /// What the test harness has printed so far is not the host's.
 pub fn host_begins(m: &mut Machine<'_>, call: &Call) -> Served {
     m.output.forget(call.host);
+    let host = m.host(call.host);
+    host.harness = host.threads.first().copied().filter(|&main| main != call.thread);
     DONE
 }
 
@@ -65,7 +67,7 @@ impl Machine<'_> {
             panic.details.append(&mut failure.details);
             return Verdict::Failed(panic);
         }
-        if failure.kind == FailureKind::Exit {
+        if matches!(failure.kind, FailureKind::Exit | FailureKind::Crash) {
             let own = |line: &&OutputLine| Some(line.host) == failure.host;
             failure.details.extend(printed_panic(self.output.lines().filter(own)));
         }

@@ -40,8 +40,9 @@ pub fn report(machine: &mut Machine<'_>) -> Failure {
         (machine.progress.at, "every thread is blocked or polling")
     };
     let summary = format!("the run stalled at {since}: {how}, and nothing is left to come");
-    let threads: Vec<ThreadId> =
-        machine.hosts.iter().flat_map(|host| host.threads.clone()).collect();
+    let threads: Vec<ThreadId> = (machine.hosts.iter())
+        .flat_map(|host| host.threads.iter().copied().filter(|&id| Some(id) != host.harness))
+        .collect();
     let details = threads.into_iter().map(|id| {
         let call = machine.threads[id].call().map(|call| call.notification);
         let (backtrace, doing) =

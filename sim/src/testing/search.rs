@@ -12,6 +12,7 @@ use crate::cli::replay::Replayed;
 use crate::cli::run::{DEFAULT_OUT, DEFAULT_SEEDS, default_plan};
 use crate::cluster::{HOST_VARIABLE, Sim, crate_of};
 use crate::error::Error;
+use crate::report::coverage;
 use crate::report::text::{GuestOutput, Reporter, summary};
 use crate::runner::with_runner;
 use crate::subject::Subject;
@@ -60,7 +61,10 @@ impl Search<'_> {
         let plan = Plan { seeds, out, shows_progress: false, ..default_plan() };
         let outcome = campaign::run(self.subject, &plan)?;
         let output = if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
-        Ok(self.report(&outcome, output, summary(outcome.totals)))
+        let mut closing = coverage::lines(&outcome.observations);
+        closing.retain(|_| outcome.totals.all_passed());
+        closing.push(summary(outcome.totals));
+        Ok(self.report(&outcome, output, closing.join("\n")))
     }
 
     fn regressions(&self) -> PathBuf {

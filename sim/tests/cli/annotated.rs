@@ -174,6 +174,28 @@ fn a_panic_is_reported_past_the_hosts_own_hook(sim: &mut Sim) {
     sim.expect_failure("panic").expect_message("unheard");
 }
 
+#[rdmasim::test(seeds = 5)]
+fn under_harsh_faults_an_error_is_no_failure(sim: &mut Sim) {
+    sim.faults(Faults::Harsh).host("alone", || {
+        let names = device_names();
+        thread::sleep(Duration::from_secs(1));
+        Err::<(), _>(names)
+    });
+    sim.script(r#"Inject(fault: LinkFlap, host: "alone", when: At("10ms"))"#);
+}
+
+#[rdmasim::test(seeds = 1)]
+fn under_harsh_faults_a_panic_is_a_failure(sim: &mut Sim) {
+    sim.faults(Faults::Harsh).host("alone", || assert!(device_names().is_empty()));
+    sim.expect_failure("panic");
+}
+
+#[rdmasim::test(seeds = 1)]
+#[should_panic(expected = "nothing is left to come\n  = note: alone's thread 1")]
+fn a_stall_leaves_out_the_harness(sim: &mut Sim) {
+    sim.host("alone", || accept().map(drop));
+}
+
 /// Its twin has the same name.
 #[rdmasim::test(seeds = 1)]
 fn r#match(sim: &mut Sim) {

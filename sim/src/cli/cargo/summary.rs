@@ -4,7 +4,7 @@ use serde_json::{Value, json};
 
 use crate::campaign::Outcome;
 use crate::cli::Status;
-use crate::report::{counted, json, printable, text};
+use crate::report::{counted, coverage, json, printable, text};
 
 const NOTHING_SIMULATED: &str = "no test was simulated, so the run tested nothing";
 
@@ -76,6 +76,7 @@ impl Summary {
             self.skipped
         )];
         lines.extend(failed.iter().map(|test| format!("  failed: {}", printable(test))));
+        lines.extend(coverage::lines(&self.all.observations));
         lines.push(match self.simulated() {
             0 => format!("no verdict: {NOTHING_SIMULATED}"),
             _ => text::summary(self.all.totals),
