@@ -31,8 +31,7 @@ pub(super) fn run(body: impl FnOnce()) -> ! {
         let text = panic.to_string();
         HAS_ANNOUNCED_A_PANIC.store(true, Relaxed);
         announce_panic(&text);
-        let line = format!("thread '{}' {text}\n", thread::current().name().unwrap_or("<unnamed>"));
-        eprint!("{line}");
+        eprintln!("thread '{}' {text}", thread::current().name().unwrap_or("<unnamed>"));
     }));
     if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(body))
         // The host has set a hook of its own.

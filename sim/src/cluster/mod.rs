@@ -106,7 +106,8 @@ impl Sim {
         self
     }
 
-    /// Adds a fault that happens under every seed, such as `Loss(from: "a", to: "b")`.
+    /// Adds a fault that happens under every seed, such as `Loss(from: "a", to: "b")` or
+    /// `Inject(fault: LinkFlap, host: "a", when: At("2ms"))`.
     pub fn script(&mut self, fault: &str) -> &mut Self {
         self.fields.push("script", fault.to_owned());
         self

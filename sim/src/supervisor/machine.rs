@@ -59,6 +59,12 @@ pub struct HostState {
     pub shared_files: BTreeMap<String, Rc<OwnedFd>>,
 }
 
+impl HostState {
+    pub fn own_threads(&self) -> impl Iterator<Item = ThreadId> {
+        self.threads.iter().copied().filter(|&id| Some(id) != self.harness)
+    }
+}
+
 pub struct Machine<'a> {
     pub now: SimTime,
     /// When the last delay that chance gave a thread or a segment ends.

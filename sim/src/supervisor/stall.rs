@@ -3,7 +3,7 @@
 use rdmasim_replay::journal::What;
 
 use super::call::Request;
-use super::machine::Machine;
+use super::machine::{HostState, Machine};
 use super::pace::LONG_QUIET;
 use super::protocol::op;
 use super::record::{Failure, FailureKind};
@@ -40,9 +40,7 @@ pub fn report(machine: &mut Machine<'_>) -> Failure {
         (machine.progress.at, "every thread is blocked or polling")
     };
     let summary = format!("the run stalled at {since}: {how}, and nothing is left to come");
-    let threads: Vec<ThreadId> = (machine.hosts.iter())
-        .flat_map(|host| host.threads.iter().copied().filter(|&id| Some(id) != host.harness))
-        .collect();
+    let threads: Vec<ThreadId> = machine.hosts.iter().flat_map(HostState::own_threads).collect();
     let details = threads.into_iter().map(|id| {
         let call = machine.threads[id].call().map(|call| call.notification);
         let (backtrace, doing) =

@@ -100,7 +100,9 @@ fn simulate(
 fn print_findings(subject: &Subject, plan: &Plan, outcome: &mut Outcome) -> Result<(), Error> {
     // The harness's own summary would crowd the test's last words out of the excerpt.
     if let Some(output) = outcome.shown.as_mut().map(|run| &mut run.record.output) {
-        output.truncate(output.iter().position(|it| it.text == b"failures:").unwrap_or(usize::MAX));
+        let is_its_verdict = |text: &[u8]| text == b"failures:" || text.ends_with(b" --- FAILED");
+        output
+            .truncate(output.iter().position(|it| is_its_verdict(&it.text)).unwrap_or(usize::MAX));
         output.retain(|line| !line.text.is_empty() && line.text != b"running 1 test");
     }
     let guest_output =

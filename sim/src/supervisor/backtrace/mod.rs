@@ -100,6 +100,8 @@ impl Backtrace {
             }
         }
         // Leaves out the libraries that start `main` and threads.
+        let calls_a_host = |place: &Place| place.function.starts_with("rdmasim::cluster::Sim::");
+        places.truncate(places.iter().position(calls_a_host).unwrap_or(usize::MAX));
         let own = (places.iter().position(Place::is_main))
             .or_else(|| places.iter().rposition(|place| place.is_users));
         places.truncate(own.map_or(places.len(), |last| last + 1));

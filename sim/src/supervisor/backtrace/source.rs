@@ -57,7 +57,6 @@ impl Source {
             let (function, path) = (function.demangle().ok()?, location.file?);
             let name = self.shorten(path.as_ref()).display().to_string();
             let number = location.line.map(|line| format!(":{line}")).unwrap_or_default();
-            let is_ours = function.starts_with("rdmasim::");
             places.push(Place {
                 text: format!("{function} at {name}{number}"),
                 function: function.into_owned(),
@@ -65,7 +64,7 @@ impl Source {
                     let path = self.directory.join(path);
                     SourceLine { is_current: self.is_current(&path), path, name, number }
                 }),
-                is_users: !is_ours && !FOREIGN_SOURCES.iter().any(|foreign| path.contains(foreign)),
+                is_users: !FOREIGN_SOURCES.iter().any(|foreign| path.contains(foreign)),
             });
         }
         Some(places)

@@ -7,6 +7,7 @@ use rdmasim_model::HostId;
 use super::Faults;
 use crate::supervisor::calls::signal_name;
 use crate::supervisor::machine::Machine;
+use crate::supervisor::panics::PANIC_STATUS;
 use crate::supervisor::processes::{Ending, ProcessId};
 use crate::supervisor::record::{FailureKind, Surrender};
 use crate::supervisor::run::Run;
@@ -14,7 +15,6 @@ use crate::supervisor::threads::{Look, Thread, ThreadId};
 
 const CRASH_SIGNALS: [i32; 5] =
     [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];
-const PANIC_STATUS: u8 = 101;
 /// A thread that still looks at its descriptors this long into a stall is polling them.
 const STILL_LOOKING: Duration = Duration::from_secs(60);
 
@@ -86,9 +86,8 @@ impl Run<'_> {
     pub fn is_stall_excused(&self) -> bool {
         let machine = &self.machine;
         let hosts = || machine.scenario.host_ids();
-        let threads_of = |host: HostId| {
-            machine.hosts[host.index()].threads.iter().map(|&id| &machine.threads[id])
-        };
+        let threads_of =
+            |host: HostId| machine.hosts[host.index()].own_threads().map(|id| &machine.threads[id]);
         let awaits_connection = |host| {
             (machine.network.has_listener(host) || self.rdma.has_listener(host))
                 && threads_of(host).any(|thread| machine.present_look(thread).is_some())
