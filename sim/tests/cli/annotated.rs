@@ -23,6 +23,9 @@ fn device_names() -> Vec<String> {
         let list: List = std::mem::transmute(libc::dlsym(library, c"ibv_get_device_list".as_ptr()));
         let name: Name = std::mem::transmute(libc::dlsym(library, c"ibv_get_device_name".as_ptr()));
         let list = list(ptr::null_mut());
+        if list.is_null() {
+            return Vec::new();
+        }
         let devices = (0..).map(|index| *list.add(index)).take_while(|device| !device.is_null());
         devices.map(|device| CStr::from_ptr(name(device)).to_string_lossy().into()).collect()
     }
@@ -186,7 +189,7 @@ fn under_harsh_faults_an_error_is_no_failure(sim: &mut Sim) {
 
 #[rdmasim::test(seeds = 1)]
 fn under_harsh_faults_a_panic_is_a_failure(sim: &mut Sim) {
-    sim.faults(Faults::Harsh).host("alone", || assert!(device_names().is_empty()));
+    sim.faults(Faults::Harsh).host("alone", || assert_eq!(device_names(), ["other"]));
     sim.expect_failure("panic");
 }
 
