@@ -118,7 +118,8 @@ impl Search<'_> {
             Vec::from_iter(reporter.findings(outcome).iter().map(|it| it.join("\n")));
         let failed_seed = outcome.failures.first().map(|case| case.seed);
         let Some(seed) = failed_seed.or(outcome.no_verdict.as_ref().map(|(seed, _)| *seed)) else {
-            let is_a_warning = |text: &mut String| text.starts_with("warning[") || text.starts_with("warning:");
+            let is_a_warning =
+                |text: &mut String| text.starts_with("warning[") || text.starts_with("warning:");
             let warnings = paragraphs.extract_if(.., is_a_warning);
             warnings.for_each(|warning| self.test.warn(&warning));
             paragraphs.push(conclusion);

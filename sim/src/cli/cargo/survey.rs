@@ -3,6 +3,7 @@
 //! Even the listing is simulated, since a binary without the standard harness may just run.
 
 use std::collections::BTreeSet;
+use std::slice;
 
 use rdmasim_replay::{Host, Recorder, Source};
 
@@ -89,7 +90,7 @@ impl Binary {
         &'a self,
         arguments: impl IntoIterator<Item = &'a str>,
     ) -> Result<Subject, Error> {
-        let mut subject = Subject::from_commands(&[self.program.clone()], &self.directory)?;
+        let mut subject = Subject::from_commands(slice::from_ref(&self.program), &self.directory)?;
         let host = &mut subject.scenario.hosts[0];
         host.command.extend(arguments.into_iter().map(str::to_owned));
         self.complete(host);
