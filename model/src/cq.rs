@@ -91,7 +91,7 @@ impl World {
             }
             self.disarm(id);
             self.disturb(now + delay);
-            self.timers.schedule(now + delay, Event::LateCqEvent(id));
+            self.timers.schedule(now + delay, Event::LateNotification(id));
         }
     }
 

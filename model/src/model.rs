@@ -81,7 +81,7 @@ impl Model {
                 self.with_qp(qp, |qp, world| _ = qp.fail(world, env, Cause::CqOverrun { depth }))
             }
             Event::Qp(qp, timer) => self.with_qp(qp, |qp, world| qp.on_timer(world, env, timer)),
-            Event::LateCqEvent(cq) => self.world.deliver_cq_event(cq),
+            Event::LateNotification(cq) => self.world.deliver_cq_event(cq),
             Event::LateAsyncEvents(context) => self.world.release_events(context),
         }
     }

@@ -21,7 +21,7 @@ pub(crate) enum Event {
     },
     Qp(QpId, QpTimer),
     /// A CQ's event reaches its channel late.
-    LateCqEvent(CqId),
+    LateNotification(CqId),
     /// Asynchronous events reach their context late.
     LateAsyncEvents(ContextId),
 }

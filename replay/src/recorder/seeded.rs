@@ -120,7 +120,7 @@ impl SeededValues {
         if top == 0 || below((word >> 32) as u32, ALWAYS) >= self.mix.frequency {
             return 0;
         }
-        if self.mix.fades && (word >> 8) % (ordinal + 4) != 0 {
+        if self.mix.fades && !(word >> 8).is_multiple_of(ordinal + 4) {
             return 0;
         }
         match self.mix.levels {
