@@ -115,8 +115,8 @@ static void takes_turns(void)
 
 static void computes(void)
 {
-    volatile long rounds = 0;
-    for (; rounds > 0; rounds--)
+    volatile bool goes_on = false;
+    for (long left = 1L << 35; left > 0 && goes_on; left--)
         total = total * 3 + 1;
     exit(1);
 }

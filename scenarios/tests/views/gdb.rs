@@ -63,10 +63,13 @@ fn it_stops_at_each_kind_of_failure_in_the_guilty_frame() {
 }
 
 #[test]
-fn it_stops_at_a_findings_access() {
+fn it_stops_at_a_findings_access_or_call() {
     let program = program();
     let text = debug(&failing(&program, "reuses_buffer"), &[], "print too_soon; next; continue");
     assert_in_order(&text, &["memory[5] = too_soon;", "$1 = 9", "exited normally"]);
+    let program = Build::file("bugs/timeout-frees.c").compile();
+    let text = debug(&Failed::find(Run::pair(&program)), &[], "continue");
+    assert_in_order(&text, &["deregistered a region", "CHECK(ibv_dereg_mr(", "exited normally"]);
 }
 
 #[test]
@@ -162,13 +165,13 @@ fn ctrl_c_goes_to_gdb() {
     let mut input = rdmasim.stdin.take().unwrap();
     let mut lines = BufReader::new(rdmasim.stdout.take().unwrap()).lines().map(Result::unwrap);
     // This makes its loop take a minute.
-    let commands = "break computes\ncontinue\nnext\nset var rounds = 1L << 35\ncontinue";
+    let commands = "break computes\ncontinue\nnext\nset var goes_on = 1\ncontinue";
     writeln!(input, "{commands}").unwrap();
     assert!(lines.by_ref().filter(|line| line.ends_with("Continuing.")).nth(1).is_some());
     // A terminal sends it to the whole process group.
     let group = format!("sleep 0.5; kill -INT -{}", rdmasim.id());
     assert!(Command::new("sh").args(["-c", &group]).status().unwrap().success());
-    writeln!(input, "set var rounds = 0\ncontinue\ncontinue").unwrap();
+    writeln!(input, "set var goes_on = 0\ncontinue\ncontinue").unwrap();
     drop(input);
     let expected = ["signal SIGINT", "with code 01", &failed.failure.trace_hash];
     assert_in_order(&String::from_iter(lines), &expected);

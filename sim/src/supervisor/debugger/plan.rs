@@ -137,8 +137,10 @@ impl Survey {
         match (failure.kind, failure.host) {
             (FailureKind::Finding(_), _) => {
                 let finding = journal.get(*journal.events.last()?.causes.last()?)?;
-                let mut causes = finding.causes.iter().filter_map(|&id| journal.get(id));
-                self.event(causes.rfind(|cause| cause.lane.is_thread()).unwrap_or(finding))
+                let What::Finding { calls, .. } = &finding.what else { return None };
+                let last_call =
+                    calls.iter().filter_map(|&(_, id)| journal.get(id)).max_by_key(|it| it.id);
+                self.event(last_call.unwrap_or(finding))
             }
             (FailureKind::Panic, _) => {
                 let panicked = Request::Library(op::PANICKED);
