@@ -14,23 +14,22 @@ use rdmasim_model::{Burst, Content, Note, RequestId, SimTime};
 use crate::journal::Journal;
 use frame::Frame;
 
-/// A run that moves more payload than this has its frames cut short after their headers.
+/// Of a run that moves more payload than this, only the end is kept, where its failure is.
 const MOST_PAYLOAD: u64 = 256 << 20;
-const WHOLE: u32 = 65535;
-const HEADERS_ONLY: u32 = 128;
 
 pub fn capture(journal: &Journal) -> io::Result<Vec<u8>> {
     let mut frames = frames(journal);
     frames.sort_by_key(|&(at, ..)| at);
-    let payload: u64 = frames.iter().map(|(.., frame)| u64::from(frame.payload)).sum();
-    let snaplen = if payload <= MOST_PAYLOAD { WHOLE } else { HEADERS_ONLY };
-    let header =
-        PcapHeader { snaplen, ts_resolution: PcapTsResolution::NanoSecond, ..Default::default() };
+    let mut payload = 0;
+    let last_left_out = frames.iter().rposition(|(.., frame)| {
+        payload += u64::from(frame.payload);
+        payload > MOST_PAYLOAD
+    });
+    let header = PcapHeader { ts_resolution: PcapTsResolution::NanoSecond, ..Default::default() };
     let mut writer = PcapWriter::with_header(Vec::new(), header).map_err(io::Error::other)?;
-    for (at, event, frame) in frames {
-        let bytes = frame.encode(&journal.topology, event as u16);
-        let kept = &bytes[..bytes.len().min(snaplen as usize)];
-        let packet = PcapPacket::new(at - SimTime::ZERO, bytes.len() as u32, kept);
+    for (at, event, frame) in &frames[last_left_out.map_or(0, |last| last + 1)..] {
+        let bytes = frame.encode(&journal.topology, *event as u16);
+        let packet = PcapPacket::new(*at - SimTime::ZERO, bytes.len() as u32, bytes);
         writer.write_packet(&packet.map_err(io::Error::other)?).map_err(io::Error::other)?;
     }
     Ok(writer.into_inner())
