@@ -29,9 +29,8 @@ pub fn watch_words(tid: i32, words: &BTreeSet<u64>, release: impl FnOnce()) -> R
     trace(libc::PTRACE_INTERRUPT, 0, 0)?;
     release();
     // SAFETY: the status is declined with a null pointer.
-    retry_on_intr(|| {
-        checked(unsafe { libc::waitpid(tid, std::ptr::null_mut(), libc::__WALL) }.into())
-    })?;
+    let wait = || unsafe { libc::waitpid(tid, std::ptr::null_mut(), libc::__WALL) };
+    retry_on_intr(|| checked(wait().into()))?;
 
     // For each register: enabled, on writes, of eight bytes.
     let control = (0..words.len()).map(|index| 1 << (2 * index) | 0b1001 << (16 + 4 * index)).sum();
