@@ -15,6 +15,11 @@ pub struct Draw {
 }
 
 impl Draw {
+    pub(crate) fn is_about_a_thread(&self) -> bool {
+        use Choice::{Demotion, Preemption, Priority, ThreadDelay};
+        matches!(self.choice, ThreadDelay | Preemption | Priority | Demotion)
+    }
+
     /// Whether it delays or harms something, rather than sets the run up or watches it.
     pub fn disturbs(&self) -> bool {
         !matches!(self.choice, Choice::Entropy | Choice::Watch)

@@ -9,6 +9,8 @@ use crate::draws::{Draw, Draws, Family};
 
 /// No search takes more runs than this.
 pub const MAX_SHRINK_RUNS: u32 = 500;
+const MOST_CONCENTRATED: usize = 8;
+const THREAD_DELAYS_TRIED: u64 = 24;
 
 /// What came of running some draws.
 pub enum Trial {
@@ -19,7 +21,7 @@ pub enum Trial {
     OutOfBudget,
 }
 
-/// Deletes and then lowers draws for as long as `run` finds the same failure. The result is
+/// Deletes, merges and then lowers draws for as long as `run` finds the same failure. The result is
 /// `failing` itself, or what the last [`Trial::StillFails`] held. `latest` are the last draws of
 /// the failing run.
 pub fn shrink<E>(
@@ -32,16 +34,16 @@ pub fn shrink<E>(
         search.attempt(search.best.without(|_| true))?;
     }
     search.keep_only(latest)?;
-    loop {
-        let before = search.best.clone();
-        search.delete_kinds()?;
-        search.delete_stretches()?;
-        if search.best == before {
-            break;
-        }
+    search.delete()?;
+    while search.concentrate()? {
+        search.delete()?;
     }
     search.lower_values()?;
     Ok(search.best)
+}
+
+fn longest(draw: Draw) -> Draw {
+    Draw { value: draw.value.max(draw.choice.levels() - 1), ..draw }
 }
 
 struct Search<F> {
@@ -83,6 +85,55 @@ impl<E, F: FnMut(Draws) -> Result<Trial, E>> Search<F> {
             }
         }
         Ok(())
+    }
+
+    /// Until no one kind and no one draw can go.
+    fn delete(&mut self) -> Result<(), E> {
+        loop {
+            let before = self.best.clone();
+            self.delete_kinds()?;
+            self.delete_stretches()?;
+            if self.best == before {
+                return Ok(());
+            }
+        }
+    }
+
+    /// Several short delays may only add up to one long one, or shift the ordinal of the one that
+    /// matters. So this tries one long delay in the place of many draws. Gives whether that worked.
+    fn concentrate(&mut self) -> Result<bool, E> {
+        let listed = self.best.listed.clone();
+        let is_fault =
+            |draw: &Draw| draw.choice.is_fault() && Family::of(draw.choice) != Family::Shape;
+        if listed.iter().filter(|draw| is_fault(draw)).count() < 2 {
+            return Ok(false);
+        }
+        let latest = || listed.iter().rev().filter(|draw| is_fault(draw)).take(MOST_CONCENTRATED);
+        let alone = latest().map(|draw| (vec![longest(*draw)], None));
+        let for_its_kind = latest().map(|draw| (vec![longest(*draw)], Some(draw.choice)));
+        // A preemption makes a call, at which the thread can be delayed for longer. Its wake-ups
+        // draw delays too, so that one's ordinal may be higher.
+        let first_preemption = listed.iter().find(|draw| draw.choice == Choice::Preemption);
+        let for_preemptions = first_preemption.into_iter().flat_map(|&draw| {
+            (0..THREAD_DELAYS_TRIED).map(move |later| {
+                let delay =
+                    Draw { choice: Choice::ThreadDelay, ordinal: draw.ordinal + later, ..draw };
+                (vec![draw, longest(delay)], Some(Choice::Preemption))
+            })
+        });
+        for (added, replaced) in alone.chain(for_its_kind).chain(for_preemptions) {
+            let mut candidate = self.best.clone();
+            candidate.listed.retain(|other| {
+                let is_replaced =
+                    is_fault(other) && replaced.is_none_or(|kind| kind == other.choice);
+                !is_replaced && added.iter().all(|draw| draw.key() != other.key())
+            });
+            candidate.listed.extend(added);
+            if candidate.listed.len() < listed.len() && self.attempt(candidate)? {
+                return Ok(true);
+            }
+        }
+        Ok(false)
     }
 
     fn delete_kinds(&mut self) -> Result<(), E> {

@@ -21,12 +21,17 @@ fn variants(incident: &str) -> Vec<(&'static str, &'static [&'static str])> {
 
 /// Compiles an incident's programs into `directory/build`, where its scenarios look for them.
 pub fn build_incident(incident: &str, directory: &Path) {
+    build_with(incident, directory, &[]);
+}
+
+fn build_with(incident: &str, directory: &Path, more_flags: &[&str]) {
     let output = directory.join("build");
     fs::create_dir_all(&output)
         .unwrap_or_else(|error| panic!("cannot create {}: {error}", output.display()));
     for (name, flags) in variants(incident) {
         Build::file(format!("incidents/{incident}/{incident}.c"))
             .flags(flags)
+            .flags(more_flags)
             .compile_to(&output.join(name));
     }
 }
@@ -39,9 +44,20 @@ pub struct Incident {
 
 impl Incident {
     pub fn build(name: &'static str) -> Self {
+        Self::build_with(name, &[])
+    }
+
+    pub fn build_with(name: &'static str, flags: &[&str]) -> Self {
         let copy = Scratch::new();
-        build_incident(name, copy.path());
+        build_with(name, copy.path(), flags);
         Self { name, copy }
+    }
+
+    /// As if the program had been fixed and built again.
+    pub fn fix(&self, program: &str) {
+        let path = |name| self.copy.path().join("build").join(name);
+        fs::remove_file(path(program)).expect("no such program");
+        fs::hard_link(path("fixed"), path(program)).expect("the fixed program is beside it");
     }
 
     /// A run of the incident's `SCENARIO.ron`.

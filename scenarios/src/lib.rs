@@ -10,6 +10,7 @@
 
 mod bugs;
 mod build;
+mod explained;
 mod incidents;
 mod outcome;
 mod run;
@@ -17,6 +18,7 @@ mod scratch;
 
 pub use bugs::{BUGS, Bug};
 pub use build::{Build, Program};
+pub use explained::Explained;
 pub use incidents::{INCIDENTS, Incident, build_incident};
 pub use outcome::{Failure, Outcome, Report, Warning};
 pub use run::{Run, cli_path};

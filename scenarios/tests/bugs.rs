@@ -4,13 +4,22 @@
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use rdmasim_scenarios::{BUGS, Bug, Build, Run};
+use rdmasim_scenarios::{BUGS, Bug, Build, Explained, Run};
 
 const FINDING_SEEDS: u64 = 200;
 const CLEAN_SEEDS: u64 = if cfg!(feature = "thorough") { 2000 } else { 20 };
 
 fn is_found(bug: &Bug) {
-    bug.run(&bug.build().compile()).seeds(FINDING_SEEDS).finish().assert_failed_with(bug.words);
+    let program = bug.build().compile();
+    let failure = bug.run(&program).seeds(FINDING_SEEDS).finish().assert_failed_with(bug.words);
+    if cfg!(feature = "thorough") || bug.variant.is_empty() {
+        let text = Explained::of(bug.run(&program), failure.seed).text;
+        assert!(
+            text.contains(&format!("from main at {}.c:", bug.program))
+                || text.contains("= in main at"),
+            "{text}"
+        );
+    }
 }
 
 fn is_found_unchecked(bug: &Bug, finding: &str) {

@@ -33,7 +33,13 @@ impl<'a> Case<'a> {
             facts.journal.events.last().filter(|it| matches!(it.what, What::Failed(_)))?;
         let graph = Graph::of(facts.journal);
         let (past, places) = (graph.past_of(failure), Places::of(facts.journal));
-        Some(Self { facts, graph, places, failure, past })
+        let mut case = Self { facts, graph, places, failure, past };
+        if let Some(symptom) =
+            case.symptom().filter(|it| !matches!(it.what, What::Ended { is_killed: true, .. }))
+        {
+            case.places.check_last_words(symptom);
+        }
+        Some(case)
     }
 
     pub fn all(&self) -> std::slice::Iter<'a, Event> {
@@ -108,6 +114,9 @@ impl<'a> Case<'a> {
 
     pub fn actor(&self, event: &Event) -> String {
         match event.what {
+            What::Chose(draw) if draw.is_about_a_thread() => {
+                self.lane_name(Lane::Thread(draw.entity.host, draw.entity.object))
+            }
             What::Chose(_) | What::Fault(_) | What::Stuck(_) => self.host(event).to_owned(),
             _ => self.lane_name(event.lane),
         }
@@ -138,6 +147,17 @@ impl<'a> Case<'a> {
         let (last, _) = writes.next()?;
         let same_line = writes.take_while(|(_, text)| !text.ends_with('\n'));
         Some(same_line.last().map_or(last, |(event, _)| event))
+    }
+
+    /// Whether the failing host's last words came as it failed, and not before it did other things.
+    pub fn has_fresh_words(&self) -> bool {
+        self.complaint().zip(self.ending()).is_some_and(|(complaint, ending)| {
+            let mut between = self.after(complaint).take_while(|event| event.id < ending.id);
+            let is_crash = matches!(ending.what, What::Ended { fault: Some(_), .. });
+            !is_crash
+                && (self.facts.failure.kind == "exit"
+                    || between.all(|it| it.lane != ending.lane || it.note().is_none()))
+        })
     }
 
     /// Where the program gave up or crashed.

@@ -47,7 +47,10 @@ pub fn explain(facts: Facts<'_>) -> Option<Explanation> {
     let lines = render::lines(&case, &mut story);
     let mut slice = story.slice(&case);
     slice.push(case.failure);
-    let cause = story.marked(&case).next().unwrap_or(case.failure);
+    let cause = story
+        .marked(&case)
+        .find(|it| slice.iter().any(|told| told.id == it.id))
+        .unwrap_or(case.failure);
     Some(Explanation {
         lines,
         dot: dot::of_slice(&case, &slice, cause),

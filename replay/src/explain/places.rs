@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rdmasim_model::HostId;
 
-use crate::journal::{Event, Journal, Place, What};
+use crate::journal::{Event, EventId, Journal, Place, What};
 
 const HEADER_EXTENSIONS: [&str; 4] = ["h", "hh", "hpp", "hxx"];
 
@@ -18,11 +18,13 @@ struct Use<'a> {
 pub(super) struct Places<'a> {
     journal: &'a Journal,
     functions: BTreeMap<(HostId, &'a str), Use<'a>>,
+    /// Last words and exits whose stacks cannot be believed.
+    misplaced: BTreeSet<EventId>,
 }
 
 impl<'a> Places<'a> {
     pub fn of(journal: &'a Journal) -> Self {
-        let mut places = Self { journal, functions: BTreeMap::new() };
+        let mut places = Self { journal, functions: BTreeMap::new(), misplaced: BTreeSet::new() };
         let mut seen = BTreeSet::new();
         for event in &journal.events {
             let is_call = !matches!(event.what, What::Output { .. } | What::Ended { .. });
@@ -39,9 +41,33 @@ impl<'a> Places<'a> {
         places
     }
 
+    /// Compilers merge a function's calls of `fprintf` and `exit`, and give them all the line of
+    /// one. That shows where the thread would have gone back to a line which it passed only once.
+    pub fn check_last_words(&mut self, event: &Event) {
+        let earlier = self.journal.events.iter().rev().filter(|other| {
+            other.id < event.id
+                && other.lane == event.lane
+                && other.stack.is_some()
+                && !matches!(other.what, What::Output { .. })
+        });
+        let mut stacks = Vec::from_iter(earlier.map(|other| self.journal.stack(other)));
+        stacks.dedup_by_key(|stack| stack.as_ptr());
+        let own = self.journal.stack(event);
+        let shared = |stack: &[Place]| {
+            stack.iter().rev().zip(own.iter().rev()).take_while(|(a, b)| a == b).count()
+        };
+        let Some(latest) = stacks.first().map(|stack| shared(stack)) else { return };
+        let mut visits = Vec::from_iter(stacks.iter().map(|stack| shared(stack) > latest));
+        visits.dedup();
+        if visits.iter().filter(|&&is_there| is_there).count() == 1 {
+            self.misplaced.insert(event.id);
+        }
+    }
+
     /// The program's own frames, innermost first. Of a program of the system's, all of them.
     pub fn frames(&self, event: &Event) -> Vec<&'a Place> {
-        let stack = self.journal.stack(event);
+        let stack =
+            if self.misplaced.contains(&event.id) { &[] } else { self.journal.stack(event) };
         let has_own = stack.iter().any(|place| place.is_users);
         let is_ours =
             |place: &Place| place.text.contains("libibverbs.so") || place.text.contains("libc.so");

@@ -49,7 +49,11 @@ fn clipped(text: &str, most: usize) -> String {
 
 fn heading(case: &Case, story: &Story) -> Vec<String> {
     let (failure, words) = (case.facts.failure, case.facts.last_words);
-    let words = words.filter(|words| failure.kind == "exit" && !words.trim().is_empty());
+    let words = words.filter(|words| {
+        case.has_fresh_words()
+            && !words.trim().is_empty()
+            && !failure.summary.contains(words.trim())
+    });
     let words = words.map(|words| format!(": {}", clipped(words.trim(), WIDTH)));
     let summary = clipped(&failure.summary, MOST_LINES_OF_PROSE * WIDTH);
     let mut lines =
@@ -152,7 +156,11 @@ fn span(text: &str, line: &SourceLine) -> Option<std::ops::Range<usize>> {
 
 fn events(case: &Case, story: &Story) -> Vec<String> {
     let slice = story.slice(case);
-    let cells = |event: &Event| [event.id.to_string(), event.at.to_string(), case.actor(event)];
+    let cells = |event: &Event| {
+        let is_stalled = matches!(event.what, What::Stalled(_));
+        let time = if is_stalled { "for ever".to_owned() } else { event.at.to_string() };
+        [event.id.to_string(), time, case.actor(event)]
+    };
     let [id, time, actor] = [0, 1, 2].map(|column| {
         slice.iter().map(|event| cells(event)[column].chars().count()).max().unwrap_or(0)
     });
@@ -173,7 +181,7 @@ fn deed(case: &Case, story: &Story, event: &Event) -> String {
         {
             format!("prints {:?}", words.trim())
         }
-        (What::Finding { check, .. }, _) => format!("is caught by the check {check}"),
+        (What::Finding { check, .. }, _) => format!("is caught here by the check {check}"),
         (What::Stalled(_), _) => return case.describe(event) + &like_it(case, event),
         _ => case.describe(event),
     };

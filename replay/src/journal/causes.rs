@@ -24,10 +24,9 @@ enum Topic {
     Completed(CqId),
     Notified(CqId),
     Cm(HostId),
+    CmCall(HostId),
     /// The wake-up that is meant for a thread.
     Wakes(Lane),
-    /// A draw that has yet to show its effect.
-    Chance(Subject),
 }
 
 /// Whose next event shows the effect of a draw.
@@ -50,6 +49,8 @@ enum Way {
 pub(super) struct Causes {
     latest: BTreeMap<Topic, EventId>,
     in_flight: BTreeMap<Way, VecDeque<EventId>>,
+    /// Draws that have yet to show their effect.
+    draws: BTreeMap<Subject, Vec<EventId>>,
     /// By socket: the segments that have arrived, and how many of their bytes are unread.
     unread: BTreeMap<(HostId, u32), VecDeque<(EventId, u64)>>,
 }
@@ -85,7 +86,7 @@ impl Causes {
             _ => Vec::new(),
         };
         let subjects = subjects_of(event, journal).into_iter().flatten();
-        causes.extend(subjects.map(|subject| self.latest.remove(&Topic::Chance(subject))));
+        causes.extend(subjects.filter_map(|it| self.draws.remove(&it)).flatten().map(Some));
         causes.into_iter().flatten().collect()
     }
 
@@ -106,7 +107,9 @@ impl Causes {
             Note::CmArrived(ref message) => {
                 vec![self.land(Way::Cm { from: message.from, to: message.to })]
             }
-            Note::CmSent { .. } => vec![self.latest(Topic::Host(host))],
+            Note::CmSent { .. } => {
+                vec![self.latest(Topic::Cm(host)).max(self.latest(Topic::CmCall(host)))]
+            }
             Note::Lost { request, .. } => {
                 let packet = self.latest_packet(request);
                 let setting = match packet.and_then(|id| journal.get(id)?.note()) {
@@ -199,8 +202,12 @@ impl Causes {
                 }
                 [Some(Topic::Host(host)), None]
             }
+            What::Called(call) if call.starts_with("rdma_") => [Some(Topic::CmCall(host)), None],
             What::Wakes(thread) => [Some(Topic::Wakes(Lane::Thread(host, thread))), None],
-            What::Chose(draw) => [Some(Topic::Chance(Subject::of(draw))), None],
+            What::Chose(draw) => {
+                self.draws.entry(Subject::of(draw)).or_default().push(id);
+                [None; 2]
+            }
             _ => [None; 2],
         };
         let noticed = event.lane.is_thread().then_some(Topic::Host(host));
@@ -256,11 +263,9 @@ impl Way {
 }
 
 impl Subject {
-    fn of(Draw { choice, entity, .. }: Draw) -> Self {
+    fn of(draw @ Draw { choice, entity, .. }: Draw) -> Self {
         match choice {
-            Choice::Entropy | Choice::Watch | Choice::ThreadDelay | Choice::Preemption => {
-                Self::Thread(Lane::Thread(entity.host, entity.object))
-            }
+            _ if draw.is_about_a_thread() => Self::Thread(Lane::Thread(entity.host, entity.object)),
             Choice::TcpDelay | Choice::TcpSplit => Self::Sockets(entity.host),
             Choice::CmDelay => Self::Cm(entity.host),
             _ => Self::Qp(entity.host, Qpn(entity.object)),

@@ -1,4 +1,5 @@
 use std::convert::Infallible;
+use std::time::Duration;
 
 use rdmasim_model::{Entity, HostId};
 
@@ -83,4 +84,16 @@ fn deletes_a_kind_that_was_left_to_the_seed() {
         Ok::<_, Infallible>(if fails { Trial::StillFails(candidate) } else { Trial::Differs })
     });
     assert_eq!(best.kinds(), [Choice::ThreadDelay]);
+}
+
+#[test]
+fn short_delays_that_only_add_up_become_one() {
+    let entity = Entity { host: HostId(0), object: 0 };
+    let draw = |ordinal| Draw { choice: Choice::ThreadDelay, entity, ordinal, value: 3 };
+    let draws = Draws { listed: (0..12).map(draw).collect(), ..Draws::default() };
+    let needed = Choice::ThreadDelay.delay(3) * 9;
+    let (left, _) = shrunk(draws, |draws| {
+        draws.listed.iter().map(|draw| draw.choice.delay(draw.value)).sum::<Duration>() >= needed
+    });
+    assert_eq!(left.len(), 1, "{left:?}");
 }

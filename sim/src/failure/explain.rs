@@ -27,7 +27,9 @@ pub(crate) fn explain(
     let run = shrink::shrink(runner, run, Budget::CAMPAIGN)?;
     if run.recording.trace_hash != trace_hash {
         notes.push(format!(
-            "these events are those of the run once shrunk from {} to {}; for numbers that --gdb takes, explain the file that `rdmasim shrink` writes",
+            "these events are those of the run once shrunk from {} to {}; for \
+             numbers that --gdb takes, explain the file that `rdmasim shrink` \
+             writes",
             counted(choices, "choice"),
             run.recording.choices
         ));

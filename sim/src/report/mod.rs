@@ -35,9 +35,13 @@ fn warning_lines(finding: &Finding) -> impl Iterator<Item = (&'static str, &str)
 
 /// A line to paste into a shell.
 pub(crate) fn replay_command(rdmasim: &str, file: &Path) -> String {
+    file_command(rdmasim, "replay", file)
+}
+
+fn file_command(rdmasim: &str, command: &str, file: &Path) -> String {
     let file = file.display().to_string();
     let not_an_option = if file.starts_with('-') { "./" } else { "" };
-    shell_command(&[rdmasim, "replay", &format!("{not_an_option}{file}")])
+    shell_command(&[rdmasim, command, &format!("{not_an_option}{file}")])
 }
 
 pub(crate) fn shell_command(words: &[&str]) -> String {

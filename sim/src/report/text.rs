@@ -2,7 +2,7 @@
 
 use rdmasim_replay::{Draws, Family, Scenario};
 
-use super::{counted, labelled_lines, printable, replay_command, warning_lines};
+use super::{counted, file_command, labelled_lines, printable, replay_command, warning_lines};
 use crate::campaign::{Outcome, Totals, Warning};
 use crate::failure::Case;
 use crate::runner::Run;
@@ -95,6 +95,7 @@ impl Reporter<'_> {
         }
         if let Ok(path) = &case.replay {
             add("replay", &replay_command(self.rdmasim, path));
+            add("explain", &file_command(self.rdmasim, "explain", path));
         }
         lines
     }

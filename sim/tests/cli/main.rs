@@ -5,6 +5,7 @@ mod bad_guests;
 mod bad_input;
 mod cargo;
 mod diagnosis;
+mod explain;
 mod replay;
 mod run;
 mod script;

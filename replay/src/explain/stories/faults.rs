@@ -53,13 +53,25 @@ fn unhandled<'a>(case: &Case<'a>, fault: &Event, news: Option<&'a Event>) -> Sto
     let story = story.steps(reaction);
     match news {
         None if case.failing_host().is_none() => story
-            .rule("RC-21: there is no keepalive, so a side that only waits never hears that its peer or its link has gone")
+            .rule(
+                "RC-21: there is no keepalive, so a side that only waits never hears \
+                 that its peer or its link has gone",
+            )
             .assumed("that what it waits for comes, or else an error")
-            .fix("give the wait a deadline, or send a heartbeat, and give up or reconnect when that fails"),
+            .fix(
+                "give the wait a deadline, or send a heartbeat, and give up or \
+                 reconnect when that fails",
+            ),
         _ => story
-            .rule("links, peers and calls may fail at any time; a program may then give up, but not crash or hang")
+            .rule(
+                "links, peers and calls may fail at any time; a program may then give \
+                 up, but not crash or hang",
+            )
             .assumed("that this step does not fail")
-            .fix("check every result and completion status; on a failure undo only what was set up, wake whoever waits, and then reconnect or exit"),
+            .fix(
+                "check every result and completion status; on a failure undo only \
+                 what was set up, wake whoever waits, and then reconnect or exit",
+            ),
     }
 }
 
@@ -84,9 +96,13 @@ fn stray_datagram<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .mark(case.polling(receive), "this takes the old datagram")
         .mark(posted, "it was sent here")
         .steps([newer, Some(matched)])
-        .rule("UD-1, RC-19: datagrams may be late or out of order, and QP numbers are used again")
+        .rule(
+            "UD-1, RC-19: datagrams may be late or out of order, and QP numbers \
+             are used again",
+        )
         .assumed("that a datagram belongs to the present conversation, and is the newest");
     Some(story.fix(
-        "put a connection id and a sequence number in each message, and drop those that do not fit",
+        "put a connection id and a sequence number in each message, and drop \
+         those that do not fit",
     ))
 }

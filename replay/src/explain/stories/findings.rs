@@ -17,18 +17,40 @@ pub(super) fn overlay<'a>(case: &Case<'a>, story: Option<Story<'a>>) -> Option<S
     errors.sort_by_key(|(_, check, ..)| check.description().name != case.facts.failure.kind);
     let Some(&(event, check, text, calls)) = errors.first() else { return story };
     let mut behind = match story {
-        Some(story) if story.outranks_findings => {
+        Some(story)
+            if story.outranks_findings || story.tells_an_error && only_names_an_error(check) =>
+        {
             let is_told = case.facts.failure.summary == *text || calls.is_empty();
-            return Some(story.note((!is_told).then(|| format!("the check {check} fires too"))));
+            return Some(
+                story.note((!is_told).then(|| format!("the check {check} reports this too"))),
+            );
         }
         story => story.unwrap_or_default(),
     };
-    let mut story =
-        Story::new(text).mark(Some(event).filter(|_| calls.is_empty()), "this touches it");
+    let touch = touch_of(case, event);
+    let label = match touch {
+        Some((_, true)) => "this changes the memory",
+        Some((_, false)) => "this reads the memory",
+        None => "the check fires here",
+    };
+    let cause = if case.facts.failure.summary == *text {
+        text.clone()
+    } else {
+        format!("[{check}] {text}")
+    };
+    let mut story = Story::new(cause).mark(Some(event).filter(|_| calls.is_empty()), label);
     for &(part, call) in calls {
-        story = story.mark(case.event(call), format!("{part} here"));
+        let label = if part.ends_with("call") {
+            part.replace("the call", "this call")
+        } else {
+            format!("{part} here")
+        };
+        story = story.mark(case.event(call), label);
     }
-    if let Some(request) = owner(case, event).and_then(|request| case.request(request)) {
+    if let Some(request) = touch
+        .and_then(|(addr, _)| owner(case, event, addr))
+        .and_then(|request| case.request(request))
+    {
         let moments = [request.source_read, request.placed, request.polled];
         story = story.mark(case.event(request.posted), "the request that owns the memory");
         story = story.steps(moments.map(|id| case.event(id)));
@@ -49,14 +71,25 @@ pub(super) fn overlay<'a>(case: &Case<'a>, story: Option<Story<'a>>) -> Option<S
     )
 }
 
-/// The latest request whose buffer or target holds the byte that a finding's thread has touched.
-fn owner(case: &Case, finding: &Event) -> Option<RequestId> {
-    let events = case.all().chain(case.facts.watched);
-    let touches = events
-        .filter(|it| (it.at, it.lane) == (finding.at, finding.lane) && finding.stack.is_some());
-    let addr = touches
-        .filter_map(|it| if let What::Touched { addr, .. } = it.what { Some(addr) } else { None })
-        .next_back()?;
+/// For these, the story of the failed request knows which setting is at fault.
+fn only_names_an_error(check: Check) -> bool {
+    matches!(check, Check::MissingReceive | Check::LimitExceeded | Check::CqOverrun)
+}
+
+/// The address that a finding's thread has just touched, and whether by a store.
+fn touch_of(case: &Case, finding: &Event) -> Option<(u64, bool)> {
+    case.all().chain(case.facts.watched).rev().find_map(|event| match event.what {
+        What::Touched { addr, is_store }
+            if (event.at, event.lane) == (finding.at, finding.lane) =>
+        {
+            Some((addr, is_store))
+        }
+        _ => None,
+    })
+}
+
+/// The latest request whose buffer or target holds the byte at `addr`.
+fn owner(case: &Case, finding: &Event, addr: u64) -> Option<RequestId> {
     let holds = |start: u64, length: u64| addr.wrapping_sub(start) < length;
     let posted =
         case.all().filter(|event| event.at <= finding.at).rfind(|event| match event.note() {

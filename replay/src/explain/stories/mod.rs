@@ -1,6 +1,7 @@
 //! The ways in which a run goes wrong. Each module recognises one in a journal, and tells it.
 
 mod chance;
+mod connections;
 mod errors;
 mod faults;
 mod findings;
@@ -40,7 +41,7 @@ pub(super) struct Story<'a> {
     outranks_findings: bool,
     /// It is the likeliest reading, and no more.
     is_guess: bool,
-    /// Its cause quotes the model on a failed request.
+    /// Its cause is the model's word on a request that failed.
     tells_an_error: bool,
     /// How many of the marks there is room to quote.
     pub quoted: usize,
@@ -61,6 +62,8 @@ pub(super) fn tell<'a>(case: &Case<'a>) -> Story<'a> {
         .or_else(|| stall::unfinished_work(case))
         .or_else(|| requests::repeated_receive(case).map(Story::complete))
         .or_else(|| requests::refusal(case))
+        .or_else(|| connections::refused_connection(case))
+        .or_else(|| errors::long_rnr_wait(case))
         .or_else(|| race::reversal(case).map(|it| Story { is_guess: true, ..it }));
     let mut story = findings::overlay(case, story).unwrap_or_else(|| unexplained(case));
     let placeless = story.marks.extract_if(.., |mark| case.places.frames(mark.event).is_empty());
@@ -75,7 +78,7 @@ pub(super) fn tell<'a>(case: &Case<'a>) -> Story<'a> {
 }
 
 fn unexplained<'a>(case: &Case<'a>) -> Story<'a> {
-    const STEPS: usize = 6;
+    const STEPS: usize = 4;
     let is_telling = |event: &&Event| {
         event.lane.is_thread()
             && matches!(
@@ -91,11 +94,13 @@ fn unexplained<'a>(case: &Case<'a>) -> Story<'a> {
         (Some(_), _) => stall::deadlock(case),
         (None, Some((_, draw))) => chance::needed(case, draw),
         (None, None) => Story::new(
-            "no request failed and no delay is needed: the program fails even on an ideal fabric",
+            "no request failed and no delay is needed: the program fails even on \
+             an ideal fabric",
         )
         .fix("look at the program's own logic, from the events above"),
     };
-    story.steps(steps.filter(is_telling).take(STEPS))
+    let wanted = if story.assumed.is_empty() { STEPS } else { 0 };
+    story.steps(steps.filter(is_telling).take(wanted))
 }
 
 impl<'a> Story<'a> {
@@ -150,6 +155,16 @@ impl<'a> Story<'a> {
         slice.extend(&self.steps);
         slice.sort_by_key(|event| event.id);
         slice.dedup_by_key(|event| event.id);
+        // A wait that never ends is told once.
+        let stalls = Vec::from_iter(
+            slice
+                .iter()
+                .filter(|it| matches!(it.what, What::Stalled(_)))
+                .map(|it| (it.lane, it.stack)),
+        );
+        slice.retain(|it| {
+            !matches!(it.what, What::Blocked(_)) || !stalls.contains(&(it.lane, it.stack))
+        });
         slice
     }
 

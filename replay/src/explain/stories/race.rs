@@ -110,16 +110,24 @@ impl Reversal<'_> {
         };
         Some(match (&self.loser.what, polled(self.loser), polled(self.winner)) {
             (_, Some(Side::Send), Some(Side::Receive)) => (
-                "CQ-1: each work queue completes in order, but different queues have no order, so a reply's receive may complete before the send that it answers",
-                "retire a request, reuse its buffer and reopen the send window only once both its own send completion and the reply have been polled",
+                "CQ-1: each work queue completes in order, but different queues have \
+                 no order, so a reply's receive may complete before the send that it \
+                 answers",
+                "retire a request, reuse its buffer and reopen the send window only \
+                 once both its own send completion and the reply have been polled",
             ),
             (_, Some(_), Some(_)) => (
-                "CQ-1, XQP-1: each work queue completes in order, but different queues have no order",
-                "tell completions apart by wr_id and accept them in any order, or put what must stay in order on one queue",
+                "CQ-1, XQP-1: each work queue completes in order, but different \
+                 queues have no order",
+                "tell completions apart by wr_id and accept them in any order, or put \
+                 what must stay in order on one queue",
             ),
             (What::CmEvent { kind: EventKind::Established, .. }, ..) => (
-                "CM-4: the passive side's QP works from rdma_accept on, so data may arrive before ESTABLISHED does",
-                "set up a connection's state and post its receives before rdma_accept, and take its first completion as ESTABLISHED (rdma_notify)",
+                "CM-4: the passive side's QP works from rdma_accept on, so data may \
+                 arrive before ESTABLISHED does",
+                "set up a connection's state and post its receives before \
+                 rdma_accept, and take its first completion as ESTABLISHED \
+                 (rdma_notify)",
             ),
             (What::CmEvent { .. }, ..) => return Some(CM_EVENTS),
             _ if matches!(self.winner.what, What::CmEvent { .. }) => CM_EVENTS,
@@ -138,7 +146,8 @@ impl Reversal<'_> {
 }
 
 const CM_EVENTS: (&str, &str) = (
-    "CM-4, CM-11: rdma_cm events come in no order with completions, sockets or the peer's own calls",
+    "CM-4, CM-11: rdma_cm events come in no order with completions, \
+     sockets or the peer's own calls",
     "keep a state for each connection, and handle every event in every state that it can meet",
 );
 
@@ -167,7 +176,13 @@ pub(super) fn as_background<'a>(case: &Case<'a>, story: Story<'a>) -> Story<'a> 
     let Some((reversal, (rule, fix), (loser, _))) = found else { return story };
     let story = story.mark(reversal.winner, "this comes too early").steps([reversal.late]);
     let story = story.steps(context(case, reversal)).rule(rule).fix(fix);
-    story.assumed(assumption(reversal, &loser)).complete()
+    let story = story.assumed(assumption(reversal, &loser));
+    // A check sees only what the wrong order of completions leads to.
+    if matches!(reversal.loser.note(), Some(Note::Polled { .. })) {
+        story.complete()
+    } else {
+        story
+    }
 }
 
 fn assumption(reversal: &Reversal, loser: &str) -> String {

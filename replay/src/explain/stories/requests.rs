@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{Completion, INJECTED, Note, RequestId, Side, Status, WorkQueue};
+use rdmasim_model::{Completion, INJECTED, Note, QpState, RequestId, Side, Status, WorkQueue};
 
 use super::{Story, errors};
 use crate::explain::case::Case;
@@ -46,7 +46,9 @@ pub(super) fn undefined_field<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     };
     let (polled, request, _) = last_poll(case, misleads).or_else(|| last_poll(case, has_failed))?;
     let cause = format!(
-        "{} acts on a field, such as opcode or byte_len, that is undefined in the failed completion of a {}; with those fields filled in, the same run {instead}",
+        "{} acts on a field, such as opcode or byte_len, that is undefined in \
+         the failed completion of a {}; with those fields filled in, the same \
+         run {instead}",
         case.host(polled),
         case.kind_of(request)
     );
@@ -55,7 +57,10 @@ pub(super) fn undefined_field<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .steps([case.posting(request)])
         .rule("ERR-18: a failed completion defines only wr_id, status, qp_num and vendor_err")
         .assumed("that wc.opcode and wc.byte_len are valid whatever wc.status is")
-        .fix("unless status is IBV_WC_SUCCESS, read only those four fields; keep a request's type in the request itself, or in its wr_id");
+        .fix(
+            "unless status is IBV_WC_SUCCESS, read only those four fields; keep a \
+             request's type in the request itself, or in its wr_id",
+        );
     Some(with_the_error(case, Story { quotes: field_reads(case, polled), ..story }))
 }
 
@@ -107,17 +112,29 @@ pub(super) fn freed_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let earlier = case.before(freed.or(destroyed).unwrap_or(polled)).find(|event| {
         matches!(event.note(), Some(Note::Polled { completion: it, .. }) if it.qp == completion.qp && it.status != Status::Success)
     });
+    let stopped =
+        case.entering(completion.qp, QpState::Err, polled).filter(|it| it.lane.is_thread());
     let (host, kind) = (case.host(polled), case.kind_of(request));
     let when = if destroyed.is_some() { "after destroying its QP" } else { "that was flushed" };
     let verdict = if is_proven { "which it has freed" } else { "which it has probably freed" };
-    let story = Story::new(format!("{host} polls the completion of a {kind} {when}, and follows its wr_id to a request {verdict}"))
-        .mark(freed, "this frees the request, whose completion is still to be polled")
-        .mark(destroyed, "the QP's completions stay in the CQ")
-        .mark(case.symptom(), "this uses the freed request")
-        .steps([Some(polled), case.posting(request), earlier])
-        .rule("FL-1, FL-7: when a QP fails, every outstanding request still gives a completion of its own, and destroying the QP need not remove those")
-        .assumed("that no completion follows a QP's first error, or its teardown")
-        .fix("count outstanding requests, and free them only once all their completions, flushed ones too, have been polled");
+    let story = Story::new(format!(
+        "{host} polls the completion of a {kind} {when}, and follows its \
+         wr_id to a request {verdict}"
+    ))
+    .mark(freed, "this frees the request, whose completion is still to be polled")
+    .mark(destroyed, "the QP's completions stay in the CQ")
+    .mark(case.symptom(), "this uses the freed request")
+    .mark(stopped, "this flushes the QP's requests")
+    .steps([Some(polled), case.posting(request), earlier])
+    .rule(
+        "FL-1, FL-7: when a QP fails, every outstanding request still gives a \
+             completion of its own, and destroying the QP need not remove those",
+    )
+    .assumed("that no completion follows a QP's first error, or its teardown")
+    .fix(
+        "count outstanding requests, and free them only once all their \
+             completions, flushed ones too, have been polled",
+    );
     Some(with_the_error(case, story))
 }
 
@@ -145,15 +162,22 @@ pub(super) fn repeated_receive<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .after(posted)
         .find(|it| it.lane == posted.lane && matches!(it.what, What::Refused { .. }));
     let story = Story::new(format!(
-        "{} posts the same buffer and wr_id twice to one receive queue, so consecutive messages land in one buffer and complete wr_ids {wr_ids}",
+        "{} posts the same buffer and wr_id twice to one receive queue, so \
+         consecutive messages land in one buffer and complete wr_ids {wr_ids}",
         case.host(posted)
     ));
     let story = (story.mark(posted, "this posts it again"))
         .mark(case.posting(first), "the first RECV for that buffer")
         .steps([case.polling(first), case.polling(second), refusal])
-        .rule("RC-9, CQ-1: each message takes the oldest posted receive, whatever request it answers")
+        .rule(
+            "RC-9, CQ-1: each message takes the oldest posted receive, whatever \
+             request it answers",
+        )
         .assumed("that each message goes to the next buffer")
-        .fix("post one RECV for each buffer, post it again only after its completion, and check what ibv_post_recv returns");
+        .fix(
+            "post one RECV for each buffer, post it again only after its \
+             completion, and check what ibv_post_recv returns",
+        );
     Some(story)
 }
 
@@ -178,7 +202,8 @@ pub(super) fn refusal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     }
     let story = Story::new(case.sentence(event)).mark(event, "this is refused");
     if !is_post {
-        let fix = "change the arguments, or the order of the calls, as the reason says; take limits from the device and the port";
+        let fix = "change the arguments, or the order of the calls, as the reason says; \
+             take limits from the device and the port";
         return Some(story.assumed(format!("that {call} succeeds")).fix(fix));
     }
     let side = if call.contains("recv") { Side::Receive } else { Side::Send };
@@ -187,8 +212,15 @@ pub(super) fn refusal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .before(event)
         .find(|it| it.lane.host() == event.lane.host() && it.note().is_some_and(is_same_side));
     let story = (story.steps([last_post]))
-        .rule("POST-2, CAP-4, CAP-5: a queue takes only what fits the capacities that it was granted, and a request holds its slot until its completion, or a later one, is polled")
+        .rule(
+            "POST-2, CAP-4, CAP-5: a queue takes only what fits the capacities \
+             that it was granted, and a request holds its slot until its \
+             completion, or a later one, is polled",
+        )
         .assumed("that the queue has room for this request")
-        .fix("count every posted request against the queue's depth, free its slot only on its own queue's completion, and check each post's result");
+        .fix(
+            "count every posted request against the queue's depth, free its slot \
+             only on its own queue's completion, and check each post's result",
+        );
     Some(super::race::as_background(case, story))
 }

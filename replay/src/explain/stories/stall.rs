@@ -46,9 +46,15 @@ fn dropped_message<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         .mark(case.posting(dropped.request()?), "this completes, and never arrives")
         .mark(waiter_beside(case, dropped), "this waits for it")
         .steps([dropped])
-        .rule("UC-1, UD-1, UD-3: a UC or UD send completes when it has left, and what is lost or cannot be taken is dropped")
+        .rule(
+            "UC-1, UD-1, UD-3: a UC or UD send completes when it has left, and \
+             what is lost or cannot be taken is dropped",
+        )
         .assumed("that every UC or UD message arrives, and finds a receive")
-        .fix("post receives before the peer sends; number the messages, acknowledge them and send again after a timeout, or use RC");
+        .fix(
+            "post receives before the peer sends; number the messages, \
+             acknowledge them and send again after a timeout, or use RC",
+        );
     Some(story)
 }
 
@@ -68,13 +74,20 @@ fn discarded_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     })?;
     let waiter =
         waiter_beside(case, reset).filter(|waiter| case.describe(waiter).contains("completion"))?;
-    let story = Story::new(format!("{} waits for the completion of a request that it discarded by resetting or destroying the QP", case.host(reset)))
-        .mark(reset, "this discards the QP's requests")
-        .mark(waiter, "this waits for their completions")
-        .steps([case.posting(request)])
-        .rule("FL-6: RESET and destroy discard unfinished requests, without completions")
-        .assumed("that every posted request gives a completion")
-        .fix("move the QP to ERR and poll the flushed completions before resetting it, or forget its requests at the reset");
+    let story = Story::new(format!(
+        "{} waits for the completion of a request that it discarded by \
+         resetting or destroying the QP",
+        case.host(reset)
+    ))
+    .mark(reset, "this discards the QP's requests")
+    .mark(waiter, "this waits for their completions")
+    .steps([case.posting(request)])
+    .rule("FL-6: RESET and destroy discard unfinished requests, without completions")
+    .assumed("that every posted request gives a completion")
+    .fix(
+        "move the QP to ERR and poll the flushed completions before resetting \
+             it, or forget its requests at the reset",
+    );
     Some(story)
 }
 
@@ -147,12 +160,21 @@ pub(super) fn deadlock<'a>(case: &Case<'a>) -> Story<'a> {
     let gone =
         case.all().rfind(|event| matches!(event.what, What::Ended { .. }) && !is_waiting(event));
     let cause = match gone {
-        Some(gone) => format!("{} has ended, and the threads that are left wait for something that nobody will do", case.host(gone)),
-        None => "nothing is under way, and each thread waits for something that another would have to do".to_owned(),
+        Some(gone) => format!(
+            "{} has ended, and the threads that are left wait for something that \
+             nobody will do",
+            case.host(gone)
+        ),
+        None => "nothing is under way, and each thread waits for something that \
+             another would have to do"
+            .to_owned(),
     };
     let story = waiters(case)
         .take(2)
         .fold(Story::new(cause), |story, it| story.mark(it, "this never returns"));
-    let story = story.steps([gone]).fix("compare what each side sends with what the other waits for; an idle QP never notices that its peer has gone (RC-21)");
+    let story = story.steps([gone]).fix(
+        "compare what each side sends with what the other waits for; an idle \
+         QP never notices that its peer has gone (RC-21)",
+    );
     race::as_background(case, story)
 }

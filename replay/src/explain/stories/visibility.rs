@@ -62,10 +62,12 @@ fn torn<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Story<'a> {
     let target = case.host(write.arrival);
     let rule = match write.relaxed {
         Some(_) => {
-            "VIS-7: the bytes of a WRITE to a region with relaxed ordering are placed in any order"
+            "VIS-7: the bytes of a WRITE to a region with relaxed ordering are \
+             placed in any order"
         }
         None => {
-            "MSG-1, MSG-2: the bytes of one WRITE are placed piece by piece, and only some NICs keep them in address order"
+            "MSG-1, MSG-2: the bytes of one WRITE are placed piece by piece, and \
+             only some NICs keep them in address order"
         }
     };
     Story::new(format!("{target} acts on a WRITE of which only a part is in its memory"))
@@ -74,8 +76,15 @@ fn torn<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Story<'a> {
         .mark(write.relaxed, "relaxed ordering is asked for here")
         .steps([early, write.placed])
         .rule(rule)
-        .assumed("that seeing one byte of a WRITE, such as a flag, means that all of it is there")
-        .fix("wait for a receive completion (make it a WRITE_WITH_IMM, or put a SEND behind it); a flag must go in a later WRITE of its own, to a region without relaxed ordering")
+        .assumed(
+            "that seeing one byte of a WRITE, such as a flag, means that all of \
+             it is there",
+        )
+        .fix(
+            "wait for a receive completion (make it a WRITE_WITH_IMM, or put a \
+             SEND behind it); a flag must go in a later WRITE of its own, to a \
+             region without relaxed ordering",
+        )
 }
 
 /// The first thing to happen at the target that follows from the post, and is not the WRITE itself.
@@ -128,13 +137,14 @@ fn overtaken<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<Story<'a>> {
         _ => ("goes on with the old bytes", "this reads the old bytes"),
     };
     let cause = format!(
-        "a WRITE from {sender} {state}, but is not yet in {target}'s memory when the news of it arrives {route}; {target} {deed}"
+        "a WRITE from {sender} {state}, but is not yet in {target}'s memory \
+         when the news of it arrives {route}; {target} {deed}"
     );
     let story = Story::new(cause)
         .mark(notice, "this notice overtakes the data")
         .mark(write.posted, "the WRITE")
-        .mark(touch, label)
         .mark(write.relaxed, "relaxed ordering is asked for here")
+        .mark(touch, label)
         .steps([Some(news), polled, write.placed])
         .steps(notices)
         .rule(rule)
@@ -151,35 +161,40 @@ fn route(
     write: &LateWrite,
     notice: &Event,
 ) -> (&'static str, &'static str, &'static str) {
-    const ACCEPTED_ONLY: &str = "VIS-2, XQP-2: a WRITE's completion means that the peer's NIC has accepted it, not that its bytes are in memory, and only its own QP is ordered behind them";
-    const IN_THE_QP: &str =
-        "announce the data by a SEND or a WRITE_WITH_IMM on the same QP, and wait for that receive";
+    const ACCEPTED_ONLY: &str = "VIS-2, XQP-2: a WRITE's completion means that the peer's NIC has \
+         accepted it, not that its bytes are in memory, and only its own QP \
+         is ordered behind them";
+    const IN_THE_QP: &str = "announce the data by a SEND or a WRITE_WITH_IMM on the same QP, and \
+         wait for that receive";
     let nic = |request| qp_of(request).and_then(|qp| case.qp(qp)).map(|qp| qp.nic);
-    match (notice.note(), write.relaxed) {
-        (Some(&Note::Posted { request, .. }), Some(_)) if request.queue == write.request.queue => (
-            "on the same QP",
-            "VIS-7: a later WRITE may pass one to a region that has IBV_ACCESS_RELAXED_ORDERING, even if fenced",
-            "announce the data by a SEND or a WRITE_WITH_IMM on the same QP, or register its region without IBV_ACCESS_RELAXED_ORDERING",
+    let carrier = notice.request().filter(|_| matches!(notice.note(), Some(Note::Posted { .. })));
+    let is_behind = carrier.is_some_and(|it| it.queue == write.request.queue);
+    let route = match carrier {
+        Some(_) if is_behind => "on the same QP",
+        Some(request) if nic(request) != nic(write.request) => "on a QP of another NIC",
+        Some(_) => "on another QP",
+        None if matches!(notice.what, What::SegmentSent(_)) => "by a socket",
+        None => "by another way",
+    };
+    let (rule, fix) = match (is_behind, write.relaxed.is_some()) {
+        (true, true) => (
+            "VIS-7: a later WRITE may pass one to a region that has \
+             IBV_ACCESS_RELAXED_ORDERING, even if fenced",
+            "announce the data by a SEND or a WRITE_WITH_IMM on the same QP, or \
+             register its region without IBV_ACCESS_RELAXED_ORDERING",
         ),
-        (Some(&Note::Posted { request, .. }), None) if request.queue == write.request.queue => (
-            "on the same QP",
-            "VIS-6: seeing a WRITE need not mean that an earlier one is in memory",
+        (true, false) => {
+            ("VIS-6: seeing a WRITE need not mean that an earlier one is in memory", IN_THE_QP)
+        }
+        (false, true) => (
+            "VIS-2, VIS-9: a WRITE's completion does not mean that its bytes are \
+             in memory, and with IBV_ACCESS_RELAXED_ORDERING nor does a READ of \
+             other bytes",
             IN_THE_QP,
         ),
-        (_, Some(_)) => (
-            "by another way",
-            "VIS-2, VIS-9: a WRITE's completion does not mean that its bytes are in memory, and with relaxed ordering nor does a READ of other bytes",
-            IN_THE_QP,
-        ),
-        (Some(&Note::Posted { request, .. }), None) if nic(request) != nic(write.request) => {
-            ("on a QP of another NIC", ACCEPTED_ONLY, FLUSH_FIRST)
-        }
-        (Some(Note::Posted { .. }), None) => ("on another QP", ACCEPTED_ONLY, FLUSH_FIRST),
-        _ if matches!(notice.what, What::SegmentSent(_)) => {
-            ("by a socket", ACCEPTED_ONLY, FLUSH_FIRST)
-        }
-        _ => ("by another way", ACCEPTED_ONLY, FLUSH_FIRST),
-    }
+        (false, false) => (ACCEPTED_ONLY, FLUSH_FIRST),
+    };
+    (route, rule, fix)
 }
 
 /// A later request of the same queue runs before a READ or an atomic has finished.
@@ -196,18 +211,29 @@ pub(super) fn passed_fetch<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let later = steps.first()?.request()?;
     let effects = steps.into_iter().filter(|event| {
         event.request() == Some(later)
-            && matches!(event.note(), Some(Note::SourceRead { .. } | Note::Accepted { .. }))
+            && matches!(
+                event.note(),
+                Some(Note::SourceRead { length: 1.., .. } | Note::Accepted { .. })
+            )
     });
     let answer =
         case.note_before(end, |note| matches!(note, Note::Sent(burst) if burst.request == fetch));
     let (first, second) = (case.kind_of(fetch), case.kind_of(later));
-    let story = Story::new(format!("a {second} on {} runs before the {first} that was posted ahead of it has finished", case.host(posted)))
-        .mark(case.posting(later), "this has no fence")
-        .mark(posted, format!("the {first} that it passes"))
-        .steps(effects.take(2))
-        .steps([answer, Some(end).filter(|end| end.request().is_some())])
-        .rule("ORD-2, ORD-7, ORD-8: only a READ is sure to follow a READ or an atomic; any other request may read its buffer, or take effect at the peer, first")
-        .assumed(format!("that the {first} ({}) is over before the {second} starts", posted.id));
+    let story = Story::new(format!(
+        "a {second} on {} runs before the {first} that was posted ahead of it \
+         has finished",
+        case.host(posted)
+    ))
+    .mark(case.posting(later), "this has no fence")
+    .mark(posted, format!("the {first} that it passes"))
+    .steps(effects.take(2))
+    .steps([answer, Some(end).filter(|end| end.request().is_some())])
+    .rule(
+        "ORD-2, ORD-7, ORD-8: only a READ is sure to follow a READ or an \
+             atomic; any other request may read its buffer, or take effect at the \
+             peer, first",
+    )
+    .assumed(format!("that the {first} ({}) is over before the {second} starts", posted.id));
     Some(story.fix(format!(
         "set IBV_SEND_FENCE on the {second}, or poll the {first}'s completion before posting it"
     )))

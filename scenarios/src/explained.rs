@@ -1,0 +1,70 @@
+//! Shrinks and explains a failure, and checks what is promised of both.
+
+use serde_json::Value;
+
+use crate::{Outcome, Run};
+
+const MOST_CHOICES: u64 = 5;
+const MOST_LINES: usize = 40;
+
+pub struct Explained {
+    pub text: String,
+    /// Of `shrink`, whose directory holds the shrunk file.
+    pub shrunk: Outcome,
+}
+
+impl Explained {
+    /// `run` must fail on `seed`. A run of one seed is not shrunk, so all is left to `shrink`.
+    #[track_caller]
+    pub fn of(run: Run, seed: u64) -> Self {
+        let whole = run.seed(seed).finish();
+        let file = whole.assert_failed_with(&[]).replay;
+        let shrunk = Run::command("shrink", &[&file]).option("-o", "shrunk.ron").finish();
+        let counts: Value = serde_json::from_str(&shrunk.assert_status(0).stdout).unwrap();
+        assert!(counts["choices_after"].as_u64().unwrap() <= MOST_CHOICES, "{shrunk}");
+
+        let failure = shrunk.report().failures.remove(0);
+        let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
+        assert_eq!(replayed.trace_hash, failure.trace_hash);
+
+        let explained = Run::command("explain", &[&failure.replay]).finish_as_text();
+        let text = explained.assert_status(0).stdout.clone();
+        assert!(text.lines().count() <= MOST_LINES, "{text}");
+        for part in ["  --> ", "\nevents:\n", "= rule: ", "= help: "] {
+            assert!(text.contains(part), "{part:?} is missing from\n{text}");
+        }
+        Self { text, shrunk }
+    }
+
+    /// The text without its line breaks and figures, which any change to the model may move. Lines
+    /// of `.c` files stay.
+    pub fn stable_text(&self) -> String {
+        let text = self.text.replace("\n       ", " ");
+        text.lines().map(|line| without_figures(line) + "\n").collect()
+    }
+}
+
+fn without_figures(line: &str) -> String {
+    let is_source = line
+        .trim_start_matches([' ', '.'])
+        .trim_start_matches(char::is_numeric)
+        .trim_start()
+        .starts_with('|');
+    if is_source {
+        return line.to_owned();
+    }
+    let mut text = String::new();
+    for piece in line.split_inclusive(|c: char| !c.is_alphanumeric() && c != '_') {
+        let word = piece.trim_end_matches(|c: char| !c.is_alphanumeric() && c != '_');
+        let is_kept = [".c:", "-", "status "].iter().any(|before| text.ends_with(before));
+        match word {
+            "µs" | "ms" => text += &piece.replacen(word, "µs", 1),
+            _ if word.starts_with(char::is_numeric) && !is_kept => {
+                text += &piece.replacen(word, "_", 1)
+            }
+            _ if piece == " " && text.ends_with(' ') => {}
+            _ => text += piece,
+        }
+    }
+    text
+}
