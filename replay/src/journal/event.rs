@@ -85,6 +85,8 @@ pub enum What {
     },
     /// A process gives memory back to its kernel.
     Unmapped(Range<u64>),
+    /// A thread calls `free` on registered memory, or on what a `wr_id` points to.
+    Freed(Range<u64>),
     Chose(Draw),
     /// An injected fault, as a clause.
     Fault(String),

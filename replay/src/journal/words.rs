@@ -102,6 +102,7 @@ impl Journal {
             What::Unmapped(range) => {
                 format!("unmaps {} at {:#x}", bytes(range.end - range.start), range.start)
             }
+            What::Freed(range) => format!("frees the block at {:#x}", range.start),
             What::Woken => "wakes up".to_owned(),
             What::Wakes(0) => "wakes the main thread".to_owned(),
             What::Wakes(thread) => format!("wakes thread {thread}"),

@@ -122,7 +122,9 @@ fn assumption(check: Check) -> Option<&'static str> {
         LostWakeup => "that each completion brings a wake-up of its own",
         MissingAck | SurplusAck => "that acknowledgements match events before the destroy",
         UseAfterDestroy => "that the last use comes before the destroy",
-        DeregisteredInUse | FreedInUse => "that the request is over before its memory is given up",
+        DeregisteredInUse | FreedInUse | DanglingWrId => {
+            "that the request is over before its memory is given up"
+        }
         StaleRegistration => "that a region follows whatever is mapped at its address",
         MixedAtomics => "that no CPU store falls between the atomic's load and its store",
         _ => return None,

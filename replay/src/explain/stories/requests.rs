@@ -103,9 +103,10 @@ pub(super) fn freed_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         return None;
     }
     let wr_id = completion.wr_id;
-    let freed = case.before(ending).find(|event| {
+    let posted = case.posting(request)?;
+    let freed = case.before(ending).take_while(|event| event.id > posted.id).find(|event| {
         event.lane.host() == ending.lane.host()
-            && matches!(&event.what, What::Unmapped(range) if range.contains(&wr_id))
+            && matches!(&event.what, What::Unmapped(range) | What::Freed(range) if range.contains(&wr_id))
     });
     let is_proven =
         freed.is_some() || fault.is_some_and(|address| address.wrapping_sub(wr_id) < STRUCT_REACH);
@@ -125,7 +126,7 @@ pub(super) fn freed_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     .mark(destroyed, "the QP's completions stay in the CQ")
     .mark(case.symptom(), "this uses the freed request")
     .mark(stopped, "this flushes the QP's requests")
-    .steps([Some(polled), case.posting(request), earlier])
+    .steps([Some(polled), Some(posted), earlier])
     .rule(
         "FL-1, FL-7: when a QP fails, every outstanding request still gives a \
              completion of its own, and destroying the QP need not remove those",

@@ -7,6 +7,7 @@ use std::ops::Range;
 
 use rdmasim_model::{Completion, Opcode, Status, WcOpcode, WorkQueue};
 use rdmasim_replay::Check;
+use rdmasim_replay::journal::What;
 use zerocopy::FromBytes;
 
 use super::super::Rdma;
@@ -34,6 +35,7 @@ impl Rdma {
         record: &Record,
     ) -> Answer<()> {
         let [start, end] = <[u64; 2]>::read_from_bytes(record.rest).map_err(|_| damaged())?;
+        machine.note(machine.threads[self.checks.site.thread].host, || What::Freed(start..end));
         if self.checks.compared > MOST_COMPARED {
             return Ok(());
         }
