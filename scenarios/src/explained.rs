@@ -36,11 +36,12 @@ impl Explained {
         Self { text, shrunk }
     }
 
-    /// The text without its line breaks and figures, which any change to the model may move. Lines
-    /// of `.c` files stay.
+    /// The text without its line breaks, choices and figures, which any change to the model or to
+    /// what seeds draw may move. Lines of `.c` files stay.
     pub fn stable_text(&self) -> String {
         let text = self.text.replace("\n       ", " ");
-        text.lines().map(|line| without_figures(line) + "\n").collect()
+        let lines = text.lines().filter(|line| !line.contains(" by chance, "));
+        lines.map(|line| without_figures(line) + "\n").collect()
     }
 }
 
