@@ -28,6 +28,11 @@ fn posts_and_polls_are_exact_on_both_paths() {
 }
 
 #[test]
+fn a_loop_that_counts_its_polls_always_takes_as_long() {
+    Run::host(&data_path(), &["counted_polls"]).faults("none").seed(0).finish().assert_passed();
+}
+
+#[test]
 fn a_guest_that_overwrites_its_queues_is_reported() {
     let program = data_path();
     let outcome = Run::host(&program, &["scribble"]).faults("none").seed(0).finish();

@@ -103,6 +103,12 @@ fn a_write_from_another_host_ends_a_spin() {
 }
 
 #[test]
+fn a_store_to_a_file_that_another_host_has_mapped_ends_a_spin() {
+    let program = compile("shared_file", "-O2");
+    Run::pair(&program).seeds(2).jobs(1).finish().assert_passed();
+}
+
+#[test]
 fn load_changes_no_hash() {
     let program = compile("waits", "-O0");
     let ways = ["plain", "counting", "under_spin_lock", "bounded", "yielding"];

@@ -1,6 +1,7 @@
 /* Posting and polling: the log, the windows and the slow path behind them. */
 #include "loopback.h"
 #include <pthread.h>
+#include <time.h>
 
 /* More requests than the log holds, in one list, and more completions than a window holds. */
 static void long_lists(void)
@@ -162,5 +163,35 @@ static void scribble(void)
     exit(1);
 }
 
-MAIN(CASE(long_lists), CASE(full_queue), CASE(oversize_requests), CASE(inline_data), CASE(untouched_fields),
+static long now_micros(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000 + now.tv_nsec / 1000;
+}
+
+/* A macro, so that each use is a loop of its own. */
+#define TIME_EMPTY_POLLS(c, count) \
+    ({ \
+        long start = now_micros(); \
+        post_send(&c, IBV_WR_RDMA_WRITE, 0, memory, 8, 64); \
+        wait_for_completion(&c); \
+        for (int polls = 0; polls < count; polls++) \
+            CHECK(ibv_poll_cq(c.cq, 1, &(struct ibv_wc){ 0 }) == 0); \
+        now_micros() - start; \
+    })
+
+/* A loop sleeps through a wait that it has put up with before, which no count of polls may notice. */
+static void counted_polls(void)
+{
+    struct ibv_qp_cap cap = depth(4);
+    struct connection c = loopback(&cap, NULL);
+    for (volatile int round = 0; round < 4; round++) {
+        long many = TIME_EMPTY_POLLS(c, 20000), few = TIME_EMPTY_POLLS(c, 600);
+        CHECK(many > 1800 && many < 2500);
+        CHECK(few > 40 && few < 80);
+    }
+}
+
+MAIN(CASE(counted_polls), CASE(long_lists), CASE(full_queue), CASE(oversize_requests), CASE(inline_data), CASE(untouched_fields),
      CASE(shared_queue), CASE(scribble))
