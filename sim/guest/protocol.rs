@@ -102,6 +102,11 @@ pub const FIRST_IDLE_BUDGET: u64 = 128;
 /// What the monotonic clocks and the time stamp counter read when a run begins.
 pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
 
+pub mod stop {
+    pub const AFTER_POST: u64 = 1;
+    pub const AFTER_POLL: u64 = 2;
+}
+
 /// The running thread's clock, and when it must yield. The supervisor sets it for each turn.
 #[repr(C)]
 #[derive(Clone, Copy, Default)]
@@ -115,6 +120,8 @@ pub struct Pace {
     pub idled: u64,
     /// Posts and successful polls left in this turn.
     pub calls_left: u64,
+    /// The [`stop`]s at which it yields, however many are left.
+    pub stops: u64,
     /// Whether this turn had a post or a successful poll.
     pub progressed: u64,
     /// Whether gdb may have set breakpoints or watchpoints for this turn.

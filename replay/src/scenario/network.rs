@@ -49,7 +49,7 @@ impl Scenario {
         self.host_named(name).expect("`complete` has checked every host name")
     }
 
-    fn model_host(&self, host: HostId) -> model::Host {
+    pub fn model_host(&self, host: HostId) -> model::Host {
         let mut rails = 0..;
         let nics = self.host(host).nics.iter().map(|nic| model::Nic {
             name: nic.name.clone(),

@@ -1,7 +1,7 @@
 //! Yielding on the data path, which makes no call of its own.
 
 use super::call;
-use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, op};
+use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, op, stop};
 
 const NANOS_PER_CLOCK_READ: u64 = 10;
 /// By this empty poll in a row, a thread is most likely in the loop in which it waits.
@@ -38,9 +38,21 @@ pub fn before_post() {
     count_call();
 }
 
-/// Call after each post or successful poll. It may yield.
-pub fn progressed() {
+/// Call after each post. It may yield.
+pub fn posted() {
+    progressed(stop::AFTER_POST);
+}
+
+/// Call after each successful poll. It may yield.
+pub fn polled() {
+    progressed(stop::AFTER_POLL);
+}
+
+fn progressed(stop: u64) {
     update(|pace| {
+        if pace.stops & stop != 0 {
+            pace.calls_left = 0;
+        }
         pace.progressed = 1;
         (pace.idled, pace.marked_poll, pace.site) = (0, 0, 0);
         pace.idle_left = FIRST_IDLE_BUDGET;

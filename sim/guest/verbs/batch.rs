@@ -182,7 +182,7 @@ extern "C" fn wr_complete(qp: &Qp) -> i32 {
     let result = submit(qp);
     wr_abort(qp);
     if result.is_ok() {
-        pace::progressed();
+        pace::posted();
     }
     result.err().filter(|_| qp.pair().send.concealment.take() != HIDE_REFUSAL).unwrap_or(0)
 }

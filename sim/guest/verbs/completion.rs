@@ -186,7 +186,7 @@ unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> 
     if count == 0 {
         pace::idled()
     } else {
-        pace::progressed()
+        pace::polled()
     }
     if yields_within {
         queue.unlock();
@@ -214,7 +214,7 @@ extern "C" fn start_poll_at(cq: &Cq, comp_mask: Option<&u32>, _: u64, site: u64)
     if !queue.is_empty() {
         queue.lock();
         if queue.advance() {
-            pace::progressed();
+            pace::polled();
             return 0;
         }
         queue.unlock();
@@ -225,7 +225,7 @@ extern "C" fn start_poll_at(cq: &Cq, comp_mask: Option<&u32>, _: u64, site: u64)
 
 extern "C" fn next_poll(cq: &Cq) -> i32 {
     if cq.queue().advance() {
-        pace::progressed();
+        pace::polled();
         return 0;
     }
     pace::idled();

@@ -122,7 +122,7 @@ impl WorkQueue {
         }
         self.lock.unlock();
         let Err(errno) = next else {
-            pace::progressed();
+            pace::posted();
             return 0;
         };
         let refused = match self.concealment.take() {

@@ -133,7 +133,7 @@ impl ForkServer {
                 return Err(cannot("reach a child's descriptors")(error));
             }
         };
-        let described = &launch.scenario.topology().hosts[id.index()];
+        let described = &launch.scenario.model_host(id);
         let interfaces = Interface::all_of(described);
         let mut server = Self {
             process,

@@ -9,6 +9,7 @@ use super::pace::Polling;
 use super::patience::Patience;
 use super::processes::{Ending, Process, ProcessId, RealProcess};
 use super::protocol::op;
+use super::replies::Replies;
 use super::scheduling::Standing;
 use super::sys::Notification;
 use super::threads::{State, Thread, ThreadId};
@@ -84,6 +85,7 @@ impl Machine<'_> {
             standing: Standing::default(),
             last_look: None,
             patience: Patience::default(),
+            replies: Replies::default(),
             preemptions: 0,
             site: Default::default(),
             closed_file: None,

@@ -22,11 +22,12 @@ use super::findings::Pending;
 use super::fork_server::ForkServer;
 use super::net::Network;
 use super::output::Output;
-use super::pace::{POLL_LATENCY, Progress};
+use super::pace::Progress;
 use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
 use super::questions::Site;
 use super::record::Finding;
+use super::replies::News;
 use super::scheduling::Pacing;
 use super::scribe::Scribe;
 use super::spin::{Spin, Spinners};
@@ -188,21 +189,25 @@ impl<'a> Machine<'a> {
 
     /// Something happened that a polling thread of the host could notice.
     pub fn wake_pollers(&mut self, host: HostId) {
-        self.wake(host, false);
+        self.tell_pollers(host, News::Other);
+    }
+
+    pub fn tell_pollers(&mut self, host: HostId, news: News) {
+        self.wake(host, news, false);
     }
 
     /// As [`Self::wake_pollers`], and calls that wait for a change are served again.
     pub fn wake_waiters(&mut self, host: HostId) {
-        self.wake(host, true);
+        self.wake(host, News::Other, true);
     }
 
-    fn wake(&mut self, host: HostId, waiters_too: bool) {
+    fn wake(&mut self, host: HostId, news: News, waiters_too: bool) {
         for index in 0..self.host(host).threads.len() {
             let id = self.host(host).threads[index];
-            let thread = &mut self.threads[id];
-            thread.polling.stir();
+            let latency = self.stir(id, news);
+            let thread = &self.threads[id];
             match &thread.state {
-                State::Idle(..) => self.hasten_to(id, self.now + POLL_LATENCY),
+                State::Idle(..) => self.hasten_to(id, self.now + latency),
                 State::Blocked(_, wait) if waiters_too && wait.on_change => self.hasten(id),
                 State::Blocked(..) if thread.spin.as_ref().is_some_and(Spin::may_end) => {
                     self.hasten(id)

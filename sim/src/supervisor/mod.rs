@@ -31,6 +31,7 @@ mod rdma;
 mod record;
 mod registers;
 mod remapping;
+mod replies;
 pub mod requirements;
 mod run;
 mod sanitizer;

@@ -12,6 +12,7 @@ use rdmasim_model::{Chance, Choice, HostId, SimTime};
 use super::call::{Call, Request};
 use super::machine::Machine;
 use super::protocol::{FIRST_IDLE_BUDGET, Pace, op};
+use super::replies::News;
 use super::threads::{State, Thread, ThreadId};
 
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
@@ -25,7 +26,7 @@ const CHEAP_CALLS: u64 = 20_000;
 
 const POLL_NANOS: u64 = 100;
 /// How long a poller takes to notice news. What comes close behind is seen in the same turn.
-pub const POLL_LATENCY: Duration = Duration::from_nanos(400);
+const POLL_LATENCY: Duration = Duration::from_nanos(400);
 const POLLS_PER_EXTRA_NANO: u64 = 500;
 const LARGEST_IDLE_BUDGET: u64 = 4096;
 /// A system call that finds nothing counts as this many empty polls.
@@ -71,7 +72,7 @@ fn time_of_polls(count: u64) -> Duration {
 }
 
 impl Polling {
-    pub fn stir(&mut self) {
+    fn stir(&mut self) {
         self.stirred = true;
         (self.streak, self.charged, self.paid) = (0, 0, Duration::ZERO);
     }
@@ -105,6 +106,18 @@ impl Machine<'_> {
         self.wake_pollers(host);
     }
 
+    /// Something has happened on the thread's host. Gives how soon it notices, if it is polling.
+    pub fn stir(&mut self, id: ThreadId, news: News) -> Duration {
+        let thread = &mut self.threads[id];
+        thread.polling.stir();
+        let Some(call) = thread.call() else { return POLL_LATENCY };
+        let is_timeless =
+            call.request == Request::Library(op::IDLE) && !thread.patience.watches_clock();
+        let respite = thread.replies.hear(news, self.now);
+        let sleeps_on = respite > POLL_LATENCY && is_timeless && self.foreseen_polls(id) > 0;
+        if sleeps_on { respite } else { POLL_LATENCY }
+    }
+
     /// The host's clock, which its threads' own reads may have moved a little ahead.
     pub fn clock(&self, host: HostId) -> Pace {
         let now = self.now.max(self.hosts[host.index()].clock).as_nanos();
@@ -123,9 +136,10 @@ impl Machine<'_> {
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
         thread.standing.is_cut_short = preemption != 0;
         let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
-        let calls_left = calls_left.min(self.watcher(host).most_calls());
+        let calls_left = self.watcher(host).most_calls(calls_left);
+        let stops = self.watcher(host).stops();
         *self.server(host).arena.pace() =
-            Pace { idle_left, calls_left, patient_site, ..self.clock(host) };
+            Pace { idle_left, calls_left, stops, patient_site, ..self.clock(host) };
     }
 
     /// None are if another thread could give it work through memory, which would not wake it.

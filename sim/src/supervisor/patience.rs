@@ -41,6 +41,10 @@ impl Patience {
         self.run = 0;
     }
 
+    pub fn watches_clock(&self) -> bool {
+        self.watches_clock
+    }
+
     pub fn site(&self) -> u64 {
         self.site
     }

@@ -11,6 +11,7 @@ use super::pace::Polling;
 use super::patience::Patience;
 use super::processes::ProcessId;
 use super::questions::Site;
+use super::replies::Replies;
 use super::scheduling::Standing;
 use super::spin::Spin;
 
@@ -61,6 +62,7 @@ pub struct Thread {
     /// Of the call that it is in, or makes next.
     pub site: Site,
     pub patience: Patience,
+    pub replies: Replies,
     /// How many of its last turns in a row ended by preemption.
     pub preemptions: u64,
     /// The file of its blocked call, if another thread has closed that descriptor since.

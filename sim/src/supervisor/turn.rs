@@ -115,6 +115,7 @@ impl Run<'_> {
         self.machine.end_turn(thread);
         self.rdma.check_open_atomics(&mut self.machine, call);
         self.machine.collect_traps(call, next.as_ref());
+        let earlier_posts = self.rdma.work_requests();
         self.rdma.collect(&mut self.machine, host);
         self.machine.check_remaining_sources(call);
         let Some(notification) = next else {
@@ -134,6 +135,8 @@ impl Run<'_> {
         }
         let next =
             Call { notification: notification.id, request, args, waited: false, moved: 0, ..*call };
+        let has_posted = self.rdma.work_requests() != earlier_posts;
+        self.machine.threads[thread].replies.note_turn(has_posted, request, self.machine.now);
         self.machine.queue_call(next);
         Ok(())
     }

@@ -24,6 +24,7 @@ use rdmasim_replay::Check;
 
 use super::machine::Machine;
 use super::processes::{Dma, ProcessId};
+use super::protocol::stop;
 use super::threads::ThreadId;
 use fences::Fences;
 pub use inquiry::Inquiry;
@@ -81,18 +82,28 @@ pub struct Watcher {
 }
 
 impl Watcher {
-    /// Whether the present turn ends right after its first post or poll, so that watches begin and
-    /// end exactly there.
+    /// Whether the present turn ends at its [`Self::stops`], so that watches begin and end exactly
+    /// there.
     pub fn follows_posts(&self) -> bool {
         self.is_stopping
     }
 
-    /// After how many more the present turn must end. A post counts twice, and a poll once.
-    pub fn most_calls(&self) -> u64 {
+    /// A poll can only end a watch.
+    pub fn stops(&self) -> u64 {
+        match (self.is_stopping, self.sources.is_empty() && self.results.is_empty()) {
+            (false, _) => 0,
+            (true, true) => stop::AFTER_POST,
+            (true, false) => stop::AFTER_POST | stop::AFTER_POLL,
+        }
+    }
+
+    /// After how many more the present turn must end, given what chance `allows`. A post counts
+    /// twice, and a poll once.
+    pub fn most_calls(&self, allows: u64) -> u64 {
         match self.spells.posts_to_next() {
-            _ if self.is_stopping => 0,
-            Some(posts) => 2 * posts,
-            None => u64::MAX,
+            _ if self.is_stopping => u64::MAX,
+            Some(posts) => allows.min(2 * posts),
+            None => allows,
         }
     }
 

@@ -54,6 +54,10 @@ impl Results {
         }
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.0.is_empty()
+    }
+
     pub fn forget_span(&mut self, span: &Span) {
         self.0.retain(|watch| !watch.span.overlaps(span));
     }

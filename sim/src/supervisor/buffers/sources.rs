@@ -82,6 +82,10 @@ impl Sources {
         self.watched.push(Source { whole: span.clone(), post, word_target, parts, read_at: None });
     }
 
+    pub fn is_empty(&self) -> bool {
+        self.watched.is_empty()
+    }
+
     pub fn note_repost(&mut self, span: &Span, qpn: Qpn, request: &SendWr) -> Option<Suspicion> {
         self.settle_doubt(|source, unless| {
             matches!(*unless, Unless::SentElsewhere(target) if target != request.remote_addr)

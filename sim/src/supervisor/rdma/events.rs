@@ -1,6 +1,8 @@
 //! What the model announces, and the descriptors through which guests hear of it.
 
-use rdmasim_model::{AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, PortId, Status};
+use rdmasim_model::{
+    AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, PortId, Status, WcOpcode,
+};
 use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
@@ -11,6 +13,7 @@ use super::{Rdma, wire};
 use crate::supervisor::call::{Call, Outcome, Served, Wait, failed};
 use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile};
 use crate::supervisor::machine::Machine;
+use crate::supervisor::replies::News;
 
 /// What a descriptor of `Kind::Rdma` is.
 #[derive(Clone, Copy)]
@@ -95,14 +98,18 @@ impl Rdma {
         };
         let host = cq.owner.host;
         let examined = std::mem::replace(&mut cq.examined, visible.len());
+        let mut news = if visible.len() > examined { News::SendCompleted } else { News::Other };
         for completion in visible.skip(examined) {
+            if (completion.true_opcode, completion.status) != (WcOpcode::Send, Status::Success) {
+                news = News::Other;
+            }
             if !matches!(completion.status, Status::Success | Status::Flushed) {
                 self.journal.failed(machine, host, completion);
             }
         }
         self.check_visible(machine, id, examined);
         self.host(host).shared.outdate_window(id);
-        machine.wake_pollers(host);
+        machine.tell_pollers(host, news);
     }
 
     fn raise(&mut self, machine: &mut Machine<'_>, context: ContextId, event: &AsyncEvent) {
