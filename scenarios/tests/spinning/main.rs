@@ -109,6 +109,11 @@ fn a_store_to_a_file_that_another_host_has_mapped_ends_a_spin() {
 }
 
 #[test]
+fn threads_that_spin_for_one_signal_may_all_start_others_at_once() {
+    assert_repeats(&Run::host(&compile("starting_gun", "-O2"), &[]).seeds(12));
+}
+
+#[test]
 fn load_changes_no_hash() {
     let program = compile("waits", "-O0");
     let ways = ["plain", "counting", "under_spin_lock", "bounded", "yielding"];

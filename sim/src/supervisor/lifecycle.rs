@@ -84,6 +84,7 @@ impl Machine<'_> {
             polling: Polling::default(),
             standing: Standing::default(),
             last_look: None,
+            child: None,
             patience: Patience::default(),
             replies: Replies::default(),
             preemptions: 0,

@@ -128,7 +128,6 @@ impl<'a> Run<'a> {
                         self.machine.note_turn(Some(thread));
                         self.take_turn(thread)?;
                         self.machine.note_turn(None);
-                        self.machine.wake_spinners(thread);
                     }
                     Some(Event::Arrival(segment)) => self.machine.receive_segment(segment),
                     Some(Event::Expiry(timer)) => self.machine.expire(timer),

@@ -14,6 +14,7 @@ use super::questions::Site;
 use super::replies::Replies;
 use super::scheduling::Standing;
 use super::spin::Spin;
+use super::sys::Notification;
 
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
@@ -61,6 +62,8 @@ pub struct Thread {
     pub last_look: Option<Look>,
     /// Of the call that it is in, or makes next.
     pub site: Site,
+    /// What it has just created, until its call registers that.
+    pub child: Option<Notification>,
     pub patience: Patience,
     pub replies: Replies,
     /// How many of its last turns in a row ended by preemption.

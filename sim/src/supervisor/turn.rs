@@ -38,7 +38,9 @@ impl Run<'_> {
             State::Active | State::Gone => {
                 unreachable!("only a thread that waits in a call has a turn")
             }
-        }
+        }?;
+        self.machine.wake_spinners(id);
+        Ok(())
     }
 
     fn serve(&mut self, mut call: Call) -> Result<(), Stop> {
@@ -135,6 +137,10 @@ impl Run<'_> {
         }
         let next =
             Call { notification: notification.id, request, args, waited: false, moved: 0, ..*call };
+        if request == Request::Library(op::SPAWNED) {
+            // Now, since another thread may make one too before this call is served.
+            self.machine.threads[thread].child = self.machine.await_newborn(call);
+        }
         let has_posted = self.rdma.work_requests() != earlier_posts;
         self.machine.threads[thread].replies.note_turn(has_posted, request, self.machine.now);
         self.machine.queue_call(next);

@@ -64,7 +64,7 @@ pub fn spawned(m: &mut Machine<'_>, call: &mut Call) -> Served {
 fn register_child(m: &mut Machine<'_>, call: &Call) -> Result<i32, Refusal> {
     let has = |flag: i32| call.int(0) & flag != 0;
     let [_, parent_word, child_word, ..] = call.args;
-    let born = await_newborn(m, call)?;
+    let born = m.threads[call.thread].child.take().ok_or(Errno::AGAIN)?;
     let thread = if has(libc::CLONE_THREAD) {
         m.add_thread(call.process, born)?
     } else {
@@ -89,18 +89,6 @@ fn register_child(m: &mut Machine<'_>, call: &Call) -> Result<i32, Refusal> {
         m.processes[process].suspends = Some(call.thread);
     }
     Ok(tid)
-}
-
-/// The kernel runs a new thread when it likes, so it may report before or after its creator.
-fn await_newborn(m: &mut Machine<'_>, call: &Call) -> Result<Notification, Errno> {
-    if let Some(born) = m.host(call.host).newborn.take() {
-        return Ok(born);
-    }
-    let creator = m.processes[call.process].real()?;
-    match m.servers[call.host.index()].listen(creator, Some(Duration::from_secs(60))) {
-        Ok(Heard::Call(born)) if Request::decode(&born).0 == Request::Library(op::BORN) => Ok(born),
-        _ => Err(Errno::AGAIN),
-    }
 }
 
 pub fn set_tid_address(m: &mut Machine<'_>, call: &Call) -> Served {
@@ -133,6 +121,20 @@ pub fn exit_thread(m: &mut Machine<'_>, call: &Call) -> Served {
 }
 
 impl Machine<'_> {
+    /// The kernel runs a new thread when it likes, so it may report before or after its creator.
+    pub fn await_newborn(&mut self, call: &Call) -> Option<Notification> {
+        if let Some(born) = self.host(call.host).newborn.take() {
+            return Some(born);
+        }
+        let creator = self.processes[call.process].real().ok()?;
+        match self.servers[call.host.index()].listen(creator, Some(Duration::from_secs(60))) {
+            Ok(Heard::Call(born)) if Request::decode(&born).0 == Request::Library(op::BORN) => {
+                Some(born)
+            }
+            _ => None,
+        }
+    }
+
     /// Whether `selector`, a pid as `kill` and `wait4` take it, covers the process.
     pub fn is_selected(&self, id: ProcessId, caller: ProcessId, selector: i32) -> bool {
         let process = &self.processes[id];
