@@ -11,8 +11,8 @@ pub(super) fn of_slice(case: &Case, slice: &[&Event], cause: &Event) -> String {
     let mut graph = DiGraph::<String, &str>::new();
     let pasts = Vec::from_iter(slice.iter().map(|event| case.graph.past_of(event)));
     let leads = |from: usize, to: usize| from != to && pasts[to].contains(slice[from]);
-    for to in 0..slice.len() {
-        let node = graph.add_node(label(case, slice[to]));
+    for (to, event) in slice.iter().enumerate() {
+        let node = graph.add_node(label(case, event));
         let is_direct = |&from: &usize| !(from..to).any(|via| leads(from, via) && leads(via, to));
         for from in (0..to).filter(|&from| leads(from, to)).filter(is_direct) {
             graph.add_edge(NodeIndex::new(from), node, "");

@@ -51,6 +51,18 @@ fn unhandled<'a>(case: &Case<'a>, fault: &Event, news: Option<&'a Event>) -> Sto
         case.after(news).filter(|event| event.lane == news.lane).filter(is_deed).take(3)
     });
     let story = story.steps(reaction);
+    if case.choices().any(|(_, draw)| draw.choice == Choice::DatagramLoss) {
+        return story
+            .rule(
+                "UC-1, UD-1: a UC or UD message may be lost, and nobody is told; one that is sent \
+                 again because its answer was lost arrives twice",
+            )
+            .assumed("that each message arrives exactly once")
+            .fix(
+                "number the messages, send again after a timeout, and have the receiver answer a \
+                 number that it has seen without acting on it again",
+            );
+    }
     match news {
         None if case.failing_host().is_none() => story
             .rule(
