@@ -1,5 +1,5 @@
 //! Each kind of bug is found for the right reason, and neither its fix nor a program that only looks
-//! wrong raises an alarm.
+//! wrong raises an alarm. Without `thorough`, a program's further variants are only found.
 
 use std::process::ExitCode;
 
@@ -50,10 +50,14 @@ fn main() -> ExitCode {
     for bug in BUGS.iter().filter(|bug| !bug.uses_rdma_cm || cfg!(feature = "conformance")) {
         let name = bug.name();
         trials.push(trial(&name, "is_found", || is_found(bug)));
-        trials.extend(bug.unchecked.map(|finding| {
+        let unchecked = bug.unchecked.map(|finding| {
             trial(&name, "is_found_unchecked", move || is_found_unchecked(bug, finding))
-        }));
-        trials.push(trial(&name, "passes_once_fixed", || passes_once_fixed(bug)));
+        });
+        let fixed = trial(&name, "passes_once_fixed", || passes_once_fixed(bug));
+        let is_left_out = !bug.variant.is_empty() && !cfg!(feature = "thorough");
+        trials.extend(
+            unchecked.into_iter().chain([fixed]).map(|it| it.with_ignored_flag(is_left_out)),
+        );
     }
     for name in (1..=13).map(|rule| format!("ok-{rule:02}")) {
         let file = format!("legal/{name}.c");

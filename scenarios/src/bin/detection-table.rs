@@ -1,5 +1,6 @@
 //! Measures how soon the `rdmasim` named by its first argument finds each bug, for
-//! `docs/detection.md`. A second argument picks the bugs whose names contain it.
+//! `docs/detection.md`. It takes each program's default mistake, or else all whose names contain a
+//! second argument.
 
 use std::path::{self, Path};
 use std::process::Command;
@@ -45,13 +46,16 @@ fn measure(rdmasim: &Path, bug: &Bug, build: Build) -> String {
 fn main() {
     let rdmasim = env::args_os().nth(1).expect("give the path of rdmasim");
     let rdmasim = path::absolute(rdmasim).expect("the path is not empty");
-    let filter = env::args().nth(2).unwrap_or_default();
-    for bug in BUGS.iter().filter(|bug| bug.name().contains(&filter)) {
-        let (name, options) = (bug.name(), bug.options.join(" "));
-        println!("| {name} | {options} | {} |", measure(&rdmasim, bug, bug.build()));
-        if bug.unchecked.is_some() {
-            let cells = measure(&rdmasim, bug, bug.build().flag("-DUNCHECKED"));
-            println!("| {name}, unchecked | {options} | {cells} |");
-        }
+    let filter = env::args().nth(2).filter(|filter| !filter.is_empty());
+    let is_picked = |bug: &&Bug| {
+        filter.as_ref().map_or(bug.variant.is_empty(), |part| bug.name().contains(part))
+    };
+    let picked = || BUGS.iter().filter(is_picked);
+    for bug in picked() {
+        println!("| {} | {} |", bug.name(), measure(&rdmasim, bug, bug.build()));
+    }
+    for bug in picked().filter(|bug| bug.unchecked.is_some()) {
+        let cells = measure(&rdmasim, bug, bug.build().flag("-DUNCHECKED"));
+        println!("| {}, unchecked | {cells} |", bug.name());
     }
 }
