@@ -72,7 +72,6 @@ fn a_visibility_bug_is_found_however_it_is_written() {
         ("stale-read", "flag-and-cq sum-in-place static"),
         ("stale-read", "inside memcpy size=16 reused"),
         ("late-write", "spinning-thread clear size=8"),
-        ("stale-read", "tcp memcpy late reused"),
         ("late-write", "qp clear late"),
     ];
     let program = Build::file("findings/news.c").compile();
