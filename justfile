@@ -76,3 +76,9 @@ _have-packages packages=rdma_packages:
 slurm:
     cargo build --release
     slurm/try-locally target/release/rdmasim
+
+# Run 200,000 seeds twice each, under load, or only PERCENT of them. Needs jq too.
+soak percent="100":
+    cargo build --release
+    cargo run --package rdmasim-scenarios
+    scenarios/soak target/release/rdmasim {{ percent }}
