@@ -35,7 +35,7 @@ pub const BUGS: &[Bug] = &[
     bug("relaxed-ordering", "ATOMIC", UNPLACED).unchecked("stale-read"),
     bug("relaxed-ordering", "READ_FLUSH", UNPLACED).unchecked("stale-read"),
     bug("missing-fence", "", UNFENCED).unchecked("missing-fence"),
-    bug("missing-fence", "RELEASE", UNFENCED).unchecked("missing-fence"),
+    bug("missing-fence", "RELEASE", UNFENCED),
     bug("missing-fence", "FORWARD", UNFENCED).unchecked("missing-fence"),
     bug("late-write", "", UNPLACED).unchecked("late-write"),
     bug("late-write", "HANDED_ON", &["SIGABRT"]).unchecked("late-write"),

@@ -18,6 +18,7 @@ struct Spoiled {
     /// As a clause about the bytes.
     how: String,
     case: Option<Case>,
+    is_only_a_cause: bool,
     is_placed: bool,
     turns_left: u32,
 }
@@ -49,16 +50,23 @@ impl Fences {
     }
 
     pub fn touch(&mut self, touch: &Touch) -> Option<Suspicion> {
-        let Spoiled { span, how, case, .. } =
+        let Spoiled { span, how, case, is_only_a_cause, .. } =
             self.0.take_if(|spoiled| spoiled.is_placed && spoiled.span.overlaps(&touch.byte))?;
         let deed = format!("read {:#x}, which held {how}", touch.byte.bytes.start);
-        let suspicion = Suspicion { case, ..touch.suspect(Check::MissingFence, deed) };
+        let suspicion =
+            Suspicion { case, is_only_a_cause, ..touch.suspect(Check::MissingFence, deed) };
         (!touch.is_store && !touch.may_stray_into(&span)).then_some(suspicion)
     }
 }
 
 impl Machine<'_> {
-    pub fn watch_overtaking(&mut self, overtaking: &Overtaking, model: &Model) {
+    /// A READ may race with the peer's own stores (OK-2), which is `is_only_a_cause`.
+    pub fn watch_overtaking(
+        &mut self,
+        overtaking: &Overtaking,
+        is_only_a_cause: bool,
+        model: &Model,
+    ) {
         let (place, how, case) = match *overtaking {
             Overtaking::Unfilled { qpn, ref target } => {
                 let how = format!(
@@ -85,7 +93,14 @@ impl Machine<'_> {
         let watcher = self.watcher(place.host);
         if watcher.watches_writes && watcher.fences.0.is_none() {
             let span = Span { space: place.space, bytes: place.bytes };
-            let spoiled = Spoiled { span, how, case, is_placed: false, turns_left: TURNS_TRAPPED };
+            let spoiled = Spoiled {
+                span,
+                how,
+                case,
+                is_only_a_cause,
+                is_placed: false,
+                turns_left: TURNS_TRAPPED,
+            };
             watcher.fences.0 = Some(spoiled);
         }
     }

@@ -28,6 +28,8 @@ pub(super) struct Suspicion {
     pub site: u64,
     /// If it must be tried.
     pub case: Option<Case>,
+    /// Correct programs do this too, so it can only explain a failure.
+    pub is_only_a_cause: bool,
 }
 
 /// When a run that repeats this one is to report it.
@@ -101,7 +103,7 @@ impl Inquiry {
         self.suspicions.retain(|suspicion| {
             scenario.level(suspicion.check) != Level::Allow
                 && match verdict {
-                    Verdict::Passed => true,
+                    Verdict::Passed => !suspicion.is_only_a_cause,
                     Verdict::Failed(_) => suspicion.check != Check::StaleRead,
                     Verdict::Undecided(_) | Verdict::Abandoned => false,
                 }

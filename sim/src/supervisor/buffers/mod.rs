@@ -192,7 +192,7 @@ impl Machine<'_> {
         }
     }
 
-    /// Something has come by a socket.
+    /// Something has come by a socket, or from the connection manager.
     pub fn hear_message(&mut self, host: HostId) {
         self.watcher(host).sources.note_news();
     }

@@ -15,8 +15,8 @@ use super::touch::Touch;
 pub(super) const MOST_WATCHED: usize = 4;
 /// A buffer that is misused is so soon after its post, and one that is polled is read at each wait.
 const TURNS_TRAPPED: u32 = 12;
-/// Programs refresh a cached counter by READ, and use the old value meanwhile.
-const LARGEST_COUNTER: u64 = 16;
+/// Programs refresh a cached counter by READ or WRITE, and use the old value meanwhile.
+pub(super) const LARGEST_COUNTER: u64 = 16;
 
 struct Watch {
     span: Span,
@@ -25,6 +25,8 @@ struct Watch {
     early: Option<Touch>,
     /// After an early read it is off until the thread has waited, or the same pass would trip it.
     has_waited: bool,
+    /// Since the early read it has waited other than by sleeping, so a poller would look again.
+    has_polled: bool,
     turns_left: u32,
     was_overwritten: bool,
 }
@@ -48,6 +50,7 @@ impl Results {
                 opcode,
                 early: None,
                 has_waited: false,
+                has_polled: false,
                 turns_left: TURNS_TRAPPED,
                 was_overwritten: false,
             });
@@ -79,10 +82,11 @@ impl Results {
         }
     }
 
-    pub fn begin_turn(&mut self, has_waited: bool) {
+    pub fn begin_turn(&mut self, has_waited: bool, has_slept: bool) {
         for watch in &mut self.0 {
             watch.turns_left = watch.turns_left.saturating_sub(watch.is_trapped().into());
             watch.has_waited |= has_waited && watch.early.is_some();
+            watch.has_polled |= has_waited && !has_slept && watch.early.is_some();
         }
         self.0.retain(|watch| watch.early.is_some() || watch.turns_left > 0);
     }
@@ -117,7 +121,9 @@ impl Results {
             self.0.extract_if(.., |watch| watch.slot.is_retired(queue, polled)).collect();
         // BUF-6: a WRITE with immediate does not use the receive's buffer.
         let is_filled = |watch: &Watch| {
-            watch.was_overwritten && completion.true_opcode != WcOpcode::RecvWriteWithImm
+            watch.was_overwritten
+                && watch.has_polled
+                && completion.true_opcode != WcOpcode::RecvWriteWithImm
         };
         let Watch { span, opcode, early, .. } = retired.into_iter().find(is_filled)?;
         let request = match opcode {

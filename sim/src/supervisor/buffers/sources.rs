@@ -170,6 +170,14 @@ impl Source {
         // A call such as `read` is made in one turn, and stores at the start of the next.
         let turns = (self.post.turn + 1).max(turn - 1)..=turn;
         let moment = Moment::Store { span: self.whole.clone(), turns };
-        Suspicion { check: Check::SourceReuse, host, moment, deed, site: 0, case: None }
+        Suspicion {
+            check: Check::SourceReuse,
+            host,
+            moment,
+            deed,
+            site: 0,
+            case: None,
+            is_only_a_cause: false,
+        }
     }
 }

@@ -45,7 +45,15 @@ impl Touch {
 
     pub fn suspect(&self, check: Check, deed: String) -> Suspicion {
         let (host, site) = (self.host, self.site);
-        Suspicion { check, host, moment: Moment::Touch(self.number), deed, site, case: None }
+        Suspicion {
+            check,
+            host,
+            moment: Moment::Touch(self.number),
+            deed,
+            site,
+            case: None,
+            is_only_a_cause: false,
+        }
     }
 }
 

@@ -82,7 +82,9 @@ impl Traps {
 impl Watcher {
     fn plan(&mut self, call: &Call, progress_at: SimTime) -> Option<Plan> {
         let Self { traps, results, unplaced, fences, .. } = self;
-        results.begin_turn(call.waited || call.request == Request::Library(op::IDLE));
+        let has_slept =
+            matches!(call.request, Request::System(Sysno::nanosleep | Sysno::clock_nanosleep));
+        results.begin_turn(call.waited || call.request == Request::Library(op::IDLE), has_slept);
         unplaced.begin_turn();
         fences.begin_turn();
         traps.debt = traps.debt.saturating_sub(self.turns.is_multiple_of(TURNS_PER_PAYMENT).into());

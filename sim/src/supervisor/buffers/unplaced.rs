@@ -11,6 +11,7 @@ use rdmasim_replay::Check;
 
 use super::Span;
 use super::inquiry::{Inquiry, Suspicion};
+use super::results::LARGEST_COUNTER;
 use super::touch::Touch;
 use super::trial::{Case, Question};
 
@@ -41,6 +42,8 @@ pub(super) struct Unplaced {
     /// Bytes that the program is known to poll, and the instructions that did.
     polled: VecDeque<Span>,
     polling_sites: VecDeque<u64>,
+    /// Words that have been written. One that is written again may be a count of credits.
+    counters: VecDeque<Span>,
 }
 
 fn remember<T: PartialEq>(latest: &mut VecDeque<T>, item: T) {
@@ -67,6 +70,9 @@ impl Unplaced {
     }
 
     pub fn note_write(&mut self, span: &Span) {
+        if span.length() <= LARGEST_COUNTER {
+            remember(&mut self.counters, span.clone());
+        }
         self.targets.retain(|(missing, _)| !missing.overlaps(span));
         for followed in &mut self.followed {
             followed.placements += u32::from(followed.case.byte.overlaps(span));
@@ -112,7 +118,8 @@ impl Unplaced {
 
     fn suspect(&mut self, touch: &Touch, write: &UnplacedWrite) -> Option<Suspicion> {
         let whole = Span::new(write.space, write.addr, write.length.into());
-        if self.polling_sites.contains(&touch.site) || touch.may_stray_into(&whole) {
+        let is_counter = !touch.is_store && self.counters.contains(&whole);
+        if is_counter || self.polling_sites.contains(&touch.site) || touch.may_stray_into(&whole) {
             return None;
         }
         let address = touch.byte.bytes.start;

@@ -80,9 +80,11 @@ impl Rdma {
                 }
                 Notice::AsyncEvent { context, event } => self.raise(machine, context, &event),
                 Notice::Hazard(hazard) => self.check_hazard(machine, *hazard),
-                Notice::Overtaking(overtaking) => {
-                    machine.watch_overtaking(&overtaking, &self.model)
-                }
+                Notice::Overtaking(overtaking) => machine.watch_overtaking(
+                    &overtaking,
+                    self.was_changed_by_peer(&overtaking),
+                    &self.model,
+                ),
                 Notice::PostLimits(queue) => {
                     if let Some((host, _)) = self.limits_of(queue) {
                         self.host(host).shared.outdate_limits(queue);

@@ -2,7 +2,7 @@
 //!
 //! Each is proved by a run in which the NIC keeps that one order, and which passes.
 
-use rdmasim_model::{Opcode, Profile};
+use rdmasim_model::{Opcode, Overtaking, Profile};
 use rdmasim_replay::Check;
 
 use super::super::Rdma;
@@ -36,6 +36,19 @@ impl OrderRule {
 }
 
 impl Rdma {
+    /// Whether a READ found what no WRITE or atomic of its own QP had put there.
+    pub(in super::super) fn was_changed_by_peer(&self, overtaking: &Overtaking) -> bool {
+        let &Overtaking::Changed { request: (its_qp, _), remote: (_, address), .. } = overtaking
+        else {
+            return false;
+        };
+        !self.checks.ledger.held_sends().any(|(qp, posted)| {
+            qp == its_qp
+                && posted.opcode.is_some_and(|opcode| opcode.is_write() || opcode.is_atomic())
+                && address.wrapping_sub(posted.remote_address) < posted.length
+        })
+    }
+
     /// The run has failed.
     pub(super) fn doubt_ordering(&self, machine: &mut Machine<'_>) {
         let Some(write) = self.journal.last_unplaced() else { return };

@@ -216,6 +216,7 @@ impl Rdma {
         if let Some(event) = cm.get_event(channel) {
             let words = [event.id.number.into(), event.kind as u64, event.status as u64];
             machine.trace(event.id.host, "an rdma_cm event", &words);
+            machine.hear_message(event.id.host);
             if event.cause.is_some() {
                 machine.reach_error_path(format_args!("rdma_cm {}", event.kind));
                 machine.note_failed_connect(call.host);
