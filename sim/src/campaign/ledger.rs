@@ -63,7 +63,9 @@ impl<'a> Ledger<'a> {
 
     pub(super) fn close(mut self) -> Result<Outcome, Error> {
         match self.file.take() {
-            Some(file) if self.plan.keeping == Keeping::Always => self.tolerate(file.end())?,
+            Some(file) if self.plan.keeping == Keeping::Always => {
+                self.tolerate(file.end(self.outcome.totals.seeds))?
+            }
             Some(file) => self.tolerate(file.discard())?,
             None => None,
         };

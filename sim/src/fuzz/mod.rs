@@ -90,6 +90,11 @@ impl Fuzzer {
 
     pub fn execute(&mut self, bytes: &[u8]) {
         let mut run = self.session.run(bytes);
+        // libFuzzer always tries the empty input, which is the ideal run.
+        if let (Some(surrender), []) = (&run.record.gave_up, bytes) {
+            eprintln!("error: {} without any fault, so faults would test nothing", surrender.how);
+            process::exit(2);
+        }
         self.asked = mem::take(&mut run.recording.asked);
         let reached = mem::take(&mut run.record.reached);
         run.record.findings.retain(|it| it.is_error || self.warned_of.insert(it.check));

@@ -26,7 +26,7 @@ pub(crate) fn lines(seen: &Observations) -> Vec<String> {
     lines
 }
 
-pub(super) fn unharmed(GaveUp { seeds, first_seed, how }: &GaveUp) -> Vec<String> {
+pub(crate) fn unharmed(GaveUp { seeds, first_seed, how }: &GaveUp) -> Vec<String> {
     let others = if *seeds > 1 { format!(" and {} more", seeds - 1) } else { String::new() };
     vec![
         format!("warning: seed {first_seed}{others}: {how} before any harsh fault had struck"),

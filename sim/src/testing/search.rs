@@ -61,6 +61,10 @@ impl Search<'_> {
         let plan = Plan { seeds, out, shows_progress: false, ..default_plan() };
         let outcome = campaign::run(self.subject, &plan)?;
         let output = if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
+        if let Some(unharmed) = &outcome.observations.gave_up_unharmed {
+            // The report of a passing test is not shown.
+            self.test.warn(&coverage::unharmed(unharmed).join("\n"));
+        }
         let mut closing = coverage::lines(&outcome.observations);
         closing.retain(|_| outcome.totals.all_passed());
         closing.push(summary(outcome.totals));

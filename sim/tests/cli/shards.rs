@@ -84,6 +84,13 @@ fn an_interrupted_campaign_resumes_unless_its_program_has_changed() {
     assert_eq!(fs::read(&file).unwrap(), results);
 
     assert_eq!(workspace.rdmasim(&campaign, 1).stderr, "");
+    let mut lines = Vec::from_iter(results.split_inclusive(|&byte| byte == b'\n'));
+    lines.remove(16);
+    fs::write(&file, lines.concat()).unwrap();
+    assert!(workspace.rdmasim("report", 2).stderr.contains("had 16 results, and some are lost"));
+    fs::write(&file, [&lines[..4].concat(), &b"\0\0junk\n"[..]].concat()).unwrap();
+    assert_eq!(workspace.rdmasim(&campaign, 1).stdout, whole.stdout);
+    workspace.rdmasim("report rdmasim-out ./rdmasim-out", 1);
     interrupt(&file, 10);
     workspace.install("buggy", "demo-fixed");
     assert_eq!(workspace.rdmasim(&campaign, 0).stderr, "");

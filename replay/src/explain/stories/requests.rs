@@ -73,7 +73,8 @@ fn field_reads(case: &Case, polled: &Event) -> Vec<(SourceLine, String)> {
         let uses = [".", "->"]
             .into_iter()
             .filter_map(|access| code.split_once(&format!("{access}{field}")));
-        is_code && uses.into_iter().any(|(_, rest)| !rest.trim_start().starts_with("= "))
+        let is_assignment = |rest: &str| rest.starts_with('=') && !rest.starts_with("==");
+        is_code && uses.into_iter().any(|(_, rest)| !is_assignment(rest.trim_start()))
     };
     let frames = case.symptom().into_iter().chain([polled]).flat_map(|it| case.places.frames(it));
     let mut reads: Vec<(SourceLine, String)> = Vec::new();

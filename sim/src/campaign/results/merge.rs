@@ -69,11 +69,11 @@ pub(crate) fn merge(paths: &[PathBuf]) -> Result<Merged, Error> {
 /// By shard number.
 fn one_campaign(paths: &[PathBuf]) -> Result<BTreeMap<u16, Reader>, Error> {
     let mut readers = BTreeMap::<u16, Reader>::new();
-    let mut files = BTreeSet::new();
+    let mut files = BTreeMap::new();
     for path in paths {
-        files.extend(results_in(path)?);
+        files.extend(results_in(path)?.into_iter().map(|file| (file.canonicalize().ok(), file)));
     }
-    for file in files {
+    for file in files.into_values() {
         let Some(reader) = Reader::open(&file)? else { continue };
         let shard = reader.header.shard;
         if let Some(first) = readers.values().next()

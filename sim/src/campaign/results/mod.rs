@@ -25,7 +25,7 @@ const EXTENSION: &str = "jsonl";
 enum Line<R = SeedResult> {
     Header(Box<Header>),
     Result(R),
-    End,
+    End { results: u64 },
 }
 
 #[derive(Clone, PartialEq, Serialize, Deserialize)]

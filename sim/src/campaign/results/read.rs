@@ -60,7 +60,10 @@ impl Reader {
         match serde_json::from_slice::<Line>(&text)
             .map_err(|error| self.lines.blame(&error.to_string()))?
         {
-            Line::End => {
+            Line::End { results } if results != self.lines.number - 2 => Err(self
+                .lines
+                .blame(&format!("the shard had {results} results, and some are lost"))),
+            Line::End { .. } => {
                 self.ended = true;
                 Ok(None)
             }

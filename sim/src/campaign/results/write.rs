@@ -49,18 +49,22 @@ impl Writer {
             return Ok(None);
         }
         self.file = Some(self.open().map_err(self.cannot_write())?);
-        let reader = Reader::open(&self.path)?.filter(|reader| reader.header == self.header);
+        let reader =
+            Reader::open(&self.path).ok().flatten().filter(|reader| reader.header == self.header);
         let Some(mut reader) = reader else { return Ok(None) };
         let mut outcome = Outcome::empty();
-        while let Some(result) = reader.next()? {
+        let (mut sound_bytes, mut due) = (reader.lines.bytes, reader.due);
+        // A crash of the machine may have left junk, and the seeds from there on run again.
+        while let Ok(Some(result)) = reader.next() {
             outcome.add(result);
+            (sound_bytes, due) = (reader.lines.bytes, reader.due);
         }
         if reader.ended {
             return Ok(None);
         }
-        self.written = reader.lines.bytes;
+        self.written = sound_bytes;
         self.unwritten.clear();
-        Ok(Some((outcome, reader.due)))
+        Ok(Some((outcome, due)))
     }
 
     pub(crate) fn append(&mut self, result: &SeedResult) {
@@ -87,8 +91,8 @@ impl Writer {
         Ok(())
     }
 
-    pub(crate) fn end(mut self) -> Result<(), Error> {
-        self.unwritten.extend(json_line(&<Line>::End));
+    pub(crate) fn end(mut self, results: u64) -> Result<(), Error> {
+        self.unwritten.extend(json_line(&Line::<SeedResult>::End { results }));
         self.flush()
     }
 

@@ -79,13 +79,18 @@ pub fn touched(m: &mut Machine<'_>, call: &Call) -> Served {
     let watcher = &mut m.hosts[call.host.index()].watcher;
     if let Some(trial) = m.inquiry.trial() {
         trial.touch(&touch);
-    } else if let Some(proven) = m.inquiry.take_proven_at(&touch, watcher.turns) {
-        let places = m.backtrace(call.host, call.memory, &registers).in_full();
-        m.report_proven(proven, call.thread, places);
-    } else {
+        return DONE;
+    }
+    let proven = m.inquiry.take_proven_at(&touch, watcher.turns);
+    // The run that reports must go on as the first did, unless only it has trapped this store.
+    if proven.as_ref().is_none_or(|(check, _)| *check != Check::SourceReuse) {
         watcher.results.touch(&touch);
         watcher.unplaced.touch(&touch, m.inquiry);
         m.inquiry.raise(watcher.fences.touch(&touch));
+    }
+    if let Some(proven) = proven {
+        let places = m.backtrace(call.host, call.memory, &registers).in_full();
+        m.report_proven(proven, call.thread, places);
     }
     DONE
 }

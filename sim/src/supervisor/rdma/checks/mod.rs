@@ -259,7 +259,8 @@ impl Rdma {
         if failure.is_some() && !machine.has_found_an_error() {
             self.blame_stuck_sends(machine);
         }
-        if failure.is_some() || machine.has_found_an_error() {
+        // A run that tries a cure does not repeat a proof, so it would pass whatever the cure.
+        if failure.is_some() || machine.has_found_an_error() && machine.pending.proven.is_none() {
             self.doubt_ordering(machine);
         }
     }

@@ -6,7 +6,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rdmasim_model::WorkQueue;
+use rdmasim_model::{Opcode, WorkQueue};
 use rdmasim_replay::Check;
 use rustix::io::Errno;
 
@@ -133,11 +133,14 @@ impl Refusals {
 }
 
 impl Refused {
-    /// A second attempt may have a fresh `wr_id`.
+    /// A second attempt may have a fresh `wr_id`, and a word such as a heartbeat a newer value.
     fn may_be_retried_by(&self, request: &Posted) -> bool {
+        let target = |posted: &Posted| (posted.opcode, posted.remote_address, posted.length);
+        let is_word = request.opcode == Some(Opcode::Write) && request.length <= 8;
         let has_buffer = request.buffers[0].length != 0;
         let wr_id = if has_buffer { self.request.wr_id } else { request.wr_id };
-        self.request.repeats(&Posted { wr_id, ..*request })
+        is_word && target(request) == target(&self.request)
+            || self.request.repeats(&Posted { wr_id, ..*request })
     }
 
     fn blame(&self, machine: &Machine<'_>, check: Check, sequel: &str) -> Finding {
