@@ -4,11 +4,11 @@ mod feedback;
 mod session;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 use std::sync::{Mutex, MutexGuard, OnceLock};
-use std::{env, mem, process};
+use std::{env, fs, mem, process};
 
-use rdmasim_replay::{Asked, Check, Hash64, Rules};
+use rdmasim_replay::{Asked, Check, Hash64, ReplayFile, Rules};
 
 use crate::campaign::{Observations, Outcome};
 use crate::cluster::Sim;
@@ -131,8 +131,7 @@ fn report(
         Verdict::Failed(_) => {
             let examined = failure::examine(runner, run, Effort::Shrink(Budget::CAMPAIGN))?;
             let file = examined.replay_file(runner.subject, 0, programs);
-            let name = format!("replay-{:016x}.ron", file.trace_hash.value());
-            let saved = failure::save_as(&beside_artifacts(&name), &file);
+            let saved = save(&file);
             unsaved = saved.as_ref().err().map(|error| format!("error: {error}"));
             outcome.totals.failed = 1;
             outcome.failures.push(examined.case(0, saved));
@@ -145,7 +144,7 @@ fn report(
         Verdict::Passed | Verdict::Abandoned => {}
     }
     let scenario = &runner.subject.scenario;
-    let reporter = Reporter { scenario, rdmasim: "rdmasim", guest_output: GuestOutput::Excerpt };
+    let reporter = Reporter { scenario, rdmasim: "rdmasim", guest_output: GuestOutput::Whole };
     let paragraphs = reporter.findings(&outcome).into_iter().map(without_seed);
     Ok(Vec::from_iter(paragraphs.chain(unsaved)).join("\n\n"))
 }
@@ -156,9 +155,11 @@ fn without_seed(mut lines: Vec<String>) -> String {
     lines.join("\n")
 }
 
-/// libFuzzer puts its prefix right before a file's name. cargo-fuzz gives it a directory.
-fn beside_artifacts(name: &str) -> PathBuf {
+/// In a folder among the artifacts, since cargo-fuzz takes every file there for an input.
+fn save(file: &ReplayFile) -> Result<PathBuf, Error> {
     let words = env::args_os().filter_map(|word| word.into_string().ok());
     let prefix = words.rev().find_map(|it| Some(it.strip_prefix("-artifact_prefix=")?.to_owned()));
-    Path::new(".").join(prefix.unwrap_or_default() + name)
+    let folder = PathBuf::from(prefix.unwrap_or_default() + "replays");
+    fs::create_dir_all(&folder).map_err(Error::cannot(format!("create {folder:?}")))?;
+    failure::save_as(&folder.join(format!("{:016x}.ron", file.trace_hash.value())), file)
 }
