@@ -139,3 +139,13 @@ fn shared_memory_belongs_to_one_host_and_one_run() {
 fn signalfd_sendfile_batches_and_unnamed_sockets_work() {
     assert_passes_repeatably(Run::host(&program("descriptors"), &[]));
 }
+
+#[test]
+fn a_running_thread_that_claims_to_be_new_is_refused() {
+    let source = r#"
+        #include "connect.h"
+        enum { CALL_SYSCALL = 1000, BORN = 2 };
+        int main(void) { open_nic(0); CHECK(syscall(CALL_SYSCALL, BORN) == -1); }
+    "#;
+    Run::host(&Build::text("born", source).compile(), &[]).seeds(1).finish().assert_passed();
+}

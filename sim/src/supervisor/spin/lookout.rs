@@ -116,7 +116,9 @@ impl Run<'_> {
                 continue;
             }
             let answer = match Request::decode(&call) {
-                (Request::Library(op::BORN), _) => {
+                (Request::Library(op::BORN), _)
+                    if call.real_tid != self.machine.threads[lookout.thread].real_tid =>
+                {
                     self.machine.host(host).newborn = Some(call);
                     continue;
                 }
