@@ -46,6 +46,8 @@ struct Options {
     /// Do only this much of the model's work, for the benchmark itself to measure.
     #[arg(long, hide = true)]
     model_round_trips: Option<u32>,
+    #[arg(long, hide = true)]
+    ideal: bool,
     /// Cargo passes it.
     #[arg(long, hide = true)]
     bench: bool,
@@ -83,7 +85,7 @@ impl Figure {
 fn main() {
     let options = Options::parse();
     if let Some(count) = options.model_round_trips {
-        return model::round_trips(count);
+        return model::round_trips(count, options.ideal);
     }
     let is_wanted = |row: &Row| options.rows.is_empty() || options.rows.contains(&row.0.into());
     let rows: Vec<Row> = ROWS.into_iter().filter(is_wanted).collect();

@@ -1,4 +1,4 @@
-//! 64-byte round trips on the model alone, under the faults of a hundred seeds.
+//! 64-byte round trips on the model alone: ideal, or under the faults of a hundred seeds.
 
 #[allow(dead_code, unused_imports, reason = "the model's tests use the rest")]
 #[path = "../../../model/tests/rules/rig/mod.rs"]
@@ -9,10 +9,11 @@ use rig::*;
 
 const SEEDS: u32 = 100;
 
-pub fn round_trips(count: u32) {
+pub fn round_trips(count: u32, is_ideal: bool) {
     for seed in 0..SEEDS {
         let Rig { mut model, mut ram, ends, now, .. } = rc(PORTABLE).connected();
-        let chance = &mut Recorder::new(Source::Seeded(seed.into()));
+        let source = if is_ideal { Source::Ideal } else { Source::Seeded(seed.into()) };
+        let chance = &mut Recorder::new(source);
         let env = &mut Env { now, chance, memory: &mut ram };
         let mut completions = Vec::new();
         for _ in 0..count / SEEDS {

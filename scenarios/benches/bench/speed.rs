@@ -45,14 +45,18 @@ pub fn seed(bench: &Bench) -> Vec<Figure> {
 }
 
 pub fn model(bench: &Bench) -> Vec<Figure> {
-    const COUNT: u32 = 200_000;
-    let mut turmoil = Command::new(&bench.options.turmoil);
-    let mut model = Command::new(env::current_exe().unwrap());
-    turmoil.arg(COUNT.to_string());
-    model.args(env::args_os().skip(1)).arg(format!("--model-round-trips={COUNT}"));
-    let times = bench.compare([turmoil, model]).map(|cost| cost.time / COUNT);
-    let work = "A round trip over turmoil's TCP, against one on the model alone";
-    vec![ratio(work, times, "×", AtLeast(3.), Some(10.))]
+    const COUNT: u32 = 30_000;
+    let [with_delays, ideal] = [None, Some("--ideal")].map(|flag| {
+        let mut turmoil = Command::new(&bench.options.turmoil);
+        let mut model = Command::new(env::current_exe().unwrap());
+        turmoil.arg(COUNT.to_string()).args(flag);
+        model.args(env::args_os().skip(1)).arg(format!("--model-round-trips={COUNT}")).args(flag);
+        let times = bench.compare([turmoil, model]).map(|cost| cost.time / COUNT);
+        let work = "A round trip over turmoil's TCP, against one on the model alone";
+        ratio(work, times, "×", AtLeast(3.), Some(10.))
+    });
+    let basis = format!("{}; {:.1} × with no delays in either", with_delays.basis, ideal.value);
+    vec![Figure { basis, ..with_delays }]
 }
 
 pub fn writes(bench: &Bench) -> Vec<Figure> {

@@ -1,4 +1,4 @@
-//! `turmoil-pingpong COUNT`: so many 64-byte round trips over turmoil's TCP.
+//! `turmoil-pingpong COUNT [--ideal]`: so many 64-byte round trips over turmoil's TCP.
 
 use std::time::Duration;
 
@@ -7,11 +7,11 @@ use turmoil::net::{TcpListener, TcpStream};
 
 fn main() -> turmoil::Result {
     let count: u32 = std::env::args().nth(1).ok_or("give a count")?.parse()?;
-    // Its best case: by default a message takes up to a hundred of its ticks.
-    let mut sim = turmoil::Builder::new()
-        .max_message_latency(Duration::ZERO)
-        .simulation_duration(Duration::from_secs(count.into()))
-        .build();
+    let mut builder = turmoil::Builder::new();
+    if std::env::args().any(|argument| argument == "--ideal") {
+        builder.max_message_latency(Duration::ZERO);
+    }
+    let mut sim = builder.simulation_duration(Duration::from_secs(count.into())).build();
     sim.client("server", async move {
         let (mut stream, _) = TcpListener::bind("0.0.0.0:7471").await?.accept().await?;
         let mut message = [0; 64];
