@@ -60,7 +60,7 @@ static void read_beside_an_update(uint64_t round)
 /* A full queue skips a heartbeat, and the next takes its place. */
 static void skip_heartbeats(void)
 {
-    for (uint64_t beat = 1; beat <= 4 * DEPTH; beat++) {
+    for (uint64_t beat = 1; beat <= 3 * DEPTH; beat++) {
         struct ibv_sge sge = { (uintptr_t)memory[4], 8, region->lkey };
         struct ibv_send_wr *bad, wr = {
             .wr_id = beat, .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE,

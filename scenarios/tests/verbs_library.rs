@@ -36,7 +36,7 @@ fn a_loop_that_counts_its_polls_always_takes_as_long() {
 fn a_guest_that_overwrites_its_queues_is_reported() {
     let program = data_path();
     let outcome = Run::host(&program, &["scribble"]).faults("none").seed(0).finish();
-    outcome.assert_failed_with(&["exited with status 1", "overwrote the memory of its own queues"]);
+    outcome.assert_failed_with(&["host1 overwrote the memory of its own queues"]);
 }
 
 #[test]

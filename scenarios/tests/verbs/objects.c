@@ -38,8 +38,9 @@ static void channel_readiness(void)
     CHECK(fcntl(channel->fd, F_SETFL, O_NONBLOCK) == 0 && !is_readable(channel->fd, 0));
     CHECK(ibv_get_cq_event(channel, &(struct ibv_cq *){0}, &(void *){0}) == -1 && errno == EAGAIN);
     raise_event(&a);
-    raise_event(&b);
     CHECK(is_readable(channel->fd, -1));
+    raise_event(&b);
+    usleep(1000); /* An event may lag its completion. */
     fetch_event(&a);
     CHECK(is_readable(channel->fd, 0));
     CHECK(ibv_destroy_comp_channel(channel) == EBUSY);

@@ -48,11 +48,23 @@ pub fn polled() {
     progressed(stop::AFTER_POLL);
 }
 
-fn progressed(stop: u64) {
+/// Call before and after arming a CQ. It may yield.
+pub fn beside_arming() {
+    end_turn_at(stop::AROUND_ARMING);
+    count_call();
+}
+
+fn end_turn_at(stop: u64) {
     update(|pace| {
         if pace.stops & stop != 0 {
             pace.calls_left = 0;
         }
+    });
+}
+
+fn progressed(stop: u64) {
+    end_turn_at(stop);
+    update(|pace| {
         pace.progressed = 1;
         (pace.idled, pace.marked_poll, pace.site) = (0, 0, 0);
         pace.idle_left = FIRST_IDLE_BUDGET;

@@ -11,7 +11,7 @@ use rdmasim_model::{Chance, Choice, HostId, SimTime};
 
 use super::call::{Call, Request};
 use super::machine::Machine;
-use super::protocol::{FIRST_IDLE_BUDGET, Pace, op};
+use super::protocol::{FIRST_IDLE_BUDGET, Pace, op, stop};
 use super::replies::News;
 use super::threads::{State, Thread, ThreadId};
 
@@ -137,7 +137,9 @@ impl Machine<'_> {
         thread.standing.is_cut_short = preemption != 0;
         let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
         let calls_left = self.watcher(host).most_calls(calls_left);
-        let stops = self.watcher(host).stops();
+        // The races of an event loop lie there, and a count of calls would seldom hit them.
+        let at_arming = if preemption > 0 { stop::AROUND_ARMING } else { 0 };
+        let stops = self.watcher(host).stops() | at_arming;
         *self.server(host).arena.pace() =
             Pace { idle_left, calls_left, stops, patient_site, ..self.clock(host) };
     }
