@@ -3,6 +3,7 @@
 //! libFuzzer reads the edge counters of its own process, where only the simulator has run. They
 //! are replaced by those of the hosts, which are the same program, so its edges count for nothing.
 
+use std::collections::BTreeSet;
 use std::env;
 use std::path::PathBuf;
 use std::sync::atomic::Ordering::Relaxed;
@@ -23,38 +24,56 @@ impl Feedback {
         Self { own: OwnCounters::find(&program), program }
     }
 
-    /// What runs in this process afterwards counts as reached, so it should be the same each time.
-    pub(super) fn give(&self, hosts: Vec<Reached>) {
-        let mut sums = vec![0; self.own.as_ref().map_or(0, OwnCounters::count)];
+    /// Gives the sums of the hosts' counters, and a key for each edge and pair of states reached.
+    pub(super) fn tally(&self, hosts: Vec<Reached>) -> (Vec<u8>, BTreeSet<u64>) {
+        let mut sums = vec![0_u8; self.own.as_ref().map_or(0, OwnCounters::count)];
+        let mut places = BTreeSet::new();
         for (host, Reached { edges, states }) in (0..).zip(hosts) {
             for (program, counters) in edges {
-                if program == self.program {
-                    add(&mut sums, &counters);
-                } else {
-                    let hit = (0..).zip(counters).filter(|&(_, count)| count != 0);
-                    hit.for_each(|(edge, count)| count_extra([host, edge, 0], count));
+                let is_own = program == self.program;
+                for (edge, count) in hits(&counters) {
+                    let place = key([host, edge as u64, 0]);
+                    places.insert(place);
+                    match sums.get_mut(edge).filter(|_| is_own) {
+                        Some(sum) => *sum = sum.saturating_add(count),
+                        None => count_extra(place, count),
+                    }
                 }
             }
             // A state counts anew after each other one, so orders are told apart.
             for (before, state) in [0].iter().chain(&states).zip(&states) {
-                count_extra([host, *before, *state], 1);
+                let place = key([host, *before, *state]);
+                places.insert(place);
+                count_extra(place, 1);
             }
         }
+        (sums, places)
+    }
+
+    /// What runs in this process afterwards counts as reached, so it should be the same each time.
+    pub(super) fn give(&self, sums: &[u8]) {
         if let Some(own) = &self.own {
-            own.replace(&sums);
+            own.replace(sums);
         }
     }
 }
 
-fn add(sums: &mut [u8], counters: &[u8]) {
-    for (sum, &count) in sums.iter_mut().zip(counters) {
-        *sum = sum.saturating_add(count);
-    }
+/// Nearly all counters are 0, and this code is instrumented too, so it skips them by the block.
+fn hits(counters: &[u8]) -> impl Iterator<Item = (usize, u8)> {
+    const UNREACHED: [u8; 128] = [0; 128];
+    let blocks = (0..).step_by(UNREACHED.len()).zip(counters.chunks(UNREACHED.len()));
+    let reached = blocks.filter(|&(_, block)| block != UNREACHED);
+    let counts = reached.flat_map(|(start, block)| (start..).zip(block.iter().copied()));
+    counts.filter(|&(_, count)| count != 0)
 }
 
-fn count_extra(key: [u64; 3], count: u8) {
+fn key(words: [u64; 3]) -> u64 {
     let mut hash = Hash64::EMPTY;
-    key.into_iter().for_each(|word| hash.add(word));
-    let counter = &EXTRA_COUNTERS.0[hash.value() as usize % EXTRA_COUNTERS.0.len()];
+    words.into_iter().for_each(|word| hash.add(word));
+    hash.value()
+}
+
+fn count_extra(key: u64, count: u8) {
+    let counter = &EXTRA_COUNTERS.0[key as usize % EXTRA_COUNTERS.0.len()];
     counter.store(counter.load(Relaxed).saturating_add(count), Relaxed);
 }

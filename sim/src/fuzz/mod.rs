@@ -1,14 +1,15 @@
 //! What [`fuzz_target!`](crate::fuzz_target) expands to. docs/fuzzing.md describes it.
 
 mod feedback;
+mod frontier;
 mod session;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
-use std::sync::{Mutex, MutexGuard, OnceLock};
+use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{env, fs, mem, process};
 
-use rdmasim_replay::{Asked, Check, Hash64, ReplayFile, Rules};
+use rdmasim_replay::{Check, Hash64, ReplayFile, Rules};
 
 use crate::campaign::{Observations, Outcome};
 use crate::cluster::Sim;
@@ -19,6 +20,7 @@ use crate::runner::{Run, Runner};
 use crate::subject::fingerprint;
 use crate::supervisor::Verdict;
 use feedback::Feedback;
+use frontier::{Frontier, Tried};
 pub use session::Session;
 
 /// Makes a cargo-fuzz target whose input decides all that a cluster leaves to chance.
@@ -67,8 +69,8 @@ pub struct Fuzzer {
     feedback: Feedback,
     /// Taken at the start, because a program may be rebuilt while the fuzzer runs the old one.
     programs: BTreeMap<String, Hash64>,
-    /// By the last run, which is mostly the one whose input is mutated next.
-    asked: Asked,
+    frontier: Frontier,
+    last: Arc<Tried>,
     warned_of: BTreeSet<Check>,
 }
 
@@ -80,8 +82,10 @@ impl Fuzzer {
             runner.measure_coverage();
             Ok(fingerprint::of_programs(runner.subject, runner.libraries()))
         });
-        let (feedback, asked, warned_of) = (Feedback::new(), Asked::new(), BTreeSet::new());
-        FUZZER.get_or_init(|| Mutex::new(Self { session, feedback, programs, asked, warned_of }));
+        let (frontier, last, warned_of) = Default::default();
+        let fuzzer =
+            Self { session, feedback: Feedback::new(), programs, frontier, last, warned_of };
+        FUZZER.get_or_init(|| Mutex::new(fuzzer));
     }
 
     pub fn get() -> MutexGuard<'static, Self> {
@@ -89,14 +93,25 @@ impl Fuzzer {
     }
 
     pub fn execute(&mut self, bytes: &[u8]) {
-        let mut run = self.session.run(bytes);
+        let counters = self.run(bytes);
+        self.feedback.give(&counters);
+    }
+
+    /// Gives the hosts' edge counters. All else is dropped here, or that would count as reached.
+    fn run(&mut self, bytes: &[u8]) -> Vec<u8> {
+        let rules = Rules::from_bytes(bytes);
+        let mut run = self.session.run(rules.clone());
         // libFuzzer always tries the empty input, which is the ideal run.
         if let (Some(surrender), []) = (&run.record.gave_up, bytes) {
             eprintln!("error: {} without any fault, so faults would test nothing", surrender.how);
             process::exit(2);
         }
-        self.asked = mem::take(&mut run.recording.asked);
-        let reached = mem::take(&mut run.record.reached);
+        self.last = Arc::new(Tried::new(rules, &run.recording));
+        let (counters, places) = self.feedback.tally(mem::take(&mut run.record.reached));
+        // A program that has given up has no recovery left to disturb.
+        if run.record.gave_up.is_none() {
+            self.frontier.add(&self.last, places);
+        }
         run.record.findings.retain(|it| it.is_error || self.warned_of.insert(it.check));
         let passed = run.passed();
         if !passed || !run.record.findings.is_empty() {
@@ -107,12 +122,21 @@ impl Fuzzer {
             // Only a crash makes libFuzzer keep the input.
             process::abort();
         }
-        self.feedback.give(reached);
+        counters
     }
 
-    pub fn mutate(&self, data: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
+    pub fn mutate(&mut self, data: &mut [u8], size: usize, most: usize, seed: u32) -> usize {
         let mut rules = Rules::from_bytes(&data[..size]);
-        rules.mutate(&self.asked, seed.into());
+        // libFuzzer stacks several mutations on each input that it takes from its corpus. Most of
+        // the later ones would build on a run that found nothing, so they go to the frontier.
+        let is_stacked = rules == self.last.rules;
+        let chosen =
+            (is_stacked && !seed.is_multiple_of(4)).then(|| self.frontier.choose()).flatten();
+        let guide = chosen.as_ref().unwrap_or(&self.last);
+        if is_stacked {
+            rules = guide.rules.clone();
+        }
+        rules.mutate(&guide.asked, seed.into());
         let bytes = rules.to_bytes();
         let size = bytes.len().min(most);
         data[..size].copy_from_slice(&bytes[..size]);

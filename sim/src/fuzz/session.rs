@@ -43,12 +43,11 @@ impl Session {
 
     /// Whether the run that these bytes decide passes.
     pub fn passes(&self, bytes: &[u8]) -> bool {
-        self.run(bytes).passed()
+        self.run(Rules::from_bytes(bytes)).passed()
     }
 
-    pub(super) fn run(&self, bytes: &[u8]) -> Run {
-        let source = Source::Ruled(Rules::from_bytes(bytes));
-        self.ask(|runner| runner.run(Recorder::new(source)))
+    pub(super) fn run(&self, rules: Rules) -> Run {
+        self.ask(|runner| runner.run(Recorder::new(Source::Ruled(rules))))
     }
 
     pub(super) fn ask<T: Send + 'static>(

@@ -3,6 +3,7 @@
 //! The bytes are not a tape that the run reads, where one early change would shift all that
 //! follows. They are rules of a fixed size, each of which sets some draws and leaves the rest.
 
+mod aftermath;
 mod mutate;
 #[cfg(test)]
 mod tests;
@@ -12,6 +13,7 @@ use std::collections::BTreeMap;
 use rdmasim_model::{Choice, Entity};
 
 use super::seeded::{Mix, SeededValues};
+use aftermath::Aftermath;
 pub use mutate::Asked;
 
 const RULE_BYTES: usize = 8;
@@ -30,6 +32,7 @@ pub struct Rules {
     seed: Option<u64>,
     /// Of two that set one draw, the later holds.
     list: Vec<Rule>,
+    aftermath: Aftermath,
 }
 
 /// After the value, a 0 always means "all", so a rule that is cut short is a broad one.
@@ -82,6 +85,9 @@ impl Rules {
         };
         let seeded = |seed| SeededValues::new(Mix::of(seed, choice)?, seed, choice, entity);
         RuledValues {
+            choice,
+            entity,
+            aftermath: self.aftermath.clone(),
             rules: self.list.iter().filter(applies).copied().collect(),
             seeded: self.seed.and_then(seeded),
         }
@@ -119,6 +125,9 @@ pub(super) fn is_one_too_many(choice: Choice, counts: &BTreeMap<Choice, u64>) ->
 
 /// The values of one kind for one entity.
 pub(super) struct RuledValues {
+    choice: Choice,
+    entity: Entity,
+    aftermath: Aftermath,
     rules: Vec<Rule>,
     seeded: Option<SeededValues>,
 }
@@ -128,6 +137,8 @@ impl RuledValues {
         // Taken even if a rule overrides it, so that the later ones stay as they are.
         let seeded = self.seeded.as_mut().map_or(0, |values| values.next(ordinal, bound));
         let rule = self.rules.iter().rfind(|rule| rule.sets(ordinal));
-        rule.map_or(seeded, |rule| rule.value_below(bound))
+        let value = rule.map_or(seeded, |rule| rule.value_below(bound));
+        self.aftermath.note(self.choice, self.entity, ordinal, value);
+        value
     }
 }

@@ -9,7 +9,7 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rdmasim_model::{Choice, Entity};
 
-use super::{Rule, Rules, TOP};
+use super::{Aftermath, Rule, Rules, TOP};
 use crate::recorder::seeded::{below, pick};
 
 /// How many draws a run asked for, of each kind and about each entity.
@@ -31,10 +31,16 @@ enum Change {
 }
 
 impl Rules {
-    /// Makes one change, which `chance` decides.
+    /// Makes one change, which `chance` decides. If these rules or a clone have been run and set a
+    /// harsh fault, that is mostly one more fault soon after the last.
     pub fn mutate(&mut self, asked: &Asked, chance: u64) {
         use Change::*;
         let words = &mut ChaCha8Rng::seed_from_u64(chance);
+        if pick(words, &[true, true, false])
+            && let Some(rule) = sequel(&self.aftermath, words)
+        {
+            return self.list.push(rule);
+        }
         let weighted = [
             [
                 AddSingle, AddSingle, AddSingle, AddSingle, AddSingle, AddSingle, AddSingle,
@@ -69,7 +75,22 @@ fn single(asked: &Asked, words: &mut ChaCha8Rng) -> Option<Rule> {
     let (&choice, entities) = asked.iter().nth(index_below(asked.len(), words))?;
     let (&entity, &count) = entities.iter().nth(index_below(entities.len(), words))?;
     let first = below(words.next_u32(), count.min(1 << u16::BITS) as u32) as u16;
-    Some(Rule { value: value(words), first, count: 1, ..Rule::about(choice, entity) })
+    Some(once(choice, entity, first, words))
+}
+
+/// Mostly a harsh fault, and mostly at one of its first occasions.
+fn sequel(aftermath: &Aftermath, words: &mut ChaCha8Rng) -> Option<Rule> {
+    let following = aftermath.following();
+    let is_harsh = pick(words, &[true, true, true, true, false]);
+    let kinds = following.as_ref()?.iter().filter(|(choice, _)| choice.is_harsh() == is_harsh);
+    let (&choice, occasions) = kinds.clone().nth(index_below(kinds.count(), words))?;
+    let within = pick(words, &[1, 2, 8, usize::MAX]).min(occasions.len());
+    let (entity, ordinal) = occasions[index_below(within, words)];
+    Some(once(choice, entity, ordinal.try_into().ok()?, words))
+}
+
+fn once(choice: Choice, entity: Entity, first: u16, words: &mut ChaCha8Rng) -> Rule {
+    Rule { value: value(words), first, count: 1, ..Rule::about(choice, entity) }
 }
 
 fn broaden(rule: Rule, words: &mut ChaCha8Rng) -> Rule {

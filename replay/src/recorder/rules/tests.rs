@@ -104,3 +104,24 @@ fn one_mutation_reaches_each_single_draw_and_seldom_misses() {
     assert_eq!(singles.len(), 60);
     assert!(misses < 50, "{misses}");
 }
+
+#[test]
+fn mutations_aim_just_after_the_last_harsh_fault() {
+    let parent = Rules::from_bytes(&[Choice::QpError as u8, 1, 0, 0, 200, 0, 1]);
+    let mut recorder = Recorder::new(Source::Ruled(parent.clone()));
+    for _ in 0..1000 {
+        recorder.draw(Choice::CallFailure, QPS[0], 2);
+        recorder.draw(Choice::QpError, QPS[1], 2);
+    }
+    let asked = recorder.finish().asked;
+    let fails_the_next_call = |&chance: &u64| {
+        let mut rules = parent.clone();
+        rules.mutate(&asked, chance);
+        rules
+            .list
+            .last()
+            .is_some_and(|it| it.choice == Choice::CallFailure as u8 && it.first == 201)
+    };
+    let aimed = (0..1000).filter(fails_the_next_call).count();
+    assert!(aimed > 70, "{aimed}");
+}
