@@ -71,6 +71,8 @@ static void connect_qp(struct connection *c, int tcp)
         sleep(1);
         struct ibv_port_attr port;
         CHECK(ibv_query_port(pd->context, NIC_PORT, &port) == 0 && port.state == IBV_PORT_ACTIVE);
+        struct ibv_qp_attr now;
+        CHECK(ibv_query_qp(c->qp, &now, IBV_QP_STATE, &(struct ibv_qp_init_attr){0}) == 0 && now.qp_state == IBV_QPS_INIT);
         assert(attempt < ATTEMPTS && "an active port takes its own GID");
     }
     a.qp_state = IBV_QPS_RTS;

@@ -105,7 +105,8 @@ pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
 pub mod stop {
     pub const AFTER_POST: u64 = 1;
     pub const AFTER_POLL: u64 = 2;
-    pub const AROUND_ARMING: u64 = 4;
+    pub const BEFORE_ARMING: u64 = 4;
+    pub const AFTER_ARMING: u64 = 8;
 }
 
 /// The running thread's clock, and when it must yield. The supervisor sets it for each turn.

@@ -48,9 +48,12 @@ pub fn polled() {
     progressed(stop::AFTER_POLL);
 }
 
-/// Call before and after arming a CQ. It may yield.
-pub fn beside_arming() {
-    end_turn_at(stop::AROUND_ARMING);
+/// Arms a CQ by `arm`. It may yield before that, and after.
+pub fn around_arming(arm: impl FnOnce()) {
+    end_turn_at(stop::BEFORE_ARMING);
+    count_call();
+    arm();
+    end_turn_at(stop::AFTER_ARMING);
     count_call();
 }
 

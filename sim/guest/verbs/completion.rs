@@ -196,9 +196,7 @@ unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> 
 
 pub extern "C" fn req_notify_cq(cq: &Cq, solicited_only: i32) -> i32 {
     // A completion must be able to arrive between this and the poll before it or after (CQ-5, CQ-7).
-    pace::beside_arming();
-    log::note(RECORD_ARMED, cq.handle, (solicited_only != 0).into());
-    pace::beside_arming();
+    pace::around_arming(|| log::note(RECORD_ARMED, cq.handle, (solicited_only != 0).into()));
     0
 }
 

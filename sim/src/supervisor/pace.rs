@@ -138,7 +138,11 @@ impl Machine<'_> {
         let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
         let calls_left = self.watcher(host).most_calls(calls_left);
         // The races of an event loop lie there, and a count of calls would seldom hit them.
-        let at_arming = if preemption > 0 { stop::AROUND_ARMING } else { 0 };
+        let at_arming = match preemption {
+            0 => 0,
+            _ if preemption.is_multiple_of(2) => stop::AFTER_ARMING,
+            _ => stop::BEFORE_ARMING,
+        };
         let stops = self.watcher(host).stops() | at_arming;
         *self.server(host).arena.pace() =
             Pace { idle_left, calls_left, stops, patient_site, ..self.clock(host) };

@@ -206,7 +206,8 @@ pub(super) fn refusal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     if !is_post {
         let fix = "change the arguments, or the order of the calls, as the reason says; \
              take limits from the device and the port";
-        return Some(story.assumed(format!("that {call} succeeds")).fix(fix));
+        let rule = "a call is refused if its arguments or the state of its objects forbid it";
+        return Some(story.rule(rule).assumed(format!("that {call} succeeds")).fix(fix));
     }
     let side = if call.contains("recv") { Side::Receive } else { Side::Send };
     let is_same_side = |note: &Note| matches!(note, Note::Posted { work, .. } if work.opcode.is_none() == (side == Side::Receive));
