@@ -36,9 +36,13 @@ format:
 conformance extent="all": _have-packages
     cargo test --package rdmasim-scenarios --no-fail-fast {{ if extent == "quick" { quick } else if extent == "all" { all } else { error("give `all` or `quick`") } }}
 
-# Lint and test the examples on `ibverbs`, `sideway` and `rdma-sys`.
-examples seeds="100": (_have-packages example_packages)
+# Run clippy on the crates whose dependencies take minutes to build.
+lint-outside: (_have-packages example_packages)
     cargo clippy --manifest-path examples/Cargo.toml --target-dir target --all-targets -- -D warnings
+    cargo clippy --manifest-path {{ turmoil }}/Cargo.toml --target-dir target -- -D warnings
+
+# Test the examples on `ibverbs`, `sideway` and `rdma-sys`.
+examples seeds="100": (_have-packages example_packages)
     RDMASIM_SEEDS={{ quote(seeds) }} cargo test --manifest-path examples/Cargo.toml --target-dir target --test simulated
 
 # Run a target of fuzz/ for ten minutes, or until it fails. Options go to libFuzzer. Needs cargo-fuzz.
