@@ -1,47 +1,22 @@
 //! Runs real programs as simulated hosts: one guest thread at a time, in virtual time.
 
-mod agenda;
 mod backtrace;
 mod buffers;
-mod call;
 mod calls;
-mod coverage;
 mod debugger;
-mod descriptors;
 mod faults;
-mod filter;
-mod findings;
-mod fork_server;
-mod identity;
-mod lifecycle;
-mod limits;
-mod machine;
-mod mappings;
+mod launch;
 mod net;
-mod old_pages;
-mod output;
-mod pace;
-mod panics;
-mod patience;
-mod processes;
+mod os;
 #[path = "../../guest/protocol.rs"]
 mod protocol;
-mod questions;
 mod rdma;
-mod record;
-mod registers;
-mod remapping;
-mod replies;
-pub mod requirements;
 mod run;
-mod sanitizer;
-mod scheduling;
+mod schedule;
 mod scribe;
 mod spin;
-mod stall;
 mod sys;
-mod threads;
-mod turn;
+mod verdict;
 mod virtual_files;
 
 use std::collections::BTreeSet;
@@ -56,20 +31,21 @@ use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use buffers::Inquiry;
 pub use buffers::WATCH_ALL;
-pub use coverage::{OwnCounters, Reached};
 pub use debugger::{Debugger, GdbCommand, Session, Stopover, Survey};
-use fork_server::ForkServer;
-use machine::Machine;
-pub use panics::PANIC_STATUS;
-pub use questions::{Doubt, Experiment, Question, Site};
-pub use record::{
-    Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
-};
+use launch::fork_server::{self, ForkServer};
+pub use launch::requirements;
+use os::machine::Machine;
 pub use run::NOTHING_CALLED;
 use run::Run;
 pub use scribe::Keep;
 pub use sys::EXTRA_COUNTERS;
 pub use sys::{announce_host, announce_panic};
+pub use verdict::coverage::{OwnCounters, Reached};
+pub use verdict::panics::PANIC_STATUS;
+pub use verdict::questions::{Doubt, Experiment, Question, Site};
+pub use verdict::record::{
+    Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,
+};
 
 /// `libibverbs.so.1`, as guests get it.
 pub const GUEST_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libibverbs.so.1"));

@@ -4,17 +4,19 @@ use std::time::Duration;
 
 use rdmasim_model::HostId;
 
-use super::agenda::Event;
 use super::backtrace::Fault;
 use super::calls::signal_name;
 use super::debugger::{Debugger, Tick};
-use super::findings::verdict_with;
-use super::fork_server::STATIC_PROGRAM;
-use super::machine::Machine;
-use super::processes::{Ending, ProcessId};
 use super::rdma::Rdma;
-use super::record::{Failure, FailureKind, RunRecord, Verdict};
-use super::{Launch, RunOptions, SetupError, limits, stall};
+use crate::supervisor::launch::fork_server::STATIC_PROGRAM;
+use crate::supervisor::os::agenda::Event;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::verdict::findings::verdict_with;
+use crate::supervisor::verdict::limits;
+use crate::supervisor::verdict::record::{Failure, FailureKind, RunRecord, Verdict};
+use crate::supervisor::verdict::stall;
+use crate::supervisor::{Launch, RunOptions, SetupError};
 
 pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tested nothing";
 /// How long a host that never waits keeps the next from starting.

@@ -12,14 +12,14 @@ use std::time::Duration;
 use rdmasim_model::HostId;
 use rdmasim_replay::journal::Place;
 
-use super::call::{ERESTARTNOINTR, Request};
-use super::fork_server::Heard;
-use super::machine::Machine;
-use super::mappings::Mapping;
 use super::protocol::op;
-use super::registers::Registers;
 use super::sys::{self, GuestMemory, Notification};
-use super::threads::{Thread, ThreadId};
+use crate::supervisor::launch::fork_server::Heard;
+use crate::supervisor::os::call::{ERESTARTNOINTR, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::registers::Registers;
+use crate::supervisor::os::threads::{Thread, ThreadId};
 use module::Module;
 
 const MOST_PLACES_IN_FULL: usize = 20;

@@ -15,7 +15,7 @@ use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use rdmasim_replay::journal::Place;
 
 use super::source::Source;
-use crate::supervisor::mappings::Mapping;
+use crate::supervisor::os::mappings::Mapping;
 use crate::supervisor::protocol::LIBRARY_FD;
 use crate::supervisor::sys::GuestMemory;
 

@@ -3,8 +3,8 @@
 use addr2line::gimli::{CfaRule, Register, RegisterRule, UnwindTableRow, X86_64};
 
 use super::{Frame, Modules};
-use crate::supervisor::mappings::Mapping;
-use crate::supervisor::registers::Registers;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::registers::Registers;
 use crate::supervisor::sys::GuestMemory;
 
 const MOST_FRAMES: usize = 64;

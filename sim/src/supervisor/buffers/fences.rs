@@ -8,7 +8,7 @@ use super::Span;
 use super::inquiry::Suspicion;
 use super::touch::Touch;
 use super::trial::{Case, Question};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::machine::Machine;
 
 pub(super) const MOST_WATCHED: usize = 1;
 const TURNS_TRAPPED: u32 = 32;

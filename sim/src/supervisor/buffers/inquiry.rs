@@ -11,9 +11,9 @@ use rdmasim_replay::{Check, Level, Scenario};
 use super::Span;
 use super::touch::Touch;
 use super::trial::{Case, FirstRun, Question, Trial};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::record::{RunRecord, Verdict};
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::verdict::record::{RunRecord, Verdict};
 
 const MOST_KEPT: usize = 16;
 const MOST_TRIED: usize = 3;

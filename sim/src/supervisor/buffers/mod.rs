@@ -22,10 +22,10 @@ use rdmasim_model::{
 };
 use rdmasim_replay::Check;
 
-use super::machine::Machine;
-use super::processes::{Dma, ProcessId};
 use super::protocol::stop;
-use super::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Dma, ProcessId};
+use crate::supervisor::os::threads::ThreadId;
 use fences::Fences;
 pub use inquiry::Inquiry;
 use posted::Posted;

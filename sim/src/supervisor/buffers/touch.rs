@@ -7,10 +7,10 @@ use rdmasim_replay::Check;
 
 use super::Span;
 use super::inquiry::{Moment, Suspicion};
-use crate::supervisor::call::{Call, DONE, Served};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
-use crate::supervisor::registers::Registers;
+use crate::supervisor::os::call::{Call, DONE, Served};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::registers::Registers;
 use crate::supervisor::spin::Instruction;
 
 const RSI: usize = 6;

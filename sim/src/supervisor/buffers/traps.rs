@@ -6,9 +6,9 @@ use rdmasim_model::{HostId, SimTime};
 use syscalls::Sysno;
 
 use super::{Span, Watcher, fences, results, unplaced};
-use crate::supervisor::call::{Call, Request};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
+use crate::supervisor::os::call::{Call, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
 use crate::supervisor::protocol::{ARM_TRAPS, MOST_TRAPS, TrapList, TrappedRange, op};
 use crate::supervisor::sys::{GuestMemory, Notification, queue_signal};
 

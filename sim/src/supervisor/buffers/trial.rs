@@ -13,9 +13,9 @@ use rdmasim_replay::Check;
 use super::Span;
 use super::touch::Touch;
 use super::traps::{Lapse, Plan};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::record::RunRecord;
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::verdict::record::RunRecord;
 
 /// A trial's delays differ from the first run's, so it waits this much longer for an access, and
 /// longer still while chance holds a thread up.

@@ -3,11 +3,11 @@
 use rustix::io::Errno;
 
 use super::{returned, time};
-use crate::supervisor::call::{Call, Refusal, Served, Wait, failed, unsupported};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
-use crate::supervisor::processes::ProcessId;
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::call::{Call, Refusal, Served, Wait, failed, unsupported};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::os::threads::ThreadId;
 
 const ANY: u32 = u32::MAX;
 const WAIT_REQUEUE_PI: i32 = 11;

@@ -4,9 +4,9 @@ use rustix::io::Errno;
 use syscalls::Sysno;
 
 use super::returned;
-use crate::supervisor::call::{CONTINUE, Call, DONE, Served, unsupported};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::ProcessId;
+use crate::supervisor::os::call::{CONTINUE, Call, DONE, Served, unsupported};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::ProcessId;
 
 fn process_with_id(m: &Machine<'_>, call: &Call, pid: i32) -> Result<ProcessId, Errno> {
     if pid == 0 {

@@ -10,13 +10,15 @@ use rustix::net::sockopt::{Timeout, socket_timeout};
 use super::poll::readiness;
 use super::signal::from_process;
 use super::{files, returned, signal_descriptor, socket, system, time, timer};
-use crate::supervisor::call::{CONTINUE, Call, DONE, Outcome, Served, Wait, failed, unsupported};
-use crate::supervisor::descriptors::{Kind, OpenFile, Target};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{
+    CONTINUE, Call, DONE, Outcome, Served, Wait, failed, unsupported,
+};
+use crate::supervisor::os::descriptors::{Kind, OpenFile, Target};
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::{ARENA_FD, LIBRARY_FD};
 use crate::supervisor::rdma::Rdma;
-use crate::supervisor::record::Stream;
 use crate::supervisor::sys::GuestMemory;
+use crate::supervisor::verdict::record::Stream;
 
 /// What a writable pipe takes without blocking.
 const PIPE_BUF: u64 = 4096;

@@ -27,14 +27,14 @@ pub use signal_descriptor::SignalReaders;
 pub use timer::{TimerId, Timers};
 
 use super::buffers;
-use super::call::{Call, DONE, Outcome, Request, Served, unsupported};
-use super::fork_server::{LOADING, STATIC_PROGRAM};
-use super::machine::Machine;
-use super::panics;
 use super::protocol::{FIRST_VERBS_CALL, op};
 use super::rdma::Rdma;
-use super::remapping::REMAPPING;
 use super::spin;
+use crate::supervisor::launch::fork_server::{LOADING, STATIC_PROGRAM};
+use crate::supervisor::os::call::{Call, DONE, Outcome, Request, Served, unsupported};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::remapping::REMAPPING;
+use crate::supervisor::verdict::panics;
 
 pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
     match call.request {

@@ -9,8 +9,8 @@ use rustix::io::{Errno, retry_on_intr};
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::{returned, time};
-use crate::supervisor::call::{CONTINUE, Call, OnSignal, Outcome, Request, Served, Wait};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{CONTINUE, Call, OnSignal, Outcome, Request, Served, Wait};
+use crate::supervisor::os::machine::Machine;
 
 const MOST_DESCRIPTORS: u64 = 1 << 20;
 

@@ -7,12 +7,12 @@ use rustix::io::Errno;
 use super::signal::from_process;
 use super::{futex, returned, time};
 use crate::supervisor::backtrace::Fault;
-use crate::supervisor::call::{
+use crate::supervisor::launch::fork_server::{self, Heard};
+use crate::supervisor::os::call::{
     CONTINUE, Call, DONE, OnSignal, Outcome, Refusal, Request, Served, Wait, unsupported,
 };
-use crate::supervisor::fork_server::{self, Heard};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
 use crate::supervisor::protocol::op;
 use crate::supervisor::sys::Notification;
 

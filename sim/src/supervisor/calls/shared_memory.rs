@@ -11,9 +11,9 @@ use rustix::process::{getgid, getuid};
 
 use super::io::Buffers;
 use super::returned;
-use crate::supervisor::call::{Call, DONE, Served, unsupported};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
+use crate::supervisor::os::call::{Call, DONE, Served, unsupported};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
 use crate::supervisor::virtual_files::MEMORY_BYTES;
 
 const NAME: &str = "SYSV-";

@@ -7,11 +7,13 @@ use rustix::io::Errno;
 
 use super::time;
 use crate::supervisor::backtrace::Fault;
-use crate::supervisor::call::{CONTINUE, Call, DONE, OnSignal, Served, Wait, failed, unsupported};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::os::call::{
+    CONTINUE, Call, DONE, OnSignal, Served, Wait, failed, unsupported,
+};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::sys::queue_signal;
-use crate::supervisor::threads::ThreadId;
 
 const HARMLESS_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
 const STOPPING: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];

@@ -8,10 +8,10 @@ use zerocopy::IntoBytes;
 use super::io::{Buffers, would_block};
 use super::returned;
 use super::signal::Signal;
-use crate::supervisor::call::{Call, Served, Wait, unsupported};
-use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile, Target};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::ProcessId;
+use crate::supervisor::os::call::{Call, Served, Wait, unsupported};
+use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile, Target};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::ProcessId;
 
 /// `struct signalfd_siginfo`.
 type Record = [i32; 32];

@@ -8,8 +8,8 @@ use syscalls::Sysno;
 
 use super::io::Buffers;
 use super::returned;
-use crate::supervisor::call::{Call, DONE, Served};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{Call, DONE, Served};
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::UPTIME_NANOS;
 use crate::supervisor::virtual_files::{CPUS, MEMORY_BYTES};
 

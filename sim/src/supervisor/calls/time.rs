@@ -5,8 +5,8 @@ use std::time::Duration;
 use rdmasim_model::SimTime;
 use rustix::io::Errno;
 
-use crate::supervisor::call::{Call, DONE, OnSignal, Outcome, Served, Wait};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{Call, DONE, OnSignal, Outcome, Served, Wait};
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::read_clock;
 
 /// A longer timeout is a program's way to say "never".

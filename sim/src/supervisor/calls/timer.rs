@@ -11,12 +11,12 @@ use super::io::{Buffers, would_block};
 use super::returned;
 use super::signal::Signal;
 use super::time::{self, TIMESPEC, TIMEVAL, from_pair, to_pair};
-use crate::supervisor::agenda::{Event, Ticket};
-use crate::supervisor::call::{Call, DONE, Served, Wait, unsupported};
-use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile, Target};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::ProcessId;
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::agenda::{Event, Ticket};
+use crate::supervisor::os::call::{Call, DONE, Served, Wait, unsupported};
+use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile, Target};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::os::threads::ThreadId;
 
 /// Signals any closer together would leave their thread no time to run.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(10);

@@ -13,12 +13,12 @@ mod snapshot;
 mod survey;
 
 use super::SetupError;
-use super::call::Call;
 use super::protocol::stepped;
 use super::run::{Run, Stop};
 use super::spin::Lookout;
 use super::sys::Notification;
-use super::threads::ThreadId;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::threads::ThreadId;
 pub use gdb::GdbCommand;
 pub use plan::Stopover;
 pub use session::Session;

@@ -4,8 +4,8 @@ use rdmasim_model::{HostId, Note};
 use rdmasim_replay::journal::{Event, EventId, Journal, Lane, What};
 
 use super::survey::{Actor, Survey};
-use crate::supervisor::call::Request;
-use crate::supervisor::processes::Ending;
+use crate::supervisor::os::call::Request;
+use crate::supervisor::os::processes::Ending;
 use crate::supervisor::protocol::op;
 use crate::supervisor::{Failure, FailureKind, RunRecord, Verdict};
 

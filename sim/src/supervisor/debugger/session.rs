@@ -16,12 +16,12 @@ use super::plan::{Goal, Pause, Stopover};
 use super::snapshot::Snapshot;
 use super::survey::Survey;
 use crate::report::printable;
-use crate::supervisor::call::Request;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::os::call::Request;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::protocol::op;
 use crate::supervisor::sys::Notification;
-use crate::supervisor::threads::ThreadId;
 use crate::supervisor::{RunRecord, SetupError, cannot};
 
 /// How much of what guests have printed since the last stop is shown at the next.

@@ -3,13 +3,13 @@
 use rustix::io::Errno;
 
 use crate::supervisor::backtrace::Backtrace;
-use crate::supervisor::call::{ERESTARTNOINTR, Request};
-use crate::supervisor::fork_server::Heard;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::launch::fork_server::Heard;
+use crate::supervisor::os::call::{ERESTARTNOINTR, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::registers::{Registers, VECTORS_POINTER};
+use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::protocol::{op, stepped};
-use crate::supervisor::registers::{Registers, VECTORS_POINTER};
 use crate::supervisor::sys::{self, GuestMemory, Notification};
-use crate::supervisor::threads::ThreadId;
 use crate::supervisor::{SetupError, cannot};
 
 /// The trap and resume flags, which are not the program's doing.

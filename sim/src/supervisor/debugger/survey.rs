@@ -6,12 +6,12 @@ use rdmasim_model::HostId;
 use syscalls::Sysno;
 
 use super::Tick;
-use crate::supervisor::call::Request;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::{Ending, ProcessId};
+use crate::supervisor::os::call::Request;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::protocol::FIRST_VERBS_CALL;
 use crate::supervisor::scribe::Mark;
-use crate::supervisor::threads::ThreadId;
 
 #[derive(Default)]
 pub struct Survey {

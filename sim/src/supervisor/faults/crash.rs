@@ -6,10 +6,10 @@ use rdmasim_model::HostId;
 
 use super::Strike;
 use crate::supervisor::SetupError;
-use crate::supervisor::machine::{HostState, Machine};
-use crate::supervisor::pace::LONG_QUIET;
-use crate::supervisor::processes::Ending;
+use crate::supervisor::os::machine::{HostState, Machine};
+use crate::supervisor::os::processes::Ending;
 use crate::supervisor::run::Run;
+use crate::supervisor::schedule::pace::LONG_QUIET;
 
 /// Long enough for the farewells of a crashed host's rdma_cm ids to be lost.
 const SHORTEST_REBOOT: Duration = Duration::from_millis(1);

@@ -3,12 +3,12 @@
 use rdmasim_model::SimTime;
 
 use super::Faults;
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::pace::LONG_QUIET;
-use crate::supervisor::record::{Failure, Verdict};
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::run::{Run, Stop};
-use crate::supervisor::stall;
+use crate::supervisor::schedule::pace::LONG_QUIET;
+use crate::supervisor::verdict::record::{Failure, Verdict};
+use crate::supervisor::verdict::stall;
 
 /// So many must complete in vain over [`LONG_QUIET`].
 const SLOW_ROUNDS: u64 = 500;

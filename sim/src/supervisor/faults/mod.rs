@@ -15,8 +15,8 @@ use rdmasim_model::{Chance, Choice, Cut, Departure, Entity, HostId, NicId, PortI
 use rdmasim_replay::journal::What;
 use rdmasim_replay::{Faults as Level, Injection, Scenario};
 
-use super::machine::Machine;
-use super::record::{Evidence, EvidenceKind, Surrender};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::record::{Evidence, EvidenceKind, Surrender};
 use futility::Futility;
 use script::Trigger;
 

@@ -4,8 +4,8 @@ use rdmasim_model::{Choice, Departure, HostId, NicId, PortId, SimTime};
 use rdmasim_replay::{Forced, Injection, When};
 
 use super::{Faults, Strike, Timed};
-use crate::supervisor::agenda::Event;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::agenda::Event;
+use crate::supervisor::os::machine::Machine;
 
 /// A fault that waits for a packet or a call, and how many of those there have been.
 pub(super) struct Trigger {

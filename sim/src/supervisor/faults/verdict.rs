@@ -6,12 +6,12 @@ use rdmasim_model::HostId;
 
 use super::Faults;
 use crate::supervisor::calls::signal_name;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::panics::PANIC_STATUS;
-use crate::supervisor::processes::{Ending, ProcessId};
-use crate::supervisor::record::{FailureKind, Surrender};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::os::threads::{Look, Thread, ThreadId};
 use crate::supervisor::run::Run;
-use crate::supervisor::threads::{Look, Thread, ThreadId};
+use crate::supervisor::verdict::panics::PANIC_STATUS;
+use crate::supervisor::verdict::record::{FailureKind, Surrender};
 
 const CRASH_SIGNALS: [i32; 5] =
     [libc::SIGSEGV, libc::SIGABRT, libc::SIGBUS, libc::SIGILL, libc::SIGFPE];

@@ -7,8 +7,8 @@ use rdmasim_replay::journal::{self, EventId, SegmentKind, What};
 use rustix::io::Errno;
 
 use super::{Address, SocketId, Style};
-use crate::supervisor::agenda::Event;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::agenda::Event;
+use crate::supervisor::os::machine::Machine;
 
 /// What two kernels add to the link's delay.
 const STACK_DELAY: Duration = Duration::from_micros(15);

@@ -18,7 +18,7 @@ use rustix::io::Errno;
 pub use address::{Address, Family};
 pub use delivery::Segment;
 
-use super::descriptors::DescriptorId;
+use crate::supervisor::os::descriptors::DescriptorId;
 
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
 

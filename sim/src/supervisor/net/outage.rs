@@ -7,9 +7,9 @@ use rdmasim_model::{Chance, Choice, HostId};
 
 use super::delivery::{Content, Message};
 use super::{Network, Phase, Segment, SocketId};
-use crate::supervisor::agenda::Event;
 use crate::supervisor::faults::first_port;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::agenda::Event;
+use crate::supervisor::os::machine::Machine;
 
 /// How long Linux tries to connect.
 const PATIENCE: Duration = Duration::from_secs(127);

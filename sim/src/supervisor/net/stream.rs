@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use super::delivery::{Content, Message};
 use super::{Address, Family, Phase, Socket, SocketId, Style};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::machine::Machine;
 
 /// How far a sender may run ahead of its reader.
 const WINDOW: u64 = 4 << 20;

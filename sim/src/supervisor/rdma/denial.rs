@@ -5,8 +5,8 @@ use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
 use super::evidence::errno_name;
-use crate::supervisor::call::{Call, Wait};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{Call, Wait};
+use crate::supervisor::os::machine::Machine;
 
 pub enum Denial {
     /// Worth a line in a failure's report, with this reason.

@@ -6,11 +6,11 @@ use rustix::io::Errno;
 use super::denial::{Answer, invalid};
 use super::events::Source;
 use super::handles::Object;
+use super::identity;
 use super::{Rdma, wire};
-use crate::supervisor::call::Call;
-use crate::supervisor::descriptors::DescriptorId;
-use crate::supervisor::identity;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::descriptors::DescriptorId;
+use crate::supervisor::os::machine::Machine;
 
 /// Programs pick a vector by CPU or thread number, and a ConnectX has plenty.
 pub const COMPLETION_VECTORS: u32 = 63;

@@ -10,10 +10,10 @@ use super::denial::Answer;
 use super::handles::Object;
 use super::queues::Owner;
 use super::{Rdma, wire};
-use crate::supervisor::call::{Call, Outcome, Served, Wait, failed};
-use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::replies::News;
+use crate::supervisor::os::call::{Call, Outcome, Served, Wait, failed};
+use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::schedule::replies::News;
 
 /// What a descriptor of `Kind::Rdma` is.
 #[derive(Clone, Copy)]

@@ -7,8 +7,8 @@ use rdmasim_model::{AsyncEvent, Completion, HostId, Qpn, SimTime, StuckQp, Unpla
 use rdmasim_replay::journal::wr_id_text;
 use rustix::io::Errno;
 
-use crate::supervisor::machine::Machine;
-use crate::supervisor::record::{Evidence, EvidenceKind};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::record::{Evidence, EvidenceKind};
 
 /// How many topics of one kind are kept for each host.
 const TOPICS: usize = 4;

@@ -8,9 +8,9 @@ use super::Rdma;
 use super::denial::{Answer, Denial};
 use super::evidence::errno_name;
 use super::wire::{self, Call as Verb};
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
 use crate::supervisor::net::interfaces::Interface;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::virtual_files::Tree;
 
 /// How a seed may fail the call. Nothing that only releases or stops something fails, since a

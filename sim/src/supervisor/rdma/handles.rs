@@ -3,7 +3,7 @@
 use rdmasim_model::{AhId, ChannelId, ContextId, CqId, Lkey, MrId, MwId, PdId, QpId, SrqId};
 
 use super::denial::{Answer, invalid};
-use crate::supervisor::processes::ProcessId;
+use crate::supervisor::os::processes::ProcessId;
 
 #[derive(Clone, Copy)]
 pub enum Object {

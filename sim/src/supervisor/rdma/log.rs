@@ -11,8 +11,8 @@ use super::Rdma;
 use super::denial::{Answer, Denial, invalid};
 use super::handles::{Entry, Object};
 use super::wire::{self, Header, LOG_CAPACITY, LOG_END, LOG_START, LogHead};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::SiteKind;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::SiteKind;
 
 const RECORDS_START: usize = LOG_END - LOG_CAPACITY;
 

@@ -6,10 +6,10 @@ use rustix::io::Errno;
 use super::denial::{Answer, Denial, invalid};
 use super::handles::{Entry, Object, Region};
 use super::{Rdma, wire};
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
-use crate::supervisor::processes::ProcessId;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::processes::ProcessId;
 use crate::supervisor::sys::GuestMemory;
 
 const WRITING: Access = Access::LOCAL_WRITE

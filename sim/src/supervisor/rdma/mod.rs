@@ -9,6 +9,7 @@ mod events;
 mod evidence;
 mod faults;
 mod handles;
+pub mod identity;
 mod log;
 mod memory;
 mod posts;
@@ -37,12 +38,12 @@ pub use self::log::{leave_room_in_log, log_length};
 use self::publish::Shared;
 use self::queues::{Cq, Qp, Srq};
 use self::wire::Call as Verb;
-use super::call::{Call, Outcome, Served, failed, unsupported};
-use super::descriptors::{DescriptorId, OpenFile};
-use super::machine::Machine;
 use super::protocol::FIRST_VERBS_CALL;
-use super::record::Evidence;
 use super::{Launch, RunOptions};
+use crate::supervisor::os::call::{Call, Outcome, Served, failed, unsupported};
+use crate::supervisor::os::descriptors::{DescriptorId, OpenFile};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::record::Evidence;
 
 #[derive(Default)]
 struct Host {

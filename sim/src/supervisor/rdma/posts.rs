@@ -13,8 +13,8 @@ use super::denial::{Answer, Denial, invalid};
 use super::handles::Object;
 use super::log::{Record, damaged, records};
 use super::wire::{self, MAX_PAYLOAD, SendRecord};
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 
 /// More than a batch that fills the deepest send queue with the largest requests.
 const MAX_BATCH_BYTES: u64 = 128 << 20;

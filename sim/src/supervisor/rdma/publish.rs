@@ -10,7 +10,7 @@ use zerocopy::{Immutable, IntoBytes};
 use super::Rdma;
 use super::denial::{Answer, Denial};
 use super::wire::{LOG_END, Limits, WINDOW_ENTRIES, Window, WindowEntry, WindowHead};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::ARENA_SIZE;
 
 /// Who has which part of the arena, and which parts are out of date.

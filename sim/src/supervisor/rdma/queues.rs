@@ -10,8 +10,8 @@ use super::handles::Object;
 use super::receives::PostedReceives;
 use super::wire::Call as Verb;
 use super::{Rdma, wire};
-use crate::supervisor::call::{Call, OnSignal, Wait};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{Call, OnSignal, Wait};
+use crate::supervisor::os::machine::Machine;
 
 /// Where the guest's side of a queue is.
 #[derive(Clone, Copy)]

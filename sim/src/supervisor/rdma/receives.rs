@@ -9,7 +9,7 @@ use rdmasim_model::{Errno, HostId, RecvWr, Refusal, WorkQueue};
 pub use rdmasim_replay::journal::wr_id_text;
 
 use super::Rdma;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::machine::Machine;
 
 /// How many of the latest receives a new one is compared with.
 const COMPARED: usize = 64;

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use rdmasim_model::{HostId, Model, Note, SimTime};
 use rdmasim_replay::journal::{EventId, Lane, StackId, What, Writer};
 
-use super::machine::Machine;
-use super::questions::Site;
-use super::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::verdict::questions::Site;
 use stacks::Stacks;
 pub use turns::Mark;
 use turns::Turns;

@@ -6,10 +6,10 @@ use rdmasim_replay::journal::{Journal, Lane, What};
 use super::Actor;
 use crate::supervisor::backtrace::Backtrace;
 use crate::supervisor::calls::signal_name;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::{Ending, ProcessId};
-use crate::supervisor::record::{Failure, FailureKind, Finding, Stream, Verdict};
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::verdict::record::{Failure, FailureKind, Finding, Stream, Verdict};
 
 const LONGEST_OUTPUT: usize = 400;
 

@@ -9,12 +9,12 @@ use std::collections::BTreeMap;
 use rdmasim_replay::journal::{Place, StackId};
 
 use crate::supervisor::backtrace::{Backtrace, Layout};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::ProcessId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::os::registers::Registers;
+use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::protocol::stepped;
-use crate::supervisor::registers::Registers;
 use crate::supervisor::sys::Notification;
-use crate::supervisor::threads::ThreadId;
 
 #[derive(Default)]
 pub(super) struct Stacks {

@@ -6,13 +6,13 @@ use std::ops::Range;
 use rdmasim_replay::journal::{Lane, StackId, What};
 
 use super::Actor;
-use crate::supervisor::call::{Call, Request};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{Call, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::registers::Registers;
+use crate::supervisor::os::threads::{State, ThreadId};
 use crate::supervisor::protocol::{FIRST_VERBS_CALL, MARKS_OFFSET, op};
-use crate::supervisor::questions::{Site, SiteKind};
-use crate::supervisor::registers::Registers;
 use crate::supervisor::sys::Notification;
-use crate::supervisor::threads::{State, ThreadId};
+use crate::supervisor::verdict::questions::{Site, SiteKind};
 
 #[derive(Default)]
 pub(super) struct Turns {

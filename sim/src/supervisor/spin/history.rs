@@ -8,8 +8,8 @@ use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use zerocopy::IntoBytes;
 
 use super::instruction::{Instruction, number, reads, register_value, writes};
+use crate::supervisor::os::registers::{Registers, VECTORS_POINTER};
 use crate::supervisor::protocol::{ARENA_ADDRESS, ARENA_SIZE};
-use crate::supervisor::registers::{Registers, VECTORS_POINTER};
 use crate::supervisor::sys::GuestMemory;
 
 /// Carry, parity, adjust, zero, sign, direction and overflow.

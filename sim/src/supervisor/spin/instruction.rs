@@ -5,7 +5,7 @@ use iced_x86::{
     Register, UsedMemory, UsedRegister,
 };
 
-use crate::supervisor::registers::Registers;
+use crate::supervisor::os::registers::Registers;
 use crate::supervisor::sys::GuestMemory;
 
 const LONGEST_INSTRUCTION: u64 = 15;

@@ -7,17 +7,17 @@ use syscalls::Sysno;
 
 use super::history::Halt;
 use super::probe::{Decision, Probe};
-use crate::supervisor::call::{Call, ERESTARTNOINTR, Request};
 use crate::supervisor::cannot;
-use crate::supervisor::fork_server::Heard;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::launch::fork_server::Heard;
+use crate::supervisor::os::call::{Call, ERESTARTNOINTR, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::registers::Registers;
+use crate::supervisor::os::remapping::REMAPPINGS_PER_TURN;
+use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::protocol::{op, stepped};
-use crate::supervisor::record::Verdict;
-use crate::supervisor::registers::Registers;
-use crate::supervisor::remapping::REMAPPINGS_PER_TURN;
 use crate::supervisor::run::{Run, Stop};
 use crate::supervisor::sys::{self, GuestMemory, Notification};
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::verdict::record::Verdict;
 
 /// Of processor time for a thread that runs, and of real time for one that waits in the kernel.
 const LONGEST_SILENCE: Duration = Duration::from_secs(30);

@@ -4,8 +4,8 @@ use std::collections::{BTreeMap, BTreeSet};
 
 use rdmasim_model::HostId;
 
-use crate::supervisor::machine::Machine;
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
 
 /// So many looks at a thread's memory cost about as much as asking whether it is shared.
 const LOOKS_BEFORE_ASKING: u64 = 64;

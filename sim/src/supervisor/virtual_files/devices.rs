@@ -4,8 +4,8 @@ use rdmasim_model::{Host, LinkLayer, Nic, Port, limits};
 
 use super::processors::{cpu_list, cpu_mask};
 use super::{Device, Node, Tree, colon_hex};
-use crate::supervisor::identity;
 use crate::supervisor::net::interfaces::{Interface, MEGABITS_PER_SECOND, pci_address};
+use crate::supervisor::rdma::identity;
 
 pub fn pci_directory(nic: usize) -> String {
     format!("/sys/devices/pci0000:00/{}", pci_address(nic))

@@ -4,7 +4,7 @@ use rdmasim_model::HostId;
 
 use super::processors::CPUS;
 use super::{Device, Node, Tree};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::UPTIME_NANOS;
 
 pub const MEMORY_BYTES: u64 = 64 << 30;

@@ -21,10 +21,10 @@ pub use kernel::MEMORY_BYTES;
 pub use processors::CPUS;
 pub use resolve::{Found, entries, resolve};
 
-use super::call::Call;
-use super::machine::Machine;
 use super::net::interfaces::Interface;
-use super::threads::ThreadId;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
 
 pub const SHARED_DIRECTORY: &str = "/dev/shm";
 

@@ -3,7 +3,7 @@
 use rdmasim_model::HostId;
 
 use super::{Node, Tree};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::machine::Machine;
 
 const SOURCES: &str =
     "passwd: files\ngroup: files\nhosts: files\nservices: files\nprotocols: files\n";

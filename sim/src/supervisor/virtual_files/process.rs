@@ -5,10 +5,10 @@ use std::fs;
 use super::kernel::{MOUNT_INFO, MOUNTS, NANOS_PER_TICK};
 use super::processors::{cpu_list, cpu_mask};
 use super::{Content, Node};
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::{State, ThreadId};
 use crate::supervisor::protocol::UPTIME_NANOS;
-use crate::supervisor::threads::{State, ThreadId};
 
 /// These name no id and count no time, so the real process's own will do.
 const REAL: [&str; 12] = [

@@ -5,8 +5,8 @@ use std::fs::read_link;
 use rustix::io::Errno;
 
 use super::{Node, SHARED_DIRECTORY, process};
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 
 const MOST_LINKS: usize = 40;
 

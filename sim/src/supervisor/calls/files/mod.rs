@@ -15,9 +15,9 @@ pub use status::{access, attribute, file_system, read_link, status, status_of_de
 
 use super::io::Buffers;
 use super::returned;
-use crate::supervisor::call::{CONTINUE, Call, Outcome, Served, unsupported};
-use crate::supervisor::descriptors::{Inode, Kind, OpenFile, inode};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{CONTINUE, Call, Outcome, Served, unsupported};
+use crate::supervisor::os::descriptors::{Inode, Kind, OpenFile, inode};
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::LIBRARY_FD;
 use crate::supervisor::virtual_files::{Content, Device, Found, Node, entries, resolve};
 

@@ -7,9 +7,9 @@ use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
 use super::{Path, find_text};
-use crate::supervisor::call::{CONTINUE, Call, DONE, Served, unsupported};
 use crate::supervisor::calls::returned;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{CONTINUE, Call, DONE, Served, unsupported};
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::virtual_files::{Found, Node, SHARED_DIRECTORY};
 
 /// The path's last name if it lies in `/dev/shm`, and nothing if it is real.

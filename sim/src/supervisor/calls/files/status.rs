@@ -5,10 +5,10 @@ use rustix::io::Errno;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::{Path, find, find_text};
-use crate::supervisor::call::{CONTINUE, Call, DONE, Served};
 use crate::supervisor::calls::returned;
-use crate::supervisor::descriptors::inode;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{CONTINUE, Call, DONE, Served};
+use crate::supervisor::os::descriptors::inode;
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::virtual_files::{Content, Found, MEMORY_BYTES, Node, SHARED_DIRECTORY};
 
 /// `struct stat`.

@@ -5,11 +5,11 @@ use rustix::io::Errno;
 use syscalls::Sysno;
 
 use super::{transfer, wait};
-use crate::supervisor::call::{CONTINUE, Call, Outcome, Served, unsupported};
 use crate::supervisor::calls::returned;
-use crate::supervisor::descriptors::{Kind, Target};
-use crate::supervisor::machine::Machine;
 use crate::supervisor::net::Style;
+use crate::supervisor::os::call::{CONTINUE, Call, Outcome, Served, unsupported};
+use crate::supervisor::os::descriptors::{Kind, Target};
+use crate::supervisor::os::machine::Machine;
 
 /// `struct mmsghdr` is a `struct msghdr` and then a length.
 const HEADER_LENGTH: u64 = 56;

@@ -5,15 +5,15 @@ use std::net::Ipv4Addr;
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
-use crate::supervisor::call::{Call, DONE, Served, unsupported};
 use crate::supervisor::calls::io::Buffers;
 use crate::supervisor::calls::returned;
-use crate::supervisor::identity;
-use crate::supervisor::machine::Machine;
 use crate::supervisor::net::interfaces::{
     Interface, MEGABITS_PER_SECOND, QUEUE_LENGTH, pci_address,
 };
 use crate::supervisor::net::{Address, Family, SocketId, netlink};
+use crate::supervisor::os::call::{Call, DONE, Served, unsupported};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::rdma::identity;
 use crate::supervisor::sys::GuestMemory;
 
 /// `struct ifreq` is a name and then a value.

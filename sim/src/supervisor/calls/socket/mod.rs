@@ -14,10 +14,10 @@ pub use transfer::{read, receive, send, write};
 
 use super::io::let_kernel_change;
 use super::{returned, time};
-use crate::supervisor::call::{Call, DONE, Outcome, Served, Wait, failed, unsupported};
-use crate::supervisor::descriptors::{Kind, OpenFile, Target};
-use crate::supervisor::machine::Machine;
 use crate::supervisor::net::{Address, Family, Phase, Socket, SocketId, Style};
+use crate::supervisor::os::call::{Call, DONE, Outcome, Served, Wait, failed, unsupported};
+use crate::supervisor::os::descriptors::{Kind, OpenFile, Target};
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::sys::GuestMemory;
 
 pub fn open(m: &mut Machine<'_>, call: &Call) -> Served {

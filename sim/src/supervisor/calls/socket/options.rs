@@ -6,11 +6,11 @@ use rustix::io::Errno;
 use zerocopy::FromBytes;
 
 use super::take_error;
-use crate::supervisor::call::{Call, DONE, Served, unsupported};
 use crate::supervisor::calls::time;
-use crate::supervisor::descriptors::OpenFile;
-use crate::supervisor::machine::Machine;
 use crate::supervisor::net::{Phase, Socket, SocketId, Style};
+use crate::supervisor::os::call::{Call, DONE, Served, unsupported};
+use crate::supervisor::os::descriptors::OpenFile;
+use crate::supervisor::os::machine::Machine;
 
 const LARGEST_VALUE: u32 = 256;
 

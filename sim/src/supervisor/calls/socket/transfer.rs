@@ -7,14 +7,14 @@ use syscalls::Sysno;
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::{interface, name, take_error, wait, write_sized};
-use crate::supervisor::call::{Call, Outcome, Refusal, Served, unsupported};
 use crate::supervisor::calls::io::{
     Buffers, broken_pipe, is_written_in_pieces, read_real, write_real,
 };
 use crate::supervisor::calls::returned;
-use crate::supervisor::descriptors::{Kind, OpenFile, Target};
-use crate::supervisor::machine::Machine;
 use crate::supervisor::net::{Address, Family, Phase, SocketId, Style};
+use crate::supervisor::os::call::{Call, Outcome, Refusal, Served, unsupported};
+use crate::supervisor::os::descriptors::{Kind, OpenFile, Target};
+use crate::supervisor::os::machine::Machine;
 
 const LARGEST_DATAGRAM: u64 = 65_507;
 

@@ -12,11 +12,11 @@ use super::super::Rdma;
 use super::super::denial::{Answer, Denial};
 use super::super::wire::Call as Verb;
 use super::subject;
-use crate::supervisor::call::{Call, Request};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::processes::ProcessId;
-use crate::supervisor::questions::Site;
-use crate::supervisor::threads::ThreadId;
+use crate::supervisor::os::call::{Call, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::verdict::questions::Site;
 
 /// librdmacm's record of an id, with the condition variable that it waits on, is no larger.
 const ID_BYTES: u64 = 1024;

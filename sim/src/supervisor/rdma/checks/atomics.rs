@@ -7,8 +7,8 @@ use rdmasim_replay::Check;
 
 use super::super::Rdma;
 use super::ledger::Posted;
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 
 #[derive(Default)]
 pub struct Atomics {

@@ -10,8 +10,8 @@ use rdmasim_replay::Check;
 
 use super::super::Rdma;
 use super::ledger::Posted;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::Site;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::Site;
 
 const KEPT: usize = 1024;
 

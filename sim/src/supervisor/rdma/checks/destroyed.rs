@@ -10,9 +10,9 @@ use rdmasim_replay::Check;
 
 use super::super::Rdma;
 use super::super::wire::Call as Verb;
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::Site;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::Site;
 
 const KEPT: usize = 1024;
 

@@ -6,8 +6,8 @@ use rdmasim_replay::Check;
 
 use super::super::Rdma;
 use super::ledger::Posted;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::record::Finding;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::record::Finding;
 
 impl Rdma {
     fn request_of(&self, completion: &Completion) -> Option<(WorkQueue, Posted)> {

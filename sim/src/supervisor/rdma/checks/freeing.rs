@@ -14,8 +14,8 @@ use super::super::Rdma;
 use super::super::denial::Answer;
 use super::super::log::{Record, damaged};
 use super::ledger::Posted;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::record::Finding;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::record::Finding;
 
 /// Each `free` looks at every posted request, and a program may have registered its whole heap.
 const MOST_COMPARED: usize = 1 << 22;

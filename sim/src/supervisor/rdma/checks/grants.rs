@@ -15,10 +15,10 @@ use super::super::log::Record;
 use super::super::wire::{self, Call as Verb};
 use super::ledger::{Account, queues_of};
 use super::refusals::Refusals;
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::{Experiment, Site};
-use crate::supervisor::record::Finding;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::{Experiment, Site};
+use crate::supervisor::verdict::record::Finding;
 
 /// What a create call asks for.
 #[derive(Clone, Copy)]

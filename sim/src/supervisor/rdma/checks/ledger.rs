@@ -12,8 +12,8 @@ use super::super::Rdma;
 use super::super::handles::Object;
 use super::super::log::Record;
 use super::super::wire::{self, SendRecord};
-use crate::supervisor::questions::Site;
-use crate::supervisor::record::Finding;
+use crate::supervisor::verdict::questions::Site;
+use crate::supervisor::verdict::record::Finding;
 
 const PAST_WRITES_KEPT: usize = 64;
 

@@ -11,8 +11,8 @@ use super::super::denial::{Answer, Denial};
 use super::super::wire::{self, Call as Verb};
 use super::grants::Capacities;
 use super::subject;
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 
 fn are_excessive(capacities: Capacities) -> bool {
     match capacities {

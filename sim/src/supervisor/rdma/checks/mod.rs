@@ -32,11 +32,11 @@ use super::denial::{Answer, Denial};
 use super::handles::Object;
 use super::log::Record;
 use super::wire::{self, Call as Verb};
-use crate::supervisor::call::{Call, Request};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::{Experiment, Question, Site};
-use crate::supervisor::record::{FailureKind, Verdict};
-use crate::supervisor::threads::{State, ThreadId};
+use crate::supervisor::os::call::{Call, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::{State, ThreadId};
+use crate::supervisor::verdict::questions::{Experiment, Question, Site};
+use crate::supervisor::verdict::record::{FailureKind, Verdict};
 
 /// Shorter waits are not looked into.
 const LONG_WAIT: Duration = Duration::from_millis(1);

@@ -6,8 +6,8 @@ use rdmasim_model::{Opcode, Overtaking, Profile};
 use rdmasim_replay::Check;
 
 use super::super::Rdma;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::Experiment;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::Experiment;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum OrderRule {

@@ -6,8 +6,8 @@ use rdmasim_replay::Check;
 
 use super::super::{Rdma, wire};
 use super::ledger::{Account, Posted};
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
 
 /// ATM-4, CAP-7: a READ or an atomic has been posted.
 pub fn check_fetch(machine: &mut Machine<'_>, account: &Account, posted: &Posted) {

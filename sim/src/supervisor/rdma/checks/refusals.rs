@@ -16,10 +16,10 @@ use super::super::log::records;
 use super::super::posts::records_of;
 use super::super::wire::{self, Call as Verb};
 use super::ledger::Posted;
-use crate::supervisor::call::Call;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::Experiment;
-use crate::supervisor::record::Finding;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::Experiment;
+use crate::supervisor::verdict::record::Finding;
 
 /// A run that ends sooner after a refusal does not show what the program makes of it.
 const TIME_TO_REACT: Duration = Duration::from_millis(10);

@@ -7,8 +7,8 @@ use rdmasim_model::WorkQueue;
 use rdmasim_replay::Check;
 
 use super::ledger::{Account, Posted};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::{Experiment, Site};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::{Experiment, Site};
 
 struct List {
     queue: WorkQueue,

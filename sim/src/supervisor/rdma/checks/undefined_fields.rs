@@ -7,8 +7,8 @@ use std::collections::BTreeMap;
 use rdmasim_model::{Completion, HostId, Status};
 use rdmasim_replay::Check;
 
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::{Experiment, Site};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::{Experiment, Site};
 
 /// The last of each host.
 #[derive(Default)]

@@ -11,12 +11,12 @@ use rdmasim_replay::Check;
 
 use super::super::Rdma;
 use super::super::handles::Region;
-use crate::supervisor::machine::Machine;
-use crate::supervisor::mappings::Mapping;
-use crate::supervisor::old_pages::PAGE;
-use crate::supervisor::processes::ProcessId;
-use crate::supervisor::questions::Site;
-use crate::supervisor::remapping::Loss;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::old_pages::PAGE;
+use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::os::remapping::Loss;
+use crate::supervisor::verdict::questions::Site;
 
 /// Of what one call unmaps, the rest reads as zeros.
 const MOST_BYTES_KEPT: u64 = 4 << 20;

@@ -13,9 +13,9 @@ use syscalls::Sysno;
 
 use super::super::Rdma;
 use crate::report::counted;
-use crate::supervisor::call::{Call, Request};
-use crate::supervisor::machine::Machine;
-use crate::supervisor::questions::Site;
+use crate::supervisor::os::call::{Call, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::verdict::questions::Site;
 
 /// No fault holds an event back for this long.
 const OVERDUE: Duration = Duration::from_millis(50);

@@ -8,9 +8,9 @@ use rustix::io::Errno;
 
 use super::abi::{self, Command};
 use super::{Body, Connections, convert};
-use crate::supervisor::call::Call;
-use crate::supervisor::descriptors::Target;
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::descriptors::Target;
+use crate::supervisor::os::machine::Machine;
 use crate::supervisor::rdma::denial::{Answer, Denial, invalid};
 
 impl Command {

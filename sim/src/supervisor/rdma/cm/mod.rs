@@ -15,11 +15,11 @@ use zerocopy::{FromBytes, Immutable, IntoBytes};
 use self::abi::Command;
 use super::Rdma;
 use super::denial::{Answer, Denial};
-use crate::supervisor::call::{Call, Outcome, Served, Wait, failed, unsupported};
-use crate::supervisor::descriptors::{DescriptorId, Kind, OpenFile};
-use crate::supervisor::machine::Machine;
+use crate::supervisor::os::call::{Call, Outcome, Served, Wait, failed, unsupported};
+use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::State;
 use crate::supervisor::sys::GuestMemory;
-use crate::supervisor::threads::State;
 
 /// The connection manager, and the descriptor of each of its channels.
 pub struct Connections {

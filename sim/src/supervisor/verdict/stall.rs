@@ -2,12 +2,12 @@
 
 use rdmasim_replay::journal::What;
 
-use super::call::Request;
-use super::machine::{HostState, Machine};
-use super::pace::LONG_QUIET;
-use super::protocol::op;
 use super::record::{Failure, FailureKind};
-use super::threads::{State, Thread, ThreadId};
+use crate::supervisor::os::call::Request;
+use crate::supervisor::os::machine::{HostState, Machine};
+use crate::supervisor::os::threads::{State, Thread, ThreadId};
+use crate::supervisor::protocol::op;
+use crate::supervisor::schedule::pace::LONG_QUIET;
 
 /// So many calls in vain take a bare `ibv_poll_cq` loop 40 million rounds.
 const CALLS_IN_VAIN: u64 = 10_000;

@@ -17,12 +17,12 @@ use rustix::net::{
 };
 
 use super::call::Call;
-use super::calls::TimerId;
 use super::machine::Machine;
-use super::net::SocketId;
 use super::processes::ProcessId;
-use super::record::Stream;
 use super::threads::{State, ThreadId};
+use crate::supervisor::calls::TimerId;
+use crate::supervisor::net::SocketId;
+use crate::supervisor::verdict::record::Stream;
 
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]

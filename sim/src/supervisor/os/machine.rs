@@ -12,28 +12,28 @@ use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 
 use super::agenda::{Agenda, Event};
-use super::buffers::{Inquiry, Watcher};
 use super::call::Call;
-use super::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
-use super::coverage::Reached;
 use super::descriptors::Descriptors;
-use super::faults::Faults;
-use super::findings::Pending;
-use super::fork_server::ForkServer;
-use super::net::Network;
 use super::output::Output;
-use super::pace::Progress;
-use super::panics::Panic;
 use super::processes::{ProcessId, Processes};
-use super::questions::Site;
-use super::record::Finding;
-use super::replies::News;
-use super::scheduling::Pacing;
-use super::scribe::Scribe;
-use super::spin::{Spin, Spinners};
-use super::sys::Notification;
 use super::threads::{State, ThreadId, Threads};
-use super::virtual_files::Tree;
+use crate::supervisor::buffers::{Inquiry, Watcher};
+use crate::supervisor::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
+use crate::supervisor::faults::Faults;
+use crate::supervisor::launch::fork_server::ForkServer;
+use crate::supervisor::net::Network;
+use crate::supervisor::schedule::pace::Progress;
+use crate::supervisor::schedule::priorities::Pacing;
+use crate::supervisor::schedule::replies::News;
+use crate::supervisor::scribe::Scribe;
+use crate::supervisor::spin::{Spin, Spinners};
+use crate::supervisor::sys::Notification;
+use crate::supervisor::verdict::coverage::Reached;
+use crate::supervisor::verdict::findings::Pending;
+use crate::supervisor::verdict::panics::Panic;
+use crate::supervisor::verdict::questions::Site;
+use crate::supervisor::verdict::record::Finding;
+use crate::supervisor::virtual_files::Tree;
 
 #[derive(Default)]
 pub struct HostState {

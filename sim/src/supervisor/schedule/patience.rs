@@ -6,7 +6,7 @@
 
 use std::collections::BTreeMap;
 
-use super::protocol::Pace;
+use crate::supervisor::protocol::Pace;
 
 /// Over 5 ms, which covers a chain of the longest delays that chance causes.
 const MOST_FORESEEN: u64 = 40_000;

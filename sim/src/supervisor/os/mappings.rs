@@ -4,7 +4,7 @@ use std::fs::File;
 use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 
-use super::sys::GuestMemory;
+use crate::supervisor::sys::GuestMemory;
 
 pub struct Mapping {
     pub range: Range<u64>,

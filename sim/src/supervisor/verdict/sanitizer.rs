@@ -9,8 +9,8 @@ use std::ops::Range;
 use rdmasim_model::{HostId, SpaceId};
 use rdmasim_replay::Check;
 
-use super::machine::Machine;
-use super::sys::GuestMemory;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::sys::GuestMemory;
 
 /// On x86-64 Linux. It has a byte for every `GRANULE` of the address space.
 const SHADOW: Range<u64> = 0x7fff_8000..0x1000_7fff_8000;

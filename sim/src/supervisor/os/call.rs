@@ -7,9 +7,9 @@ use rustix::io::Errno;
 use syscalls::Sysno;
 
 use super::processes::ProcessId;
-use super::protocol::CALL_SYSCALL;
-use super::sys::{GuestMemory, Notification};
 use super::threads::ThreadId;
+use crate::supervisor::protocol::CALL_SYSCALL;
+use crate::supervisor::sys::{GuestMemory, Notification};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Request {
@@ -121,7 +121,7 @@ pub struct Wait {
     pub what: Cow<'static, str>,
     /// The call is served again at this time at the latest.
     pub until: Option<SimTime>,
-    /// Whether it is also served again at [`Machine::wake_waiters`](super::machine::Machine::wake_waiters).
+    /// Whether it is also served again at [`Machine::wake_waiters`](crate::supervisor::os::machine::Machine::wake_waiters).
     pub on_change: bool,
     pub on_signal: OnSignal,
 }

@@ -7,8 +7,8 @@ use std::time::Duration;
 
 use rdmasim_model::SimTime;
 
-use super::call::Request;
-use super::protocol::op;
+use crate::supervisor::os::call::Request;
+use crate::supervisor::protocol::op;
 
 const ROUNDS_TO_LEARN: u32 = 2;
 

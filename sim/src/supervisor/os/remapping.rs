@@ -8,10 +8,10 @@ use syscalls::Sysno;
 use super::call::Request;
 use super::mappings::Mapping;
 use super::old_pages::PAGE;
-use super::questions::SiteKind;
-use super::rdma::log_length;
-use super::run::{Run, Stop};
-use super::sys::{GuestMemory, Notification};
+use crate::supervisor::rdma::log_length;
+use crate::supervisor::run::{Run, Stop};
+use crate::supervisor::sys::{GuestMemory, Notification};
+use crate::supervisor::verdict::questions::SiteKind;
 
 /// The filter lets `mmap` and `madvise` through unless they replace or drop pages.
 pub const REMAPPING: [Sysno; 5] =

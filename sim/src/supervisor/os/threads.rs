@@ -7,14 +7,14 @@ use rdmasim_model::{Entity, HostId, SimTime};
 
 use super::agenda::Ticket;
 use super::call::{Call, Wait};
-use super::pace::Polling;
-use super::patience::Patience;
 use super::processes::ProcessId;
-use super::questions::Site;
-use super::replies::Replies;
-use super::scheduling::Standing;
-use super::spin::Spin;
-use super::sys::Notification;
+use crate::supervisor::schedule::pace::Polling;
+use crate::supervisor::schedule::patience::Patience;
+use crate::supervisor::schedule::priorities::Standing;
+use crate::supervisor::schedule::replies::Replies;
+use crate::supervisor::spin::Spin;
+use crate::supervisor::sys::Notification;
+use crate::supervisor::verdict::questions::Site;
 
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

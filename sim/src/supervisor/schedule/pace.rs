@@ -9,11 +9,11 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, HostId, SimTime};
 
-use super::call::{Call, Request};
-use super::machine::Machine;
-use super::protocol::{FIRST_IDLE_BUDGET, Pace, op, stop};
 use super::replies::News;
-use super::threads::{State, Thread, ThreadId};
+use crate::supervisor::os::call::{Call, Request};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::{State, Thread, ThreadId};
+use crate::supervisor::protocol::{FIRST_IDLE_BUDGET, Pace, op, stop};
 
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
 const CALLS_PER_TURN: [u64; 8] = [2048, 24, 12, 6, 3, 2, 1, 0];

@@ -9,9 +9,9 @@ use std::collections::BTreeMap;
 use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Level};
 
-use super::machine::Machine;
 use super::questions::{Doubt, Experiment, Site};
 use super::record::{Failure, FailureKind, Finding, Verdict};
+use crate::supervisor::os::machine::Machine;
 
 /// Findings that do not count yet.
 #[derive(Default)]

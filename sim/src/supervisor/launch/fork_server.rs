@@ -14,20 +14,21 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, memfd_create};
 use rustix::io::{Errno, retry_on_intr};
 use syscalls::Sysno;
 
-use super::backtrace::Modules;
-use super::call::Request;
-use super::coverage::CounterPlaces;
-use super::descriptors::{Inode, inode};
-use super::lifecycle::first_pid;
-use super::mappings::Mapping;
-use super::net::interfaces::Interface;
-use super::processes::{Ending, RealProcess};
-use super::protocol::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
-use super::record::Stream;
-use super::spin::Habits;
-use super::sys::{self, Arena, GuestMemory, Listener, Notification};
-use super::virtual_files::Tree;
-use super::{GUEST_LIBRARY, Launch, SetupError, cannot, filter};
+use super::filter;
+use crate::supervisor::backtrace::Modules;
+use crate::supervisor::net::interfaces::Interface;
+use crate::supervisor::os::call::Request;
+use crate::supervisor::os::descriptors::{Inode, inode};
+use crate::supervisor::os::lifecycle::first_pid;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::processes::{Ending, RealProcess};
+use crate::supervisor::protocol::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
+use crate::supervisor::spin::Habits;
+use crate::supervisor::sys::{self, Arena, GuestMemory, Listener, Notification};
+use crate::supervisor::verdict::coverage::CounterPlaces;
+use crate::supervisor::verdict::record::Stream;
+use crate::supervisor::virtual_files::Tree;
+use crate::supervisor::{GUEST_LIBRARY, Launch, SetupError, cannot};
 
 /// What the dynamic linker may do while it loads the program.
 #[rustfmt::skip]

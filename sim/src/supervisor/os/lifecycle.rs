@@ -5,15 +5,15 @@ use rustix::io::Errno;
 
 use super::call::{Call, Request};
 use super::machine::Machine;
-use super::pace::Polling;
-use super::patience::Patience;
 use super::processes::{Ending, Process, ProcessId, RealProcess};
-use super::protocol::op;
-use super::replies::Replies;
-use super::scheduling::Standing;
-use super::sys::Notification;
 use super::threads::{State, Thread, ThreadId};
-use super::{SetupError, cannot};
+use crate::supervisor::protocol::op;
+use crate::supervisor::schedule::pace::Polling;
+use crate::supervisor::schedule::patience::Patience;
+use crate::supervisor::schedule::priorities::Standing;
+use crate::supervisor::schedule::replies::Replies;
+use crate::supervisor::sys::Notification;
+use crate::supervisor::{SetupError, cannot};
 
 /// Hosts get different ids, as programs that name files after them expect.
 pub fn first_pid(host: HostId) -> i32 {

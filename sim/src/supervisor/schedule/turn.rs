@@ -7,16 +7,16 @@ use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 use syscalls::Sysno;
 
-use super::call::{
+use crate::supervisor::calls;
+use crate::supervisor::debugger::Tick;
+use crate::supervisor::os::call::{
     Call, ERESTARTNOINTR, ERESTARTSYS, OnSignal, Outcome, Refusal, Request, Wait, failed,
 };
-use super::calls;
-use super::debugger::Tick;
-use super::descriptors::Kind;
-use super::protocol::op;
-use super::record::Verdict;
-use super::run::{Run, Stop};
-use super::threads::{State, ThreadId};
+use crate::supervisor::os::descriptors::Kind;
+use crate::supervisor::os::threads::{State, ThreadId};
+use crate::supervisor::protocol::op;
+use crate::supervisor::run::{Run, Stop};
+use crate::supervisor::verdict::record::Verdict;
 
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {

@@ -6,9 +6,9 @@ use std::{fs, io, thread};
 
 use rustix::io::Errno;
 
-use super::SetupError;
-use super::processes::RealProcess;
-use super::sys::{GuestMemory, trial};
+use crate::supervisor::SetupError;
+use crate::supervisor::os::processes::RealProcess;
+use crate::supervisor::sys::{GuestMemory, trial};
 
 const OLDEST_KERNEL: (u32, u32) = (5, 19);
 const NEWER_KERNEL: &str = "use Linux 5.19 or later, in a virtual machine if need be";
@@ -38,7 +38,7 @@ impl Requirement {
 }
 
 /// Without this, a refused call could pass for a guest's bad pointer.
-pub(super) fn demand() -> Result<(), SetupError> {
+pub fn demand() -> Result<(), SetupError> {
     static UNMET: LazyLock<Vec<String>> = LazyLock::new(|| {
         let unmet = examine().into_iter().filter(|requirement| requirement.fix.is_some());
         unmet.flat_map(|requirement| requirement.lines()).collect()

@@ -11,10 +11,10 @@ use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use rdmasim_model::HostId;
 use rdmasim_replay::Hash64;
 
-use super::machine::Machine;
-use super::mappings::Mapping;
-use super::processes::ProcessId;
-use super::sys::GuestMemory;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::sys::GuestMemory;
 
 /// Where LLVM's `inline-8bit-counters` keeps a byte for each edge of a program.
 const COUNTERS_SECTION: &str = "__sancov_cntrs";

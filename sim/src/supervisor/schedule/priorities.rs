@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 
-use super::machine::Machine;
-use super::threads::{State, ThreadId};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::{State, ThreadId};
 
 const PRIORITIES: u32 = 8;
 const PREEMPTION: Duration = Duration::from_micros(20);

@@ -5,12 +5,12 @@ use std::cell::OnceCell;
 use rdmasim_model::SimTime;
 use rdmasim_replay::Check;
 
-use super::call::Call;
-use super::machine::Machine;
-use super::rdma::{OrderRule, leave_room_in_log};
 use super::record::{Finding, Verdict};
-use super::run::{Run, Stop};
-use super::threads::ThreadId;
+use crate::supervisor::os::call::Call;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::rdma::{OrderRule, leave_room_in_log};
+use crate::supervisor::run::{Run, Stop};
 
 /// One call of one run, in program order. Even a post that was only logged has one.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]

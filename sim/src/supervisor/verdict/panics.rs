@@ -6,10 +6,10 @@
 
 use rdmasim_model::HostId;
 
-use super::call::{Call, DONE, Served};
-use super::machine::Machine;
-use super::processes::{Ending, ProcessId};
 use super::record::{Failure, FailureKind, OutputLine, Stream, Verdict};
+use crate::supervisor::os::call::{Call, DONE, Served};
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::processes::{Ending, ProcessId};
 
 /// What a Rust program exits with after a panic.
 pub const PANIC_STATUS: u8 = 101;

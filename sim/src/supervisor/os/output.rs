@@ -5,7 +5,7 @@ use std::mem;
 
 use rdmasim_model::HostId;
 
-use super::record::{OutputLine, Stream};
+use crate::supervisor::verdict::record::{OutputLine, Stream};
 
 /// Longer lines are broken.
 const LONGEST_LINE: usize = 64 << 10;

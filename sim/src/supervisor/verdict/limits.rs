@@ -1,8 +1,8 @@
 //! Ends a run that goes on and on. It may be a long and correct one, so it gets no verdict.
 
-use super::machine::Machine;
 use super::record::Verdict;
-use super::threads::ThreadId;
+use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::ThreadId;
 
 const DEFAULT_MAX_STEPS: u64 = 50_000_000;
 // The other limits grow with that on steps, so that one setting lifts them all.

@@ -5,7 +5,7 @@
 use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
 use syscalls::Sysno::{self, *};
 
-use super::protocol::{CALL_SYSCALL, UNFILTERED};
+use crate::supervisor::protocol::{CALL_SYSCALL, UNFILTERED};
 
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]

@@ -4,10 +4,10 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::SimTime;
 
-use super::calls::TimerId;
-use super::faults::Timed;
-use super::net::Segment;
 use super::threads::ThreadId;
+use crate::supervisor::calls::TimerId;
+use crate::supervisor::faults::Timed;
+use crate::supervisor::net::Segment;
 
 pub enum Event {
     /// The thread's call is served, or its answer is delivered.

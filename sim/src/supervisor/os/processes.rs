@@ -7,11 +7,11 @@ use rdmasim_model::{HostId, Memory, SpaceId, Unmapped};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
 
-use super::backtrace::Fault;
 use super::old_pages::OldPages;
-use super::sanitizer::Sanitizer;
-use super::sys::GuestMemory;
 use super::threads::ThreadId;
+use crate::supervisor::backtrace::Fault;
+use crate::supervisor::sys::GuestMemory;
+use crate::supervisor::verdict::sanitizer::Sanitizer;
 
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
