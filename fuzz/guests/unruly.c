@@ -9,7 +9,7 @@
 #include "connect.h"
 
 /* As in sim/guest/protocol.rs and sim/guest/verbs/wire/rings.rs. */
-enum { CALL_SYSCALL = 1000, SPAWNED = 3, FIRST_VERBS_CALL = 0x100 };
+enum { CALL_SYSCALL = 1000, FIRST_VERBS_CALL = 0x100 };
 enum { LOG_START = 4096, LOG_END = LOG_START + 8 + 65536 };
 #define ARENA ((char *)0x7e9000000000)
 
@@ -57,9 +57,7 @@ static void call(unsigned operation)
     uint64_t words[5] = {0};
     for (unsigned i = 0, count = byte() % 6; i < count; i++)
         words[i] = word();
-    /* For a thread that it has been told of, the supervisor waits a minute of real time. */
-    if (operation != SPAWNED)
-        syscall(CALL_SYSCALL, operation, words[0], words[1], words[2], words[3], words[4]);
+    syscall(CALL_SYSCALL, operation, words[0], words[1], words[2], words[3], words[4]);
 }
 
 static void post(struct connection *end, bool is_receive)

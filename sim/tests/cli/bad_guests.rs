@@ -41,6 +41,7 @@ fn bad_guests_get_a_clear_verdict() {
         ("flood_of_bytes", few, 3, "printed more than 400000 bytes"),
         ("flood_of_processes", few, 3, "started more than 20 threads and processes"),
         ("flood_of_threads", "", 3, "more than 2048 threads and processes at once"),
+        ("false_thread", "", 3, "call for a new thread without starting one"),
         ("flood_of_sockets", "", 1, "socket(AF_INET"),
     ];
     for (case, options, status, words) in cases {

@@ -89,6 +89,10 @@ static void flood_of_sockets(void) { for (;;) CHECK(socket(AF_INET, SOCK_STREAM,
 static void *idle(void *unused) { return pause(), unused; }
 static void flood_of_threads(void) { for (pthread_t thread;;) CHECK(pthread_create(&thread, NULL, idle, NULL) == 0); }
 
+/* As in sim/guest/protocol.rs. */
+enum { CALL_SYSCALL = 1000, SPAWNED = 3 };
+static void false_thread(void) { syscall(CALL_SYSCALL, SPAWNED, 0, 0, 0); }
+
 static void close_everything(void)
 {
     struct connection c = connected();
@@ -134,5 +138,6 @@ int main(int argc, char **argv)
     CASE(use_after_close) CASE(loop) CASE(count) CASE(loop_of_calls) CASE(loop_of_sends)
     CASE(flood_of_lines) CASE(flood_of_bytes) CASE(flood_of_processes) CASE(flood_of_sockets)
     CASE(flood_of_threads) CASE(close_everything) CASE(kill_everybody) CASE(connect_outside) CASE(hide)
+    CASE(false_thread)
     FAIL("no case is called %s", argv[1]);
 }

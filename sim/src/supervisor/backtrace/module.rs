@@ -15,11 +15,10 @@ use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use rdmasim_replay::journal::Place;
 
 use super::source::Source;
-use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::mappings::{LIBRARY_NAME, Mapping};
 use crate::supervisor::protocol::LIBRARY_FD;
 use crate::supervisor::sys::GuestMemory;
 
-const GUEST_LIBRARY: &str = "libibverbs.so.1";
 const SYSTEM_DIRECTORIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
 
 #[derive(Default)]
@@ -44,10 +43,10 @@ pub struct Module {
 impl Module {
     pub fn open(memory: GuestMemory, mapping: &Mapping, directory: &Path) -> Option<Self> {
         let path = Path::new(&mapping.path);
-        let is_ours = mapping.path.starts_with(&format!("/memfd:{GUEST_LIBRARY}"));
+        let is_ours = mapping.is_guest_library();
         let (file, name) = if is_ours {
             let inherited = format!("/proc/{}/fd/{LIBRARY_FD}", memory.0.as_raw_pid());
-            (File::open(inherited).ok()?, GUEST_LIBRARY.into())
+            (File::open(inherited).ok()?, LIBRARY_NAME.into())
         } else if path.is_absolute() && path.is_file() {
             (File::open(path).ok()?, path.file_name()?.display().to_string())
         } else {

@@ -12,6 +12,7 @@ use crate::supervisor::os::call::{
     CONTINUE, Call, DONE, OnSignal, Outcome, Refusal, Request, Served, Wait, unsupported,
 };
 use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::mappings::Mapping;
 use crate::supervisor::os::processes::{Ending, ProcessId};
 use crate::supervisor::protocol::op;
 use crate::supervisor::sys::Notification;
@@ -64,7 +65,9 @@ pub fn spawned(m: &mut Machine<'_>, call: &mut Call) -> Served {
 fn register_child(m: &mut Machine<'_>, call: &Call) -> Result<i32, Refusal> {
     let has = |flag: i32| call.int(0) & flag != 0;
     let [_, parent_word, child_word, ..] = call.args;
-    let born = m.threads[call.thread].child.take().ok_or(Errno::AGAIN)?;
+    let Some(born) = m.threads[call.thread].child.take() else {
+        return unsupported("the guest library's call for a new thread without starting one");
+    };
     let thread = if has(libc::CLONE_THREAD) {
         m.add_thread(call.process, born)?
     } else {
@@ -122,17 +125,25 @@ pub fn exit_thread(m: &mut Machine<'_>, call: &Call) -> Served {
 
 impl Machine<'_> {
     /// The kernel runs a new thread when it likes, so it may report before or after its creator.
-    pub fn await_newborn(&mut self, call: &Call) -> Option<Notification> {
+    /// Gives nothing if `spawned` announces a thread that does not exist.
+    pub fn await_newborn(&mut self, call: &Call, spawned: &Notification) -> Option<Notification> {
+        const USUAL_WAIT: Duration = Duration::from_millis(2);
+        const LONGEST_WAIT: Duration = Duration::from_secs(60);
         if let Some(born) = self.host(call.host).newborn.take() {
             return Some(born);
         }
         let creator = self.processes[call.process].real().ok()?;
-        match self.servers[call.host.index()].listen(creator, Some(Duration::from_secs(60))) {
+        let listen = |patience| match self.servers[call.host.index()].listen(creator, patience) {
             Ok(Heard::Call(born)) if Request::decode(&born).0 == Request::Library(op::BORN) => {
                 Some(born)
             }
             _ => None,
-        }
+        };
+        listen(Some(USUAL_WAIT)).or_else(|| {
+            // Only the guest library can start a thread. Looking is too slow to do each time.
+            let caller = Mapping::around(call.memory, spawned.instruction_pointer);
+            caller.is_none_or(|it| it.is_guest_library()).then(|| listen(Some(LONGEST_WAIT)))?
+        })
     }
 
     /// Whether `selector`, a pid as `kill` and `wait4` take it, covers the process.

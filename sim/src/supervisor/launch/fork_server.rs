@@ -20,7 +20,7 @@ use crate::supervisor::net::interfaces::Interface;
 use crate::supervisor::os::call::Request;
 use crate::supervisor::os::descriptors::{Inode, inode};
 use crate::supervisor::os::lifecycle::first_pid;
-use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::mappings::{LIBRARY_NAME, Mapping};
 use crate::supervisor::os::processes::{Ending, RealProcess};
 use crate::supervisor::protocol::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
 use crate::supervisor::spin::Habits;
@@ -69,10 +69,8 @@ pub struct ForkServer {
 }
 
 pub fn library_file() -> io::Result<File> {
-    let mut file = File::from(memfd_create(
-        "libibverbs.so.1",
-        MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING,
-    )?);
+    let mut file =
+        File::from(memfd_create(LIBRARY_NAME, MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING)?);
     file.write_all(GUEST_LIBRARY)?;
     fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW)?;
     Ok(file)

@@ -6,6 +6,9 @@ use std::ops::Range;
 
 use crate::supervisor::sys::GuestMemory;
 
+/// Of the file in memory that holds the guest library.
+pub const LIBRARY_NAME: &str = "libibverbs.so.1";
+
 pub struct Mapping {
     pub range: Range<u64>,
     pub readable: bool,
@@ -62,6 +65,10 @@ impl Mapping {
             file_id: format!("{} {}", fields.next()?, fields.next()?),
             path: fields.next().unwrap_or_default().trim_start().to_owned(),
         })
+    }
+
+    pub fn is_guest_library(&self) -> bool {
+        self.path.strip_prefix("/memfd:").is_some_and(|name| name.starts_with(LIBRARY_NAME))
     }
 
     /// Where in its file the byte at `address` lies.

@@ -139,7 +139,7 @@ impl Run<'_> {
             Call { notification: notification.id, request, args, waited: false, moved: 0, ..*call };
         if request == Request::Library(op::SPAWNED) {
             // Now, since another thread may make one too before this call is served.
-            self.machine.threads[thread].child = self.machine.await_newborn(call);
+            self.machine.threads[thread].child = self.machine.await_newborn(call, &notification);
         }
         let has_posted = self.rdma.work_requests() != earlier_posts;
         self.machine.threads[thread].replies.note_turn(has_posted, request, self.machine.now);

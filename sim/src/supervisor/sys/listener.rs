@@ -13,6 +13,7 @@ pub struct Notification {
     pub real_tid: i32,
     pub number: i32,
     pub args: [u64; 6],
+    pub instruction_pointer: u64,
 }
 
 pub struct Listener(OwnedFd);
@@ -40,8 +41,9 @@ impl Listener {
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)?;
-        let (number, args) = (call.data.nr, call.data.args);
-        Ok(Notification { id: call.id, real_tid: call.pid as i32, number, args })
+        let libc::seccomp_data { nr: number, args, instruction_pointer, .. } = call.data;
+        let real_tid = call.pid as i32;
+        Ok(Notification { id: call.id, real_tid, number, args, instruction_pointer })
     }
 
     /// Ends the call with `value`, or lets the kernel run it if there is none.
