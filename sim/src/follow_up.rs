@@ -3,7 +3,7 @@
 use std::cell::OnceCell;
 use std::mem;
 
-use rdmasim_replay::{Recorder, Source};
+use rdmasim_replay::Recorder;
 
 use crate::error::Error;
 use crate::runner::{Run, Runner};
@@ -97,7 +97,7 @@ impl Runner<'_> {
     }
 
     fn ask(&mut self, run: &Run, question: Question, options: RunOptions) -> Result<Run, Error> {
-        let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
+        let recorder = Recorder::of_draws(run.recording.draws.clone());
         self.run_once(recorder, RunOptions { question: Some(question), ..options })
     }
 }

@@ -11,11 +11,14 @@ mod error;
 mod failure;
 mod follow_up;
 mod fuzz;
+mod replayed;
 mod report;
 mod runner;
 mod subject;
 mod supervisor;
+mod terminal;
 mod testing;
+mod whole_file;
 
 #[doc(hidden)]
 pub use cli::run_command_line;

@@ -3,7 +3,7 @@
 use std::collections::BTreeSet;
 use std::path::Path;
 
-use rdmasim_replay::{Check, Recorder, Recording};
+use rdmasim_replay::{Check, Draws, Recorder, Recording};
 use rustix::thread::{CpuSet, sched_getaffinity, sched_getcpu, sched_setaffinity};
 
 use crate::error::Error;
@@ -75,6 +75,10 @@ impl<'a> Runner<'a> {
 
     pub(crate) fn run(&mut self, recorder: Recorder) -> Result<Run, Error> {
         self.run_with(recorder, RunOptions::default())
+    }
+
+    pub(crate) fn rerun(&mut self, draws: Draws) -> Result<Run, Error> {
+        self.run(Recorder::of_draws(draws))
     }
 
     pub(crate) fn run_with(

@@ -85,6 +85,10 @@ impl Recorder {
         Self::replaying(source, Vec::new())
     }
 
+    pub fn of_draws(draws: Draws) -> Self {
+        Self::new(Source::Recorded(draws))
+    }
+
     /// A recorder that also compares the run with an earlier one's checkpoints.
     pub fn replaying(source: Source, checkpoints: Vec<Checkpoint>) -> Self {
         let pending =

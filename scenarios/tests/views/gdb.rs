@@ -185,7 +185,7 @@ fn mistakes_are_named() {
     for (options, complaint) in [
         (["--at", "99999"], "no event #99999"),
         (["--at", "noon"], "an event's number"),
-        (["--host", "nobody"], "no host \"nobody\", only host1"),
+        (["--host", "nobody"], "unknown host `nobody`; expected one of `host1`"),
     ] {
         let outcome = replay(&failed, &options).finish_as_text();
         assert!(outcome.assert_status(2).stderr.contains(complaint), "{outcome}");

@@ -1,13 +1,12 @@
 //! Collects the examined results in seed order, in memory and in the results file.
 
-use std::io::{self, Write};
-
 use super::outcome::{Outcome, SeedResult};
 use super::results::{Header, Writer};
 use super::seeds::{InOrder, Seeds};
 use super::{Keeping, Plan, Shard};
 use crate::error::Error;
 use crate::report::counted;
+use crate::terminal::tell;
 
 pub(super) struct Ledger<'a> {
     plan: &'a Plan<'a>,
@@ -90,9 +89,4 @@ impl<'a> Ledger<'a> {
             result => result.map(Some),
         }
     }
-}
-
-fn tell(line: &str) {
-    // Nowhere is left to report a failure to write here.
-    let _ = writeln!(io::stderr(), "{line}");
 }

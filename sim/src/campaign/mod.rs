@@ -4,6 +4,7 @@ mod determinism;
 mod ledger;
 mod observations;
 mod outcome;
+mod plan;
 mod progress;
 mod results;
 mod seeds;
@@ -11,10 +12,8 @@ mod tally;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::ops::RangeInclusive;
-use std::path::Path;
 use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::{Duration, Instant};
+use std::time::Instant;
 
 use rdmasim_replay::{Fingerprints, Hash64, Recorder, Source};
 
@@ -25,42 +24,14 @@ use crate::subject::{Subject, fingerprint};
 use crate::supervisor::RunOptions;
 use ledger::Ledger;
 pub(crate) use observations::{GaveUp, Observations, Warning};
-use outcome::{Ending, RECORDED_FAILURES, SHRUNK_FAILURES, SeedResult};
-pub(crate) use outcome::{Outcome, Totals};
-use progress::Progress;
+pub(crate) use outcome::{Outcome, SeedEnding, SeedResult, Totals};
+use outcome::{RECORDED_FAILURES, SHRUNK_FAILURES};
+pub(crate) use plan::{DEFAULT_OUT, DEFAULT_SEEDS, Keeping, Plan};
+use progress::ProgressLine;
 use results::Header;
 pub(crate) use results::{Gap, Merged, merge};
 pub(crate) use seeds::Shard;
 use tally::{Counted, Tally};
-
-pub(crate) struct Plan<'a> {
-    pub(crate) seeds: RangeInclusive<u64>,
-    pub(crate) shard: Option<Shard>,
-    /// No seed starts after this long.
-    pub(crate) time_limit: Option<Duration>,
-    pub(crate) keep_going: bool,
-    pub(crate) checks_determinism: bool,
-    pub(crate) jobs: usize,
-    /// Where replay files and results go.
-    pub(crate) out: &'a Path,
-    pub(crate) keeping: Keeping,
-    pub(crate) shows_progress: bool,
-}
-
-/// How long a campaign has a results file.
-#[derive(Clone, Copy, PartialEq)]
-pub(crate) enum Keeping {
-    Never,
-    /// So that it can resume.
-    UntilDone,
-    Always,
-}
-
-impl Plan<'_> {
-    pub(crate) fn is_single_seed(&self) -> bool {
-        self.seeds.start() == self.seeds.end()
-    }
-}
 
 /// What the workers share.
 struct Campaign<'a> {
@@ -69,7 +40,7 @@ struct Campaign<'a> {
     started: Instant,
     tally: Tally,
     ledger: Mutex<Ledger<'a>>,
-    progress: Progress,
+    progress: ProgressLine,
     /// Taken at the start, because a program may be rebuilt while a campaign runs the old one.
     programs: BTreeMap<String, Hash64>,
 }
@@ -127,7 +98,7 @@ impl<'a> Campaign<'a> {
             plan,
             started: Instant::now(),
             tally: Tally::new(ledger.seeds, totals),
-            progress: Progress::new(plan, u128::from(totals.seeds) + ledger.seeds.remaining()),
+            progress: ProgressLine::new(plan, u128::from(totals.seeds) + ledger.seeds.remaining()),
             ledger: ledger.into(),
             programs,
         })
@@ -199,28 +170,28 @@ impl<'a> Campaign<'a> {
         seed: u64,
         run: Run,
         shrinks: bool,
-    ) -> Result<(Ending, Run), Error> {
+    ) -> Result<(SeedEnding, Run), Error> {
         let mut examine = |run, effort, suffix| {
             let examined = failure::examine(runner, run, effort)?;
             let file = examined.replay_file(self.subject, seed, self.programs.clone());
-            let case = examined.case(seed, failure::save_with_suffix(self.plan.out, &file, suffix));
+            let case = examined.case(seed, failure::save_in(self.plan.out, &file, suffix));
             Ok::<_, Error>((Box::new(case), examined.run))
         };
         let (unshrunk, run) =
             examine(run, Effort::Diagnose, if shrinks { "-unshrunk" } else { "" })?;
         if !shrinks {
-            return Ok((Ending::Failed { unshrunk: Some(unshrunk), shrunk: None }, run));
+            return Ok((SeedEnding::Failed { unshrunk: Some(unshrunk), shrunk: None }, run));
         }
         let (shrunk, run) = examine(run, Effort::Shrink(Budget::CAMPAIGN), "")?;
         let may_be_merged = self.plan.shard.is_some() && self.plan.keep_going;
         let ending = match (&unshrunk.replay, &shrunk.replay) {
-            (Ok(_), Err(_)) => Ending::Failed { unshrunk: Some(unshrunk), shrunk: None },
+            (Ok(_), Err(_)) => SeedEnding::Failed { unshrunk: Some(unshrunk), shrunk: None },
             (Ok(path), Ok(_)) if !may_be_merged => {
                 // One more replay file does no harm.
                 let _ = fs::remove_file(path);
-                Ending::Failed { unshrunk: None, shrunk: Some(shrunk) }
+                SeedEnding::Failed { unshrunk: None, shrunk: Some(shrunk) }
             }
-            _ => Ending::Failed { unshrunk: Some(unshrunk), shrunk: Some(shrunk) },
+            _ => SeedEnding::Failed { unshrunk: Some(unshrunk), shrunk: Some(shrunk) },
         };
         Ok((ending, run))
     }

@@ -19,12 +19,12 @@ pub(crate) struct SeedResult {
     pub(super) trace_hash: Hash64,
     pub(super) work_requests: u64,
     pub(super) observations: Observations,
-    pub(super) ending: Ending,
+    pub(super) ending: SeedEnding,
 }
 
 #[derive(Serialize, Deserialize)]
 #[serde(rename_all = "snake_case")]
-pub(super) enum Ending {
+pub(crate) enum SeedEnding {
     Passed,
     /// A shard keeps both cases, as it cannot know if the failure is among the campaign's first.
     Failed {
@@ -34,12 +34,18 @@ pub(super) enum Ending {
     NoVerdict(String),
 }
 
+impl From<Case> for SeedEnding {
+    fn from(case: Case) -> Self {
+        Self::Failed { unshrunk: Some(Box::new(case)), shrunk: None }
+    }
+}
+
 impl SeedResult {
-    pub(super) fn of(seed: u64, run: &Run) -> Self {
+    pub(crate) fn of(seed: u64, run: &Run) -> Self {
         let ending = match &run.record.verdict {
-            Verdict::Passed | Verdict::Abandoned => Ending::Passed,
-            Verdict::Failed(_) => Ending::Failed { unshrunk: None, shrunk: None },
-            Verdict::Undecided(reason) => Ending::NoVerdict(reason.clone()),
+            Verdict::Passed | Verdict::Abandoned => SeedEnding::Passed,
+            Verdict::Failed(_) => SeedEnding::Failed { unshrunk: None, shrunk: None },
+            Verdict::Undecided(reason) => SeedEnding::NoVerdict(reason.clone()),
         };
         Self {
             seed,
@@ -50,15 +56,22 @@ impl SeedResult {
         }
     }
 
+    /// The outcome of this seed alone, once it has been looked into.
+    pub(crate) fn alone(self, ending: SeedEnding, shown: Run) -> Outcome {
+        let mut outcome = Outcome { shown: Some(Box::new(shown)), ..Outcome::empty() };
+        outcome.add(Self { ending, ..self });
+        outcome
+    }
+
     pub(super) fn passed(&self) -> bool {
-        matches!(self.ending, Ending::Passed)
+        matches!(self.ending, SeedEnding::Passed)
     }
 
     pub(super) fn totals(&self) -> Totals {
         Totals {
             seeds: 1,
-            failed: matches!(self.ending, Ending::Failed { .. }).into(),
-            without_verdict: matches!(self.ending, Ending::NoVerdict(_)).into(),
+            failed: matches!(self.ending, SeedEnding::Failed { .. }).into(),
+            without_verdict: matches!(self.ending, SeedEnding::NoVerdict(_)).into(),
             work_requests: self.work_requests,
             digest: self.trace_hash,
         }
@@ -77,10 +90,6 @@ pub(crate) struct Totals {
 impl Totals {
     pub(crate) const NONE: Self =
         Self { seeds: 0, failed: 0, without_verdict: 0, work_requests: 0, digest: Hash64::EMPTY };
-
-    pub(crate) fn of(run: &Run) -> Self {
-        SeedResult::of(0, run).totals()
-    }
 
     pub(crate) fn followed_by(mut self, next: Self) -> Self {
         self.seeds += next.seeds;
@@ -125,9 +134,11 @@ impl Outcome {
         self.totals = self.totals.followed_by(result.totals());
         self.observations.add(result.observations);
         match result.ending {
-            Ending::Passed => {}
-            Ending::NoVerdict(reason) => drop(self.no_verdict.get_or_insert((result.seed, reason))),
-            Ending::Failed { unshrunk, shrunk } => {
+            SeedEnding::Passed => {}
+            SeedEnding::NoVerdict(reason) => {
+                self.no_verdict.get_or_insert((result.seed, reason));
+            }
+            SeedEnding::Failed { unshrunk, shrunk } => {
                 let case = match failed_before {
                     ..SHRUNK_FAILURES => shrunk.or(unshrunk),
                     SHRUNK_FAILURES..RECORDED_FAILURES => unshrunk,

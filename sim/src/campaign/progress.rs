@@ -8,13 +8,13 @@ use super::{Plan, Totals};
 
 const STEPS: u64 = 1000;
 
-pub(super) struct Progress {
+pub(super) struct ProgressLine {
     bar: ProgressBar,
     seeds: u128,
     time_limit: Option<Duration>,
 }
 
-impl Progress {
+impl ProgressLine {
     pub(super) fn new(plan: &Plan, seeds: u128) -> Self {
         let bar = if plan.shows_progress { ProgressBar::new(STEPS) } else { ProgressBar::hidden() };
         let style = ProgressStyle::with_template("[{bar:30}] {elapsed:>3}  {wide_msg}")

@@ -25,11 +25,11 @@ pub(super) struct Counted {
 pub(super) struct Tally {
     /// No seed above this one counts. It only ever falls.
     last_seed: AtomicU64,
-    state: Mutex<State>,
+    counts: Mutex<Counts>,
     room: Condvar,
 }
 
-struct State {
+struct Counts {
     unstarted: Seeds,
     totals: Totals,
     finished: InOrder<(SeedResult, Option<Box<Run>>)>,
@@ -39,20 +39,20 @@ struct State {
 impl Tally {
     /// `totals` are those of the seeds below `seeds`.
     pub(super) fn new(seeds: Seeds, totals: Totals) -> Self {
-        let state =
-            State { unstarted: seeds, totals, finished: InOrder::new(seeds), waiting_runs: 0 };
-        Self { last_seed: u64::MAX.into(), state: state.into(), room: Condvar::new() }
+        let counts =
+            Counts { unstarted: seeds, totals, finished: InOrder::new(seeds), waiting_runs: 0 };
+        Self { last_seed: u64::MAX.into(), counts: counts.into(), room: Condvar::new() }
     }
 
     pub(super) fn take_seed(&self) -> Option<u64> {
-        let is_full = |state: &mut State| {
-            state.unstarted.peek().is_some_and(|seed| self.wants(seed))
-                && (state.finished.waiting() >= MAX_WAITING_RESULTS
-                    || state.waiting_runs >= MAX_WAITING_RUNS)
+        let is_full = |counts: &mut Counts| {
+            counts.unstarted.peek().is_some_and(|seed| self.wants(seed))
+                && (counts.finished.waiting() >= MAX_WAITING_RESULTS
+                    || counts.waiting_runs >= MAX_WAITING_RUNS)
         };
-        let mut state =
+        let mut counts =
             self.room.wait_while(self.lock(), is_full).unwrap_or_else(PoisonError::into_inner);
-        state.unstarted.next().filter(|&seed| self.wants(seed))
+        counts.unstarted.next().filter(|&seed| self.wants(seed))
     }
 
     pub(super) fn wants(&self, seed: u64) -> bool {
@@ -72,16 +72,16 @@ impl Tally {
 
     /// Takes a seed's result, and returns those whose turn has come by it.
     pub(super) fn submit(&self, result: SeedResult, kept: Option<Box<Run>>) -> Vec<Counted> {
-        let state = &mut *self.lock();
-        state.waiting_runs += usize::from(kept.is_some());
-        state.finished.put(result.seed, (result, kept));
+        let counts = &mut *self.lock();
+        counts.waiting_runs += usize::from(kept.is_some());
+        counts.finished.put(result.seed, (result, kept));
         let mut counted = Vec::new();
-        while let Some((result, run)) = state.finished.take()
+        while let Some((result, run)) = counts.finished.take()
             && self.wants(result.seed)
         {
-            state.waiting_runs -= usize::from(run.is_some());
-            let before = state.totals;
-            state.totals = before.followed_by(result.totals());
+            counts.waiting_runs -= usize::from(run.is_some());
+            let before = counts.totals;
+            counts.totals = before.followed_by(result.totals());
             counted.push(Counted { result, run, before });
         }
         self.room.notify_all();
@@ -92,8 +92,8 @@ impl Tally {
         self.lock().totals
     }
 
-    fn lock(&self) -> MutexGuard<'_, State> {
-        self.state.lock().unwrap_or_else(PoisonError::into_inner)
+    fn lock(&self) -> MutexGuard<'_, Counts> {
+        self.counts.lock().unwrap_or_else(PoisonError::into_inner)
     }
 }
 
@@ -102,14 +102,20 @@ mod tests {
     use rdmasim_replay::Hash64;
 
     use super::*;
-    use crate::campaign::outcome::Ending;
+    use crate::campaign::outcome::SeedEnding;
     use crate::campaign::{Observations, Shard};
 
     fn result(seed: u64) -> SeedResult {
         let mut trace_hash = Hash64::EMPTY;
         trace_hash.add(seed);
         let observations = Observations::default();
-        SeedResult { seed, trace_hash, work_requests: seed, observations, ending: Ending::Passed }
+        SeedResult {
+            seed,
+            trace_hash,
+            work_requests: seed,
+            observations,
+            ending: SeedEnding::Passed,
+        }
     }
 
     fn tally(first: u64, last: u64) -> Tally {

@@ -1,4 +1,4 @@
-//! The command line's grammar.
+//! The command line's grammar, with the options of `run`, which `cargo rdmasim test` shares.
 
 use std::path::PathBuf;
 
@@ -7,6 +7,12 @@ use clap::{ArgGroup, Args, Parser, ValueEnum, value_parser};
 use rdmasim_model::ProfileName;
 use rdmasim_replay::{Check, TimeSpan};
 
+use super::explain::ExplainArguments;
+use super::init::InitArguments;
+use super::replay::ReplayArguments;
+use super::report::ReportArguments;
+use super::script::ScriptArguments;
+use super::shrink::ShrinkArguments;
 use crate::campaign::Shard;
 
 const OVERVIEW: &str = "\
@@ -54,15 +60,16 @@ pub(super) enum Command {
     Shrink(ShrinkArguments),
     /// Merge the results of a campaign's shards, and group its failures by cause
     #[command(after_help = REPORT_EXAMPLE)]
-    Report(super::report::ReportArguments),
+    Report(ReportArguments),
     /// Show the events that led to a failure, its source line and the usual fix
-    Explain(super::explain::ExplainArguments),
+    #[command(after_help = "Example:\n  rdmasim explain rdmasim-out/seed-3-c41d08f2.ron")]
+    Explain(ExplainArguments),
     /// List the outcomes that a script of verbs operations can have
     #[command(after_help = "Example:\n  rdmasim script --profile spec flag.ron")]
-    Script(super::script::ScriptArguments),
+    Script(ScriptArguments),
     /// Write a commented scenario file to start from
     #[command(after_help = "Example:\n  rdmasim init cluster.ron && rdmasim run cluster.ron")]
-    Init(super::init::InitArguments),
+    Init(InitArguments),
     /// Test what this machine must allow, and say how to fix what it does not
     Doctor,
     /// Print a completion script for a shell
@@ -137,29 +144,6 @@ pub(super) enum FaultLevel {
     Legal,
     /// Also dead links, dead peers and failing calls; a clean non-zero exit is then no failure
     Harsh,
-}
-
-#[derive(Args)]
-pub(super) struct ReplayArguments {
-    /// A replay file, as `run` writes for a failing seed
-    pub(super) file: PathBuf,
-    /// Print one JSON object and nothing else
-    #[arg(long)]
-    pub(super) json: bool,
-    #[command(flatten)]
-    pub(super) debug: super::debug::DebugArguments,
-}
-
-#[derive(Args)]
-pub(super) struct ShrinkArguments {
-    /// A replay file, as `run` writes for a failing seed
-    pub(super) file: PathBuf,
-    /// Where the shrunk file goes [default: a new file beside the old one]
-    #[arg(short, value_name = "FILE")]
-    pub(super) output: Option<PathBuf>,
-    /// Print one JSON object and nothing else
-    #[arg(long)]
-    pub(super) json: bool,
 }
 
 pub(super) fn profile_parser() -> impl TypedValueParser<Value = ProfileName> {

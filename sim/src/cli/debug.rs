@@ -8,11 +8,12 @@ use clap::Args;
 use rdmasim_replay::ReplayFile;
 use rdmasim_replay::journal::EventId;
 
-use super::replay::Replayed;
 use crate::error::Error;
+use crate::replayed::Replayed;
 use crate::runner::Runner;
 use crate::subject::lookup::is_executable;
 use crate::supervisor::{Debugger, GdbCommand, Session, Stopover, Survey};
+use crate::terminal::tell;
 
 #[derive(Args)]
 pub(super) struct DebugArguments {
@@ -53,10 +54,8 @@ pub(super) fn replay(
     };
     let scenario = &runner.subject.scenario;
     let host = arguments.host.as_ref().map(|name| {
-        scenario.host_ids().find(|&id| scenario.host(id).name == *name).ok_or_else(|| {
-            let names = Vec::from_iter(scenario.hosts.iter().map(|host| host.name.as_str()));
-            Error::Usage(format!("there is no host {name:?}, only {}", names.join(", ")))
-        })
+        let unknown = || Error::Usage(format!("--host: {}", scenario.unknown_host(name)));
+        scenario.host_named(name).ok_or_else(unknown)
     });
     let host = host.transpose()?;
 
@@ -67,7 +66,7 @@ pub(super) fn replay(
     }
     let place = arguments.at.unwrap_or(Stopover::Failure);
     if place == Stopover::Failure && surveyed.run.failure().is_none() {
-        eprintln!("warning: gdb is not started, since the run does not fail; try `--at start`");
+        tell("warning: gdb is not started, since the run does not fail; try `--at start`");
         return Ok(surveyed);
     }
     let directory = PathBuf::from(&runner.subject.directory);
@@ -75,7 +74,7 @@ pub(super) fn replay(
     *runner.debugger() = Some(Debugger::Debugging(Box::new(session.map_err(Error::Usage)?)));
     let debugged = Replayed::of(runner, file)?;
     if matches!(runner.debugger().take(), Some(Debugger::Debugging(it)) if !it.has_attached()) {
-        eprintln!("warning: gdb is not started, since the run did not come to that place");
+        tell("warning: gdb is not started, since the run did not come to that place");
     }
     Ok(debugged)
 }

@@ -1,35 +1,38 @@
 //! `rdmasim demo`: the whole path from a bug to its fix, on the programs in sim/demo.
 
-use std::fs::{self, Permissions};
-use std::io::{self, Write};
-use std::os::unix::fs::PermissionsExt;
+use std::fs;
 use std::path::Path;
 
-use super::replay::{Likeness, Replayed};
-use super::run::{DEFAULT_OUT, default_plan, print_report};
+use super::run::print_report;
 use super::{Status, own_name, print};
-use crate::campaign::{self, Outcome};
+use crate::campaign::{self, DEFAULT_OUT, Outcome, Plan};
 use crate::error::Error;
+use crate::replayed::{Likeness, Replayed};
 use crate::report::{replay_command, shell_command};
 use crate::runner::with_runner;
 use crate::subject::Subject;
+use crate::whole_file;
 
 const BUGGY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo-buggy"));
 const FIXED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo-fixed"));
 
+const FINDING: &str = "1. An ordinary verbs program WRITEs a record to its peer, waits for the \
+    completion, and says\n   \"done\" over TCP. Each seed is one way in which a healthy cluster \
+    may run that.\n";
+const REPLAYING: &str = "\n2. The replay file repeats that run exactly.\n";
+const FIXING: &str = "\n3. In the fixed program, the server waits for the receive completion of a \
+    WRITE with immediate.\n";
+
 pub(super) fn demo() -> Result<Status, Error> {
-    print(
-        "1. An ordinary verbs program WRITEs a record to its peer, waits for the completion, and \
-           says\n   \"done\" over TCP. Each seed is one way in which a healthy cluster may run that.\n",
-    )?;
+    print(FINDING)?;
     let buggy = run_campaign("demo-buggy", BUGGY)?;
     let Some(case) = buggy.failures.into_iter().next() else {
         return gave_up("no seed showed the bug");
     };
 
-    print("\n2. The replay file repeats that run exactly.\n")?;
+    print(REPLAYING)?;
     let path = case.replay?;
-    print(&format!("$ {}", replay_command(&own_name(), &path)))?;
+    print(&format!("$ {}", replay_command(own_name(), &path)))?;
     let (subject, file) = Subject::from_replay_file(&path)?;
     let replayed = with_runner(&subject, |runner| Replayed::of(runner, &file))?;
     print(&format!("...\n{}", replayed.conclusion(&file)))?;
@@ -37,9 +40,7 @@ pub(super) fn demo() -> Result<Status, Error> {
         return gave_up("the failure did not replay");
     }
 
-    print(
-        "\n3. In the fixed program, the server waits for the receive completion of a WRITE with immediate.\n",
-    )?;
+    print(FIXING)?;
     if Status::of(&run_campaign("demo-fixed", FIXED)?) != Status::Passed {
         return gave_up("the fixed program did not pass");
     }
@@ -48,24 +49,15 @@ pub(super) fn demo() -> Result<Status, Error> {
 
 fn run_campaign(name: &str, program: &[u8]) -> Result<Outcome, Error> {
     let path = format!("{DEFAULT_OUT}/{name}");
-    install(Path::new(&path), program).map_err(Error::cannot(format!("write {path:?}")))?;
+    fs::create_dir_all(DEFAULT_OUT).map_err(Error::cannot(format!("write {path:?}")))?;
+    whole_file::write_program(Path::new(&path), program)?;
     let commands = [&path, ":::", &path, "host1"];
-    print(&format!("$ {}", shell_command(&[&[&own_name(), "run", "--"], &commands[..]].concat())))?;
+    print(&format!("$ {}", shell_command(&[&[own_name(), "run", "--"], &commands[..]].concat())))?;
     let subject = Subject::from_commands(&commands.map(str::to_owned), Path::new("."))?;
-    let plan = default_plan();
+    let plan = Plan::default();
     let outcome = campaign::run(&subject, &plan)?;
     print_report(&subject, &plan, &outcome, Vec::new())?;
     Ok(outcome)
-}
-
-/// By renaming, because a program that another demo is running cannot be written to.
-fn install(path: &Path, program: &[u8]) -> io::Result<()> {
-    fs::create_dir_all(DEFAULT_OUT)?;
-    let mut draft = tempfile::Builder::new()
-        .permissions(Permissions::from_mode(0o777))
-        .tempfile_in(DEFAULT_OUT)?;
-    draft.write_all(program)?;
-    Ok(draft.into_temp_path().persist(path)?)
 }
 
 fn gave_up(reason: &str) -> Result<Status, Error> {

@@ -1,20 +1,21 @@
 //! `rdmasim explain`
 
-use std::path::{Path, PathBuf};
+use std::path::PathBuf;
 
 use clap::Args;
 use rdmasim_replay::export;
 
-use super::replay::{Likeness, Replayed};
 use super::{Status, print};
 use crate::error::Error;
 use crate::failure::{self, Explained};
+use crate::replayed::Replayed;
 use crate::report::printable;
+use crate::report::text::UNREPEATABLE;
 use crate::runner::with_runner;
 use crate::subject::Subject;
+use crate::whole_file;
 
-const UNREPEATABLE: &str = "the same choices gave another trace when run again; look for files \
-    that the programs keep between runs";
+const CHANGED: &str = "has changed since the recording, and the failure is still there";
 
 #[derive(Args)]
 pub(super) struct ExplainArguments {
@@ -38,19 +39,12 @@ pub(super) fn explain(arguments: &ExplainArguments) -> Result<Status, Error> {
     let (subject, file) = Subject::from_replay_file(&arguments.file)?;
     let explained = with_runner(&subject, |runner| {
         let Replayed { run, likeness, changed } = Replayed::of(runner, &file)?;
-        Ok(match likeness {
-            Likeness::Identical | Likeness::Recurred => {
-                let note = |name| {
-                    format!(
-                        "{name} has changed since the recording, and the failure is still there"
-                    )
-                };
-                let notes = changed.iter().filter(|name| *name != "rdmasim").map(note).collect();
-                failure::explain(runner, run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned())
-            }
-            Likeness::Gone => Err("the run passes now".to_owned()),
-            Likeness::Inconclusive(reason) => Err(reason),
-        })
+        if let Some(reason) = likeness.why_no_failure() {
+            return Ok(Err(reason.to_owned()));
+        }
+        let programs = changed.iter().filter(|name| *name != "rdmasim");
+        let notes = programs.map(|name| format!("{name} {CHANGED}")).collect();
+        Ok(failure::explain(runner, run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
     })?;
     match explained {
         Ok(explained) => {
@@ -73,20 +67,19 @@ fn print_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Result<(), Error> {
 fn write_files(arguments: &ExplainArguments, explained: &Explained) -> Result<(), Error> {
     let Explained { journal, explanation } = explained;
     if let Some(path) = &arguments.html {
-        write(path, export::page(journal, explanation).as_bytes())?;
+        whole_file::write(path, export::page(journal, explanation).as_bytes())?;
     }
     if let Some(path) = &arguments.pcap {
-        write(path, &export::capture(journal).map_err(Error::cannot("make a capture"))?)?;
+        whole_file::write(
+            path,
+            &export::capture(journal).map_err(Error::cannot("make a capture"))?,
+        )?;
     }
     if let Some(path) = &arguments.trace {
-        write(path, export::trace(journal).as_bytes())?;
+        whole_file::write(path, export::trace(journal).as_bytes())?;
     }
     if let Some(path) = &arguments.dot {
-        write(path, explanation.dot.as_bytes())?;
+        whole_file::write(path, explanation.dot.as_bytes())?;
     }
     Ok(())
-}
-
-fn write(path: &Path, contents: &[u8]) -> Result<(), Error> {
-    failure::write_whole(path, contents).map_err(Error::cannot(format!("write {path:?}")))
 }

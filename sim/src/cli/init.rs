@@ -6,8 +6,8 @@ use clap::Args;
 
 use super::{Status, own_name, print};
 use crate::error::Error;
-use crate::failure::write_new;
 use crate::report::shell_command;
+use crate::whole_file;
 
 const TEMPLATE: &str = include_str!("scenario.ron");
 
@@ -19,8 +19,9 @@ pub(super) struct InitArguments {
 }
 
 pub(super) fn init(InitArguments { file }: &InitArguments) -> Result<Status, Error> {
-    write_new(file, TEMPLATE.as_bytes()).map_err(Error::cannot(format!("write {file:?}")))?;
-    let command = shell_command(&[&own_name(), "run", &file.to_string_lossy()]);
+    whole_file::create(file, TEMPLATE.as_bytes())
+        .map_err(Error::cannot(format!("write {file:?}")))?;
+    let command = shell_command(&[own_name(), "run", &file.to_string_lossy()]);
     print(&format!("ok: wrote {file:?}; put your programs in it, then run: {command}"))?;
     Ok(Status::Passed)
 }

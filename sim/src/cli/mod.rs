@@ -8,24 +8,26 @@ mod doctor;
 mod explain;
 mod init;
 mod manual;
-pub(crate) mod replay;
+mod replay;
 mod report;
-pub(crate) mod run;
+mod run;
 mod script;
 mod shrink;
-pub(crate) mod terminal;
 
 use std::env;
 use std::process::ExitCode;
+use std::sync::LazyLock;
 
 use clap::Parser;
+use rdmasim_replay::Scenario;
 use serde_json::json;
 
 use crate::campaign::Outcome;
 use crate::error::Error;
+use crate::report::text::{GuestOutput, Reporter};
 use crate::supervisor::SetupError;
+use crate::terminal::{complain, print, print_json, print_paragraphs};
 use arguments::Command;
-use terminal::{complain, print, print_json, print_paragraphs};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {
@@ -80,6 +82,13 @@ impl Status {
 }
 
 /// How the user called this program, so that a printed command works when it is pasted.
-fn own_name() -> String {
-    env::args_os().next().map_or("rdmasim".into(), |name| name.to_string_lossy().into_owned())
+fn own_name() -> &'static str {
+    static NAME: LazyLock<String> = LazyLock::new(|| {
+        env::args_os().next().map_or("rdmasim".into(), |name| name.display().to_string())
+    });
+    &NAME
+}
+
+fn reporter(scenario: &Scenario, guest_output: GuestOutput) -> Reporter<'_> {
+    Reporter { scenario, rdmasim: own_name(), guest_output }
 }

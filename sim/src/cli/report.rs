@@ -4,13 +4,12 @@ use std::path::PathBuf;
 
 use clap::Args;
 
-use super::run::DEFAULT_OUT;
-use super::{Status, own_name, print_json, print_paragraphs};
-use crate::campaign;
+use super::{Status, print_json, print_paragraphs, reporter};
+use crate::campaign::{self, DEFAULT_OUT};
 use crate::error::Error;
-use crate::failure::write_whole;
-use crate::report::text::{GuestOutput, Reporter};
+use crate::report::text::GuestOutput;
 use crate::report::{junit, merged};
+use crate::whole_file;
 
 #[derive(Args)]
 pub(super) struct ReportArguments {
@@ -27,15 +26,10 @@ pub(super) struct ReportArguments {
 
 pub(super) fn report(arguments: &ReportArguments) -> Result<Status, Error> {
     let merged = campaign::merge(&arguments.paths)?;
-    let reporter = Reporter {
-        scenario: &merged.scenario,
-        rdmasim: &own_name(),
-        guest_output: GuestOutput::Excerpt,
-    };
+    let reporter = reporter(&merged.scenario, GuestOutput::Excerpt);
     if let Some(path) = &arguments.junit {
-        junit::document(&merged, &reporter)
-            .and_then(|xml| write_whole(path, &xml))
-            .map_err(Error::cannot(format!("write {path:?}")))?;
+        let xml = junit::document(&merged, &reporter).map_err(Error::cannot("make JUnit XML"))?;
+        whole_file::write(path, &xml)?;
     }
     if arguments.json {
         print_json(&merged::json(&merged))?;

@@ -2,21 +2,17 @@
 
 use std::ops::RangeInclusive;
 use std::path::Path;
-use std::thread;
 
 use rdmasim_replay::Faults;
 use rustix::fs::Access;
 
 use super::arguments::{FaultLevel, RunArguments};
-use super::{Status, complain, own_name, print_json, print_paragraphs};
+use super::{Status, complain, print_json, print_paragraphs, reporter};
 use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
-use crate::report::text::{GuestOutput, Reporter, summary};
+use crate::report::text::{GuestOutput, summary};
 use crate::report::{coverage, json};
 use crate::subject::Subject;
-
-pub(crate) const DEFAULT_OUT: &str = "rdmasim-out";
-pub(crate) const DEFAULT_SEEDS: u64 = 100;
 
 pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
     let plan = plan(arguments)?;
@@ -45,32 +41,15 @@ pub(super) fn print_report(
     outcome: &Outcome,
     mut closing: Vec<String>,
 ) -> Result<(), Error> {
-    let guest_output =
-        if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
-    let reporter = Reporter { scenario: &subject.scenario, rdmasim: &own_name(), guest_output };
-    let mut paragraphs = reporter.findings(outcome);
+    let mut paragraphs = reporter(&subject.scenario, GuestOutput::of(plan)).findings(outcome);
     closing.push(summary(outcome.totals));
     paragraphs.push(closing);
     print_paragraphs(&paragraphs)
 }
 
-pub(crate) fn default_plan() -> Plan<'static> {
-    Plan {
-        seeds: 0..=DEFAULT_SEEDS - 1,
-        shard: None,
-        time_limit: None,
-        keep_going: false,
-        checks_determinism: false,
-        jobs: thread::available_parallelism().map_or(1, usize::from),
-        out: Path::new(DEFAULT_OUT),
-        keeping: Keeping::Never,
-        shows_progress: true,
-    }
-}
-
 pub(super) fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
     arguments.out.as_deref().map(check_writable).transpose()?;
-    let default = default_plan();
+    let default = Plan::default();
     let seeds = seeds(arguments)?.unwrap_or(default.seeds);
     Ok(Plan {
         shows_progress: !arguments.json && seeds.start() != seeds.end(),

@@ -23,14 +23,15 @@ pub(super) struct ScriptArguments {
     #[arg(long, default_value_t, value_parser = profile_parser())]
     profile: ProfileName,
     /// Try every combination of up to N delays and faults [default: the file's, or 2]
-    #[arg(long, value_name = "N", value_parser = value_parser!(u8).range(..=i64::from(MAX_SCRIPT_DEPTH)))]
+    #[arg(long, value_name = "N")]
+    #[arg(value_parser = value_parser!(u8).range(..=i64::from(MAX_SCRIPT_DEPTH)))]
     depth: Option<u8>,
     /// Print one JSON object and nothing else
     #[arg(long)]
     pub(super) json: bool,
 }
 
-struct Verdict<'a> {
+struct Answers<'a> {
     profile: ProfileName,
     depth: u8,
     exploration: Exploration,
@@ -44,24 +45,25 @@ pub(super) fn script(arguments: &ScriptArguments) -> Result<Status, Error> {
     let exploration = script.explore(profile, depth);
     let judged =
         script.expectations(profile).map(|expected| (expected, expected.holds(&exploration)));
-    let verdict = Verdict { profile, depth, expectations: judged.collect(), exploration };
+    let answers = Answers { profile, depth, expectations: judged.collect(), exploration };
     if arguments.json {
-        print_json(&verdict.to_json())?;
+        print_json(&answers.to_json())?;
     } else {
-        print_paragraphs(&verdict.paragraphs())?;
+        print_paragraphs(&answers.paragraphs())?;
     }
-    let all_hold = verdict.expectations.iter().all(|&(_, holds)| holds);
+    let all_hold = answers.expectations.iter().all(|&(_, holds)| holds);
     Ok(if all_hold { Status::Passed } else { Status::Failed })
 }
 
-impl Verdict<'_> {
+impl Answers<'_> {
     fn to_json(&self) -> Value {
         let outcomes = self.exploration.outcomes.iter();
         let outcomes = outcomes.map(
             |(outcome, seen)| json!({ "outcome": outcome, "runs": seen.runs, "draws": seen.draws }),
         );
-        let expectations = self.expectations.iter();
-        let expectations = expectations.map(|(expected, holds)| json!({ "outcome": expected.outcome, "is": expected.is, "holds": holds }));
+        let expectations = self.expectations.iter().map(|(expected, holds)| {
+            json!({ "outcome": expected.outcome, "is": expected.is, "holds": holds })
+        });
         json!({
             "profile": self.profile,
             "depth": self.depth,
@@ -89,8 +91,8 @@ impl Verdict<'_> {
             seen.push(format!("  {outcome}: {}, {reason}", counted(sighting.runs, "run")));
             seen.extend(sighting.draws.iter().map(|draw| format!("      {draw}")));
         }
-        let answers = self.expectations.iter().map(|&(expected, holds)| answer(expected, holds));
-        [seen, answers.collect()].into_iter().filter(|lines| !lines.is_empty()).collect()
+        let claims = self.expectations.iter().map(|&(expected, holds)| answer(expected, holds));
+        [seen, claims.collect()].into_iter().filter(|lines| !lines.is_empty()).collect()
     }
 }
 

@@ -2,9 +2,9 @@
 //! the run, repeated without the suspect, no longer fails that way.
 
 use rdmasim_model::Choice;
-use rdmasim_replay::{Family, RecordedFailure, Recorder, Source};
+use rdmasim_replay::{Family, RecordedFailure, Recorder};
 
-use super::shrink::Ending;
+use super::shrink::FailureMode;
 use super::watched::findings_when_watched;
 use crate::error::Error;
 use crate::runner::{Run, Runner};
@@ -101,12 +101,8 @@ pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure
         failure.causes.push(cause.to_owned());
         failure.fixes.push(fix.to_owned());
     }
-    run.record
-        .findings
-        .iter()
-        .chain(&proofs.when_watched)
-        .filter(|finding| finding.is_error)
-        .for_each(|finding| add_finding(finding, failure));
+    let findings = run.record.findings.iter().chain(&proofs.when_watched);
+    findings.filter(|finding| finding.is_error).for_each(|finding| add_finding(finding, failure));
 }
 
 fn add_finding(finding: &Finding, failure: &mut RecordedFailure) {
@@ -134,11 +130,11 @@ pub(super) fn with_honest_error_fields(
     if evidence_of(run, ErrorCompletion).chain(evidence_of(run, Flush)).next().is_none() {
         return Ok(None);
     }
-    let recorder = Recorder::new(Source::Recorded(run.recording.draws.clone()));
+    let recorder = Recorder::of_draws(run.recording.draws.clone());
     let options = RunOptions { honest_error_fields: true, ..RunOptions::default() };
     let honest = runner.run_with(recorder, options)?;
     Ok(match honest.failure() {
-        Some(other) if Ending::of(&honest) != Ending::of(run) => {
+        Some(other) if FailureMode::of(&honest) != FailureMode::of(run) => {
             Some(format!("ends differently: {}", other.summary))
         }
         _ => honest.passed().then(|| "passes".to_owned()),
@@ -151,8 +147,7 @@ fn passes_without(
     suspect: fn(Choice) -> bool,
 ) -> Result<bool, Error> {
     let others = run.recording.draws.without(suspect);
-    Ok(others != run.recording.draws
-        && runner.run(Recorder::new(Source::Recorded(others)))?.passed())
+    Ok(others != run.recording.draws && runner.rerun(others)?.passed())
 }
 
 /// The first, and the last few.

@@ -1,9 +1,9 @@
 //! The further runs from which a failure is explained.
 
 use rdmasim_replay::journal::{Event, Journal, What};
-use rdmasim_replay::{Draws, Explanation, Facts, Recorder, Source};
+use rdmasim_replay::{Draws, Explanation, Facts, Recorder};
 
-use super::shrink::{self, Budget, Ending};
+use super::shrink::{self, Budget, FailureMode};
 use super::watched::watched_draws;
 use super::{diagnose, undiagnosed};
 use crate::error::Error;
@@ -73,7 +73,7 @@ fn journalled(
     journal: Keep,
 ) -> Result<(Run, Option<Journal>), Error> {
     let options = RunOptions { journal, ..RunOptions::default() };
-    let mut run = runner.run_with(Recorder::new(Source::Recorded(draws)), options)?;
+    let mut run = runner.run_with(Recorder::of_draws(draws), options)?;
     let journal = run.record.journal.take().map(|journal| *journal);
     Ok((run, journal))
 }
@@ -98,7 +98,7 @@ fn caught_by_traps(
             }
             _ => matches!(event.what, What::Touched { .. }),
         };
-        if Ending::of(&watched) == Ending::of(run) {
+        if FailureMode::of(&watched) == FailureMode::of(run) {
             let new = other.events.iter().filter(is_new);
             caught.extend(new.map(|event| journal.borrow_event(&other, event)));
         }

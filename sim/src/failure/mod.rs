@@ -9,7 +9,7 @@ mod watched;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use rdmasim_replay::{Fingerprints, Hash64, RecordedFailure, Recorder, ReplayFile, Source};
+use rdmasim_replay::{Draws, Fingerprints, Hash64, RecordedFailure, ReplayFile};
 
 use crate::error::Error;
 use crate::runner::{Run, Runner};
@@ -18,7 +18,7 @@ use crate::supervisor::{Experiment, Failure, FailureKind, Verdict};
 use diagnose::{Proofs, diagnose};
 pub(crate) use explain::{Explained, explain};
 pub(crate) use shrink::{Budget, without_numbers};
-pub(crate) use store::{save_as, save_in, save_with_suffix, write_new, write_whole};
+pub(crate) use store::{save_as, save_in};
 
 /// How much work a failure is worth.
 #[derive(Clone, Copy)]
@@ -57,7 +57,7 @@ pub(crate) fn examine(
 ) -> Result<Examined, Error> {
     let mut is_unrepeatable = false;
     if let Effort::Shrink(budget) = effort {
-        let again = runner.run(Recorder::new(Source::Recorded(run.recording.draws.clone())))?;
+        let again = runner.rerun(run.recording.draws.clone())?;
         is_unrepeatable = again.recording.trace_hash != run.recording.trace_hash;
         // Other runs say nothing about one that does not even repeat.
         if !is_unrepeatable {
@@ -111,7 +111,7 @@ impl Examined {
             directory: subject.directory.clone(),
             scenario: subject.scenario.clone(),
             fingerprints: Fingerprints { rdmasim: fingerprint::of_rdmasim(), programs },
-            draws: rdmasim_replay::Draws { seed, ..recording.draws.clone() },
+            draws: Draws { seed, ..recording.draws.clone() },
             checkpoints: recording.checkpoints.clone(),
         }
     }

@@ -1,7 +1,7 @@
 //! Shrinks a failing run by running its programs again.
 
 use rdmasim_model::HostId;
-use rdmasim_replay::{MAX_SHRINK_RUNS, Recorder, Source, Trial};
+use rdmasim_replay::{MAX_SHRINK_RUNS, Trial};
 
 use crate::error::Error;
 use crate::runner::{Run, Runner};
@@ -26,7 +26,7 @@ pub(super) fn shrink(runner: &mut Runner, mut best: Run, mut budget: Budget) -> 
         if budget.runs == 0 || budget.events == 0 {
             return Ok(Trial::OutOfBudget);
         }
-        let run = runner.run(Recorder::new(Source::Recorded(draws)))?;
+        let run = runner.rerun(draws)?;
         budget.runs -= 1;
         budget.events = budget.events.saturating_sub(run.recording.events);
         if Symptom::of(&run) != wanted {
@@ -42,7 +42,7 @@ pub(super) fn shrink(runner: &mut Runner, mut best: Run, mut budget: Budget) -> 
 /// wrong, so their last words count too.
 #[derive(PartialEq)]
 struct Symptom {
-    ending: Ending,
+    ending: FailureMode,
     /// Where it crashed, or else those words.
     place: Option<String>,
     had_error_completion: bool,
@@ -50,7 +50,7 @@ struct Symptom {
 
 impl Symptom {
     fn of(run: &Run) -> Option<Self> {
-        let ending = Ending::of(run)?;
+        let ending = FailureMode::of(run)?;
         let mut evidence = run.record.evidence.iter();
         let backtrace = run
             .failure()?
@@ -70,14 +70,14 @@ impl Symptom {
 
 /// How a failing run ended.
 #[derive(PartialEq)]
-pub(super) struct Ending {
+pub(super) struct FailureMode {
     kind: FailureKind,
     host: Option<HostId>,
     /// Tells exit statuses, signals and the places of panics apart.
     summary: Option<String>,
 }
 
-impl Ending {
+impl FailureMode {
     pub(super) fn of(run: &Run) -> Option<Self> {
         let failure = run.failure()?;
         let summary = match failure.kind {

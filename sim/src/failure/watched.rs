@@ -2,7 +2,7 @@
 //! run may show the mistake behind the failure.
 
 use rdmasim_model::{Choice, Entity};
-use rdmasim_replay::{Draw, Draws, Recorder, Scenario, Source};
+use rdmasim_replay::{Draw, Draws, Scenario};
 
 use crate::error::Error;
 use crate::runner::{Run, Runner};
@@ -29,7 +29,7 @@ pub(super) fn findings_when_watched(runner: &mut Runner, run: &Run) -> Result<Ve
         return Ok(Vec::new());
     }
     for draws in watched_draws(&runner.subject.scenario, run) {
-        let mut findings = runner.run(Recorder::new(Source::Recorded(draws)))?.record.findings;
+        let mut findings = runner.rerun(draws)?.record.findings;
         findings.retain(|finding| finding.is_error);
         if !findings.is_empty() {
             return Ok(findings);

@@ -7,11 +7,11 @@ use std::{process, thread};
 
 use rdmasim_replay::{Faults, Recorder, Rules, Source};
 
-use crate::cli::terminal::complain;
 use crate::cluster::Sim;
 use crate::error::Error;
 use crate::runner::{Run, Runner, with_runner};
 use crate::subject::Subject;
+use crate::terminal::complain;
 
 /// cargo-fuzz sets it, and the hosts are the same program.
 const SANITIZER_VARIABLE: &str = "ASAN_OPTIONS";

@@ -2,7 +2,7 @@
 
 use std::cmp::Reverse;
 
-use super::counted;
+use super::{counted, first_of};
 use crate::campaign::{GaveUp, Observations};
 
 /// The JSON object has them all.
@@ -27,9 +27,9 @@ pub(crate) fn lines(seen: &Observations) -> Vec<String> {
 }
 
 pub(crate) fn unharmed(GaveUp { seeds, first_seed, how }: &GaveUp) -> Vec<String> {
-    let others = if *seeds > 1 { format!(" and {} more", seeds - 1) } else { String::new() };
+    let seeds = first_of(*first_seed, *seeds);
     vec![
-        format!("warning: seed {first_seed}{others}: {how} before any harsh fault had struck"),
+        format!("warning: {seeds}: {how} before any harsh fault had struck"),
         "  = help: that is no failure under harsh; see why with --faults legal".to_owned(),
     ]
 }

@@ -31,9 +31,8 @@ pub(crate) fn text(merged: &Merged, reporter: &Reporter) -> Vec<Vec<String>> {
 
 pub(super) fn cause(group: &Group, reporter: &Reporter) -> Vec<String> {
     let mut lines = reporter.failure(group[0], None, Vec::new());
-    if let [_, others @ ..] = &group[..]
-        && !others.is_empty()
-    {
+    let others = &group[1..];
+    if !others.is_empty() {
         let listed = others.iter().take(MAX_LISTED_SEEDS).map(|case| case.seed.to_string());
         let rest = (others.len() > MAX_LISTED_SEEDS).then(|| "...".to_owned());
         let seeds = Vec::from_iter(listed.chain(rest)).join(", ");

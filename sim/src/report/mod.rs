@@ -61,6 +61,11 @@ pub(crate) fn printable(text: &str) -> String {
     shown
 }
 
+/// "seed 3", "seed 3 and 2 more".
+fn first_of(first: u64, seeds: u64) -> String {
+    if seeds > 1 { format!("seed {first} and {} more", seeds - 1) } else { format!("seed {first}") }
+}
+
 /// "1 seed", "2 seeds".
 pub(crate) fn counted(count: u64, noun: &str) -> String {
     format!("{count} {noun}{}", if count == 1 { "" } else { "s" })

@@ -84,7 +84,7 @@ fn case(seed: u64) -> Case {
 }
 
 fn outcome(failed: u64, output: &[(HostId, &[u8])]) -> Outcome {
-    let run = run(Recorder::new(Source::Recorded(recorded(&[0]))), server_failed(), output);
+    let run = run(Recorder::of_draws(recorded(&[0])), server_failed(), output);
     Outcome {
         observations: Observations::default(),
         totals: Totals { seeds: 40, failed, work_requests: 160, ..Totals::NONE },
@@ -134,8 +134,7 @@ fn a_json_message_holds_the_cause() {
 #[test]
 fn a_divergence_is_placed_between_two_events() {
     let output = |last| [(SERVER, &b"ready"[..]), (CLIENT, b"sent"), (SERVER, last)];
-    let first =
-        run(Recorder::new(Source::Recorded(recorded(&[0]))), server_failed(), &output(b"bad"));
+    let first = run(Recorder::of_draws(recorded(&[0])), server_failed(), &output(b"bad"));
     let file = ReplayFile {
         failure: case(3).failure,
         trace_hash: first.recording.trace_hash,

@@ -2,8 +2,10 @@
 
 use rdmasim_replay::{Draws, Family, Scenario};
 
-use super::{counted, file_command, labelled_lines, printable, replay_command, warning_lines};
-use crate::campaign::{Outcome, Totals, Warning};
+use super::{
+    counted, file_command, first_of, labelled_lines, printable, replay_command, warning_lines,
+};
+use crate::campaign::{Outcome, Plan, Totals, Warning};
 use crate::failure::Case;
 use crate::runner::Run;
 use crate::supervisor::OutputLine;
@@ -14,13 +16,19 @@ const MAX_EXCERPT_LINE_CHARS: usize = 400;
 const MAX_LISTED_CHOICES: usize = 5;
 const MAX_LISTED_FAILURES: usize = 10;
 
-const UNREPEATABLE: &str = "the same choices gave another trace when run again, so this failure \
-    may not replay; look for files that the programs keep between runs";
+pub(crate) const UNREPEATABLE: &str = "the same choices gave another trace when run again, so \
+    this failure may not replay; look for files that the programs keep between runs";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum GuestOutput {
     Whole,
     Excerpt,
+}
+
+impl GuestOutput {
+    pub(crate) fn of(plan: &Plan) -> Self {
+        if plan.is_single_seed() { Self::Whole } else { Self::Excerpt }
+    }
 }
 
 pub(crate) struct Reporter<'a> {
@@ -164,8 +172,8 @@ impl Reporter<'_> {
 }
 
 fn warning(Warning { seeds, first_seed, first }: &Warning) -> Vec<String> {
-    let others = if *seeds > 1 { format!(" and {} more", seeds - 1) } else { String::new() };
-    let title = format!("warning[{}]: seed {first_seed}{others}: {}", first.check, first.text);
+    let title =
+        format!("warning[{}]: {}: {}", first.check, first_of(*first_seed, *seeds), first.text);
     let lines = warning_lines(first).map(|(label, line)| format!("  = {label}: {line}"));
     [title].into_iter().chain(lines).map(|line| printable(&line)).collect()
 }

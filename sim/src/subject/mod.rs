@@ -3,7 +3,7 @@
 pub(crate) mod fingerprint;
 pub(crate) mod lookup;
 
-use std::path::{Path, PathBuf};
+use std::path::Path;
 use std::{env, fs};
 
 use rdmasim_replay::Step::{Field, Index};
@@ -90,7 +90,7 @@ impl Subject {
 }
 
 fn guest_directory(path: &Path) -> Result<String, Error> {
-    let path: PathBuf = fs::canonicalize(path).map_err(Error::cannot(format!("find {path:?}")))?;
+    let path = fs::canonicalize(path).map_err(Error::cannot(format!("find {path:?}")))?;
     path.into_os_string().into_string().map_err(|path| {
         Error::Usage(format!("the guests' directory, {path:?}, needs a name that is valid UTF-8"))
     })

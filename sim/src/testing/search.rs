@@ -7,11 +7,10 @@ use std::path::{Path, PathBuf};
 use rdmasim_replay::{Document, ReplayFile, Scenario};
 
 use super::{Report, Test, arguments_for, expect, rerun};
-use crate::campaign::{self, Outcome, Plan};
-use crate::cli::replay::Replayed;
-use crate::cli::run::{DEFAULT_OUT, DEFAULT_SEEDS, default_plan};
+use crate::campaign::{self, DEFAULT_OUT, DEFAULT_SEEDS, Outcome, Plan};
 use crate::cluster::{HOST_VARIABLE, Sim, crate_of};
 use crate::error::Error;
+use crate::replayed::Replayed;
 use crate::report::coverage;
 use crate::report::text::{GuestOutput, Reporter, summary};
 use crate::runner::with_runner;
@@ -58,7 +57,7 @@ impl Search<'_> {
     }
 
     pub(super) fn campaign(&self, seeds: RangeInclusive<u64>, out: &Path) -> Result<Report, Error> {
-        let plan = Plan { seeds, out, shows_progress: false, ..default_plan() };
+        let plan = Plan { seeds, out, shows_progress: false, ..Plan::default() };
         let outcome = campaign::run(self.subject, &plan)?;
         let output = if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
         if let Some(unharmed) = &outcome.observations.gave_up_unharmed {

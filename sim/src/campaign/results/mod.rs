@@ -11,8 +11,9 @@ use std::ops::RangeInclusive;
 use rdmasim_replay::{Fingerprints, Hash64, Scenario};
 use serde::{Deserialize, Serialize};
 
-use super::Shard;
 use super::outcome::SeedResult;
+use super::{Plan, Shard};
+use crate::subject::Subject;
 pub(crate) use merge::{Gap, Merged, merge};
 pub(super) use write::Writer;
 
@@ -48,11 +49,7 @@ struct Definition {
 }
 
 impl Header {
-    pub(super) fn new(
-        subject: &crate::subject::Subject,
-        plan: &super::Plan,
-        fingerprints: Fingerprints,
-    ) -> Self {
+    pub(super) fn new(subject: &Subject, plan: &Plan, fingerprints: Fingerprints) -> Self {
         let shard = plan.shard.unwrap_or(Shard::WHOLE);
         let campaign = Definition {
             scenario: subject.scenario.clone(),

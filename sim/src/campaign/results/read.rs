@@ -7,7 +7,7 @@ use std::path::{Path, PathBuf};
 use serde_json::Value;
 
 use super::{Header, Line, VERSION};
-use crate::campaign::outcome::{Ending, SeedResult};
+use crate::campaign::outcome::{SeedEnding, SeedResult};
 use crate::campaign::seeds::Seeds;
 use crate::error::Error;
 
@@ -77,7 +77,7 @@ impl Reader {
 
     /// They lie beside the results, wherever those have been copied to.
     fn find_replay_files(&self, result: &mut SeedResult) {
-        let Ending::Failed { unshrunk, shrunk } = &mut result.ending else { return };
+        let SeedEnding::Failed { unshrunk, shrunk } = &mut result.ending else { return };
         for path in unshrunk.iter_mut().chain(shrunk).flat_map(|case| &mut case.replay) {
             *path = self.lines.path.with_file_name(path.file_name().unwrap_or_default());
         }

@@ -1,7 +1,6 @@
 //! The debugged run: stopping where it was planned, and handing the stopped process to gdb.
 
 use std::collections::{BTreeMap, VecDeque};
-use std::io::{self, Write};
 use std::path::PathBuf;
 
 use gdbstub::common::{Signal, Tid};
@@ -15,7 +14,6 @@ use super::halts::{Step, Traps};
 use super::plan::{Goal, Pause, Stopover};
 use super::snapshot::Snapshot;
 use super::survey::Survey;
-use crate::report::printable;
 use crate::supervisor::os::call::Request;
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::processes::{Ending, ProcessId};
@@ -23,6 +21,7 @@ use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::protocol::op;
 use crate::supervisor::sys::Notification;
 use crate::supervisor::{RunRecord, SetupError, cannot};
+use crate::terminal::tell;
 
 /// How much of what guests have printed since the last stop is shown at the next.
 const LINES_SHOWN: usize = 20;
@@ -164,7 +163,7 @@ impl Session {
             self.traps = Traps::default();
             self.debuggee.iter_mut().for_each(|debuggee| debuggee.snapshots.clear());
             if self.gdb.is_some() {
-                say("rdmasim: the process has started another program, which gdb cannot follow");
+                tell("rdmasim: the process has started another program, which gdb cannot follow");
                 self.finish(Ending::Exited(0));
             }
         }
@@ -204,11 +203,11 @@ impl Session {
 
         let lines = m.output.lines().count();
         for line in m.output.lines().skip(self.lines_shown.max(lines.saturating_sub(LINES_SHOWN))) {
-            say(&format!("{} | {}", m.host_name(line.host), String::from_utf8_lossy(&line.text)));
+            tell(&format!("{} | {}", m.host_name(line.host), String::from_utf8_lossy(&line.text)));
         }
         self.lines_shown = lines;
         if let Some(what) = what {
-            say(&format!("rdmasim: {} is stopped {what}", m.describe(&m.threads[id])));
+            tell(&format!("rdmasim: {} is stopped {what}", m.describe(&m.threads[id])));
         }
 
         let gdb = match &mut self.gdb {
@@ -251,11 +250,6 @@ impl Session {
 /// gdb says "stopped" for this, and no more.
 pub(super) fn quietly(tid: Tid) -> Reason {
     Reason::SignalWithThread { tid, signal: Signal::SIGZERO }
-}
-
-fn say(line: &str) {
-    // Nowhere is left to report a failure to write here.
-    let _ = writeln!(io::stderr(), "{}", printable(line));
 }
 
 fn entry_point(debuggee: &Debuggee) -> Option<u64> {

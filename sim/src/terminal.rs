@@ -17,22 +17,26 @@ const VERDICTS: [(&str, AnsiColor); 5] = [
 ];
 
 pub(crate) fn complain(error: &Error) {
-    let lines: Vec<_> = error.to_string().lines().map(printable).collect();
-    let text = coloured(&format!("error: {}", lines.join("\n")));
-    // Nowhere is left to report a failure to write here.
-    let _ = writeln!(anstream::stderr(), "{text}");
+    tell(&format!("error: {error}"));
 }
 
-pub(super) fn print_paragraphs(paragraphs: &[Vec<String>]) -> Result<(), Error> {
+/// On standard error.
+pub(crate) fn tell(text: &str) {
+    let lines: Vec<_> = text.lines().map(printable).collect();
+    // Nowhere is left to report a failure to write here.
+    let _ = writeln!(anstream::stderr(), "{}", coloured(&lines.join("\n")));
+}
+
+pub(crate) fn print_paragraphs(paragraphs: &[Vec<String>]) -> Result<(), Error> {
     let paragraphs: Vec<_> = paragraphs.iter().map(|lines| lines.join("\n")).collect();
     print(&paragraphs.join("\n\n"))
 }
 
-pub(super) fn print_json(object: &Value) -> Result<(), Error> {
+pub(crate) fn print_json(object: &Value) -> Result<(), Error> {
     printed(writeln!(io::stdout(), "{object}"))
 }
 
-pub(super) fn print(text: &str) -> Result<(), Error> {
+pub(crate) fn print(text: &str) -> Result<(), Error> {
     printed(writeln!(anstream::stdout(), "{}", coloured(text)))
 }
 

@@ -1,0 +1,56 @@
+//! What a campaign is asked to do.
+
+use std::ops::RangeInclusive;
+use std::path::Path;
+use std::thread;
+use std::time::Duration;
+
+use super::Shard;
+
+pub(crate) const DEFAULT_OUT: &str = "rdmasim-out";
+pub(crate) const DEFAULT_SEEDS: u64 = 100;
+
+pub(crate) struct Plan<'a> {
+    pub(crate) seeds: RangeInclusive<u64>,
+    pub(crate) shard: Option<Shard>,
+    /// No seed starts after this long.
+    pub(crate) time_limit: Option<Duration>,
+    pub(crate) keep_going: bool,
+    pub(crate) checks_determinism: bool,
+    pub(crate) jobs: usize,
+    /// Where replay files and results go.
+    pub(crate) out: &'a Path,
+    pub(crate) keeping: Keeping,
+    pub(crate) shows_progress: bool,
+}
+
+/// How long a campaign has a results file.
+#[derive(Clone, Copy, PartialEq)]
+pub(crate) enum Keeping {
+    Never,
+    /// So that it can resume.
+    UntilDone,
+    Always,
+}
+
+impl Plan<'_> {
+    pub(crate) fn is_single_seed(&self) -> bool {
+        self.seeds.start() == self.seeds.end()
+    }
+}
+
+impl Default for Plan<'_> {
+    fn default() -> Self {
+        Self {
+            seeds: 0..=DEFAULT_SEEDS - 1,
+            shard: None,
+            time_limit: None,
+            keep_going: false,
+            checks_determinism: false,
+            jobs: thread::available_parallelism().map_or(1, usize::from),
+            out: Path::new(DEFAULT_OUT),
+            keeping: Keeping::Never,
+            shows_progress: true,
+        }
+    }
+}
