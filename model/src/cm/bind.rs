@@ -8,7 +8,7 @@ use super::addresses::is_wildcard;
 use super::endpoint::{Endpoint, Phase};
 use super::{Cm, Id, PortSpace};
 use crate::verbs::require;
-use crate::{Errno, HostId, Outcome};
+use crate::{Errno, HostId, NicId, Outcome};
 
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 const LARGEST_BACKLOG: u32 = 1024;
@@ -104,6 +104,13 @@ impl Cm {
             endpoint.phase == Phase::Listening && takes_it
         });
         found.map(|(id, ..)| id)
+    }
+
+    /// Whether anything listens on that port of the NIC, at whichever address.
+    pub(super) fn serves_port(&self, nic: NicId, space: PortSpace, port: u16) -> bool {
+        self.holders(nic.host, space, port).any(|(_, endpoint, _)| {
+            endpoint.phase == Phase::Listening && endpoint.route.port.is_none_or(|it| it.nic == nic)
+        })
     }
 
     /// Those who listen on a host, for the diagnosis of a request that none of them takes.

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use super::endpoint::Phase;
 use super::events::News;
-use super::receive::{Body, Request};
+use super::messages::{Body, Request};
 use super::{Cm, EventKind, Id, Params, status};
 use crate::verbs::require;
 use crate::{Env, Errno, Outcome};
@@ -90,9 +90,7 @@ impl Cm {
         let endpoint = self.live(id);
         endpoint.context = Some(context);
         if is_datagram {
-            if params.qkey == 0 {
-                params.qkey = endpoint.terms.qkey;
-            }
+            params.qkey = endpoint.terms.qkey;
             self.send(env, id, Body::Reply(params));
             self.set_phase(id, Phase::Closed);
         } else {
@@ -125,10 +123,9 @@ impl Cm {
     /// A `reason` of 0 stands for the usual one.
     pub fn reject(&mut self, env: &mut Env, id: Id, private_data: Vec<u8>, reason: u8) -> Outcome {
         let endpoint = self.endpoint(id)?;
-        endpoint.expect(matches!(
-            endpoint.phase,
-            Phase::RequestSent | Phase::RequestReceived | Phase::ReplySent | Phase::ReplyReceived
-        ))?;
+        // Whoever looks up a datagram service has nothing to reject.
+        let is_asking = endpoint.is_datagram() && endpoint.phase == Phase::RequestSent;
+        endpoint.expect(endpoint.phase.is_connecting() && !is_asking)?;
         let (reason, room) = match reason.into() {
             _ if endpoint.is_datagram() => (status::LOOKUP_REJECTED, LOOKUP_REPLY_DATA),
             0 => (status::CONSUMER_REJECT, REJECT_DATA),

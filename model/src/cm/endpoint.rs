@@ -42,6 +42,13 @@ impl Phase {
         )
     }
 
+    pub fn is_connecting(self) -> bool {
+        matches!(
+            self,
+            Self::RequestSent | Self::RequestReceived | Self::ReplySent | Self::ReplyReceived
+        )
+    }
+
     /// It follows "the id".
     pub fn describe(self) -> &'static str {
         match self {
@@ -140,7 +147,7 @@ impl Endpoint {
         self.one_family.unwrap_or(address.is_ipv4())
     }
 
-    /// The key under which a passive id on `host` is found by its peer's QP.
+    /// The key under which an id on `host` is found by its peer's QP.
     pub fn remote_qp(&self, host: HostId) -> Option<(HostId, NicId, Qpn)> {
         let path = self.route.path.filter(|_| !self.is_datagram())?;
         Some((host, path.to.nic, self.terms.qpn))

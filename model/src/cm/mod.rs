@@ -7,11 +7,12 @@ mod bind;
 mod connect;
 mod endpoint;
 mod events;
+mod messages;
 mod multicast;
-mod notes;
 mod qp_attributes;
 mod receive;
 mod resolve;
+mod send;
 mod teardown;
 #[cfg(test)]
 mod tests;
@@ -44,7 +45,7 @@ pub struct Cm {
     members_made: u32,
     /// The passive id of each live connection, by its active id.
     passive_ids: BTreeMap<Id, Id>,
-    /// The same, by the passive host and the active side's QP.
+    /// Both ids of each live connection, by their own host and their peer's QP.
     remote_qps: BTreeMap<(HostId, NicId, Qpn), Id>,
     timers: Timers,
 }
@@ -171,13 +172,16 @@ impl Cm {
         let (timer, peer) = (endpoint.timer.take(), endpoint.peer);
         let remote_qp = endpoint.remote_qp(id.host);
         self.timers.cancel(timer);
-        if matches!(phase, Phase::TimeWait | Phase::Closed)
-            && let Some(peer) = peer
-            && self.passive_ids.get(&peer) == Some(&id)
-        {
-            self.passive_ids.remove(&peer);
-            remote_qp.and_then(|key| self.remote_qps.remove(&key));
+        if matches!(phase, Phase::TimeWait | Phase::Closed) {
+            remove_if_held(&mut self.passive_ids, peer, id);
+            remove_if_held(&mut self.remote_qps, remote_qp, id);
         }
+    }
+}
+
+fn remove_if_held<K: Ord>(index: &mut BTreeMap<K, Id>, key: Option<K>, holder: Id) {
+    if let Some(key) = key.filter(|key| index.get(key) == Some(&holder)) {
+        index.remove(&key);
     }
 }
 

@@ -6,7 +6,7 @@ use super::addresses::{ROCE_HOP_LIMIT, as_gid};
 use super::endpoint::Phase;
 use super::events::News;
 use super::timers::{LOOKUP_TIME, Timer, draw_delay};
-use super::{Channel, Cm, EventKind, Id, Membership, Params};
+use super::{Channel, Cm, EventKind, Id, Membership, Params, PortSpace};
 use crate::verbs::require;
 use crate::{AhAttr, Env, Errno, Gid, GlobalRoute, LinkLayer, Outcome, Qpn};
 
@@ -40,7 +40,7 @@ impl Cm {
                 (as_gid(group), 0, ROCE_HOP_LIMIT)
             }
             LinkLayer::InfiniBand => {
-                let gid = infiniband_group(group, membership);
+                let gid = infiniband_group(group, endpoint.space, membership);
                 (gid, 0xc000 | u16::from_be_bytes([gid.0[14], gid.0[15]]) & 0x1fff, 0)
             }
         };
@@ -75,13 +75,15 @@ impl Cm {
 }
 
 /// The GID of an IP group, after RFC 4391. GIDs that the subnet made up stand for themselves.
-fn infiniband_group(group: IpAddr, membership: Membership) -> Gid {
+fn infiniband_group(group: IpAddr, space: PortSpace, membership: Membership) -> Gid {
     const MADE_UP: u128 = 0xff12_a01b;
+    // The UDP port space keeps its groups apart from those of IPoIB.
+    let owner = if space == PortSpace::Udp { 0x01 } else { 0x1b };
     let (signature, low) = match group {
         _ if group.is_unspecified() => (MADE_UP, u128::from(membership.0) + 1),
         IpAddr::V6(ip) if ip.to_bits() >> 96 == MADE_UP => return as_gid(group),
-        IpAddr::V4(ip) => (0xff12_401b, u128::from(ip.to_bits() & 0x0fff_ffff)),
-        IpAddr::V6(ip) => (0xff12_601b, ip.to_bits() & ((1 << 80) - 1)),
+        IpAddr::V4(ip) => (0xff12_4000 | owner, u128::from(ip.to_bits() & 0x0fff_ffff)),
+        IpAddr::V6(ip) => (0xff12_6000 | owner, ip.to_bits() & ((1 << 80) - 1)),
     };
     Gid(Ipv6Addr::from_bits(signature << 96 | 0xffff << 80 | low).octets())
 }

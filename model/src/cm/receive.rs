@@ -1,50 +1,13 @@
-//! The messages between connection managers, and what each does on arrival.
-
-use std::net::SocketAddr;
+//! What each message does on arrival.
 
 use super::endpoint::{Endpoint, Phase};
 use super::events::News;
-use super::{Cm, EventKind, Id, Params, Path, PortSpace, Route, status};
-use crate::{Env, PortId, QpType};
+use super::messages::{Body, Message, Request};
+use super::{Cm, EventKind, Id, Params, Route, status};
+use crate::{Env, HostId, NicId, QpType, Qpn};
 
-#[derive(Clone)]
-pub(super) struct Message {
-    pub from: PortId,
-    pub to: PortId,
-    /// Absent if the host answers for an id that it does not have.
-    pub sender: Option<Id>,
-    /// Absent until the passive side has answered.
-    pub receiver: Option<Id>,
-    pub body: Body,
-}
-
-#[derive(Clone)]
-pub(super) enum Body {
-    /// REQ, or SIDR_REQ.
-    Request(Request),
-    /// REP, or a SIDR_REP that grants.
-    Reply(Params),
-    /// RTU.
-    Ready,
-    /// REJ, or a SIDR_REP that refuses.
-    Reject { reason: i32, private_data: Vec<u8>, cause: String },
-    /// MRA: the answer to a repeated message that the program has yet to deal with.
-    Patience,
-    /// DREQ.
-    Disconnect,
-    /// DREP.
-    Disconnected,
-}
-
-#[derive(Clone)]
-pub(super) struct Request {
-    pub space: PortSpace,
-    pub qp_type: QpType,
-    pub source: SocketAddr,
-    pub target: SocketAddr,
-    pub path: Path,
-    pub params: Params,
-}
+/// The reason and the cause of a reject that is due.
+type Rejection = (i32, String);
 
 impl Cm {
     pub(super) fn receive(&mut self, env: &mut Env, message: Message) {
@@ -53,7 +16,7 @@ impl Cm {
         else {
             return self.receive_without_id(env, &message);
         };
-        match (message.body, phase) {
+        match (message.body.clone(), phase) {
             (Body::Request(_), Phase::RequestReceived) => {
                 let deed = match self.live(id).channel {
                     None => "has not fetched the CONNECT_REQUEST",
@@ -62,7 +25,9 @@ impl Cm {
                 self.ask_for_time(env, id, deed);
             }
             (Body::Reply(params), Phase::RequestSent) => {
-                self.take_reply(id, message.sender, params)
+                if let Err((reason, cause)) = self.take_reply(env, id, &message, params) {
+                    self.bounce(env.now, &message, Body::refusal(false, reason, cause));
+                }
             }
             (Body::Reply(_), Phase::ReplyReceived) => {
                 self.ask_for_time(
@@ -77,15 +42,12 @@ impl Cm {
                 self.tell(id, News::of(EventKind::Established));
             }
             (Body::Patience, Phase::RequestSent | Phase::ReplySent) => self.be_patient(env.now, id),
-            (
-                Body::Reject { reason, private_data, cause },
-                Phase::RequestSent
-                | Phase::RequestReceived
-                | Phase::ReplySent
-                | Phase::ReplyReceived
-                | Phase::Established
-                | Phase::DisconnectSent,
-            ) => self.take_reject(id, reason, private_data, cause),
+            (Body::Reject { reason, private_data, cause }, _)
+                if phase.is_connecting()
+                    || matches!(phase, Phase::Established | Phase::DisconnectSent) =>
+            {
+                self.take_reject(id, reason, private_data, cause)
+            }
             (Body::Disconnect, Phase::ReplySent | Phase::Established | Phase::DisconnectSent) => {
                 self.set_phase(id, Phase::DisconnectReceived);
                 self.tell(id, News::of(EventKind::Disconnected));
@@ -95,9 +57,7 @@ impl Cm {
                 let why = format!("{host} has neither called rdma_disconnect nor destroyed its id");
                 self.note_silence(message.sender, why);
             }
-            (Body::Disconnect, Phase::TimeWait | Phase::Closed) => {
-                self.send(env, id, Body::Disconnected)
-            }
+            (Body::Disconnect, Phase::TimeWait) => self.send(env, id, Body::Disconnected),
             (Body::Disconnected, Phase::DisconnectSent) => {
                 self.enter_time_wait(env, id);
                 self.tell(id, News::of(EventKind::Disconnected));
@@ -120,13 +80,12 @@ impl Cm {
         }
     }
 
-    /// Fails with the reason and the cause of the reject that is due.
     fn take_request(
         &mut self,
         env: &mut Env,
         peer: Id,
         request: &Request,
-    ) -> Result<(), (i32, String)> {
+    ) -> Result<(), Rejection> {
         let path = request.path.reversed();
         let host = path.from.nic.host;
         let mut endpoint = Endpoint::new(request.space, request.qp_type);
@@ -144,15 +103,7 @@ impl Cm {
         };
 
         let remote_qp = endpoint.remote_qp(host);
-        if let Some(&earlier) = remote_qp.and_then(|key| self.remote_qps.get(&key)) {
-            // The earlier connection is taken to be left over from before a restart.
-            self.hang_up(env, earlier);
-            let (name, qpn) = (self.host_name(host), request.params.qpn);
-            return Err((
-                status::STALE_CONNECTION,
-                format!("{name} still has a connection to QP {qpn}"),
-            ));
-        }
+        remote_qp.map_or(Ok(()), |key| self.check_unconnected(env, key))?;
         let listener = self.listener_for(request)?;
         if self.live(listener).backlog == 0 {
             let why = format!("the backlog of {}'s listener is full", self.host_name(host));
@@ -168,7 +119,19 @@ impl Cm {
         Ok(())
     }
 
-    fn listener_for(&self, request: &Request) -> Result<Id, (i32, String)> {
+    /// CM-7: an earlier connection to the same QP is taken to be left over from before a restart.
+    fn check_unconnected(
+        &mut self,
+        env: &mut Env,
+        remote_qp @ (host, _, qpn): (HostId, NicId, Qpn),
+    ) -> Result<(), Rejection> {
+        let Some(&earlier) = self.remote_qps.get(&remote_qp) else { return Ok(()) };
+        self.hang_up(env, earlier);
+        let cause = format!("{} still has a connection to QP {qpn}", self.host_name(host));
+        Err((status::STALE_CONNECTION, cause))
+    }
+
+    fn listener_for(&self, request: &Request) -> Result<Id, Rejection> {
         let &Request { space, qp_type, target, path, .. } = request;
         let host = path.to.nic.host;
         let name = self.host_name(host);
@@ -182,7 +145,9 @@ impl Cm {
             if let Some((space, address)) = self.listeners(host).next() {
                 cause += &format!("; there is a listener on {address} in the {space} port space");
             }
-            return Err((absent, cause));
+            // The kernel looks at the address only once it has found the port on that device.
+            let is_served = self.serves_port(path.to.nic, space, target.port());
+            return Err((if is_served { refused } else { absent }, cause));
         };
         match self.endpoints[&listener].qp_type {
             wanted if wanted == qp_type => Ok(listener),
@@ -190,19 +155,31 @@ impl Cm {
         }
     }
 
-    fn take_reply(&mut self, id: Id, peer: Option<Id>, params: Params) {
+    fn take_reply(
+        &mut self,
+        env: &mut Env,
+        id: Id,
+        reply: &Message,
+        params: Params,
+    ) -> Result<(), Rejection> {
         let endpoint = self.live(id);
         if endpoint.is_datagram() {
             let path = endpoint.route.path;
             let address = path.map(|path| self.address_vector(&path)).unwrap_or_default();
             self.set_phase(id, Phase::Closed);
-            return self.tell(id, News { params, address, ..News::of(EventKind::Established) });
+            self.tell(id, News { params, address, ..News::of(EventKind::Established) });
+            return Ok(());
         }
-        endpoint.peer = peer;
-        endpoint.send_psn = peer.map(Id::receive_psn).unwrap_or_default();
+        let remote_qp = (id.host, reply.from.nic, params.qpn);
+        self.check_unconnected(env, remote_qp)?;
+        self.remote_qps.insert(remote_qp, id);
+        let endpoint = self.live(id);
+        endpoint.peer = reply.sender;
+        endpoint.send_psn = reply.sender.map(Id::receive_psn).unwrap_or_default();
         endpoint.terms = Params { retry_count: endpoint.terms.retry_count, ..params.clone() };
         self.set_phase(id, Phase::ReplyReceived);
         self.tell(id, News { params, ..News::of(EventKind::ConnectResponse) });
+        Ok(())
     }
 
     /// CM-7, CM-17.

@@ -66,8 +66,9 @@ impl Cm {
         Ok(())
     }
 
-    pub fn resolve_route(&mut self, env: &mut Env, id: Id) -> Outcome {
+    pub fn resolve_route(&mut self, env: &mut Env, id: Id, timeout: Duration) -> Outcome {
         let endpoint = self.endpoint(id)?;
+        require!(!timeout.is_zero(), Errno::Invalid, "the timeout is 0");
         endpoint.expect(endpoint.phase == Phase::AddressResolved)?;
         let fails = env.chance.harm(Choice::ResolveFailure, id.entity()).is_some();
         let route = Route { path: self.find_path(id).filter(|_| !fails), ..endpoint.route };

@@ -1,7 +1,7 @@
 //! Disconnecting and destroying (CM-11 to CM-15).
 
 use super::endpoint::Phase;
-use super::receive::Body;
+use super::messages::Body;
 use super::timers::{Timer, exponential};
 use super::{Cm, Id};
 use crate::{Env, Outcome};
@@ -44,10 +44,7 @@ impl Cm {
                     "destroyed its listener, or exited, with the request unfetched",
                 );
             }
-            Phase::RequestSent
-            | Phase::RequestReceived
-            | Phase::ReplySent
-            | Phase::ReplyReceived => {
+            phase if phase.is_connecting() => {
                 self.refuse(env, id, "destroyed its id, or exited, while connecting");
             }
             Phase::Established => self.send(env, id, Body::Disconnect),

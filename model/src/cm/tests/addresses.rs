@@ -21,7 +21,9 @@ fn cm_1_resolving_gives_a_device_and_then_a_path() {
     let route = cluster.cm.route(id).unwrap();
     assert_eq!(route.local, Some(address("198.18.0.2:32768")));
     assert_eq!((route.port.unwrap().nic.host, route.path), (CLIENT, None));
-    cluster.call(|cm, env| cm.resolve_route(env, id)).unwrap();
+    let hasty = cluster.call(|cm, env| cm.resolve_route(env, id, Duration::ZERO));
+    assert_eq!(errno(hasty), Errno::Invalid);
+    cluster.resolve_route(id).unwrap();
     cluster.expect(CLIENT, RouteResolved, 0);
     let path = cluster.cm.route(id).unwrap().path.unwrap();
     assert_eq!((path.dgid, path.mtu), (Gid::from_ipv4([198, 18, 0, 1].into()), Mtu::Bytes1024));
@@ -31,7 +33,7 @@ fn cm_1_resolving_gives_a_device_and_then_a_path() {
 fn cm_1_a_call_out_of_turn_is_invalid() {
     let mut cluster = Cluster::new();
     let id = cluster.id(CLIENT, PortSpace::Tcp);
-    assert_eq!(errno(cluster.call(|cm, env| cm.resolve_route(env, id))), Errno::Invalid);
+    assert_eq!(errno(cluster.resolve_route(id)), Errno::Invalid);
     cluster.resolve(id, SERVICE).unwrap();
     assert_eq!(errno(cluster.resolve(id, SERVICE)), Errno::Invalid);
     cluster.expect(CLIENT, AddrResolved, 0);
@@ -99,7 +101,7 @@ fn cm_2_an_ipv6_wildcard_takes_ipv4_requests_unless_told_not_to() {
     let listener = bind(cluster, "[::]:7471", &[Setting::OneFamily(true)]).unwrap();
     cluster.cm.listen(listener, 0).unwrap();
     cluster.request(with_qpn(1));
-    cluster.expect(CLIENT, Rejected, status::NO_LISTENER);
+    cluster.expect(CLIENT, Rejected, status::CONSUMER_REJECT);
     let ipv4 = bind(cluster, "0.0.0.0:7471", &[]).unwrap();
     cluster.destroy(listener);
     cluster.destroy(ipv4);

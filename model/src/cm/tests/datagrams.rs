@@ -28,7 +28,9 @@ fn cm_17_a_lookup_gives_the_client_an_address_and_the_server_nothing() {
 #[test]
 fn cm_17_a_refused_lookup_is_unreachable() {
     let mut cluster = Cluster::new();
-    look_up(&mut cluster);
+    let asking = look_up(&mut cluster);
+    let own_reject = cluster.call(|cm, env| cm.reject(env, asking, Vec::new(), 0));
+    assert_eq!(errno(own_reject), Errno::Invalid);
     cluster.expect(CLIENT, Unreachable, status::NO_SERVICE);
     cluster.listen_on(PortSpace::Udp, SERVICE, 0);
     look_up(&mut cluster);
@@ -40,7 +42,7 @@ fn cm_17_a_refused_lookup_is_unreachable() {
 #[test]
 fn cm_17_hosts_that_join_one_group_get_one_address() {
     let fabrics =
-        [(roce(), "::ffff:239.1.2.3"), (topology(Port::infiniband), "ff12:401b:ffff::f01:203")];
+        [(roce(), "::ffff:239.1.2.3"), (topology(Port::infiniband), "ff12:4001:ffff::f01:203")];
     for (topology, gid) in fabrics {
         let mut cluster = Cluster::on(topology);
         for host in [SERVER, CLIENT] {

@@ -157,6 +157,42 @@ fn cm_7_a_qp_that_is_still_connected_is_10() {
 }
 
 #[test]
+fn cm_7_an_accept_with_a_qp_that_is_still_connected_is_10() {
+    let mut cluster = Cluster::new();
+    let (_, first) = cluster.connected();
+    cluster.request(with_qpn(3));
+    let second = cluster.expect(SERVER, ConnectRequest, 0).id;
+    cluster.accept(second, with_qpn(2)).unwrap();
+    assert_eq!(cluster.expect(SERVER, Disconnected, 0).id, first);
+    assert_eq!(cluster.expect(SERVER, Rejected, 10).id, second);
+}
+
+#[test]
+fn cm_7_the_qps_of_a_connection_that_has_ended_can_connect_again() {
+    let mut cluster = Cluster::new();
+    let (active, passive) = cluster.connected();
+    cluster.destroy(active);
+    cluster.destroy(passive);
+    cluster.request(with_qpn(1));
+    let passive = cluster.expect(SERVER, ConnectRequest, 0).id;
+    cluster.accept(passive, with_qpn(2)).unwrap();
+    cluster.expect(CLIENT, ConnectResponse, 0);
+}
+
+#[test]
+fn cm_7_a_port_that_is_only_bound_or_served_by_another_nic_is_8() {
+    let mut topology = roce();
+    let other_nic = Host::with_port(String::new(), Port::roce([198, 18, 32, 1].into())).nics;
+    topology.hosts[SERVER.index()].nics.extend(other_nic);
+    let mut cluster = Cluster::on(topology);
+    cluster.listen_on(PortSpace::Tcp, "198.18.32.1:7471", 0);
+    let bound = cluster.id(SERVER, PortSpace::Tcp);
+    cluster.cm.bind(bound, address(SERVICE)).unwrap();
+    cluster.request(with_qpn(1));
+    cluster.expect(CLIENT, Rejected, 8);
+}
+
+#[test]
 fn cm_8_silence_is_unreachable_after_16_tries() {
     let mut cluster = losing(Loss::total(CLIENT, SERVER));
     cluster.listen();

@@ -36,7 +36,7 @@ fn cm_1_a_resolution_that_a_harsh_fault_has_failed_can_be_tried_again() {
     for (fault, kind, status) in [(fails, RouteError, status::TIMED_OUT), (None, RouteResolved, 0)]
     {
         cluster.chance.1 = fault;
-        cluster.call(|cm, env| cm.resolve_route(env, id)).unwrap();
+        cluster.resolve_route(id).unwrap();
         cluster.expect(CLIENT, kind, status);
     }
 }

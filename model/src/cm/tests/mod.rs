@@ -145,10 +145,14 @@ impl Cluster {
         })
     }
 
+    fn resolve_route(&mut self, id: Id) -> Outcome {
+        self.call(|cm, env| cm.resolve_route(env, id, Duration::from_secs(2)))
+    }
+
     fn route(&mut self, id: Id, target: &str) {
         self.resolve(id, target).unwrap();
         self.expect(id.host, AddrResolved, 0);
-        self.call(|cm, env| cm.resolve_route(env, id)).unwrap();
+        self.resolve_route(id).unwrap();
         self.expect(id.host, RouteResolved, 0);
     }
 

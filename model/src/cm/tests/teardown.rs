@@ -54,6 +54,17 @@ fn cm_12_a_peer_that_never_disconnects_is_a_timeout() {
 }
 
 #[test]
+fn cm_12_a_lost_answer_is_not_repeated_once_time_wait_is_over() {
+    let loss = Loss { after_packets: 1, at_most: Some(1), ..Loss::total(SERVER, CLIENT) };
+    let mut cluster = Cluster::on(Topology { losses: vec![loss], ..roce() });
+    let (active, passive) = cluster.connected();
+    cluster.disconnect(active).unwrap();
+    cluster.expect(SERVER, Disconnected, 0);
+    cluster.disconnect(passive).unwrap();
+    cluster.expect(CLIENT, Disconnected, status::TIMED_OUT);
+}
+
+#[test]
 fn cm_12_disconnects_that_cross_give_each_side_one_event() {
     let mut cluster = Cluster::new();
     let (active, passive) = cluster.connected();

@@ -64,7 +64,9 @@ impl Connections {
                 cm.resolve_address(env, cm.find_id(channel, id)?, source, target, timeout)?;
             }
             Command::ResolveRoute => {
-                cm.resolve_route(env, cm.find_id(channel, body.parse())?)?;
+                let abi::Order { id, argument: timeout_ms } = body.parse();
+                let timeout = Duration::from_millis(timeout_ms.into());
+                cm.resolve_route(env, cm.find_id(channel, id)?, timeout)?;
             }
             Command::QueryRoute => {
                 let abi::Question { response, id, .. } = body.parse();
