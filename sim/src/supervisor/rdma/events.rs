@@ -106,7 +106,7 @@ impl Rdma {
                 news = News::Other;
             }
             if !matches!(completion.status, Status::Success | Status::Flushed) {
-                self.journal.failed(machine, host, completion);
+                self.evidence.failed(machine, host, completion);
             }
         }
         self.check_visible(machine, id, examined);
@@ -122,7 +122,7 @@ impl Rdma {
             Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),
             _ => None,
         };
-        self.journal.async_event(machine, context.nic.host, event, qpn);
+        self.evidence.async_event(machine, context.nic.host, event, qpn);
     }
 
     /// Some events were taken away. Those that are left raise no new edge for `EPOLLET`.

@@ -27,15 +27,15 @@ enum Topic {
     Other,
 }
 
-struct Entry {
+struct Tally {
     topic: Topic,
     evidence: Evidence,
     others: u64,
 }
 
 #[derive(Default)]
-pub struct Journal {
-    entries: Vec<Entry>,
+pub struct Dossier {
+    tallies: Vec<Tally>,
     /// The latest, because a stale read is soon followed by the failure.
     unplaced: VecDeque<(SimTime, UnplacedWrite)>,
 }
@@ -58,7 +58,7 @@ pub fn errno_name(errno: Errno) -> String {
     code.name().map_or_else(|| format!("error {}", code.into_raw()), str::to_owned)
 }
 
-impl Journal {
+impl Dossier {
     /// `describe` gets the host's name.
     fn note(
         &mut self,
@@ -68,14 +68,14 @@ impl Journal {
     ) {
         let limit = if kind == EvidenceKind::RefusedCall { REFUSAL_TOPICS } else { TOPICS };
         let is_kin =
-            |entry: &&mut Entry| (entry.evidence.kind, entry.evidence.host) == (kind, host);
-        let mut kin = (1..).zip(self.entries.iter_mut().filter(is_kin));
-        match kin.find(|(count, entry)| entry.topic == topic || *count == limit) {
-            Some((_, entry)) => entry.others += 1,
+            |tally: &&mut Tally| (tally.evidence.kind, tally.evidence.host) == (kind, host);
+        let mut kin = (1..).zip(self.tallies.iter_mut().filter(is_kin));
+        match kin.find(|(count, tally)| tally.topic == topic || *count == limit) {
+            Some((_, tally)) => tally.others += 1,
             None => {
                 let text = describe(machine.host_name(host));
                 let evidence = Evidence { kind, host, at: machine.now, text };
-                self.entries.push(Entry { topic, evidence, others: 0 });
+                self.tallies.push(Tally { topic, evidence, others: 0 });
             }
         }
     }
@@ -118,8 +118,8 @@ impl Journal {
 
     /// Libraries find a device's limits by asking for too much, and then for less.
     pub fn forget_refusals(&mut self, host: HostId, call: &'static str) {
-        self.entries
-            .retain(|entry| entry.evidence.host != host || entry.topic != Topic::Call(call));
+        self.tallies
+            .retain(|tally| tally.evidence.host != host || tally.topic != Topic::Call(call));
     }
 
     /// A call on the data path had returned before it turned out to be wrong.
@@ -203,8 +203,8 @@ impl Journal {
         self.unplaced.back().map(|(_, write)| write)
     }
 
-    pub fn into_evidence(self, machine: &Machine<'_>) -> Vec<Evidence> {
-        let entries = self.entries.into_iter().map(|Entry { mut evidence, others, .. }| {
+    pub fn conclude(self, machine: &Machine<'_>) -> Vec<Evidence> {
+        let tallies = self.tallies.into_iter().map(|Tally { mut evidence, others, .. }| {
             // It is noticed only at the end, which may be days after all else stopped.
             if evidence.kind == EvidenceKind::StuckWork {
                 evidence.at = machine.progress.at;
@@ -220,7 +220,7 @@ impl Journal {
             Evidence { kind: EvidenceKind::UnplacedWrite, host, at, text }
         });
         let mut all: Vec<Evidence> =
-            machine.faults.notes.iter().cloned().chain(entries).chain(unplaced).collect();
+            machine.faults.notes.iter().cloned().chain(tallies).chain(unplaced).collect();
         all.sort_by_key(|evidence| evidence.at);
         all
     }

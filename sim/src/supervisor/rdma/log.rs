@@ -100,7 +100,7 @@ impl Rdma {
                 record.and_then(|record| self.apply(machine, host, &record))
             {
                 self.check_handle(machine, host, handle.into(), call_behind(kind));
-                self.journal.misused(machine, host, call_behind(kind), &reason);
+                self.evidence.misused(machine, host, call_behind(kind), &reason);
             }
             machine.note_model(&mut self.model);
         }
@@ -187,10 +187,10 @@ impl Rdma {
         self.weigh_completion(machine, completion);
         machine.reach_state(host, "completion", &[true_opcode as u64, status as u64]);
         if status == Status::Flushed {
-            self.journal.flushed(machine, host, completion);
+            self.evidence.flushed(machine, host, completion);
         }
         let Some(queue) = self.queue_of(completion) else {
-            return self.journal.stale(machine, host, completion);
+            return self.evidence.stale(machine, host, completion);
         };
         self.host(host).shared.outdate_limits(queue);
         self.check_polled(machine, queue, completion);

@@ -32,7 +32,7 @@ use self::cm::Connections;
 use self::denial::{Answer, Denial};
 use self::device::Context;
 use self::events::{Channel, Source};
-use self::evidence::Journal;
+use self::evidence::Dossier;
 use self::handles::Handles;
 pub use self::log::{leave_room_in_log, log_length};
 use self::publish::Shared;
@@ -68,7 +68,7 @@ pub struct Rdma {
     qps: BTreeMap<QpId, Qp>,
     srqs: BTreeMap<SrqId, Srq>,
     descriptors: BTreeMap<DescriptorId, Source>,
-    journal: Journal,
+    evidence: Dossier,
     checks: Checks,
     work_requests: u64,
     was_called: bool,
@@ -103,7 +103,7 @@ impl Rdma {
             qps: BTreeMap::new(),
             srqs: BTreeMap::new(),
             descriptors: BTreeMap::new(),
-            journal: Journal::default(),
+            evidence: Dossier::default(),
             checks,
             work_requests: 0,
             was_called: false,
@@ -140,7 +140,7 @@ impl Rdma {
         let errno = match answer {
             Ok(result) => {
                 if matches!(verb, Verb::CreateQp | Verb::CreateCq | Verb::CreateSrq) {
-                    self.journal.forget_refusals(call.host, verb.name());
+                    self.evidence.forget_refusals(call.host, verb.name());
                 }
                 machine.trace(call.host, verb.name(), &[result]);
                 return Ok(Outcome::Return(result as i64));
@@ -150,7 +150,7 @@ impl Rdma {
             Err(Denial::Quiet(errno)) => errno,
             Err(Denial::Refused(errno, reason)) => {
                 machine.reach_error_path(format_args!("refused {}", verb.name()));
-                self.journal.refused(machine, call.host, verb.name(), errno, &reason);
+                self.evidence.refused(machine, call.host, verb.name(), errno, &reason);
                 errno
             }
         };
@@ -198,7 +198,7 @@ impl Rdma {
             Verb::PostBatch => self.post_batch(machine, call),
             Verb::Sync => Ok(0),
             Verb::Lacking => {
-                self.journal.lacking(machine, call.host, &denial::feature_named_by(call)?);
+                self.evidence.lacking(machine, call.host, &denial::feature_named_by(call)?);
                 Err(Errno::OPNOTSUPP.into())
             }
             Verb::Unsupported => Err(Denial::Unsupported(denial::feature_named_by(call)?)),
@@ -279,9 +279,9 @@ impl Rdma {
     /// Called once, at the end of a run that did not pass.
     pub fn into_evidence(mut self, machine: &mut Machine<'_>) -> Vec<Evidence> {
         for stuck in self.model.stuck_qps() {
-            self.journal.stuck(machine, &stuck);
+            self.evidence.stuck(machine, &stuck);
             machine.note(stuck.host, || What::Stuck(stuck));
         }
-        self.journal.into_evidence(machine)
+        self.evidence.conclude(machine)
     }
 }

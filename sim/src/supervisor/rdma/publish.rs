@@ -115,7 +115,7 @@ impl Rdma {
             // Either the requester may have passed the news on, or later bytes have overtaken it.
             if write.retired || was_written {
                 machine.reach_state(host, "unplaced write", &[write.retired.into()]);
-                self.journal.ran_before_placement(machine.now, write);
+                self.evidence.ran_before_placement(machine.now, write);
             }
         }
     }

@@ -26,7 +26,7 @@ pub struct Cq {
     pub owner: Owner,
     pub channel: Option<rdmasim_model::ChannelId>,
     pub window: u32,
-    /// How many of its visible completions the journal has seen.
+    /// How many of its visible completions have been looked at for errors.
     pub examined: usize,
 }
 

@@ -6,7 +6,7 @@
 use std::collections::VecDeque;
 
 use rdmasim_model::{Errno, HostId, RecvWr, Refusal, WorkQueue};
-pub use rdmasim_replay::journal::wr_id_text;
+use rdmasim_replay::journal::wr_id_text;
 
 use super::Rdma;
 use crate::supervisor::os::machine::Machine;
@@ -122,7 +122,7 @@ impl Rdma {
             }
             _ => "a shared receive queue".to_owned(),
         };
-        self.journal.posted_twice(machine, host, &name, repeated, &list);
+        self.evidence.posted_twice(machine, host, &name, repeated, &list);
     }
 
     /// Adds what a full queue holds to the reason why a receive was refused.

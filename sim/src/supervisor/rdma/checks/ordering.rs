@@ -51,7 +51,7 @@ impl Rdma {
 
     /// The run has failed.
     pub(super) fn doubt_ordering(&self, machine: &mut Machine<'_>) {
-        let Some(write) = self.journal.last_unplaced() else { return };
+        let Some(write) = self.evidence.last_unplaced() else { return };
         let ledger = &self.checks.ledger;
         let known = ledger.held_sends().map(|(_, posted)| posted).chain(ledger.past_writes());
         let alike = known.filter(|posted| {

@@ -185,7 +185,7 @@ impl Rdma {
             Err(Denial::Quiet(errno)) => errno,
             Err(Denial::Refused(errno, reason)) => {
                 machine.reach_error_path(format_args!("refused {}", command.name()));
-                self.journal.refused(machine, call.host, command.name(), errno, &reason);
+                self.evidence.refused(machine, call.host, command.name(), errno, &reason);
                 errno
             }
         };
@@ -222,7 +222,7 @@ impl Rdma {
                 machine.note_failed_connect(call.host);
             }
             machine.reach_state(event.id.host, "rdma_cm event", &words[1..]);
-            self.journal.connection_event(machine, &event);
+            self.evidence.connection_event(machine, &event);
             self.note_cm_fetch(machine, event.context);
             machine.note(event.id.host, || What::CmEvent {
                 kind: event.kind,
