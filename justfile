@@ -48,7 +48,10 @@ examples seeds="100": (_have-packages example_packages)
 # Run a target of fuzz/ for ten minutes, or until it fails. Options go to libFuzzer. Needs cargo-fuzz.
 fuzz target *options:
     mkdir -p fuzz/corpus/{{ target }}
-    cargo fuzz run --sanitizer none {{ target }} fuzz/corpus/{{ target }} {{ if target == "loaders" { "replay/fixtures scenarios/litmus" } else { "" } }} -- -max_total_time=600 -timeout=60 {{ options }}
+    @# `protocol` runs too few inputs for libFuzzer to lengthen them by itself.
+    cargo fuzz run --sanitizer none {{ target }} fuzz/corpus/{{ target }} \
+        {{ if target == "loaders" { "replay/fixtures scenarios/litmus" } else { "" } }} -- -max_total_time=600 -timeout=60 \
+        {{ if target == "protocol" { "-len_control=0 -max_len=256" } else { "" } }} {{ options }}
 
 # Print the figures of docs/performance.md, or only some rows; `just bench --help` lists them.
 bench *arguments:

@@ -4,26 +4,26 @@
 
 use std::sync::LazyLock;
 
-use rdmasim::__private::Session;
+use rdmasim::__private::ReadyRunner;
 use rdmasim::Faults;
 use rdmasim_scenarios::{Build, Scratch};
 
 /// An input starts with one rule for the run's draws. The rest is for guests/unruly.c.
 const RULE_BYTES: usize = 8;
 
-static GUEST: LazyLock<(Scratch, Session)> = LazyLock::new(|| {
+static GUEST: LazyLock<(Scratch, ReadyRunner)> = LazyLock::new(|| {
     let scratch = Scratch::new();
     let program = scratch.path().join("unruly");
     Build::file("../fuzz/guests/unruly.c").compile_to(&program);
-    let session = Session::start(|sim| {
+    let runner = ReadyRunner::start(|sim| {
         sim.faults(Faults::Harsh).program("guest", [program, scratch.write("steps", [])]);
     });
-    (scratch, session)
+    (scratch, runner)
 });
 
 libfuzzer_sys::fuzz_target!(|bytes: &[u8]| {
-    let (scratch, session) = &*GUEST;
+    let (scratch, runner) = &*GUEST;
     let (rule, steps) = bytes.split_at(bytes.len().min(RULE_BYTES));
     scratch.write("steps", steps);
-    assert!(session.passes(rule) || !bytes.is_empty(), "the guest cannot even set itself up");
+    assert!(runner.passes(rule) || !bytes.is_empty(), "the guest cannot even set itself up");
 });

@@ -55,7 +55,7 @@ pub mod op {
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
-    /// A host of a `Sim` has got past the test harness.
+    /// A host of a `Sim` has got past the test harness and the test's body.
     #[cfg(not(guest))]
     pub const HOST_BEGINS: u32 = 35;
     /// Such a host panics. Takes the address and length of the panic's text.

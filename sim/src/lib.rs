@@ -53,6 +53,6 @@ pub use rdmasim_macros::test;
 #[doc(hidden)]
 pub mod __private {
     pub use crate::cli::cargo::run_cargo_subcommand;
-    pub use crate::fuzz::{Fuzzer, Session};
-    pub use crate::testing::Test;
+    pub use crate::fuzz::{Fuzzer, ReadyRunner};
+    pub use crate::testing::{ShouldPanic, Test};
 }

@@ -5,7 +5,7 @@ use std::num::NonZeroU64;
 
 use proc_macro::TokenStream;
 use quote::quote;
-use syn::{Error, ItemFn, LitInt, ReturnType, Signature, parse_macro_input};
+use syn::{Error, ItemFn, LitInt, Meta, ReturnType, Signature, parse_macro_input};
 
 #[proc_macro_attribute]
 pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
@@ -26,8 +26,13 @@ pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
         return Error::new_spanned(&body.sig, message).to_compile_error().into();
     }
     let attributes = std::mem::take(&mut body.attrs);
-    let [should_panic, is_ignored] = ["should_panic", "ignore"]
-        .map(|name| attributes.iter().any(|attribute| attribute.path().is_ident(name)));
+    let attribute = |name| attributes.iter().find(|attribute| attribute.path().is_ident(name));
+    let is_ignored = attribute("ignore").is_some();
+    let should_panic = match attribute("should_panic").map(|attribute| &attribute.meta) {
+        None => quote!(No),
+        Some(Meta::Path(_)) => quote!(WithAnyText),
+        Some(_) => quote!(WithGivenText),
+    };
     let name = &body.sig.ident;
     quote! {
         #[::core::prelude::v1::test]
@@ -39,7 +44,7 @@ pub fn test(arguments: TokenStream, item: TokenStream) -> TokenStream {
                 package: ::core::option_env!("CARGO_PKG_NAME"),
                 binary: ::core::option_env!("CARGO_BIN_NAME"),
                 is_integration_test: ::core::option_env!("CARGO_TARGET_TMPDIR").is_some(),
-                should_panic: #should_panic,
+                should_panic: ::rdmasim::__private::ShouldPanic::#should_panic,
                 is_ignored: #is_ignored,
                 seeds: #seeds,
                 body: #name,

@@ -1,31 +1,21 @@
 //! The inside of a host that is a closure.
 
 use std::panic::{self, AssertUnwindSafe};
-use std::process::{self, ExitCode};
+use std::process::{self, ExitCode, Termination};
 use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
 use std::{env, thread};
 
-use crate::supervisor::{PANIC_STATUS, announce_host, announce_panic};
-
-/// Names the host that this process is.
-pub(crate) const HOST_VARIABLE: &str = "RDMASIM_HOST";
+use crate::supervisor::{HOST_VARIABLE, PANIC_STATUS, announce_host, announce_panic};
 
 static HAS_ANNOUNCED_A_PANIC: AtomicBool = AtomicBool::new(false);
 
-pub(crate) fn is_host() -> bool {
-    own_name().is_some()
-}
-
-pub(super) fn own_name() -> Option<String> {
+/// Of the host that this process is.
+pub(crate) fn own_name() -> Option<String> {
     env::var(HOST_VARIABLE).ok()
 }
 
-/// `body` ends the process or panics.
-pub(super) fn run(body: impl FnOnce()) -> ! {
-    if !announce_host() {
-        eprintln!("error: {HOST_VARIABLE} is for rdmasim to set; unset it");
-        process::exit(2);
-    }
+/// `body` describes the cluster, and comes to [`run_closure`] when it adds the host `name`.
+pub(super) fn run_body(name: &str, body: impl FnOnce()) -> ! {
     // Before any destructor runs, since a peer may fail as soon as a connection closes.
     panic::set_hook(Box::new(|panic| {
         let text = panic.to_string();
@@ -33,10 +23,11 @@ pub(super) fn run(body: impl FnOnce()) -> ! {
         announce_panic(&text);
         eprintln!("thread '{}' {text}", thread::current().name().unwrap_or("<unnamed>"));
     }));
-    if let Err(payload) = panic::catch_unwind(AssertUnwindSafe(body))
-        // The host has set a hook of its own.
-        && !HAS_ANNOUNCED_A_PANIC.load(Relaxed)
-    {
+    let Err(payload) = panic::catch_unwind(AssertUnwindSafe(body)) else {
+        refuse(&format!("{HOST_VARIABLE} names `{name}`, but this time the body adds no such host"))
+    };
+    // Or the host has set a hook of its own.
+    if !HAS_ANNOUNCED_A_PANIC.load(Relaxed) {
         let owned = payload.downcast_ref::<String>().map(String::as_str);
         let message = owned.or(payload.downcast_ref::<&str>().copied()).unwrap_or_default();
         announce_panic(&format!("panicked:\n{message}"));
@@ -44,7 +35,17 @@ pub(super) fn run(body: impl FnOnce()) -> ! {
     process::exit(PANIC_STATUS.into())
 }
 
-pub(super) fn exit_with(code: ExitCode) -> ! {
+pub(super) fn run_closure<T: Termination>(main: impl FnOnce() -> T) -> ! {
+    if !announce_host() {
+        refuse(&format!("{HOST_VARIABLE} is for rdmasim to set; unset it"));
+    }
+    HAS_ANNOUNCED_A_PANIC.store(false, Relaxed);
+    let code = main().report();
     let status = (0..=u8::MAX).find(|&status| ExitCode::from(status) == code);
     process::exit(status.map_or(1, i32::from))
+}
+
+fn refuse(reason: &str) -> ! {
+    eprintln!("error: {reason}");
+    process::exit(2)
 }

@@ -6,6 +6,7 @@
 mod fields;
 mod host;
 mod hosted;
+mod levels;
 
 use std::env;
 use std::ffi::OsStr;
@@ -16,10 +17,12 @@ use rdmasim_replay::Document;
 
 use crate::error::Error;
 use crate::subject::Subject;
+use crate::supervisor::HOST_VARIABLE;
 use fields::Fields;
 pub use host::Host;
 pub(crate) use host::cargo_variables;
-pub(crate) use hosted::{HOST_VARIABLE, is_host};
+pub(crate) use hosted::own_name;
+pub use levels::{Faults, Profile};
 
 /// A simulated cluster: its hosts, its network, and what may go wrong in it.
 ///
@@ -44,33 +47,6 @@ pub struct Sim {
     pub(crate) expected_texts: Vec<String>,
 }
 
-/// How much freedom the NIC takes, least to most.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Profile {
-    /// What a ConnectX does.
-    Mlx5,
-    /// What any common NIC may do.
-    #[default]
-    Portable,
-    /// All that the specification allows.
-    Spec,
-}
-
-/// What a seed may do to a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
-#[non_exhaustive]
-pub enum Faults {
-    /// An ideal fabric, so all seeds are the same run.
-    None,
-    /// All that a healthy cluster may do. A correct program survives it.
-    #[default]
-    Legal,
-    /// Also dead links, dead peers and failing calls. A host may then return an error, but must
-    /// not panic, crash or stall.
-    Harsh,
-}
-
 impl Sim {
     /// Adds a host that runs `main` in a process of its own, and that others reach as `name`.
     ///
@@ -78,8 +54,8 @@ impl Sim {
     /// virtual second. It fails if `main` panics or returns an `Err`. Its process ends when
     /// `main` returns, along with any threads that are left.
     pub fn host<T: Termination>(&mut self, name: &str, main: impl FnOnce() -> T) -> &mut Host {
-        if hosted::own_name().is_some_and(|own| own == name) {
-            hosted::exit_with(main().report());
+        if own_name().is_some_and(|own| own == name) {
+            hosted::run_closure(main);
         }
         self.add(name, None).env(HOST_VARIABLE, name)
     }
@@ -166,13 +142,10 @@ impl Sim {
             expected_kind: None,
             expected_texts: Vec::new(),
         };
-        if let Some(name) = hosted::own_name() {
-            hosted::run(|| {
-                body(&mut sim);
-                panic!("`{name}` was not added again; the hosts must be the same in every process")
-            });
+        match own_name() {
+            Some(name) => hosted::run_body(&name, || body(&mut sim)),
+            None => body(&mut sim),
         }
-        body(&mut sim);
         sim
     }
 

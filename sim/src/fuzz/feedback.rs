@@ -27,27 +27,27 @@ impl Feedback {
     /// Gives the sums of the hosts' counters, and a key for each edge and pair of states reached.
     pub(super) fn tally(&self, hosts: Vec<Reached>) -> (Vec<u8>, BTreeSet<u64>) {
         let mut sums = vec![0_u8; self.own.as_ref().map_or(0, OwnCounters::count)];
-        let mut places = BTreeSet::new();
+        let mut goals = BTreeSet::new();
         for (host, Reached { edges, states }) in (0..).zip(hosts) {
             for (program, counters) in edges {
                 let is_own = program == self.program;
                 for (edge, count) in hits(&counters) {
-                    let place = key([host, edge as u64, 0]);
-                    places.insert(place);
+                    let goal = key([host, edge as u64, 0]);
+                    goals.insert(goal);
                     match sums.get_mut(edge).filter(|_| is_own) {
                         Some(sum) => *sum = sum.saturating_add(count),
-                        None => count_extra(place, count),
+                        None => count_extra(goal, count),
                     }
                 }
             }
             // A state counts anew after each other one, so orders are told apart.
             for (before, state) in [0].iter().chain(&states).zip(&states) {
-                let place = key([host, *before, *state]);
-                places.insert(place);
-                count_extra(place, 1);
+                let goal = key([host, *before, *state]);
+                goals.insert(goal);
+                count_extra(goal, 1);
             }
         }
-        (sums, places)
+        (sums, goals)
     }
 
     /// What runs in this process afterwards counts as reached, so it should be the same each time.

@@ -2,7 +2,7 @@
 
 mod feedback;
 mod frontier;
-mod session;
+mod ready_runner;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::PathBuf;
@@ -21,7 +21,7 @@ use crate::subject::fingerprint;
 use crate::supervisor::Verdict;
 use feedback::Feedback;
 use frontier::{Frontier, Tried};
-pub use session::Session;
+pub use ready_runner::ReadyRunner;
 
 /// Makes a cargo-fuzz target whose input decides all that a cluster leaves to chance.
 ///
@@ -65,7 +65,7 @@ macro_rules! fuzz_target {
 static FUZZER: OnceLock<Mutex<Fuzzer>> = OnceLock::new();
 
 pub struct Fuzzer {
-    session: Session,
+    runner: ReadyRunner,
     feedback: Feedback,
     /// Taken at the start, because a program may be rebuilt while the fuzzer runs the old one.
     programs: BTreeMap<String, Hash64>,
@@ -77,14 +77,14 @@ pub struct Fuzzer {
 impl Fuzzer {
     /// libFuzzer has set no handler or timer yet, so a host's process is free of them.
     pub fn start(body: impl FnOnce(&mut Sim)) {
-        let session = Session::start(body);
-        let programs = session.ask(|runner| {
+        let runner = ReadyRunner::start(body);
+        let programs = runner.ask(|runner| {
             runner.measure_coverage();
             Ok(fingerprint::of_programs(runner.subject, runner.libraries()))
         });
         let (frontier, last, warned_of) = Default::default();
         let fuzzer =
-            Self { session, feedback: Feedback::new(), programs, frontier, last, warned_of };
+            Self { runner, feedback: Feedback::new(), programs, frontier, last, warned_of };
         FUZZER.get_or_init(|| Mutex::new(fuzzer));
     }
 
@@ -100,23 +100,23 @@ impl Fuzzer {
     /// Gives the hosts' edge counters. All else is dropped here, or that would count as reached.
     fn run(&mut self, bytes: &[u8]) -> Vec<u8> {
         let rules = Rules::from_bytes(bytes);
-        let mut run = self.session.run(rules.clone());
+        let mut run = self.runner.run(rules.clone());
         // libFuzzer always tries the empty input, which is the ideal run.
         if let (Some(surrender), []) = (&run.record.gave_up, bytes) {
             eprintln!("error: {} without any fault, so faults would test nothing", surrender.how);
             process::exit(2);
         }
         self.last = Arc::new(Tried::new(rules, &run.recording));
-        let (counters, places) = self.feedback.tally(mem::take(&mut run.record.reached));
+        let (counters, goals) = self.feedback.tally(mem::take(&mut run.record.reached));
         // A program that has given up has no recovery left to disturb.
         if run.record.gave_up.is_none() {
-            self.frontier.add(&self.last, places);
+            self.frontier.add(&self.last, goals);
         }
         run.record.findings.retain(|it| it.is_error || self.warned_of.insert(it.check));
         let passed = run.passed();
         if !passed || !run.record.findings.is_empty() {
             let programs = self.programs.clone();
-            eprintln!("\n{}\n", self.session.ask(|runner| report(runner, run, programs)));
+            eprintln!("\n{}\n", self.runner.ask(|runner| report(runner, run, programs)));
         }
         if !passed {
             // Only a crash makes libFuzzer keep the input.

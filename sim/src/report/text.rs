@@ -61,7 +61,7 @@ impl Reporter<'_> {
         paragraphs
     }
 
-    pub(super) fn warnings(&self, outcome: &Outcome) -> Vec<Vec<String>> {
+    pub(crate) fn warnings(&self, outcome: &Outcome) -> Vec<Vec<String>> {
         let unharmed =
             outcome.observations.gave_up_unharmed.as_ref().map(super::coverage::unharmed);
         outcome.observations.warnings.values().map(warning).chain(unharmed).collect()

@@ -41,7 +41,7 @@ pub use scribe::Keep;
 pub use sys::EXTRA_COUNTERS;
 pub use sys::{announce_host, announce_panic};
 pub use verdict::coverage::{OwnCounters, Reached};
-pub use verdict::panics::PANIC_STATUS;
+pub use verdict::panics::{HOST_VARIABLE, PANIC_STATUS};
 pub use verdict::questions::{Doubt, Experiment, Question, Site};
 pub use verdict::record::{
     Evidence, EvidenceKind, Failure, FailureKind, Finding, OutputLine, RunRecord, Stream, Verdict,

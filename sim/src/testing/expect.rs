@@ -5,8 +5,8 @@ use std::ops::RangeInclusive;
 
 use rdmasim_replay::{Check, Recorder, Source};
 
-use super::search::{Search, out_of_the_way};
-use super::{Report, rerun};
+use super::search::SeedSearch;
+use super::{Answer, rerun};
 use crate::cluster::Sim;
 use crate::error::Error;
 use crate::failure::{self, Effort};
@@ -16,62 +16,62 @@ use crate::supervisor::Verdict;
 
 const KINDS_BESIDES_FINDINGS: [&str; 4] = ["panic", "exit", "crash", "stall"];
 
-enum Found {
+enum Discovery {
     Expected(u64),
     NoVerdict(u64),
     /// The first seed and summary of each kind that came instead.
-    Others(BTreeMap<String, (u64, String)>),
+    OnlyOthers(BTreeMap<String, (u64, String)>),
 }
 
-pub(super) fn search(
-    search: &Search,
-    sim: &Sim,
-    seeds: RangeInclusive<u64>,
-) -> Result<Report, Error> {
-    if let Some(kind) =
-        sim.expected_kind.as_deref().filter(|it| !KINDS_BESIDES_FINDINGS.contains(it))
-    {
-        let others = KINDS_BESIDES_FINDINGS.join(", ");
-        let unknown =
-            |hint| Error::Usage(format!("a failure's kind is {others} or a finding: {hint}"));
-        kind.parse::<Check>().map_err(unknown)?;
-    }
-    Ok(match with_runner(search.subject, |runner| find(runner, sim, seeds.clone()))? {
-        Found::Expected(seed) => {
-            let (Ok(report) | Err(report)) = search.campaign(seed..=seed, &out_of_the_way())?;
-            Ok(format!("{report}\nok: the test expects this failure"))
-        }
-        Found::NoVerdict(seed) => search.campaign(seed..=seed, &out_of_the_way())?,
-        Found::Others(others) => {
-            let mut lines = vec![format!(
-                "error: expected a failure{}, and found none in {}",
-                expectation(sim),
-                counted(seeds.end() - seeds.start() + 1, "seed")
-            )];
+impl SeedSearch<'_> {
+    pub(super) fn expect_failure(
+        &self,
+        sim: &Sim,
+        seeds: RangeInclusive<u64>,
+    ) -> Result<Answer, Error> {
+        sim.expected_kind.as_deref().map(check_kind).transpose()?;
+        let show = |seed| self.campaign(seed..=seed, &rerun::out_of_the_way());
+        let others = match with_runner(&self.subject, |runner| find(runner, sim, seeds.clone()))? {
+            Discovery::Expected(seed) => {
+                let report = show(seed)?.into_report();
+                return Ok(Answer::Passed(format!("{report}\nok: the test expects this failure")));
+            }
+            Discovery::NoVerdict(seed) => return Ok(Answer::NoVerdict(show(seed)?.into_report())),
+            Discovery::OnlyOthers(others) => others,
+        };
+        let count = seeds.end() - seeds.start() + 1;
+        let (expected, tried) = (expectation(sim), counted(count, "seed"));
+        let mut lines =
+            vec![format!("error: expected a failure{expected}, and found none in {tried}")];
+        if count == 1 {
+            lines.insert(0, show(*seeds.start())?.into_report() + "\n");
+        } else {
             for (kind, (seed, summary)) in others {
                 lines.push(printable(&format!("  = found: error[{kind}]: seed {seed}: {summary}")));
-                lines.push(format!(
-                    "  = rerun: {}",
-                    search.test.command(rerun::SEED, &seed.to_string())
-                ));
+                lines.push(format!("  = rerun: {}", self.test.command_for_seed(seed)));
             }
-            if seeds.start() == seeds.end() {
-                let (Ok(run) | Err(run)) = search.campaign(seeds, &out_of_the_way())?;
-                lines.truncate(1);
-                lines.insert(0, format!("{run}\n"));
-            }
-            Err(lines.join("\n"))
         }
-    })
+        Ok(Answer::Failed(lines.join("\n")))
+    }
 }
 
-fn find(runner: &mut Runner, sim: &Sim, seeds: RangeInclusive<u64>) -> Result<Found, Error> {
+fn check_kind(kind: &str) -> Result<(), Error> {
+    match kind.parse::<Check>() {
+        Err(hint) if !KINDS_BESIDES_FINDINGS.contains(&kind) => {
+            let others = KINDS_BESIDES_FINDINGS.join(", ");
+            Err(Error::Usage(format!("a failure's kind is {others} or a finding: {hint}")))
+        }
+        _ => Ok(()),
+    }
+}
+
+fn find(runner: &mut Runner, sim: &Sim, seeds: RangeInclusive<u64>) -> Result<Discovery, Error> {
     let mut others = BTreeMap::new();
     for seed in seeds {
         let run = runner.run(Recorder::new(Source::of(&runner.subject.scenario, seed)))?;
         let failure = match &run.record.verdict {
             Verdict::Failed(failure) => failure::undiagnosed(failure, runner.subject),
-            Verdict::Undecided(_) => return Ok(Found::NoVerdict(seed)),
+            Verdict::Undecided(_) => return Ok(Discovery::NoVerdict(seed)),
             Verdict::Passed | Verdict::Abandoned => continue,
         };
         let findings = run.record.findings.iter().filter(|finding| finding.is_error);
@@ -80,12 +80,12 @@ fn find(runner: &mut Runner, sim: &Sim, seeds: RangeInclusive<u64>) -> Result<Fo
         if kinds.any(|kind| sim.expected_kind.as_deref().is_none_or(|expected| expected == kind)) {
             let message = message(&failure::examine(runner, run, Effort::Diagnose)?.failure);
             if sim.expected_texts.iter().all(|text| message.contains(text)) {
-                return Ok(Found::Expected(seed));
+                return Ok(Discovery::Expected(seed));
             }
         }
         others.entry(failure.kind.clone()).or_insert((seed, failure.summary));
     }
-    Ok(Found::Others(others))
+    Ok(Discovery::OnlyOthers(others))
 }
 
 fn expectation(sim: &Sim) -> String {

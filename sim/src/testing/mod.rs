@@ -4,27 +4,29 @@
 //! supervisor's, and that starts each host's. The supervisor has a process to itself because a
 //! child forked by another test would hold its descriptors open, and so change a run.
 
+mod answer;
 mod expect;
+mod regressions;
 mod rerun;
 mod search;
 
 use std::env;
 use std::io::{self, Write};
-use std::panic::{self, AssertUnwindSafe};
-use std::process::{self, Command, Stdio};
+use std::process::{Command, Stdio};
 
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{self, Sim};
+use crate::error::Error;
 use crate::report::printable;
+pub(crate) use answer::ANSWER_FOLLOWS;
+use answer::Answer;
 
 /// Says what a test's process is for, unless it is the runner's or a host.
 pub(crate) const ROLE_VARIABLE: &str = "RDMASIM_ROLE";
 const SUPERVISE: &str = "supervise";
-/// Asks for a [`Description`].
+/// Asks for a [`TestSettings`].
 pub(crate) const DESCRIBE: &str = "describe";
-/// Parts what the test harness prints from the answer.
-pub(crate) const ANSWER_FOLLOWS: &str = "rdmasim answers:";
 
 pub struct Test {
     /// With the crate's name first.
@@ -32,22 +34,26 @@ pub struct Test {
     pub package: Option<&'static str>,
     pub binary: Option<&'static str>,
     pub is_integration_test: bool,
-    pub should_panic: bool,
+    pub should_panic: ShouldPanic,
     pub is_ignored: bool,
     pub seeds: Option<u64>,
     pub body: fn(&mut Sim),
 }
 
+#[derive(PartialEq)]
+pub enum ShouldPanic {
+    No,
+    WithAnyText,
+    WithGivenText,
+}
+
 /// What `cargo rdmasim test` needs to run an annotated test with options of its own.
 #[derive(Serialize, Deserialize)]
-pub(crate) struct Description {
+pub(crate) struct TestSettings {
     pub(crate) scenario: String,
     pub(crate) seeds: Option<u64>,
     pub(crate) expects_failure: bool,
 }
-
-/// The report of a test that passed, or of one that failed.
-type Report = Result<String, String>;
 
 /// What makes a test binary run this one test, and capture nothing.
 pub(crate) fn arguments_for(name: &str) -> [&str; 6] {
@@ -57,16 +63,23 @@ pub(crate) fn arguments_for(name: &str) -> [&str; 6] {
 impl Test {
     #[track_caller]
     pub fn run(&self) {
-        if cluster::is_host() {
+        if cluster::own_name().is_some() {
             Sim::of(self.body);
         }
         match env::var(ROLE_VARIABLE).as_deref() {
-            Ok(SUPERVISE) => self.answer(|sim| search::run(self, sim)),
-            Ok(DESCRIBE) => self.answer(|sim| self.describe(sim)),
-            _ => match self.ask_supervisor() {
-                Ok(report) => println!("{report}"),
-                Err(report) => panic!("{report}"),
-            },
+            Ok(SUPERVISE) => Answer::give(|| search::run(self, &Sim::of(self.body))),
+            Ok(DESCRIBE) => Answer::give(|| self.describe(&Sim::of(self.body))),
+            _ => {}
+        }
+        match self.ask_supervisor() {
+            Answer::Passed(report) => println!("{report}"),
+            // Here it is a panic that would let the test pass.
+            Answer::NoVerdict(report) if self.should_panic == ShouldPanic::WithAnyText => {
+                println!(
+                    "{report}\n\nerror: `#[should_panic]` needs a failure, not a missing verdict"
+                )
+            }
+            Answer::Failed(report) | Answer::NoVerdict(report) => panic!("{report}"),
         }
     }
 
@@ -79,7 +92,7 @@ impl Test {
         self.path.split_once("::").map_or(self.path, |(name, _)| name)
     }
 
-    fn ask_supervisor(&self) -> Report {
+    fn ask_supervisor(&self) -> Answer {
         let output = env::current_exe().and_then(|program| {
             Command::new(program)
                 .args(arguments_for(self.name()))
@@ -87,31 +100,17 @@ impl Test {
                 .stderr(Stdio::inherit())
                 .output()
         });
-        let output = output.map_err(|error| format!("cannot start the supervisor: {error}"))?;
-        let text = String::from_utf8_lossy(&output.stdout);
-        match text.split_once(ANSWER_FOLLOWS).map(|(_, answer)| answer.trim().to_owned()) {
-            Some(report) if output.status.success() => Ok(report),
-            Some(report) => Err(report),
-            None => Err(format!("the supervisor gave no answer ({}):\n{text}", output.status)),
-        }
+        output
+            .map_or_else(|error| Error::cannot("start the supervisor")(error).into(), Answer::read)
     }
 
-    fn answer(&self, work: impl FnOnce(&Sim) -> Report) -> ! {
-        panic::set_hook(Box::new(|panic| println!("{ANSWER_FOLLOWS}\n{panic}")));
-        let report = panic::catch_unwind(AssertUnwindSafe(|| work(&Sim::of(self.body))));
-        if let Ok(Ok(text) | Err(text)) = &report {
-            println!("{ANSWER_FOLLOWS}\n{text}");
-        }
-        process::exit(if matches!(report, Ok(Ok(_))) { 0 } else { 1 })
-    }
-
-    fn describe(&self, sim: &Sim) -> Report {
-        let description = Description {
-            scenario: sim.scenario_text(&arguments_for(self.name())).map_err(search::complaint)?,
+    fn describe(&self, sim: &Sim) -> Result<Answer, Error> {
+        let settings = TestSettings {
+            scenario: sim.scenario_text(&arguments_for(self.name()))?,
             seeds: self.seeds,
-            expects_failure: self.should_panic || sim.expects_failure(),
+            expects_failure: self.should_panic != ShouldPanic::No || sim.expects_failure(),
         };
-        serde_json::to_string(&description).map_err(|error| error.to_string())
+        Ok(Answer::Passed(serde_json::json!(settings).to_string()))
     }
 
     /// Goes past the harness, which hides what a passing test prints.

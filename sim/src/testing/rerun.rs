@@ -1,20 +1,34 @@
 //! The lines that rerun a test's failure, and the variables that they set.
 
+use std::ops::RangeInclusive;
 use std::path::{Path, PathBuf};
 use std::{env, fs};
 
 use super::Test;
+use crate::campaign::{DEFAULT_OUT, DEFAULT_SEEDS};
 use crate::error::Error;
 use crate::report::shell_command;
 
 pub(super) const SEED: &str = "RDMASIM_SEED";
-pub(super) const SEEDS: &str = "RDMASIM_SEEDS";
-pub(super) const REPLAY: &str = "RDMASIM_REPLAY";
+const SEEDS: &str = "RDMASIM_SEEDS";
+const REPLAY: &str = "RDMASIM_REPLAY";
 
 pub(super) fn number(variable: &str) -> Result<Option<u64>, Error> {
     let Some(text) = env::var_os(variable).filter(|text| !text.is_empty()) else { return Ok(None) };
     let number = text.to_str().and_then(|text| text.trim().parse().ok());
     number.map(Some).ok_or_else(|| Error::Usage(format!("{variable}={text:?} is not a number")))
+}
+
+/// `own_count` is the one in the test's attribute.
+pub(super) fn seeds(own_count: Option<u64>) -> Result<RangeInclusive<u64>, Error> {
+    let (first, usual_count) = match number(SEED)? {
+        Some(seed) => (seed, 1),
+        None => (0, own_count.unwrap_or(DEFAULT_SEEDS)),
+    };
+    let count = number(SEEDS)?.unwrap_or(usual_count);
+    let last = count.checked_sub(1).and_then(|more| first.checked_add(more));
+    let message = || format!("{SEEDS} must be at least 1, and stop at the highest seed");
+    Ok(first..=last.ok_or_else(|| Error::Usage(message()))?)
 }
 
 /// Cargo runs a test in its package's folder, but the user means a path from the shell's.
@@ -24,15 +38,28 @@ pub(super) fn replay_path() -> Option<PathBuf> {
     Some(from_shell.filter(|path| path.exists()).unwrap_or(path))
 }
 
+/// Among what cargo has built, for replay files that are not to be kept.
+pub(super) fn out_of_the_way() -> PathBuf {
+    profile_directory().join(DEFAULT_OUT)
+}
+
 /// Such as `target/debug`.
-pub(super) fn profile_directory() -> PathBuf {
+fn profile_directory() -> PathBuf {
     let program = env::current_exe().unwrap_or_default();
     program.ancestors().nth(2).map(Path::to_owned).unwrap_or_default()
 }
 
 impl Test {
+    pub(super) fn command_for_seed(&self, seed: u64) -> String {
+        self.command(SEED, &seed.to_string())
+    }
+
+    pub(super) fn command_for_file(&self, path: &Path) -> String {
+        self.command(REPLAY, &path.to_string_lossy())
+    }
+
     /// A line to paste into a shell.
-    pub(super) fn command(&self, variable: &str, value: &str) -> String {
+    fn command(&self, variable: &str, value: &str) -> String {
         let mut words = vec!["cargo", "test"];
         let directory = profile_directory();
         let profile = directory.file_name().and_then(|name| name.to_str());

@@ -224,3 +224,55 @@ fn racy(sim: &mut Sim) {
         assert!(worker.is_finished() || is_fixed, "the worker is late");
     });
 }
+
+#[rdmasim::test(seeds = 1)]
+#[should_panic]
+fn a_bare_should_panic_accepts_a_failure(sim: &mut Sim) {
+    sim.host("alone", || panic!());
+}
+
+#[rdmasim::test(seeds = 2)]
+#[should_panic(expected = "found: error[exit]")]
+fn a_panic_that_the_body_catches_is_not_the_hosts(sim: &mut Sim) {
+    assert!(panic::catch_unwind(|| panic!()).is_err());
+    sim.expect_failure("panic").host("alone", || Err::<(), _>("no luck"));
+}
+
+/// None of these gets as far as a verdict. A test in `cargo` checks that each fails.
+mod undecided {
+    use super::*;
+
+    macro_rules! tests {
+        ($($(#[$attribute:meta])* $name:ident: $body:expr;)+) => {$(
+            #[rdmasim::test(seeds = 1)]
+            #[ignore = "it fails on purpose"]
+            $(#[$attribute])*
+            fn $name(sim: &mut Sim) {
+                let body: fn(&mut Sim) = $body;
+                body(sim);
+                sim.host("alone", || ());
+            }
+        )+};
+    }
+
+    /// A host lacks this variable.
+    fn in_a_host(action: fn()) {
+        env::var("RDMASIM_ROLE").map_or_else(|_| action(), drop)
+    }
+
+    tests! {
+        #[should_panic] without_verbs: |_| ();
+        #[should_panic] with_a_mistake: |sim| _ = sim.script("Nonsense");
+        #[should_panic] with_a_missing_program: |sim| _ = sim.program("other", ["./missing"]);
+        #[should_panic] body_panics: |_| panic!("in the body");
+        #[should_panic] body_exits: |_| process::exit(1);
+        #[should_panic] body_panics_in_a_host: |_| in_a_host(|| panic!());
+        expects_a_panic: |sim| (sim.expect_failure("panic"), in_a_host(|| panic!())).1;
+        expects_an_exit: |sim| (sim.expect_failure("exit"), in_a_host(|| process::exit(1))).1;
+        expects_a_stall: |sim| (sim.expect_failure("stall"), in_a_host(thread::park)).1;
+        host_is_not_added_again: |sim| {
+            let name = env::var("RDMASIM_ROLE").unwrap_or("other".into());
+            sim.expect_failure("exit").host(&name, || ());
+        };
+    }
+}

@@ -74,6 +74,15 @@ fn bad_variables_fail_the_test() {
     }
 }
 
+#[test]
+fn a_test_without_a_verdict_never_passes_for_an_expected_failure() {
+    let mut command = Command::new(env::current_exe().unwrap());
+    let (report, _) = finish(&Workspace::new(), command.args(["undecided::", "--ignored"]), 101);
+    assert!(report.contains(" 0 passed; 10 failed"), "{report}");
+    assert_eq!(report.matches("`#[should_panic]` needs a failure").count(), 6, "{report}");
+    assert_eq!(report.matches("the test's body failed in the process of").count(), 5, "{report}");
+}
+
 fn cargo_rdmasim(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-rdmasim"));
     command.args(["rdmasim", "test"]).args(arguments.split_whitespace());
@@ -123,20 +132,60 @@ fn a_workspaces_own_tests_are_simulated() {
     assert!(text("-- --no-such-option", 2).1.contains("no-such-option"));
     assert!(text("--seeds 0", 2).1.contains("--seeds"));
 
+    let whole = json("--json --seeds 5 uses_a_device", 0);
+    json("--json --seeds 5 --shard 1/2 --out shards uses_a_device", 0);
+    json("--json --seeds 5 --shard 2/2 --out shards uses_a_device", 0);
+    let merged = workspace.json("report", "shards/store/uses_a_device", 0);
+    assert_eq!((&merged["seeds"], &merged["digest"]), (&json!(5), &whole["tests"][0]["digest"]));
+
+    // The time is up at once, and each test still gets a seed.
+    assert_eq!(json("--json --faults none --for 1ns --jobs 1", 0)["seeds"], 2);
+    assert_eq!(results(&json("--json --for 1h racy", 1)), ["store::racy failed"]);
+
     workspace.write("store/src/lib.rs", "fn");
     assert_eq!(json("--json", 2), json!({ "error": "cargo could not build the tests" }));
 }
 
+#[test]
+fn a_binary_without_a_harness_is_one_test() {
+    let workspace = Workspace::new();
+    let manifest = "package = { name = 'store', edition = '2024' }
+        test = [{ name = 'idle', harness = false }, { name = 'strict', harness = false }]";
+    workspace.write("Cargo.toml", manifest);
+    workspace.write("tests/idle.rs", "fn main() {}");
+    let main = r#"fn main() {
+        let argument = std::env::args().nth(1).unwrap_or_default();
+        if argument.starts_with('-') {
+            eprintln!("error: no options");
+            std::process::exit(2);
+        }
+        assert_eq!((count_devices(), argument.as_str()), (1, ""), "an odd argument");
+    }"#;
+    workspace.write("tests/strict.rs", &[include_str!("unannotated/lib.rs"), main].concat());
+    let json = |arguments, status| -> Value {
+        serde_json::from_str(&finish(&workspace, &mut cargo_rdmasim(arguments), status).0).unwrap()
+    };
+
+    let report = json("--json --seeds 3", 0);
+    assert_eq!(results(&report), ["idle never calls libibverbs", "strict passed"]);
+    assert_eq!(report["seeds"], 3);
+    let failure = &json("--json -- word", 1)["failures"][0];
+    assert!(failure["message"].as_str().unwrap().contains("an odd argument"), "{failure}");
+}
+
 /// `sh test` stands in for `cargo test`, and offers this very binary.
+fn on_this_binary(workspace: &Workspace, filters: &str, status: i32) -> Value {
+    let runner = "$CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER";
+    workspace.write("test", &format!("{runner} \"$BINARY\" --include-ignored {filters}"));
+    let mut command = cargo_rdmasim("--json");
+    command.env("CARGO", "sh").env("BINARY", env::current_exe().unwrap());
+    serde_json::from_str(&finish(workspace, &mut command, status).0).unwrap()
+}
+
 #[test]
 fn annotated_tests_run_on_their_own_clusters() {
     let workspace = Workspace::new();
-    let filters = "--include-ignored annotated::racy other_programs an_ideal_fabric";
-    let runner = "$CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER";
-    workspace.write("test", &format!("{runner} \"$BINARY\" {filters}"));
-    let mut command = cargo_rdmasim("--json");
-    command.env("CARGO", "sh").env("BINARY", env::current_exe().unwrap());
-    let report: Value = serde_json::from_str(&finish(&workspace, &mut command, 1).0).unwrap();
+    let report = on_this_binary(&workspace, "annotated::racy other_programs an_ideal_fabric", 1);
     let expected = [
         "cli::annotated::an_ideal_fabric_hides_the_bug expects a failure, which only `cargo test` checks",
         "cli::annotated::other_programs_are_hosts_too passed",
@@ -147,4 +196,6 @@ fn annotated_tests_run_on_their_own_clusters() {
         (&report["tests"][1]["seeds"], &report["failures"][0]["kind"]),
         (&json!(10), &json!("panic"))
     );
+    let refusal = on_this_binary(&workspace, "--exact annotated::undecided::body_panics", 2);
+    assert!(refusal["error"].as_str().unwrap().ends_with("in the body"), "{refusal}");
 }

@@ -21,7 +21,7 @@ Examples:
 #[command(name = "cargo rdmasim test", version)]
 #[command(override_usage = "cargo rdmasim test [OPTIONS] [CARGO TEST ARGS]")]
 #[command(after_help = EXAMPLES)]
-pub(super) struct Arguments {
+pub(super) struct TestArguments {
     #[command(flatten)]
     pub(super) run: RunArguments,
     /// Give the tests this variable; without a value, yours (repeatable)
@@ -34,7 +34,7 @@ pub(super) struct Arguments {
     pub(super) for_cargo: Vec<String>,
 }
 
-impl Arguments {
+impl TestArguments {
     /// Exits if they ask for help or make no sense.
     pub(super) fn from_words(words: &[String]) -> Self {
         let mut grammar = Self::command()

@@ -7,7 +7,9 @@ mod survey;
 
 use std::env;
 use std::process::ExitCode;
+use std::time::{Duration, Instant};
 
+use super::arguments::RunArguments;
 use super::run::{plan, with_options};
 use super::{Status, conclude, print, print_json, print_paragraphs};
 use crate::campaign::{self, Keeping, Outcome, Plan};
@@ -15,9 +17,9 @@ use crate::error::Error;
 use crate::report::printable;
 use crate::report::text::{self, GuestOutput, Reporter};
 use crate::subject::Subject;
-use arguments::Arguments;
+use arguments::TestArguments;
 use summary::Summary;
-use survey::{Test, Work};
+use survey::{ListedTest, Treatment};
 
 /// The whole of `main`.
 pub fn run_cargo_subcommand() -> ExitCode {
@@ -30,27 +32,32 @@ pub fn run_cargo_subcommand() -> ExitCode {
             binaries::answer_as_runner(program, arguments).map(|()| Status::Passed),
         );
     }
-    let arguments = Arguments::from_words(&words);
+    let arguments = TestArguments::from_words(&words);
     conclude(arguments.run.json, test(&arguments))
 }
 
-fn test(arguments: &Arguments) -> Result<Status, Error> {
+fn test(arguments: &TestArguments) -> Result<Status, Error> {
     // A mistake in these should not wait for the build.
-    plan(&arguments.run)?;
+    let time_limit = plan(&arguments.run)?.time_limit;
     let mut tests = Vec::new();
     for mut binary in binaries::build(&arguments.for_cargo)? {
         binary.env.extend(arguments.variables());
         tests.extend(binary.tests()?);
     }
-    let simulated = tests.iter().filter(|test| matches!(test.work, Work::Simulate(..))).count();
+    let mut left =
+        tests.iter().filter(|it| matches!(it.treatment, Treatment::Simulate(..))).count();
+    let started = Instant::now();
     let mut summary = Summary::new();
-    for Test { path, work } in tests {
-        match work {
-            Work::Simulate(subject, seeds) => {
-                let outcome = simulate(arguments, &path, *subject, seeds, simulated)?;
+    for ListedTest { path, treatment } in tests {
+        match treatment {
+            Treatment::Simulate(subject, seeds) => {
+                // A test that fails early leaves its time to the others.
+                let share = time_limit.map(|it| it.saturating_sub(started.elapsed()) / left as u32);
+                left -= 1;
+                let outcome = simulate(&arguments.run, &path, *subject, seeds, share)?;
                 summary.add(path, outcome);
             }
-            Work::Skip(reason) => {
+            Treatment::Skip(reason) => {
                 if !arguments.run.json {
                     print(&printable(&format!("test {path} ... skipped: {reason}")))?;
                 }
@@ -66,24 +73,20 @@ fn test(arguments: &Arguments) -> Result<Status, Error> {
     Ok(summary.status())
 }
 
-/// The `simulated` tests share the time limit.
 fn simulate(
-    Arguments { run: options, .. }: &Arguments,
+    options: &RunArguments,
     path: &str,
     subject: Subject,
     own_seeds: Option<u64>,
-    simulated: usize,
+    time_limit: Option<Duration>,
 ) -> Result<Outcome, Error> {
     let subject = with_options(subject, options)?;
-    let mut plan: Plan = plan(options)?;
-    plan.time_limit = plan.time_limit.map(|limit| limit / simulated as u32);
-    if let (Some(count), None, None, None) =
-        (own_seeds, options.seed, options.seeds, plan.time_limit)
-    {
+    let mut plan = Plan { time_limit, ..plan(options)? };
+    if let (Some(count), None, None, None) = (own_seeds, options.seed, options.seeds, time_limit) {
         plan.seeds = 0..=count - 1;
     }
     // `rdmasim report` merges the shards of one campaign.
-    let own_folder = plan.out.join(path.replace("::", "/"));
+    let own_folder = plan.out.join(path.replace("::", "/").replace("..", "__"));
     if plan.shard.is_some() {
         plan.out = &own_folder;
     } else if plan.keeping == Keeping::Always {

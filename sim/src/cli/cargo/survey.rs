@@ -13,15 +13,18 @@ use crate::error::Error;
 use crate::runner::{Run, with_runner};
 use crate::subject::Subject;
 use crate::supervisor::{NOTHING_CALLED, Stream, Verdict};
-use crate::testing::{ANSWER_FOLLOWS, DESCRIBE, Description, ROLE_VARIABLE, arguments_for};
+use crate::testing::{ANSWER_FOLLOWS, DESCRIBE, ROLE_VARIABLE, TestSettings, arguments_for};
 
-pub(super) struct Test {
+/// How the standard harness starts the last line of an empty list.
+const EMPTY_LIST: &str = "0 tests, ";
+
+pub(super) struct ListedTest {
     /// With its crate's name first.
     pub(super) path: String,
-    pub(super) work: Work,
+    pub(super) treatment: Treatment,
 }
 
-pub(super) enum Work {
+pub(super) enum Treatment {
     /// With the number of seeds that its attribute asks for.
     Simulate(Box<Subject>, Option<u64>),
     /// With the reason.
@@ -29,70 +32,76 @@ pub(super) enum Work {
 }
 
 impl Binary {
-    pub(super) fn tests(&self) -> Result<Vec<Test>, Error> {
+    pub(super) fn tests(&self) -> Result<Vec<ListedTest>, Error> {
         let crate_name = crate_of(&self.program);
-        let Some(names) = self.list(&[])? else {
-            let subject = self.subject(self.arguments.iter().map(String::as_str))?;
-            let work = Work::Simulate(subject.into(), None);
-            return Ok(vec![Test { path: crate_name.to_owned(), work }]);
+        let arguments = Vec::from_iter(self.arguments.iter().map(String::as_str));
+        if !self.has_harness()? {
+            let treatment = self.treatment(crate_name, &arguments)?;
+            return Ok(vec![ListedTest { path: crate_name.to_owned(), treatment }]);
+        }
+        let names = self.list(&arguments)?;
+        let runs_ignored =
+            ["--ignored", "--include-ignored"].iter().any(|it| arguments.contains(it));
+        let ignored = match runs_ignored || names.is_empty() {
+            true => BTreeSet::new(),
+            false => self.list(&[&["--ignored"], &arguments[..]].concat())?,
         };
-        let has = |option| self.arguments.iter().any(|word| word == option);
-        let runs_ignored = names.is_empty() || has("--ignored") || has("--include-ignored");
-        let ignored = if runs_ignored { None } else { self.list(&["--ignored"])? };
-        let ignored = ignored.unwrap_or_default();
         let tests = names.iter().map(|name| {
-            let work =
-                if ignored.contains(name) { Work::Skip("ignored") } else { self.work(name)? };
-            Ok(Test { path: format!("{crate_name}::{name}"), work })
+            let path = format!("{crate_name}::{name}");
+            let treatment = match ignored.contains(name) {
+                true => Treatment::Skip("ignored"),
+                false => self.treatment(&path, &arguments_for(name))?,
+            };
+            Ok(ListedTest { path, treatment })
         });
         tests.collect()
     }
 
-    /// Nothing if the binary is one test with a `main` of its own.
-    fn list(&self, options: &[&str]) -> Result<Option<BTreeSet<String>>, Error> {
-        let options = options.iter().copied().chain(["--list"]);
-        let run =
-            try_once(&self.subject(options.chain(self.arguments.iter().map(String::as_str)))?)?;
-        let names = lines(&run, Stream::Stdout);
-        let names =
-            BTreeSet::from_iter(names.filter_map(|it| Some(it.strip_suffix(": test")?.to_owned())));
-        let complaint = lines(&run, Stream::Stderr).next().filter(|_| run.failure().is_some());
-        match complaint.as_deref().and_then(|line| line.strip_prefix("error: ")) {
-            Some(refusal) if !self.arguments.is_empty() && run.record.work_requests == 0 => {
-                Err(Error::Usage(format!("the test harness refuses its arguments: {refusal}")))
-            }
-            _ => Ok((!names.is_empty() || called_nothing(&run)).then_some(names)),
-        }
+    /// Otherwise it is one test, with a `main` of its own.
+    fn has_harness(&self) -> Result<bool, Error> {
+        let run = try_once(&self.subject(&["--list"])?)?;
+        Ok(!listed_names(&run).is_empty()
+            || lines(&run, Stream::Stdout).any(|line| line.starts_with(EMPTY_LIST)))
     }
 
-    fn work(&self, name: &str) -> Result<Work, Error> {
-        let subject = self.subject(arguments_for(name))?;
+    fn list(&self, arguments: &[&str]) -> Result<BTreeSet<String>, Error> {
+        let run = try_once(&self.subject(&[&["--list"], arguments].concat())?)?;
+        let Some(failure) = run.failure() else { return Ok(listed_names(&run)) };
+        let complaint = lines(&run, Stream::Stderr).next().unwrap_or(failure.summary.clone());
+        let complaint = complaint.trim_start_matches("error: ");
+        Err(Error::Usage(format!("the test harness refuses its arguments: {complaint}")))
+    }
+
+    /// `arguments` make the binary run the test at `path`.
+    fn treatment(&self, path: &str, arguments: &[&str]) -> Result<Treatment, Error> {
+        let subject = self.subject(arguments)?;
         let mut asking = subject.clone();
         asking.scenario.hosts[0].env.insert(ROLE_VARIABLE.to_owned(), DESCRIBE.to_owned());
         let run = try_once(&asking)?;
-        let mut answer = lines(&run, Stream::Stdout).skip_while(|line| line != ANSWER_FOLLOWS);
-        let description = answer.nth(1).and_then(|line| serde_json::from_str(&line).ok());
-        Ok(match description {
-            Some(Description { expects_failure: true, .. }) => {
-                Work::Skip("expects a failure, which only `cargo test` checks")
+        let answer = lines(&run, Stream::Stdout).skip_while(|line| !line.ends_with(ANSWER_FOLLOWS));
+        let answer = Vec::from_iter(answer.skip(1)).join("\n");
+        match serde_json::from_str(&answer) {
+            Ok(TestSettings { expects_failure: true, .. }) => {
+                Ok(Treatment::Skip("expects a failure, which only `cargo test` checks"))
             }
-            Some(Description { scenario, seeds, .. }) => {
+            Ok(TestSettings { scenario, seeds, .. }) => {
                 let mut subject = subject_of(&scenario, &self.directory)?;
                 subject.scenario.hosts.iter_mut().for_each(|host| self.complete(host));
-                Work::Simulate(subject.into(), seeds)
+                Ok(Treatment::Simulate(subject.into(), seeds))
             }
-            None if called_nothing(&run) => Work::Skip("never calls libibverbs"),
-            None => Work::Simulate(subject.into(), None),
-        })
+            Err(_) if !answer.is_empty() => {
+                let reason = answer.trim_start_matches("error: ");
+                Err(Error::Usage(format!("{path} cannot describe its cluster: {reason}")))
+            }
+            Err(_) if called_nothing(&run) => Ok(Treatment::Skip("never calls libibverbs")),
+            Err(_) => Ok(Treatment::Simulate(subject.into(), None)),
+        }
     }
 
-    fn subject<'a>(
-        &'a self,
-        arguments: impl IntoIterator<Item = &'a str>,
-    ) -> Result<Subject, Error> {
+    fn subject(&self, arguments: &[&str]) -> Result<Subject, Error> {
         let mut subject = Subject::from_commands(slice::from_ref(&self.program), &self.directory)?;
         let host = &mut subject.scenario.hosts[0];
-        host.command.extend(arguments.into_iter().map(str::to_owned));
+        host.command.extend(arguments.iter().map(|&word| word.to_owned()));
         self.complete(host);
         Ok(subject)
     }
@@ -108,6 +117,11 @@ fn try_once(subject: &Subject) -> Result<Run, Error> {
 
 fn called_nothing(run: &Run) -> bool {
     matches!(&run.record.verdict, Verdict::Undecided(reason) if reason == NOTHING_CALLED)
+}
+
+fn listed_names(run: &Run) -> BTreeSet<String> {
+    let lines = lines(run, Stream::Stdout);
+    lines.filter_map(|line| Some(line.strip_suffix(": test")?.to_owned())).collect()
 }
 
 fn lines(run: &Run, stream: Stream) -> impl Iterator<Item = String> {

@@ -45,6 +45,8 @@ pub struct HostState {
     pub threads_made: u32,
     /// The main thread of a test harness, which only waits for the test's.
     pub harness: Option<ThreadId>,
+    /// Only a host of a `Sim` has one.
+    pub has_reached_closure: bool,
     /// A thread or process that has reported before its creator did.
     pub newborn: Option<Notification>,
     /// Whether the kernel ran a call that may have closed a descriptor or made one ready.

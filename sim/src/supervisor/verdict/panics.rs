@@ -11,6 +11,8 @@ use crate::supervisor::os::call::{Call, DONE, Served};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::processes::{Ending, ProcessId};
 
+/// Names the host of a `Sim` whose closure a process is to run.
+pub const HOST_VARIABLE: &str = "RDMASIM_HOST";
 /// What a Rust program exits with after a panic.
 pub const PANIC_STATUS: u8 = 101;
 const MOST_PANICS: usize = 8;
@@ -25,10 +27,12 @@ pub struct Panic {
     further_lines: Vec<String>,
 }
 
-/// What the test harness has printed so far is not the host's.
+/// What the test harness and the test's body have done so far is not the host's.
 pub fn host_begins(m: &mut Machine<'_>, call: &Call) -> Served {
     m.output.forget(call.host);
+    m.panics.retain(|panic| panic.host != call.host);
     let host = m.host(call.host);
+    host.has_reached_closure = true;
     host.harness = host.threads.first().copied().filter(|&main| main != call.thread);
     DONE
 }
@@ -59,19 +63,42 @@ impl Machine<'_> {
     }
 
     pub fn verdict_with_panics(&self, verdict: Verdict) -> Verdict {
-        let Verdict::Failed(mut failure) = verdict else { return verdict };
+        let Verdict::Failed(failure) = verdict else { return verdict };
+        let failure = self.failure_with_panics(failure);
+        match self.host_still_in_body(&failure) {
+            None => Verdict::Failed(failure),
+            Some(host) => Verdict::Undecided(format!(
+                "the test's body failed in the process of {}, before its closure\nnote: {}\n\
+                 help: the body runs again in every host, without most of your variables",
+                self.host_name(host),
+                failure.summary
+            )),
+        }
+    }
+
+    fn failure_with_panics(&self, mut failure: Failure) -> Failure {
         if failure.kind != FailureKind::Panic
             && let Some(mut panic) = self.first_panic()
         {
             panic.details.push(format!("then {}", failure.summary));
             panic.details.append(&mut failure.details);
-            return Verdict::Failed(panic);
+            return panic;
         }
         if matches!(failure.kind, FailureKind::Exit | FailureKind::Crash) {
             let own = |line: &&OutputLine| Some(line.host) == failure.host;
             failure.details.extend(printed_panic(self.output.lines().filter(own)));
         }
-        Verdict::Failed(failure)
+        failure
+    }
+
+    /// The code under test has not run there, so a test that expects a failure must not get this.
+    fn host_still_in_body(&self, failure: &Failure) -> Option<HostId> {
+        self.scenario.host_ids().find(|&host| {
+            let state = &self.hosts[host.index()];
+            failure.host.map_or(!state.threads.is_empty(), |failed| failed == host)
+                && self.scenario.host(host).env.contains_key(HOST_VARIABLE)
+                && !state.has_reached_closure
+        })
     }
 
     fn first_panic(&self) -> Option<Failure> {

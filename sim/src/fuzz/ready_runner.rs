@@ -20,9 +20,9 @@ type Job = Box<dyn FnOnce(&mut Runner) + Send>;
 
 /// The runner has a thread of its own, away from the signals of libFuzzer's timer. An error that
 /// keeps it from running ends the process.
-pub struct Session(Sender<Job>);
+pub struct ReadyRunner(Sender<Job>);
 
-impl Session {
+impl ReadyRunner {
     /// In a host's process this runs that host, and never returns.
     pub fn start(body: impl FnOnce(&mut Sim)) -> Self {
         let subject = or_exit(subject(&Sim::of(body)));
@@ -35,10 +35,10 @@ impl Session {
                 Ok(())
             }))
         });
-        let session = Self(jobs);
+        let runner = Self(jobs);
         // Waits for the runner, so that a program that cannot start is not taken for a crash.
-        session.ask(|_| Ok(()));
-        session
+        runner.ask(|_| Ok(()));
+        runner
     }
 
     /// Whether the run that these bytes decide passes.
