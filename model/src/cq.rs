@@ -5,18 +5,12 @@ use std::collections::VecDeque;
 use crate::timers::Event;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Element, Notice};
-use crate::{Choice, Entity, Env, Hazard, Note, QpId, SimTime, Status, WorkQueue};
-
-/// The place in a work queue that polling a completion frees (CAP-4, CAP-5).
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Slot {
-    pub queue: WorkQueue,
-    pub sequence: u64,
-}
+use crate::{Choice, Entity, Env, Hazard, Note, QpId, RequestId, SimTime, Status};
 
 pub(crate) struct Entry {
     pub completion: Completion,
-    pub slot: Slot,
+    /// The place in a work queue that polling it frees (CAP-4, CAP-5).
+    pub slot: RequestId,
     pub solicited: bool,
 }
 
@@ -71,7 +65,7 @@ impl World {
         }
         entry.completion.timestamp = now;
         self.notes.add(|| Note::Completed {
-            request: entry.slot.into(),
+            request: entry.slot,
             cq: id,
             completion: entry.completion.clone(),
         });

@@ -6,16 +6,12 @@
 
 mod calls;
 mod chance;
-mod check;
 pub mod cm;
 mod cq;
-mod delays;
 mod diagnosis;
 mod env;
 mod fabric;
 mod faults;
-mod junk;
-mod late_part;
 mod memory;
 mod model;
 mod notes;
@@ -31,18 +27,17 @@ mod topology;
 mod verbs;
 mod world;
 
-pub use chance::{Chance, Choice, Entity, HostId};
-pub use check::Hazard;
+pub use chance::{Chance, Choice, Entity};
 pub use diagnosis::{
-    Cause, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence, Stall,
-    StuckQp, UnplacedWrite, WindowFault,
+    Cause, Hazard, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence,
+    Stall, StuckQp, UnplacedWrite, WindowFault,
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
-pub use fabric::internet_checksum;
-pub use fabric::{Cut, Departure};
+pub use fabric::{Cut, Departure, internet_checksum};
 pub use faults::{INJECTED, Setbacks};
 pub use model::Model;
-pub use notes::{Ask, Burst, CmKind, CmMessage, Content, Note, RequestId, Work};
+pub use notes::{Burst, CmKind, CmMessage, Content, Note, Work};
+pub use packet::{Datagram, Header};
 pub use profile::{Profile, ProfileName};
 pub use time::SimTime;
 pub use topology::{Host, Link, LinkOverride, Loss, Nic, Port, Topology};

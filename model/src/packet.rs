@@ -2,7 +2,9 @@
 
 use std::time::Duration;
 
-use crate::{Mtu, Opcode, PortId, Psn, QpId, QpType, Qpn, RequestFault, Rkey};
+use crate::{
+    Mtu, Opcode, PortId, Psn, QpId, QpType, Qpn, RequestFault, RequestId, Rkey, WorkQueue,
+};
 
 /// The bytes of a datagram's receive buffer that are set aside for its GRH (UD-2).
 pub(crate) const GRH_BYTES: u32 = 40;
@@ -41,6 +43,12 @@ pub(crate) struct Origin {
     pub until: Psn,
 }
 
+impl From<Origin> for RequestId {
+    fn from(origin: Origin) -> Self {
+        Self { queue: WorkQueue::Send(origin.qp), sequence: origin.sequence }
+    }
+}
+
 #[derive(Clone)]
 pub(crate) enum Body {
     Request(Header),
@@ -48,13 +56,13 @@ pub(crate) enum Body {
 }
 
 /// What a request asks for. Every burst of a message repeats it.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Header {
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Header {
     pub opcode: Opcode,
     pub solicited: bool,
     /// Of the whole message.
     pub length: u32,
-    /// Or the key to invalidate.
+    /// As the program gave it, or the key to invalidate.
     pub imm_data: u32,
     pub remote_addr: u64,
     pub rkey: Rkey,
@@ -67,9 +75,9 @@ pub(crate) struct Header {
     pub datagram: Option<Datagram>,
 }
 
-/// The headers of a UD packet. Its data starts with the [`GRH_BYTES`].
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Datagram {
+/// The headers of a UD packet. Its data starts with room for a GRH.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Datagram {
     pub qkey: u32,
     pub has_grh: bool,
     pub slid: u16,
@@ -149,39 +157,5 @@ impl Mtu {
     /// RC-17: ends that disagree on the path MTU work while a message fits the smaller one.
     pub(crate) fn agrees_with(self, other: Self, length: u32) -> bool {
         self == other || length <= self.min(other).bytes()
-    }
-}
-
-/// Payload buffers, kept for reuse.
-#[derive(Default)]
-pub(crate) struct Buffers(Vec<Vec<u8>>);
-
-impl Buffers {
-    const KEPT: usize = 64;
-
-    /// A buffer of this length with any contents.
-    pub fn take(&mut self, length: u32) -> Vec<u8> {
-        if length == 0 {
-            return Vec::new();
-        }
-        let mut buffer = self.0.pop().unwrap_or_default();
-        if buffer.len() < length as usize {
-            return vec![0; length as usize];
-        }
-        buffer.truncate(length as usize);
-        buffer
-    }
-
-    pub fn copy_of(&mut self, bytes: &[u8]) -> Vec<u8> {
-        let mut buffer = self.0.pop().unwrap_or_default();
-        buffer.clear();
-        buffer.extend_from_slice(bytes);
-        buffer
-    }
-
-    pub fn recycle(&mut self, buffer: Vec<u8>) {
-        if buffer.capacity() > 0 && self.0.len() < Self::KEPT {
-            self.0.push(buffer);
-        }
     }
 }

@@ -2,18 +2,17 @@
 
 use std::collections::VecDeque;
 
-use crate::cq::Slot;
 use crate::memory::SgeList;
-use crate::notes::{Note, Notes, RequestId};
+use crate::notes::{Note, Notes};
 use crate::verbs::require;
-use crate::{ContextId, Errno, Outcome, PdId, PostLimits, RecvWr, WorkQueue};
+use crate::{ContextId, Errno, Outcome, PdId, PostLimits, RecvWr, RequestId, WorkQueue};
 
 pub(crate) struct Receive {
     pub wr_id: u64,
     pub sges: SgeList,
     /// SRQ-2: the PD of the queue that it was posted to.
     pub pd: PdId,
-    pub slot: Slot,
+    pub slot: RequestId,
 }
 
 pub(crate) struct ReceiveQueue {
@@ -68,7 +67,7 @@ impl ReceiveQueue {
             wr_id: wr.wr_id,
             sges: SgeList::from_slice(wr.sges),
             pd: self.pd,
-            slot: Slot { queue: self.id, sequence: self.posted },
+            slot: request,
         });
         Ok(())
     }

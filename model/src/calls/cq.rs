@@ -2,11 +2,11 @@
 
 use std::collections::VecDeque;
 
-use crate::cq::{Arming, Channel, Cq, Slot};
+use crate::cq::{Arming, Channel, Cq};
 use crate::qp::grant_ring;
 use crate::verbs::require;
 use crate::{ChannelId, Completion, ContextId, CqId, Element, Errno, Model, Notice, Outcome};
-use crate::{Note, WorkQueue, limits};
+use crate::{Note, RequestId, WorkQueue, limits};
 
 impl Model {
     pub fn create_channel(&mut self, context: ContextId) -> Outcome<ChannelId> {
@@ -130,7 +130,7 @@ impl Model {
         for _ in 0..count {
             if let Some(entry) = self.world.cqs.get_mut(cq)?.entries.pop_front() {
                 self.world.notes.add(|| Note::Polled {
-                    request: entry.slot.into(),
+                    request: entry.slot,
                     cq,
                     completion: entry.completion.clone(),
                 });
@@ -142,7 +142,7 @@ impl Model {
     }
 
     /// CAP-4, CAP-5. FL-7: the queue may be gone.
-    fn retire(&mut self, slot: Slot) {
+    fn retire(&mut self, slot: RequestId) {
         let (WorkQueue::Send(id) | WorkQueue::Receive(id)) = slot.queue else {
             return self.world.release_shared(slot);
         };

@@ -5,7 +5,7 @@ use crate::memory::{KeyOwner, Region, Window};
 use crate::notes::Note;
 use crate::verbs::require;
 use crate::{Access, Env, Errno, Lkey, Model, MrChange, MrId, MrInfo, MrRange, MwId, MwType};
-use crate::{Outcome, PdId, Rkey};
+use crate::{Outcome, PdId, Rkey, SpaceId};
 
 /// The access flags that a device may ignore.
 const OPTIONAL_ACCESS: Access = Access::from_bits_retain(0x3ff << 20);
@@ -75,6 +75,13 @@ impl Model {
         self.world.keys.revoke(region.lkey.0);
         self.world.notes.add(|| Note::Deregistered(region.lkey));
         self.leave_pd(pd)
+    }
+
+    /// MR-5: from now on the region's pages are those of `space`. What was accepted lands first.
+    pub fn move_region(&mut self, env: &mut Env, mr: MrId, space: SpaceId) -> Outcome {
+        self.settle(env, self.world.keys.regions.get(mr)?.pd, mr)?;
+        self.world.keys.regions.get_mut(mr)?.range.space = space;
+        Ok(())
     }
 
     pub fn alloc_mw(&mut self, pd: PdId, mw_type: MwType) -> Outcome<(MwId, Rkey)> {

@@ -5,5 +5,6 @@
 mod cq;
 mod device;
 mod memory;
+mod multicast;
 mod qp;
 mod srq;

@@ -1,16 +1,9 @@
-//! Queue pairs: their life, their multicast groups, and posting to them.
+//! Queue pairs: their life, and posting to them.
 
-use crate::fabric::Member;
-use crate::notes::Note;
-use crate::qp::{Qp, grant_qp};
+use crate::qp::{Qp, QpContext, grant_qp};
 use crate::verbs::require;
-use crate::{
-    Element, Env, Errno, Gid, LinkLayer, Model, Opcode, Outcome, PdId, PostLimits, QpAttr,
-};
-use crate::{QpAttrMask, QpId, QpInfo, QpInit, QpState, QpType, RecvWr, SendWr, WorkQueue, limits};
-
-/// InfiniBand's multicast LIDs.
-const MULTICAST_LIDS: std::ops::Range<u16> = 0xc000..0xffff;
+use crate::{Element, Env, Errno, Model, Note, Opcode, Outcome, PdId, PostLimits, QpAttr};
+use crate::{QpAttrMask, QpId, QpInfo, QpInit, QpState, RecvWr, SendWr, WorkQueue};
 
 impl Model {
     pub fn create_qp(&mut self, pd: PdId, init: QpInit) -> Outcome<QpInfo> {
@@ -35,7 +28,8 @@ impl Model {
         let host = &mut world.hosts[nic.host.index()];
         let reused = world.strays.awaited(nic.host).find(|qpn| !host.qpns.contains_key(qpn));
         let qpn = reused.unwrap_or_else(|| host.fresh_qpn());
-        let id = self.qps.insert_with(|id| Qp::new(id, qpn, (context, nic), pd, init))?;
+        let id =
+            self.qps.insert_with(|id| Qp::new(QpContext::new(id, qpn, context, nic, pd, init)))?;
         host.qpns.insert(qpn, id);
         owner.children += 1;
         world.notes.add(|| Note::QpCreated { qp: id, qpn, nic, init });
@@ -80,59 +74,6 @@ impl Model {
         self.leave_pd(qp.pd)
     }
 
-    /// UD-7. Attaching twice is the same as once.
-    pub fn attach_mcast(&mut self, id: QpId, gid: Gid, lid: u16) -> Outcome {
-        let qp = &mut self.qps.get_mut(id)?.context;
-        require!(
-            qp.service() == QpType::Ud,
-            Errno::Invalid,
-            "only a UD QP can join a multicast group"
-        );
-        require!(gid.is_multicast(), Errno::Invalid, "{gid} is no multicast GID");
-        let fabric = &mut self.world.fabric;
-        let port = fabric.port_of(qp.nic, qp.attr.port_num.max(1))?;
-        let needs_lid = fabric.port(port).link_layer == LinkLayer::InfiniBand;
-        require!(
-            !needs_lid || MULTICAST_LIDS.contains(&lid),
-            Errno::Invalid,
-            "{lid:#x} is no multicast LID"
-        );
-        let room = fabric.groups.len() < limits::MAX_MCAST_GRP as usize
-            || fabric.groups.contains_key(&gid);
-        require!(room, Errno::NoMemory, "there are too many multicast groups");
-        let members = fabric.groups.entry(gid).or_default();
-        if members.iter().all(|member| member.qp != id) {
-            let on_this_nic = members.iter().filter(|member| member.port.nic == qp.nic).count();
-            require!(
-                on_this_nic < limits::MAX_MCAST_QP_ATTACH as usize,
-                Errno::NoMemory,
-                "the group has too many QPs"
-            );
-            members.push(Member { qp: id, qpn: qp.qpn, port, lid });
-            qp.multicast_groups += 1;
-        }
-        Ok(())
-    }
-
-    pub fn detach_mcast(&mut self, id: QpId, gid: Gid, lid: u16) -> Outcome {
-        let qp = &mut self.qps.get_mut(id)?.context;
-        let groups = &mut self.world.fabric.groups;
-        let members = groups
-            .get_mut(&gid)
-            .filter(|members| members.iter().any(|member| (member.qp, member.lid) == (id, lid)));
-        let Some(members) = members else {
-            return Err(
-                Errno::Invalid.because(format!("the QP is not attached to {gid}, LID {lid:#x}"))
-            );
-        };
-        members.retain(|member| member.qp != id);
-        if members.is_empty() {
-            groups.remove(&gid);
-        }
-        qp.multicast_groups -= 1;
-        Ok(())
-    }
-
     pub fn post_limits(&self, queue: WorkQueue) -> Outcome<PostLimits> {
         match queue {
             WorkQueue::Send(id) => {
@@ -157,16 +98,6 @@ impl Model {
 
     pub fn post_recv(&mut self, env: &mut Env, qp: QpId, wr: &RecvWr) -> Outcome {
         self.qps.get_mut(qp)?.post_receive(&mut self.world, env, wr)
-    }
-
-    pub(super) fn leave_all_groups(&mut self, id: QpId) -> Outcome {
-        if std::mem::take(&mut self.qps.get_mut(id)?.context.multicast_groups) > 0 {
-            self.world.fabric.groups.retain(|_, members| {
-                members.retain(|member| member.qp != id);
-                !members.is_empty()
-            });
-        }
-        Ok(())
     }
 
     fn count_as_user(&mut self, init: &QpInit, change: i32) -> Outcome {

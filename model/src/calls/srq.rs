@@ -1,6 +1,6 @@
 //! Shared receive queues.
 
-use crate::qp::{grant_ring, grant_srq_sges};
+use crate::qp::{check_limit, grant_ring, grant_srq_sges};
 use crate::receive_queue::{ReceiveQueue, Srq};
 use crate::verbs::require;
 use crate::{
@@ -11,13 +11,8 @@ impl Model {
     /// Gives the SRQ and what was granted. `srq_limit` is ignored.
     pub fn create_srq(&mut self, pd: PdId, attr: SrqAttr) -> Outcome<(SrqId, SrqAttr)> {
         let depth = self.grant_srq(attr.max_wr)?;
-        let (asked, most) = (attr.max_sge, limits::MAX_SRQ_SGE);
-        require!(
-            asked <= most,
-            Errno::Invalid,
-            "max_sge is {asked}, and the device's limit is {most}"
-        );
-        let max_sge = grant_srq_sges(&self.world.profile, asked);
+        check_limit("max_sge", attr.max_sge, limits::MAX_SRQ_SGE)?;
+        let max_sge = grant_srq_sges(&self.world.profile, attr.max_sge);
         let owner = self.world.pds.get_mut(pd)?;
         let id = self.world.srqs.insert_with(|id| Srq {
             context: owner.context,
@@ -69,12 +64,7 @@ impl Model {
     }
 
     fn grant_srq(&self, asked: u32) -> Outcome<u32> {
-        let most = limits::MAX_SRQ_WR;
-        require!(
-            asked <= most,
-            Errno::Invalid,
-            "max_wr is {asked}, and the device's limit is {most}"
-        );
+        check_limit("max_wr", asked, limits::MAX_SRQ_WR)?;
         Ok(grant_ring(&self.world.profile, asked))
     }
 }

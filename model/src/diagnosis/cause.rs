@@ -80,7 +80,7 @@ impl Cause {
             (Self::LocalKey(_, KeyFault { problem: OutOfRange { .. }, .. }), _) => 0x53,
             (Self::LocalKey(_, KeyFault { problem: MissingRight(_), .. }), _) => 0x33,
             (Self::LocalKey(..), _) => 0x52,
-            (Self::Flushed(cause), _) if **cause == Self::Modified => 0xf5,
+            _ if self.is_the_programs_wish() => 0xf5,
             (_, Status::Flushed) => 0xf9,
             (_, Status::RetryExceeded) => 0x81,
             (_, Status::RnrRetryExceeded) => 0x87,

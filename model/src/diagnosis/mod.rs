@@ -1,18 +1,20 @@
 //! Why things failed or stand still, in plain words.
 
 mod cause;
-mod faults;
+mod hazard;
 mod overtaking;
 mod pending;
+mod request;
 mod silence;
 
 use std::fmt;
 use std::sync::Arc;
 
 pub use cause::Cause;
-pub use faults::{KeyFault, KeyProblem, RequestFault, WindowFault};
+pub use hazard::Hazard;
 pub use overtaking::{HostBytes, Overtaking};
 pub use pending::{Stall, StuckQp, UnplacedWrite};
+pub use request::{KeyFault, KeyProblem, RequestFault, WindowFault};
 pub use silence::Silence;
 
 use crate::Qpn;

@@ -16,7 +16,7 @@ use loss::Losses;
 pub use outage::{Cut, Departure};
 
 use crate::packet::Packet;
-use crate::{Gid, HostId, Link, LinkLayer, Mtu, Port, PortId, QpId, QpName, Qpn};
+use crate::{Gid, Host, HostId, Link, LinkLayer, Mtu, Nic, Port, PortId, QpId, QpName, Qpn};
 use crate::{Silence, SimTime, Topology};
 
 /// What the two NICs add to a packet's trip.
@@ -37,7 +37,6 @@ pub(crate) struct Member {
 }
 
 struct PortState {
-    config: Port,
     name: Arc<str>,
     egress: Egress,
 }
@@ -93,11 +92,12 @@ impl Fabric {
 
     /// The port, which must exist.
     pub fn port(&self, id: PortId) -> &Port {
-        &self.state(id).config
+        self.topology.port(id).expect("routes name only ports of the topology")
     }
 
     pub fn port_name(&self, id: PortId) -> Arc<str> {
-        self.state(id).name.clone()
+        let nic = &self.ports[id.nic.host.index()][usize::from(id.nic.index)];
+        nic[usize::from(id.number) - 1].name.clone()
     }
 
     pub fn qp_name(&self, host: HostId, qpn: Qpn) -> QpName {
@@ -106,7 +106,8 @@ impl Fabric {
     }
 
     pub fn egress(&mut self, id: PortId) -> &mut Egress {
-        &mut self.state_mut(id).egress
+        let nic = &mut self.ports[id.nic.host.index()][usize::from(id.nic.index)];
+        &mut nic[usize::from(id.number) - 1].egress
     }
 
     pub fn link(&self, from: PortId, to: PortId) -> Link {
@@ -174,23 +175,12 @@ impl Fabric {
             _ => Ok(()),
         }
     }
-
-    fn state_mut(&mut self, id: PortId) -> &mut PortState {
-        let nic = &mut self.ports[id.nic.host.index()][usize::from(id.nic.index)];
-        &mut nic[usize::from(id.number) - 1]
-    }
-
-    fn state(&self, id: PortId) -> &PortState {
-        &self.ports[id.nic.host.index()][usize::from(id.nic.index)][usize::from(id.number) - 1]
-    }
 }
 
 impl PortState {
-    fn all_of(host: &crate::Host) -> Vec<Vec<Self>> {
-        let ports_of = |nic: &crate::Nic| {
-            let numbered = nic.ports.iter().zip(1..);
-            let ports = numbered.map(|(&config, number)| Self {
-                config,
+    fn all_of(host: &Host) -> Vec<Vec<Self>> {
+        let ports_of = |nic: &Nic| {
+            let ports = (1..=nic.ports.len()).map(|number| Self {
                 name: format!("{}:{number} on {}", nic.name, host.name).into(),
                 egress: Egress::default(),
             });

@@ -1,7 +1,7 @@
 //! Where the fabric is cut, and the packets at which a fault may strike.
 
 use super::Fabric;
-use crate::{HostId, Port, PortId, Qpn, SimTime};
+use crate::{HostId, PortId, Qpn, SimTime};
 
 /// A part of the fabric that carries nothing.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -50,10 +50,5 @@ impl Fabric {
             || self.cuts.iter().any(|cut| cut.blocks(from, to));
         self.lost_packets += if is_lost { packets.into() } else { 0 };
         is_lost
-    }
-
-    pub fn update_port(&mut self, id: PortId, port: Port) {
-        *self.topology.port_mut(id) = port;
-        self.state_mut(id).config = port;
     }
 }

@@ -4,8 +4,9 @@ mod strays;
 
 pub(crate) use strays::Strays;
 
+use crate::qp::Qp;
 use crate::{AsyncEventKind, Cause, Cut, Departure, Element, Env, HostId, LinkLayer, Model, NicId};
-use crate::{Port, PortId, QpState, Qpn};
+use crate::{PortId, QpState, Qpn};
 
 /// The reason that diagnoses give for what a fault has done.
 pub const INJECTED: &str = "rdmasim injected this fault";
@@ -50,10 +51,9 @@ impl Model {
     /// AE-5: a port's state follows its link, and no QP's does.
     fn follow_link(&mut self, cut: Cut) {
         let Cut::Port(id) = cut else { return };
-        let (port, is_active) =
-            (*self.world.fabric.port(id), !self.world.fabric.cuts.contains(&cut));
-        if port.is_active != is_active {
-            self.world.fabric.update_port(id, Port { is_active, ..port });
+        let fabric = &mut self.world.fabric;
+        let is_active = !fabric.cuts.contains(&cut);
+        if std::mem::replace(&mut fabric.topology.port_mut(id).is_active, is_active) != is_active {
             let kind =
                 if is_active { AsyncEventKind::PortActive } else { AsyncEventKind::PortError };
             self.raise_on(id.nic, kind, Element::Port(id));
@@ -63,10 +63,9 @@ impl Model {
     /// AE-5: Linux adds an address's GID again after a flap, and takes another entry if the old
     /// one is still in use. QPs and address handles that have the GID keep working.
     pub fn move_gid(&mut self, id: PortId) {
-        let port = *self.world.fabric.port(id);
+        let port = self.world.fabric.topology.port_mut(id);
         if port.link_layer == LinkLayer::Ethernet {
-            let ipv4_gid_index = if port.ipv4_gid_index == 1 { 2 } else { 1 };
-            self.world.fabric.update_port(id, Port { ipv4_gid_index, ..port });
+            port.ipv4_gid_index = if port.ipv4_gid_index == 1 { 2 } else { 1 };
             self.raise_on(id.nic, AsyncEventKind::GidChange, Element::Port(id));
         }
     }
@@ -87,8 +86,7 @@ impl Model {
     /// AE-5: every QP of the NIC enters ERR, with no event of its own.
     pub fn fail_device(&mut self, env: &mut Env, nic: NicId) {
         self.raise_on(nic, AsyncEventKind::DeviceFatal, Element::Device(nic));
-        let is_hit =
-            |qp: &crate::qp::Qp| qp.context.nic == nic && qp.context.state() != QpState::Reset;
+        let is_hit = |qp: &Qp| qp.context.nic == nic && qp.context.state() != QpState::Reset;
         for id in self.qps.handles_where(is_hit) {
             let cause = Cause::Injected("the NIC failed").into();
             self.with_qp(id, |qp, world| qp.stop(world, env, QpState::Err, cause));

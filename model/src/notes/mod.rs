@@ -6,14 +6,14 @@ mod work;
 use std::collections::BTreeMap;
 use std::sync::Arc;
 
-pub use wire::{Ask, Burst, CmKind, CmMessage, Content};
-pub use work::{RequestId, Work};
+pub use wire::{Burst, CmKind, CmMessage, Content};
+pub use work::Work;
 
 use crate::memory::pieces;
 use crate::packet::{Body, Packet};
 use crate::placement::{Effect, Kind};
 use crate::{Access, AsyncEvent, Cause, Completion, CqId, Lkey, Model, MrInfo, MrRange, NicId};
-use crate::{QpAttr, QpId, QpInit, QpState, Qpn, Sge, Silence, SimTime};
+use crate::{QpAttr, QpId, QpInit, QpState, Qpn, RequestId, Sge, Silence, SimTime};
 
 /// More messages than one QP ever has waiting for placement.
 const SENDERS_KEPT: u64 = 1024;
@@ -152,10 +152,11 @@ impl Notes {
     /// The answer to a READ or an atomic has been scattered.
     #[inline]
     pub fn result(&mut self, packet: &Packet, sges: &[Sge], length: usize) {
+        if self.kept.is_none() {
+            return;
+        }
         let (request, qp) = (packet.origin.into(), packet.origin.qp);
-        for piece in
-            self.kept.is_some().then(|| pieces(sges, packet.offset, length)).into_iter().flatten()
-        {
+        for piece in pieces(sges, packet.offset, length) {
             let (addr, length) = (piece.addr, piece.bytes.len() as u32);
             self.add(|| Note::Placed { request, qp, addr, length });
         }

@@ -2,10 +2,9 @@
 
 use std::net::SocketAddr;
 
-use super::RequestId;
 use crate::cm::{Id, Params, Path, PortSpace};
 use crate::packet::{Body, GRH_BYTES, Header, Packet, Response};
-use crate::{Mtu, Opcode, PortId, Psn, QpType, Qpn, Rkey, Status};
+use crate::{Mtu, PortId, Psn, QpType, Qpn, RequestId, Status};
 
 /// Consecutive packets of one message that share a fate.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -31,7 +30,7 @@ pub struct Burst {
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Content {
-    Request(Ask),
+    Request(Header),
     /// Of all PSNs up to the burst's last.
     Ack,
     ReadData,
@@ -42,23 +41,6 @@ pub enum Content {
     },
     /// With the status that the requester gets.
     FatalNak(Status),
-}
-
-/// The headers of a request. Its opcode says which of them travel.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Ask {
-    pub opcode: Opcode,
-    pub solicited: bool,
-    /// Of the whole message.
-    pub length: u32,
-    /// As the program gave it, or the key to invalidate.
-    pub imm_data: u32,
-    pub remote_addr: u64,
-    pub rkey: Rkey,
-    pub compare_add: u64,
-    pub swap: u64,
-    /// Of a datagram.
-    pub qkey: Option<u32>,
 }
 
 /// A message between connection managers.
@@ -100,7 +82,7 @@ impl From<&Packet> for Burst {
     fn from(packet: &Packet) -> Self {
         let &Packet { from, to, src_qpn, dest_qpn, mtu, psn, count, offset, origin, .. } = packet;
         let content = match &packet.body {
-            Body::Request(header) => Content::Request(header.into()),
+            Body::Request(header) => Content::Request(*header),
             Body::Response(Response::Ack { .. }) => Content::Ack,
             Body::Response(Response::ReadData) => Content::ReadData,
             Body::Response(Response::AtomicResult(old)) => Content::AtomicResult(*old),
@@ -126,14 +108,5 @@ impl From<&Packet> for Burst {
             is_first_try: origin.first_try,
             content,
         }
-    }
-}
-
-impl From<&Header> for Ask {
-    fn from(header: &Header) -> Self {
-        let &Header { opcode, solicited, length, imm_data, remote_addr, rkey, .. } = header;
-        let (compare_add, swap) = (header.compare_add, header.swap);
-        let qkey = header.datagram.map(|datagram| datagram.qkey);
-        Self { opcode, solicited, length, imm_data, remote_addr, rkey, compare_add, swap, qkey }
     }
 }

@@ -1,16 +1,6 @@
 //! Work requests, as a journal knows them.
 
-use crate::cq::Slot;
-use crate::memory::total_length;
-use crate::packet::Origin;
-use crate::{Opcode, Payload, RecvWr, Rkey, SendFlags, SendWr, Sge, WorkQueue};
-
-/// A work request, by its place among all those posted to its queue. The first has number 1.
-#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
-pub struct RequestId {
-    pub queue: WorkQueue,
-    pub sequence: u64,
-}
+use crate::{Opcode, Payload, RecvWr, Rkey, SendFlags, SendWr, Sge};
 
 /// What was posted.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -26,24 +16,13 @@ pub struct Work {
     pub rkey: Rkey,
 }
 
-impl From<Origin> for RequestId {
-    fn from(origin: Origin) -> Self {
-        Self { queue: WorkQueue::Send(origin.qp), sequence: origin.sequence }
-    }
-}
-
-impl From<Slot> for RequestId {
-    fn from(Slot { queue, sequence }: Slot) -> Self {
-        Self { queue, sequence }
-    }
-}
-
 impl From<&SendWr<'_>> for Work {
     fn from(&SendWr { wr_id, opcode, flags, payload, remote_addr, rkey, .. }: &SendWr) -> Self {
-        let (length, buffer) = match payload {
-            Payload::Sges(sges) => (total_length(sges), sges.last().copied()),
-            Payload::Inline(bytes) => (bytes.len() as u64, None),
+        let buffer = match payload {
+            Payload::Sges(sges) => sges.last().copied(),
+            Payload::Inline(_) => None,
         };
+        let length = payload.length();
         Self { wr_id, opcode: Some(opcode), flags, length, buffer, remote_addr, rkey }
     }
 }

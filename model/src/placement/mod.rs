@@ -4,112 +4,17 @@
 //! millisecond and an item follows only older ones, so nothing waits longer than that.
 
 mod order;
+mod queue;
 
-use std::collections::VecDeque;
 use std::time::Duration;
 
 pub(crate) use order::{Effect, Kind, Span};
+use queue::Item;
+pub(crate) use queue::{Load, Placement, WriteInfo};
 
-use crate::cq::Entry;
-use crate::timers::{Alarm, Event};
+use crate::timers::Event;
 use crate::world::World;
-use crate::{AsyncEventKind, ContextId, CqId, Element, Env, HostId, MrId, NicId, QpId, Qpn};
-use crate::{Profile, Rkey, SimTime};
-
-/// Past either limit the next item is released early, which bounds our time and memory.
-const MAX_ITEMS: usize = 512;
-const MAX_BYTES: usize = 16 << 20;
-
-pub(crate) struct Item {
-    pub due: SimTime,
-    pub effect: Effect,
-    pub load: Load,
-}
-
-pub(crate) enum Load {
-    Bytes(Vec<u8>, Option<WriteInfo>),
-    Completion(CqId, Entry),
-    /// SRQ-4: the event that follows a QP's last receive completion.
-    LastWqeReached(ContextId),
-}
-
-/// The WRITE that some bytes belong to.
-#[derive(Clone, Copy, PartialEq, Eq)]
-pub(crate) struct WriteInfo {
-    pub requester: QpId,
-    pub requester_host: HostId,
-    pub requester_qpn: Qpn,
-    pub sequence: u64,
-    pub responder_qpn: Qpn,
-    pub addr: u64,
-    pub length: u32,
-    pub rkey: Rkey,
-    pub remote_addr: u64,
-}
-
-#[derive(Default)]
-pub(crate) struct Placement {
-    /// By due time. An item stands behind all that it must follow.
-    items: VecDeque<Item>,
-    bytes: usize,
-    alarm: Alarm,
-}
-
-impl Placement {
-    pub fn items(&self) -> impl Iterator<Item = &Item> {
-        self.items.iter()
-    }
-
-    /// When an effect that wants to wait until `wanted` happens. `None` if it can at once.
-    fn due(
-        &self,
-        effect: &Effect,
-        now: SimTime,
-        wanted: SimTime,
-        profile: &Profile,
-    ) -> Option<SimTime> {
-        let mut latest_first =
-            self.items.iter().rev().take_while(|item| wanted == now || item.due > wanted);
-        match latest_first.find(|item| effect.must_follow(&item.effect, profile)) {
-            Some(item) => Some(item.due),
-            None => (wanted > now).then_some(wanted),
-        }
-    }
-
-    fn remove(&mut self, index: usize) -> Option<Item> {
-        let item = self.items.remove(index)?;
-        self.bytes -= item.load.bytes();
-        Some(item)
-    }
-
-    /// Takes the chosen items and all that those must follow, in order.
-    fn take_with_predecessors(
-        &mut self,
-        profile: &Profile,
-        chosen: impl Fn(&Effect) -> bool,
-    ) -> Vec<Item> {
-        let mut taken: Vec<Item> = Vec::new();
-        for index in (0..self.items.len()).rev() {
-            let effect = &self.items[index].effect;
-            if chosen(effect)
-                || taken.iter().rev().any(|later| later.effect.must_follow(effect, profile))
-            {
-                taken.extend(self.remove(index));
-            }
-        }
-        taken.reverse();
-        taken
-    }
-}
-
-impl Load {
-    fn bytes(&self) -> usize {
-        match self {
-            Self::Bytes(bytes, _) => bytes.len(),
-            _ => 0,
-        }
-    }
-}
+use crate::{AsyncEventKind, Element, Env, MrId, NicId, QpId, SimTime};
 
 impl World {
     /// Places bytes after `delay`, or as soon after as the order allows.
@@ -147,15 +52,10 @@ impl World {
     }
 
     pub fn release_due(&mut self, env: &mut Env, nic: NicId) {
-        loop {
-            let queue = self.placement(nic);
-            let crowded = queue.items.len() > MAX_ITEMS || queue.bytes > MAX_BYTES;
-            let due = queue.items.front().is_some_and(|item| item.due <= env.now);
-            let Some(item) = (crowded || due).then(|| queue.remove(0)).flatten() else {
-                return self.set_placement_alarm(nic);
-            };
+        while let Some(item) = self.placement(nic).pop_due(env.now) {
             self.release(env, item);
         }
+        self.set_placement_alarm(nic);
     }
 
     /// A READ or an atomic does not wait for what it must follow: it pushes that through.
@@ -176,18 +76,15 @@ impl World {
 
     /// FL-6: a QP's completions that are not visible yet never will be.
     pub fn discard_hidden_completions(&mut self, nic: NicId, qp: QpId) {
-        for index in (0..self.placement(nic).items.len()).rev() {
-            let queue = self.placement(nic);
-            if queue.items[index].effect.qp == qp
-                && let Some(Item { load: Load::Completion(_, entry), .. }) = queue.remove(index)
-            {
+        for item in self.placement(nic).take_all_of(qp) {
+            if let Load::Completion(_, entry) = item.load {
                 self.release_shared(entry.slot);
             }
         }
         self.set_placement_alarm(nic);
     }
 
-    fn due(&mut self, env: &Env, nic: NicId, effect: &Effect, delay: Duration) -> Option<SimTime> {
+    fn due(&self, env: &Env, nic: NicId, effect: &Effect, delay: Duration) -> Option<SimTime> {
         let queue = &self.hosts[nic.host.index()].placements[usize::from(nic.index)];
         queue.due(effect, env.now, env.now + delay, &self.profile)
     }
@@ -195,10 +92,7 @@ impl World {
     fn hold(&mut self, env: &mut Env, nic: NicId, item: Item) {
         self.disturb(item.due);
         let queue = self.placement(nic);
-        let index = queue.items.partition_point(|other| other.due <= item.due);
-        queue.bytes += item.load.bytes();
-        queue.items.insert(index, item);
-        if index == 0 || queue.items.len() > MAX_ITEMS || queue.bytes > MAX_BYTES {
+        if queue.insert(item) || queue.is_crowded() {
             self.release_due(env, nic);
         }
     }
@@ -230,8 +124,8 @@ impl World {
 
     fn set_placement_alarm(&mut self, nic: NicId) {
         let queue = &mut self.hosts[nic.host.index()].placements[usize::from(nic.index)];
-        match queue.items.front() {
-            Some(item) => self.timers.set(&mut queue.alarm, item.due, Event::Placement(nic)),
+        match queue.next_due() {
+            Some(due) => self.timers.set(&mut queue.alarm, due, Event::Placement(nic)),
             None => self.timers.cancel(&mut queue.alarm),
         }
     }

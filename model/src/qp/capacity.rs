@@ -3,24 +3,21 @@
 use crate::verbs::require;
 use crate::{Errno, Outcome, Profile, QpCaps, QpInit, QpType, limits};
 
+pub(crate) fn check_limit(name: &str, asked: u32, most: u32) -> Outcome {
+    require!(asked <= most, Errno::Invalid, "{name} is {asked}, and the device's limit is {most}");
+    Ok(())
+}
+
 pub(crate) fn grant_qp(profile: &Profile, init: &QpInit) -> Outcome<QpCaps> {
     let mut caps = init.caps;
     if init.srq.is_some() {
         (caps.max_recv_wr, caps.max_recv_sge) = (0, 0);
     }
-    for (name, asked, limit) in [
-        ("max_send_wr", caps.max_send_wr, limits::MAX_QP_WR),
-        ("max_recv_wr", caps.max_recv_wr, limits::MAX_QP_WR),
-        ("max_send_sge", caps.max_send_sge, limits::MAX_SGE),
-        ("max_recv_sge", caps.max_recv_sge, limits::MAX_SGE),
-        ("max_inline_data", caps.max_inline_data, limits::MAX_INLINE_DATA),
-    ] {
-        require!(
-            asked <= limit,
-            Errno::Invalid,
-            "{name} is {asked}, and the device's limit is {limit}"
-        );
-    }
+    check_limit("max_send_wr", caps.max_send_wr, limits::MAX_QP_WR)?;
+    check_limit("max_recv_wr", caps.max_recv_wr, limits::MAX_QP_WR)?;
+    check_limit("max_send_sge", caps.max_send_sge, limits::MAX_SGE)?;
+    check_limit("max_recv_sge", caps.max_recv_sge, limits::MAX_SGE)?;
+    check_limit("max_inline_data", caps.max_inline_data, limits::MAX_INLINE_DATA)?;
     if profile.rounds_capacities && caps.max_send_wr > 0 {
         round_send_queue(&mut caps, init.qp_type);
     }

@@ -1,6 +1,7 @@
 //! A queue pair: a requester, a responder, and the state that governs both.
 
 mod capacity;
+mod context;
 mod requester;
 mod responder;
 mod step;
@@ -8,45 +9,24 @@ mod transition;
 
 use std::sync::Arc;
 
-pub(crate) use capacity::{grant_qp, grant_ring, grant_srq_sges};
+pub(crate) use capacity::{check_limit, grant_qp, grant_ring, grant_srq_sges};
+pub(crate) use context::QpContext;
 use requester::Requester;
 pub(crate) use responder::Departed;
 use responder::Responder;
 use step::Step;
 
-use crate::fabric::{Role, Route};
-use crate::junk::Junk;
-use crate::notes::Note;
+use crate::fabric::Role;
 use crate::packet::{Body, Origin, Packet};
 use crate::timers::QpTimer;
 use crate::world::World;
-use crate::{AsyncEventKind, Cause, ContextId, Env, HostId, Mtu, NicId, Notice, Outcome, PdId};
-use crate::{PortId, QpAttr, QpAttrMask, QpId, QpInfo, QpInit, QpState, QpType, Qpn, RecvWr};
-use crate::{SendWr, Side, Silence, WorkQueue};
+use crate::{AsyncEventKind, Cause, Env, Notice, Outcome, QpAttr, QpAttrMask, QpInfo, QpState};
+use crate::{QpType, RecvWr, SendWr, Side, Silence, WorkQueue};
 
 pub(crate) struct Qp {
     pub context: QpContext,
     pub requester: Requester,
     pub responder: Responder,
-}
-
-/// What the two halves share.
-pub(crate) struct QpContext {
-    pub id: QpId,
-    pub qpn: Qpn,
-    pub owner: ContextId,
-    pub pd: PdId,
-    pub nic: NicId,
-    pub init: QpInit,
-    pub attr: QpAttr,
-    /// Of a connected QP, from RTR on.
-    pub route: Option<Route>,
-    pub multicast_groups: u32,
-    state: QpState,
-    reached_rts: bool,
-    /// In ERR and SQE, the cause that flushed requests carry.
-    flush: Option<Arc<Cause>>,
-    junk: Option<Junk>,
 }
 
 /// What stops a QP. Whoever returns it has already reported it, by a completion or an event.
@@ -57,81 +37,8 @@ struct Failure {
 
 type Progress = Result<(), Failure>;
 
-impl QpContext {
-    pub fn service(&self) -> QpType {
-        self.init.qp_type
-    }
-
-    pub fn port(&self) -> PortId {
-        let (nic, number) = (self.nic, self.attr.port_num);
-        PortId { nic, number }
-    }
-
-    /// A UD QP has none. Its messages are single packets of any size up to the largest MTU.
-    pub fn path_mtu(&self) -> Mtu {
-        Mtu::from_raw(self.attr.path_mtu).unwrap_or(Mtu::Bytes4096)
-    }
-
-    pub fn state(&self) -> QpState {
-        self.state
-    }
-
-    /// The host that it is connected to.
-    pub fn peer(&self) -> Option<HostId> {
-        Some(self.route?.to?.nic.host)
-    }
-
-    /// Whether an error has stopped it, and not its program.
-    pub fn has_failed(&self) -> bool {
-        matches!(self.flush.as_deref(), Some(Cause::Flushed(cause)) if **cause != Cause::Modified)
-    }
-
-    /// QP-13.
-    pub fn receives(&self) -> bool {
-        use QpState::{Rtr, Rts, Sqd, Sqe};
-        matches!(self.state, Rtr | Rts | Sqd | Sqe)
-    }
-
-    /// QP-13, QP-15: SQD still finishes what it has started.
-    fn sends(&self) -> bool {
-        matches!(self.state, QpState::Rts | QpState::Sqd)
-    }
-
-    fn change_to(&self, state: QpState) -> Note {
-        let cause = self.flush.clone().filter(|_| matches!(state, QpState::Err | QpState::Sqe));
-        Note::QpChanged { qp: self.id, state, attr: self.attr, cause }
-    }
-
-    /// RC-11.
-    pub fn retries_rnr_for_ever(&self) -> bool {
-        self.attr.rnr_retry == 7
-    }
-}
-
 impl Qp {
-    /// `init` holds the capacities that were granted.
-    pub fn new(
-        id: QpId,
-        qpn: Qpn,
-        (owner, nic): (ContextId, NicId),
-        pd: PdId,
-        init: QpInit,
-    ) -> Self {
-        let context = QpContext {
-            id,
-            qpn,
-            owner,
-            pd,
-            nic,
-            init,
-            attr: QpAttr::default(),
-            route: None,
-            multicast_groups: 0,
-            state: QpState::Reset,
-            reached_rts: false,
-            flush: None,
-            junk: None,
-        };
+    pub fn new(context: QpContext) -> Self {
         Self { requester: Requester::default(), responder: Responder::new(&context), context }
     }
 

@@ -1,16 +1,17 @@
-//! What either half of a QP can do to its surroundings: draw, wait, complete, raise.
+//! What either half of a QP can do to its surroundings: draw, wait, send, complete, raise.
 
 use std::sync::Arc;
 use std::time::Duration;
 
 use super::QpContext;
-use crate::cq::{Entry, Slot};
-use crate::junk::Junk;
+use crate::chance::Junk;
+use crate::cq::Entry;
+use crate::packet::{Origin, Packet};
 use crate::placement::{Effect, Kind, Load};
 use crate::timers::{Alarm, Event, QpTimer};
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Choice, Completion, Element, Entity, Env, QpAttr, QpName, Qpn};
-use crate::{Side, SimTime, Status, WcFields, WcFlags, WcOpcode};
+use crate::{RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode};
 
 pub(super) struct Step<'a, 'e> {
     pub qp: &'a mut QpContext,
@@ -53,6 +54,14 @@ impl Step<'_, '_> {
 
     pub fn set_alarm(&mut self, alarm: &mut Alarm, at: SimTime, timer: QpTimer) {
         self.world.timers.set(alarm, at, Event::Qp(self.qp.id, timer));
+    }
+
+    pub fn transmit(&mut self, packet: Packet, lane: &mut SimTime, delay: Duration) {
+        self.world.transmit(self.env.now, packet, lane, delay);
+    }
+
+    pub fn leave_unanswered(&mut self, origin: Origin, silence: Silence) {
+        self.world.leave_unanswered(self.env.now, origin, silence);
     }
 
     pub fn raise(&mut self, kind: AsyncEventKind, cause: Option<Arc<Cause>>) {
@@ -136,13 +145,13 @@ impl Step<'_, '_> {
     }
 
     /// Hands a completion to its CQ, maybe late.
-    pub fn complete(&mut self, completion: Completion, slot: Slot, solicited: bool) {
+    pub fn complete(&mut self, completion: Completion, slot: RequestId, solicited: bool) {
         let delay = self.draw_delay(Choice::CompletionDelay);
         self.publish(Entry { completion, slot, solicited }, delay);
     }
 
     /// FL-1, FL-4: flushes requests in order. One draw makes them all late.
-    pub fn flush(&mut self, requests: impl Iterator<Item = (u64, WcOpcode, Slot)>) {
+    pub fn flush(&mut self, requests: impl Iterator<Item = (u64, WcOpcode, RequestId)>) {
         let Some(cause) = self.qp.flush.clone() else {
             return;
         };
@@ -175,13 +184,5 @@ impl Step<'_, '_> {
         }
         (qp.attr, qp.route, qp.reached_rts) = (QpAttr::default(), None, false);
         (qp.flush, qp.junk) = (None, None);
-    }
-}
-
-impl QpContext {
-    pub(super) fn peer_name(&self, world: &World) -> QpName {
-        let port = self.route.and_then(|route| route.to);
-        let host = port.map_or(self.nic, |port| port.nic).host;
-        world.fabric.qp_name(host, self.attr.dest_qp_num)
     }
 }

@@ -2,8 +2,6 @@
 
 use std::fmt;
 
-use crate::HostId;
-
 macro_rules! handles {
     ($($name:ident $noun:literal,)+) => {$(
         #[doc = concat!("The handle of a ", $noun, ": unique in the model, and never 0.")]
@@ -62,6 +60,18 @@ wire_numbers! {
 impl Qpn {
     /// The destination of datagrams sent to a multicast group.
     pub const MULTICAST: Self = Self(0xff_ffff);
+}
+
+/// A host, by its position in the scenario.
+#[derive(
+    Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, Hash, serde::Serialize, serde::Deserialize,
+)]
+pub struct HostId(pub u16);
+
+impl HostId {
+    pub fn index(self) -> usize {
+        usize::from(self.0)
+    }
 }
 
 /// A NIC, by its position on its host.

@@ -2,7 +2,7 @@
 
 use bitflags::bitflags;
 
-use super::{Access, AhId, Lkey, MrId, MwId, Qpn, Rkey};
+use super::{Access, AhId, Lkey, MrId, MwId, Qpn, Rkey, WorkQueue};
 
 c_enum! {
     /// `ibv_wr_opcode`. Any other value is refused with EINVAL (POST-7).
@@ -59,6 +59,13 @@ bitflags! {
         /// Ignored: [`Payload::Inline`] is what makes a request inline.
         const INLINE = 1 << 3;
     }
+}
+
+/// A work request, by its place among all those posted to its queue. The first has number 1.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct RequestId {
+    pub queue: WorkQueue,
+    pub sequence: u64,
 }
 
 /// `ibv_sge`

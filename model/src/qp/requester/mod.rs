@@ -13,14 +13,13 @@ use std::sync::Arc;
 use recovery::Recovery;
 
 use super::{Failure, Progress, QpContext, Step};
-use crate::cq::Slot;
 use crate::fabric::Route;
 use crate::memory::SgeList;
 use crate::packet::{Header, Packet};
 use crate::timers::Alarm;
 use crate::world::World;
 use crate::{AsyncEventKind, Bind, Cause, Opcode, Psn, QpState, SendFlags, Side, SimTime, Stall};
-use crate::{UdTarget, WcOpcode, WorkQueue};
+use crate::{RequestId, Sge, UdTarget, WcOpcode, WorkQueue};
 
 struct Request {
     sequence: u64,
@@ -144,7 +143,7 @@ impl Requester {
             let Header { opcode, length, .. } = head.header;
             if head.flags.contains(SendFlags::SIGNALED) || step.qp.init.sq_sig_all {
                 let completion = step.success(head.wr_id, wc_opcode(opcode), length);
-                step.complete(completion, head.slot(step.qp), false);
+                step.complete(completion, head.id(step.qp), false);
                 self.last_reported = head.sequence;
             }
             if opcode.fetches() {
@@ -164,7 +163,7 @@ impl Requester {
     fn fail_head(&mut self, step: &mut Step, cause: Arc<Cause>) -> Progress {
         if let Some(head) = self.queue.pop_front() {
             let completion = step.failure(head.wr_id, wc_opcode(head.header.opcode), cause.clone());
-            step.complete(completion, head.slot(step.qp), false);
+            step.complete(completion, head.id(step.qp), false);
         }
         Err(Failure { side: Side::Send, cause })
     }
@@ -182,7 +181,7 @@ impl Requester {
         self.last_reported = self.posted;
         let queue = WorkQueue::Send(step.qp.id);
         step.flush(self.queue.drain(..).map(|request| {
-            let slot = Slot { queue, sequence: request.sequence };
+            let slot = RequestId { queue, sequence: request.sequence };
             (request.wr_id, wc_opcode(request.header.opcode), slot)
         }));
     }
@@ -205,9 +204,15 @@ impl Requester {
 }
 
 impl Request {
-    fn slot(&self, qp: &QpContext) -> Slot {
-        let (queue, sequence) = (WorkQueue::Send(qp.id), self.sequence);
-        Slot { queue, sequence }
+    fn sges(&self) -> &[Sge] {
+        match &self.buffer {
+            Buffer::Sges(sges) => sges,
+            Buffer::Inline(_) => &[],
+        }
+    }
+
+    fn id(&self, qp: &QpContext) -> RequestId {
+        RequestId { queue: WorkQueue::Send(qp.id), sequence: self.sequence }
     }
 }
 

@@ -1,16 +1,7 @@
 //! What the checks need to know of requests that pass a READ or an atomic.
 
-use super::{Buffer, Request, Requester};
+use super::{Request, Requester};
 use crate::Sge;
-
-impl Request {
-    fn sges(&self) -> &[Sge] {
-        match &self.buffer {
-            Buffer::Sges(sges) => sges,
-            Buffer::Inline(_) => &[],
-        }
-    }
-}
 
 impl Requester {
     /// Of an unfinished request.

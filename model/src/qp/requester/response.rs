@@ -1,6 +1,6 @@
 //! ACKs, NAKs and the responses to READs and atomics.
 
-use super::{Buffer, Requester};
+use super::Requester;
 use crate::packet::{Body, Packet, Response};
 use crate::qp::{Failure, Progress, Step};
 use crate::timers::QpTimer;
@@ -142,15 +142,13 @@ impl Requester {
         if !requester.agrees_with(responder, head.header.length) {
             return self.fail_head(step, Cause::ReadMtuMismatch { requester, responder }.into());
         }
-        if let Buffer::Sges(sges) = &head.buffer
-            && let Err(fault) =
-                step.world.keys.scatter(step.env, step.qp.pd, sges, packet.offset, result)
+        let sges = head.sges();
+        if let Err(fault) =
+            step.world.keys.scatter(step.env, step.qp.pd, sges, packet.offset, result)
         {
             return self.give_up(step, |opcode, _| Cause::LocalKey(opcode, fault));
         }
-        if let Buffer::Sges(sges) = &head.buffer {
-            step.world.notes.result(packet, sges, result.len());
-        }
+        step.world.notes.result(packet, sges, result.len());
         self.advance_to(step, packet.end_psn())
     }
 }

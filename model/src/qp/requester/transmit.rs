@@ -70,7 +70,7 @@ impl Requester {
             let overtaken = self.overtaken.take();
             self.dispatch(step, &route, packet);
             if let Some(late) = overtaken.filter(|late| self.recovery.is_current(&late.origin)) {
-                step.world.transmit(step.env.now, *late, &mut self.lane, Duration::ZERO);
+                step.transmit(*late, &mut self.lane, Duration::ZERO);
             }
         }
         if self.send_psn == end_psn {
@@ -116,7 +116,6 @@ impl Requester {
     }
 
     fn dispatch(&mut self, step: &mut Step, route: &Route, packet: Packet) {
-        let now = step.now();
         if step.qp.service() != QpType::Rc && step.harm(Choice::DatagramLoss).is_some() {
             return;
         }
@@ -127,16 +126,16 @@ impl Requester {
             for member in step.world.fabric.groups.get(&group).cloned().unwrap_or_default() {
                 if link_layer(step, member.port) == link_layer(step, route.from) {
                     let copy = Packet { to: member.port, dest_qpn: member.qpn, ..packet.clone() };
-                    step.world.transmit(now, copy, &mut self.lane, delay);
+                    step.transmit(copy, &mut self.lane, delay);
                 }
             }
         } else if route.to.is_none() {
             let address = step.world.fabric.destination_name(route);
-            step.world.leave_unanswered(now, packet.origin, Silence::NoSuchPort { address });
+            step.leave_unanswered(packet.origin, Silence::NoSuchPort { address });
         } else if packet.origin.first_try && packet.offset == 0 {
             self.dispatch_by_chance(step, packet);
         } else {
-            step.world.transmit(now, packet, &mut self.lane, Duration::ZERO);
+            step.transmit(packet, &mut self.lane, Duration::ZERO);
         }
     }
 
@@ -152,7 +151,7 @@ impl Requester {
             && let Some(held) = step.harm(Choice::DatagramDelay)
         {
             // UD-1: it leaves the lane, so later messages pass it.
-            return step.world.transmit(step.env.now, packet, &mut { self.lane }, delay + held);
+            return step.transmit(packet, &mut { self.lane }, delay + held);
         }
         let is_whole = packet.end_psn() == self.queue[self.cursor].end_psn;
         if service != QpType::Rc && is_whole && step.harm(Choice::StaleDatagram).is_some() {
@@ -172,10 +171,10 @@ impl Requester {
                 return self.overtaken = Some(Box::new(packet));
             }
             if !is_read && step.happens(Choice::Duplicate) {
-                step.world.transmit(step.env.now, packet.clone(), &mut self.lane, delay);
+                step.transmit(packet.clone(), &mut self.lane, delay);
             }
         }
-        step.world.transmit(step.env.now, packet, &mut self.lane, delay);
+        step.transmit(packet, &mut self.lane, delay);
     }
 }
 
@@ -223,7 +222,7 @@ impl Request {
                 let gathered = step.world.keys.gather(step.env, step.qp.pd, sges, offset, payload);
                 gathered.map_err(|fault| Cause::LocalKey(self.header.opcode, fault))?;
                 step.world.notes.add(|| Note::SourceRead {
-                    request: self.slot(step.qp).into(),
+                    request: self.id(step.qp),
                     offset,
                     length,
                 });

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use super::Responder;
 use super::overtaking::note_placing;
-use crate::late_part::LatePart;
+use crate::chance::LatePart;
 use crate::memory::{Piece, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
 use crate::placement::{Kind, Span, WriteInfo};
@@ -131,7 +131,7 @@ impl Responder {
         let Some(receive) = &self.receive else {
             return Ok(());
         };
-        let (pd, sges, request) = (receive.pd, receive.sges.clone(), receive.slot.into());
+        let (pd, sges, request) = (receive.pd, receive.sges.clone(), receive.slot);
         let (length, capacity) = (header.received_length(), total_length(&sges));
         if u64::from(packet.end_offset()) > capacity {
             return Err(RequestFault::ReceiveTooShort { length, capacity });
@@ -233,7 +233,7 @@ impl Responder {
         step.world.notes.add(|| Note::Matched {
             request: packet.origin.into(),
             qp: step.qp.id,
-            receive: receive.slot.into(),
+            receive: receive.slot,
         });
         step.complete(completion, receive.slot, header.solicited);
         Ok(())

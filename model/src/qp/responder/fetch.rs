@@ -4,8 +4,8 @@ use std::time::Duration;
 
 use super::Responder;
 use super::execute::{check_qp_right, locate};
-use super::reply::{Reply, Work};
-use crate::late_part::LatePart;
+use super::reply::{Duty, Reply};
+use crate::chance::LatePart;
 use crate::packet::{Header, Packet, Response};
 use crate::placement::{Kind, Span};
 use crate::qp::Step;
@@ -89,7 +89,7 @@ impl Responder {
         let serving = self
             .replies
             .iter()
-            .filter(|reply| matches!(&reply.work, Work::Read(reading) if !reading.is_repeat));
+            .filter(|reply| matches!(&reply.duty, Duty::Read(reading) if !reading.is_repeat));
         let has_room = serving.count() < max_dest_rd_atomic.into();
         has_room.then_some(()).ok_or(RequestFault::TooManyFetches { max_dest_rd_atomic })
     }

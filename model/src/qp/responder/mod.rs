@@ -124,7 +124,7 @@ impl Responder {
         self.backlog.clear();
         for reply in self.replies.drain(..) {
             let silence = Silence::PeerState(step.name(), step.qp.state);
-            step.world.leave_unanswered(step.env.now, reply.origin(), silence);
+            step.leave_unanswered(reply.origin(), silence);
         }
         if step.qp.service() == QpType::Rc {
             let departed = &mut step.world.hosts[step.qp.nic.host.index()].departed;
@@ -146,7 +146,7 @@ impl Responder {
         mut packet: Packet,
     ) -> Progress {
         if let Some(silence) = mismatch(step, &packet) {
-            step.world.leave_unanswered(step.env.now, packet.origin, silence);
+            step.leave_unanswered(packet.origin, silence);
             return Ok(());
         }
         let first = !std::mem::replace(&mut self.has_seen_packet, true);

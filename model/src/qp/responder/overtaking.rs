@@ -3,7 +3,7 @@
 use super::Responder;
 use super::execute::locate;
 use super::fetch::Reading;
-use super::reply::Work;
+use super::reply::Duty;
 use crate::memory::Target;
 use crate::packet::{Body, Packet};
 use crate::qp::Step;
@@ -15,7 +15,7 @@ impl Responder {
     /// A request is about to pass the READs that are waiting: keeps what they should find.
     pub(super) fn note_passing(&mut self, step: &mut Step) {
         for reply in &mut self.replies {
-            if let Work::Read(Reading { header, in_order: in_order @ None, .. }) = &mut reply.work
+            if let Duty::Read(Reading { header, in_order: in_order @ None, .. }) = &mut reply.duty
                 && let length = header.length.min(BYTES_COMPARED)
                 && let Ok(target) = locate(step, header, 0, length, Access::REMOTE_READ)
             {

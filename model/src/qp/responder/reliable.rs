@@ -81,11 +81,7 @@ impl Responder {
         } else if let Some(response) = self.ledger.answer_again(header, packet) {
             self.replies.push_back(Reply::to(packet, response));
         } else {
-            step.world.leave_unanswered(
-                step.env.now,
-                packet.origin,
-                Silence::RepeatRefused(step.name()),
-            );
+            step.leave_unanswered(packet.origin, Silence::RepeatRefused(step.name()));
         }
     }
 
@@ -99,7 +95,7 @@ impl Responder {
     /// Drops a packet. If a NAK is on its way, the requester will send it again anyway.
     fn ignore(&self, step: &mut Step, packet: &Packet, why: impl FnOnce(&Step) -> Silence) {
         if self.nak_sent != Some(packet.origin.attempt) {
-            step.world.leave_unanswered(step.env.now, packet.origin, why(step));
+            step.leave_unanswered(packet.origin, why(step));
         }
     }
 }

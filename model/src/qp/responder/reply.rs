@@ -13,11 +13,11 @@ use crate::{Opcode, RequestFault, Silence, SimTime};
 pub(super) struct Reply {
     pub packet: Packet,
     pub not_before: SimTime,
-    pub work: Work,
+    pub duty: Duty,
 }
 
 /// What is left to do when a reply's time comes, besides sending it.
-pub(super) enum Work {
+pub(super) enum Duty {
     None,
     Read(Reading),
     Refuse(Opcode, RequestFault),
@@ -25,19 +25,19 @@ pub(super) enum Work {
 
 impl Reply {
     pub fn to(request: &Packet, response: Response) -> Self {
-        Self { packet: request.answer(response), not_before: SimTime::ZERO, work: Work::None }
+        Self { packet: request.answer(response), not_before: SimTime::ZERO, duty: Duty::None }
     }
 
     pub fn read(request: &Packet, &header: &Header, is_repeat: bool) -> Self {
         let mut reply = Self::to(request, Response::ReadData);
         reply.packet.offset = request.offset;
-        reply.work = Work::Read(Reading { header, is_repeat, late_part: None, in_order: None });
+        reply.duty = Duty::Read(Reading { header, is_repeat, late_part: None, in_order: None });
         reply
     }
 
     pub fn refusal(request: &Packet, opcode: Opcode, fault: RequestFault) -> Self {
-        let work = Work::Refuse(opcode, fault);
-        Self { work, ..Self::to(request, Response::FatalNak(fault.into())) }
+        let duty = Duty::Refuse(opcode, fault);
+        Self { duty, ..Self::to(request, Response::FatalNak(fault.into())) }
     }
 
     pub fn origin(&self) -> Origin {
@@ -53,7 +53,7 @@ impl Responder {
                 step.set_alarm(&mut self.alarm, reply.not_before, QpTimer::Respond);
                 break;
             }
-            if matches!(reply.work, Work::Read(_)) {
+            if matches!(reply.duty, Duty::Read(_)) {
                 if !std::mem::replace(&mut self.awaits_turn, true) {
                     step.world.request_turn(
                         step.env.now,
@@ -65,7 +65,7 @@ impl Responder {
                 break;
             }
             match self.replies.pop_front() {
-                Some(Reply { packet, work: Work::Refuse(opcode, fault), .. }) => {
+                Some(Reply { packet, duty: Duty::Refuse(opcode, fault), .. }) => {
                     return self.refuse(step, packet, opcode, fault);
                 }
                 Some(Reply { packet, .. }) => self.send(step, packet),
@@ -87,7 +87,7 @@ impl Responder {
 
     /// Sends one burst of a READ. Gives what is left of the reply.
     fn serve(&mut self, step: &mut Step, mut reply: Reply) -> Option<Reply> {
-        let Work::Read(reading) = &mut reply.work else {
+        let Duty::Read(reading) = &mut reply.duty else {
             return Some(reply);
         };
         let packet = &mut reply.packet;
@@ -107,17 +107,13 @@ impl Responder {
             }
             // RC-13: a fault in a repeat draws no NAK.
             Err(_) if reading.is_repeat => {
-                step.world.leave_unanswered(
-                    step.env.now,
-                    packet.origin,
-                    Silence::RepeatRefused(step.name()),
-                );
+                step.leave_unanswered(packet.origin, Silence::RepeatRefused(step.name()));
                 return None;
             }
             Err(fault) => {
                 (packet.data, packet.body) =
                     (Vec::new(), Body::Response(Response::FatalNak(fault.into())));
-                reply.work = Work::Refuse(Opcode::Read, fault);
+                reply.duty = Duty::Refuse(Opcode::Read, fault);
             }
         }
         Some(reply)
@@ -133,11 +129,7 @@ impl Responder {
     ) -> Progress {
         let peer = step.world.fabric.qp_name(nak.to.nic.host, nak.dest_qpn);
         if let RequestFault::Invalidate(_) = fault {
-            step.world.leave_unanswered(
-                step.env.now,
-                nak.origin,
-                Silence::InvalidateRefused(step.name()),
-            );
+            step.leave_unanswered(nak.origin, Silence::InvalidateRefused(step.name()));
         } else {
             self.send(step, nak);
         }
@@ -147,14 +139,10 @@ impl Responder {
     /// A reply goes to the QP that this one is connected to, whoever asked.
     fn send(&mut self, step: &mut Step, packet: Packet) {
         if packet.dest_qpn == step.qp.attr.dest_qp_num {
-            step.world.transmit(step.env.now, packet, &mut self.ledger.lane, Duration::ZERO);
+            step.transmit(packet, &mut self.ledger.lane, Duration::ZERO);
         } else {
             let (peer, to) = (step.name(), step.peer_name().to_string());
-            step.world.leave_unanswered(
-                step.env.now,
-                packet.origin,
-                Silence::PeerConnectedElsewhere { peer, to },
-            );
+            step.leave_unanswered(packet.origin, Silence::PeerConnectedElsewhere { peer, to });
         }
     }
 }

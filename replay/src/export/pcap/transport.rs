@@ -1,6 +1,6 @@
 //! From a burst to its packets, with their opcodes and extended transport headers.
 
-use rdmasim_model::{Ask, Burst, Content, Opcode, QpType, Qpn, Status};
+use rdmasim_model::{Burst, Content, Header, Opcode, QpType, Qpn, Status};
 
 use super::frame::Frame;
 
@@ -110,7 +110,7 @@ pub fn datagram_header(qkey: u32, source: Qpn) -> Vec<u8> {
     [qkey.to_be_bytes(), source.0.to_be_bytes()].concat()
 }
 
-fn request(burst: &Burst, ask: &Ask, position: Position) -> (u8, Vec<u8>) {
+fn request(burst: &Burst, ask: &Header, position: Position) -> (u8, Vec<u8>) {
     let address = ask.remote_addr.wrapping_add(burst.offset.into());
     let target = [&address.to_be_bytes()[..], &ask.rkey.0.to_be_bytes()].concat();
     let range = || [&target[..], &(ask.length - burst.offset).to_be_bytes()].concat();
@@ -128,7 +128,7 @@ fn request(burst: &Burst, ask: &Ask, position: Position) -> (u8, Vec<u8>) {
             (opcode::WRITE_FIRST, if position.is_first() { range() } else { Vec::new() })
         }
         _ => {
-            let header = ask.qkey.map(|qkey| datagram_header(qkey, burst.src_qpn));
+            let header = ask.datagram.map(|datagram| datagram_header(datagram.qkey, burst.src_qpn));
             (opcode::SEND_FIRST, header.unwrap_or_default())
         }
     };

@@ -1,7 +1,7 @@
 //! What the checks on calls need to know from inside a NIC.
 
 use crate::placement::Kind;
-use crate::{Completion, Env, HostId, KeyFault, Model, MrId, Outcome, QpId, RequestId, SpaceId};
+use crate::{Completion, HostId, KeyFault, Model, Outcome, QpId, RequestId, SpaceId};
 
 /// Something that a program may never hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -25,13 +25,5 @@ impl Model {
     /// The NIC is done with the QP's send requests up to this [`Completion::sequence`].
     pub fn finished_sends(&self, qp: QpId) -> Outcome<u64> {
         Ok(self.qps.get(qp)?.requester.finished())
-    }
-
-    /// MR-5: from now on the region's pages are those of `space`. What was accepted lands first.
-    pub fn move_region(&mut self, env: &mut Env, mr: MrId, space: SpaceId) -> Outcome {
-        let nic = self.world.pds.get(self.world.keys.regions.get(mr)?.pd)?.nic;
-        self.world.settle_region(env, nic, mr);
-        self.world.keys.regions.get_mut(mr)?.range.space = space;
-        Ok(())
     }
 }

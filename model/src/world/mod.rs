@@ -1,30 +1,27 @@
 //! Everything but the QPs: what a QP works with.
 
-use std::collections::{BTreeMap, VecDeque};
-use std::sync::Arc;
+mod buffers;
+mod events;
+mod host;
+
+use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::cq::{Channel, Cq, Slot};
+use buffers::Buffers;
+pub(crate) use events::Context;
+use host::HostState;
+
+use crate::cq::{Channel, Cq};
 use crate::fabric::{Fabric, Role, Route};
 use crate::faults::{Setbacks, Strays};
 use crate::memory::Keys;
 use crate::notes::{Note, Notes};
-use crate::packet::{Buffers, Origin, Packet};
-use crate::placement::Placement;
-use crate::qp::Departed;
+use crate::packet::{Origin, Packet};
 use crate::receive_queue::Srq;
 use crate::table::Table;
 use crate::timers::{Event, Timers};
-use crate::{AhId, AsyncEvent, AsyncEventKind, Cause, ChannelId, ContextId, CqId, Element, NicId};
-use crate::{Notice, PdId, PortId, Profile, QpId, QpType, Qpn, Silence, SimTime, SrqId};
-use crate::{Topology, WorkQueue, limits};
-
-pub(crate) struct Context {
-    pub nic: NicId,
-    pub events: VecDeque<AsyncEvent>,
-    /// Events that chance makes late, and those behind them.
-    pub held: Option<Vec<AsyncEvent>>,
-}
+use crate::{AhId, ChannelId, ContextId, CqId, NicId, Notice, PdId, PortId, Profile, QpId, QpType};
+use crate::{RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, limits};
 
 pub(crate) struct Pd {
     pub context: ContextId,
@@ -35,17 +32,6 @@ pub(crate) struct Pd {
 pub(crate) struct Ah {
     pub pd: PdId,
     pub route: Route,
-}
-
-pub(crate) struct HostState {
-    /// One for each NIC.
-    pub placements: Vec<Placement>,
-    pub qpns: BTreeMap<Qpn, QpId>,
-    pub departed: Departed,
-    first_qpn: u32,
-    next_qpn: u32,
-    /// The highest `next_qpn` before a reboot.
-    issued_before: u32,
 }
 
 pub(crate) struct World {
@@ -69,43 +55,6 @@ pub(crate) struct World {
     pub disturbed_until: SimTime,
     pub strays: Strays,
     pub setbacks: Setbacks,
-}
-
-impl HostState {
-    /// Hosts start from different numbers, so that using one's own for the peer's fails.
-    fn new(index: u32, nics: usize) -> Self {
-        let first_qpn = (index % 0xf000 + 1) * 0x100 + 0x11;
-        Self {
-            placements: (0..nics).map(|_| Placement::default()).collect(),
-            qpns: BTreeMap::new(),
-            departed: Departed::default(),
-            first_qpn,
-            next_qpn: first_qpn,
-            issued_before: 0,
-        }
-    }
-
-    pub fn fresh_qpn(&mut self) -> Qpn {
-        loop {
-            let qpn = Qpn(self.next_qpn);
-            self.next_qpn += 1;
-            if self.next_qpn == Qpn::MULTICAST.0 {
-                self.next_qpn = self.first_qpn;
-            }
-            if !self.qpns.contains_key(&qpn) {
-                return qpn;
-            }
-        }
-    }
-
-    pub fn reboot(&mut self) {
-        self.issued_before = self.issued_before.max(self.next_qpn);
-        (self.next_qpn, self.departed) = (self.first_qpn, Departed::default());
-    }
-
-    pub fn ever_issued(&self, qpn: Qpn) -> bool {
-        (self.first_qpn..self.next_qpn.max(self.issued_before)).contains(&qpn.0)
-    }
 }
 
 impl World {
@@ -141,48 +90,8 @@ impl World {
         }
     }
 
-    /// AE-1.
-    pub fn raise(
-        &mut self,
-        context: ContextId,
-        kind: AsyncEventKind,
-        element: Element,
-        cause: Option<Arc<Cause>>,
-    ) {
-        let Some(owner) = self.contexts.find_mut(context) else { return };
-        let event = AsyncEvent { kind, element, cause };
-        if let Some(held) = &mut owner.held {
-            return held.push(event);
-        }
-        self.notes.add(|| Note::Raised(event.clone()));
-        owner.events.push_back(event.clone());
-        self.notices.push_back(Notice::AsyncEvent { context, event });
-    }
-
-    /// The context's events are late from now on, and keep their order.
-    pub fn hold_events(&mut self, context: ContextId, until: SimTime) {
-        if let Some(owner) = self.contexts.find_mut(context) {
-            owner.held.get_or_insert_default();
-            self.timers.schedule(until, Event::LateAsyncEvents(context));
-        }
-    }
-
-    pub fn release_events(&mut self, context: ContextId) {
-        let held = self.contexts.find_mut(context).and_then(|owner| owner.held.take());
-        for AsyncEvent { kind, element, cause } in held.into_iter().flatten() {
-            self.raise(context, kind, element, cause);
-        }
-    }
-
-    pub fn drop_events_of(&mut self, context: ContextId, element: Element) {
-        if let Some(owner) = self.contexts.find_mut(context) {
-            owner.events.retain(|event| event.element != element);
-            owner.held.iter_mut().for_each(|held| held.retain(|event| event.element != element));
-        }
-    }
-
     /// Frees the slot if it is an SRQ's. Those outlive the QP that took them.
-    pub fn release_shared(&mut self, slot: Slot) {
+    pub fn release_shared(&mut self, slot: RequestId) {
         if let WorkQueue::Shared(id) = slot.queue
             && let Some(srq) = self.srqs.find_mut(id)
         {
