@@ -1,6 +1,8 @@
 //! Reading RON files, with errors that point at the line and column.
 
+mod kind;
 mod locate;
+mod wording;
 
 use std::fs::File;
 use std::io::{self, Read};
@@ -12,7 +14,9 @@ use ron::error::{Position, SpannedError};
 use ron::extensions::Extensions;
 use serde::de::DeserializeOwned;
 
+pub(crate) use kind::FileKind;
 pub use locate::Step;
+pub use wording::unknown_name;
 
 /// The newest format of scenario and replay files.
 pub const FORMAT_VERSION: u32 = 1;
@@ -20,6 +24,8 @@ pub const FORMAT_VERSION: u32 = 1;
 /// A message may quote a value, which may be as long as the file.
 const MAX_MESSAGE_CHARS: usize = 1000;
 const MAX_NESTING: usize = 32;
+/// A value of a few bytes may take a hundred once it is parsed. They are counted by their commas.
+const MAX_VALUES: usize = 4_000_000;
 
 /// Why a file was refused. The text is complete, without the leading "error: ".
 #[derive(Debug, thiserror::Error)]
@@ -28,6 +34,8 @@ pub enum FileError {
     Unreadable { path: PathBuf, source: io::Error },
     #[error("{path:?} is larger than the limit of {max_mib} MiB")]
     TooLarge { path: PathBuf, max_mib: u64 },
+    #[error("{0:?} has more than the limit of {MAX_VALUES} values")]
+    TooManyValues(PathBuf),
     #[error("{0}")]
     Invalid(String),
 }
@@ -78,6 +86,9 @@ impl Document {
         if bytes.len() as u64 > limit {
             return Err(FileError::TooLarge { path: path.to_owned(), max_mib });
         }
+        if bytes.iter().filter(|&&byte| byte == b',').count() > MAX_VALUES {
+            return Err(FileError::TooManyValues(path.to_owned()));
+        }
         let name = path.display().to_string();
         match str::from_utf8(&bytes) {
             Ok(text) => Ok(Self::new(name, text)),
@@ -102,9 +113,21 @@ impl Document {
         options().from_str(&self.text).map_err(|error| self.syntax_error(error))
     }
 
-    /// Whether the outermost value has this field.
-    pub(crate) fn has_field(&self, name: &'static str) -> bool {
-        locate::span(&self.text, &[Step::Field(name)]).is_some()
+    /// As [`Self::parse`], and a file of another kind is sent to its own command.
+    pub(crate) fn parse_as<T: DeserializeOwned>(&self, wanted: FileKind) -> Result<T, FileError> {
+        self.parse().map_err(|error| {
+            let mut kinds = [wanted].into_iter().chain(FileKind::ALL);
+            match kinds.find(|kind| locate::span(&self.text, kind.hallmark).is_some()) {
+                Some(FileKind { name, command, .. }) if name != wanted.name => {
+                    let message = format!(
+                        "this is a {name} and not a {}; give it to `rdmasim {command}`",
+                        wanted.name
+                    );
+                    self.blame(&Mistake::new([], message))
+                }
+                _ => error,
+            }
+        })
     }
 
     /// Shows the mistake in the file's text.
@@ -133,37 +156,7 @@ impl Document {
 
     fn syntax_error(&self, error: SpannedError) -> FileError {
         let end = self.offset(error.span.end);
-        let message = match &error.code {
-            _ if self.text.trim().is_empty() => "the file is empty".to_owned(),
-            ron::Error::NoSuchStructField { expected, found, .. } => {
-                unknown_name("field", found, expected)
-            }
-            ron::Error::NoSuchEnumVariant { expected, found, .. } => {
-                unknown_name("value", found, expected)
-            }
-            ron::Error::MissingStructField { field, .. } => format!("missing field `{field}`"),
-            ron::Error::ExpectedString => {
-                r#"expected text in double quotes, such as "server" or "10us""#.to_owned()
-            }
-            ron::Error::ExpectedArray => r#"expected a list, such as ["a", "b"]"#.to_owned(),
-            ron::Error::ExpectedIdentifier => "expected a name without quotes".to_owned(),
-            ron::Error::ExceededRecursionLimit => "values are nested too deeply".to_owned(),
-            other => {
-                let mut message = other.to_string();
-                if let Some(initial) = message.get_mut(..1) {
-                    initial.make_ascii_lowercase();
-                }
-                message
-            }
-        };
-        let is_cut_short =
-            self.text[end..].trim().is_empty() && !self.text.trim_end().ends_with(')');
-        let message = match &error.code {
-            ron::Error::TrailingCharacters => message,
-            ron::Error::ExpectedStringEnd => "this text has no closing quote".to_owned(),
-            _ if is_cut_short && end > 0 => format!("the file ends too early: {message}"),
-            _ => message,
-        };
+        let message = wording::of_syntax_error(&error.code, self.text.split_at(end));
         self.error(self.offset(error.span.start).min(end)..end, &message)
     }
 
@@ -192,24 +185,4 @@ fn options() -> ron::Options {
     ron::Options::default()
         .with_default_extension(Extensions::IMPLICIT_SOME)
         .with_recursion_limit(MAX_NESTING)
-}
-
-/// Says that there is no `what` called `found`, and suggests the nearest of `known`.
-pub fn unknown_name(what: &str, found: &str, known: &[impl AsRef<str>]) -> String {
-    const MAX_LISTED: usize = 12;
-    const MAX_SHOWN_CHARS: usize = 64;
-    let found: String = found.escape_debug().take(MAX_SHOWN_CHARS).collect();
-    let known = known.iter().map(AsRef::as_ref);
-    let distance =
-        |name: &str| strsim::damerau_levenshtein(&name.to_lowercase(), &found.to_lowercase());
-    match known.clone().min_by_key(|name| distance(name)) {
-        Some(nearest) if distance(nearest) <= nearest.len().div_ceil(3) => {
-            format!("unknown {what} `{found}`; did you mean `{nearest}`?")
-        }
-        _ => {
-            let more = if known.len() > MAX_LISTED { ", ..." } else { "" };
-            let listed: Vec<_> = known.take(MAX_LISTED).map(|name| format!("`{name}`")).collect();
-            format!("unknown {what} `{found}`; expected one of {}{more}", listed.join(", "))
-        }
-    }
 }

@@ -1,9 +1,12 @@
+//! Parses the file, and looks up the hosts that it names.
+
 use std::collections::{BTreeMap, BTreeSet};
 
 use rdmasim_model::{Choice, Entity, SimTime};
 use serde::Deserialize;
 
 use super::{CheckpointLine, DrawLine, Fingerprints, RecordedFailure, ReplayFile};
+use crate::document::FileKind;
 use crate::document::Step::{Field, Index};
 use crate::{Checkpoint, Document, Draw, Draws, FileError, Hash64, Mistake, Scenario};
 
@@ -30,11 +33,8 @@ impl ReplayFile {
     pub const MAX_FILE_MIB: u64 = 64;
 
     pub fn parse(document: &Document) -> Result<Self, FileError> {
-        if document.has_field("hosts") {
-            let message = "this is a scenario and not a replay file; give it to `rdmasim run`";
-            return Err(document.blame(&Mistake::new([], message)));
-        }
-        document.parse::<Replay>()?.resolve().map_err(|mistake| document.blame(&mistake))
+        let replay: Replay = document.parse_as(FileKind::REPLAY)?;
+        replay.resolve().map_err(|mistake| document.blame(&mistake))
     }
 }
 

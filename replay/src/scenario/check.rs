@@ -5,12 +5,13 @@ use std::net::Ipv4Addr;
 use std::time::Duration;
 
 use super::network::{MAX_HOSTS, MAX_PORTS_PER_HOST, mtu_of};
-use super::{Host, Scenario, TimeSpan};
+use super::{Check, Host, Scenario, TimeSpan};
 use crate::document::Step::{Field, Index};
 use crate::document::{Mistake, require, unknown_name};
 
 /// A DNS label and `IBV_SYSFS_NAME_MAX` both allow this much.
 const MAX_NAME_BYTES: usize = 63;
+const MAX_SCRIPTED_FAULTS: usize = 10_000;
 const MAX_DELAY: TimeSpan = TimeSpan(Duration::from_secs(3600));
 
 impl Scenario {
@@ -33,13 +34,13 @@ impl Scenario {
         require(self.hosts.iter().any(|host| !host.daemon), "hosts", || {
             "every host is a daemon, so a run would end before it began".to_owned()
         })?;
-        if let Some(both) = self.deny.iter().find(|check| self.allow.contains(check)) {
-            return Err(Mistake::new(
-                [Field("deny")],
-                format!("`{both}` is both allowed and denied"),
-            ));
+        let is_both = |check: &&Check| self.deny.contains(check) && self.allow.contains(check);
+        if let Some(both) = Check::ALL.iter().find(is_both) {
+            let message = format!("`{both}` is both allowed and denied");
+            return Err(Mistake::new([Field("deny")], message));
         }
-        self.check_network(&names)?;
+        self.check_links(&names)?;
+        self.check_script()?;
         Ok(self)
     }
 
@@ -49,7 +50,7 @@ impl Scenario {
         unknown_name("host", name, &known)
     }
 
-    fn check_network(&self, names: &BTreeMap<String, usize>) -> Result<(), Mistake> {
+    fn check_links(&self, names: &BTreeMap<String, usize>) -> Result<(), Mistake> {
         let find = |name: &str, place: &[_]| {
             let found = names.get(&name.to_ascii_lowercase()).copied();
             found.ok_or_else(|| Mistake::new(place, self.unknown_host(name)))
@@ -70,6 +71,13 @@ impl Scenario {
             };
             check().map_err(|mistake| mistake.within(&[Field("links"), Index(index)]))?;
         }
+        Ok(())
+    }
+
+    fn check_script(&self) -> Result<(), Mistake> {
+        require(self.script.len() <= MAX_SCRIPTED_FAULTS, "script", || {
+            format!("a script has at most {MAX_SCRIPTED_FAULTS} faults")
+        })?;
         for (index, fault) in self.script.iter().enumerate() {
             let place = [Field("script"), Index(index)];
             self.check_fault(fault).map_err(|mistake| mistake.within(&place))?;

@@ -13,7 +13,7 @@ use std::collections::BTreeMap;
 use rdmasim_model::{HostId, ProfileName};
 use serde::{Deserialize, Serialize};
 
-use crate::document::{Document, FileError, Mistake};
+use crate::document::{Document, FileError, FileKind};
 pub use findings::{Check, Level};
 pub use script::{Injection, ScriptedFault, When};
 pub(crate) use units::written_as_text;
@@ -127,11 +127,7 @@ impl Scenario {
 
     /// Reads, completes and checks a scenario file.
     pub fn parse(document: &Document) -> Result<Self, FileError> {
-        if document.has_field("trace_hash") {
-            let message = "this is a replay file and not a scenario; give it to `rdmasim replay`";
-            return Err(document.blame(&Mistake::new([], message)));
-        }
-        let scenario: Self = document.parse()?;
+        let scenario: Self = document.parse_as(FileKind::SCENARIO)?;
         scenario.complete().map_err(|mistake| document.blame(&mistake))
     }
 

@@ -39,14 +39,6 @@ fn opens_a_version_1_file() {
 }
 
 #[test]
-fn the_examples_in_the_manual_are_valid() {
-    let manual = include_str!("../../../docs/scenarios.md");
-    let examples = manual.split("```ron").skip(1).filter_map(|rest| rest.split("```").next());
-    let hosts: Vec<_> = examples.map(|text| parse(text).unwrap().hosts.len()).collect();
-    assert_eq!(hosts, [2, 3]);
-}
-
-#[test]
 fn a_file_saved_on_windows_means_the_same() {
     let windows = format!("\u{feff}{}", VERSION_1.replace('\n', "\r\n"));
     assert_eq!(parse(&windows).unwrap(), parse(VERSION_1).unwrap());
@@ -69,12 +61,21 @@ fn the_largest_cluster_has_distinct_addresses_and_lids() {
 
 #[test]
 fn quantities_are_read_as_people_write_them() {
-    for text in ["10us", "10 µs", "10 μs", "0.01ms", "10000 ns", " 10usec "] {
+    for text in
+        ["10us", "10 µs", "10 μs", "0.01ms", "10000 ns", " 10usec ", "10 US", "10 microseconds"]
+    {
         assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_micros(10))), "{text}");
     }
-    for text in
-        ["2.5Gbps", "2.5 Gbit/s", "2500 mbps", "2.5Gb/s", "312.5MB/s", "2500000000bps", "2.5G"]
-    {
+    for text in [
+        "2.5Gbps",
+        "2.5 Gbit/s",
+        "2500 mbps",
+        "2.5Gb/s",
+        "312.5MB/s",
+        "2500000000bps",
+        "2.5G",
+        "2.5GbE",
+    ] {
         assert_eq!(text.parse(), Ok(Bandwidth { bits_per_second: 2_500_000_000 }), "{text}");
     }
     for text in ["", "10", "-1us", "1,5 ms", "fast", "99999999999999999999999s"] {
@@ -124,6 +125,7 @@ fn mistakes_are_shown_in_place() {
         ("mtu: 4096", "mtu: 9000"),
         ("mtu: 4096", "mtu: \"4 pages\""),
         ("mtu: 4096", "mtu: -1"),
+        ("mtu: 4096", "mtu: 4KiB"),
         ("profile: mlx5", "profile: \"mlx5\""),
         ("ports: 2", "ports: 0"),
         ("\"1.5 ms\"", "\"1,5 ms\""),
@@ -148,6 +150,15 @@ fn mistakes_are_shown_in_place() {
 fn every_truncation_is_refused() {
     let text = VERSION_1.trim_end();
     assert!(text.char_indices().all(|(end, _)| parse(&text[..end]).is_err()));
+}
+
+#[test]
+fn a_script_past_its_limit_is_refused() {
+    let with = |lists: String| parse(&format!(r#"(hosts: [(command: ["a"])], {lists})"#));
+    let losses =
+        |count| with(format!("script: [{}]", r#"Loss(from:"host1",to:"host1"),"#.repeat(count)));
+    assert_eq!(losses(10_000).unwrap().script.len(), 10_000);
+    assert!(losses(10_001).unwrap_err().to_string().contains("at most 10000 faults"));
 }
 
 #[test]

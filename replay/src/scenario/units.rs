@@ -12,12 +12,24 @@ use serde::{Deserialize, Deserializer, Serialize};
 #[serde(try_from = "String", into = "String")]
 pub struct TimeSpan(pub Duration);
 
+/// What people write, and what `humantime` knows. The Greek letter and the micro sign look alike.
+const SPELLINGS: [(&str, &str); 8] = [
+    ("\u{3bc}", "u"),
+    ("\u{b5}", "u"),
+    ("micro", "u"),
+    ("milli", "m"),
+    ("nano", "n"),
+    ("seconds", "s"),
+    ("second", "s"),
+    ("secs", "s"),
+];
+
 impl FromStr for TimeSpan {
     type Err = String;
 
     fn from_str(text: &str) -> Result<Self, String> {
-        // The Greek letter and the micro sign look alike.
-        humantime::parse_duration(&text.trim().replace(['\u{3bc}', '\u{b5}'], "u"))
+        let shorten = |text: String, &(long, short): &(&str, &str)| text.replace(long, short);
+        humantime::parse_duration(&SPELLINGS.iter().fold(text.trim().to_lowercase(), shorten))
             .map(Self)
             .map_err(|_| format!("{text:?} is not a time such as \"10us\", \"1.5ms\" or \"2m\""))
     }
@@ -47,8 +59,8 @@ impl FromStr for Bandwidth {
         let bits_per_unit = PREFIXES.iter().find_map(|&(prefix, scale)| {
             let (start, rest) = unit.split_at_checked(prefix.len())?;
             let bits = match rest {
-                // As in "100G" Ethernet.
-                "" if !prefix.is_empty() => 1,
+                // As in "100G" or "100GbE".
+                "" | "bE" if !prefix.is_empty() => 1,
                 "bps" | "b" | "b/s" | "bit/s" | "bits/s" | "bit" | "b/sec" => 1,
                 "Bps" | "B/s" => 8,
                 _ => return None,

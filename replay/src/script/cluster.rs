@@ -4,22 +4,18 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{
     Access, AhAttr, ChannelId, ContextId, CqId, Env, Gid, GlobalRoute, Memory, Model, MrInfo,
-};
-use rdmasim_model::{
-    MrRange, Mtu, NicId, Outcome, Payload, PdId, PortId, Profile, QpAttr, QpAttrMask, QpCaps,
-};
-use rdmasim_model::{
-    QpId, QpInit, QpState, QpType, Qpn, RecvWr, SendFlags, SendWr, Sge, SpaceId, Unmapped, limits,
+    MrRange, Mtu, NicId, Outcome, Payload, PdId, PortId, Profile, QpAttr, QpAttrMask, QpCaps, QpId,
+    QpInit, QpState, QpType, Qpn, RecvWr, SendFlags, SendWr, Sge, SpaceId, Unmapped, limits,
 };
 
 use super::file::Goal;
-use super::program::{End, MAX_INLINE_BYTES, MAX_STEPS, Place, Program, Request, WORD};
+use super::program::{End, MAX_INLINE_BYTES, MAX_STEPS, Program, SendRequest, Slice, WORD};
 
 /// One address space for each host.
 pub(super) struct Ram(Vec<Vec<u8>>);
 
 #[derive(Clone, Copy)]
-pub(super) struct Qp {
+pub(super) struct EndQueues {
     id: QpId,
     qpn: Qpn,
     pub send_cq: CqId,
@@ -31,7 +27,7 @@ pub(super) struct Qp {
 pub(super) struct Cluster<'a> {
     pub model: Model,
     /// One for each end.
-    pub qps: Vec<Qp>,
+    pub qps: Vec<EndQueues>,
     program: &'a Program,
     /// By variable and NIC.
     regions: BTreeMap<(usize, NicId), MrInfo>,
@@ -112,7 +108,7 @@ impl<'a> Cluster<'a> {
         let init =
             QpInit { qp_type, send_cq, recv_cq: receive_cq, srq: None, caps, sq_sig_all: false };
         let qp = self.model.create_qp(pd, init)?;
-        self.qps.push(Qp { id: qp.id, qpn: qp.qpn, send_cq, receive_cq, channel });
+        self.qps.push(EndQueues { id: qp.id, qpn: qp.qpn, send_cq, receive_cq, channel });
         Ok(())
     }
 
@@ -161,17 +157,21 @@ impl<'a> Cluster<'a> {
         self.model.modify_qp(env, self.qps[end].id, &attr, mask)
     }
 
-    pub fn post(&mut self, env: &mut Env, end: usize, wr_id: u64, request: &Request) -> Outcome {
-        let Request { opcode, flags, local, remote, compare_add, swap } = *request;
+    pub fn post(
+        &mut self,
+        env: &mut Env,
+        end: usize,
+        wr_id: u64,
+        request: &SendRequest,
+    ) -> Outcome {
+        let SendRequest { opcode, flags, local, remote, compare_add, swap } = *request;
         let sges = [self.sge(end, local)];
         let mut inline = [0; MAX_INLINE_BYTES as usize];
         let mut payload = Payload::Sges(&sges);
         if flags.contains(SendFlags::INLINE) {
-            let (space, inline) = (
-                SpaceId(self.program.ends[end].nic.host.0.into()),
-                &mut inline[..local.bytes as usize],
-            );
-            env.memory.read(space, local.addr, inline).expect("a place lies in its host's memory");
+            let space = SpaceId(self.program.ends[end].nic.host.0.into());
+            let inline = &mut inline[..local.bytes as usize];
+            env.memory.read(space, local.addr, inline).expect("a slice lies in its host's memory");
             payload = Payload::Inline(inline);
         }
         let mut wr = SendWr { flags, compare_add, swap, ..SendWr::new(wr_id, opcode, payload) };
@@ -181,7 +181,7 @@ impl<'a> Cluster<'a> {
         self.model.post_send(env, self.qps[end].id, &wr)
     }
 
-    pub fn post_receive(&mut self, env: &mut Env, end: usize, buffer: Place) -> Outcome {
+    pub fn post_receive(&mut self, env: &mut Env, end: usize, buffer: Slice) -> Outcome {
         let wr = RecvWr { wr_id: 0, sges: &[self.sge(end, buffer)] };
         self.model.post_recv(env, self.qps[end].id, &wr)
     }
@@ -191,12 +191,12 @@ impl<'a> Cluster<'a> {
         regions.try_for_each(|(_, region)| self.model.dereg_mr(env, region.id))
     }
 
-    fn sge(&self, end: usize, place: Place) -> Sge {
-        Sge { addr: place.addr, length: place.bytes, lkey: self.region(end, place).lkey }
+    fn sge(&self, end: usize, slice: Slice) -> Sge {
+        Sge { addr: slice.addr, length: slice.bytes, lkey: self.region(end, slice).lkey }
     }
 
-    fn region(&self, end: usize, place: Place) -> MrInfo {
-        self.regions[&(place.variable, self.program.ends[end].nic)]
+    fn region(&self, end: usize, slice: Slice) -> MrInfo {
+        self.regions[&(slice.variable, self.program.ends[end].nic)]
     }
 }
 

@@ -7,12 +7,12 @@ use super::Observations;
 use crate::TimeSpan;
 
 #[derive(Deserialize)]
-#[serde(deny_unknown_fields)]
+#[serde(rename = "Script", deny_unknown_fields)]
 pub(super) struct File {
     /// The loader has judged it.
     #[serde(default, rename = "version")]
     _version: Option<u32>,
-    pub hosts: Vec<Host>,
+    pub hosts: Vec<ScriptHost>,
     /// Without any, one RC connection joins the first two hosts.
     #[serde(default)]
     pub connections: Vec<Connection>,
@@ -26,7 +26,7 @@ pub(super) struct File {
 
 #[derive(Deserialize)]
 #[serde(deny_unknown_fields)]
-pub(super) struct Host {
+pub(super) struct ScriptHost {
     pub name: String,
     #[serde(default)]
     pub memory: Vec<Variable>,

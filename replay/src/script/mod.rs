@@ -14,7 +14,7 @@ use std::fmt;
 
 use rdmasim_model::ProfileName;
 
-use crate::document::{Document, FileError};
+use crate::document::{Document, FileError, FileKind};
 pub use file::{Claim, Expectation};
 use program::Program;
 pub use search::{Exploration, Sighting};
@@ -39,7 +39,7 @@ pub struct Observations(pub BTreeMap<String, u64>);
 
 impl Script {
     pub fn from_document(document: &Document) -> Result<Self, FileError> {
-        let file: file::File = document.parse()?;
+        let file: file::File = document.parse_as(FileKind::SCRIPT)?;
         let program = compile::compile(&file).map_err(|mistake| document.blame(&mistake))?;
         Ok(Self { depth: file.depth, expectations: file.expect, program })
     }

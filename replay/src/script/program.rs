@@ -21,14 +21,14 @@ pub(super) fn is_built_in(name: &str) -> bool {
 #[derive(Default)]
 pub(super) struct Program {
     pub topology: Topology,
-    pub variables: Vec<Variable>,
+    pub variables: Vec<Allocation>,
     /// The two ends of a connection are neighbours: the peer of `n` is `n ^ 1`.
     pub ends: Vec<End>,
     pub threads: Vec<Thread>,
 }
 
 /// It has cache lines and a memory region of its own.
-pub(super) struct Variable {
+pub(super) struct Allocation {
     pub host: HostId,
     pub addr: u64,
     pub bytes: u32,
@@ -38,7 +38,7 @@ pub(super) struct Variable {
 
 /// A variable, or one word of it.
 #[derive(Clone, Copy)]
-pub(super) struct Place {
+pub(super) struct Slice {
     pub variable: usize,
     pub addr: u64,
     pub bytes: u32,
@@ -49,7 +49,7 @@ pub(super) struct End {
     pub settings: Connection,
     pub ready: bool,
     /// The receives that are posted before the threads start.
-    pub receives: Vec<Place>,
+    pub receives: Vec<Slice>,
 }
 
 pub(super) struct Thread {
@@ -58,11 +58,11 @@ pub(super) struct Thread {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Request {
+pub(super) struct SendRequest {
     pub opcode: Opcode,
     pub flags: SendFlags,
-    pub local: Place,
-    pub remote: Option<Place>,
+    pub local: Slice,
+    pub remote: Option<Slice>,
     pub compare_add: u64,
     pub swap: u64,
 }
@@ -71,18 +71,18 @@ pub(super) enum Action {
     /// On the end with this index.
     Verb(usize, Verb),
     Deregister(usize),
-    Load(Place, String),
-    Store(Place, u64),
-    LockedAdd(Place, u64),
-    Spin(Place),
+    Load(Slice, String),
+    Store(Slice, u64),
+    LockedAdd(Slice, u64),
+    Spin(Slice),
     TcpSend(HostId),
     TcpReceive(HostId),
     Sleep(Duration),
 }
 
 pub(super) enum Verb {
-    Post(Request),
-    PostReceive(Place),
+    Post(SendRequest),
+    PostReceive(Slice),
     WaitSends,
     WaitReceive,
     PollReceive(String),

@@ -10,7 +10,7 @@ use rdmasim_model::{
 
 use super::Observations;
 use super::cluster::{Cluster, Ram};
-use super::program::{Action, Place, Program, Verb};
+use super::program::{Action, Program, Slice, Verb};
 
 /// What an operation takes by itself.
 const STEP: Duration = Duration::from_nanos(10);
@@ -133,16 +133,16 @@ impl Run<'_> {
         match *action {
             Action::Verb(end, ref verb) => return self.verb(host, end, verb),
             Action::Deregister(variable) => self.cluster.deregister(&mut self.env, variable)?,
-            Action::Load(place, ref name) => {
-                let value = self.load(host, place);
+            Action::Load(slice, ref name) => {
+                let value = self.load(host, slice);
                 self.seen.0.insert(name.clone(), value);
             }
-            Action::Store(place, value) => self.store(host, place, value),
-            Action::LockedAdd(place, amount) => {
-                let sum = self.load(host, place).wrapping_add(amount);
-                self.store(host, place, sum);
+            Action::Store(slice, value) => self.store(host, slice, value),
+            Action::LockedAdd(slice, amount) => {
+                let sum = self.load(host, slice).wrapping_add(amount);
+                self.store(host, slice, sum);
             }
-            Action::Spin(place) => return Ok(self.load(host, place) != 0),
+            Action::Spin(slice) => return Ok(self.load(host, slice) != 0),
             Action::TcpSend(to) => {
                 let delay =
                     self.draw(Choice::TcpDelay, Entity { host, object: to.0.into() }, &TCP_DELAYS);
@@ -206,16 +206,16 @@ impl Run<'_> {
         self.seen.0.entry(format!("{}.{name}", self.program.host_name(host))).or_default()
     }
 
-    fn load(&mut self, host: HostId, place: Place) -> u64 {
+    fn load(&mut self, host: HostId, slice: Slice) -> u64 {
         let mut word = [0; 8];
-        let loaded = self.env.memory.read(SpaceId(host.0.into()), place.addr, &mut word);
-        loaded.expect("a place lies in its host's memory");
+        let loaded = self.env.memory.read(SpaceId(host.0.into()), slice.addr, &mut word);
+        loaded.expect("a slice lies in its host's memory");
         u64::from_ne_bytes(word)
     }
 
-    fn store(&mut self, host: HostId, place: Place, value: u64) {
+    fn store(&mut self, host: HostId, slice: Slice, value: u64) {
         let stored =
-            self.env.memory.write(SpaceId(host.0.into()), place.addr, &value.to_ne_bytes());
-        stored.expect("a place lies in its host's memory");
+            self.env.memory.write(SpaceId(host.0.into()), slice.addr, &value.to_ne_bytes());
+        stored.expect("a slice lies in its host's memory");
     }
 }

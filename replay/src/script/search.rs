@@ -22,7 +22,7 @@ pub struct Sighting {
     pub draws: Vec<String>,
 }
 
-struct Asked {
+struct AskedDraw {
     choice: Choice,
     entity: Entity,
     bound: u32,
@@ -32,13 +32,13 @@ struct Asked {
 struct Planned<'a> {
     /// Positions in the run's sequence of draws, rising, with their values.
     plan: &'a [(usize, u32)],
-    asked: Vec<Asked>,
+    asked: Vec<AskedDraw>,
 }
 
 impl Chance for Planned<'_> {
     fn draw(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
         let position = self.asked.len();
-        self.asked.push(Asked { choice, entity, bound });
+        self.asked.push(AskedDraw { choice, entity, bound });
         self.plan.iter().find(|(at, _)| *at == position).map_or(0, |&(_, value)| value)
     }
 }
@@ -92,7 +92,7 @@ impl Exploration {
 
 impl Planned<'_> {
     fn describe(&self, position: usize, value: u32, program: &Program) -> String {
-        let Asked { choice, entity, .. } = self.asked[position];
+        let AskedDraw { choice, entity, .. } = self.asked[position];
         let same = self.asked[..=position]
             .iter()
             .filter(|other| (other.choice, other.entity) == (choice, entity));

@@ -10,7 +10,7 @@ fn load(text: &str) -> Result<Script, String> {
 /// Hosts `a`, with the variables `l` and `big`, and `b`, with `x`.
 fn script(a: &str, b: &str, rest: &str) -> String {
     format!(
-        r#"(hosts: [
+        r#"Script(hosts: [
     (name: "a", memory: [(name: "l"), (name: "big", words: 8)], threads: [[
         {a}
     ]]),
@@ -55,7 +55,8 @@ fn a_second_nic_is_not_ordered_behind_the_first_even_on_mlx5() {
 
 #[test]
 fn a_qp_that_starts_unready_can_be_brought_up() {
-    let a = r#"CompareSwap(at: "x", compare: 0, swap: 5), FetchAdd(at: "x", add: 1, into: "l"), WaitSends(), Load(at: "l")"#;
+    let a = r#"CompareSwap(at: "x", compare: 0, swap: 5), FetchAdd(at: "x", add: 1, into: "l"),
+        WaitSends(), Load(at: "l")"#;
     let b = r#"Sleep(time: "1ms"), Modify(to: Rts)"#;
     assert_eq!(outcomes(&script(a, b, r#"connections: [(unready: "b")]"#), 1), ["l=5"]);
 }
@@ -78,6 +79,7 @@ fn mistakes_are_shown_in_place() {
         (r#"Load(at: "big[8]")"#, ""),
         (r#"Load(at: "big")"#, ""),
         (r#"Load(at: "l"), Load(at: "l")"#, ""),
+        (r#"Sleep(time: "600 years")"#, ""),
         (r#"Wirte(to: "x")"#, ""),
         (r#"Read(from: "x")"#, "connections: [(service: Uc)]"),
         ("", "connections: [(retry_cnt: 8)]"),

@@ -9,6 +9,11 @@ fn bad_input_exits_2_and_says_why() {
         "(hosts: [\n    (command: [\"./fixed\"]),\n    (command: [\"./client\", \"host1\"]),\n])",
     );
     workspace.write("one-word.ron", "(hosts: [(command: [\"./fixed host1\"])])");
+    workspace.write("script.ron", "(hosts: [(name: \"a\", threads: [[Send()]]), (name: \"b\")])");
+    workspace.write("crowded.ron", &"(),".repeat(4_000_001));
+    workspace.write("cut.jsonl", r#"{"header":{"version":1,"#);
+    workspace.write("newer.jsonl", "\u{feff}{\"header\":{\"racks\":4,\"version\":2}}\r\n");
+    workspace.write("wrong.jsonl", "{\"header\":{\"version\":1,\"shard\":4}}\n");
     let commands = [
         "run -- ./absent",
         "run -- fixed",
@@ -25,6 +30,12 @@ fn bad_input_exits_2_and_says_why() {
         "run --shard 3/2 -- ./fixed",
         "report .",
         "report missing.ron",
+        "report cut.jsonl",
+        "report newer.jsonl",
+        "report wrong.jsonl",
+        "run script.ron",
+        "script one-word.ron",
+        "replay crowded.ron",
         "run --seed 18446744073709551615 --seeds 2 -- ./fixed",
         "run --for 10 -- ./fixed",
         "run --out notes.txt/runs -- ./fixed",

@@ -9,7 +9,7 @@ use rdmasim_model::{Host, HostId, Loss, Nic, NicId, Opcode, Port};
 use super::MAX_SCRIPT_DEPTH;
 use super::file::{self, Connection, File};
 use super::program::{
-    Action, BUILT_IN, End, MAX_STEPS, Place, Program, Thread, Variable, Verb, WORD,
+    Action, Allocation, BUILT_IN, End, MAX_STEPS, Program, Slice, Thread, Verb, WORD,
 };
 use crate::document::Step::{Field, Index};
 use crate::document::{Mistake, require, unknown_name};
@@ -59,7 +59,7 @@ pub(super) fn compile(file: &File) -> Result<Program, Mistake> {
 }
 
 impl Compiler {
-    fn add_host(&mut self, host: &file::Host) -> Result<(), Mistake> {
+    fn add_host(&mut self, host: &file::ScriptHost) -> Result<(), Mistake> {
         check_new_name(&host.name, self.host_names())?;
         let hosts = &mut self.program.topology.hosts;
         let id = HostId(hosts.len() as u16);
@@ -70,13 +70,13 @@ impl Compiler {
             let fits = (1..=MAX_WORDS).contains(&variable.words);
             require(fits, "words", || format!("a variable has 1 to {MAX_WORDS} words"))?;
             self.variable_names.push(variable.name.clone());
-            let place = self.allocate(id, variable.words * WORD, variable.value)?;
-            self.program.variables[place.variable].relaxed = variable.relaxed;
+            let slice = self.allocate(id, variable.words * WORD, variable.value)?;
+            self.program.variables[slice.variable].relaxed = variable.relaxed;
             Ok(())
         })
     }
 
-    fn allocate(&mut self, host: HostId, bytes: u32, value: u64) -> Result<Place, Mistake> {
+    fn allocate(&mut self, host: HostId, bytes: u32, value: u64) -> Result<Slice, Mistake> {
         let variables = &mut self.program.variables;
         let last = variables.iter().rfind(|variable| variable.host == host);
         let addr =
@@ -87,8 +87,8 @@ impl Compiler {
                 format!("a host has at most {} MiB of memory", MAX_HOST_BYTES >> 20),
             ));
         }
-        variables.push(Variable { host, addr, bytes, value, relaxed: false });
-        Ok(Place { variable: variables.len() - 1, addr, bytes })
+        variables.push(Allocation { host, addr, bytes, value, relaxed: false });
+        Ok(Slice { variable: variables.len() - 1, addr, bytes })
     }
 
     fn connect(&mut self, connection: &Connection) -> Result<(), Mistake> {

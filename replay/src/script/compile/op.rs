@@ -1,14 +1,19 @@
 //! One operation of a thread.
 
+use std::time::Duration;
+
 use rdmasim_model::{HostId, Opcode, SendFlags};
 
 use super::{Compiler, check_new_name, find};
 use crate::document::Step::Field;
 use crate::document::{Mistake, require};
 use crate::script::file::{Flag, Op, Service};
-use crate::script::program::{Action, MAX_INLINE_BYTES, Place, Request, Verb, WORD};
+use crate::script::program::{Action, MAX_INLINE_BYTES, SendRequest, Slice, Verb, WORD};
 
-/// The parts of a post that differ between operations. Places come with their field's name.
+/// So that a thread's sleeps together fit the virtual clock.
+const MAX_SLEEP: Duration = Duration::from_secs(366 * 24 * 3600);
+
+/// The parts of a post that differ between operations. Slices come with their field's name.
 struct Post<'a> {
     opcode: Opcode,
     local: (&'a Option<String>, &'static str),
@@ -67,7 +72,7 @@ impl Compiler {
                 Post::fetching(CompareSwap, into, (at, "at"), (*compare, *swap)),
             ),
             Op::PostReceive { into, qp } => {
-                let buffer = self.place_or_new(host, (into, "into"), WORD, 0)?;
+                let buffer = self.slice_or_new(host, (into, "into"), WORD, 0)?;
                 on(self, qp, Verb::PostReceive(buffer))
             }
             Op::WaitSends { qp } => on(self, qp, Verb::WaitSends),
@@ -80,7 +85,7 @@ impl Compiler {
             Op::WaitEvent { qp } => on(self, qp, Verb::WaitEvent),
             Op::Modify { to, qp } => on(self, qp, Verb::Modify(*to)),
             Op::Deregister { memory } => {
-                Ok(Action::Deregister(self.place(host, memory, "memory")?.variable))
+                Ok(Action::Deregister(self.slice(host, memory, "memory")?.variable))
             }
             Op::Load { at, name } => {
                 Ok(Action::Load(self.word(host, at)?, self.observe(name.as_ref(), at)?))
@@ -90,7 +95,10 @@ impl Compiler {
             Op::Spin { at } => Ok(Action::Spin(self.word(host, at)?)),
             Op::TcpSend { to } => Ok(Action::TcpSend(self.host(to, "to")?)),
             Op::TcpReceive { from } => Ok(Action::TcpReceive(self.host(from, "from")?)),
-            Op::Sleep { time } => Ok(Action::Sleep(time.0)),
+            Op::Sleep { time } => {
+                require(time.0 <= MAX_SLEEP, "time", || "a sleep lasts a year at most".to_owned())?;
+                Ok(Action::Sleep(time.0))
+            }
         }
     }
 
@@ -110,12 +118,12 @@ impl Compiler {
             "give `from` or `value`, not both".to_owned()
         })?;
         let remote =
-            post.remote.map(|(name, field)| self.place(peer.nic.host, name, field)).transpose()?;
+            post.remote.map(|(name, field)| self.slice(peer.nic.host, name, field)).transpose()?;
         let bytes = remote.map_or(WORD, |remote| remote.bytes);
         require(bytes == WORD || !opcode.is_atomic(), "at", || {
             "an atomic acts on one word".to_owned()
         })?;
-        let local = self.place_or_new(host, post.local, bytes, post.value.unwrap_or(0))?;
+        let local = self.slice_or_new(host, post.local, bytes, post.value.unwrap_or(0))?;
         require(remote.is_none() || local.bytes == bytes, post.local.1, || {
             format!(
                 "this has {} words, and the remote side has {}",
@@ -145,7 +153,7 @@ impl Compiler {
         let (compare_add, swap) = post.operands;
         Ok(Action::Verb(
             end,
-            Verb::Post(Request { opcode, flags, local, remote, compare_add, swap }),
+            Verb::Post(SendRequest { opcode, flags, local, remote, compare_add, swap }),
         ))
     }
 
@@ -160,7 +168,7 @@ impl Compiler {
     }
 
     /// `name` or `name[word]`, which must be on this host.
-    fn place(&self, host: HostId, text: &str, field: &'static str) -> Result<Place, Mistake> {
+    fn slice(&self, host: HostId, text: &str, field: &'static str) -> Result<Slice, Mistake> {
         let indexed = text.strip_suffix(']').and_then(|text| text.split_once('['));
         let name = indexed.map_or(text, |(name, _)| name);
         let index = find("variable", name, &self.variable_names, field)?;
@@ -169,12 +177,12 @@ impl Compiler {
             let [is_on, wanted] = [variable.host, host].map(|host| self.program.host_name(host));
             format!("`{name}` is on host `{is_on}`, and this needs memory of `{wanted}`")
         })?;
-        let whole = Place { variable: index, addr: variable.addr, bytes: variable.bytes };
+        let whole = Slice { variable: index, addr: variable.addr, bytes: variable.bytes };
         let words = variable.bytes / WORD;
         match indexed.map(|(_, word)| word.parse::<u32>()) {
             None => Ok(whole),
             Some(Ok(word)) if word < words => {
-                Ok(Place { addr: whole.addr + u64::from(word * WORD), bytes: WORD, ..whole })
+                Ok(Slice { addr: whole.addr + u64::from(word * WORD), bytes: WORD, ..whole })
             }
             Some(_) => Err(Mistake::new(
                 [Field(field)],
@@ -183,25 +191,25 @@ impl Compiler {
         }
     }
 
-    fn place_or_new(
+    fn slice_or_new(
         &mut self,
         host: HostId,
         (text, field): (&Option<String>, &'static str),
         bytes: u32,
         value: u64,
-    ) -> Result<Place, Mistake> {
+    ) -> Result<Slice, Mistake> {
         match text {
-            Some(text) => self.place(host, text, field),
+            Some(text) => self.slice(host, text, field),
             None => self.allocate(host, bytes, value),
         }
     }
 
-    fn word(&self, host: HostId, text: &str) -> Result<Place, Mistake> {
-        let place = self.place(host, text, "at")?;
-        require(place.bytes == WORD, "at", || {
+    fn word(&self, host: HostId, text: &str) -> Result<Slice, Mistake> {
+        let slice = self.slice(host, text, "at")?;
+        require(slice.bytes == WORD, "at", || {
             format!("a CPU takes one word at a time, such as `{text}[0]`")
         })?;
-        Ok(place)
+        Ok(slice)
     }
 
     fn observe(&mut self, name: Option<&String>, fallback: &String) -> Result<String, Mistake> {

@@ -73,8 +73,16 @@ fn one_campaign(paths: &[PathBuf]) -> Result<BTreeMap<u16, Reader>, Error> {
     for path in paths {
         files.extend(results_in(path)?.into_iter().map(|file| (file.canonicalize().ok(), file)));
     }
+    let is_alone = files.len() == 1;
     for file in files.into_values() {
-        let Some(reader) = Reader::open(&file)? else { continue };
+        let reader = match Reader::open(&file)? {
+            Some(reader) => reader,
+            None if is_alone => {
+                return Err(Error::Usage(format!("{}:1: the file ends too early", file.display())));
+            }
+            // Its shard counts as missing.
+            None => continue,
+        };
         let shard = reader.header.shard;
         if let Some(first) = readers.values().next()
             && first.header.campaign != reader.header.campaign

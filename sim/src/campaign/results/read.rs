@@ -4,7 +4,8 @@ use std::fs::File;
 use std::io::{BufRead, BufReader, Read, Seek, SeekFrom};
 use std::path::{Path, PathBuf};
 
-use serde_json::Value;
+use serde::Deserialize;
+use serde::de::DeserializeOwned;
 
 use super::{Header, Line, VERSION};
 use crate::campaign::outcome::{SeedEnding, SeedResult};
@@ -12,6 +13,17 @@ use crate::campaign::seeds::Seeds;
 use crate::error::Error;
 
 const MAX_LINE_MIB: u64 = 64;
+
+#[derive(Deserialize)]
+#[serde(rename_all = "snake_case")]
+enum First<T> {
+    Header(T),
+}
+
+#[derive(Deserialize)]
+struct Versioned {
+    version: u64,
+}
 
 pub(super) struct Reader {
     pub(super) header: Header,
@@ -37,16 +49,19 @@ impl Reader {
         let mut lines = Lines { path: path.to_owned(), file: None, number: 0, bytes: 0 };
         let Some(text) = lines.next()? else { return Ok(None) };
         lines.close();
-        let first: Value = serde_json::from_slice(&text).unwrap_or_default();
-        let header = match first["header"]["version"].as_u64() {
-            Some(version) if version > VERSION.into() => {
-                Err(format!("its format, {version}, needs a newer rdmasim"))
+        let text = text.strip_prefix("\u{feff}".as_bytes()).unwrap_or(&text);
+        // A newer format may have other fields, so the version is judged before them.
+        match serde_json::from_slice(text) {
+            Ok(First::Header(Versioned { version })) if version > VERSION.into() => {
+                return Err(lines.blame(&format!("its format, {version}, needs a newer rdmasim")));
             }
-            Some(_) => serde_json::from_value::<Header>(first["header"].clone())
-                .map_err(|error| error.to_string()),
-            None => Err("it is no results file; name the directory that `--out` filled".into()),
-        };
-        let header = header.map_err(|reason| lines.blame(&reason))?;
+            Ok(_) => {}
+            Err(_) => {
+                let reason = "it is no results file; name the directory that `--out` filled";
+                return Err(lines.blame(reason));
+            }
+        }
+        let First::<Header>::Header(header) = lines.parse(text)?;
         let shard = header.shard;
         if shard.count != header.campaign.shards || !(1..=shard.count).contains(&shard.number) {
             return Err(lines.blame(&format!("its campaign has no shard {shard}")));
@@ -57,9 +72,7 @@ impl Reader {
 
     pub(super) fn next(&mut self) -> Result<Option<SeedResult>, Error> {
         let Some(text) = self.lines.next()? else { return Ok(None) };
-        match serde_json::from_slice::<Line>(&text)
-            .map_err(|error| self.lines.blame(&error.to_string()))?
-        {
+        match self.lines.parse::<Line>(&text)? {
             Line::End { results } if results != self.lines.number - 2 => Err(self
                 .lines
                 .blame(&format!("the shard had {results} results, and some are lost"))),
@@ -110,6 +123,12 @@ impl Lines {
         } else {
             Ok(None)
         }
+    }
+
+    fn parse<T: DeserializeOwned>(&self, line: &[u8]) -> Result<T, Error> {
+        serde_json::from_slice(line.trim_ascii_end()).map_err(|error| {
+            self.blame(&error.to_string().replace(" at line 1 column", " at column"))
+        })
     }
 
     pub(super) fn close(&mut self) {
