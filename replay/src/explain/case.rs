@@ -56,6 +56,14 @@ impl<'a> Case<'a> {
         events[..events.partition_point(|other| other.id < event.id)].iter().rev()
     }
 
+    pub fn before_on(
+        &self,
+        host: HostId,
+        event: &Event,
+    ) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
+        self.before(event).filter(move |earlier| earlier.lane.host() == host)
+    }
+
     pub fn after(&self, event: &Event) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
         let events = &self.facts.journal.events;
         events[events.partition_point(|other| other.id <= event.id)..].iter()
@@ -193,8 +201,9 @@ impl<'a> Case<'a> {
     }
 
     pub fn registration(&self, key: u32, host: HostId, at: &Event) -> Option<&'a Event> {
-        self.before(at).filter(|event| event.lane.host() == host).find(|event| {
-            matches!(event.note(), Some(Note::Registered { keys, .. }) if [keys.lkey.0, keys.rkey.0].contains(&key))
+        self.before_on(host, at).find(|event| match event.note() {
+            Some(Note::Registered { keys, .. }) => [keys.lkey.0, keys.rkey.0].contains(&key),
+            _ => false,
         })
     }
 

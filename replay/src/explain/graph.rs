@@ -3,8 +3,8 @@
 use std::collections::BTreeMap;
 
 use petgraph::algo::astar;
-use petgraph::graph::{DiGraph, NodeIndex};
-use petgraph::visit::{Dfs, GraphRef, IntoNeighbors, Reversed, Visitable};
+use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
+use petgraph::visit::{Dfs, EdgeRef, GraphRef, IntoNeighbors, Reversed, Visitable};
 use rdmasim_model::{HostId, Note};
 
 use crate::journal::{Event, EventId, Journal, Lane, What};
@@ -76,11 +76,10 @@ impl<'a> Graph<'a> {
 
     /// The way from one event to another that changes lanes least often, with both ends.
     pub fn path(&self, from: &Event, to: &Event) -> Vec<&'a Event> {
-        use petgraph::visit::EdgeRef;
         let event = |index: NodeIndex| &self.journal.events[index.index()];
         let found = node(self.journal, from.id).and_then(|start| {
             let is_goal = |index| event(index).id == to.id;
-            let cost = |edge: petgraph::graph::EdgeReference<()>| {
+            let cost = |edge: EdgeReference<()>| {
                 u32::from(event(edge.source()).lane != event(edge.target()).lane)
             };
             astar(&self.edges, start, is_goal, cost, |_| 0)

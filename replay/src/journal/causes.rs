@@ -1,10 +1,11 @@
 //! Which earlier events a new one follows from.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::BTreeMap;
 
-use rdmasim_model::{Burst, Content, CqId, Element, HostId, Note, PortId, QpId, Qpn, RequestId};
+use rdmasim_model::{Burst, Content, CqId, Element, HostId, Note, QpId, Qpn, RequestId};
 use rdmasim_model::{Choice, Side, Status, WorkQueue};
 
+use super::transit::{InFlight, Unread, Way};
 use super::{Event, EventId, Journal, Lane, What};
 use crate::Draw;
 
@@ -31,28 +32,20 @@ enum Topic {
 
 /// Whose next event shows the effect of a draw.
 #[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Subject {
+enum Target {
     Thread(Lane),
     Sockets(HostId),
     Cm(HostId),
     Qp(HostId, Qpn),
 }
 
-/// Packets keep their order along each of these.
-#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
-enum Way {
-    Packets { from: PortId, to: PortId, dest: Qpn, request: RequestId, psn: u32 },
-    Cm { from: PortId, to: PortId },
-}
-
 #[derive(Default)]
 pub(super) struct Causes {
     latest: BTreeMap<Topic, EventId>,
-    in_flight: BTreeMap<Way, VecDeque<EventId>>,
+    in_flight: InFlight,
     /// Draws that have yet to show their effect.
-    draws: BTreeMap<Subject, Vec<EventId>>,
-    /// By socket: the segments that have arrived, and how many of their bytes are unread.
-    unread: BTreeMap<(HostId, u32), VecDeque<(EventId, u64)>>,
+    draws: BTreeMap<Target, Vec<EventId>>,
+    unread: Unread,
 }
 
 impl Causes {
@@ -77,7 +70,10 @@ impl Causes {
         let mut causes = match &event.what {
             What::Rdma(note) => self.of_note(note, host, journal),
             What::CmEvent { .. } => vec![self.latest(Topic::Cm(host))],
-            &What::SocketRead { socket, length } => self.read(host, socket, length),
+            &What::SocketRead { socket, length } => match self.unread.read(host, socket, length) {
+                Some(segments) => segments.into_iter().map(Some).collect(),
+                None => vec![self.latest_on(Lane::Host(host))],
+            },
             What::Woken => {
                 let waker = self.latest.remove(&Topic::Wakes(event.lane));
                 let blocked = self.latest_on(event.lane);
@@ -85,8 +81,8 @@ impl Causes {
             }
             _ => Vec::new(),
         };
-        let subjects = subjects_of(event, journal).into_iter().flatten();
-        causes.extend(subjects.filter_map(|it| self.draws.remove(&it)).flatten().map(Some));
+        let targets = targets_of(event, journal).into_iter().flatten();
+        causes.extend(targets.filter_map(|it| self.draws.remove(&it)).flatten().map(Some));
         causes.into_iter().flatten().collect()
     }
 
@@ -103,10 +99,8 @@ impl Causes {
                 vec![read.or(posted(request)), reason.filter(|_| !is_first_try)]
             }
             Note::Sent(Burst { request, .. }) => vec![self.latest_packet(request)],
-            Note::Arrived(burst) => vec![self.land(Way::of(&burst))],
-            Note::CmArrived(ref message) => {
-                vec![self.land(Way::Cm { from: message.from, to: message.to })]
-            }
+            Note::Arrived(burst) => vec![self.in_flight.land(Way::of(&burst))],
+            Note::CmArrived(ref message) => vec![self.in_flight.land(Way::of_cm(message))],
             Note::CmSent { .. } => {
                 vec![self.latest(Topic::Cm(host)).max(self.latest(Topic::CmCall(host)))]
             }
@@ -114,7 +108,7 @@ impl Causes {
                 let packet = self.latest_packet(request);
                 let setting = match packet.and_then(|id| journal.get(id)?.note()) {
                     Some(&Note::Sent(burst)) => {
-                        self.lose(Way::of(&burst));
+                        self.in_flight.lose(Way::of(&burst));
                         self.latest(Topic::State(host, burst.src_qpn))
                     }
                     Some(Note::Arrived(burst)) => self.latest(Topic::State(host, burst.dest_qpn)),
@@ -169,7 +163,7 @@ impl Causes {
         };
         let topics = match event.what {
             What::Rdma(Note::Sent(burst)) => {
-                self.in_flight.entry(Way::of(&burst)).or_default().push_back(id);
+                self.in_flight.depart(Way::of(&burst), id);
                 [Some(Topic::Packet(burst.request)), None]
             }
             What::Rdma(Note::Arrived(burst)) => {
@@ -181,31 +175,28 @@ impl Causes {
                 [Some(Topic::Loss(request)), of_qp(Topic::Traffic, qp)]
             }
             What::Rdma(Note::CmSent { ref message, is_lost: false }) => {
-                let way = Way::Cm { from: message.from, to: message.to };
-                self.in_flight.entry(way).or_default().push_back(id);
+                self.in_flight.depart(Way::of_cm(message), id);
                 [None; 2]
             }
             What::Rdma(Note::CmArrived(_)) => [Some(Topic::Cm(host)), Some(Topic::Host(host))],
-            What::Rdma(
-                Note::QpCreated { qp, .. } | Note::QpChanged { qp, .. } | Note::QpDestroyed(qp),
-            ) => match event.note() {
-                Some(&Note::QpCreated { qpn, .. }) => [Some(Topic::State(host, qpn)), None],
-                _ => [of_qp(Topic::State, qp), None],
-            },
+            What::Rdma(Note::QpCreated { qpn, .. }) => [Some(Topic::State(host, qpn)), None],
+            What::Rdma(Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) => {
+                [of_qp(Topic::State, qp), None]
+            }
             What::Rdma(Note::Armed(cq)) => [Some(Topic::Armed(cq)), None],
             What::Rdma(Note::Completed { cq, .. }) => [Some(Topic::Completed(cq)), None],
             What::Rdma(Note::Notified(cq)) => [Some(Topic::Notified(cq)), Some(Topic::Host(host))],
             What::Rdma(Note::Placed { .. } | Note::Raised(_)) => [Some(Topic::Host(host)), None],
             What::SegmentArrived(segment) => {
                 if let Some(socket) = segment.socket.filter(|_| segment.length > 0) {
-                    self.unread.entry((host, socket)).or_default().push_back((id, segment.length));
+                    self.unread.arrive(host, socket, id, segment.length);
                 }
                 [Some(Topic::Host(host)), None]
             }
             What::Called(call) if call.starts_with("rdma_") => [Some(Topic::CmCall(host)), None],
             What::Wakes(thread) => [Some(Topic::Wakes(Lane::Thread(host, thread))), None],
             What::Chose(draw) => {
-                self.draws.entry(Subject::of(draw)).or_default().push(id);
+                self.draws.entry(Target::of(draw)).or_default().push(id);
                 [None; 2]
             }
             _ => [None; 2],
@@ -215,54 +206,9 @@ impl Causes {
             self.latest.insert(topic, id);
         }
     }
-
-    fn land(&mut self, way: Way) -> Option<EventId> {
-        self.take_from(way, VecDeque::pop_front)
-    }
-
-    fn lose(&mut self, way: Way) {
-        self.take_from(way, VecDeque::pop_back);
-    }
-
-    fn take_from(
-        &mut self,
-        way: Way,
-        take: fn(&mut VecDeque<EventId>) -> Option<EventId>,
-    ) -> Option<EventId> {
-        let queue = self.in_flight.get_mut(&way)?;
-        let sent = take(queue);
-        if queue.is_empty() {
-            self.in_flight.remove(&way);
-        }
-        sent
-    }
-
-    /// The segments whose bytes a read takes.
-    fn read(&mut self, host: HostId, socket: u32, mut length: u64) -> Vec<Option<EventId>> {
-        let Some(segments) = self.unread.get_mut(&(host, socket)) else {
-            return vec![self.latest(Topic::Lane(Lane::Host(host)))];
-        };
-        let mut causes = Vec::new();
-        while let Some((arrival, unread)) = segments.front_mut().filter(|_| length > 0) {
-            causes.push(Some(*arrival));
-            let taken = length.min(*unread);
-            (*unread, length) = (*unread - taken, length - taken);
-            if *unread == 0 {
-                segments.pop_front();
-            }
-        }
-        causes
-    }
 }
 
-impl Way {
-    fn of(burst: &Burst) -> Self {
-        let &Burst { from, to, dest_qpn: dest, request, psn, .. } = burst;
-        Self::Packets { from, to, dest, request, psn: psn.raw() }
-    }
-}
-
-impl Subject {
+impl Target {
     fn of(draw @ Draw { choice, entity, .. }: Draw) -> Self {
         match choice {
             _ if draw.is_about_a_thread() => Self::Thread(Lane::Thread(entity.host, entity.object)),
@@ -273,19 +219,19 @@ impl Subject {
     }
 }
 
-fn subjects_of(event: &Event, journal: &Journal) -> [Option<Subject>; 2] {
+fn targets_of(event: &Event, journal: &Journal) -> [Option<Target>; 2] {
     let host = event.lane.host();
-    let of_qp = |qp| journal.qp(qp).map(|qp| Subject::Qp(host, qp.qpn));
+    let of_qp = |qp| journal.qp(qp).map(|qp| Target::Qp(host, qp.qpn));
     let own = match event.what {
-        What::SegmentSent(_) => Some(Subject::Sockets(host)),
-        What::Rdma(Note::CmSent { .. }) => Some(Subject::Cm(host)),
-        What::Rdma(Note::Sent(burst)) => Some(Subject::Qp(host, burst.src_qpn)),
-        What::Rdma(Note::Arrived(burst)) => Some(Subject::Qp(host, burst.dest_qpn)),
+        What::SegmentSent(_) => Some(Target::Sockets(host)),
+        What::Rdma(Note::CmSent { .. }) => Some(Target::Cm(host)),
+        What::Rdma(Note::Sent(burst)) => Some(Target::Qp(host, burst.src_qpn)),
+        What::Rdma(Note::Arrived(burst)) => Some(Target::Qp(host, burst.dest_qpn)),
         What::Rdma(Note::Completed { ref completion, .. }) => of_qp(completion.qp),
         What::Rdma(Note::Posted {
             request: RequestId { queue: WorkQueue::Send(qp), .. }, ..
         }) => of_qp(qp),
         _ => None,
     };
-    [own, Some(Subject::Thread(event.lane))]
+    [own, Some(Target::Thread(event.lane))]
 }

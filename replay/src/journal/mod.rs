@@ -2,6 +2,7 @@
 
 mod causes;
 mod event;
+mod transit;
 mod words;
 mod writer;
 
@@ -79,7 +80,7 @@ impl Journal {
     }
 
     /// The QPs that complete on a CQ.
-    pub fn users_of(&self, cq: CqId) -> impl Iterator<Item = &Qp> {
+    fn users_of(&self, cq: CqId) -> impl Iterator<Item = &Qp> {
         self.qps.values().filter(move |qp| [qp.init.send_cq, qp.init.recv_cq].contains(&cq))
     }
 

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{CqId, Element, HostId, NicId, Note, SimTime, Topology, WorkQueue};
+use rdmasim_model::{CqId, Element, HostId, Note, SimTime, Topology, WorkQueue};
 
 use super::causes::Causes;
 use super::{Event, EventId, Journal, Lane, Place, StackId, What};
@@ -106,7 +106,7 @@ impl Writer {
     /// The host of a note that no thread caused, as when the kernel cleans up after a process.
     pub fn host_of(&self, note: &Note) -> Option<HostId> {
         let (Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) = note else { return None };
-        self.journal.qp(*qp).map(|&super::Qp { nic: NicId { host, .. }, .. }| host)
+        self.journal.qp(*qp).map(|qp| qp.nic.host)
     }
 
     /// Says which calls a finding is about.

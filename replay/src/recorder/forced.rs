@@ -17,9 +17,9 @@ pub struct Forced {
 }
 
 #[derive(Default)]
-pub(super) struct Script(Vec<Forced>);
+pub(super) struct ForcedDraws(Vec<Forced>);
 
-impl Script {
+impl ForcedDraws {
     pub(super) fn add(&mut self, forced: Forced) {
         self.0.push(forced);
     }

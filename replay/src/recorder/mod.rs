@@ -20,7 +20,7 @@ use crate::draws::{Draw, Draws};
 use aim::Aim;
 pub use aim::Occasions;
 pub use forced::Forced;
-use forced::Script;
+use forced::ForcedDraws;
 pub use rules::{Asked, Rules};
 pub use seeded::Strategy;
 pub use source::Source;
@@ -49,10 +49,10 @@ pub struct Recording {
     pub every_event: Vec<Traced>,
     /// The non-zero draws, in the order in which the run made them.
     pub draws: Draws,
-    /// Empty unless the source is [`Source::Ruled`].
-    pub asked: Asked,
     /// The last of them, listed or not.
     pub latest: Vec<Draw>,
+    /// Empty unless the source is [`Source::Ruled`].
+    pub asked: Asked,
     /// Recorded draws that the run never asked for, or whose value was past its bound.
     pub unapplied: Vec<Draw>,
     /// Where the run left the checkpoints given to [`Recorder::replaying`], if its hash differs.
@@ -70,7 +70,7 @@ pub struct Recorder {
     unlisted: Vec<Choice>,
     latest: VecDeque<Draw>,
     trace: Trace,
-    script: Script,
+    forced: ForcedDraws,
     /// Besides those in `counts`.
     fired: BTreeMap<Choice, u64>,
     /// `None` unless harsh faults are drawn.
@@ -102,7 +102,7 @@ impl Recorder {
             unlisted: Vec::new(),
             latest: VecDeque::new(),
             trace: Trace::new(checkpoints),
-            script: Script::default(),
+            forced: ForcedDraws::default(),
             fired: BTreeMap::new(),
             occasions: None,
             aim: None,
@@ -127,7 +127,7 @@ impl Recorder {
     }
 
     pub fn force(&mut self, forced: Forced) {
-        self.script.add(forced);
+        self.forced.add(forced);
     }
 
     /// Counts a fault that needed no draw, or one that [`Choice::may_fizzle`] and did not.
@@ -220,7 +220,7 @@ impl Recorder {
 
     #[inline]
     fn forced(&mut self, choice: Choice, host: HostId) -> Option<Forced> {
-        let forced = self.script.take(choice, host)?;
+        let forced = self.forced.take(choice, host)?;
         if !choice.may_fizzle() {
             self.count_fired(choice);
         }

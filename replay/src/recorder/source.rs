@@ -36,9 +36,9 @@ pub(super) enum Values {
 
 /// What all streams of one kind share.
 #[derive(Clone, Copy)]
-enum Kind {
+enum ChoiceState {
     Unasked,
-    /// Most kinds are in most runs, and then a draw costs no lookup.
+    /// True of most kinds in most runs, and then a draw costs no lookup.
     AlwaysZero,
     Drawn {
         label: u64,
@@ -49,7 +49,7 @@ enum Kind {
 #[derive(Default)]
 pub(super) struct Streams {
     /// By choice.
-    kinds: Vec<Kind>,
+    kinds: Vec<ChoiceState>,
     all: FxHashMap<(Choice, Entity), Stream>,
 }
 
@@ -64,12 +64,12 @@ impl Streams {
     ) -> Option<&mut Stream> {
         let index = choice as usize;
         if self.kinds.len() <= index {
-            self.kinds.resize(index + 1, Kind::Unasked);
+            self.kinds.resize(index + 1, ChoiceState::Unasked);
         }
-        if matches!(self.kinds[index], Kind::Unasked) {
+        if matches!(self.kinds[index], ChoiceState::Unasked) {
             self.kinds[index] = source.kind(choice);
         }
-        let Kind::Drawn { label, mix } = self.kinds[index] else { return None };
+        let ChoiceState::Drawn { label, mix } = self.kinds[index] else { return None };
         let values = || source.values(mix, choice, entity);
         Some(self.all.entry((choice, entity)).or_insert_with(|| Stream {
             next_ordinal: 0,
@@ -109,18 +109,18 @@ impl Source {
     }
 
     #[cold]
-    fn kind(&self, choice: Choice) -> Kind {
-        let drawn = |mix| Kind::Drawn { label: choice_word(choice), mix };
+    fn kind(&self, choice: Choice) -> ChoiceState {
+        let drawn = |mix| ChoiceState::Drawn { label: choice_word(choice), mix };
         match self {
-            Self::Ideal => Kind::AlwaysZero,
+            Self::Ideal => ChoiceState::AlwaysZero,
             Self::Ruled(_) => drawn(None),
             Self::Seeded(_) if choice.is_harsh() => drawn(None),
             Self::Recorded(draws) if !draws.unlisted.contains(&choice) => {
                 let is_listed = draws.listed.iter().any(|draw| draw.choice == choice);
-                if is_listed { drawn(None) } else { Kind::AlwaysZero }
+                if is_listed { drawn(None) } else { ChoiceState::AlwaysZero }
             }
             Self::Recorded(_) | Self::Seeded(_) => {
-                Mix::of(self.seed(), choice).map_or(Kind::AlwaysZero, |mix| drawn(Some(mix)))
+                Mix::of(self.seed(), choice).map_or(ChoiceState::AlwaysZero, |mix| drawn(Some(mix)))
             }
         }
     }

@@ -78,7 +78,9 @@ pub(super) fn needed<'a>(case: &Case<'a>, draw: Draw) -> Story<'a> {
     }
     let call = struck.and_then(|it| if it.lane.is_thread() { Some(it) } else { case.origin(it) });
     let story = Story::new(format!("the failure happens only when, on {host}, {what}"));
-    (story.mark(call, "the choice befalls this").mark(case.symptom(), "the failure shows here"))
+    story
+        .mark(call, "the choice befalls this")
+        .mark(case.symptom(), "the failure shows here")
         .steps([struck])
         .rule(rule)
         .fix(fix)
@@ -124,15 +126,10 @@ pub(super) fn split_access<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let struck = case.struck_by(draw.choice)?;
     let request = struck.request()?;
     let (target, (rule, fix)) = (case.host(struck), lesson(draw.choice));
-    let end = case.after(struck).find(|event| {
-        event.request() == Some(request)
-            && matches!(
-                event.note(),
-                Some(
-                    Note::Placed { .. }
-                        | Note::Sent(rdmasim_model::Burst { content: Content::ReadData, .. })
-                )
-            )
+    let end = case.note_after(struck, |note| match note {
+        Note::Placed { request: placed, .. } => *placed == request,
+        Note::Sent(burst) => burst.request == request && burst.content == Content::ReadData,
+        _ => false,
     });
     let (cause, assumed) = match draw.choice {
         Choice::AtomicGap => (

@@ -6,6 +6,11 @@ use super::Story;
 use crate::explain::case::Case;
 use crate::journal::{Event, What};
 
+fn is_attempt(event: &&Event) -> bool {
+    let What::Called(call) = event.what else { return false };
+    call == "rdma_connect" || call.starts_with("rdma_resolve")
+}
+
 /// The failing host's last rdma_cm event reports an error.
 pub(super) fn refused_connection<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let mut events =
@@ -13,22 +18,24 @@ pub(super) fn refused_connection<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let event = events.rfind(|it| case.failing_host().is_none_or(|host| host == it.lane.host()))?;
     let What::CmEvent { cause: Some(cause), .. } = &event.what else { return None };
     let host = event.lane.host();
-    let is_attempt = |it: &&Event| matches!(it.what, What::Called(call) if call == "rdma_connect" || call.starts_with("rdma_resolve"));
-    let attempt = case.before(event).filter(|it| it.lane.host() == host).find(is_attempt);
+    let attempt_before = |event: &Event| case.before_on(event.lane.host(), event).find(is_attempt);
     let answer = case
         .origin(event)
         .filter(|it| it.lane.host() != host && matches!(it.what, What::Called(_)));
     let story = Story::new(format!("{}: {cause}", case.sentence(event)));
     let story = story
         .mark(answer, "the peer refuses here")
-        .mark(attempt, "this attempt fails")
+        .mark(attempt_before(event), "this attempt fails")
         .steps([event]);
-    let is_request = |note: &Note| matches!(note, Note::CmSent { message, .. } if matches!(message.kind, CmKind::Request { .. }) && message.to.nic.host == host && message.from.nic.host != host);
-    let peer_tries = answer.and_then(|answer| {
-        case.before(answer).filter(|it| it.lane.host() == answer.lane.host()).find(is_attempt)
-    });
-    Some(match peer_tries.or(case.note_before(event, is_request)) {
-        Some(crossing) => (story.mark(crossing, "the peer is connecting too"))
+    let is_peers_request = |note: &Note| {
+        let Note::CmSent { message, .. } = note else { return false };
+        matches!(message.kind, CmKind::Request { .. })
+            && message.to.nic.host == host
+            && message.from.nic.host != host
+    };
+    Some(match answer.and_then(attempt_before).or(case.note_before(event, is_peers_request)) {
+        Some(crossing) => story
+            .mark(crossing, "the peer is connecting too")
             .rule(
                 "CM-2: requests in the two directions are separate connections, and \
                  may cross",

@@ -62,13 +62,8 @@ pub(super) fn overlay<'a>(case: &Case<'a>, story: Option<Story<'a>>) -> Option<S
             story.steps(behind.steps).note(Some(behind.cause).filter(|_| behind.tells_an_error));
     }
     let other = errors.iter().find(|(_, other, ..)| *other != check);
-    let description = check.description();
-    let story = story.rule(description.rule).assumed(assumption(check).unwrap_or(&behind.assumed));
-    Some(
-        story
-            .fix(description.fix)
-            .note(other.map(|(_, check, text, _)| format!("[{check}] {text}"))),
-    )
+    let story = story.lesson_of(check).assumed(assumption(check).unwrap_or(&behind.assumed));
+    Some(story.note(other.map(|(_, check, text, _)| format!("[{check}] {text}"))))
 }
 
 /// For these, the story of the failed request knows which setting is at fault.
@@ -102,7 +97,7 @@ fn owner(case: &Case, finding: &Event, addr: u64) -> Option<RequestId> {
     posted?.request()
 }
 
-fn assumption(check: Check) -> Option<&'static str> {
+pub(super) fn assumption(check: Check) -> Option<&'static str> {
     use Check::*;
     Some(match check {
         SourceReuse => "that the NIC has read the buffer before the program changes it",

@@ -11,6 +11,7 @@ mod stall;
 mod visibility;
 
 use super::case::Case;
+use crate::Check;
 use crate::journal::{Event, SourceLine, What};
 
 const MOST_CHOICES: usize = 5;
@@ -129,6 +130,13 @@ impl<'a> Story<'a> {
 
     fn fix(self, fix: impl Into<String>) -> Self {
         Self { fix: fix.into(), ..self }
+    }
+
+    /// The rule, the assumption and the fix that a check has for the same mistake.
+    fn lesson_of(self, check: Check) -> Self {
+        let description = check.description();
+        let assumed = findings::assumption(check).unwrap_or_default();
+        self.rule(description.rule).assumed(assumed).fix(description.fix)
     }
 
     fn note(mut self, note: impl Into<Option<String>>) -> Self {

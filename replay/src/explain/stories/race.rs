@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rdmasim_model::cm::EventKind;
-use rdmasim_model::{Content, HostId, Note, Side};
+use rdmasim_model::{Choice, Content, HostId, Note, Side};
 
 use super::{Story, chance};
 use crate::explain::case::{Case, qp_of};
@@ -129,8 +129,10 @@ impl Reversal<'_> {
                  rdma_accept, and take its first completion as ESTABLISHED \
                  (rdma_notify)",
             ),
-            (What::CmEvent { .. }, ..) => return Some(CM_EVENTS),
-            _ if matches!(self.winner.what, What::CmEvent { .. }) => CM_EVENTS,
+            (What::CmEvent { .. }, ..) => chance::lesson(Choice::CmDelay),
+            _ if matches!(self.winner.what, What::CmEvent { .. }) => {
+                chance::lesson(Choice::CmDelay)
+            }
             _ if self.winner.lane.is_thread()
                 && self.loser.lane.is_thread()
                 && self.winner.lane != self.loser.lane =>
@@ -144,12 +146,6 @@ impl Reversal<'_> {
         })
     }
 }
-
-const CM_EVENTS: (&str, &str) = (
-    "CM-4, CM-11: rdma_cm events come in no order with completions, \
-     sockets or the peer's own calls",
-    "keep a state for each connection, and handle every event in every state that it can meet",
-);
 
 pub(super) fn reversal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let reversal = find(case)?;

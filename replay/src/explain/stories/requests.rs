@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{Completion, INJECTED, Note, QpState, RequestId, Side, Status, WorkQueue};
+use rdmasim_model::{Completion, INJECTED, Note, QpState, RequestId, Status, WcFields, WorkQueue};
 
 use super::{Story, errors};
 use crate::explain::case::Case;
@@ -41,8 +41,7 @@ pub(super) fn undefined_field<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let has_failed = |it: &Completion| it.status != Status::Success;
     let misleads = |it: &Completion| {
         has_failed(it)
-            && (it.opcode != it.true_opcode as u32
-                || !it.written.contains(rdmasim_model::WcFields::OPCODE))
+            && (it.opcode != it.true_opcode as u32 || !it.written.contains(WcFields::OPCODE))
     };
     let (polled, request, _) = last_poll(case, misleads).or_else(|| last_poll(case, has_failed))?;
     let cause = format!(
@@ -52,7 +51,8 @@ pub(super) fn undefined_field<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         case.host(polled),
         case.kind_of(request)
     );
-    let story = (Story::new(cause).mark(case.symptom(), "the junk leads here"))
+    let story = Story::new(cause)
+        .mark(case.symptom(), "the junk leads here")
         .mark(polled, "this returns a failed completion")
         .steps([case.posting(request)])
         .rule("ERR-18: a failed completion defines only wr_id, status, qp_num and vendor_err")
@@ -105,14 +105,17 @@ pub(super) fn freed_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     }
     let wr_id = completion.wr_id;
     let posted = case.posting(request)?;
-    let freed = case.before(ending).take_while(|event| event.id > posted.id).find(|event| {
-        event.lane.host() == ending.lane.host()
-            && matches!(&event.what, What::Unmapped(range) | What::Freed(range) if range.contains(&wr_id))
+    let mut since_post =
+        case.before_on(ending.lane.host(), ending).take_while(|it| it.id > posted.id);
+    let freed = since_post.find(|event| match &event.what {
+        What::Unmapped(range) | What::Freed(range) => range.contains(&wr_id),
+        _ => false,
     });
     let is_proven =
         freed.is_some() || fault.is_some_and(|address| address.wrapping_sub(wr_id) < STRUCT_REACH);
-    let earlier = case.before(freed.or(destroyed).unwrap_or(polled)).find(|event| {
-        matches!(event.note(), Some(Note::Polled { completion: it, .. }) if it.qp == completion.qp && it.status != Status::Success)
+    let earlier = case.note_before(freed.or(destroyed).unwrap_or(polled), |note| {
+        let Note::Polled { completion: other, .. } = note else { return false };
+        other.qp == completion.qp && other.status != Status::Success
     });
     let stopped =
         case.entering(completion.qp, QpState::Err, polled).filter(|it| it.lane.is_thread());
@@ -130,12 +133,12 @@ pub(super) fn freed_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     .steps([Some(polled), Some(posted), earlier])
     .rule(
         "FL-1, FL-7: when a QP fails, every outstanding request still gives a \
-             completion of its own, and destroying the QP need not remove those",
+         completion of its own, and destroying the QP need not remove those",
     )
     .assumed("that no completion follows a QP's first error, or its teardown")
     .fix(
         "count outstanding requests, and free them only once all their \
-             completions, flushed ones too, have been polled",
+         completions, flushed ones too, have been polled",
     );
     Some(with_the_error(case, story))
 }
@@ -168,7 +171,8 @@ pub(super) fn repeated_receive<'a>(case: &Case<'a>) -> Option<Story<'a>> {
          consecutive messages land in one buffer and complete wr_ids {wr_ids}",
         case.host(posted)
     ));
-    let story = (story.mark(posted, "this posts it again"))
+    let story = story
+        .mark(posted, "this posts it again")
         .mark(case.posting(first), "the first RECV for that buffer")
         .steps([case.polling(first), case.polling(second), refusal])
         .rule(
@@ -209,12 +213,12 @@ pub(super) fn refusal<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         let rule = "a call is refused if its arguments or the state of its objects forbid it";
         return Some(story.rule(rule).assumed(format!("that {call} succeeds")).fix(fix));
     }
-    let side = if call.contains("recv") { Side::Receive } else { Side::Send };
-    let is_same_side = |note: &Note| matches!(note, Note::Posted { work, .. } if work.opcode.is_none() == (side == Side::Receive));
-    let last_post = case
-        .before(event)
-        .find(|it| it.lane.host() == event.lane.host() && it.note().is_some_and(is_same_side));
-    let story = (story.steps([last_post]))
+    let last_post = case.before_on(event.lane.host(), event).find(|it| match it.note() {
+        Some(Note::Posted { work, .. }) => work.opcode.is_none() == call.contains("recv"),
+        _ => false,
+    });
+    let story = story
+        .steps([last_post])
         .rule(
             "POST-2, CAP-4, CAP-5: a queue takes only what fits the capacities \
              that it was granted, and a request holds its slot until its \

@@ -1,8 +1,9 @@
 //! Who waits for what, and why it never comes.
 
-use rdmasim_model::{Note, QpState, SendFlags, WorkQueue};
+use rdmasim_model::{Note, QpState, QpType, SendFlags, WorkQueue};
 
 use super::{Story, race};
+use crate::Check;
 use crate::explain::case::{Case, qp_of};
 use crate::explain::render::is_like;
 use crate::journal::{Event, What};
@@ -15,7 +16,10 @@ pub(super) fn waiters<'a>(case: &Case<'a>) -> impl Iterator<Item = &'a Event> {
             waiters.push(event);
         }
     }
-    let is_on_rdma = |event: &Event| matches!(&event.what, What::Stalled(what) if ["ibv_", "rdma_", "completion", "spins"].iter().any(|word| what.contains(word)));
+    let is_on_rdma = |event: &Event| {
+        let what = case.describe(event);
+        ["ibv_", "rdma_", "completion", "spins"].iter().any(|word| what.contains(word))
+    };
     waiters.sort_by_key(|event| !is_on_rdma(event));
     waiters.into_iter()
 }
@@ -36,7 +40,7 @@ pub(super) fn unfinished_work<'a>(case: &Case<'a>) -> Option<Story<'a>> {
 fn dropped_message<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let is_unreliable = |event: &Event| {
         let qp = event.request().and_then(qp_of).and_then(|qp| case.qp(qp));
-        qp.is_some_and(|qp| qp.init.qp_type != rdmasim_model::QpType::Rc)
+        qp.is_some_and(|qp| qp.init.qp_type != QpType::Rc)
     };
     let dropped = case.all().find(|event| {
         matches!(event.note(), Some(Note::Lost { .. } | Note::Discarded { .. }))
@@ -86,7 +90,7 @@ fn discarded_request<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     .assumed("that every posted request gives a completion")
     .fix(
         "move the QP to ERR and poll the flushed completions before resetting \
-             it, or forget its requests at the reset",
+         it, or forget its requests at the reset",
     );
     Some(story)
 }
@@ -123,9 +127,7 @@ fn unpolled_completion<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     .mark(waiter, "this sleeps with a completion in the CQ")
     .mark(armed, "the CQ is last armed here")
     .steps([Some(completed), notified, fetched, polled])
-    .rule("CQ-4, CQ-5: arming a CQ asks for one event, for the next completion to arrive")
-    .assumed("that each completion brings a wake-up of its own")
-    .fix("on each wake-up fetch every event, arm the CQ, and then poll it until it is empty");
+    .lesson_of(Check::LostWakeup);
     Some(story)
 }
 

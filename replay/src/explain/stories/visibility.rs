@@ -31,15 +31,18 @@ pub(super) fn late_placement<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     work.opcode.filter(|opcode| opcode.is_write())?;
     let is_late = |event: &&Event| event.at > arrival.at && is_placement_of(event, request);
     let last = case.event(case.request(request)?.placed).filter(is_late);
-    let relaxed = case.registration(work.rkey.0, arrival.lane.host(), arrival).filter(|event| {
-        matches!(event.note(), Some(Note::Registered { access, .. }) if access.contains(Access::RELAXED_ORDERING))
-    });
+    let relaxed = case.registration(work.rkey.0, arrival.lane.host(), arrival).filter(is_relaxed);
     let write =
         LateWrite { request, posted: case.posting(request)?, arrival, placed: last, relaxed };
     match case.struck_by(Choice::PlacementPart) {
         Some(struck) if struck.id == arrival.id => Some(torn(case, &write)),
         _ => overtaken(case, &write),
     }
+}
+
+fn is_relaxed(registration: &&Event) -> bool {
+    let Some(Note::Registered { access, .. }) = registration.note() else { return false };
+    access.contains(Access::RELAXED_ORDERING)
 }
 
 fn is_placement_of(event: &Event, request: RequestId) -> bool {
@@ -51,7 +54,8 @@ fn touch<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<&'a Event> {
     let work = case.request(write.request)?.work;
     let mut events = case.after(write.arrival).chain(case.facts.watched);
     events.find(|event| {
-        matches!(event.what, What::Touched { addr, .. } if addr.wrapping_sub(work.remote_addr) < work.length)
+        let What::Touched { addr, .. } = event.what else { return false };
+        addr.wrapping_sub(work.remote_addr) < work.length
             && event.lane.host() == write.arrival.lane.host()
             && event.at >= write.arrival.at
     })
@@ -119,11 +123,11 @@ fn overtaken<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<Story<'a>> {
     let news = news(case, write)?;
     let path = case.graph.path(write.posted, news);
     let leaves_thread = |pair: &&[&Event]| {
-        pair[0].lane.is_thread() && pair[0].lane.host() != pair[1].lane.host()
-            || pair[0].lane.is_thread() && !pair[1].lane.is_thread()
+        let (from, to) = (pair[0].lane, pair[1].lane);
+        from.is_thread() && (from.host() != to.host() || !to.is_thread())
     };
-    let notices = Vec::from_iter(path.windows(2).filter(leaves_thread).map(|pair| pair[0]));
-    let notices = Vec::from_iter(notices.into_iter().filter(|it| it.id != write.posted.id));
+    let notices = path.windows(2).filter(leaves_thread).map(|pair| pair[0]);
+    let notices = Vec::from_iter(notices.filter(|it| it.id != write.posted.id));
     let notice = notices.first().copied().unwrap_or(news);
     let polled = case.polling(write.request).filter(|polled| polled.id <= notice.id);
     let (route, rule, fix) = route(case, write, notice);
@@ -230,8 +234,8 @@ pub(super) fn passed_fetch<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     .steps([answer, Some(end).filter(|end| end.request().is_some())])
     .rule(
         "ORD-2, ORD-7, ORD-8: only a READ is sure to follow a READ or an \
-             atomic; any other request may read its buffer, or take effect at the \
-             peer, first",
+         atomic; any other request may read its buffer, or take effect at the \
+         peer, first",
     )
     .assumed(format!("that the {first} ({}) is over before the {second} starts", posted.id));
     Some(story.fix(format!(

@@ -41,13 +41,8 @@ impl Rules {
         {
             return self.list.push(rule);
         }
-        let weighted = [
-            [
-                AddSingle, AddSingle, AddSingle, AddSingle, AddSingle, AddSingle, AddSingle,
-                AddSingle,
-            ],
-            [AddBroad, Repeat, Repeat, Move, Revalue, Remove, Reseed, AddBroad],
-        ];
+        let weighted =
+            [[AddSingle; 8], [AddBroad, Repeat, Repeat, Move, Revalue, Remove, Reseed, AddBroad]];
         let is_long = index_below(LONGEST, words) < self.list.len();
         let change = if is_long { Remove } else { pick(words, weighted.as_flattened()) };
         let index = index_below(self.list.len(), words);

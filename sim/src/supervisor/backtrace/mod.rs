@@ -1,7 +1,7 @@
 //! Where in its program a thread is. Only reports use this, and none of it enters the trace.
 
 mod module;
-mod source;
+mod symbols;
 mod unwind;
 
 use std::collections::BTreeMap;
@@ -27,7 +27,7 @@ const MOST_PLACES_IN_BRIEF: usize = 3;
 
 /// The files that a host has mapped. Each is read once, however many runs fail.
 pub struct Modules {
-    /// Source files below it are named by their path from it.
+    /// Symbols files below it are named by their path from it.
     directory: PathBuf,
     by_file: BTreeMap<String, Option<Rc<Module>>>,
 }
@@ -96,7 +96,7 @@ impl Backtrace {
         for frame in &self.0 {
             match &frame.module {
                 Some(module) => places.extend(module.places(frame.address)),
-                None => places.push(source::unknown(frame.address)),
+                None => places.push(symbols::unknown(frame.address)),
             }
         }
         // Leaves out the libraries that start `main` and threads.
@@ -120,24 +120,20 @@ impl Backtrace {
 
     /// A line for each function.
     pub fn in_full(&self) -> Vec<String> {
-        let places = self.places();
-        let shown = places.iter().take(MOST_PLACES_IN_FULL).enumerate();
-        shown
-            .map(|(depth, place)| {
-                format!("  {} {}", if depth == 0 { "in" } else { "from" }, place.text)
-            })
-            .collect()
+        chain(self.places(), "  ").take(MOST_PLACES_IN_FULL).collect()
     }
 
     /// The innermost functions of the user's own code, to follow a sentence.
     pub fn in_brief(&self) -> String {
         let places = self.places().into_iter().filter(|place| place.is_users);
-        (places.take(MOST_PLACES_IN_BRIEF).enumerate())
-            .map(|(depth, place)| {
-                format!(", {} {}", if depth == 0 { "in" } else { "from" }, place.text)
-            })
-            .collect()
+        chain(places, ", ").take(MOST_PLACES_IN_BRIEF).collect()
     }
+}
+
+/// "in a", "from b", "from c", each after `lead`.
+fn chain(places: impl IntoIterator<Item = Place>, lead: &str) -> impl Iterator<Item = String> {
+    let words = ["in"].into_iter().chain(std::iter::repeat("from"));
+    words.zip(places).map(move |(word, place)| format!("{lead}{word} {}", place.text))
 }
 
 /// What a process may be about to die of.

@@ -14,7 +14,7 @@ use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
 use rdmasim_replay::journal::Place;
 
-use super::source::Source;
+use super::symbols::Symbols;
 use crate::supervisor::os::mappings::{LIBRARY_NAME, Mapping};
 use crate::supervisor::protocol::LIBRARY_FD;
 use crate::supervisor::sys::GuestMemory;
@@ -37,7 +37,7 @@ pub struct Module {
     unwind_index: Section,
     unwind_rules: Section,
     known_rules: RefCell<BTreeMap<u64, Option<Rc<UnwindTableRow<usize>>>>>,
-    source: OnceCell<Source>,
+    symbols: OnceCell<Symbols>,
 }
 
 impl Module {
@@ -74,7 +74,7 @@ impl Module {
             unwind_index: unwind_index.unwrap_or_default(),
             unwind_rules: unwind_rules.unwrap_or_default(),
             known_rules: RefCell::default(),
-            source: OnceCell::new(),
+            symbols: OnceCell::new(),
         })
     }
 
@@ -104,8 +104,8 @@ impl Module {
 
     /// Innermost first. There are several where functions were inlined.
     pub fn places(&self, address: u64) -> Vec<Place> {
-        (self.source)
-            .get_or_init(|| Source::load(&self.file, &self.name, self.is_users, &self.directory))
+        self.symbols
+            .get_or_init(|| Symbols::load(&self.file, &self.name, self.is_users, &self.directory))
             .places(address)
     }
 }

@@ -15,13 +15,13 @@ const SIGNAL_RETURN: [u8; 9] = [0x48, 0xc7, 0xc0, 0x0f, 0, 0, 0, 0x0f, 0x05];
 const INTERRUPTED_REGISTERS: u64 = 40;
 
 /// By DWARF's numbers, which end with the instruction pointer.
-struct State {
+struct FrameRegisters {
     values: [u64; 17],
     /// Whether the instruction pointer is a return address, and so lies past the instruction.
     has_called: bool,
 }
 
-impl State {
+impl FrameRegisters {
     fn interrupted(registers: &Registers) -> Self {
         const MACHINE_NUMBERS: [usize; 16] = [0, 2, 1, 3, 6, 7, 5, 4, 8, 9, 10, 11, 12, 13, 14, 15];
         let value = |index| MACHINE_NUMBERS.get(index).map(|&number| registers.general(number));
@@ -68,13 +68,13 @@ pub fn frames(
     registers: &Registers,
 ) -> Vec<Frame> {
     let mut frames = Vec::new();
-    let mut next = Some(State::interrupted(registers));
+    let mut next = Some(FrameRegisters::interrupted(registers));
     for _ in 0..MOST_FRAMES {
         let Some(state) = next else { break };
         let pointer = state.get(X86_64::RA);
         if memory.read(pointer) == Ok(SIGNAL_RETURN) {
             let saved = memory.read(state.get(X86_64::RSP).wrapping_add(INTERRUPTED_REGISTERS));
-            next = saved.ok().map(|registers| State::interrupted(&registers));
+            next = saved.ok().map(|registers| FrameRegisters::interrupted(&registers));
             continue;
         }
         let Some(address) = pointer.checked_sub(state.has_called.into()) else { break };

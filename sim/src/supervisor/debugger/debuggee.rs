@@ -51,7 +51,13 @@ impl Debuggee {
         self.snapshots.contains_key(&tid) && (!self.is_locked || self.resumed.contains(&tid))
     }
 
-    pub fn auxiliary_vector(&self) -> Vec<u8> {
+    pub fn entry_point(&self) -> Option<u64> {
+        let vector = self.auxiliary_vector();
+        let words = Vec::from_iter(vector.as_chunks().0.iter().copied().map(u64::from_le_bytes));
+        words.chunks_exact(2).find(|pair| pair[0] == libc::AT_ENTRY).map(|pair| pair[1])
+    }
+
+    fn auxiliary_vector(&self) -> Vec<u8> {
         fs::read(format!("/proc/{}/auxv", self.memory.0.as_raw_pid())).unwrap_or_default()
     }
 

@@ -3,11 +3,13 @@
 use std::ffi::OsString;
 use std::fs;
 use std::io::{self, BufReader, BufWriter, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, BorrowedFd};
+use std::os::unix::fs::PermissionsExt;
 use std::os::unix::net::{UnixListener, UnixStream};
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command};
 
+use gdbstub::common::{Signal, Tid};
 use gdbstub::conn::Connection;
 use gdbstub::stub::state_machine::GdbStubStateMachine as Stub;
 use gdbstub::stub::{GdbStub, MultiThreadStopReason};
@@ -154,16 +156,32 @@ impl Drop for Gdb {
     }
 }
 
+/// gdb says "stopped" for this, and no more.
+pub(super) fn quietly(tid: Tid) -> Reason {
+    Reason::SignalWithThread { tid, signal: Signal::SIGZERO }
+}
+
+/// gdb numbers signals in its own way.
+pub(super) fn gdb_signal(signal: i32) -> Signal {
+    match signal {
+        libc::SIGBUS => Signal::SIGBUS,
+        libc::SIGUSR1 => Signal::SIGUSR1,
+        libc::SIGUSR2 => Signal::SIGUSR2,
+        libc::SIGSYS => Signal::SIGSYS,
+        1..=15 => Signal(signal as u8),
+        _ => Signal::UNKNOWN,
+    }
+}
+
 /// Whoever can reach the socket can change the guest's memory.
 fn private_directory() -> io::Result<TempDir> {
-    use std::os::unix::fs::PermissionsExt;
     tempfile::Builder::new()
         .prefix("rdmasim-")
         .permissions(fs::Permissions::from_mode(0o700))
         .tempdir()
 }
 
-fn readable(fd: std::os::fd::BorrowedFd<'_>) -> PollFd<'_> {
+fn readable(fd: BorrowedFd<'_>) -> PollFd<'_> {
     PollFd::from_borrowed_fd(fd, PollFlags::IN)
 }
 

@@ -9,8 +9,8 @@ use std::collections::{BTreeMap, BTreeSet};
 use gdbstub::common::{Signal, Tid};
 use iced_x86::{Decoder, DecoderOptions};
 
-use super::gdb::Reason;
-use super::session::{Session, quietly, tid_of};
+use super::gdb::{Reason, quietly};
+use super::session::{Session, tid_of};
 use super::snapshot::Snapshot;
 use crate::supervisor::os::call::{Call, Request};
 use crate::supervisor::os::machine::Machine;
@@ -24,7 +24,7 @@ const HLT: u8 = 0xf4;
 
 /// How far the step that gdb asked for has come.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Step {
+pub(super) enum GdbStep {
     /// It begins once the thread is here.
     From(u64),
     /// The trap flag is set.
@@ -34,8 +34,8 @@ pub(super) enum Step {
 }
 
 #[derive(Default)]
-pub(super) struct Traps {
-    pub step: Option<Step>,
+pub(super) struct Halts {
+    pub step: Option<GdbStep>,
     /// The bytes that breakpoints have replaced.
     planted: BTreeMap<u64, u8>,
     /// The same, for those that a forked child may have a copy of.
@@ -44,7 +44,7 @@ pub(super) struct Traps {
     watched: BTreeMap<Tid, BTreeSet<u64>>,
 }
 
-impl Traps {
+impl Halts {
     fn plant(&mut self, memory: GuestMemory, addresses: BTreeSet<u64>) {
         for address in addresses {
             let mut byte = [0];
@@ -93,9 +93,9 @@ impl Session {
     /// Where the thread has to halt.
     fn breakpoints(&self, tid: Tid) -> BTreeSet<u64> {
         let Some(debuggee) = &self.debuggee else { return BTreeSet::new() };
-        let step = match self.traps.step.filter(|_| debuggee.stepping == Some(tid)) {
-            Some(Step::From(address) | Step::Until(address)) => Some(address),
-            Some(Step::Flagged) | None => None,
+        let step = match self.halts.step.filter(|_| debuggee.stepping == Some(tid)) {
+            Some(GdbStep::From(address) | GdbStep::Until(address)) => Some(address),
+            Some(GdbStep::Flagged) | None => None,
         };
         let goal = self.goal.as_ref().map(|goal| goal.address);
         debuggee.breakpoints.iter().copied().chain(step).chain(goal).collect()
@@ -106,7 +106,7 @@ impl Session {
         let tid = tid_of(m, call.thread);
         let mut addresses = self.breakpoints(tid);
         // Debug registers are set at a halt, so there has to be one at once.
-        if self.traps.lacks_watches(tid, &debuggee.watched_words()) {
+        if self.halts.lacks_watches(tid, &debuggee.watched_words()) {
             addresses.extend(debuggee.snapshots.get(&tid).map(|it| it.registers.rip));
             if call.request == Request::Library(op::BORN) {
                 // It fails only if the process has died.
@@ -114,7 +114,7 @@ impl Session {
             }
         }
         m.server(call.host).arena.pace().is_debugged = 1;
-        self.traps.plant(call.memory, addresses);
+        self.halts.plant(call.memory, addresses);
     }
 
     /// The answer for a thread that has stopped between two instructions, or none if it is parked.
@@ -131,7 +131,7 @@ impl Session {
         let snapshot = || Snapshot::of_frame(memory, saved_at, thread_pointer);
         let Some(before) = snapshot() else { return Ok(Some(stepped::NOT_OURS)) };
         let rip = before.registers.rip;
-        let is_breakpoint = self.traps.planted.contains_key(&rip)
+        let is_breakpoint = self.halts.planted.contains_key(&rip)
             || self.debuggee.as_ref().is_some_and(|it| it.breakpoints.contains(&rip));
         match cause {
             stepped::BY_FAULT if lookout.is_stepped || !is_breakpoint => {
@@ -142,7 +142,7 @@ impl Session {
                 lookout.signal_is_out &= cause != stepped::BY_PROBE;
                 return Ok(Some(stepped::RUN_ON));
             }
-            _ => self.traps.lift(memory),
+            _ => self.halts.lift(memory),
         }
         if let Some(debuggee) = self.debuggee.as_mut().filter(|_| cause != stepped::BY_BREAKPOINT) {
             debuggee.snapshots.insert(tid, before);
@@ -162,13 +162,13 @@ impl Session {
         let answer = if lookout.is_stepped { stepped::STEP } else { stepped::RUN_ON };
 
         let wanted = self.debuggee.as_ref().map(|it| it.watched_words()).unwrap_or_default();
-        if self.traps.lacks_watches(tid, &wanted) {
+        if self.halts.lacks_watches(tid, &wanted) {
             let host = run.machine.threads[id].host;
             let release =
                 || run.machine.servers[host.index()].listener.answer(call.id, Some(answer));
             // Without debug registers, a change is still seen at the thread's next halt or call.
             let _ = sys::watch_words(call.real_tid, &wanted, release);
-            self.traps.watched.insert(tid, wanted);
+            self.halts.watched.insert(tid, wanted);
         }
         Ok(Some(answer))
     }
@@ -190,10 +190,10 @@ impl Session {
             self.goal = Some(goal);
         }
         let Some(debuggee) = &self.debuggee else { return Ok(()) };
-        let step = self.traps.step.filter(|_| debuggee.stepping == Some(tid));
-        let has_stepped = step == Some(Step::Until(rip))
-            || step == Some(Step::Flagged) && cause == stepped::BY_STEP;
-        let reason = if debuggee.breakpoints.contains(&rip) && step != Some(Step::From(rip)) {
+        let step = self.halts.step.filter(|_| debuggee.stepping == Some(tid));
+        let has_stepped = step == Some(GdbStep::Until(rip))
+            || step == Some(GdbStep::Flagged) && cause == stepped::BY_STEP;
+        let reason = if debuggee.breakpoints.contains(&rip) && step != Some(GdbStep::From(rip)) {
             Some(Reason::SwBreak(tid))
         } else {
             has_stepped.then_some(Reason::SignalWithThread { tid, signal: Signal::SIGTRAP })
@@ -212,15 +212,16 @@ impl Session {
         let can_flag = is_plain(&instruction);
         let must_halt_next = self.breakpoints(tid).contains(&rip);
         let is_stepping = self.debuggee.as_ref().is_some_and(|it| it.stepping == Some(tid));
-        if is_stepping && self.traps.step == Some(Step::From(rip)) {
-            let step = if can_flag { Step::Flagged } else { Step::Until(instruction.next_ip()) };
-            self.traps.step = Some(step);
+        if is_stepping && self.halts.step == Some(GdbStep::From(rip)) {
+            let step =
+                if can_flag { GdbStep::Flagged } else { GdbStep::Until(instruction.next_ip()) };
+            self.halts.step = Some(step);
         }
         let is_flagged = is_probed || must_halt_next && can_flag;
         if !is_flagged {
             let mut addresses = self.breakpoints(tid);
             addresses.remove(&rip);
-            self.traps.plant(memory, addresses);
+            self.halts.plant(memory, addresses);
         }
         is_flagged
     }

@@ -3,7 +3,7 @@
 use rdmasim_model::{HostId, Note};
 use rdmasim_replay::journal::{Event, EventId, Journal, Lane, What};
 
-use super::survey::{Actor, Survey};
+use super::survey::{Caller, Survey};
 use crate::supervisor::os::call::Request;
 use crate::supervisor::os::processes::Ending;
 use crate::supervisor::protocol::op;
@@ -20,7 +20,7 @@ pub enum Stopover {
 #[derive(Clone)]
 pub(super) struct Pause {
     pub tick: usize,
-    pub actor: Actor,
+    pub caller: Caller,
     /// If set, the thread runs on from the tick to there.
     pub goal: Option<Goal>,
     /// What the user is told.
@@ -34,8 +34,8 @@ pub(super) enum Goal {
 }
 
 impl Pause {
-    fn at((tick, actor): (usize, Actor)) -> Self {
-        Self { tick, actor, goal: None, what: String::new() }
+    fn at((tick, caller): (usize, Caller)) -> Self {
+        Self { tick, caller, goal: None, what: String::new() }
     }
 }
 
@@ -58,9 +58,9 @@ impl Survey {
         let first = match stopover {
             Stopover::Failure => failure(wanted),
             Stopover::Start => {
-                let failing = failure(None).map(|pause| pause.actor);
-                let host = wanted.or(failing.map(|actor| actor.host)).unwrap_or(HostId(0));
-                self.start(host, failing.filter(|actor| actor.host == host))
+                let failing = failure(None).map(|pause| pause.caller);
+                let host = wanted.or(failing.map(|caller| caller.host)).unwrap_or(HostId(0));
+                self.start(host, failing.filter(|caller| caller.host == host))
             }
             Stopover::Event(id) => {
                 let event = journal.get(id).ok_or_else(|| {
@@ -76,25 +76,25 @@ impl Survey {
         };
         let first = first.ok_or("no process of that host is running at that point")?;
         let is_later =
-            |last: &Pause| last.actor.process == first.actor.process && last.tick > first.tick;
-        let last = failure(Some(first.actor.host)).filter(is_later);
+            |last: &Pause| last.caller.process == first.caller.process && last.tick > first.tick;
+        let last = failure(Some(first.caller.host)).filter(is_later);
         Ok([first].into_iter().chain(last).collect())
     }
 
     /// The same moment, on `host` if one is given.
     fn seen_on(&self, host: Option<HostId>, pause: Pause) -> Option<Pause> {
-        let Some(host) = host.filter(|&host| host != pause.actor.host) else { return Some(pause) };
-        Some(Pause::at((pause.tick, self.last_alive(pause.tick, |actor| actor.host == host)?)))
+        let Some(host) = host.filter(|&host| host != pause.caller.host) else { return Some(pause) };
+        Some(Pause::at((pause.tick, self.last_alive(pause.tick, |caller| caller.host == host)?)))
     }
 
     /// Where the process that matters most began to run its last program.
-    fn start(&self, host: HostId, failing: Option<Actor>) -> Option<Pause> {
-        let own = || self.actors(usize::MAX).filter(|(_, actor)| actor.host == host);
+    fn start(&self, host: HostId, failing: Option<Caller>) -> Option<Pause> {
+        let own = || self.callers(usize::MAX).filter(|(_, caller)| caller.host == host);
         let (_, first) = own().next()?;
         let user = own().map(|(_, it)| it).find(|it| self.verbs_users.contains(&it.process));
         let process = failing.or(user).unwrap_or(first).process;
-        let runs = || own().filter(|(_, actor)| actor.process == process && actor.is_released);
-        let loaded = runs().rfind(|(_, actor)| actor.request == Request::Library(op::ATTACH));
+        let runs = || own().filter(|(_, caller)| caller.process == process && caller.is_released);
+        let loaded = runs().rfind(|(_, caller)| caller.request == Request::Library(op::ATTACH));
         // A forked child starts in the middle of its program, and is stopped at its first call.
         let is_forked = loaded.is_none() && process != first.process;
         let pause = Pause::at(loaded.or(runs().nth(is_forked.into()))?);
@@ -110,11 +110,13 @@ impl Survey {
             Lane::Link(_, to) => to,
             lane => lane.host(),
         };
-        let is_on_host = |actor: &Actor| actor.host == host;
-        let is_its_thread = |actor: &Actor| event.lane == Lane::Thread(actor.host, actor.ordinal);
-        let Some((last, actor)) = self.actors(tick).rfind(|(_, actor)| is_its_thread(actor)) else {
+        let is_on_host = |caller: &Caller| caller.host == host;
+        let is_its_thread =
+            |caller: &Caller| event.lane == Lane::Thread(caller.host, caller.ordinal);
+        let Some((last, caller)) = self.callers(tick).rfind(|(_, caller)| is_its_thread(caller))
+        else {
             // A thread that has just begun has no frames until its first call.
-            let begun = self.actors(usize::MAX).filter(|(_, actor)| is_its_thread(actor)).nth(2);
+            let begun = self.callers(usize::MAX).filter(|(_, caller)| is_its_thread(caller)).nth(2);
             return begun
                 .or_else(|| Some((tick, self.last_alive(tick, is_on_host)?)))
                 .map(Pause::at);
@@ -127,9 +129,9 @@ impl Survey {
         {
             let earlier = before.iter().filter(|other| other.address == mark.address).count();
             let goal = Some(Goal::Visit { address: mark.address, earlier });
-            return Some(Pause { goal, ..Pause::at((last, actor)) });
+            return Some(Pause { goal, ..Pause::at((last, caller)) });
         }
-        Some(Pause::at((if self.is_alive(actor.process, tick) { tick } else { last }, actor)))
+        Some(Pause::at((if self.is_alive(caller.process, tick) { tick } else { last }, caller)))
     }
 
     fn failure(&self, failure: &Failure, journal: &Journal) -> Option<Pause> {
@@ -144,7 +146,7 @@ impl Survey {
             }
             (FailureKind::Panic, _) => {
                 let panicked = Request::Library(op::PANICKED);
-                self.actors(end).find(|(_, actor)| actor.request == panicked).map(Pause::at)
+                self.callers(end).find(|(_, caller)| caller.request == panicked).map(Pause::at)
             }
             (_, Some(host)) => self.death(host, journal),
             (_, None) => Some(Pause::at((end, self.last_alive(end, |_| true)?))),
@@ -153,16 +155,16 @@ impl Survey {
 
     /// Where the host's program came to its bad end. A shell around it only passes that on.
     fn death(&self, host: HostId, journal: &Journal) -> Option<Pause> {
-        let own = || self.actors(usize::MAX).filter(|(_, actor)| actor.host == host);
-        let ending = |actor: &Actor| self.endings.get(&actor.process).copied();
+        let own = || self.callers(usize::MAX).filter(|(_, caller)| caller.host == host);
+        let ending = |caller: &Caller| self.endings.get(&caller.process).copied();
         let failed =
             || own().filter(|(_, it)| ending(it).is_some_and(|it| it != Ending::Exited(0)));
-        let user = failed().rfind(|(_, actor)| self.verbs_users.contains(&actor.process));
+        let user = failed().rfind(|(_, caller)| self.verbs_users.contains(&caller.process));
         let (tick, last) = user.or(failed().next_back()).or(own().next_back())?;
         let better = match ending(&last) {
-            Some(Ending::Signaled(_)) => (self.actors(tick + 1))
-                .filter(|(_, actor)| actor.thread == last.thread)
-                .rfind(|(_, actor)| actor.request == Request::Library(op::FAULTED))
+            Some(Ending::Signaled(_)) => (self.callers(tick + 1))
+                .filter(|(_, caller)| caller.thread == last.thread)
+                .rfind(|(_, caller)| caller.request == Request::Library(op::FAULTED))
                 .map(Pause::at),
             _ => {
                 complaint(journal, last, self.notes[tick + 1].events).and_then(|it| self.event(it))
@@ -174,7 +176,7 @@ impl Survey {
 
 /// If `main` has returned, no frame of the program is left at its exit. But what it printed after
 /// its last post may show the check that failed.
-fn complaint(journal: &Journal, exiting: Actor, events: u64) -> Option<&Event> {
+fn complaint(journal: &Journal, exiting: Caller, events: u64) -> Option<&Event> {
     let lane = Lane::Thread(exiting.host, exiting.ordinal);
     let own = || journal.events.iter().rev().filter(|it| it.lane == lane && it.id.0 <= events);
     let exit = own().find(|event| matches!(event.what, What::Ended { .. }))?;

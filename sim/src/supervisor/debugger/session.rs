@@ -9,8 +9,8 @@ use rdmasim_model::HostId;
 
 use super::Tick;
 use super::debuggee::Debuggee;
-use super::gdb::{Gdb, GdbCommand, Reason};
-use super::halts::{Step, Traps};
+use super::gdb::{Gdb, GdbCommand, Reason, gdb_signal, quietly};
+use super::halts::{GdbStep, Halts};
 use super::plan::{Goal, Pause, Stopover};
 use super::snapshot::Snapshot;
 use super::survey::Survey;
@@ -35,7 +35,7 @@ pub struct Session {
     ticks: usize,
     /// From the process's first turn until it ends or gdb leaves.
     pub(super) debuggee: Option<Debuggee>,
-    pub(super) traps: Traps,
+    pub(super) halts: Halts,
     pub(super) goal: Option<Destination>,
     gdb: Option<Gdb>,
     is_over: bool,
@@ -66,14 +66,14 @@ impl Session {
     ) -> Result<Self, String> {
         let pauses = VecDeque::from(survey.plan(record, place, host)?);
         Ok(Self {
-            process: pauses[0].actor.process,
+            process: pauses[0].caller.process,
             attempts_to_skip: survey.attempts - 1,
             command,
             directory,
             pauses,
             ticks: 0,
             debuggee: None,
-            traps: Traps::default(),
+            halts: Halts::default(),
             goal: None,
             gdb: None,
             is_over: false,
@@ -110,7 +110,7 @@ impl Session {
         }
         match tick {
             Tick::Release(call) if call.process == self.process => self.begin_turn(m, call),
-            Tick::Release(call) => self.traps.clear_in_child(m, call, self.process),
+            Tick::Release(call) => self.halts.clear_in_child(m, call, self.process),
             Tick::Turn(_) => {}
             Tick::End => self.finish(Ending::Signaled(libc::SIGKILL)),
         }
@@ -122,13 +122,13 @@ impl Session {
             return Ok(());
         };
         let goal = match pause.goal {
-            Some(Goal::EntryPoint) => entry_point(debuggee).map(|address| (address, 0)),
+            Some(Goal::EntryPoint) => debuggee.entry_point().map(|address| (address, 0)),
             Some(Goal::Visit { address, earlier }) => Some((address, earlier)),
             None => None,
         };
         if let Some((address, visits_to_skip)) = goal {
             self.goal = Some(Destination { address, visits_to_skip, what: pause.what });
-        } else if let Some(thread) = self.reportable(m, pause.actor.thread) {
+        } else if let Some(thread) = self.reportable(m, pause.caller.thread) {
             self.stop(m, thread, quietly(tid_of(m, thread)), Some(&pause.what))?;
         }
         Ok(())
@@ -160,7 +160,7 @@ impl Session {
         let is_ours = m.threads[id].process == self.process;
         let request = Request::decode(next).0;
         if is_ours && process.executing && request != Request::Library(op::EXEC_FAILED) {
-            self.traps = Traps::default();
+            self.halts = Halts::default();
             self.debuggee.iter_mut().for_each(|debuggee| debuggee.snapshots.clear());
             if self.gdb.is_some() {
                 tell("rdmasim: the process has started another program, which gdb cannot follow");
@@ -169,13 +169,13 @@ impl Session {
         }
         let Some(debuggee) = self.debuggee.as_mut().filter(|_| is_ours) else { return Ok(()) };
         let tid = tid_of(m, id);
-        self.traps.end_turn(debuggee.memory, request);
+        self.halts.end_turn(debuggee.memory, request);
         self.latest = Some(id);
         let Some(snapshot) = Snapshot::of_caller(m, id, next)? else { return Ok(()) };
         let is_between_instructions = snapshot.store(debuggee.memory).is_ok();
         let is_stepping = debuggee.stepping == Some(tid);
         if is_stepping && is_between_instructions {
-            self.traps.step = Some(Step::From(snapshot.registers.rip));
+            self.halts.step = Some(GdbStep::From(snapshot.registers.rip));
         }
         debuggee.snapshots.insert(tid, snapshot);
         if is_stepping && is_between_instructions && debuggee.is_locked {
@@ -221,7 +221,7 @@ impl Session {
         gdb.prepare(&commands.unwrap_or_default()).map_err(cannot("write commands for gdb"))?;
         if gdb.serve(debuggee, reason) {
             let stepping = debuggee.stepping.and_then(|tid| debuggee.snapshots.get(&tid));
-            self.traps.step = stepping.map(|snapshot| Step::From(snapshot.registers.rip));
+            self.halts.step = stepping.map(|snapshot| GdbStep::From(snapshot.registers.rip));
         } else {
             self.leave();
         }
@@ -247,17 +247,6 @@ impl Session {
     }
 }
 
-/// gdb says "stopped" for this, and no more.
-pub(super) fn quietly(tid: Tid) -> Reason {
-    Reason::SignalWithThread { tid, signal: Signal::SIGZERO }
-}
-
-fn entry_point(debuggee: &Debuggee) -> Option<u64> {
-    let vector = debuggee.auxiliary_vector();
-    let words: Vec<u64> = vector.as_chunks().0.iter().copied().map(u64::from_le_bytes).collect();
-    words.chunks_exact(2).find(|pair| pair[0] == libc::AT_ENTRY).map(|pair| pair[1])
-}
-
 /// gdb commands that go up from libraries to the program's own code.
 fn select_own_frame(m: &mut Machine<'_>, id: ThreadId, all: &BTreeMap<Tid, Snapshot>) -> String {
     let own = all.get(&tid_of(m, id)).and_then(|it| it.backtrace(m, id).innermost_own());
@@ -265,16 +254,4 @@ fn select_own_frame(m: &mut Machine<'_>, id: ThreadId, all: &BTreeMap<Tid, Snaps
         let is_elsewhere = format!("$pc != {address:#x} && $pc != {:#x}", address + 1);
         format!("while {is_elsewhere}\nup-silently\nend\nup-silently {inlined}\n")
     })
-}
-
-/// gdb numbers signals in its own way.
-fn gdb_signal(signal: i32) -> Signal {
-    match signal {
-        libc::SIGBUS => Signal::SIGBUS,
-        libc::SIGUSR1 => Signal::SIGUSR1,
-        libc::SIGUSR2 => Signal::SIGUSR2,
-        libc::SIGSYS => Signal::SIGSYS,
-        1..=15 => Signal(signal as u8),
-        _ => Signal::UNKNOWN,
-    }
 }

@@ -18,14 +18,14 @@ pub struct Survey {
     /// How often the run began.
     pub attempts: usize,
     /// One for each tick, up to the first at which the run had ended.
-    pub(super) notes: Vec<Note>,
+    pub(super) notes: Vec<TickNote>,
     pub(super) verbs_users: BTreeSet<ProcessId>,
     pub(super) endings: BTreeMap<ProcessId, Ending>,
 }
 
-pub(super) struct Note {
+pub(super) struct TickNote {
     /// Absent at the end.
-    pub actor: Option<Actor>,
+    pub caller: Option<Caller>,
     /// How many the journal had by then.
     pub events: u64,
     /// The posts and polls since the tick before.
@@ -33,7 +33,7 @@ pub(super) struct Note {
 }
 
 #[derive(Clone, Copy)]
-pub(super) struct Actor {
+pub(super) struct Caller {
     pub host: HostId,
     pub process: ProcessId,
     pub thread: ThreadId,
@@ -48,7 +48,7 @@ impl Survey {
     }
 
     pub(super) fn note(&mut self, machine: &mut Machine<'_>, tick: Tick<'_>) {
-        if self.notes.last().is_some_and(|last| last.actor.is_none()) {
+        if self.notes.last().is_some_and(|last| last.caller.is_none()) {
             return;
         }
         let call = match tick {
@@ -56,7 +56,7 @@ impl Survey {
             Tick::Release(call) => Some(call),
             Tick::End => None,
         };
-        let actor = call.map(|call| Actor {
+        let caller = call.map(|call| Caller {
             host: call.host,
             process: call.process,
             thread: call.thread,
@@ -64,42 +64,42 @@ impl Survey {
             request: call.request,
             is_released: matches!(tick, Tick::Release(_)),
         });
-        match actor {
-            Some(Actor { request: Request::Library(FIRST_VERBS_CALL..), process, .. }) => {
+        match caller {
+            Some(Caller { request: Request::Library(FIRST_VERBS_CALL..), process, .. }) => {
                 self.verbs_users.insert(process);
             }
             Some(_) => {}
             None => {
-                let processes = self.actors(usize::MAX).map(|(_, actor)| actor.process);
+                let processes = self.callers(usize::MAX).map(|(_, caller)| caller.process);
                 self.endings =
                     processes.filter_map(|id| Some((id, machine.processes[id].ending?))).collect();
             }
         }
         let (events, marks) = machine.take_progress();
-        self.notes.push(Note { actor, events, marks });
+        self.notes.push(TickNote { caller, events, marks });
     }
 
     /// Who acted at each tick before `end`.
-    pub(super) fn actors(&self, end: usize) -> impl DoubleEndedIterator<Item = (usize, Actor)> {
+    pub(super) fn callers(&self, end: usize) -> impl DoubleEndedIterator<Item = (usize, Caller)> {
         let notes = self.notes.iter().enumerate().take(end);
-        notes.filter_map(|(tick, note)| Some((tick, note.actor?)))
+        notes.filter_map(|(tick, note)| Some((tick, note.caller?)))
     }
 
     /// The thread that acted last before `tick`, of the wanted ones that still exist then.
     pub(super) fn last_alive(
         &self,
         tick: usize,
-        is_wanted: impl Fn(&Actor) -> bool,
-    ) -> Option<Actor> {
+        is_wanted: impl Fn(&Caller) -> bool,
+    ) -> Option<Caller> {
         let mut seen = BTreeSet::new();
-        (self.actors(tick).rev().map(|(_, actor)| actor))
-            .filter(|actor| is_wanted(actor) && seen.insert(actor.thread))
-            .filter(|actor| actor.request != Request::System(Sysno::exit))
-            .find(|actor| self.is_alive(actor.process, tick))
+        (self.callers(tick).rev().map(|(_, caller)| caller))
+            .filter(|caller| is_wanted(caller) && seen.insert(caller.thread))
+            .filter(|caller| caller.request != Request::System(Sysno::exit))
+            .find(|caller| self.is_alive(caller.process, tick))
     }
 
     pub(super) fn is_alive(&self, process: ProcessId, tick: usize) -> bool {
-        let mut later = self.notes[tick..].iter().filter_map(|note| note.actor);
-        !self.endings.contains_key(&process) || later.any(|actor| actor.process == process)
+        let mut later = self.notes[tick..].iter().filter_map(|note| note.caller);
+        !self.endings.contains_key(&process) || later.any(|caller| caller.process == process)
     }
 }

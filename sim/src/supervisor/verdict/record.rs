@@ -4,10 +4,9 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::Check;
-
-use super::coverage::Reached;
 use rdmasim_replay::journal::Journal;
 
+use super::coverage::Reached;
 use super::questions::{Doubt, Site};
 
 #[derive(Clone, Debug)]

@@ -60,7 +60,8 @@ impl Machine<'_> {
         {
             let (name, verb) = (self.host_name(host), if is_write { "wrote" } else { "read" });
             let text = format!(
-                "{name}'s NIC {verb} the memory at {address:#x}, which AddressSanitizer knows to be freed"
+                "{name}'s NIC {verb} the memory at {address:#x}, which AddressSanitizer knows to \
+                 be freed"
             );
             self.report(Check::FreedInUse, host, text, Vec::new());
         }

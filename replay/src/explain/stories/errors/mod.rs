@@ -2,24 +2,19 @@
 
 mod refusals;
 mod silence;
+mod victim;
 
 use std::time::Duration;
 
-use rdmasim_model::{Burst, Cause, Content, Note, QpId, QpName, QpState, RequestId, Side, Silence};
-use rdmasim_model::{Stall, Status, WorkQueue};
+use rdmasim_model::{
+    Burst, Cause, Content, Element, Note, QpName, QpState, Side, Silence, Stall, Status, WorkQueue,
+};
 
 use super::Story;
+use crate::Check;
 use crate::explain::case::{Case, qp_of};
 use crate::journal::{Event, What};
-
-/// A request in trouble.
-struct Victim<'c, 'a> {
-    case: &'c Case<'a>,
-    request: RequestId,
-    qp: QpId,
-    /// When its trouble showed.
-    at: &'a Event,
-}
+use victim::Victim;
 
 pub(super) fn first_error<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let failed = root_failure(case).and_then(|failure| failed_completion(case, failure));
@@ -108,20 +103,20 @@ fn stuck_queue<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         Stall::NoTimeout(_, silence) | Stall::Retrying(_, silence) => {
             victim.silence(story, silence)
         }
-        Stall::NoFetchDepth(_) => (story.mark(victim.own(QpState::Rts), "max_rd_atomic is 0"))
+        Stall::NoFetchDepth(_) => story
+            .mark(victim.own(QpState::Rts), "max_rd_atomic is 0")
             .rule(
                 "RC-14: beyond max_rd_atomic READs and atomics in flight, the send \
                  queue waits",
             )
             .fix("set max_rd_atomic (initiator_depth in rdma_cm) to at least 1"),
-        Stall::HeldInSqd(_) => (story.mark(victim.own(QpState::Sqd), "the QP stays in SQD"))
+        Stall::HeldInSqd(_) => story
+            .mark(victim.own(QpState::Sqd), "the QP stays in SQD")
             .rule("QP-15: SQD finishes what has started, and holds the rest")
             .fix("move the QP back to RTS once it has drained"),
-        Stall::FullOfUnsignaled { .. } => (story
-            .mark(case.posting(request), "no request in the queue is signaled"))
-        .rule("CAP-4: only polling a later completion frees the slot of an unsignaled send")
-        .assumed("that an unsignaled send frees its slot by itself")
-        .fix("signal at least one send in every max_send_wr, and poll its completion"),
+        Stall::FullOfUnsignaled { .. } => story
+            .mark(case.posting(request), "no request in the queue is signaled")
+            .lesson_of(Check::UnsignaledSends),
     };
     Some(victim.with_its_course(story))
 }
@@ -180,18 +175,13 @@ fn asynchronous_error<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         event.kind
     ));
     let story = match (cause, event.element) {
-        (Cause::CqOverrun { .. }, rdmasim_model::Element::Cq(cq)) => {
+        (Cause::CqOverrun { .. }, Element::Cq(cq)) => {
             let creation = case.note_before(
                 at,
                 |note| matches!(*note, Note::CqCreated { cq: it, .. } if it == cq),
             );
-            (story.mark(creation, "this CQ is too small").steps(case.causes_of(at)))
-                .rule(
-                    "CQ-3: a completion for a full CQ kills the CQ, and then every QP \
-                     that needs it",
-                )
-                .assumed("that completions are polled before the CQ fills")
-                .fix("make the CQ as deep as all of its send and receive queues together")
+            let story = story.mark(creation, "this CQ is too small");
+            story.steps(case.causes_of(at)).lesson_of(Check::CqOverrun)
         }
         (Cause::BadRequest { .. }, _) => {
             let request = case.causes_of(at).find_map(Event::request)?;
@@ -200,70 +190,4 @@ fn asynchronous_error<'a>(case: &Case<'a>) -> Option<Story<'a>> {
         _ => return None,
     };
     Some(story.steps([at]))
-}
-
-impl<'a> Victim<'_, 'a> {
-    fn tell(&self, story: Story<'a>, cause: &Cause) -> Story<'a> {
-        let story = match cause {
-            Cause::NoAnswer { silence, .. } => self.silence(story, silence),
-            Cause::NoReceive { peer, .. } => self.no_receive(story, peer),
-            Cause::Refused { fault, .. } | Cause::BadRequest { fault, .. } => {
-                self.refusal(story, fault)
-            }
-            Cause::LocalKey(_, fault) => self.bad_key(story, fault, self.at.lane.host()),
-            Cause::ReadMtuMismatch { .. } => self.unequal_mtus(story),
-            Cause::TooLong { .. } | Cause::DatagramTooLong { .. } => story
-                .rule(
-                    "CAP-8, UD-4: a message has at most max_msg_sz bytes, and a datagram \
-                     at most the active MTU",
-                )
-                .fix("take the limit from ibv_query_port, and split what is longer"),
-            _ => story
-                .rule(
-                    "POST-9: a post checks little, and the NIC reports the rest in the \
-                     completion",
-                )
-                .fix("correct the request as the cause says"),
-        };
-        self.with_its_course(story)
-    }
-
-    /// Adds the request's post, and the first sign of its trouble.
-    fn with_its_course(&self, story: Story<'a>) -> Story<'a> {
-        let posted = self.case.posting(self.request);
-        let story =
-            story.mark(posted, format!("the {} that fails", self.case.kind_of(self.request)));
-        story.steps([self.setback()])
-    }
-
-    fn setback(&self) -> Option<&'a Event> {
-        let is_setback = |note: &Note| match note {
-            Note::Sent(burst) => {
-                matches!(burst.content, Content::RnrNak { .. } | Content::FatalNak(_))
-            }
-            _ => matches!(note, Note::Lost { why: Some(_), .. }),
-        };
-        let mut steps = self.case.after(self.case.posting(self.request)?);
-        steps.find(|it| it.request() == Some(self.request) && it.note().is_some_and(is_setback))
-    }
-
-    fn own(&self, state: QpState) -> Option<&'a Event> {
-        self.case.entering(self.qp, state, self.at)
-    }
-
-    /// The QP that the request reached.
-    fn peer(&self) -> Option<QpId> {
-        let arrival = self.case.note_before(self.at, |note| {
-            matches!(note, Note::Arrived(burst) if burst.request == self.request && matches!(burst.content, Content::Request(_)))
-        })?;
-        let Note::Arrived(burst) = arrival.note()? else { return None };
-        self.case.qp_named(
-            &QpName { host: self.case.host(arrival).into(), qpn: burst.dest_qpn },
-            self.at,
-        )
-    }
-
-    fn peers(&self, state: QpState) -> Option<&'a Event> {
-        self.case.entering(self.peer()?, state, self.at)
-    }
 }

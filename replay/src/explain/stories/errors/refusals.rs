@@ -3,7 +3,6 @@
 use rdmasim_model::{HostId, KeyFault, KeyProblem, Note, QpState, RequestFault, Side, Status};
 
 use super::{Story, Victim};
-use crate::journal::Event;
 
 impl<'a> Victim<'_, 'a> {
     pub fn refusal(&self, story: Story<'a>, fault: &RequestFault) -> Story<'a> {
@@ -12,40 +11,24 @@ impl<'a> Victim<'_, 'a> {
             (RequestFault::Key(fault) | RequestFault::ReceiveKey(fault), Some(host)) => {
                 self.bad_key(story, fault, host)
             }
-            (RequestFault::QpLacksRight(_), _) => (story
-                .mark(self.peers(QpState::Init), "qp_access_flags are set here"))
-            .rule(
-                "ERR-10, MR-2: remote access needs the right on the responder's QP as \
-                     well as on the key",
-            )
-            .fix("add the right to the responder's qp_access_flags"),
-            (RequestFault::TooManyFetches { .. }, _) => (story
-                .mark(self.own(QpState::Rts), "max_rd_atomic is set here"))
-            .mark(self.peers(QpState::Rtr), "the peer's max_dest_rd_atomic is smaller")
-            .rule("RC-15: beyond the peer's max_dest_rd_atomic, a READ or an atomic fails")
-            .assumed("that the peer serves as many READs at once as this side sends")
-            .fix(
-                "exchange the depths, and keep max_rd_atomic within the peer's \
-                     max_dest_rd_atomic",
-            ),
-            (RequestFault::MtuMismatch { .. }, _) => self.unequal_mtus(story),
-            (RequestFault::ReceiveTooShort { .. }, _) => {
-                let is_failed = |note: &Note| matches!(note, Note::Completed { completion, .. } if completion.side == Side::Receive && completion.status == Status::LocalLength);
-                let receive = self
-                    .case
-                    .all()
-                    .find(|it| it.note().is_some_and(is_failed))
-                    .and_then(Event::request);
-                (story.mark(
-                    receive.and_then(|it| self.case.posting(it)),
-                    "this receive is too short",
-                ))
+            (RequestFault::QpLacksRight(_), _) => story
+                .mark(self.peers(QpState::Init), "qp_access_flags are set here")
                 .rule(
-                    "ERR-14, UD-2: a message must fit the oldest posted receive, and a \
-                         datagram needs 40 bytes more",
+                    "ERR-10, MR-2: remote access needs the right on the responder's QP as \
+                     well as on the key",
                 )
-                .fix("size every receive for the longest message")
-            }
+                .fix("add the right to the responder's qp_access_flags"),
+            (RequestFault::TooManyFetches { .. }, _) => story
+                .mark(self.own(QpState::Rts), "max_rd_atomic is set here")
+                .mark(self.peers(QpState::Rtr), "the peer's max_dest_rd_atomic is smaller")
+                .rule("RC-15: beyond the peer's max_dest_rd_atomic, a READ or an atomic fails")
+                .assumed("that the peer serves as many READs at once as this side sends")
+                .fix(
+                    "exchange the depths, and keep max_rd_atomic within the peer's \
+                     max_dest_rd_atomic",
+                ),
+            (RequestFault::MtuMismatch { .. }, _) => self.unequal_mtus(story),
+            (RequestFault::ReceiveTooShort { .. }, _) => self.short_receive(story),
             _ => story
                 .rule(
                     "ERR-9 to ERR-16: a responder refuses a request that it cannot carry \
@@ -55,8 +38,27 @@ impl<'a> Victim<'_, 'a> {
         }
     }
 
+    fn short_receive(&self, story: Story<'a>) -> Story<'a> {
+        let failed = self.case.all().find_map(|event| match event.note()? {
+            Note::Completed { request, completion, .. }
+                if (completion.side, completion.status) == (Side::Receive, Status::LocalLength) =>
+            {
+                Some(*request)
+            }
+            _ => None,
+        });
+        story
+            .mark(failed.and_then(|it| self.case.posting(it)), "this receive is too short")
+            .rule(
+                "ERR-14, UD-2: a message must fit the oldest posted receive, and a \
+                 datagram needs 40 bytes more",
+            )
+            .fix("size every receive for the longest message")
+    }
+
     pub fn unequal_mtus(&self, story: Story<'a>) -> Story<'a> {
-        (story.mark(self.own(QpState::Rtr), "one path_mtu is set here"))
+        story
+            .mark(self.own(QpState::Rtr), "one path_mtu is set here")
             .mark(self.peers(QpState::Rtr), "and the other here")
             .rule("RC-17: with unequal path MTUs, only messages that fit the smaller work")
             .assumed("that both sides arrive at the same path MTU")
@@ -75,7 +77,8 @@ impl<'a> Victim<'_, 'a> {
         });
         let posted = self.case.posting(self.request);
         match fault.problem {
-            KeyProblem::Revoked => (story.mark(revoked, "the key is revoked here"))
+            KeyProblem::Revoked => story
+                .mark(revoked, "the key is revoked here")
                 .rule(
                     "MR-7: deregistering succeeds with work in flight, and that work then \
                      fails",
@@ -88,14 +91,16 @@ impl<'a> Victim<'_, 'a> {
                     "keep the region until its requests have completed or been flushed, \
                      and the peer has said that it is done",
                 ),
-            KeyProblem::MissingRight(_) => (story
-                .mark(registered, "the access flags are set here"))
-            .rule(
-                "MR-1, MR-2: whatever the NIC writes locally needs LOCAL_WRITE, and \
+            KeyProblem::MissingRight(_) => story
+                .mark(registered, "the access flags are set here")
+                .rule(
+                    "MR-1, MR-2: whatever the NIC writes locally needs LOCAL_WRITE, and \
                      remote access needs its own right",
-            )
-            .fix("register the region with that right"),
-            _ => (story.mark(posted, "this key does not fit").mark(registered, "the region"))
+                )
+                .fix("register the region with that right"),
+            _ => story
+                .mark(posted, "this key does not fit")
+                .mark(registered, "the region")
                 .rule(
                     "MR-2: a key serves only its own range and protection domain; an lkey \
                      goes in SGEs, and an rkey to the peer",

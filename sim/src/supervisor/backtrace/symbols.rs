@@ -29,7 +29,7 @@ fn changes(file: Metadata) -> [(i64, i64); 2] {
     [(file.mtime(), file.mtime_nsec()), (file.ctime(), file.ctime_nsec())]
 }
 
-pub struct Source {
+pub struct Symbols {
     loader: Option<Loader>,
     module: String,
     is_users: bool,
@@ -37,7 +37,7 @@ pub struct Source {
     built: [(i64, i64); 2],
 }
 
-impl Source {
+impl Symbols {
     pub fn load(file: &File, module: &str, is_users: bool, directory: &Path) -> Self {
         let loader = Loader::new(format!("/proc/self/fd/{}", file.as_raw_fd())).ok();
         let built = file.metadata().map(changes).unwrap_or_default();
