@@ -82,10 +82,14 @@ fn link_guest(archive: &Path, library: &Path) -> Result<(), String> {
         .arg(library))
 }
 
-/// Against our own header and library, so that no RDMA package is needed.
+/// Against our own header and library, so that no RDMA package is needed. Its debug information
+/// names the copy of the source that `rdmasim demo` leaves, so that `explain` can quote it.
 fn compile_demo(library: &Path, flags: &[&str], program: &Path) -> Result<(), String> {
+    let here = env::current_dir().map_err(|error| format!("cannot find the crate: {error}"))?;
     run(cc()
-        .args(["-O1", "-Iinclude", "demo/demo.c"])
+        .env_remove("PWD")
+        .args(["-O1", "-g", "-Iinclude", "demo/demo.c", "-fdebug-prefix-map=demo=rdmasim-out"])
+        .arg(format!("-fdebug-prefix-map={}=.", here.display()))
         .args(flags)
         .arg(library)
         .arg("-o")

@@ -15,6 +15,10 @@ use crate::whole_file;
 
 const BUGGY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo-buggy"));
 const FIXED: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo-fixed"));
+const SOURCES: [(&str, &[u8]); 2] = [
+    ("demo.c", include_bytes!("../../demo/demo.c")),
+    ("connect.h", include_bytes!("../../demo/connect.h")),
+];
 
 const FINDING: &str = "1. An ordinary verbs program WRITEs a record to its peer, waits for the \
     completion, and says\n   \"done\" over TCP. Each seed is one way in which a healthy cluster \
@@ -24,6 +28,10 @@ const FIXING: &str = "\n3. In the fixed program, the server waits for the receiv
     WRITE with immediate.\n";
 
 pub(super) fn demo() -> Result<Status, Error> {
+    fs::create_dir_all(DEFAULT_OUT).map_err(Error::cannot(format!("create {DEFAULT_OUT:?}")))?;
+    for (name, text) in SOURCES {
+        whole_file::write(&Path::new(DEFAULT_OUT).join(name), text)?;
+    }
     print(FINDING)?;
     let buggy = run_campaign("demo-buggy", BUGGY)?;
     let Some(case) = buggy.failures.into_iter().next() else {
@@ -49,7 +57,6 @@ pub(super) fn demo() -> Result<Status, Error> {
 
 fn run_campaign(name: &str, program: &[u8]) -> Result<Outcome, Error> {
     let path = format!("{DEFAULT_OUT}/{name}");
-    fs::create_dir_all(DEFAULT_OUT).map_err(Error::cannot(format!("write {path:?}")))?;
     whole_file::write_program(Path::new(&path), program)?;
     let commands = [&path, ":::", &path, "host1"];
     print(&format!("$ {}", shell_command(&[&[own_name(), "run", "--"], &commands[..]].concat())))?;
