@@ -4,7 +4,7 @@ rdma_packages := "chromium g++ gdb ibverbs-providers ibverbs-utils iproute2 libf
 example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
 rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
 
-quick := "--features conformance --test clients --test cm --test header --test pyverbs --test stock_pingpong --test verbs_conformance --test views"
+quick := "--features conformance --test clients --test cm --test docs --test header --test pyverbs --test stock_pingpong --test verbs_conformance --test views"
 all := "--features conformance,thorough --tests -- --include-ignored"
 turmoil := "scenarios/benches/turmoil"
 

@@ -91,16 +91,12 @@ const fn bug(program: &'static str, variant: &'static str, words: &'static [&'st
 }
 
 impl Bug {
-    pub const fn hosts(self, hosts: usize) -> Self {
+    const fn hosts(self, hosts: usize) -> Self {
         Self { hosts, ..self }
     }
 
-    pub const fn options(self, options: &'static [&'static str]) -> Self {
-        Self { options, ..self }
-    }
-
-    pub const fn harsh(self) -> Self {
-        self.options(&["--faults", "harsh"])
+    const fn harsh(self) -> Self {
+        Self { options: &["--faults", "harsh"], ..self }
     }
 
     const fn with_rdma_cm(self) -> Self {

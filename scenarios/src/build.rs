@@ -66,22 +66,9 @@ impl Build {
             command.arg("-libverbs");
         } else {
             command.arg("-I").arg(source_path("../sim/include"));
-            command.arg(self.link_stub());
+            command.arg(link_stub(&self.scratch));
         }
         run_compiler(&mut command);
-    }
-
-    /// A library with the right names and nothing behind them: rdmasim supplies the real one.
-    fn link_stub(&self) -> PathBuf {
-        let definitions: String =
-            header_functions().iter().map(|name| format!("void {name}(void) {{}}\n")).collect();
-        let source = self.scratch.write("verbs-stub.c", definitions);
-        let library = source.with_extension("so");
-        run_compiler(
-            cc().args(["-shared", "-nostdlib", "-Wl,-soname,libibverbs.so.1", "-o"])
-                .args([&library, &source]),
-        );
-        library
     }
 }
 
@@ -103,6 +90,19 @@ impl AsRef<Path> for &Program {
     fn as_ref(&self) -> &Path {
         &self.path
     }
+}
+
+/// A `libibverbs.so` with the right names and nothing behind them: rdmasim supplies the real one.
+pub fn link_stub(directory: &Scratch) -> PathBuf {
+    let definitions: String =
+        header_functions().iter().map(|name| format!("void {name}(void) {{}}\n")).collect();
+    let source = directory.write("libibverbs.c", definitions);
+    let library = source.with_extension("so");
+    run_compiler(
+        cc().args(["-shared", "-nostdlib", "-Wl,-soname,libibverbs.so.1", "-o"])
+            .args([&library, &source]),
+    );
+    library
 }
 
 fn header_functions() -> BTreeSet<&'static str> {

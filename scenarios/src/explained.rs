@@ -24,8 +24,7 @@ impl Explained {
         assert!(counts["choices_after"].as_u64().unwrap() <= MOST_CHOICES, "{shrunk}");
 
         let failure = shrunk.report().failures.remove(0);
-        let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
-        assert_eq!(replayed.trace_hash, failure.trace_hash);
+        failure.assert_replays();
 
         let explained = Run::command("explain", &[&failure.replay]).finish_as_text();
         let text = explained.assert_status(0).stdout.clone();
@@ -45,7 +44,8 @@ impl Explained {
     }
 }
 
-fn without_figures(line: &str) -> String {
+/// Masks what any change to the model may move, and squeezes spaces.
+pub fn without_figures(line: &str) -> String {
     let is_source = line
         .trim_start_matches([' ', '.'])
         .trim_start_matches(char::is_numeric)

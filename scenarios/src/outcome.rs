@@ -6,7 +6,7 @@ use std::process::Command;
 
 use serde::Deserialize;
 
-use crate::Scratch;
+use crate::{Run, Scratch};
 
 /// The object that `--json` prints.
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]
@@ -36,6 +36,13 @@ pub struct Failure {
     pub replay: PathBuf,
 }
 
+impl Failure {
+    #[track_caller]
+    pub fn assert_replays(&self) {
+        assert_eq!(&Run::replay(&self.replay).finish().assert_failed_with(&[]), self);
+    }
+}
+
 /// A finished run. Its replay files last as long as it does.
 pub struct Outcome {
     /// `None` if a signal ended rdmasim.
@@ -57,6 +64,11 @@ impl Outcome {
             command,
             directory,
         }
+    }
+
+    /// Standard output, and then standard error.
+    pub fn printed(&self) -> String {
+        format!("{}{}", self.stdout, self.stderr)
     }
 
     /// The parsed `--json` output, with replay paths made absolute.

@@ -3,8 +3,8 @@
 
 use std::process::ExitCode;
 
-use libtest_mimic::{Arguments, Trial};
-use rdmasim_scenarios::{BUGS, Bug, Build, Explained, Run};
+use libtest_mimic::Arguments;
+use rdmasim_scenarios::{BUGS, Bug, Build, Explained, Run, trial};
 
 const FINDING_SEEDS: u64 = 200;
 const CLEAN_SEEDS: u64 = if cfg!(feature = "thorough") { 2000 } else { 20 };
@@ -34,15 +34,8 @@ fn passes_once_fixed(bug: &Bug) {
 
 fn passes(legal: Build) {
     let outcome = Run::pair(&legal.compile()).seeds(CLEAN_SEEDS).finish_as_text();
-    let printed = format!("{}{}", outcome.assert_status(0).stdout, outcome.stderr);
+    let printed = outcome.assert_status(0).printed();
     assert!(!printed.contains("warning"), "{outcome}");
-}
-
-fn trial(subject: &str, name: &str, test: impl FnOnce() + Send + 'static) -> Trial {
-    Trial::test(format!("{subject}::{name}"), || {
-        test();
-        Ok(())
-    })
 }
 
 fn main() -> ExitCode {

@@ -1,37 +1,15 @@
 //! A failure replays exactly, and a campaign's digest depends on its seeds alone.
 
-use std::hint::spin_loop;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
-
-use rdmasim_scenarios::{Incident, Run};
+use rdmasim_scenarios::{Incident, under_load};
 
 const REPLAYS: usize = if cfg!(feature = "thorough") { 100 } else { 5 };
-
-/// Keeps every core busy while `work` runs.
-fn under_load(work: impl FnOnce() + Send) {
-    let done = AtomicBool::new(false);
-    thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().unwrap().get() {
-            scope.spawn(|| {
-                while !done.load(Ordering::Relaxed) {
-                    spin_loop();
-                }
-            });
-        }
-        let result = scope.spawn(work).join();
-        done.store(true, Ordering::Relaxed);
-        result.unwrap();
-    });
-}
 
 fn replays_exactly(incident: &Incident, scenario: &str) {
     let found = incident.run(scenario).finish();
     let original = found.assert_failed_with(&[]);
     under_load(|| {
         for _ in 0..REPLAYS {
-            let again = Run::replay(&original.replay).finish().assert_failed_with(&[]);
-            assert_eq!(again, original);
+            original.assert_replays();
         }
     });
 }

@@ -25,8 +25,7 @@ fn assert_shows(incident: &Incident, symptoms: &[&str]) {
     let outcome = incident.run("buggy").profile("mlx5").finish_as_text();
     outcome.assert_status(1);
     for symptom in symptoms {
-        let is_shown = outcome.stdout.contains(symptom) || outcome.stderr.contains(symptom);
-        assert!(is_shown, "{symptom:?} is not shown\n{outcome}");
+        assert!(outcome.printed().contains(symptom), "{symptom:?} is not shown\n{outcome}");
     }
 }
 

@@ -7,7 +7,7 @@ use std::path::Path;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
-use rdmasim_scenarios::Scratch;
+use rdmasim_scenarios::{Scratch, trial};
 
 use case::Case;
 
@@ -15,7 +15,7 @@ fn passes_on_an_ideal_fabric(case: &Case) {
     let scratch = Scratch::new();
     let copy = scratch.path().join("copy");
     let outcome = case.run(&scratch, &copy).faults("none").seed(0).finish_as_text();
-    let printed = format!("{}{}", outcome.assert_status(0).stdout, outcome.stderr);
+    let printed = outcome.assert_status(0).printed();
     assert!(printed.contains(&case.prints), "{:?} is missing\n{outcome}", case.prints);
     // perftest prints these, and still exits 0, if the clock and the cycle counter disagree.
     let is_nonsense = |word| matches!(word, "inf" | "-inf" | "nan" | "-nan" | "Correlation");
@@ -46,20 +46,16 @@ fn repeats_under_faults(case: &Case) {
     assert_eq!(one, two, "the digests of one worker and of two differ");
 }
 
-fn trial(case: &Case, name: &str, test: fn(&Case), is_quick: bool) -> Trial {
-    let case = case.clone();
-    let trial = Trial::test(format!("{}::{name}", case.name), move || {
-        test(&case);
-        Ok(())
-    });
-    trial.with_ignored_flag(!is_quick)
+fn trial_of(case: &Case, name: &str, test: fn(&Case), is_quick: bool) -> Trial {
+    let own = case.clone();
+    trial(&case.name, name, move || test(&own)).with_ignored_flag(!is_quick)
 }
 
 fn main() -> ExitCode {
     let trials = Case::all().into_iter().flat_map(|case| {
         [
-            trial(&case, "passes_on_an_ideal_fabric", passes_on_an_ideal_fabric, !case.timed),
-            trial(&case, "repeats_under_faults", repeats_under_faults, case.quick),
+            trial_of(&case, "passes_on_an_ideal_fabric", passes_on_an_ideal_fabric, !case.timed),
+            trial_of(&case, "repeats_under_faults", repeats_under_faults, case.quick),
         ]
     });
     libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()

@@ -66,7 +66,7 @@ fn lt_30_a_completion_can_come_before_established() {
     trusting.clone().faults("none").seeds(1).finish().assert_passed();
     for profile in ["mlx5", "portable", "spec"] {
         let outcome = trusting.clone().profile(profile).seeds(300).finish_as_text();
-        let report = format!("{}{}", outcome.assert_status(1).stdout, outcome.stderr);
+        let report = outcome.assert_status(1).printed();
         assert!(report.contains("not !data_beats_established()"), "{outcome}");
         pair(&program, "tolerant", "tolerant").profile(profile).finish().assert_passed();
     }

@@ -36,8 +36,7 @@ fn a_harsh_failure_shrinks_to_its_fault_and_replays() {
     let failure = outcome.assert_failed_with(&["SIGABRT", "rdmasim injected a fault"]);
     let file = std::fs::read_to_string(&failure.replay).unwrap();
     assert!((1..=2).contains(&file.matches("(choice: ").count()), "{file}");
-    let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
-    assert_eq!(replayed.trace_hash, failure.trace_hash);
+    failure.assert_replays();
 }
 
 #[test]

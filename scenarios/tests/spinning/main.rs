@@ -3,10 +3,8 @@
 mod places;
 
 use std::process::Command;
-use std::sync::atomic::{AtomicBool, Ordering};
-use std::thread;
 
-use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run, Scratch, source_path};
+use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run, Scratch, source_path, under_load};
 
 const LEVELS: [&str; 2] = ["-O0", "-O2"];
 
@@ -118,22 +116,10 @@ fn load_changes_no_hash() {
     let program = compile("waits", "-O0");
     let ways = ["plain", "counting", "under_spin_lock", "bounded", "yielding"];
     let run = Run::host(&program, &ways).seeds(4);
-    let is_loaded = AtomicBool::new(true);
-    let outcomes: Vec<_> = thread::scope(|scope| {
-        for _ in 0..thread::available_parallelism().map_or(1, usize::from) {
-            scope.spawn(|| {
-                while is_loaded.load(Ordering::Relaxed) {
-                    std::hint::spin_loop();
-                }
-            });
+    let unloaded = run.clone().finish().assert_passed();
+    under_load(|| {
+        for jobs in 1..=4 {
+            assert_eq!(run.clone().jobs(jobs).finish().assert_passed(), unloaded);
         }
-        let runs = scope.spawn(|| (1..=4).map(|jobs| run.clone().jobs(jobs).finish()).collect());
-        let outcomes = runs.join();
-        is_loaded.store(false, Ordering::Relaxed);
-        outcomes.expect("rdmasim runs")
     });
-    let unloaded = run.finish().assert_passed();
-    for outcome in outcomes {
-        assert_eq!(outcome.assert_passed(), unloaded);
-    }
 }

@@ -51,8 +51,7 @@ fn a_stall_says_where_each_thread_is_and_replays() {
             &places[1],
             &places[2],
         ]);
-        let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
-        assert_eq!((replayed.trace_hash, replayed.message), (failure.trace_hash, failure.message));
+        failure.assert_replays();
         fail(&program, "endless").assert_failed_with(&["in an endless loop", &place("endless")]);
     }
 }

@@ -123,7 +123,8 @@ fn threads_that_spin_can_be_stepped_and_stopped_inside_their_loops() {
     let program = program();
     let failed = failing(&program, "takes_turns");
     let commands = format!(
-        "break add; continue; continue; finish; {}delete; watch total; continue; delete; continue; continue",
+        "break add; continue; continue; finish; {}delete; watch total; continue; \
+         delete; continue; continue",
         "next; ".repeat(40)
     );
     let text = debug(&failed, &["--at", "start"], &commands);

@@ -1,6 +1,3 @@
-use std::fs;
-use std::os::unix::fs::symlink;
-use std::path::Path;
 use std::process::Command;
 
 use crate::workspace::{Workspace, replay_path};
@@ -22,37 +19,6 @@ fn explain(workspace: &Workspace, run: &str) -> String {
 fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from\n{text}");
-    }
-}
-
-/// A `# exits with N` comment gives a command's status, which is otherwise 0.
-#[test]
-fn the_walkthroughs_commands_work() {
-    let (workspace, root) = (Workspace::new(), Path::new(env!("CARGO_MANIFEST_DIR")));
-    let page = fs::read_to_string(root.join("../docs/walkthrough.md")).unwrap();
-    symlink(root, workspace.path("sim")).unwrap();
-    symlink(env!("CARGO_BIN_EXE_rdmasim"), workspace.path("rdmasim")).unwrap();
-    workspace.install("libibverbs.so", "libibverbs.so.1");
-    let here = workspace.path("");
-    let mut printed = String::new();
-    let blocks = page.split("```sh\n").skip(1).filter_map(|rest| rest.split("```").next());
-    for line in blocks.flat_map(str::lines) {
-        let output = (Command::new("sh").args(["-c", line]).current_dir(&here))
-            .env("PATH", format!("{}:{}", here.display(), std::env::var("PATH").unwrap()))
-            .env("CPATH", root.join("include"))
-            .env("LIBRARY_PATH", &here)
-            .output()
-            .unwrap();
-        let status = line.split_once("# exits with ").map_or(0, |(_, it)| it.parse().unwrap());
-        assert_eq!(output.status.code(), Some(status), "{line}\n{output:?}");
-        printed += &String::from_utf8_lossy(&output.stdout);
-    }
-    let guilty = format!("--> demo.c:{}:5", line_of("tcp_notify(tcp)"));
-    for text in [&page, &printed] {
-        assert_has(
-            text,
-            &[&guilty, "this notice overtakes the data", "every recorded choice applied"],
-        );
     }
 }
 

@@ -28,8 +28,7 @@ fn each_mistake_is_named_with_its_source_line() {
             let failure = outcome.assert_failed_with(&phrases);
             assert_eq!(failure.kind, kind, "{case} {place}");
             assert!(failure.message.contains("buffers.c:"), "{outcome}");
-            let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
-            assert_eq!(replayed.trace_hash, failure.trace_hash);
+            failure.assert_replays();
         }
     }
 }

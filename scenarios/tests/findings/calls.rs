@@ -26,8 +26,7 @@ fn each_mistake_is_named_with_its_thread_line_and_rule() {
         let failure = outcome.assert_failed_with(&phrases);
         outcome.assert_failed_with(&["host1's main thread", "calls.c:"]);
         assert_eq!(failure.kind, kind, "{outcome}");
-        let replayed = Run::replay(&failure.replay).finish().assert_failed_with(&[]);
-        assert_eq!((replayed.trace_hash, replayed.message), (failure.trace_hash, failure.message));
+        failure.assert_replays();
     }
 }
 
@@ -105,7 +104,7 @@ fn a_warning_is_shown_once_for_all_of_its_seeds() {
     assert_eq!(leaning(3).finish().assert_passed().warnings, warnings);
 
     let outcome = leaning(1).finish_as_text();
-    let text = format!("{}{}", outcome.assert_status(0).stdout, outcome.stderr);
+    let text = outcome.assert_status(0).printed();
     assert_eq!(text.matches("warning[atomic-length]: seed 5 and 5 more: host1's").count(), 1);
     for line in ["  = note: posted, in fetch_into", "  = rule: ATM-4†", "  = help: give the atomic"]
     {
