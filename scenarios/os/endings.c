@@ -1,5 +1,7 @@
 /* Ends, or fails to end, in the way that its argument names. */
 #include "check.h"
+#include <sys/file.h>
+#include <sys/stat.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 
@@ -30,6 +32,12 @@ int main(int argc, char **argv)
 	MODE("abort") abort();
 	MODE("fault") *(volatile int *volatile){ (int *)16 } = 1;
 	MODE("trace") syscall(SYS_ptrace, 0, 0, 0, 0);
+	MODE("i386") __asm__ volatile("int $0x80" : "+a"((int){ 20 })); /* getpid */
+	MODE("x32") syscall(SYS_getpid | 1 << 30);
+	MODE("filter") syscall(SYS_seccomp, 0, 0, NULL);
+	MODE("dispatch") syscall(SYS_prctl, 59, 0, 0, 0, 0);
+	MODE("fifo") CHECK(mkfifo("fifo", 0600) == 0 && open("fifo", O_RDONLY) < 0);
+	MODE("lock") CHECK(flock(creat("file", 0600), LOCK_EX) == 0 && flock(creat("file", 0600), LOCK_EX) != 0);
 	MODE("deadlock") {
 		pthread_mutex_lock(&lock);
 		pthread_create(&thread, NULL, take_lock, NULL);

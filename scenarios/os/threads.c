@@ -47,6 +47,12 @@ static void *set_flag_late(void *unused)
 	return unused;
 }
 
+static void *find_signal_stack(void *stack)
+{
+	CHECK(sigaltstack(NULL, stack) == 0);
+	return NULL;
+}
+
 static void *outlive_main(void *main_thread)
 {
 	CHECK(pthread_join(*(pthread_t *)main_thread, NULL) == 0);
@@ -93,6 +99,13 @@ int main(void)
 	CHECK(pthread_create(&threads[0], NULL, set_flag_late, NULL) == 0);
 	while (!flag)
 		sched_yield();
+
+	/* A thread takes over the runtime's signal stack from one that has ended. */
+	stack_t stacks[2];
+	CHECK(pthread_join(threads[0], NULL) == 0);
+	for (int i = 0; i < 2; i++)
+		CHECK(pthread_create(&threads[0], NULL, find_signal_stack, &stacks[i]) == 0 && pthread_join(threads[0], NULL) == 0);
+	CHECK(stacks[0].ss_sp && stacks[0].ss_sp == stacks[1].ss_sp);
 
 	self = pthread_self();
 	CHECK(pthread_create(&threads[0], NULL, outlive_main, &self) == 0);

@@ -2,8 +2,9 @@
 
 use std::io::ErrorKind;
 use std::net::TcpListener;
+use std::process::Command;
 
-use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run};
+use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run, Scratch, cli_path};
 
 fn program(name: &str) -> Program {
     Build::file(format!("os/{name}.c")).compile()
@@ -22,9 +23,9 @@ fn threads_lock_join_time_out_and_are_cancelled() {
 }
 
 #[test]
-fn corners_of_futex_epoll_and_sockets_match_the_kernel() {
+fn corners_of_futex_epoll_sockets_and_processes_match_the_kernel() {
     let native = Build::file("os/kernel_rules.c").flags(&["-DNATIVE", "-Wl,--as-needed"]).compile();
-    assert!(std::process::Command::new(native.path()).status().unwrap().success());
+    assert!(Command::new(native.path()).status().unwrap().success());
     assert_passes_repeatably(Run::host(&program("kernel_rules"), &[]));
 }
 
@@ -75,6 +76,8 @@ fn exits_crashes_and_stalls_are_failures() {
         ("fault", "crash", &["SIGSEGV", "address 0x10"]),
         ("deadlock", "stall", &["waits for host1's thread 1 to end", "thread 1 waits on a mutex"]),
         ("accept", "stall", &["waits to accept a connection on 127.0.0.1:7471"]),
+        ("fifo", "stall", &["waits for the other end of the FIFO"]),
+        ("lock", "stall", &["waits to lock descriptor"]),
         ("ignore-timer", "stall", &["waits for a signal"]),
         ("poll", "stall", &["polls an empty completion queue"]),
         ("doze", "stall", &["in a sleep, again and again"]),
@@ -94,9 +97,62 @@ fn polling_that_ends_by_itself_is_no_stall() {
 
 #[test]
 fn an_unsupported_call_is_named_and_gives_no_verdict() {
-    let outcome = Run::host(&program("endings"), &["trace"]).finish_as_text();
-    outcome.assert_status(3);
-    assert!(outcome.to_string().contains("the system call ptrace"), "{outcome}");
+    let program = program("endings");
+    for (mode, name) in [
+        ("trace", "the system call ptrace"),
+        ("i386", "a 32-bit system call"),
+        ("x32", "a 32-bit system call"),
+        ("filter", "the system call seccomp"),
+        ("dispatch", "PR_SET_SYSCALL_USER_DISPATCH"),
+    ] {
+        let outcome = Run::host(&program, &[mode]).seed(0).finish_as_text();
+        // A kernel may be built without this entry point.
+        if mode == "i386" && outcome.to_string().contains("SIGSEGV") {
+            outcome.assert_status(1);
+            continue;
+        }
+        outcome.assert_status(3);
+        assert!(outcome.to_string().contains(name), "{outcome}");
+    }
+}
+
+#[test]
+fn hosts_wait_for_each_other_at_locks_and_fifos() {
+    let program = program("shared_files");
+    let run = Run::pair(&program).seeds(PASSING_SEEDS.min(100)).jobs(1);
+    let [one, two] = [(); 2].map(|()| run.clone().finish().assert_passed());
+    assert_eq!(one.digest, two.digest);
+}
+
+#[test]
+fn a_lock_that_another_workers_guest_holds_leaves_no_mark() {
+    let source = r#"
+        #include "connect.h"
+        #include <fcntl.h>
+        #include <sys/file.h>
+        int main(void) {
+            CHECK(flock(creat("lock", 0600), LOCK_EX) == 0);
+            for (int i = 0; i < 20; i++) open_nic(0);
+        }
+    "#;
+    assert_passes_repeatably(Run::host(&Build::text("locker", source).compile(), &[]));
+}
+
+#[test]
+fn guests_inherit_no_blocked_or_ignored_signal() {
+    let source = r#"
+        #include "connect.h"
+        #include <signal.h>
+        int main(void) {
+            sigset_t blocked;
+            CHECK(open_nic(0) && sigprocmask(SIG_BLOCK, NULL, &blocked) == 0);
+            CHECK(!sigismember(&blocked, SIGTERM) && signal(SIGRTMAX, SIG_DFL) == SIG_DFL);
+        }
+    "#;
+    let mut deaf = Command::new("env");
+    deaf.args(["--block-signal", "--ignore-signal=RTMAX"]).arg(cli_path());
+    let program = Build::text("signals", source).compile();
+    Run::host(&program, &[]).seed(0).finish_through(deaf, Scratch::new()).assert_status(0);
 }
 
 #[test]

@@ -26,9 +26,10 @@ pub mod op {
     pub const ATTACH: u32 = 0;
     /// A fork server waits until its host is to start.
     pub const AWAIT_RUN: u32 = 1;
-    /// A new thread or process waits for its first turn.
+    /// A new thread or process waits for its first turn. Takes a word to clear when it ends, or 0.
     pub const BORN: u32 = 2;
-    /// Its creator registers it. Takes the flags and both tid addresses of `clone`; returns the tid.
+    /// Its creator registers it. Takes the flags and both tid addresses of `clone`, and its
+    /// caller's stack pointer; returns the tid.
     pub const SPAWNED: u32 = 3;
     /// The thread is about to call `execve`.
     pub const EXECUTING: u32 = 4;
@@ -38,7 +39,7 @@ pub mod op {
     /// [`super::Pace::calls_left`] ran out.
     pub const PREEMPTED: u32 = 7;
     /// The thread faulted. Takes the address accessed, the address of its saved registers, the
-    /// signal and its code.
+    /// signal, its code, and whether the process will die of it.
     pub const FAULTED: u32 = 8;
     /// The thread was stopped between two instructions. Takes the address of its saved registers,
     /// the cause and its thread pointer. See [`super::stepped`].
@@ -52,6 +53,11 @@ pub mod op {
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
     /// registers, whether it stores, and whether it has the kernel do so.
     pub const TOUCHED: u32 = 13;
+    /// The thread wants a lock. Takes the descriptor, and what this last returned or 0. Returns once
+    /// locks may have changed since then, or at once with [`super::UNCONTENDED`].
+    pub const AWAIT_LOCK: u32 = 14;
+    /// It has made a call about locks. Takes the address of a `flock` that it has found, or 0.
+    pub const LOCKED: u32 = 15;
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
@@ -92,6 +98,11 @@ pub const SIGNAL_CODE_MARK: u16 = 0x5244;
 
 pub const FIRST_VERBS_CALL: u32 = 0x100;
 pub const SERVE_FORKS: i64 = 1;
+/// No process of the run has a lock on the file. The thread waits in the kernel for any other,
+/// such as another worker's guest, which takes no virtual time.
+pub const UNCONTENDED: i64 = 0;
+/// A value that a guest which scribbles on the arena will not hit upon.
+pub const YIELDING: u64 = u64::from_le_bytes(*b"yielding");
 
 /// The addresses of the runtime's `clock_gettime`, `gettimeofday`, `time` and `getcpu`.
 pub type VdsoTargets = [u64; 4];
@@ -134,7 +145,7 @@ pub struct Pace {
     pub site: u64,
     /// The thread yields as soon as it finds itself in this loop.
     pub patient_site: u64,
-    /// Not 0 once the thread is certain to make a call.
+    /// [`YIELDING`] once the thread is certain to make a call.
     pub is_yielding: u64,
 }
 

@@ -30,6 +30,8 @@ pub mod nr {
     pub const VFORK: u32 = 58;
     pub const EXECVE: u32 = 59;
     pub const SHMDT: u32 = 67;
+    pub const FCNTL: u32 = 72;
+    pub const FLOCK: u32 = 73;
     pub const FSYNC: u32 = 74;
     pub const FDATASYNC: u32 = 75;
     pub const SIGPENDING: u32 = 127;
@@ -51,6 +53,7 @@ pub mod nr {
 }
 
 pub const EINTR: i64 = 4;
+pub const EAGAIN: i64 = 11;
 pub const ENOMEM: i64 = 12;
 pub const EINVAL: i64 = 22;
 pub const ENOSYS: i64 = 38;

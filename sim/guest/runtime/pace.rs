@@ -1,7 +1,7 @@
 //! Yielding on the data path, which makes no call of its own.
 
 use super::call;
-use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, op, stop};
+use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, YIELDING, op, stop};
 
 const NANOS_PER_CLOCK_READ: u64 = 10;
 /// By this empty poll in a row, a thread is most likely in the loop in which it waits.
@@ -21,7 +21,7 @@ pub(super) fn empty_polls() -> u64 {
 }
 
 fn give_way(op: u32) {
-    update(|pace| pace.is_yielding = 1);
+    update(|pace| pace.is_yielding = YIELDING);
     call(op, [0; 5]);
 }
 

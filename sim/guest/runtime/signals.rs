@@ -56,6 +56,10 @@ fn guest_action(signal: u32) -> Option<&'static mut Action> {
     Some(unsafe { &mut *(&raw mut GUEST_ACTIONS).cast::<Action>().add(index) })
 }
 
+fn has_handler(signal: u32) -> bool {
+    guest_action(signal).is_some_and(|action| action.handler > IGNORE_HANDLER)
+}
+
 pub fn install() {
     for signal in SHARED {
         let action = Action {
@@ -65,18 +69,6 @@ pub fn install() {
             mask: 0,
         };
         set_real_action(signal, Some(&action), 0);
-    }
-}
-
-/// Steps come at times that differ from run to run, so their frames must stay off the thread's
-/// own stack, where an uninitialised variable could pick them up. A watched buffer may also share
-/// that stack's pages.
-pub fn give_thread_a_signal_stack() {
-    const BYTES: u64 = 256 << 10;
-    if let Some(address) = kernel::allocate(BYTES) {
-        let stack = [address, 0, BYTES];
-        // SAFETY: `stack` is a `stack_t` for memory that is never freed.
-        unsafe { kernel::syscall(nr::SIGALTSTACK, [stack.as_ptr() as u64, 0, 0, 0, 0, 0]) };
     }
 }
 
@@ -117,7 +109,8 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
             // A fault ends any stepping.
             context.registers.flags &= !TRAP_FLAG;
             if info.code > 0 {
-                call(op::FAULTED, [info.address, registers, signal.into(), info.code as u64, 0]);
+                let (code, is_fatal) = (info.code as u64, !has_handler(signal));
+                call(op::FAULTED, [info.address, registers, signal.into(), code, is_fatal.into()]);
             }
             pass_to_guest(signal, info, context);
         }
@@ -247,11 +240,12 @@ pub fn set_mask(how: u32, new: Option<u64>, old: Option<&mut u64>, blocked: &mut
 pub fn wait_with_mask(mask: u64, wait: impl FnOnce() -> i64) -> i64 {
     let mask = mask & !NEEDED_MASK;
     let mut pending: u64 = 0;
-    // SAFETY: both addresses are of local masks.
-    unsafe {
-        kernel::syscall(nr::SIGPENDING, [&raw mut pending as u64, MASK_BYTES, 0, 0, 0, 0]);
-        let mask = &raw const mask as u64;
-        kernel::unfiltered(nr::SIGPROCMASK, SIG_SETMASK, [mask, 0, MASK_BYTES, 0]);
-    }
-    if pending & !mask != 0 { -EINTR } else { wait() }
+    // SAFETY: the address is of a local mask.
+    unsafe { kernel::syscall(nr::SIGPENDING, [&raw mut pending as u64, MASK_BYTES, 0, 0, 0, 0]) };
+    let is_interrupted =
+        (0..64).any(|bit| (pending & !mask) >> bit & 1 != 0 && has_handler(bit + 1));
+    let mask = &raw const mask as u64;
+    // SAFETY: as above.
+    unsafe { kernel::unfiltered(nr::SIGPROCMASK, SIG_SETMASK, [mask, 0, MASK_BYTES, 0]) };
+    if is_interrupted { -EINTR } else { wait() }
 }

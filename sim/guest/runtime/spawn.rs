@@ -4,7 +4,7 @@
 use core::arch::asm;
 
 use super::kernel::{self, Registers, nr};
-use super::{call, signals, unsupported};
+use super::{call, signal_stacks, unsupported};
 use crate::protocol::op;
 
 const SIGCHLD: u64 = 17;
@@ -31,7 +31,7 @@ pub fn clone(caller: &mut Registers, flags: u64, stack: u64, tids: [u64; 2], tls
     if result == 0 && stack != 0 {
         caller.rsp = stack;
     }
-    if result <= 0 { result } else { call(op::SPAWNED, [flags, tids[0], tids[1], 0, 0]) }
+    if result <= 0 { result } else { call(op::SPAWNED, [flags, tids[0], tids[1], caller.rsp, 0]) }
 }
 
 /// Returns 0 in the child once it is its turn, 1 in the parent, or a negative errno.
@@ -45,22 +45,21 @@ pub fn fork() -> i64 {
     let result = unsafe { kernel::unfiltered(nr::CLONE, (CLONE_PARENT | SIGCHLD) as u32, [0; 4]) };
     if result == 0 {
         kernel::set_option(PR_SET_PDEATHSIG, SIGKILL);
-        await_first_turn();
+        await_first_turn(0);
     }
     result.min(1)
 }
 
-fn await_first_turn() {
-    if call(op::BORN, [0; 5]) < 0 {
+fn await_first_turn(stack_lease: u64) {
+    if call(op::BORN, [stack_lease, 0, 0, 0, 0]) < 0 {
         // SAFETY: the supervisor is gone, so the process ends.
         unsafe { kernel::unfiltered(nr::EXIT_GROUP, 1, [0; 4]) };
     }
 }
 
 extern "C" fn enter_thread() {
-    // First, since a probe may come as soon as its turn begins.
-    signals::give_thread_a_signal_stack();
-    await_first_turn();
+    // It needs the stack first, since a probe may come as soon as its turn begins.
+    await_first_turn(signal_stacks::take());
 }
 
 /// Returns 1 or a negative errno. The new thread goes on from the caller's `clone`.

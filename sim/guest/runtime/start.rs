@@ -5,7 +5,7 @@ use core::arch::asm;
 use core::ffi::{c_char, c_int, c_void};
 
 use super::kernel::{self, nr};
-use super::{call, clock, exec, signals, spawn, unsupported};
+use super::{call, clock, exec, signal_stacks, signals, spawn, unsupported};
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
 
 type Strings = *const *const c_char;
@@ -33,7 +33,7 @@ unsafe extern "C" fn start(_argc: c_int, _argv: Strings, envp: Strings) {
     map_arena();
     fix_random_bytes(random);
     signals::install();
-    signals::give_thread_a_signal_stack();
+    signal_stacks::take();
     clock::trap_counter(true);
     wipe_unused_stack();
     if role == SERVE_FORKS {

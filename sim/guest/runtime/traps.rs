@@ -3,7 +3,7 @@
 
 use super::kernel::{self, Context, EINVAL, ENOSYS, nr};
 use super::signals::{self, Action};
-use super::{exec, segments, spawn};
+use super::{exec, locks, segments, spawn};
 use crate::protocol::{ARENA_FD, LIBRARY_FD};
 
 pub fn serve(context: &mut Context) -> i64 {
@@ -22,6 +22,7 @@ pub fn serve(context: &mut Context) -> i64 {
             nr::EXECVE => exec::execute(AT_FDCWD, a, b, c, 0),
             nr::EXECVEAT => exec::execute(a, b, c, d, e),
             nr::CLOSE_RANGE => close_range(a as u32, b as u32, c),
+            nr::FCNTL | nr::FLOCK => locks::control(number, a as u32, b as u32, c),
             nr::SHMAT => segments::attach(a, b, c),
             nr::SHMDT => segments::detach(a),
             nr::SIGACTION => {

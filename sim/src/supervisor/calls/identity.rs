@@ -45,6 +45,7 @@ pub fn ids(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
 
 pub fn prctl(m: &mut Machine<'_>, call: &Call) -> Served {
     const LONGEST_NAME: usize = 15;
+    const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
     match call.int(0) {
         libc::PR_SET_NAME => {
             let mut name = call.memory.read_string(call.args[1])?;
@@ -56,6 +57,7 @@ pub fn prctl(m: &mut Machine<'_>, call: &Call) -> Served {
         libc::PR_SET_DUMPABLE => DONE,
         // Every guest dies with the run.
         libc::PR_SET_PDEATHSIG => DONE,
+        PR_SET_SYSCALL_USER_DISPATCH => unsupported("prctl(PR_SET_SYSCALL_USER_DISPATCH)"),
         libc::PR_SET_TSC => unsupported("prctl(PR_SET_TSC)"),
         libc::PR_SET_SECCOMP => unsupported("prctl(PR_SET_SECCOMP)"),
         _ => CONTINUE,

@@ -3,7 +3,7 @@
 use std::os::fd::AsFd;
 
 use rustix::event::PollFlags;
-use rustix::fs::{FileType, FlockOperation, OFlags, fcntl_getfl, flock};
+use rustix::fs::{FileType, OFlags, fcntl_getfl};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, socket_timeout};
 
@@ -113,7 +113,8 @@ pub fn read(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buff
     }
 }
 
-/// Lets the kernel read a pipe, socket pair or eventfd once that cannot block.
+/// Lets the kernel read a pipe, socket pair or eventfd once that cannot block, unless another thread
+/// has closed the descriptor by then.
 pub fn read_real(
     m: &mut Machine<'_>,
     call: &Call,
@@ -127,7 +128,12 @@ pub fn read_real(
         && ready == PollFlags::IN
         && is_byte_stream(file)
         && rustix::io::ioctl_fionread(&file.fd)? < buffers.length();
-    if !ready.is_empty() && !wants_more || write_only() {
+    if !ready.is_empty() && m.threads[call.thread].held_file.is_some() {
+        let mut bytes = vec![0; buffers.length().min(PIPE_BUF) as usize];
+        let length = rustix::io::read(&file.fd, &mut bytes[..])?;
+        buffers.write(call.memory, 0, &bytes[..length])?;
+        returned(length)
+    } else if !ready.is_empty() && !wants_more || write_only() {
         let_kernel_change(m, call)
     } else if may_wait(file, flags) {
         wait_for_real(m, call, file, Timeout::Recv)
@@ -188,7 +194,8 @@ pub fn write_real(
     buffers: &Buffers,
     flags: i32,
 ) -> Served {
-    let in_pieces = is_written_in_pieces(file, buffers, flags);
+    let is_closed = m.threads[call.thread].held_file.is_some();
+    let in_pieces = is_closed || is_written_in_pieces(file, buffers, flags);
     while call.moved < buffers.length() || !in_pieces {
         let ready = readiness(file.fd.as_fd(), PollFlags::OUT);
         if ready.is_empty() && may_wait(file, flags) {
@@ -203,6 +210,7 @@ pub fn write_real(
         call.moved +=
             rustix::io::write(&file.fd, &buffers.read(call.memory, call.moved, PIPE_BUF)?)? as u64;
         m.wake_waiters(call.host);
+        m.wake_sharers(call.host);
     }
     returned(call.moved)
 }
@@ -251,19 +259,5 @@ pub fn ioctl(m: &mut Machine<'_>, call: &Call) -> Served {
         Target::Simulated(_, Kind::Socket(id)) => socket::ioctl(m, call, id, request),
         Target::Real(_) => CONTINUE,
         _ => Err(Errno::NOTTY.into()),
-    }
-}
-
-pub fn lock(m: &mut Machine<'_>, call: &Call) -> Served {
-    let operation = match call.int(1) {
-        libc::LOCK_SH => FlockOperation::NonBlockingLockShared,
-        libc::LOCK_EX => FlockOperation::NonBlockingLockExclusive,
-        _ => return let_kernel_change(m, call),
-    };
-    match flock(m.file(call, call.int(0))?.fd, operation) {
-        Err(Errno::WOULDBLOCK) => {
-            Wait::for_change(format!("to lock descriptor {}", call.int(0))).forever()
-        }
-        result => result.map_err(Into::into).and(DONE),
     }
 }

@@ -17,8 +17,8 @@ mod timer;
 use rustix::io::Errno;
 use syscalls::Sysno;
 
-pub use files::OpenedFiles;
 use files::{Naming, Path};
+pub use files::{OpenedFiles, Sharing};
 pub use futex::Futexes;
 pub use io::Buffers;
 pub use shared_memory::Segments;
@@ -30,6 +30,7 @@ use super::buffers;
 use super::protocol::{FIRST_VERBS_CALL, op};
 use super::rdma::Rdma;
 use super::spin;
+use super::sys::NARROW_CALL;
 use crate::supervisor::launch::fork_server::{LOADING, STATIC_PROGRAM};
 use crate::supervisor::os::call::{Call, DONE, Outcome, Request, Served, unsupported};
 use crate::supervisor::os::machine::Machine;
@@ -46,6 +47,7 @@ pub fn serve(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call) -> Served {
         Request::System(number) => system_call(m, rdma, call, number),
         Request::Library(op @ FIRST_VERBS_CALL..) => rdma.serve(m, call, op),
         Request::Library(op) => runtime_call(m, call, op),
+        Request::Unknown(NARROW_CALL..) => unsupported("a 32-bit system call"),
         Request::Unknown(number) => unsupported(format!("system call number {number}")),
     }
 }
@@ -60,6 +62,8 @@ fn runtime_call(m: &mut Machine<'_>, call: &mut Call, op: u32) -> Served {
         op::EXECUTING => process::executing(m, call),
         op::TOUCHED => buffers::touched(m, call),
         op::FAULTED => process::faulted(m, call),
+        op::AWAIT_LOCK => files::await_lock(m, call),
+        op::LOCKED => files::locked(m, call),
         op::OPEN_SEGMENT => shared_memory::open(m, call),
         op::MEASURE_SEGMENT => shared_memory::measure(m, call),
         op::HOST_BEGINS => panics::host_begins(m, call),
@@ -88,7 +92,6 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
         dup2 | dup3 => io::close(m, call, call.int(1)),
         ioctl => io::ioctl(m, call),
         fcntl => io::ask_for_signals(call),
-        flock => io::lock(m, call),
 
         open => files::open(m, call, Path::plain(a), b as i32),
         openat => files::open(m, call, Path(int, b), c as i32),

@@ -1,5 +1,6 @@
 //! `poll`, `select` and `epoll_wait`. The kernel knows what is ready; the supervisor does the waiting.
 
+use std::fs;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
@@ -72,13 +73,24 @@ pub fn poll(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Serv
     }
 }
 
+/// The highest of the caller's descriptors, plus one.
+fn descriptors_in_use(call: &Call) -> usize {
+    let entries = fs::read_dir(format!("/proc/{}/fd", call.memory.0.as_raw_pid()));
+    let names = entries.into_iter().flatten().flatten().map(|entry| entry.file_name());
+    names.filter_map(|name| name.to_str()?.parse().ok()).max().map_or(0, |last: usize| last + 1)
+}
+
 pub fn select(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Served {
     const ANSWERS: [PollFlags; 3] = [
         PollFlags::IN.union(PollFlags::HUP).union(PollFlags::ERR),
         PollFlags::OUT.union(PollFlags::ERR),
         PollFlags::PRI,
     ];
-    let limit = u64::try_from(call.int(0)).or(Err(Errno::INVAL))?.min(MOST_DESCRIPTORS) as usize;
+    let limit = match usize::try_from(call.int(0)).or(Err(Errno::INVAL))? {
+        limit @ ..=libc::FD_SETSIZE => limit,
+        // Programs give their limit on open files here, with sets that are far smaller.
+        limit => limit.min(descriptors_in_use(call)),
+    };
     let (mut watched, mut results, mut count) = (Vec::new(), Vec::new(), 0);
     for (&address, answers) in
         call.args[1..4].iter().zip(ANSWERS).filter(|(address, _)| **address != 0)
@@ -121,15 +133,22 @@ pub fn select(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Se
 }
 
 pub fn epoll_wait(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Served {
-    let set = m.processes[call.process].real()?.descriptor(call.int(0))?;
-    if call.int(2) <= 0 {
+    const MOST_EVENTS: i32 = i32::MAX / size_of::<libc::epoll_event>() as i32;
+    let set = m.file(call, call.int(0))?.fd;
+    if !(1..=MOST_EVENTS).contains(&call.int(2)) {
         return Err(Errno::INVAL.into());
     }
-    if readiness(set.as_fd(), PollFlags::IN).is_empty() {
-        // A set that has nothing gives nothing, and any other file gives the error.
-        epoll::wait(&set, &mut [MaybeUninit::uninit()], Some(&Timespec::default()))?;
-        wait(m, call, format!("in epoll_wait on descriptor {}", call.int(0)), timeout)
-    } else {
-        CONTINUE
+    let is_closed = m.threads[call.thread].held_file.is_some();
+    if !is_closed && !readiness(set.as_fd(), PollFlags::IN).is_empty() {
+        return CONTINUE;
+    }
+    // Any other kind of file gives the error here.
+    match epoll::wait(&set, &mut [MaybeUninit::uninit()], Some(&Timespec::default()))?.0 {
+        &mut [epoll::Event { flags, data }] => {
+            let event = [flags.bits().as_bytes(), data.u64().as_bytes()].concat();
+            call.memory.write_bytes(call.args[1], &event)?;
+            returned(1)
+        }
+        _ => wait(m, call, format!("in epoll_wait on descriptor {}", call.int(0)), timeout),
     }
 }

@@ -14,6 +14,7 @@ use crate::supervisor::os::call::{
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::mappings::Mapping;
 use crate::supervisor::os::processes::{Ending, ProcessId};
+use crate::supervisor::os::vfork::Vfork;
 use crate::supervisor::protocol::op;
 use crate::supervisor::sys::Notification;
 
@@ -30,6 +31,7 @@ pub fn attach(m: &mut Machine<'_>, call: &Call) -> Served {
 
 pub fn executing(m: &mut Machine<'_>, call: &Call) -> Served {
     m.processes[call.process].executing = true;
+    m.share_frames(call.process);
     DONE
 }
 
@@ -49,13 +51,18 @@ pub fn faulted(m: &mut Machine<'_>, call: &Call) -> Served {
     let backtrace = m.backtrace(call.host, call.memory, &call.memory.read(registers)?);
     m.processes[call.process].last_fault =
         Some(Fault { signal, what, address: Some(address), backtrace });
+    if call.args[4] != 0 {
+        m.abandon_mutexes_of(call.process);
+    }
     DONE
 }
 
 pub fn spawned(m: &mut Machine<'_>, call: &mut Call) -> Served {
     let tid = if call.waited { call.args[5] as i32 } else { register_child(m, call)? };
     call.args[5] = tid as u64;
-    let suspends_caller = |&child: &ProcessId| m.processes[child].suspends == Some(call.thread);
+    let suspends_caller = |&child: &ProcessId| {
+        m.processes[child].vfork.as_ref().is_some_and(|it| it.caller == call.thread)
+    };
     if m.hosts[call.host.index()].processes.iter().any(suspends_caller) {
         return Wait::parked("in vfork").on_signal(OnSignal::Defer).forever();
     }
@@ -64,7 +71,7 @@ pub fn spawned(m: &mut Machine<'_>, call: &mut Call) -> Served {
 
 fn register_child(m: &mut Machine<'_>, call: &Call) -> Result<i32, Refusal> {
     let has = |flag: i32| call.int(0) & flag != 0;
-    let [_, parent_word, child_word, ..] = call.args;
+    let [_, parent_word, child_word, stack_pointer, ..] = call.args;
     let Some(born) = m.threads[call.thread].child.take() else {
         return unsupported("the guest library's call for a new thread without starting one");
     };
@@ -89,7 +96,8 @@ fn register_child(m: &mut Machine<'_>, call: &Call) -> Result<i32, Refusal> {
         m.threads[thread].clear_on_exit = child_word;
     }
     if has(libc::CLONE_VFORK) {
-        m.processes[process].suspends = Some(call.thread);
+        let memory = m.processes[process].memory()?;
+        m.processes[process].vfork = Some(Vfork::new(call.thread, stack_pointer, memory));
     }
     Ok(tid)
 }
@@ -101,6 +109,8 @@ pub fn set_tid_address(m: &mut Machine<'_>, call: &Call) -> Served {
 
 pub fn exit(m: &mut Machine<'_>, call: &Call) -> Served {
     m.collect_edges(call.process);
+    m.share_frames(call.process);
+    m.abandon_mutexes_of(call.process);
     m.conclude_watches(call.process, 0..u64::MAX);
     CONTINUE
 }
@@ -110,15 +120,18 @@ pub fn exit_thread(m: &mut Machine<'_>, call: &Call) -> Served {
         m.end_process(call.process, Ending::Exited(call.args[0] as u8));
         return DONE;
     }
+    m.abandon_mutexes(call.thread);
     let thread = &m.threads[call.thread];
     let word = thread.clear_on_exit;
+    // If this fails, the stack is only not used again.
+    let _ = call.memory.write_if_wanted(thread.stack_lease, &0u32);
     // The main thread stays in this call, since the process's memory is reached through it.
     if thread.tid != m.processes[call.process].pid {
         m.server(call.host).listener.answer(call.notification, None);
     }
     m.remove_thread(call.thread);
     if call.memory.write(word, &0u32).is_ok() {
-        futex::wake_joiner(m, call.process, word);
+        futex::wake_joiner(m, call, word);
     }
     CONTINUE
 }

@@ -6,6 +6,7 @@ use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, s
 use syscalls::Sysno::{self, *};
 
 use crate::supervisor::protocol::{CALL_SYSCALL, UNFILTERED};
+use crate::supervisor::sys::X86_64;
 
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
@@ -30,6 +31,7 @@ const MISSING: &[Sysno] = &[
     set_robust_list,
     openat2,
     faccessat2,
+    fchmodat2,
     statx,
     pidfd_open,
     copy_file_range,
@@ -51,6 +53,7 @@ const TRAPPED: &[Sysno] = &[
     rt_sigsuspend,
     shmat,
     shmdt,
+    flock,
 ];
 
 /// Trapped if this argument, a signal mask, is given.
@@ -64,6 +67,8 @@ const MARKABLE: &[Sysno] = &[
     close,
     close_range,
     dup2,
+    fcntl,
+    flock,
     rt_sigaction,
     rt_sigprocmask,
     prctl,
@@ -72,79 +77,74 @@ const MARKABLE: &[Sysno] = &[
     exit_group,
 ];
 
-const F_SETOWN_EX: u32 = 15;
+const LOCK_COMMANDS: [i32; 6] = [
+    libc::F_GETLK,
+    libc::F_SETLK,
+    libc::F_SETLKW,
+    libc::F_OFD_GETLK,
+    libc::F_OFD_SETLK,
+    libc::F_OFD_SETLKW,
+];
+const F_SETOWN_EX: i32 = 15;
+
+/// Offsets in `struct seccomp_data`.
 const NUMBER: u32 = 0;
 const ARCHITECTURE: u32 = 4;
 const ARGUMENTS: u32 = 16;
-const X86_64: u32 = 0xc000_003e;
 
 pub fn program() -> Vec<sock_filter> {
     let [allow, notify, trap] =
         [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_TRAP].map(give);
-    let missing = give(libc::SECCOMP_RET_ERRNO | libc::ENOSYS as u32);
-    let mut code = vec![
-        load(ARCHITECTURE),
-        skip_if_equal(X86_64, 1, 0),
-        give(libc::SECCOMP_RET_KILL_PROCESS),
-        load(NUMBER),
-    ];
-    let mut rule = |number: u32, body: &[sock_filter]| {
-        code.push(skip_if_equal(number, 0, body.len() as u8));
+    let fail = |errno: i32| give(libc::SECCOMP_RET_ERRNO | errno as u32);
+    let argument = |index: u32| load(ARGUMENTS + 8 * index);
+    let upper_half = |index: u32| load(ARGUMENTS + 8 * index + 4);
+    let if_set =
+        |index, bits: i32| [argument(index), skip_unless_set(bits as u32, 1), notify, allow];
+
+    let mut code = vec![load(ARCHITECTURE), skip_if_equal(X86_64, 1, 0), notify, load(NUMBER)];
+    code.extend(if_among(&[CALL_SYSCALL as i32], notify));
+    let mut rule = |call: Sysno, body: &[&[sock_filter]]| {
+        let body = body.concat();
+        code.push(skip_if_equal(call.id() as u32, 0, body.len() as u8));
         code.extend(body);
     };
-    rule(CALL_SYSCALL, &[notify]);
-    for call in MARKABLE {
-        rule(
-            call.id() as u32,
-            &[load(ARGUMENTS + 4), skip_if_equal(UNFILTERED, 0, 1), allow, load(NUMBER)],
-        );
+    for &call in MARKABLE {
+        rule(call, &[&[upper_half(0)], &if_among(&[UNFILTERED as i32], allow), &[load(NUMBER)]]);
     }
-    for (calls, action) in [(ALLOWED, allow), (TRAPPED, trap), (MISSING, missing)] {
-        calls.iter().for_each(|call| rule(call.id() as u32, &[action]));
+    for (calls, action) in [(ALLOWED, allow), (TRAPPED, trap), (MISSING, fail(libc::ENOSYS))] {
+        calls.iter().for_each(|&call| rule(call, &[&[action]]));
     }
     // A pair of another family, such as TIPC, could join a real network.
-    let no_pairs = give(libc::SECCOMP_RET_ERRNO | libc::EOPNOTSUPP as u32);
+    let if_local = if_among(&[libc::AF_UNIX], allow);
+    rule(socketpair, &[&[argument(0)], &if_local, &[fail(libc::EOPNOTSUPP)]]);
     rule(
-        socketpair.id() as u32,
-        &[load(ARGUMENTS), skip_if_equal(libc::AF_UNIX as u32, 0, 1), allow, no_pairs],
-    );
-    rule(
-        fcntl.id() as u32,
+        fcntl,
         &[
-            load(ARGUMENTS + 8),
-            skip_if_equal(libc::F_SETOWN as u32, 4, 0),
-            skip_if_equal(F_SETOWN_EX, 3, 0),
-            skip_if_equal(libc::F_SETFL as u32, 0, 3),
-            load(ARGUMENTS + 16),
-            skip_unless_set(libc::O_ASYNC as u32, 1),
-            notify,
-            allow,
+            &[argument(1)],
+            &if_among(&LOCK_COMMANDS, trap),
+            &if_among(&[libc::F_SETOWN, F_SETOWN_EX], notify),
+            &[skip_if_equal(libc::F_SETFL as u32, 1, 0), allow],
+            &if_set(2, libc::O_ASYNC),
         ],
     );
     // MR-5: only the forms that take pages away.
-    rule(
-        mmap.id() as u32,
-        &[load(ARGUMENTS + 24), skip_unless_set(libc::MAP_FIXED as u32, 1), notify, allow],
-    );
-    rule(
-        madvise.id() as u32,
-        &[
-            load(ARGUMENTS + 16),
-            skip_if_equal(libc::MADV_DONTNEED as u32, 1, 0),
-            skip_if_equal(libc::MADV_DONTNEED_LOCKED as u32, 0, 1),
-            notify,
-            allow,
-        ],
-    );
-    for (call, argument) in TRAPPED_WITH_MASK {
-        let [low, high] = [0, 4].map(|half| load(ARGUMENTS + 8 * argument + half));
+    rule(mmap, &[&if_set(3, libc::MAP_FIXED)]);
+    let if_dropping = if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED], notify);
+    rule(madvise, &[&[argument(2)], &if_dropping, &[allow]]);
+    for (call, mask) in TRAPPED_WITH_MASK {
+        let unless_zero = [skip_if_equal(0, 1, 0), trap];
         rule(
-            call.id() as u32,
-            &[low, skip_if_equal(0, 0, 3), high, skip_if_equal(0, 0, 1), notify, trap],
+            call,
+            &[&[argument(mask)], &unless_zero, &[upper_half(mask)], &unless_zero, &[notify]],
         );
     }
     code.push(notify);
     code
+}
+
+/// Ends with `action` if the word that was loaded last is one of `values`.
+fn if_among(values: &[i32], action: sock_filter) -> Vec<sock_filter> {
+    values.iter().flat_map(|&value| [skip_if_equal(value as u32, 0, 1), action]).collect()
 }
 
 fn load(offset: u32) -> sock_filter {

@@ -104,7 +104,9 @@ impl ForkServer {
         };
         let (arguments, environment) = (c_strings(&host.command)?, c_strings(&environment(host))?);
 
-        let arena = Arena::new().map_err(cannot("map shared memory"))?;
+        let arena = Arena::new().map_err(cannot(
+            "map 1 GiB of address space for each host of each job; see `ulimit -v`",
+        ))?;
         let (stdout, stdout_writer) = output_pipe().map_err(cannot("make a pipe"))?;
         let (stderr, stderr_writer) = output_pipe().map_err(cannot("make a pipe"))?;
         let mut command = Command::new(program);
@@ -241,6 +243,10 @@ impl ForkServer {
             retry_on_intr(|| poll(&mut watched, timeout.as_ref()))
                 .map_err(cannot("wait for a guest"))?;
             let [calls, death] = watched.map(|fd| fd.revents());
+            // The listener says so if a signal to the supervisor has kept it from looking.
+            if calls == PollFlags::ERR {
+                continue;
+            }
             if !calls.contains(PollFlags::IN) {
                 return Ok(if (calls | death).is_empty() { Heard::Silence } else { Heard::Death });
             }

@@ -50,13 +50,21 @@ pub fn demand() -> Result<(), SetupError> {
     Err(SetupError::Unsupported(format!("{message}\n{}", UNMET.join("\n"))))
 }
 
+/// Before Linux 6.18, a signal that comes just before a call's answer can still cancel the call.
+pub static SIGNALS_CAN_UNDO_ANSWERS: LazyLock<bool> =
+    LazyLock::new(|| is_older(&release(), (6, 18)));
+
+fn release() -> String {
+    setting("/proc/sys/kernel/osrelease").unwrap_or("unknown".into())
+}
+
 /// The trials decide. The kernel's version, Yama and a container's profile explain a refusal.
 pub fn examine() -> Vec<Requirement> {
     let notification = on_own_thread(trial::listen_to_own_calls);
     let addresses = on_own_thread(trial::fix_addresses);
     let (descriptors, memory) = reach_child();
 
-    let release = setting("/proc/sys/kernel/osrelease").unwrap_or("unknown".into());
+    let release = release();
     let is_old = notification.is_err() && is_older(&release, OLDEST_KERNEL);
     let scope = setting("/proc/sys/kernel/yama/ptrace_scope");
     let yama_fix = yama_fix(scope.as_deref()).filter(|_| descriptors.is_err() || memory.is_err());

@@ -68,9 +68,9 @@ impl Call {
     pub fn descriptor(&self) -> Option<i32> {
         use Sysno::*;
         let Request::System(number) = self.request else { return None };
-        [read, readv, write, writev, recvfrom, recvmsg, sendto, sendmsg, accept, accept4, connect]
-            .contains(&number)
-            .then(|| self.int(0))
+        let transfers = [read, readv, write, writev, recvfrom, recvmsg, sendto, sendmsg];
+        let waits = [accept, accept4, connect, epoll_wait, epoll_pwait, epoll_pwait2];
+        (transfers.contains(&number) || waits.contains(&number)).then(|| self.int(0))
     }
 }
 

@@ -188,7 +188,7 @@ impl Machine<'_> {
 
     /// Looks up one of the caller's descriptors.
     pub fn file(&mut self, call: &Call, number: i32) -> Result<OpenFile, Errno> {
-        let fd = match &self.threads[call.thread].closed_file {
+        let fd = match &self.threads[call.thread].held_file {
             Some(file) if number == call.int(0) => rustix::io::fcntl_dupfd_cloexec(file, 0)?,
             _ => self.processes[call.process].real()?.descriptor(number)?,
         };
@@ -218,17 +218,16 @@ impl Machine<'_> {
         for id in self.threads_of(call.process) {
             if let State::Blocked(blocked, _) = &self.threads[id].state
                 && blocked.descriptor() == Some(number)
-                && let Ok(OpenFile { fd, target: Target::Simulated(..), .. }) =
-                    self.file(call, number)
+                && let Ok(OpenFile { fd, .. }) = self.file(call, number)
             {
-                self.threads[id].closed_file.get_or_insert(fd);
+                self.threads[id].held_file.get_or_insert(fd);
             }
         }
     }
 
     /// The thread's call has ended.
-    pub fn release_closed_file(&mut self, id: ThreadId) {
-        if self.threads[id].closed_file.take().is_some() {
+    pub fn release_held_file(&mut self, id: ThreadId) {
+        if self.threads[id].held_file.take().is_some() {
             self.host(self.threads[id].host).unsettled = true;
         }
     }

@@ -51,7 +51,7 @@ impl Machine<'_> {
             parent,
             real: Some(RealProcess::adopt(born.real_tid)?),
             ending: None,
-            suspends: None,
+            vfork: None,
             executing: false,
             loading: false,
             last_fault: None,
@@ -80,6 +80,7 @@ impl Machine<'_> {
             state: State::Active,
             turn: None,
             clear_on_exit: 0,
+            stack_lease: Request::decode(&born).1[0],
             signalled: false,
             polling: Polling::default(),
             standing: Standing::default(),
@@ -89,7 +90,7 @@ impl Machine<'_> {
             replies: Replies::default(),
             preemptions: 0,
             site: Default::default(),
-            closed_file: None,
+            held_file: None,
             spin: None,
         };
         let thread = self.threads.add(thread);
@@ -121,7 +122,7 @@ impl Machine<'_> {
         self.set_turn(id, None);
         self.futexes.forget(id);
         self.spinners.remove(self.threads[id].host, id);
-        self.release_closed_file(id);
+        self.release_held_file(id);
         self.threads[id].state = State::Gone;
         let host = self.threads[id].host;
         self.host(host).threads.retain(|&other| other != id);
@@ -139,16 +140,11 @@ impl Machine<'_> {
         thread.tid = self.processes[process].pid;
         thread.real_tid = self.processes[process].real().map_or(0, |real| real.pid.as_raw_pid());
         thread.name.clear();
+        thread.stack_lease = 0;
         self.host(host).unsettled = true;
         self.processes[process].loading = true;
         self.remove_timers_at_exec(process);
-        self.release_vfork_parent(process);
-    }
-
-    fn release_vfork_parent(&mut self, process: ProcessId) {
-        if let Some(parent) = self.processes[process].suspends.take() {
-            self.hasten_if_blocked(parent);
-        }
+        self.release_vfork_caller(process);
     }
 
     /// The process is ending by itself.
@@ -161,13 +157,14 @@ impl Machine<'_> {
     /// Kills the process if it still runs.
     pub fn end_process(&mut self, id: ProcessId, ending: Ending) {
         self.collect_edges(id);
+        self.abandon_mutexes_of(id);
         let process = &mut self.processes[id];
         process.real = None;
         process.ending = Some(ending);
         let host = process.host;
         self.threads_of(id).into_iter().for_each(|thread| self.remove_thread(thread));
         self.remove_timers_of(id);
-        self.release_vfork_parent(id);
+        self.release_vfork_caller(id);
         self.note_end_of(id, ending);
         self.trace(host, "the end of a process", &[ending.wait_status() as u64]);
         self.made_progress(host);

@@ -18,7 +18,7 @@ use super::output::Output;
 use super::processes::{ProcessId, Processes};
 use super::threads::{State, ThreadId, Threads};
 use crate::supervisor::buffers::{Inquiry, Watcher};
-use crate::supervisor::calls::{Futexes, OpenedFiles, Segments, SignalReaders, Timers};
+use crate::supervisor::calls::{Futexes, OpenedFiles, Segments, Sharing, SignalReaders, Timers};
 use crate::supervisor::faults::Faults;
 use crate::supervisor::launch::fork_server::ForkServer;
 use crate::supervisor::net::Network;
@@ -81,6 +81,7 @@ pub struct Machine<'a> {
     pub threads: Threads,
     pub descriptors: Descriptors,
     pub opened_files: OpenedFiles,
+    pub sharing: Sharing,
     pub agenda: Agenda,
     pub network: Network,
     pub futexes: Futexes,
@@ -123,6 +124,7 @@ impl<'a> Machine<'a> {
             threads: Threads::default(),
             descriptors: Descriptors::new()?,
             opened_files: OpenedFiles::default(),
+            sharing: Sharing::default(),
             agenda: Agenda::default(),
             network: Network::new(scenario),
             futexes: Futexes::default(),

@@ -12,3 +12,4 @@ pub mod processes;
 pub mod registers;
 pub mod remapping;
 pub mod threads;
+pub mod vfork;

@@ -8,7 +8,7 @@ use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
 
 use super::old_pages::OldPages;
-use super::threads::ThreadId;
+use super::vfork::Vfork;
 use crate::supervisor::backtrace::Fault;
 use crate::supervisor::sys::GuestMemory;
 use crate::supervisor::verdict::sanitizer::Sanitizer;
@@ -96,8 +96,8 @@ pub struct Process {
     /// Until it ends.
     pub real: Option<RealProcess>,
     pub ending: Option<Ending>,
-    /// The thread that is suspended in `vfork` until this process execs or ends.
-    pub suspends: Option<ThreadId>,
+    /// If that made it, until it execs or ends.
+    pub vfork: Option<Vfork>,
     /// Whether the running thread is inside `execve`.
     pub executing: bool,
     /// Whether its new program has yet to load the guest library.

@@ -55,6 +55,8 @@ pub struct Thread {
     pub turn: Option<Ticket>,
     /// The word to clear and wake when it ends, or 0.
     pub clear_on_exit: u64,
+    /// The word that frees its signal stack for another thread, or 0.
+    pub stack_lease: u64,
     /// Whether a signal's handler will run as soon as its call returns.
     pub signalled: bool,
     pub polling: Polling,
@@ -68,8 +70,9 @@ pub struct Thread {
     pub replies: Replies,
     /// How many of its last turns in a row ended by preemption.
     pub preemptions: u64,
-    /// The file of its blocked call, if another thread has closed that descriptor since.
-    pub closed_file: Option<OwnedFd>,
+    /// The file of its blocked call, if that has no descriptor: another thread has closed it since,
+    /// or it is being opened.
+    pub held_file: Option<OwnedFd>,
     /// Set from when it is parked in a loop until it runs again.
     pub spin: Option<Spin>,
 }

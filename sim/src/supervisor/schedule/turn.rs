@@ -9,6 +9,7 @@ use syscalls::Sysno;
 
 use crate::supervisor::calls;
 use crate::supervisor::debugger::Tick;
+use crate::supervisor::launch::requirements::SIGNALS_CAN_UNDO_ANSWERS;
 use crate::supervisor::os::call::{
     Call, ERESTARTNOINTR, ERESTARTSYS, OnSignal, Outcome, Refusal, Request, Wait, failed,
 };
@@ -98,10 +99,14 @@ impl Run<'_> {
             [self.machine.threads[thread].ordinal.into(), result.unwrap_or_default() as u64];
         self.machine.trace(host, call.request.name(), &words);
         self.machine.note_return(call);
-        self.machine.release_closed_file(thread);
+        self.machine.release_held_file(thread);
         self.rdma.publish(&mut self.machine, host);
         self.machine.set_traps(call);
-        self.machine.threads[thread].signalled = false;
+        let is_signalled = mem::take(&mut self.machine.threads[thread].signalled);
+        let server = self.machine.server(host);
+        if *SIGNALS_CAN_UNDO_ANSWERS && (is_signalled || server.arena.traps().count != 0) {
+            server.listener.synchronise(call.notification);
+        }
         self.machine.begin_turn(thread);
         self.open_turn(thread)?;
         self.rdma.note_open_atomics(call);
@@ -161,6 +166,7 @@ impl Run<'_> {
             }
         }
         self.machine.wake_waiters(host);
+        self.machine.wake_sharers(host);
     }
 }
 

@@ -8,7 +8,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create
 use rustix::io::Errno;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
-use crate::supervisor::protocol::{ARENA_SIZE, Pace, TRAP_LIST_OFFSET, TrapList};
+use crate::supervisor::protocol::{ARENA_SIZE, Pace, TRAP_LIST_OFFSET, TrapList, YIELDING};
 
 const BYTES: usize = ARENA_SIZE as usize;
 
@@ -48,12 +48,13 @@ impl Arena {
         unsafe { &mut *self.start.cast() }
     }
 
-    /// Whether the thread that was last let go, and may still run, has promised a call.
+    /// Whether the thread that was last let go, and may still run, has promised a call. Receiving one
+    /// that never comes would block for good.
     pub fn has_promise(&self) -> bool {
         // SAFETY: as for `pace`, and the guest's store of a word is atomic.
         let promise =
             unsafe { AtomicU64::from_ptr(&raw mut (*self.start.cast::<Pace>()).is_yielding) };
-        promise.load(Relaxed) != 0
+        promise.load(Relaxed) == YIELDING
     }
 
     pub fn traps(&mut self) -> &mut TrapList {

@@ -6,6 +6,10 @@ use rustix::io::{Errno, retry_on_intr};
 
 use super::checked;
 
+pub const X86_64: u32 = 0xc000_003e;
+/// Set in the number of a call by the x32 entry point, and here also in one by `int 0x80`.
+pub const NARROW_CALL: i32 = 1 << 30;
+
 /// A system call that a guest thread is stopped in.
 #[derive(Clone, Copy, Debug)]
 pub struct Notification {
@@ -41,7 +45,8 @@ impl Listener {
         let data = libc::seccomp_data { nr: 0, arch: 0, instruction_pointer: 0, args: [0; 6] };
         let mut call = libc::seccomp_notif { id: 0, pid: 0, flags: 0, data };
         self.control(libc::SECCOMP_IOCTL_NOTIF_RECV, &mut call)?;
-        let libc::seccomp_data { nr: number, args, instruction_pointer, .. } = call.data;
+        let libc::seccomp_data { nr, arch, args, instruction_pointer } = call.data;
+        let number = if arch == X86_64 { nr } else { nr | NARROW_CALL };
         let real_tid = call.pid as i32;
         Ok(Notification { id: call.id, real_tid, number, args, instruction_pointer })
     }
@@ -52,6 +57,12 @@ impl Listener {
         let mut answer = libc::seccomp_notif_resp { id, val: value.unwrap_or(0), error: 0, flags };
         // It fails only if the thread has died, which its process's descriptor then shows.
         let _ = self.control(libc::SECCOMP_IOCTL_NOTIF_SEND, &mut answer);
+    }
+
+    /// Returns once a thread that has been sent a signal is waiting again, for its answer alone.
+    pub fn synchronise(&self, id: u64) {
+        // The thread itself refuses a descriptor with this number.
+        let _ = self.install(id, self.as_fd(), Some(i32::MAX), false);
     }
 
     /// Gives the calling process a copy of `file`, and returns its number there.

@@ -14,7 +14,7 @@ pub use arena::Arena;
 pub use counters::EXTRA_COUNTERS;
 pub use debug::{ignore_interrupts, watch_words};
 pub use inside::{announce_host, announce_panic};
-pub use listener::{Listener, Notification};
+pub use listener::{Listener, NARROW_CALL, Notification, X86_64};
 pub use memory::GuestMemory;
 pub use process::{processor_time, queue_signal, send_probe, spawn_filtered};
 pub use vdso::redirect_vdso;

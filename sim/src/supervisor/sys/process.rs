@@ -5,6 +5,7 @@ use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
 use std::process::{Child, Command};
+use std::ptr::null_mut;
 use std::time::Duration;
 
 use rustix::io::Errno;
@@ -60,7 +61,7 @@ fn unfiltered(first: i32) -> u64 {
 
 /// Leaves the child nothing of the supervisor's state but the two descriptors.
 fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
-    // SAFETY: none of these calls takes an address.
+    // SAFETY: the only address is that of a set of signals, which is empty if it is all zeros.
     unsafe {
         checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as u64).into())?;
         checked(libc::setpgid(0, 0).into())?;
@@ -74,9 +75,10 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
         libc::close(LISTENER_FD);
         checked(libc::dup2(library, LIBRARY_FD).into())?;
         checked(libc::dup2(arena, ARENA_FD).into())?;
-        for signal in 1..32 {
+        for signal in 1..=64 {
             libc::signal(signal, libc::SIG_DFL);
         }
+        checked(libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), null_mut()).into())?;
     }
     for (resource, wanted) in LIMITS {
         let maximum = getrlimit(resource).maximum;

@@ -19,7 +19,7 @@ use rdmasim_model::{Host, HostId};
 
 pub use kernel::MEMORY_BYTES;
 pub use processors::CPUS;
-pub use resolve::{Found, entries, resolve};
+pub use resolve::{Found, entries, real_directory, resolve};
 
 use super::net::interfaces::Interface;
 use crate::supervisor::os::call::Call;

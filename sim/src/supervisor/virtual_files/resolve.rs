@@ -1,6 +1,7 @@
 //! Following a path through the real and the simulated files.
 
 use std::fs::read_link;
+use std::path::PathBuf;
 
 use rustix::io::Errno;
 
@@ -39,6 +40,15 @@ pub fn entries(m: &Machine<'_>, call: &Call, directory: &str) -> Vec<(String, No
     names.into_iter().filter_map(with_node).collect()
 }
 
+/// A link to what the caller's paths are relative to.
+pub fn real_directory(call: &Call, descriptor: i32) -> PathBuf {
+    let pid = call.memory.0.as_raw_pid();
+    match descriptor {
+        libc::AT_FDCWD => format!("/proc/{pid}/cwd").into(),
+        _ => format!("/proc/{pid}/fd/{descriptor}").into(),
+    }
+}
+
 /// `base` is the path of `descriptor` if that is simulated.
 pub fn resolve(
     m: &Machine<'_>,
@@ -53,11 +63,7 @@ pub fn resolve(
     if let Some(base) = base {
         return walk(m, call, &format!("{base}/{path}"), follow_last_link);
     }
-    let pid = call.memory.0.as_raw_pid();
-    let real_base = read_link(match descriptor {
-        libc::AT_FDCWD => format!("/proc/{pid}/cwd"),
-        _ => format!("/proc/{pid}/fd/{descriptor}"),
-    });
+    let real_base = read_link(real_directory(call, descriptor));
     match real_base.as_ref().ok().and_then(|base| base.to_str()) {
         // The guest may hold a real directory of `/proc`, such as that of its descriptors.
         Some(base) if base.starts_with('/') && !base.starts_with("/proc/") => {

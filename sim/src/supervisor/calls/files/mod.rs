@@ -1,6 +1,7 @@
 //! Opening, reading and listing files. Those that describe the host are simulated; the rest are real.
 
 mod names;
+mod sharing;
 mod status;
 
 use std::collections::BTreeMap;
@@ -11,6 +12,7 @@ use rustix::fs::{self, MemfdFlags, Mode, OFlags, SeekFrom};
 use rustix::io::Errno;
 
 pub use names::{Naming, make_directory, rename, unlink};
+pub use sharing::{Sharing, await_lock, locked};
 pub use status::{access, attribute, file_system, read_link, status, status_of_descriptor};
 
 use super::io::Buffers;
@@ -89,7 +91,7 @@ pub fn open(m: &mut Machine<'_>, call: &Call, path: Path, flags: i32) -> Served 
     };
     const EXCLUSIVELY: i32 = libc::O_CREAT | libc::O_EXCL;
     match found {
-        Found::Real => CONTINUE,
+        Found::Real => sharing::open_real(m, call, (path.0, &text), flags),
         Found::Simulated(..) if flags & EXCLUSIVELY == EXCLUSIVELY => Err(Errno::EXIST.into()),
         Found::Elsewhere(path) => {
             let own_flags =

@@ -1,5 +1,7 @@
 //! Futexes, kept wholly in the supervisor so that it decides who wakes and when.
 
+mod robust;
+
 use rustix::io::Errno;
 
 use super::{returned, time};
@@ -8,6 +10,7 @@ use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::mappings::Mapping;
 use crate::supervisor::os::processes::ProcessId;
 use crate::supervisor::os::threads::ThreadId;
+use crate::supervisor::sys::GuestMemory;
 
 const ANY: u32 = u32::MAX;
 const WAIT_REQUEUE_PI: i32 = 11;
@@ -16,11 +19,30 @@ const LOCK_PI2: i32 = 13;
 #[derive(Clone, PartialEq, Eq)]
 enum Key {
     Private(ProcessId, u64),
+    /// A word of private memory in a call without the private flag. The two kinds never meet.
+    Unshared(ProcessId, u64),
     /// A word of shared memory, which processes may map at different addresses.
     Shared {
         file: String,
         offset: u64,
     },
+}
+
+impl Key {
+    fn of(call: &Call, address: u64) -> Result<Self, Errno> {
+        match call.int(1) & libc::FUTEX_PRIVATE_FLAG {
+            _ if !address.is_multiple_of(4) => Err(Errno::INVAL),
+            0 => Ok(Self::shareable(call.process, call.memory, address)),
+            _ => Ok(Self::Private(call.process, address)),
+        }
+    }
+
+    fn shareable(process: ProcessId, memory: GuestMemory, address: u64) -> Self {
+        match Mapping::around(memory, address).filter(|mapping| mapping.shared) {
+            Some(it) => Self::Shared { offset: it.offset_of(address), file: it.file_id },
+            None => Self::Unshared(process, address),
+        }
+    }
 }
 
 struct Waiter {
@@ -47,10 +69,10 @@ pub fn futex(m: &mut Machine<'_>, call: &Call) -> Served {
     if call.int(1) & libc::FUTEX_CLOCK_REALTIME != 0 && !takes_clock {
         return Err(Errno::NOSYS.into());
     }
-    if address % 4 != 0 || has_bits && last as u32 == 0 {
+    if has_bits && last as u32 == 0 {
         return Err(Errno::INVAL.into());
     }
-    let key = key(call, address);
+    let key = Key::of(call, address)?;
     match operation {
         libc::FUTEX_WAIT => wait(m, call, key, ANY, false),
         libc::FUTEX_WAIT_BITSET => wait(m, call, key, last as u32, true),
@@ -69,19 +91,6 @@ pub fn futex(m: &mut Machine<'_>, call: &Call) -> Served {
 /// The kernel wakes a waiter before it looks at the count.
 fn at_least_one(count: u64) -> u32 {
     (count as i32).max(1) as u32
-}
-
-fn key(call: &Call, address: u64) -> Key {
-    let may_be_shared = call.int(1) & libc::FUTEX_PRIVATE_FLAG == 0;
-    may_be_shared
-        .then(|| shared_key(call, address))
-        .flatten()
-        .unwrap_or(Key::Private(call.process, address))
-}
-
-fn shared_key(call: &Call, address: u64) -> Option<Key> {
-    let mapping = Mapping::around(call.memory, address).filter(|mapping| mapping.shared)?;
-    Some(Key::Shared { offset: mapping.offset_of(address), file: mapping.file_id })
 }
 
 fn expect(call: &Call, value: u64) -> Result<(), Refusal> {
@@ -147,8 +156,8 @@ fn requeue(m: &mut Machine<'_>, call: &Call, from: &Key) -> Served {
     if (to_wake as i32) < 0 || (to_move as i32) < 0 {
         return Err(Errno::INVAL.into());
     }
+    let target = Key::of(call, target)?;
     let mut count = wake(m, from, ANY, to_wake as u32);
-    let target = key(call, target);
     for waiter in
         m.futexes.0.iter_mut().filter(|waiter| waiter.key == *from).take(to_move as u32 as usize)
     {
@@ -161,7 +170,7 @@ fn requeue(m: &mut Machine<'_>, call: &Call, from: &Key) -> Served {
 /// `FUTEX_WAKE_OP`: changes a second word, and wakes its waiters too if its old value compares.
 fn change_and_wake(m: &mut Machine<'_>, call: &Call, first: &Key) -> Served {
     let [_, _, first_count, second_count, address, _] = call.args;
-    let code = call.int(5);
+    let (second, code) = (Key::of(call, address)?, call.int(5));
     let (argument, bound) = (code << 8 >> 20, code << 20 >> 20);
     let argument = if code < 0 { 1 << (argument & 31) } else { argument };
     let old: i32 = call.memory.read(address)?;
@@ -172,10 +181,10 @@ fn change_and_wake(m: &mut Machine<'_>, call: &Call, first: &Key) -> Served {
     let holds = *tests.get((code >> 24 & 15) as usize).ok_or(Errno::NOSYS)?;
     let woken = wake(m, first, ANY, at_least_one(first_count));
     let second_count = if holds { at_least_one(second_count) } else { 0 };
-    returned(woken + wake(m, &key(call, address), ANY, second_count))
+    returned(woken + wake(m, &second, ANY, second_count))
 }
 
 /// Tells whoever joins a thread that it has ended.
-pub fn wake_joiner(m: &mut Machine<'_>, process: ProcessId, address: u64) {
-    wake(m, &Key::Private(process, address), ANY, 1);
+pub fn wake_joiner(m: &mut Machine<'_>, call: &Call, address: u64) {
+    wake(m, &Key::Unshared(call.process, address), ANY, 1);
 }

@@ -1,0 +1,47 @@
+//! A stack for each thread's signal handlers.
+//!
+//! Steps come at times that differ from run to run, so their frames must stay off the thread's own
+//! stack, where an uninitialised variable could pick them up. A watched buffer may also share that
+//! stack's pages.
+
+use core::iter::successors;
+use core::ptr::null_mut;
+use core::sync::atomic::Ordering::Relaxed;
+use core::sync::atomic::{AtomicPtr, AtomicU32};
+
+use super::kernel::{self, nr};
+
+const BYTES: u64 = 256 << 10;
+const USABLE_BYTES: u64 = BYTES - size_of::<Lease>() as u64;
+
+/// It lies just above its stack.
+struct Lease {
+    /// The supervisor clears this when the thread ends.
+    is_taken: AtomicU32,
+    older: AtomicPtr<Lease>,
+}
+
+static NEWEST: AtomicPtr<Lease> = AtomicPtr::new(null_mut());
+
+/// Gives the calling thread one, and returns the address of the word that frees it, or 0.
+pub fn take() -> u64 {
+    // SAFETY: a lease is never unmapped.
+    let follow = |link: &AtomicPtr<Lease>| unsafe { link.load(Relaxed).as_ref() };
+    let mut leases = successors(follow(&NEWEST), |lease| follow(&lease.older));
+    let Some(lease) = leases.find(|lease| lease.is_taken.load(Relaxed) == 0).or_else(add) else {
+        return 0;
+    };
+    lease.is_taken.store(1, Relaxed);
+    let stack = [&raw const *lease as u64 - USABLE_BYTES, 0, USABLE_BYTES];
+    // SAFETY: `stack` is a `stack_t` for memory that no other thread uses.
+    unsafe { kernel::syscall(nr::SIGALTSTACK, [stack.as_ptr() as u64, 0, 0, 0, 0, 0]) };
+    lease.is_taken.as_ptr() as u64
+}
+
+fn add() -> Option<&'static Lease> {
+    let address = (kernel::allocate(BYTES)? + USABLE_BYTES) as *mut Lease;
+    // SAFETY: the memory is fresh, and zeros are a valid lease.
+    let lease = unsafe { &*address };
+    lease.older.store(NEWEST.swap(address, Relaxed), Relaxed);
+    Some(lease)
+}
