@@ -15,8 +15,8 @@ impl Fields {
         self.values.insert(name.to_owned(), value);
     }
 
-    pub(super) fn push(&mut self, name: &'static str, item: String) {
-        self.lists.entry(name).or_default().push(item);
+    pub(super) fn list(&mut self, name: &'static str) -> &mut Vec<String> {
+        self.lists.entry(name).or_default()
     }
 }
 

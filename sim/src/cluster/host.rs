@@ -37,7 +37,7 @@ impl Host {
     /// Adds an RDMA device, as in `ports: 2, link_layer: InfiniBand`. With `""` it has every
     /// default. A host without this call has one such device.
     pub fn nic(&mut self, fields: &str) -> &mut Self {
-        self.fields.push("nics", format!("({fields})"));
+        self.fields.list("nics").push(format!("({fields})"));
         self
     }
 

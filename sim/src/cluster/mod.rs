@@ -85,25 +85,25 @@ impl Sim {
     /// Adds a fault that happens under every seed, such as `Loss(from: "a", to: "b")` or
     /// `Inject(fault: LinkFlap, host: "a", when: At("2ms"))`.
     pub fn script(&mut self, fault: &str) -> &mut Self {
-        self.fields.push("script", fault.to_owned());
+        self.fields.list("script").push(fault.to_owned());
         self
     }
 
     /// Describes the link between two hosts, as in `delay: "10us", bandwidth: "10Gbps"`.
     pub fn link(&mut self, one: &str, other: &str, fields: &str) -> &mut Self {
-        self.fields.push("links", format!("(between: ({one:?}, {other:?}), {fields})"));
+        self.fields.list("links").push(format!("(between: ({one:?}, {other:?}), {fields})"));
         self
     }
 
     /// Ignores one kind of finding, such as `"source-reuse"`.
     pub fn allow(&mut self, finding: &str) -> &mut Self {
-        self.fields.push("allow", format!("{finding:?}"));
+        self.fields.list("allow").push(format!("{finding:?}"));
         self
     }
 
     /// Fails on one kind of finding, even if it would only warn.
     pub fn deny(&mut self, finding: &str) -> &mut Self {
-        self.fields.push("deny", format!("{finding:?}"));
+        self.fields.list("deny").push(format!("{finding:?}"));
         self
     }
 
@@ -162,9 +162,8 @@ impl Sim {
         let program = env::current_exe().map_err(Error::cannot("find this program"))?;
         let mut own_command = vec![program.display().to_string()];
         own_command.extend(own_arguments.iter().map(|&word| word.to_owned()));
-        let hosts = Vec::from_iter(self.hosts.iter().map(|host| host.text(&own_command)));
         let mut fields = self.fields.clone();
-        fields.set("hosts", format!("[{}]", hosts.join(", ")));
+        fields.list("hosts").extend(self.hosts.iter().map(|host| host.text(&own_command)));
         Ok(fields.to_string())
     }
 }

@@ -122,6 +122,13 @@ fn a_mistake_in_a_setting_is_refused(sim: &mut Sim) {
 }
 
 #[rdmasim::test]
+#[should_panic(expected = "duplicate field")]
+fn a_setting_is_never_dropped_for_another(sim: &mut Sim) {
+    store(sim, FIXED);
+    sim.set("hosts", "[]");
+}
+
+#[rdmasim::test]
 #[should_panic(expected = "no host ever called libibverbs")]
 fn a_test_without_verbs_fails(sim: &mut Sim) {
     sim.host("idle", || ());
