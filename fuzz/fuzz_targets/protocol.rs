@@ -16,7 +16,9 @@ static GUEST: LazyLock<(Scratch, ReadyRunner)> = LazyLock::new(|| {
     let program = scratch.path().join("unruly");
     Build::file("../fuzz/guests/unruly.c").compile_to(&program);
     let runner = ReadyRunner::start(|sim| {
-        sim.faults(Faults::Harsh).program("guest", [program, scratch.write("steps", [])]);
+        // A scribble may send the guest library into a loop, which only this limit ends.
+        sim.faults(Faults::Harsh).set("max_steps", "50000");
+        sim.program("guest", [program, scratch.write("steps", [])]);
     });
     (scratch, runner)
 });

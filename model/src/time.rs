@@ -22,6 +22,7 @@ pub struct SimTime(u64);
 
 impl SimTime {
     pub const ZERO: Self = Self(0);
+    pub(crate) const NEVER: Self = Self(u64::MAX);
 
     pub const fn from_nanos(nanos: u64) -> Self {
         Self(nanos)

@@ -55,7 +55,10 @@ pub(crate) struct Timers {
 impl Timers {
     pub fn schedule(&mut self, at: SimTime, event: Event) {
         self.scheduled += 1;
-        self.queue.insert((at, self.scheduled), event);
+        // No wait ends later, so a retry there would follow another for ever.
+        if at != SimTime::NEVER {
+            self.queue.insert((at, self.scheduled), event);
+        }
     }
 
     pub fn set(&mut self, alarm: &mut Alarm, at: SimTime, event: Event) {

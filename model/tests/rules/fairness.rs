@@ -145,6 +145,20 @@ fn endless_rnr_retries_back_off_and_count_as_quiescent() {
 }
 
 #[test]
+fn endless_rnr_retries_neither_use_up_time_nor_outlast_it() {
+    let mut rig = rc(SPEC).connected();
+    rig.post(A, send(0, 8));
+    assert!((0..5000).all(|_| rig.step()));
+    rig.receive(B, 0, 8);
+    rig.succeeds(A);
+
+    rig.run_for(SimTime::from_nanos(u64::MAX) - rig.now - Duration::from_secs(1));
+    rig.post(A, send(0, 8));
+    rig.run_for(Duration::MAX);
+    assert!(!rig.step());
+}
+
+#[test]
 fn an_unready_peer_is_excused_for_a_second_at_most() {
     for (peer, status) in [(QpState::Init, 12), (QpState::Rts, 13)] {
         let mut rig = rc(SPEC)

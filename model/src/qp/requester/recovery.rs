@@ -20,6 +20,8 @@ const REPAIR_DELAY: Duration = Duration::from_millis(1);
 const MAX_EXCUSED: Duration = Duration::from_secs(1);
 /// Retries that spend nothing wait at least this fraction of the time so far, which keeps them few.
 const BACKOFF: u32 = 16;
+/// Or a couple of thousand events would use up all of virtual time.
+const MAX_BACKOFF: Duration = Duration::from_secs(24 * 3600);
 
 #[derive(Default)]
 pub(super) struct Recovery {
@@ -210,7 +212,7 @@ impl Requester {
         let since = *self.recovery.not_ready_since.get_or_insert(now);
         let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
         if step.qp.retries_rnr_for_ever() || rnr_retry != 0 && is_excused(step, since, now) {
-            wait = wait.max((now - since) / BACKOFF);
+            wait = wait.max(MAX_BACKOFF.min((now - since) / BACKOFF));
         } else {
             if self.recovery.rnr_retries >= rnr_retry {
                 return self.give_up(step, |opcode, step| Cause::NoReceive {
