@@ -73,7 +73,7 @@ impl Responder {
             if header.opcode.is_write() && packet.count > 1 {
                 let early = (packet.count - 1) * requester.bytes();
                 self.write(step, header, packet, &packet.data[..early as usize])?;
-                self.ledger.accept(packet.origin.qp, packet.count - 1);
+                self.ledger.accept(packet.origin, packet.count - 1);
             }
             return Err(Rejection::NoReceive);
         }
@@ -85,7 +85,7 @@ impl Responder {
         if header.needs_receive(packet) && packet.end_offset() == header.received_length() {
             self.complete_receive(step, header, packet)?;
         }
-        self.ledger.accept(packet.origin.qp, packet.count);
+        self.ledger.accept(packet.origin, packet.count);
         Ok(())
     }
 

@@ -43,7 +43,7 @@ impl Responder {
             let effect = step.effect(Kind::Read(Span { target, length }));
             step.world.make_way_for(step.env, step.qp.nic, effect);
         }
-        self.ledger.accept(packet.origin.qp, packet.count);
+        self.ledger.accept(packet.origin, packet.count);
         let not_before = step.now() + header.overtaking;
         self.replies.push_back(Reply { not_before, ..Reply::read(packet, header, false) });
         Ok(())
@@ -77,7 +77,7 @@ impl Responder {
             step.world.place(step.env, step.qp.nic, effect, gap, &new.to_ne_bytes(), None);
             reply.not_before = step.now() + gap;
         }
-        self.ledger.accept(packet.origin.qp, 1);
+        self.ledger.accept(packet.origin, 1);
         self.ledger.save_atomic_result(packet.psn, old);
         self.replies.push_back(reply);
         Ok(())

@@ -2,17 +2,17 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::packet::{Header, Packet, Response};
-use crate::{Opcode, Psn, QpId, Qpn, SimTime, limits};
+use crate::packet::{Header, Origin, Packet, Response};
+use crate::{Opcode, Psn, Qpn, RequestId, SimTime, limits};
 
 #[derive(Default)]
 pub(super) struct Ledger {
     pub expected: Psn,
     /// When the last reply arrives.
     pub lane: SimTime,
-    /// How many PSNs were accepted, and from whom the last.
+    /// How many PSNs were accepted, and of which request the last.
     accepted: u64,
-    requester: Option<QpId>,
+    last_request: Option<RequestId>,
     atomic_results: VecDeque<(Psn, u64)>,
 }
 
@@ -21,10 +21,10 @@ impl Ledger {
         Self { expected, ..Self::default() }
     }
 
-    pub fn accept(&mut self, requester: QpId, psns: u32) {
+    pub fn accept(&mut self, origin: Origin, psns: u32) {
         self.expected = self.expected.plus(psns);
         self.accepted += u64::from(psns);
-        self.requester = Some(requester);
+        self.last_request = Some(origin.into());
     }
 
     pub fn has_accepted(&self, psn: Psn) -> bool {
@@ -81,9 +81,12 @@ impl Departed {
     /// The answer to a packet, and the time before which it must not arrive.
     pub fn answer(&self, header: &Header, packet: &Packet) -> Option<(Response, SimTime)> {
         let ledger = self.ledgers.get(&packet.dest_qpn)?;
+        // A requester that was reset may use the same PSNs for later requests.
+        let (last, request) = (ledger.last_request?, RequestId::from(packet.origin));
         let known = !packet.origin.first_try
             && !self.silenced.contains(&packet.dest_qpn)
-            && ledger.requester == Some(packet.origin.qp)
+            && request.queue == last.queue
+            && request.sequence <= last.sequence
             && ledger.has_accepted(packet.psn);
         let response = ledger.answer_again(header, packet).filter(|_| known)?;
         Some((response, ledger.lane))
