@@ -107,3 +107,60 @@ fn cq_11_a_cq_that_ignores_overruns_overwrites_its_oldest_entry() {
     (1..=3).for_each(|id| rig.post(A, write(0, 0, 8).id(id)));
     assert_eq!((rig.results(A), rig.events(A)), (vec![(2, 0), (3, 0)], vec![]));
 }
+
+#[test]
+fn cq_3_an_overrun_cq_takes_nothing_more_even_when_it_has_room() {
+    let mut rig = rc(SPEC).with(|setup| setup.cq_depth = 1).connected();
+    (1..=2).for_each(|id| rig.post(A, write(0, 0, 8).id(id)));
+    assert_eq!(rig.results(A), [(1, 0)]);
+    rig.post(A, write(0, 0, 8));
+    assert_eq!(rig.results(A), []);
+}
+
+#[test]
+fn cq_5_cq_7_only_mlx5_fires_for_an_old_completion_and_again_once_its_event_is_fetched() {
+    for (profile, events) in [(MLX5, [0, 1, 1]), (SPEC, [0; 3])] {
+        let mut rig = rc(profile).connected();
+        rig.post(A, write(0, 0, 8));
+        rig.settle();
+        let fetched = [true, false, false].map(|solicited_only| {
+            arm(&mut rig, A, solicited_only);
+            fetch_events(&mut rig, A)
+        });
+        assert_eq!(fetched, events);
+    }
+}
+
+#[test]
+fn cq_4_a_late_event_has_used_up_its_arming() {
+    let mut rig = rc(SPEC).connected();
+    arm(&mut rig, A, false);
+    rig.draws.next(Choice::EventDelay, 5);
+    (0..2).for_each(|_| rig.post(A, write(0, 0, 8)));
+    assert_eq!((fetch_events(&mut rig, A), rig.elapsed().as_micros()), (1, 42));
+}
+
+#[test]
+fn notices_say_once_that_completions_have_come_or_gone() {
+    let mut rig = rc(MLX5).connected();
+    let End { cq, qp, .. } = rig.ends[A];
+    rig.notices();
+    (0..2).for_each(|_| rig.post(A, write(0, 0, 8)));
+    rig.settle();
+    assert_eq!(rig.notices(), [Notice::Completions(cq)]);
+    assert_eq!(rig.succeeds(A).sequence, 1);
+    assert_eq!(rig.notices(), [Notice::PostLimits(WorkQueue::Send(qp))]);
+    rig.destroy(A);
+    let removals = rig.notices().into_iter().filter(|it| *it == Notice::CompletionsRemoved(cq));
+    assert_eq!(removals.count(), 1);
+}
+
+#[test]
+fn cap_6_sq_sig_all_signals_every_request() {
+    let mut rig = rc(SPEC).in_reset();
+    let init = QpInit { sq_sig_all: true, ..rig.model.query_qp(rig.ends[A].qp).unwrap().init };
+    let QpInfo { id: qp, qpn, .. } = rig.model.create_qp(rig.ends[A].pd, init).unwrap();
+    rig.ends[A] = End { qp, qpn, ..rig.ends[A] };
+    [A, B].into_iter().for_each(|end| rig.bring_up(end, QpState::Rts));
+    assert_eq!(rig.run(A, write(0, 0, 8).unsignaled()).opcode, WcOpcode::Write as u32);
+}

@@ -153,3 +153,42 @@ fn err_20_err_21_what_precedes_a_fault_is_executed_and_what_follows_is_not() {
     assert_eq!(rig.results(A), [(1, 0), (2, 10), (3, 5)]);
     assert_eq!([0, 8, 64, 200_064].map(|offset| rig.bytes(B, offset, 1)[0]), [1, 0, 1, 0]);
 }
+
+#[test]
+fn err_18_the_other_undefined_fields_mislead_too() {
+    let fields = |profile, junk| {
+        let [it, _] = flushed(profile, junk, false);
+        (it.byte_len, it.imm_data, it.src_qp.0, it.wc_flags)
+    };
+    let (poison, with_imm, none) = (0xdead_be00, WcFlags::WITH_IMM, WcFlags::empty());
+    assert_eq!(fields(SPEC, 0), (poison, poison, 0xde_adbe, with_imm));
+    assert_eq!(fields(SPEC, 1), (1, poison, 0xde_adbe, none));
+    assert_eq!((fields(SPEC, 2).3, fields(MLX5, 2).3), (with_imm, none));
+    assert_eq!(flushed(SPEC, 0, false).map(|it| it.opcode), [0xdead_bead, 0xdead_be2d]);
+
+    let mut rig = rc(SPEC).connected();
+    rig.draws.next(Choice::ErrorJunk, 1);
+    rig.post(A, write(0, 0, 8).lkey(Lkey(1)));
+    assert_eq!(rig.wait(A).opcode, WcOpcode::Send as u32);
+}
+
+#[test]
+fn a_failure_has_the_syndrome_of_a_connectx() {
+    for (room, syndrome) in [(None, 0x87), (Some((0, 7)), 0x8a), (Some((SIZE, 8)), 0x89)] {
+        let mut rig = rc(SPEC).with_attr(A, |attr| attr.rnr_retry = 0).connected();
+        room.into_iter().for_each(|(offset, length)| rig.receive(B, offset, length));
+        (0..2).for_each(|_| rig.post(A, send(0, 8)));
+        assert_eq!([(); 2].map(|()| rig.wait(A).vendor_err), [syndrome, 0xf9]);
+    }
+}
+
+#[test]
+fn ae_3_a_refused_send_reports_on_its_receive_and_a_write_leaves_that_to_be_flushed() {
+    for (wr, status, events) in [(send(0, 513), 1, 0), (write(0, 0, 513), 5, 1)] {
+        let mut rig =
+            rc(SPEC).with_attr(B, |attr| attr.path_mtu = Mtu::Bytes512 as u32).connected();
+        rig.receive(B, 0, 1024);
+        rig.post(A, wr);
+        assert_eq!((rig.results(B), rig.events(B).len()), (vec![(0, status)], events));
+    }
+}

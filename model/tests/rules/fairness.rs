@@ -182,3 +182,63 @@ fn a_peer_that_chance_keeps_from_rtr_costs_no_timeout() {
     rig.succeeds(A);
     assert_eq!(rig.elapsed().as_millis(), 4);
 }
+
+#[test]
+fn chance_excuses_a_missing_receive_only_for_a_millisecond_after_its_last_delay() {
+    for (rnr_retry, excused_for, naks) in [(1, 0, 2), (0, 3000, 1), (1, 1, 4), (1, 3000, 9)] {
+        let mut rig = rc(SPEC).with_attr(A, |attr| attr.rnr_retry = rnr_retry).connected();
+        rig.model.excuse_delay(rig.now + excused_for * MICROSECOND);
+        rig.post(A, send(0, 8));
+        rig.fails(A, 13, "no receive");
+        assert_eq!(rig.model.setbacks().rnr_naks, naks);
+    }
+}
+
+#[test]
+fn an_unreliable_message_waits_only_during_a_delay_for_a_receiver_that_is_behind_and_not_long() {
+    for (is_behind, excused_for, posts_after, arrives) in [
+        (true, 100, 290, true),
+        (true, 100, 320, false),
+        (true, 0, 20, false),
+        (false, 100, 20, false),
+    ] {
+        let mut rig = uc(SPEC).connected();
+        if is_behind {
+            rig.receive(B, 0, 8);
+            rig.run(A, send(0, 8));
+        }
+        rig.model.excuse_delay(rig.now + excused_for * MICROSECOND);
+        rig.run(A, send(0, 8));
+        rig.run_for(posts_after * MICROSECOND);
+        rig.receive(B, 8, 8);
+        assert_eq!(rig.results(B).contains(&(8, 0)), arrives);
+    }
+}
+
+#[test]
+fn every_delay_by_chance_excuses_a_receiver() {
+    for choice in [Choice::EventDelay, Choice::CompletionDelay, Choice::AckDelay] {
+        let mut rig = rc(SPEC)
+            .with_attr(A, |attr| attr.rnr_retry = 1)
+            .with_attr(B, |attr| attr.min_rnr_timer = 1)
+            .connected();
+        rig.model.req_notify_cq(rig.ends[B].cq, false).unwrap();
+        rig.draws.next(choice, TOP);
+        rig.post(B, write(0, 0, 8));
+        rig.post(A, send(0, 8));
+        rig.run_for(1200 * MICROSECOND);
+        rig.receive(B, 0, 8);
+        rig.succeeds(A);
+    }
+}
+
+#[test]
+fn chance_loses_nothing_once_a_retry_is_spent() {
+    let mut rig = rc(SPEC).losing(loss(A, 0, 2)).connected();
+    rig.post(A, write(0, 0, 8));
+    rig.run_for(70 * MILLISECOND);
+    rig.draws.made = Some(Vec::new());
+    rig.post(A, write(0, 0, 8));
+    rig.step();
+    assert!(rig.draws.made.unwrap().iter().all(|(choice, _)| *choice != Choice::RequestLoss));
+}

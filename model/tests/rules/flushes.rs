@@ -64,9 +64,43 @@ fn fl_7_only_mlx5_removes_the_completions_of_a_destroyed_qp() {
         rig.run(A, send(0, 8));
         rig.destroy(B);
         assert_eq!(rig.results(B).len(), left);
-        assert_eq!(
-            rig.model.post_limits(WorkQueue::Shared(rig.ends[B].srq.unwrap())).unwrap().free_slots,
-            7
-        );
+        assert_eq!(rig.free_slots(WorkQueue::Shared(rig.ends[B].srq.unwrap())), 7);
     }
+}
+
+#[test]
+fn fl_6_cap_5_a_completion_from_before_a_reset_frees_no_slot() {
+    let mut rig = rc(SPEC).connected();
+    let queue = WorkQueue::Receive(rig.ends[B].qp);
+    rig.receive(B, 0, 8);
+    rig.run(A, send(0, 8));
+    rig.move_to(B, QpState::Reset).unwrap();
+    rig.bring_up(B, QpState::Init);
+    rig.receive(B, 8, 8);
+    assert_eq!((rig.results(B), rig.free_slots(queue)), (vec![(0, 0)], 15));
+}
+
+#[test]
+fn fl_6_reset_drops_a_completion_that_is_not_visible_yet_and_frees_its_shared_slot() {
+    let mut rig = rc(SPEC).with(|setup| setup.srq = true).connected();
+    let queue = WorkQueue::Shared(rig.ends[B].srq.unwrap());
+    rig.receive(B, 0, 8);
+    rig.draws.next(Choice::CompletionDelay, TOP);
+    rig.run(A, send(0, 8));
+    assert_eq!(rig.free_slots(queue), 6);
+    rig.move_to(B, QpState::Reset).unwrap();
+    assert_eq!((rig.results(B), rig.free_slots(queue)), (vec![], 7));
+}
+
+#[test]
+fn fl_7_mlx5_keeps_the_completions_of_other_qps() {
+    let mut rig = rc(MLX5).connected();
+    rig.post(A, write(0, 0, 8));
+    rig.settle();
+    let init = rig.model.query_qp(rig.ends[A].qp).unwrap().init;
+    let other = rig.model.create_qp(rig.ends[A].pd, init).unwrap().id;
+    rig.ends.push(End { qp: other, ..rig.ends[A] });
+    rig.bring_up(2, QpState::Init);
+    rig.destroy(2);
+    assert_eq!(rig.results(A), [(0, 0)]);
 }

@@ -108,3 +108,97 @@ fn ae_3_ae_5_a_failed_qp_or_nic_flushes_and_tells_only_its_own_host() {
         assert_eq!((rig.events(B), rig.state(B)), (vec![], QpState::Rts));
     }
 }
+
+#[test]
+fn ae_5_a_port_is_down_until_the_last_of_its_cuts_is_mended() {
+    let mut rig = rc(SPEC).connected();
+    let (cut, other) = (Cut::Port(port(A, 0)), Cut::Port(port(B, 0)));
+    let state =
+        |rig: &mut Rig| (rig.model.topology().port(port(A, 0)).unwrap().is_active, rig.events(A));
+    [other, cut, cut].into_iter().for_each(|cut| rig.model.cut(cut));
+    rig.model.mend(cut);
+    assert_eq!(state(&mut rig), (false, vec![PortError]));
+    rig.model.mend(cut);
+    assert_eq!(state(&mut rig), (true, vec![PortActive]));
+}
+
+#[test]
+fn ae_5_a_gid_moves_back_at_the_next_change_and_never_on_infiniband() {
+    for (setup, changes) in [(rc(SPEC), 2), (rc(SPEC).on_infiniband(), 0)] {
+        let mut rig = setup.connected();
+        (0..2).for_each(|_| rig.model.move_gid(port(A, 0)));
+        let index = rig.model.topology().port(port(A, 0)).unwrap().ipv4_gid_index;
+        assert_eq!((index, rig.events(A).len()), (1, changes));
+    }
+}
+
+#[test]
+fn ae_3_ae_5_a_qp_that_is_not_running_does_not_fail() {
+    let mut rig = rc(SPEC).in_states(QpState::Reset, QpState::Rts);
+    let mut fail = |host, qpn| rig.call(|model, env| model.fail_qp(env, HostId(host), Qpn(qpn)));
+    assert_eq!(
+        [fail(0, 0x111), fail(1, 7), fail(1, 0x211), fail(1, 0x211)],
+        [false, false, true, false]
+    );
+    rig.call(|model, env| model.fail_device(env, port(A, 0).nic));
+    assert_eq!(rig.state(A), QpState::Reset);
+}
+
+#[test]
+fn a_hosts_qps_are_listed_by_their_peer() {
+    let mut rig = rc(SPEC).connected();
+    rig.add_pair(port(A, 0), port(A, 0));
+    let numbers = |peer| Vec::from_iter(rig.model.qps_of(HostId(0), peer).iter().map(|qpn| qpn.0));
+    assert_eq!((numbers(None), numbers(Some(HostId(1)))), (vec![0x111, 0x112, 0x113], vec![0x111]));
+}
+
+#[test]
+fn a_qp_is_broken_once_it_has_failed_or_its_peer_went_down_unless_its_program_stopped_it() {
+    let is_broken =
+        |rig: &Rig, went_down: bool| rig.model.holds_broken_qp(HostId(0), |_| went_down);
+    let mut rig = rc(SPEC).connected();
+    assert!(!is_broken(&rig, true));
+    rig.move_to(B, QpState::Reset).unwrap();
+    assert!(is_broken(&rig, true) && !is_broken(&rig, false));
+    rig.destroy(B);
+    assert!(is_broken(&rig, true));
+    rig.move_to(A, QpState::Err).unwrap();
+    assert!(!is_broken(&rig, true));
+
+    let mut rig = rc(SPEC).connected();
+    rig.call(|model, env| model.fail_qp(env, HostId(0), Qpn(0x111)));
+    assert!(is_broken(&rig, false) && !rig.model.holds_broken_qp(HostId(1), |_| false));
+}
+
+#[test]
+fn rc_19_a_held_datagram_waits_until_its_own_qp_has_gone() {
+    let mut rig = ud(SPEC).connected();
+    let (_, other) = rig.add_pair(port(A, 0), port(B, 0));
+    (0..3).for_each(|slot| rig.receive(B, slot * 64, 48));
+    rig.draws.next(Choice::StaleDatagram, 1);
+    send_value(&mut rig, 1);
+    rig.destroy(other);
+    send_value(&mut rig, 2);
+    assert_eq!(datagrams(&mut rig, B), [2]);
+    rig.destroy(B);
+    let on_another_host = rig.add_end(port(A, 0), B);
+    assert_eq!(rig.ends[on_another_host].qpn, Qpn(0x113));
+}
+
+#[test]
+fn faults_of_datagrams_spare_rc_and_only_ud_is_overtaken() {
+    use Choice::{DatagramDelay, DatagramLoss, StaleDatagram};
+    for (setup, fault, length) in [
+        (rc(SPEC), DatagramLoss, 8),
+        (rc(SPEC), StaleDatagram, 8),
+        (uc(SPEC), DatagramDelay, 8),
+        (uc(SPEC), StaleDatagram, 200_000),
+    ] {
+        let mut rig = setup.connected();
+        rig.draws.next(fault, TOP);
+        rig.receive(B, 0, length);
+        rig.run(A, send(0, length));
+        rig.succeeds(B);
+        assert!(rig.elapsed() < MILLISECOND);
+    }
+}

@@ -1,29 +1,6 @@
-//! Regions, windows and atomics.
+//! Regions and atomics.
 
 use crate::rig::*;
-
-fn window(rig: &mut Rig, mw_type: MwType) -> Bind {
-    let (mw, rkey) = rig.model.alloc_mw(rig.ends[B].pd, mw_type).unwrap();
-    let mr = Some(rig.ends[B].mr.id);
-    Bind {
-        mw,
-        rkey: Rkey(rkey.0 + 1),
-        mr,
-        addr: BASE + 64,
-        length: 16,
-        access: Access::REMOTE_WRITE,
-    }
-}
-
-fn binding(bind: Bind) -> Wr {
-    op(Opcode::BindMw, 0, 0, 0).with(|wr| wr.raw.bind = Some(bind))
-}
-
-#[track_caller]
-fn write_is_refused(rig: &mut Rig, end: usize, remote: u64, rkey: Rkey, words: &str) {
-    rig.post(end, write(0, remote, 8).rkey(rkey));
-    rig.fails(end, 10, words);
-}
 
 #[test]
 fn mr_1_remote_writes_need_local_write() {
@@ -48,7 +25,7 @@ fn mr_2_the_range_is_exact_and_in_iova_terms() {
     rig.store(A, 0, 1);
     rig.run(A, write(0, 4096 + 8, 8).rkey(rkey));
     assert_eq!(rig.load(B, 72), 1);
-    write_is_refused(&mut rig, A, 4096 + 9, rkey, "covers 16 bytes at 0x101000");
+    rig.write_is_refused(A, 4096 + 9, rkey, "covers 16 bytes at 0x101000");
 }
 
 #[test]
@@ -57,7 +34,7 @@ fn mr_3_only_on_mlx5_is_an_lkey_an_rkey() {
     rig.run(A, write(0, 0, 8).rkey(Rkey(rig.ends[B].mr.lkey.0)));
     let mut rig = rc(SPEC).connected();
     let lkey = rig.ends[B].mr.lkey;
-    write_is_refused(&mut rig, A, 0, Rkey(lkey.0), "is really an lkey");
+    rig.write_is_refused(A, 0, Rkey(lkey.0), "is really an lkey");
 }
 
 #[test]
@@ -90,71 +67,7 @@ fn a_region_can_be_registered_again_with_another_range_or_access() {
     let change = MrChange { range: Some(range(B, 64, 8)), access: Some(ALL_ACCESS), pd: None };
     let rkey = rig.call(|model, env| model.rereg_mr(env, mr.id, change)).unwrap().rkey;
     rig.run(A, write(0, 64, 8).rkey(rkey));
-    write_is_refused(&mut rig, A, 0, rkey, "covers");
-}
-
-#[test]
-fn mw_1_err_6_a_bind_needs_a_fitting_region() {
-    let fails = |change: fn(&mut Rig, &mut Bind), words| {
-        let mut rig = rc(SPEC).connected();
-        let mut bind = window(&mut rig, MwType::Two);
-        change(&mut rig, &mut bind);
-        rig.post(B, binding(bind));
-        rig.fails(B, 6, words);
-    };
-    fails(
-        |rig, bind| bind.mr = Some(rig.register(B, 0, 99, Access::LOCAL_WRITE).id),
-        "lacks MW_BIND",
-    );
-    fails(
-        |rig, bind| bind.mr = Some(rig.register(B, 0, 99, Access::MW_BIND).id),
-        "lacks LOCAL_WRITE",
-    );
-    fails(|rig, bind| bind.mr = Some(rig.ends[A].mr.id), "protection domain");
-    fails(|_, bind| bind.length = SIZE, "inside the region");
-    fails(|_, bind| bind.length = 0, "cannot be empty");
-}
-
-#[test]
-fn mw_2_mw_6_a_type_1_window_is_rebound_and_unbound_by_binds() {
-    let mut rig = rc(SPEC).connected();
-    let first = window(&mut rig, MwType::One);
-    let second = Bind { rkey: Rkey(first.rkey.0 + 1), addr: BASE, ..first };
-    for (bind, remote) in [(first, 72), (second, 0)] {
-        assert_eq!(rig.run(B, binding(bind)).opcode, WcOpcode::BindMw as u32);
-        rig.run(A, write(0, remote, 8).rkey(bind.rkey));
-    }
-    assert_refused(rig.deregister(rig.ends[B].mr), Errno::Busy, "window");
-    rig.run(B, binding(Bind { length: 0, ..second }));
-    write_is_refused(&mut rig, A, 0, second.rkey, "not bound");
-    rig.deregister(rig.ends[B].mr).unwrap();
-}
-
-#[test]
-fn mw_3_ord_4_a_type_2_window_must_be_invalidated_before_the_next_bind() {
-    let mut rig = rc(SPEC).connected();
-    let bind = window(&mut rig, MwType::Two);
-    let invalidate = op(Opcode::LocalInv, 0, 0, 0).imm(bind.rkey.0);
-    for wr in [binding(bind), invalidate, binding(bind), binding(bind)] {
-        rig.post(B, wr);
-    }
-    assert_eq!(rig.results(B), [(0, 0), (0, 0), (0, 0), (0, 6)]);
-}
-
-#[test]
-fn mw_4_mw_5_a_key_works_behind_its_bind_and_is_dead_when_its_invalidation_completes() {
-    let mut rig = rc(SPEC).connected();
-    let bind = window(&mut rig, MwType::Two);
-    rig.receive(A, 0, 8);
-    rig.receive(B, 0, 8);
-    rig.post(B, binding(bind).unsignaled());
-    rig.post(B, send(0, 8).unsignaled());
-    rig.succeeds(A);
-    rig.run(A, write(0, 64, 8).rkey(bind.rkey));
-    rig.run(A, op(Opcode::SendWithInv, 0, 0, 8).imm(bind.rkey.0));
-    let received = rig.succeeds(B);
-    assert_eq!((received.wc_flags, received.imm_data), (WcFlags::WITH_INV, bind.rkey.0));
-    write_is_refused(&mut rig, A, 64, bind.rkey, "not bound");
+    rig.write_is_refused(A, 0, rkey, "covers");
 }
 
 #[test]
@@ -192,4 +105,53 @@ fn atm_4_mlx5_writes_8_bytes_whatever_the_sge_says() {
     rig.store(B, 0, u64::MAX);
     rig.run(A, short);
     assert_eq!(rig.load(A, 0), u64::MAX);
+}
+
+#[test]
+fn mr_1_optional_access_flags_are_ignored_and_a_range_must_not_wrap() {
+    let mut rig = rc(SPEC).in_reset();
+    let mut register =
+        |range, bits| rig.model.reg_mr(rig.ends[A].pd, range, Access::from_bits_retain(bits));
+    let taken = [19, 20, 29, 30].map(|bit| register(range(A, 0, 8), 1 << bit).is_ok());
+    assert_eq!(taken, [false, true, true, false]);
+    assert_refused(register(range(A, 0, 8), 2), Errno::Invalid, "REMOTE_WRITE access needs");
+    let wrapping = MrRange { iova: u64::MAX - 7, ..range(A, 0, 8) };
+    assert_refused(register(wrapping, 0), Errno::Invalid, "past the end of the address space");
+}
+
+#[test]
+fn mr_2_a_zero_based_region_counts_from_0() {
+    let mut rig = rc(SPEC).connected();
+    let rkey = rig.register(B, 64, 16, ALL_ACCESS | Access::ZERO_BASED).rkey;
+    rig.store(A, 0, 1);
+    rig.run(A, write(0, 0, 8).rkey(rkey).with(|wr| wr.raw.remote_addr = 8));
+    assert_eq!(rig.load(B, 72), 1);
+}
+
+#[test]
+fn mr_3_a_key_with_a_wrong_low_byte_or_that_was_never_made_is_unknown() {
+    for error in [2, 0x100] {
+        let mut rig = rc(SPEC).connected();
+        rig.write_is_refused(A, 0, Rkey(rig.ends[B].mr.rkey.0 + error), "names no memory region");
+    }
+}
+
+#[test]
+fn mr_5_a_region_follows_its_pages_to_another_space_once_what_was_accepted_has_landed() {
+    let mut rig = rc(SPEC).connected();
+    rig.store(A, 0, 1);
+    rig.draws.next(Choice::PlacementDelay, TOP);
+    rig.run(A, write(0, 8, 8));
+    let mr = rig.ends[B].mr.id;
+    rig.call(|model, env| model.move_region(env, mr, SpaceId(A as u32))).unwrap();
+    rig.run(A, write(0, 16, 8));
+    assert_eq!([rig.load(B, 8), rig.load(B, 16), rig.load(A, 16)], [1, 0, 1]);
+}
+
+#[test]
+fn atm_4_mlx5_puts_the_result_in_the_first_sge_that_is_not_empty() {
+    let mut rig = rc(MLX5).connected();
+    rig.store(B, 0, 7);
+    rig.run(A, fetch_add(0, 0, 1).with(|wr| wr.parts = vec![(0, 0), (16, 1)]));
+    assert_eq!([rig.load(A, 0), rig.load(A, 16)], [0, 7]);
 }

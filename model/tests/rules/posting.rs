@@ -109,8 +109,7 @@ fn cap_1_cap_2_cap_3_mlx5_rounds_capacities_up() {
 #[test]
 fn cap_4_cap_6_a_polled_completion_retires_all_sends_before_it() {
     let mut rig = rc(SPEC).connected();
-    let free =
-        |rig: &Rig| rig.model.post_limits(WorkQueue::Send(rig.ends[A].qp)).unwrap().free_slots;
+    let free = |rig: &Rig| rig.free_slots(WorkQueue::Send(rig.ends[A].qp));
     for wr in [write(0, 0, 8).unsignaled(), write(0, 0, 8).id(7), write(0, 0, 8).unsignaled()] {
         rig.post(A, wr);
     }
@@ -148,13 +147,50 @@ fn post_9_cap_8_err_4_too_long_a_message_fails_in_its_completion() {
 fn post_limits_follow_the_state_and_say_when_they_change() {
     let mut rig = uc(MLX5).in_states(QpState::Rtr, QpState::Reset);
     let (sends, receives) = (WorkQueue::Send(rig.ends[A].qp), WorkQueue::Receive(rig.ends[B].qp));
-    assert_eq!(
-        [sends, receives].map(|queue| rig.model.post_limits(queue).unwrap().free_slots),
-        [0, 0]
-    );
-    while rig.model.next_notice().is_some() {}
+    assert_eq!([sends, receives].map(|queue| rig.free_slots(queue)), [0, 0]);
+    rig.notices();
     rig.bring_up(A, QpState::Rts);
     assert_eq!(rig.model.next_notice(), Some(Notice::PostLimits(sends)));
     let limits = PostLimits { free_slots: 16, max_sge: 2, max_inline: 60, opcodes: 0b1_1000_1111 };
     assert_eq!(rig.model.post_limits(sends), Ok(limits));
+}
+
+#[test]
+fn cap_2_cap_3_a_slot_grows_with_its_sges_or_its_inline_data() {
+    let sends = |asked| granted(MLX5, asked).map(|caps| (caps.max_send_wr, caps.max_inline_data));
+    assert_eq!(
+        [(4, 4, 0), (4, 5, 0), (4, 1, 60), (4, 1, 61)].map(sends),
+        [(4, 60), (6, 124), (4, 60), (6, 124)].map(Ok)
+    );
+    assert_eq!(sends((32_768, 30, 828)), Ok((32_768, 828)));
+    assert_eq!(granted(MLX5, (1, 2, 0)).unwrap().max_recv_wr, 2);
+    let rig = ud(MLX5)
+        .with(|setup| (setup.caps.max_send_wr, setup.caps.max_send_sge) = (3, 5))
+        .in_reset();
+    assert_eq!(rig.model.query_qp(rig.ends[A].qp).unwrap().init.caps.max_send_wr, 5);
+}
+
+#[test]
+fn post_8_each_service_has_its_opcodes() {
+    let opcodes = [rc, uc, ud].map(|service| {
+        let rig = service(SPEC).connected();
+        rig.model.post_limits(WorkQueue::Send(rig.ends[A].qp)).unwrap().opcodes
+    });
+    assert_eq!(opcodes, [0b11_1111_1111, 0b1_1000_1111, 0b1100]);
+}
+
+#[test]
+fn cap_7_mlx5_rounds_a_read_depth_only_once_it_is_given_and_leaves_no_resources_at_0() {
+    let rig = rc(MLX5)
+        .with_attr(A, |attr| attr.max_dest_rd_atomic = 0)
+        .in_states(QpState::Rtr, QpState::Reset);
+    let attr = rig.model.query_qp(rig.ends[A].qp).unwrap().attr;
+    assert_eq!((attr.max_rd_atomic, attr.max_dest_rd_atomic), (0, 0));
+}
+
+#[test]
+fn cap_8_a_message_may_have_max_msg_sz_bytes() {
+    let mut rig = rc(SPEC).connected();
+    rig.post(A, write(0, 0, 1 << 30).lkey(Lkey(1)));
+    rig.fails(A, 4, "lkey");
 }

@@ -61,3 +61,13 @@ fn srq_4_srq_5_err_flushes_only_the_receive_that_was_taken() {
     rig.model.destroy_srq(srq).unwrap();
     assert_eq!(rig.results(B), []);
 }
+
+#[test]
+fn an_srq_shrinks_no_further_than_its_receives_and_its_limit() {
+    let (mut rig, srq) = with_shared(&[0, 0, 0]);
+    assert_refused(rig.model.modify_srq(srq, Some(2), None), Errno::Invalid, "holds 3 receives");
+    rig.model.modify_srq(srq, Some(3), Some(3)).unwrap();
+    assert_refused(rig.try_receive(B, 0, &[]), Errno::NoMemory, "full: depth 3");
+    let limits = PostLimits { max_sge: 1, ..PostLimits::default() };
+    assert_eq!(rig.model.post_limits(WorkQueue::Shared(srq)), Ok(limits));
+}

@@ -153,3 +153,85 @@ fn stale_wild_and_foreign_handles_are_refused() {
         assert_refused(rig.model.query_qp(handle), Errno::Invalid, "does not exist");
     }
 }
+
+#[test]
+fn qp_2_to_qp_8_each_transition_takes_just_its_optional_attributes() {
+    let optional = |service, from, to| {
+        let is_taken = |&(_, bit): &(&str, QpAttrMask)| {
+            let mut rig = rc(SPEC).with(|setup| setup.service = service).in_states(from, Reset);
+            match from {
+                Sqd => rig.move_to(A, Sqd).unwrap(),
+                Sqe => _ = (rig.post(A, send(0, 8).lkey(Lkey(1))), rig.wait(A)),
+                _ => {}
+            }
+            let steps_up = from < to && to <= Rts;
+            let needed = if steps_up { required(service, to) } else { QpAttrMask::STATE };
+            let attr = QpAttr { cur_qp_state: from as u32, ..rig.attr(A, to) };
+            !needed.contains(bit) && rig.modify(A, attr, needed | bit).is_ok()
+        };
+        let taken = QpAttrMask::all().iter_names().filter(is_taken);
+        taken.map(|(name, _)| name).collect::<Vec<_>>().join(" ")
+    };
+    let rc_in_rts = "CUR_STATE ACCESS_FLAGS ALT_PATH MIN_RNR_TIMER PATH_MIG_STATE";
+    let rc_in_sqd = "ACCESS_FLAGS PKEY_INDEX PORT AV TIMEOUT RETRY_CNT RNR_RETRY MAX_QP_RD_ATOMIC \
+                     ALT_PATH MIN_RNR_TIMER MAX_DEST_RD_ATOMIC PATH_MIG_STATE";
+    for (service, from, to, names) in [
+        (QpType::Rc, Init, Init, "ACCESS_FLAGS PKEY_INDEX PORT"),
+        (QpType::Rc, Init, Rtr, "ACCESS_FLAGS PKEY_INDEX ALT_PATH"),
+        (QpType::Ud, Init, Rtr, "PKEY_INDEX QKEY"),
+        (QpType::Rc, Rtr, Rts, rc_in_rts),
+        (QpType::Rc, Sqd, Rts, rc_in_rts),
+        (QpType::Uc, Rts, Rts, "CUR_STATE ACCESS_FLAGS ALT_PATH PATH_MIG_STATE"),
+        (QpType::Rc, Rts, Sqd, "EN_SQD_ASYNC_NOTIFY"),
+        (QpType::Rc, Sqd, Sqd, rc_in_sqd),
+        (QpType::Uc, Sqd, Sqd, "ACCESS_FLAGS PKEY_INDEX AV ALT_PATH PATH_MIG_STATE"),
+        (QpType::Ud, Sqe, Rts, "CUR_STATE QKEY"),
+        (QpType::Rc, Rts, Err, ""),
+    ] {
+        assert_eq!(optional(service, from, to), names, "{service} from {from} to {to}");
+    }
+}
+
+#[test]
+fn qp_10_a_state_must_exist_and_the_present_one_be_given_rightly() {
+    let mut rig = rc(SPEC).connected();
+    let attr = QpAttr { qp_state: 9, cur_qp_state: Rtr as u32, ..QpAttr::default() };
+    assert_refused(rig.modify(A, attr, QpAttrMask::STATE), Errno::Invalid, "9 is no QP state");
+    assert_refused(rig.modify(A, attr, QpAttrMask::CUR_STATE), Errno::Invalid, "the QP is in RTS");
+}
+
+#[test]
+fn qp_12_a_query_gives_what_was_set_and_a_qp_number_cut_to_24_bits() {
+    let mut rig = rc(SPEC).in_states(Init, Reset);
+    let attr = QpAttr { dest_qp_num: Qpn(0xff00_0211), ..rig.attr(A, Rtr) };
+    rig.modify(A, attr, required(QpType::Rc, Rtr)).unwrap();
+    rig.bring_up(A, Rts);
+    let expected = QpAttr { cur_qp_state: Rts as u32, qkey: 0, ..rig.attr(A, Rts) };
+    assert_eq!(rig.model.query_qp(rig.ends[A].qp).unwrap().attr, expected);
+}
+
+#[test]
+fn qp_15_ae_4_sqd_shows_that_it_is_draining_and_raises_an_event_only_if_asked_each_time() {
+    let mut rig = rc(SPEC).connected();
+    let is_draining = |rig: &Rig| rig.model.query_qp(rig.ends[A].qp).unwrap().attr.sq_draining;
+    let attr = QpAttr { en_sqd_async_notify: true, ..rig.attr(A, Sqd) };
+    rig.modify(A, attr, QpAttrMask::STATE | QpAttrMask::EN_SQD_ASYNC_NOTIFY).unwrap();
+    assert_eq!((is_draining(&rig), rig.events(A)), (false, vec![AsyncEventKind::SqDrained]));
+    rig.move_to(A, Rts).unwrap();
+    rig.post(A, write(0, 0, 8));
+    rig.step();
+    assert!(!is_draining(&rig));
+    rig.move_to(A, Sqd).unwrap();
+    assert!(is_draining(&rig));
+    assert_eq!((rig.events(A), is_draining(&rig)), (vec![], false));
+}
+
+#[test]
+fn ae_4_only_a_connected_qp_in_rtr_raises_comm_est() {
+    for (setup, state, count) in [(uc(SPEC), Rtr, 1), (ud(SPEC), Rtr, 0), (rc(SPEC), Rts, 0)] {
+        let mut rig = setup.in_states(Rts, state);
+        rig.receive(B, 0, 48);
+        rig.run(A, send(0, 8));
+        assert_eq!(rig.events(B).len(), count);
+    }
+}

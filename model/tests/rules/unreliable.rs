@@ -1,11 +1,6 @@
-//! UC, UD and multicast.
+//! UC and UD.
 
 use crate::rig::*;
-
-fn datagram(rig: &mut Rig, path: AhAttr, remote_qpn: Qpn, remote_qkey: u32) -> Wr {
-    let ah = rig.model.create_ah(rig.ends[A].pd, path).unwrap();
-    send(0, 8).with(|wr| wr.raw.ud = Some(UdTarget { ah, remote_qpn, remote_qkey }))
-}
 
 #[test]
 fn uc_1_uc_2_uc_3_a_gap_drops_the_rest_of_one_message_and_keeps_its_receive() {
@@ -74,7 +69,7 @@ fn ud_3_the_qkey_must_match_and_bit_31_means_the_qps_own() {
     rig.receive(B, 0, 48);
     let (path, qpn) = (rig.path_to_peer(A), rig.ends[B].qpn);
     for (qpn, qkey, delivered) in [(qpn, QKEY + 1, 0), (Qpn(7), QKEY, 0), (qpn, 1 << 31, 1)] {
-        let wr = datagram(&mut rig, path, qpn, qkey);
+        let wr = rig.datagram(path, qpn, qkey);
         rig.run(A, wr);
         assert_eq!(rig.results(B).len(), delivered);
     }
@@ -107,30 +102,9 @@ fn ud_6_only_mlx5_copies_the_address_handle() {
     for (profile, status) in [(MLX5, 0), (SPEC, 2)] {
         let mut rig = ud(profile).connected();
         let (path, qpn) = (rig.path_to_peer(A), rig.ends[B].qpn);
-        let wr = datagram(&mut rig, path, qpn, QKEY);
+        let wr = rig.datagram(path, qpn, QKEY);
         rig.post(A, wr.clone());
         rig.model.destroy_ah(wr.raw.ud.unwrap().ah).unwrap();
         assert_eq!(rig.results(A), [(0, status)]);
     }
-}
-
-#[test]
-fn ud_7_qp_17_multicast_reaches_each_attached_qp_once() {
-    let mut rig = ud(SPEC).connected();
-    let (a, b, group) = (rig.ends[A].qp, rig.ends[B].qp, Gid([0xff; 16]));
-    for (end, qp) in [(A, a), (B, b), (B, b)] {
-        rig.model.attach_mcast(qp, group, 0).unwrap();
-        rig.receive(end, 64, 48);
-    }
-    let mut path = rig.path_to_peer(A);
-    path.grh.as_mut().unwrap().dgid = group;
-    let wr = datagram(&mut rig, path, Qpn::MULTICAST, QKEY);
-    rig.run(A, wr.clone());
-    assert_eq!((rig.results(A), rig.results(B)), (vec![(64, 0)], vec![(64, 0)]));
-
-    assert_refused(rig.call(|model, env| model.destroy_qp(env, b)), Errno::Busy, "multicast");
-    rig.model.detach_mcast(b, group, 0).unwrap();
-    assert_refused(rig.model.detach_mcast(b, group, 0), Errno::Invalid, "not attached");
-    rig.run(A, wr);
-    assert_eq!(rig.results(B), []);
 }

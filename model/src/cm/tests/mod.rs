@@ -2,9 +2,14 @@
 
 mod addresses;
 mod datagrams;
+mod groups;
 mod handshake;
 mod harsh;
+mod refusals;
+mod reports;
+mod routes;
 mod teardown;
+mod terms;
 
 use std::net::{Ipv4Addr, SocketAddr};
 use std::time::Duration;

@@ -4,6 +4,7 @@ use super::*;
 
 /// The highest value of any draw.
 pub const TOP: u32 = u32::MAX;
+pub const MICROSECOND: Duration = Duration::from_micros(1);
 pub const MILLISECOND: Duration = Duration::from_millis(1);
 
 #[track_caller]
@@ -70,6 +71,13 @@ impl Rig {
         completion
     }
 
+    /// A WRITE of 8 bytes fails for its key.
+    #[track_caller]
+    pub fn write_is_refused(&mut self, end: usize, remote: u64, rkey: Rkey, words: &str) {
+        self.post(end, write(0, remote, 8).rkey(rkey));
+        self.fails(end, 10, words);
+    }
+
     /// Posts, and waits for success.
     #[track_caller]
     pub fn run(&mut self, end: usize, wr: Wr) -> Completion {
@@ -81,6 +89,31 @@ impl Rig {
         self.settle();
         let context = self.ends[end].context;
         std::iter::from_fn(|| Some(self.model.get_async_event(context).unwrap()?.kind)).collect()
+    }
+
+    pub fn notices(&mut self) -> Vec<Notice> {
+        std::iter::from_fn(|| self.model.next_notice()).collect()
+    }
+
+    /// From now on [`Self::notes`] and [`Self::sent`] tell what happens.
+    pub fn noting(mut self) -> Self {
+        self.model.keep_notes();
+        self
+    }
+
+    pub fn notes(&mut self) -> Vec<Note> {
+        self.settle();
+        self.model.take_notes().into_iter().map(|(_, note)| note).collect()
+    }
+
+    /// The bursts that have left either host.
+    pub fn sent(&mut self) -> Vec<Burst> {
+        let burst = |note| if let Note::Sent(burst) = note { Some(burst) } else { None };
+        self.notes().into_iter().filter_map(burst).collect()
+    }
+
+    pub fn free_slots(&self, queue: WorkQueue) -> u32 {
+        self.model.post_limits(queue).unwrap().free_slots
     }
 
     #[track_caller]

@@ -93,6 +93,12 @@ impl Rig {
         self.call(|model, env| model.post_send(env, qp, &raw))
     }
 
+    /// A SEND of 8 bytes from A.
+    pub fn datagram(&mut self, path: AhAttr, remote_qpn: Qpn, remote_qkey: u32) -> Wr {
+        let ah = self.model.create_ah(self.ends[A].pd, path).unwrap();
+        send(0, 8).with(|wr| wr.raw.ud = Some(UdTarget { ah, remote_qpn, remote_qkey }))
+    }
+
     pub fn post(&mut self, end: usize, wr: Wr) {
         self.try_post(end, wr).unwrap();
     }

@@ -31,7 +31,8 @@ impl Ram {
             return Err(Unmapped);
         }
         let space = &mut self.spaces[space.0 as usize];
-        space.resize(space.len().max(start + length), 0);
+        // Unlike `resize`, this is quick without optimisation.
+        space.append(&mut vec![0; (start + length).saturating_sub(space.len())]);
         Ok(&mut space[start..][..length])
     }
 }
@@ -55,13 +56,15 @@ impl Memory for Ram {
 #[derive(Default)]
 pub struct Draws {
     queued: BTreeMap<Choice, Vec<u32>>,
+    /// Each draw and its bound, once a test has asked for them.
+    pub made: Option<Vec<(Choice, u32)>>,
     percent: u32,
     state: u64,
 }
 
 impl Draws {
     pub fn seeded(seed: u64, percent: u32) -> Self {
-        Self { queued: BTreeMap::new(), percent, state: seed }
+        Self { percent, state: seed, ..Self::default() }
     }
 
     /// The next draw of this choice gives `value`, or the highest that it can.
@@ -80,6 +83,9 @@ impl Draws {
 
 impl Chance for Draws {
     fn draw(&mut self, choice: Choice, _: Entity, bound: u32) -> u32 {
+        if let Some(made) = &mut self.made {
+            made.push((choice, bound));
+        }
         match self.queued.get_mut(&choice).and_then(Vec::pop) {
             Some(value) => value.min(bound - 1),
             None if self.below(100) < self.percent => 1 + self.below(bound - 1),

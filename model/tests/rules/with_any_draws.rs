@@ -28,7 +28,7 @@ fn post_random(rig: &mut Rig, dice: &mut Draws, n: u64) -> Planned {
 
 fn holds_data(rig: &mut Rig, end: usize, n: u64, plan: &[Planned]) -> bool {
     let bytes = rig.bytes(end, n * SLOT, plan[n as usize].length);
-    bytes.iter().all(|&byte| byte == n as u8 + 1)
+    *bytes == *vec![n as u8 + 1; bytes.len()]
 }
 
 fn check(setup: Setup, seed: u64) {
@@ -59,10 +59,10 @@ fn check(setup: Setup, seed: u64) {
                 (None, plan[last as usize].length),
                 "seed {seed}"
             );
-            for n in
-                numbers(&|planned| planned.opcode.carries_data()).into_iter().filter(|&n| n <= last)
-            {
-                assert!(holds_data(&mut rig, B, n, &plan), "seed {seed}: VIS-4 for {n}");
+            for n in received.last().copied().unwrap_or(0)..=last {
+                let is_placed =
+                    plan[n as usize].opcode.fetches() || holds_data(&mut rig, B, n, &plan);
+                assert!(is_placed, "seed {seed}: VIS-4 for {n}");
             }
             received.push(last);
         }
@@ -82,6 +82,11 @@ fn check(setup: Setup, seed: u64) {
             "seed {seed}: {n}"
         );
     }
+    let length = |it: &Planned| if it.opcode.is_atomic() { 8 } else { u64::from(it.length) };
+    let to_place: u64 = plan.iter().filter(|it| it.opcode != Opcode::Read).map(length).sum();
+    let at_b = rig.ram.writes.iter().filter(|(space, _)| *space == SpaceId(B as u32));
+    let placed: u64 = at_b.map(|(_, bytes)| bytes.end - bytes.start).sum();
+    assert_eq!(placed, to_place, "seed {seed}: each byte is placed once");
     let atomics = numbers(&|planned| planned.opcode.is_atomic());
     assert_eq!(rig.load(B, COUNTER), atomics.len() as u64, "seed {seed}");
     for (n, old) in atomics.into_iter().zip(0..) {

@@ -1,4 +1,5 @@
-//! Whatever is posted and drawn, a NIC writes only where a region lets it.
+//! Whatever is posted and drawn, a NIC writes only where a region lets it, and each request
+//! completes once and in order, though it may fail.
 
 use crate::rig::*;
 
@@ -6,7 +7,6 @@ use crate::rig::*;
 const PART: u64 = 4096;
 const WRITABLE: u64 = PART;
 const READ_ONLY: u64 = 3 * PART;
-const ALL: u32 = 6 * PART as u32;
 
 /// Mostly valid, so that some requests run before the first error, and otherwise near an edge.
 fn place(dice: &mut Draws, length: u32) -> u64 {
@@ -20,19 +20,19 @@ fn region(dice: &mut Draws, regions: [MrInfo; 2], at: u64) -> MrInfo {
     regions[usize::from(at == READ_ONLY && dice.below(4) > 0)]
 }
 
-/// Returns whether the writable regions have changed.
+/// Returns whether the writable regions were written.
 fn check(setup: Setup, seed: u64) -> bool {
     use Opcode::*;
     let mut dice = Draws::seeded(!seed, 0);
     let mut rig = setup.connected();
     rig.draws = Draws::seeded(seed, 30);
     let regions = [A, B].map(|end| {
-        rig.bytes(end, 0, ALL).fill(end as u8 + 1);
         [(WRITABLE, ALL_ACCESS), (READ_ONLY, Access::REMOTE_READ)].map(|(at, access)| {
             rig.model.reg_mr(rig.ends[end].pd, range(end, at, PART), access).unwrap()
         })
     });
-    for _ in 0..12 {
+    let mut posted = Vec::new();
+    for id in 0..12 {
         let opcode = [Send, Write, WriteWithImm, Read, FetchAdd][dice.below(5) as usize];
         let lengths = [8, 64, 1000, 1032, PART as u32];
         let [length, room] = [(); 2].map(|()| lengths[dice.below(5) as usize]);
@@ -48,19 +48,16 @@ fn check(setup: Setup, seed: u64) -> bool {
             .lkey(region(&mut dice, regions[A], local).lkey)
             .rkey(region(&mut dice, regions[B], remote).rkey);
         // A service may refuse the opcode, which writes nothing either.
-        let _ = rig.try_post(A, request);
+        posted.extend(rig.try_post(A, request.id(id)).map(|()| id));
         rig.run_for(Duration::from_micros(dice.below(3).into()));
     }
-    rig.settle();
-    let mut has_written = false;
-    for end in [A, B] {
-        for (at, &byte) in (0..).zip(&*rig.bytes(end, 0, ALL)) {
-            let is_changed = byte != end as u8 + 1;
-            assert!(!is_changed || (WRITABLE..WRITABLE + PART).contains(&at), "seed {seed}: {at}");
-            has_written |= is_changed;
-        }
+    let completed: Vec<_> = rig.results(A).into_iter().map(|(id, _)| id).collect();
+    assert_eq!(completed, posted, "seed {seed}");
+    for (_, bytes) in &rig.ram.writes {
+        let is_inside = BASE + WRITABLE <= bytes.start && bytes.end <= BASE + WRITABLE + PART;
+        assert!(is_inside, "seed {seed}: {bytes:x?}");
     }
-    has_written
+    !rig.ram.writes.is_empty()
 }
 
 #[test]
