@@ -89,3 +89,19 @@ soak percent="100":
     cargo build --release
     cargo run --package rdmasim-scenarios
     scenarios/soak target/release/rdmasim {{ percent }}
+
+# Run the model's own tests on every eighth of its mutants, from SHARD on. Needs cargo-mutants.
+mutants shard="0" *options:
+    #!/bin/sh
+    export CARGO_PROFILE_DEV_OPT_LEVEL=0 CARGO_PROFILE_DEV_DEBUG=false RUST_TEST_THREADS=1 RUST_BACKTRACE=0
+    # A hang ends after 5 s of CPU, whatever the load. libtest's --fail-fast is unstable.
+    export CARGO_TARGET_X86_64_UNKNOWN_LINUX_GNU_RUNNER="env RUSTC_BOOTSTRAP=1 prlimit --core=0 --cpu=5:6 --as=2000000000"
+    sample() {
+        cargo mutants --package rdmasim-model --sharding round-robin --shard {{ shard }}/8 --timeout 300 \
+            {{ options }} "$@" -- -- -Zunstable-options --fail-fast
+    }
+    mkdir -p target/mutants
+    sample --exclude 'model/src/cm/**' --cargo-arg=--test=rules --output target/mutants/verbs
+    sample --file 'model/src/cm/**' --cargo-arg=--lib --output target/mutants/cm
+    echo "caught only by a limit on CPU time or memory:"
+    grep -rlE 'SIGXCPU|memory allocation of' target/mutants/*/mutants.out/log | wc -l
