@@ -45,6 +45,32 @@ static void ignore_refusals(void)
         try_write(&c, i);
 }
 
+/* Heartbeats at best effort, of which the last few find the queue full. */
+static void beat(struct connection *c)
+{
+    for (int i = 0; i < 4 * DEPTH; i++) {
+        struct ibv_sge sge;
+        struct ibv_send_wr *bad, wr = write_of(c, &sge, 0);
+        sge.length = 8;
+        ibv_post_send(c->qp, &wr, &bad);
+        usleep(1000);
+    }
+}
+
+static void drop_heartbeats(void)
+{
+    struct connection c = connection(NULL);
+    beat(&c);
+}
+
+static void drop_data_after_heartbeats(void)
+{
+    struct connection c = connection(NULL);
+    beat(&c);
+    try_write(&c, 1);
+    try_write(&c, 2);
+}
+
 static void probe_depth(void)
 {
     struct connection c = connection(NULL);
@@ -379,4 +405,5 @@ MAIN(CASE(ignore_refusals), CASE(probe_depth), CASE(count_by_bad_wr), CASE(overr
      CASE(tear_down_backwards), CASE(reuse_freed_buffer), CASE(assume_grant), CASE(read_grant),
      CASE(read_with_no_depth), CASE(destroy_ah_early), CASE(swap_keys), CASE(arm_late),
      CASE(fetch_into_long_buffer), CASE(receive_past_the_region), CASE(trust_last_byte),
-     CASE(trust_later_write), CASE(trust_unrelated_read), CASE(trust_other_qp))
+     CASE(trust_later_write), CASE(trust_unrelated_read), CASE(trust_other_qp),
+     CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))

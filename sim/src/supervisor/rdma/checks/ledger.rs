@@ -196,6 +196,12 @@ impl Ledger {
         self.past_writes.0.iter()
     }
 
+    /// The last that the queue accepted, as far as they are kept, and recent WRITEs of any queue.
+    pub fn latest(&self, queue: WorkQueue) -> impl Iterator<Item = &Posted> {
+        let held = self.accounts.get(&queue).into_iter().flat_map(|account| &account.held);
+        held.rev().take(PAST_WRITES_KEPT).chain(self.past_writes())
+    }
+
     pub fn enter(&mut self, queue: WorkQueue, posted: Posted) -> Option<&Account> {
         let account = self.account(queue)?;
         account.posts += 1;
