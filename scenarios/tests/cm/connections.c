@@ -143,6 +143,38 @@ static void slow_disconnect_client(void) {
     EXPECT(DISCONNECTED, -ETIMEDOUT);
 }
 
+static void one_message_server(void) {
+    struct rdma_cm_id *id = accepted();
+    struct ibv_wc wc;
+    EXPECT(ESTABLISHED, 0);
+    CHECK(rdma_get_recv_comp(id, &wc) == 1 && wc.status == IBV_WC_SUCCESS);
+    CHECK(!rdma_disconnect(id));
+    EXPECT(DISCONNECTED, 0);
+}
+
+/* Clears the source of that message before it has polled the completion. */
+static void reuse_source(int is_told) {
+    struct rdma_cm_id *id = connected();
+    struct ibv_mr *mr = rdma_reg_msgs(id, buffer, sizeof buffer);
+    struct ibv_wc wc;
+    memset(buffer, 1, sizeof buffer);
+    CHECK(mr && !rdma_post_send(id, NULL, buffer, sizeof buffer, mr, IBV_SEND_SIGNALED));
+    if (is_told)
+        EXPECT(DISCONNECTED, 0);
+    else
+        usleep(100000);
+    memset(buffer, 0, sizeof buffer);
+    CHECK(rdma_get_send_comp(id, &wc) == 1);
+}
+
+static void told_client(void) {
+    reuse_source(1);
+}
+
+static void untold_client(void) {
+    reuse_source(0);
+}
+
 /* Whether the first message has come and ESTABLISHED has not. */
 static int data_beats_established(void) {
     struct rdma_cm_id *id = accepted();
@@ -237,6 +269,8 @@ int main(int argc, char **argv) {
         {"own-qp", own_qp_server, own_qp_client},
         {"exit", exit_server, exit_client},
         {"slow-disconnect", slow_disconnect_server, slow_disconnect_client},
+        {"told", one_message_server, told_client},
+        {"untold", one_message_server, untold_client},
         {"trusting", trusting_server, eager_client},
         {"tolerant", tolerant_server, eager_client},
         {"lookup", lookup_server, lookup_client},

@@ -108,6 +108,14 @@ fn cm_8_a_dead_link_is_unreachable_and_a_lossy_one_is_not() {
 }
 
 #[test]
+fn cm_11_a_source_may_be_reused_once_the_peer_has_disconnected() {
+    let program = compile("connections");
+    let untold = pair(&program, "untold", "untold").finish();
+    assert_eq!(untold.assert_failed_with(&[]).kind, "source-reuse");
+    pair(&program, "told", "told").finish().assert_passed();
+}
+
+#[test]
 fn cm_12_a_peer_that_does_not_disconnect_is_a_timeout() {
     passes_between_hosts("slow-disconnect");
 }
