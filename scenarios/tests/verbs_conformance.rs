@@ -88,9 +88,11 @@ fn facts(ours: &str, fields: &[(&str, &str)]) -> Vec<(String, String)> {
 #[test]
 fn structs_are_laid_out_as_in_the_headers() {
     let directory = source_path("../sim/guest/verbs");
-    let files = ["abi.rs", "marshal.rs", "wire/attributes.rs"];
-    let source: String =
-        files.map(|file| fs::read_to_string(directory.join(file)).unwrap()).concat();
+    let files =
+        ["abi/context", "abi/objects", "abi/requests", "marshal", "wire/attributes", "wire/kernel"];
+    let source: String = files
+        .map(|file| fs::read_to_string(directory.join(file).with_extension("rs")).unwrap())
+        .concat();
     let mut program = format!(
         "#![allow(warnings)]
         #[path = {directory:?}] mod guest {{ pub mod abi; mod libc; pub mod marshal; pub mod wire; }}
@@ -148,11 +150,13 @@ fn names_rates_and_conversions_match() {
 fn extended_verbs_work() {
     let source = Build::file("tests/verbs/extended.c");
     let program = source.system_verbs().flags(&["-lmlx5", "-lefa"]).compile();
-    for case in ["batches", "threads_take_turns", "reregistration", "vendor_libraries"] {
+    for case in ["batches", "threads_take_turns", "reregistration", "creation", "vendor_libraries"]
+    {
         for profile in ["mlx5", "spec"] {
             Run::host(&program, &[case]).profile(profile).seeds(10).finish().assert_passed();
         }
     }
+    Run::host(&program, &["queries"]).profile("mlx5").seed(0).finish().assert_passed();
     for link_layer in ["RoCE", "InfiniBand"] {
         let (path, nic) = (program.path(), format!("(link_layer: {link_layer})"));
         let host = format!(r#"(command: [{path:?}, "reply_to_sender"], nics: [{nic}, {nic}])"#);

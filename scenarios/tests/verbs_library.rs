@@ -41,9 +41,9 @@ fn a_guest_that_overwrites_its_queues_is_reported() {
 
 #[test]
 fn objects_behave_as_in_the_real_library() {
-    let events = ["channel_readiness", "late_ack", "async_event"];
+    let events = ["channel_readiness", "closed_under_a_waiter", "late_ack", "async_event"];
     let lifetimes = ["registration", "wild_handles", "forked_child"];
-    assert_all_pass(&objects(), &[events, lifetimes].concat());
+    assert_all_pass(&objects(), &[&events[..], &lifetimes].concat());
 }
 
 #[test]

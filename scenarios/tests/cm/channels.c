@@ -14,6 +14,7 @@ static struct rdma_cm_id *reusing(void) {
 static void binding(void) {
     struct rdma_cm_id *first = new_id(RDMA_PS_TCP), *second = new_id(RDMA_PS_TCP);
     CHECK(!rdma_bind_addr(first, address(server_name, PORT)) && first->verbs);
+    CHECK(rdma_get_peer_addr(first)->sa_family == AF_INET && !rdma_get_dst_port(first));
     FAILS(rdma_bind_addr(first, address(server_name, PORT + 1)), EINVAL);
     FAILS(rdma_resolve_route(first, TIMEOUT_MS), EINVAL);
     FAILS(rdma_disconnect(first), EINVAL);
@@ -45,7 +46,7 @@ static void polling(void) {
     CHECK(!poll(&(struct pollfd){.fd = channel->fd, .events = POLLIN | POLLOUT}, 1, 0));
     resolving();
     CHECK(has_event(channel, -1));
-    EXPECT(ADDR_RESOLVED, 0);
+    FAILS(rdma_resolve_route(EXPECT(ADDR_RESOLVED, 0).id, 0), EINVAL);
     CHECK(!has_event(channel, 0));
 
     struct rdma_cm_id *id = resolving();

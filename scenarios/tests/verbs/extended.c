@@ -106,6 +106,49 @@ static void reregistration(void)
     CHECK(strcmp(memory, "moved") == 0);
 }
 
+static bool takes_send_ops(enum ibv_qp_type type, uint64_t ops)
+{
+    struct ibv_cq *plain = ibv_create_cq(pd->context, 8, NULL, NULL, 0);
+    return ibv_create_qp_ex(pd->context, &(struct ibv_qp_init_attr_ex){
+        .qp_type = type, .send_cq = plain, .recv_cq = plain, .cap = depth(4), .pd = pd,
+        .comp_mask = IBV_QP_INIT_ATTR_PD | IBV_QP_INIT_ATTR_SEND_OPS_FLAGS, .send_ops_flags = ops,
+    });
+}
+
+static void creation(void)
+{
+    CHECK(takes_send_ops(IBV_QPT_UD, IBV_QP_EX_WITH_SEND | IBV_QP_EX_WITH_SEND_WITH_IMM));
+    CHECK(!takes_send_ops(IBV_QPT_UD, IBV_QP_EX_WITH_RDMA_WRITE) && errno == EOPNOTSUPP);
+    CHECK(takes_send_ops(IBV_QPT_UC, IBV_QP_EX_WITH_RDMA_WRITE));
+    CHECK(!takes_send_ops(IBV_QPT_UC, IBV_QP_EX_WITH_RDMA_READ) && errno == EOPNOTSUPP);
+
+    /* The header hands a basic SRQ to the device if the mask has a field that only others use. */
+    struct ibv_srq_init_attr_ex init = {
+        .srq_context = memory, .attr = { 4, 1 }, .pd = pd, .srq_type = IBV_SRQT_BASIC,
+        .comp_mask = IBV_SRQ_INIT_ATTR_TYPE | IBV_SRQ_INIT_ATTR_PD | IBV_SRQ_INIT_ATTR_CQ,
+    };
+    struct ibv_srq *srq = ibv_create_srq_ex(pd->context, &init);
+    CHECK(srq && srq->pd == pd && srq->srq_context == memory && ibv_destroy_srq(srq) == 0);
+    init.srq_type = IBV_SRQT_TM;
+    CHECK(!ibv_create_srq_ex(pd->context, &init) && errno == EOPNOTSUPP);
+}
+
+static void queries(void)
+{
+    /* Only newer headers name these. */
+    enum { RETURN_CAPS = 1, DEVICE_ONLY = 2, WHOLE_MESSAGE = 1, ALIGNED_128_BYTES = 2 };
+    struct ibv_qp_cap cap = depth(4);
+    struct ibv_qp *qp = loopback(&cap, NULL).qp;
+    CHECK(ibv_query_qp_data_in_order(qp, IBV_WR_SEND, 0) == 1 && ibv_query_qp_data_in_order(qp, IBV_WR_SEND, DEVICE_ONLY) == 1);
+    CHECK(ibv_query_qp_data_in_order(qp, IBV_WR_SEND, RETURN_CAPS) == (WHOLE_MESSAGE | ALIGNED_128_BYTES));
+    CHECK(ibv_query_qp_data_in_order(qp, IBV_WR_SEND, 4) == 0);
+
+    CHECK(ibv_get_pkey_index(pd->context, NIC_PORT, 0xffff) == 0);
+    CHECK(ibv_get_pkey_index(pd->context, NIC_PORT, 0x1234) == -1 && errno == ENOENT);
+    struct ibv_device_attr device;
+    CHECK(ibv_query_device(pd->context, &device) == 0 && device.device_cap_flags & IBV_DEVICE_PORT_ACTIVE_EVENT);
+}
+
 static struct ibv_wc datagram(struct connection *from, struct connection *to, struct ibv_ah *ah, uint32_t qpn)
 {
     post_recv(to, 0, memory, 64);
@@ -160,4 +203,4 @@ static void lacking_features(void)
 }
 
 MAIN(CASE(batches), CASE(threads_take_turns), CASE(reregistration), CASE(reply_to_sender), CASE(vendor_libraries),
-     CASE(lacking_features))
+     CASE(creation), CASE(queries), CASE(lacking_features))

@@ -1,4 +1,5 @@
 /* Events, their acknowledgement, registration, and the lifetime of objects. */
+#define _GNU_SOURCE
 #include "loopback.h"
 #include <fcntl.h>
 #include <poll.h>
@@ -50,6 +51,29 @@ static void channel_readiness(void)
     close_connection(&a);
     int fd = channel->fd;
     CHECK(ibv_destroy_comp_channel(channel) == 0 && fcntl(fd, F_GETFD) == -1);
+}
+
+static void *wait_in_vain(void *on)
+{
+    CHECK(ibv_get_cq_event(on, &(struct ibv_cq *){0}, &(void *){0}) == -1 && errno == EIO);
+    return NULL;
+}
+
+/* CQ-9: destroying a channel ends no wait on it, and closing its device does. */
+static void closed_under_a_waiter(void)
+{
+    struct ibv_context *context = open_nic(0)->context;
+    struct ibv_comp_channel *destroyed = ibv_create_comp_channel(context), *kept = ibv_create_comp_channel(context);
+    struct pollfd fds[] = { { kept->fd, POLLIN | POLLOUT, 0 }, { context->async_fd, POLLIN | POLLOUT, 0 } };
+    CHECK(poll(fds, 2, 0) == 0);
+    pthread_t waiter;
+    CHECK(pthread_create(&waiter, NULL, wait_in_vain, destroyed) == 0);
+    sleep(1);
+    CHECK(ibv_destroy_comp_channel(destroyed) == 0);
+    sleep(1);
+    CHECK(pthread_tryjoin_np(waiter, NULL) == EBUSY);
+    CHECK(ibv_close_device(context) == 0 && pthread_join(waiter, NULL) == 0);
+    CHECK(poll(fds, 1, 0) == 1 && fds[0].revents & POLLERR);
 }
 
 static bool was_acknowledged;
@@ -161,6 +185,7 @@ static void wild_handles(void)
     CHECK(ibv_query_device(pd->context, (void *)8) == EFAULT);
     CHECK(!ibv_create_ah(pd, (void *)8) && errno == EFAULT);
     CHECK(!ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .qp_type = IBV_QPT_RC, .cap = cap }) && errno == EINVAL);
+    CHECK(!ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .send_cq = c.cq, .recv_cq = c.cq, .cap = cap }) && errno == EINVAL);
     CHECK(!ibv_create_cq(pd->context, -1, NULL, NULL, 0) && errno == EINVAL);
     CHECK(!ibv_create_cq(pd->context, 1, NULL, NULL, -1) && errno == EINVAL);
     CHECK(ibv_dealloc_pd(pd) == EBUSY && ibv_destroy_cq(c.cq) == EBUSY);
@@ -201,4 +226,4 @@ static void closed_device(void)
 
 MAIN(CASE(channel_readiness), CASE(late_ack), CASE(missing_ack), CASE(surplus_ack), CASE(unarmed_wait),
      CASE(async_event), CASE(missing_async_ack), CASE(registration), CASE(wild_handles), CASE(forked_child),
-     CASE(closed_device))
+     CASE(closed_device), CASE(closed_under_a_waiter))

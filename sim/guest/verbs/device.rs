@@ -9,7 +9,7 @@ use super::libc::{self, ENOMEM, Mutex};
 use super::query::{ibv_query_device, ibv_query_port, query_device_ex, query_port};
 use super::supervisor::{Errno, call, create, or_null, output};
 use super::wire::{Call, ContextInfo, DeviceInfo};
-use super::{completion, lacking, memory, post, queue_pair};
+use super::{completion, lacking, memory, poll, post, queue_pair, shared_queue};
 
 const NODE_CA: i32 = 1;
 const TRANSPORT_IB: i32 = 0;
@@ -148,8 +148,8 @@ const CONTEXT_OPS: ContextOps = ContextOps {
     bind_mw: post::bind_mw,
     dealloc_mw: memory::dealloc_mw,
     _compat_create_cq: [0; 1],
-    poll_cq: completion::poll_cq,
-    req_notify_cq: completion::req_notify_cq,
+    poll_cq: poll::poll_cq,
+    req_notify_cq: poll::req_notify_cq,
     _compat_cq_event: [0; 7],
     post_srq_recv: post::post_srq_recv,
     _compat_create_qp: [0; 4],
@@ -189,7 +189,7 @@ fn extended(context: Context) -> VerbsContext {
         open_qp: lacking::ibv_open_qp,
         create_qp_ex: queue_pair::create_qp_ex,
         get_srq_num: lacking::ibv_get_srq_num,
-        create_srq_ex: lacking::ibv_create_srq_ex,
+        create_srq_ex: shared_queue::create_srq_ex,
         open_xrcd: lacking::ibv_open_xrcd,
         close_xrcd: [0; 2],
         sz: size_of::<VerbsContext>(),

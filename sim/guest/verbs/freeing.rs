@@ -100,9 +100,7 @@ fn note(freed: [u64; 2]) {
     const SIZE: usize = size_of::<(Header, [u64; 2])>();
     let is_registered = |[start, end]: [u64; 2]| start < freed[1] && freed[0] < end;
     if unwatch_request(freed[0]) || live().iter().map(bounds).any(is_registered) {
-        while !log::has_room(SIZE) {
-            log::sync();
-        }
+        log::make_room(SIZE);
         let header = Header { kind: RECORD_FREED, size: SIZE as u32, handle: 0, count: 0 };
         // SAFETY: there is room for both, and records are aligned.
         unsafe {

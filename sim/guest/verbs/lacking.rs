@@ -39,7 +39,7 @@ macro_rules! unsupported {
 no_object! {
     ibv_alloc_null_mr ibv_create_counters ibv_alloc_dm ibv_create_flow_action_esp
     ibv_alloc_parent_domain ibv_alloc_td ibv_create_rwq_ind_table ibv_create_wq ibv_create_flow
-    ibv_open_qp ibv_create_srq_ex ibv_open_xrcd
+    ibv_open_qp ibv_open_xrcd
     #[unsafe(no_mangle)] ibv_reg_dmabuf_mr
     #[unsafe(no_mangle)] ibv_import_device
     #[unsafe(no_mangle)] ibv_import_pd

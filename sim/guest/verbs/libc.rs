@@ -32,6 +32,9 @@ pub fn set_errno(errno: i32) {
     unsafe { *__errno_location() = errno }
 }
 
+/// A `pthread_cond_t`.
+pub type CondVar = [u64; 6];
+
 /// A `pthread_mutex_t`. A queue has one for what a real driver does under its spin lock, because
 /// the thread may lose the CPU in the middle.
 #[repr(C)]

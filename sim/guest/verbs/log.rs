@@ -22,8 +22,8 @@ pub fn has_room(size: usize) -> bool {
 }
 
 /// Other threads may run meanwhile, so call this before reading any limits or window.
-pub fn make_room() {
-    while !has_room(size_of::<Header>()) {
+pub fn make_room(size: usize) {
+    while !has_room(size) {
         sync();
     }
 }
@@ -50,7 +50,7 @@ pub unsafe fn append(size: usize, write: impl FnOnce(*mut u8)) {
 
 /// Appends a record that is only a header.
 pub fn note(kind: u32, handle: u32, count: u32) {
-    make_room();
+    make_room(size_of::<Header>());
     let header = Header { kind, size: size_of::<Header>() as u32, handle, count };
     // SAFETY: there is room for a header, and records are aligned.
     unsafe { append(size_of::<Header>(), |record| record.cast::<Header>().write(header)) }

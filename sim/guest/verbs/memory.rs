@@ -105,8 +105,14 @@ unsafe extern "C" fn ibv_rereg_mr(
 unsafe extern "C" fn ibv_dereg_mr(mr: *mut Mr) -> i32 {
     // SAFETY: by the verbs contract it came from a registration.
     unsafe {
-        freeing::unwatch((*mr).addr.get(), (*mr).length.get());
-        destroy(Call::DeregMr, (*mr).handle, mr)
+        let (address, length) = ((*mr).addr.get(), (*mr).length.get());
+        // The object itself may lie in the region, as when the whole heap is registered.
+        freeing::unwatch(address, length);
+        let result = destroy(Call::DeregMr, (*mr).handle, mr);
+        if result != 0 {
+            freeing::watch(address, length);
+        }
+        result
     }
 }
 

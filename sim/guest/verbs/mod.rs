@@ -17,10 +17,13 @@ mod log;
 mod marshal;
 mod memory;
 mod names;
+mod poll;
 mod post;
 mod private;
 mod query;
 mod queue_pair;
+mod shared_queue;
 mod supervisor;
 #[allow(dead_code, reason = "the supervisor uses the rest")]
 mod wire;
+mod work_queue;

@@ -53,6 +53,7 @@ extern "C" fn ibv_event_type_str(value: u32) -> *const c_char {
         c"client reregistration",
         c"GID table change",
         c"WQ fatal",
+        c"Device link speed change",
     ];
     name(NAMES, value)
 }

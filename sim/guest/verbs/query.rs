@@ -5,7 +5,7 @@ use core::mem::offset_of;
 use core::ptr;
 
 use super::abi::{Context, DeviceAttrEx, Opaque};
-use super::libc::{self, EINVAL, ENODATA};
+use super::libc::{self, EINVAL, ENODATA, set_errno};
 use super::supervisor::{Errno, call, output, status, zero_or_minus_one};
 use super::wire::{Call, DeviceAttr, GID_TYPE_ROCE_V2, Gid, GidEntry, PortAttr};
 
@@ -158,9 +158,9 @@ extern "C" fn ibv_query_pkey(context: &Context, port: u8, index: u32, out: &mut 
 
 #[unsafe(no_mangle)]
 extern "C" fn ibv_get_pkey_index(context: &Context, port: u8, wanted: u16) -> i32 {
-    let length = context.port(port).map_or(0, |attr| attr.pkey_tbl_len);
-    let found = (0..length).find(|&index| context.pkey(port, index.into()) == Ok(wanted));
-    found.map_or(-1, i32::from)
+    // The query past the end of the table fails, and sets `errno`.
+    let pkey_at = |index| context.pkey(port, index).inspect_err(|&errno| set_errno(errno)).ok();
+    (0..).map_while(pkey_at).position(|pkey| pkey == wanted).map_or(-1, |index| index as i32)
 }
 
 #[unsafe(no_mangle)]

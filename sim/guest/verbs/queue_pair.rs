@@ -1,16 +1,19 @@
-//! Creating, changing and destroying queue pairs and shared receive queues.
+//! Creating, changing and destroying queue pairs.
 
 use core::cell::Cell;
 use core::ptr;
 
-use super::abi::{Context, Pd, Qp, QpEx, QpInitAttr, QpInitAttrEx, Srq, SrqInitAttr};
+use super::abi::{Context, Pd, Qp, QpEx, QpInitAttr, QpInitAttrEx};
 use super::batch::{Batch, QP_OPS};
 use super::libc::{EINVAL, Mutex};
-use super::post::WorkQueue;
 use super::supervisor::{
     call, create, destroy_queue, free_later, input, lacking, or_null, output, status,
 };
-use super::wire::{Call, Gid, QPT_RC, QPT_UC, QPT_UD, QpAttr, QpSetup, SrqAttr, SrqSetup};
+use super::wire::{
+    Call, Gid, QPT_UC, QPT_UD, QpAttr, QpSetup, WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD,
+    WR_RDMA_READ, WR_SEND, WR_SEND_WITH_IMM,
+};
+use super::work_queue::WorkQueue;
 
 const MASK_STATE: u32 = 1 << 0;
 
@@ -18,8 +21,8 @@ const INIT_HAS_PD: u32 = 1 << 0;
 const INIT_HAS_CREATE_FLAGS: u32 = 1 << 2;
 const INIT_HAS_SEND_OPS: u32 = 1 << 6;
 const INIT_KNOWN: u32 = 0x7f;
-/// A bit for each opcode from RDMA_WRITE to SEND_WITH_INV.
-const KNOWN_SEND_OPS: u64 = 0x3ff;
+/// Raw packet, the two of XRC, and a driver's own.
+const LACKING_TYPES: [u32; 4] = [8, 9, 10, 0xff];
 
 #[repr(C)]
 pub struct QueuePair {
@@ -31,12 +34,6 @@ pub struct QueuePair {
     signals_all: u32,
 }
 
-#[repr(C)]
-struct SharedQueue {
-    base: Srq,
-    queue: WorkQueue,
-}
-
 impl Qp {
     pub fn pair(&self) -> &QueuePair {
         // SAFETY: every QP that a program has came from `create_qp`.
@@ -44,17 +41,10 @@ impl Qp {
     }
 }
 
-impl Srq {
-    pub fn queue(&self) -> &WorkQueue {
-        // SAFETY: every SRQ that a program has came from `ibv_create_srq`.
-        unsafe { &(*ptr::from_ref(self).cast::<SharedQueue>()).queue }
-    }
-}
-
 /// # Safety
 /// The queues that `attr` names are live or null.
 unsafe fn create_qp(pd: &Pd, attr: &QpInitAttr, is_extended: bool) -> *mut Qp {
-    if !matches!(attr.qp_type, QPT_RC | QPT_UC | QPT_UD) {
+    if LACKING_TYPES.contains(&attr.qp_type) {
         return or_null(lacking("ibv_create_qp for a type other than RC, UC or UD"));
     }
     // SAFETY: the caller vouches for them.
@@ -107,6 +97,19 @@ unsafe extern "C" fn ibv_create_qp(pd: &Pd, attr: &QpInitAttr) -> *mut Qp {
     unsafe { create_qp(pd, attr, false) }
 }
 
+/// A bit for each opcode that a batch on such a QP can have.
+fn send_ops_of(qp_type: u32) -> u64 {
+    // From RDMA_WRITE to SEND_WITH_INV.
+    const ALL: u64 = 0x3ff;
+    const FETCHES: u64 =
+        1 << WR_RDMA_READ | 1 << WR_ATOMIC_CMP_AND_SWP | 1 << WR_ATOMIC_FETCH_AND_ADD;
+    match qp_type {
+        QPT_UD => 1 << WR_SEND | 1 << WR_SEND_WITH_IMM,
+        QPT_UC => ALL & !FETCHES,
+        _ => ALL,
+    }
+}
+
 pub unsafe extern "C" fn create_qp_ex(_: &Context, attr: &QpInitAttrEx) -> *mut Qp {
     let has = |field| attr.comp_mask & field != 0;
     let flags = if has(INIT_HAS_CREATE_FLAGS) { attr.create_flags } else { 0 };
@@ -116,8 +119,10 @@ pub unsafe extern "C" fn create_qp_ex(_: &Context, attr: &QpInitAttrEx) -> *mut 
     if has(!(INIT_HAS_PD | INIT_HAS_CREATE_FLAGS | INIT_HAS_SEND_OPS)) || flags != 0 {
         return or_null(lacking("ibv_create_qp_ex with XRC, RSS or creation flags"));
     }
-    if has(INIT_HAS_SEND_OPS) && attr.send_ops_flags & !KNOWN_SEND_OPS != 0 {
-        return or_null(lacking("ibv_create_qp_ex with TSO, flush or atomic write"));
+    if has(INIT_HAS_SEND_OPS) && attr.send_ops_flags & !send_ops_of(attr.qp_type) != 0 {
+        return or_null(lacking(
+            "ibv_create_qp_ex with a send operation unknown to its type of QP",
+        ));
     }
     if !has(INIT_HAS_PD) || attr.pd.is_null() {
         return or_null(Err(EINVAL));
@@ -158,14 +163,18 @@ extern "C" fn ibv_query_qp(qp: &Qp, attr: &mut QpAttr, mask: u32, init: &mut QpI
     }))
 }
 
-/// With the newer flag that asks for capabilities, 1 means the whole message, as it does without.
 #[unsafe(no_mangle)]
 extern "C" fn ibv_query_qp_data_in_order(qp: &Qp, opcode: u32, flags: u32) -> i32 {
     const RETURN_CAPS: u32 = 1 << 0;
-    if flags & !RETURN_CAPS != 0 {
-        return 0;
+    const DEVICE_ONLY: u32 = 1 << 1;
+    const WHOLE_MESSAGE: i32 = 1 << 0;
+    const ALIGNED_128_BYTES: i32 = 1 << 1;
+    let is_in_order = flags & !(RETURN_CAPS | DEVICE_ONLY) == 0
+        && call(Call::QueryDataInOrder, [qp.handle.into(), opcode.into()]) == Ok(1);
+    match is_in_order {
+        true if flags & RETURN_CAPS != 0 => WHOLE_MESSAGE | ALIGNED_128_BYTES,
+        _ => is_in_order.into(),
     }
-    call(Call::QueryDataInOrder, [qp.handle.into(), opcode.into()]).unwrap_or(0) as i32
 }
 
 #[unsafe(no_mangle)]
@@ -189,40 +198,4 @@ extern "C" fn ibv_attach_mcast(qp: &Qp, gid: *const Gid, lid: u16) -> i32 {
 #[unsafe(no_mangle)]
 extern "C" fn ibv_detach_mcast(qp: &Qp, gid: *const Gid, lid: u16) -> i32 {
     status(call(Call::DetachMulticast, [qp.handle.into(), input(gid), lid.into()]))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ibv_create_srq(pd: &Pd, init: &SrqInitAttr) -> *mut Srq {
-    let shared = create(|address| {
-        let mut setup = SrqSetup { address, attr: init.attr.get(), limits: 0 };
-        let handle = call(Call::CreateSrq, [pd.handle.into(), output(&mut setup)])? as u32;
-        init.attr.set(setup.attr);
-        let base = Srq {
-            context: pd.context,
-            srq_context: init.srq_context,
-            pd,
-            handle,
-            mutex: Mutex::default(),
-            cond: [0; 6],
-            events_completed: Cell::new(0),
-        };
-        Ok(SharedQueue { base, queue: WorkQueue::new(handle, setup.limits, Call::PostSrqRecv) })
-    });
-    shared.cast()
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ibv_modify_srq(srq: &Srq, attr: *const SrqAttr, mask: u32) -> i32 {
-    status(call(Call::ModifySrq, [srq.handle.into(), input(attr), mask.into()]))
-}
-
-#[unsafe(no_mangle)]
-extern "C" fn ibv_query_srq(srq: &Srq, attr: *mut SrqAttr) -> i32 {
-    status(call(Call::QuerySrq, [srq.handle.into(), output(attr)]))
-}
-
-#[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_destroy_srq(srq: *mut Srq) -> i32 {
-    // SAFETY: by the verbs contract it came from `ibv_create_srq`.
-    unsafe { destroy_queue(Call::DestroySrq, (*srq).handle, srq) }
 }

@@ -24,8 +24,10 @@ macro_rules! plain {
 
 mod attributes;
 mod calls;
+mod kernel;
 mod rings;
 
 pub use attributes::*;
 pub use calls::*;
+pub use kernel::*;
 pub use rings::*;

@@ -159,7 +159,7 @@ pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buf
         }
         Target::Simulated(_, Kind::Timer(_) | Kind::Signals) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),
-        Target::Simulated(id, Kind::Rdma) => rdma.write(m, call, &file, id, buffers.first()),
+        Target::Simulated(id, Kind::Rdma) => rdma.write(id),
         Target::Simulated(id, Kind::Cm) => rdma.write_cm(m, call, &file, id, buffers.first()),
         Target::Real(kind) if never_blocks(kind) => files::write(m, call, &file, &buffers),
         Target::Real(FileType::CharacterDevice) => CONTINUE,

@@ -32,6 +32,7 @@ fn c_string(text: &str) -> [[u8; 32]; 2] {
 }
 
 fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
+    const PORT_ACTIVE_EVENT: u32 = 1 << 10;
     const SYS_IMAGE_GUID: u32 = 1 << 11;
     const RC_RNR_NAK_GEN: u32 = 1 << 12;
     const MEM_WINDOW: u32 = 1 << 17;
@@ -49,7 +50,8 @@ fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
         page_size_cap: !0xfff,
         vendor_id: identity::VENDOR,
         vendor_part_id: identity::PART.into(),
-        device_cap_flags: SYS_IMAGE_GUID
+        device_cap_flags: PORT_ACTIVE_EVENT
+            | SYS_IMAGE_GUID
             | RC_RNR_NAK_GEN
             | MEM_WINDOW
             | MEM_MGT_EXTENSIONS
@@ -150,6 +152,7 @@ impl Rdma {
         let _ = self.model.close_device(&mut machine.env(), id);
         machine.trace(host, "ibv_close_device", &[]);
         self.descriptors.remove(&context.async_events);
+        self.end_channels(machine, id);
         for entry in self.host(host).handles.extract(|entry| entry.context == id) {
             self.forget(machine, entry.object);
         }

@@ -1,8 +1,6 @@
-//! What the model announces, and the descriptors through which guests hear of it.
+//! The descriptors through which guests hear of completions and asynchronous events.
 
-use rdmasim_model::{
-    AsyncEvent, ChannelId, ContextId, CqId, Element, Notice, PortId, Status, WcOpcode,
-};
+use rdmasim_model::{ChannelId, ContextId, Element, PortId};
 use rdmasim_replay::journal::What;
 use rustix::io::Errno;
 
@@ -10,10 +8,9 @@ use super::denial::Answer;
 use super::handles::Object;
 use super::queues::Owner;
 use super::{Rdma, wire};
-use crate::supervisor::os::call::{Call, Outcome, Served, Wait, failed};
+use crate::supervisor::os::call::{Call, Outcome, Served, Wait, failed, unsupported};
 use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile};
 use crate::supervisor::os::machine::Machine;
-use crate::supervisor::schedule::replies::News;
 
 /// What a descriptor of `Kind::Rdma` is.
 #[derive(Clone, Copy)]
@@ -21,7 +18,8 @@ pub enum Source {
     /// `cmd_fd`, which only keeps its context open.
     Commands(ContextId),
     AsyncEvents(ContextId),
-    Channel(ChannelId),
+    /// It outlasts the channel while a thread is blocked on it.
+    Channel(ContextId, ChannelId),
 }
 
 pub struct Channel {
@@ -30,7 +28,7 @@ pub struct Channel {
     pub fd: i32,
 }
 
-pub fn nothing_to_read(file: &OpenFile, what: &'static str) -> Served {
+fn nothing_to_read(file: &OpenFile, what: &'static str) -> Served {
     if file.is_nonblocking() {
         return Ok(Outcome::Idle(failed(Errno::AGAIN)));
     }
@@ -45,6 +43,9 @@ impl Rdma {
         source: Source,
     ) -> Answer<(DescriptorId, i32)> {
         let (id, fd) = machine.open_simulated(call, Kind::Rdma, libc::O_CLOEXEC)?;
+        if !matches!(source, Source::Commands(_)) {
+            machine.set_writable(id, false);
+        }
         self.descriptors.insert(id, source);
         Ok((id, fd))
     }
@@ -52,7 +53,7 @@ impl Rdma {
     pub(super) fn create_channel(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
         let context = self.handles(call.host).context(call.args[0])?;
         let id = self.model.create_channel(context)?;
-        let (descriptor, fd) = self.open_descriptor(machine, call, Source::Channel(id))?;
+        let (descriptor, fd) = self.open_descriptor(machine, call, Source::Channel(context, id))?;
         self.channels.insert(id, Channel { descriptor, fd });
         call.memory.write(call.args[1], &fd)?;
         Ok(self.host(call.host).handles.add(context, Object::Channel(id)))
@@ -65,64 +66,51 @@ impl Rdma {
         self.release(call)
     }
 
-    /// Passes on all that the model has announced since the last time.
-    pub(super) fn take_notices(&mut self, machine: &mut Machine<'_>) {
-        machine.note_model(&mut self.model);
-        while let Some(notice) = self.model.next_notice() {
-            match notice {
-                Notice::Completions(cq) | Notice::CompletionsRemoved(cq) => {
-                    self.examine_completions(machine, cq);
-                }
-                Notice::CqEvent { channel, .. } => {
-                    if let Some(channel) = self.channels.get(&channel) {
-                        machine.signal_readable(channel.descriptor);
-                    }
-                }
-                Notice::AsyncEvent { context, event } => self.raise(machine, context, &event),
-                Notice::Hazard(hazard) => self.check_hazard(machine, *hazard),
-                Notice::Overtaking(overtaking) => machine.watch_overtaking(
-                    &overtaking,
-                    self.was_changed_by_peer(&overtaking),
-                    &self.model,
-                ),
-                Notice::PostLimits(queue) => {
-                    if let Some((host, _)) = self.limits_of(queue) {
-                        self.host(host).shared.outdate_limits(queue);
-                    }
-                }
+    /// `read` on a descriptor of `Kind::Rdma`, into `(address, length)`.
+    pub fn read(
+        &mut self,
+        machine: &mut Machine<'_>,
+        call: &mut Call,
+        file: &OpenFile,
+        id: DescriptorId,
+        buffer: (u64, u64),
+    ) -> Served {
+        match self.descriptors.get(&id) {
+            Some(Source::Channel(context, _)) if !self.contexts.contains_key(context) => {
+                Err(Errno::IO.into())
             }
+            Some(&Source::Channel(_, channel)) => {
+                self.read_cq_event(machine, call, file, channel, buffer)
+            }
+            Some(&Source::AsyncEvents(context)) => {
+                self.read_async_event(machine, call, file, context, buffer)
+            }
+            Some(Source::Commands(_)) => Err(Errno::INVAL.into()),
+            None => nothing_to_read(file, "for an event from a closed RDMA device"),
         }
     }
 
-    fn examine_completions(&mut self, machine: &mut Machine<'_>, id: CqId) {
-        let (Some(cq), Ok(visible)) = (self.cqs.get_mut(&id), self.model.peek_cq(id, 0)) else {
-            return;
-        };
-        let host = cq.owner.host;
-        let examined = std::mem::replace(&mut cq.examined, visible.len());
-        let mut news = if visible.len() > examined { News::SendCompleted } else { News::Other };
-        for completion in visible.skip(examined) {
-            if (completion.true_opcode, completion.status) != (WcOpcode::Send, Status::Success) {
-                news = News::Other;
-            }
-            if !matches!(completion.status, Status::Success | Status::Flushed) {
-                self.evidence.failed(machine, host, completion);
-            }
+    pub fn write(&self, id: DescriptorId) -> Served {
+        match self.descriptors.get(&id) {
+            Some(Source::Commands(_)) => unsupported("a kernel verbs command, past libibverbs"),
+            _ => Err(Errno::BADF.into()),
         }
-        self.check_visible(machine, id, examined);
-        self.host(host).shared.outdate_window(id);
-        machine.tell_pollers(host, news);
     }
 
-    fn raise(&mut self, machine: &mut Machine<'_>, context: ContextId, event: &AsyncEvent) {
-        let Some(context) = self.contexts.get(&context) else { return };
-        machine.signal_readable(context.async_events);
-        machine.reach_state(context.nic.host, "asynchronous event", &[event.kind as u64]);
-        let qpn = match event.element {
-            Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),
-            _ => None,
-        };
-        self.evidence.async_event(machine, context.nic.host, event, qpn);
+    /// No guest holds this descriptor of `Kind::Rdma` any more.
+    pub fn descriptor_closed(&mut self, machine: &mut Machine<'_>, id: DescriptorId) {
+        if let Some(Source::Commands(context)) = self.descriptors.remove(&id) {
+            self.close_device(machine, context);
+        }
+    }
+
+    /// CQ-9: closing a device ends the waits on its channels, but not those on `async_fd`.
+    pub(super) fn end_channels(&self, machine: &mut Machine<'_>, closed: ContextId) {
+        for (&descriptor, source) in &self.descriptors {
+            if matches!(*source, Source::Channel(context, _) if context == closed) {
+                machine.hang_up(descriptor);
+            }
+        }
     }
 
     /// Some events were taken away. Those that are left raise no new edge for `EPOLLET`.
@@ -140,7 +128,7 @@ impl Rdma {
         }
     }
 
-    pub(super) fn read_cq_event(
+    fn read_cq_event(
         &mut self,
         machine: &mut Machine<'_>,
         call: &Call,
@@ -181,7 +169,7 @@ impl Rdma {
         }
     }
 
-    pub(super) fn read_async_event(
+    fn read_async_event(
         &mut self,
         machine: &mut Machine<'_>,
         call: &Call,

@@ -4,6 +4,7 @@ mod checks;
 mod cm;
 mod convert;
 mod denial;
+mod destruction;
 mod device;
 mod events;
 mod evidence;
@@ -12,6 +13,7 @@ mod handles;
 pub mod identity;
 mod log;
 mod memory;
+mod notices;
 mod posts;
 mod publish;
 mod queues;
@@ -41,7 +43,7 @@ use self::wire::Call as Verb;
 use super::protocol::FIRST_VERBS_CALL;
 use super::{Launch, RunOptions};
 use crate::supervisor::os::call::{Call, Outcome, Served, failed, unsupported};
-use crate::supervisor::os::descriptors::{DescriptorId, OpenFile};
+use crate::supervisor::os::descriptors::DescriptorId;
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::verdict::record::Evidence;
 
@@ -202,48 +204,6 @@ impl Rdma {
                 Err(Errno::OPNOTSUPP.into())
             }
             Verb::Unsupported => Err(Denial::Unsupported(denial::feature_named_by(call)?)),
-        }
-    }
-
-    /// `read` on a descriptor of `Kind::Rdma`, into `(address, length)`.
-    pub fn read(
-        &mut self,
-        machine: &mut Machine<'_>,
-        call: &mut Call,
-        file: &OpenFile,
-        id: DescriptorId,
-        buffer: (u64, u64),
-    ) -> Served {
-        match self.descriptors.get(&id) {
-            Some(&Source::Channel(channel)) => {
-                self.read_cq_event(machine, call, file, channel, buffer)
-            }
-            Some(&Source::AsyncEvents(context)) => {
-                self.read_async_event(machine, call, file, context, buffer)
-            }
-            Some(Source::Commands(_)) => Err(Errno::INVAL.into()),
-            None => events::nothing_to_read(file, "for an event from a closed RDMA device"),
-        }
-    }
-
-    pub fn write(
-        &mut self,
-        _machine: &mut Machine<'_>,
-        _call: &mut Call,
-        _file: &OpenFile,
-        id: DescriptorId,
-        _buffer: (u64, u64),
-    ) -> Served {
-        match self.descriptors.get(&id) {
-            Some(Source::Commands(_)) => unsupported("a kernel verbs command, past libibverbs"),
-            _ => Err(Errno::BADF.into()),
-        }
-    }
-
-    /// No guest holds this descriptor of `Kind::Rdma` any more.
-    pub fn descriptor_closed(&mut self, machine: &mut Machine<'_>, id: DescriptorId) {
-        if let Some(Source::Commands(context)) = self.descriptors.remove(&id) {
-            self.close_device(machine, context);
         }
     }
 

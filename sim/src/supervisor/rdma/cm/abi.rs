@@ -3,7 +3,7 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub use crate::supervisor::rdma::wire::AhAttr;
+use crate::supervisor::rdma::wire::{AhAttr, KernelPath};
 
 macro_rules! structs {
     ($($(#[$doc:meta])* $name:ident { $($field:ident: $type:ty),+ $(,)? })+) => {$(
@@ -58,68 +58,19 @@ structs! {
     /// `params` holds either kind. What follows them is for a vendor's extensions, and is zero.
     Event { context: u64, id: u32, kind: u32, status: i32, params: [u8; 304], _rest: [u32; 3] }
 
-    /// LIDs, the flow label and the partition key are big-endian.
-    Path {
-        dgid: [u8; 16],
-        sgid: [u8; 16],
-        dlid: u16,
-        slid: u16,
-        raw_traffic: u32,
-        flow_label: u32,
-        reversible: u32,
-        mtu: u32,
-        pkey: u16,
-        hop_limit: u8,
-        traffic_class: u8,
-        paths: u8,
-        sl: u8,
-        mtu_selector: u8,
-        rate_selector: u8,
-        rate: u8,
-        lifetime_selector: u8,
-        lifetime: u8,
-        preference: u8,
-    }
     /// It stops before the device's index, so librdmacm finds the device by its GUID.
     Route {
         node_guid: [u8; 8],
-        paths: [Path; 2],
+        paths: [KernelPath; 2],
         source: SockAddr,
         target: SockAddr,
         path_count: u32,
         port: u8,
         _reserved: [u8; 3],
     }
-
-    QpAttr {
-        mask: u32,
-        state: u32,
-        _current_state: u32,
-        path_mtu: u32,
-        _migration_state: u32,
-        qkey: u32,
-        rq_psn: u32,
-        sq_psn: u32,
-        dest_qpn: u32,
-        access: u32,
-        address: AhAttr,
-        _alternate_address: AhAttr,
-        _capacities: [u32; 5],
-        pkey_index: u16,
-        _unused: [u8; 4],
-        max_rd_atomic: u8,
-        max_dest_rd_atomic: u8,
-        min_rnr_timer: u8,
-        port: u8,
-        timeout: u8,
-        retry_cnt: u8,
-        rnr_retry: u8,
-        _reserved: [u8; 7],
-    }
 }
 
-const _: () =
-    assert!(size_of::<Event>() == 336 && size_of::<Route>() == 200 && size_of::<QpAttr>() == 144);
+const _: () = assert!(size_of::<Event>() == 336 && size_of::<Route>() == 200);
 
 macro_rules! commands {
     ($($variant:ident = $number:literal $name:literal,)+) => {
@@ -162,4 +113,6 @@ commands! {
     Leave = 17 "rdma_leave_multicast",
     MigrateId = 18 "rdma_migrate_id",
     BindAnyFamily = 20 "probe for AF_IB",
+    ResolveService = 23 "rdma_resolve_addrinfo",
+    WriteEvent = 24 "rdma_write_cm_event",
 }

@@ -12,6 +12,7 @@ use crate::supervisor::os::call::Call;
 use crate::supervisor::os::descriptors::Target;
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::rdma::denial::{Answer, Denial, invalid};
+use crate::supervisor::rdma::wire::KernelQpAttr;
 
 impl Command {
     /// How a seed may fail it.
@@ -99,7 +100,7 @@ impl Connections {
             Command::InitQpAttr => {
                 let abi::Question { response, id, argument: state } = body.parse();
                 let attributes = cm.qp_attributes(cm.find_id(channel, id)?, state)?;
-                body.respond(response, &abi::QpAttr::from(attributes))?;
+                body.respond(response, &KernelQpAttr::from(attributes))?;
             }
             Command::SetOption => {
                 let option: abi::SetOption = body.parse();
@@ -110,13 +111,11 @@ impl Connections {
                 if event != AsyncEventKind::CommunicationEstablished as u32 {
                     return Err(invalid("only IBV_EVENT_COMM_EST can be passed on"));
                 }
-                cm.notify_established(cm.find_id(channel, id)?).map_err(|refusal| match refusal
-                    .into()
-                {
+                match cm.notify_established(cm.find_id(channel, id)?).map_err(Denial::from) {
                     // The handshake usually wins, and callers expect that.
-                    Denial::Refused(Errno::ISCONN, _) => Denial::Quiet(Errno::ISCONN),
-                    other => other,
-                })?;
+                    Err(Denial::Refused(Errno::ISCONN, _)) => return Err(Errno::ISCONN.into()),
+                    other => other?,
+                }
             }
             Command::Join => {
                 let abi::Join { response, context, address, id } = body.parse();
@@ -132,6 +131,9 @@ impl Connections {
             Command::MigrateId => self.migrate(machine, call, channel, body)?,
             // Told this, librdmacm keeps to the commands for IP addresses.
             Command::BindAnyFamily => return Err(Denial::Quiet(Errno::AFNOSUPPORT)),
+            Command::ResolveService | Command::WriteEvent => {
+                return Err(Denial::Unsupported(command.name().into()));
+            }
             Command::GetEvent => unreachable!("it may block, so the caller serves it"),
         }
         Ok(())

@@ -1,15 +1,15 @@
 //! Between the kernel's structs and the model's types.
 
-use std::net::{IpAddr, SocketAddr};
+use std::net::{IpAddr, Ipv4Addr, Ipv6Addr, SocketAddr};
 
 use rdmasim_model::cm::{Event, Params, Path, Route};
 use rdmasim_model::{QpAttr, QpAttrMask, Qpn, Topology, limits};
-use rustix::io::Errno;
-use zerocopy::{FromZeros, IntoBytes};
+use zerocopy::IntoBytes;
 
 use super::abi;
 use crate::supervisor::net::{Address, Family};
-use crate::supervisor::rdma::denial::{Answer, Denial, invalid};
+use crate::supervisor::rdma::denial::{Answer, invalid};
+use crate::supervisor::rdma::wire::{KernelPath, KernelQpAttr};
 
 /// Nothing for `AF_UNSPEC`.
 pub fn optional_address(bytes: abi::SockAddr) -> Answer<Option<SocketAddr>> {
@@ -18,9 +18,7 @@ pub fn optional_address(bytes: abi::SockAddr) -> Answer<Option<SocketAddr>> {
         libc::AF_UNSPEC => return Ok(None),
         libc::AF_INET => [a, b, c, d].into(),
         libc::AF_INET6 => long.into(),
-        family => {
-            return Err(Denial::Refused(Errno::AFNOSUPPORT, format!("address family {family}")));
-        }
+        family => return Err(invalid(format!("address family {family} is not of IP"))),
     };
     Ok(Some((ip, u16::from_be_bytes([p0, p1])).into()))
 }
@@ -45,11 +43,12 @@ impl From<abi::ConnectionParams> for Params {
         Self {
             private_data: params.private_data[..params.length.into()].to_vec(),
             qpn: Qpn(params.qpn & 0xff_ffff),
-            qkey: params.qkey,
+            // The kernel takes one only from an id with an AF_IB address.
+            qkey: 0,
             srq: params.srq != 0,
             responder_resources: params.responder_resources,
             initiator_depth: params.initiator_depth,
-            flow_control: params.flow_control != 0,
+            flow_control: params.flow_control & 1 != 0,
             retry_count: params.retry_count,
             rnr_retry_count: params.rnr_retry_count,
         }
@@ -99,63 +98,68 @@ impl From<&Event> for abi::Event {
 }
 
 pub fn route(route: &Route, topology: &Topology) -> abi::Route {
-    let ends = abi::Path {
+    let ends = KernelPath {
         dgid: route.dgid.0,
         sgid: route.sgid.0,
         pkey: limits::DEFAULT_PKEY.to_be(),
-        ..abi::Path::new_zeroed()
+        ..KernelPath::default()
     };
+    // A bound id's peer has its family, though no address yet.
+    let nobody = route.local.map(|local| match local {
+        SocketAddr::V4(_) => (Ipv4Addr::UNSPECIFIED, 0).into(),
+        SocketAddr::V6(_) => (Ipv6Addr::UNSPECIFIED, 0).into(),
+    });
     let nic = route.port.and_then(|port| topology.nic(port.nic));
     abi::Route {
         node_guid: nic.map(|nic| nic.guid()).unwrap_or_default(),
-        paths: [route.path.map_or(ends, |path| path_record(&path, ends)), abi::Path::new_zeroed()],
+        paths: [route.path.map_or(ends, |path| path_record(&path, ends)), KernelPath::default()],
         source: sockaddr(route.local),
-        target: sockaddr(route.remote),
+        target: sockaddr(route.remote.or(nobody)),
         path_count: route.path.is_some().into(),
         port: route.port.map_or(0, |port| port.number),
         _reserved: [0; 3],
     }
 }
 
-fn path_record(path: &Path, ends: abi::Path) -> abi::Path {
+fn path_record(path: &Path, ends: KernelPath) -> KernelPath {
     const EXACTLY: u8 = 2;
-    abi::Path {
+    KernelPath {
         dlid: path.dlid.to_be(),
         slid: path.slid.to_be(),
         reversible: 1,
         mtu: path.mtu as u32,
         hop_limit: path.hop_limit,
         traffic_class: path.traffic_class,
-        paths: 1,
+        numb_path: 1,
         mtu_selector: EXACTLY,
         rate_selector: EXACTLY,
-        lifetime_selector: EXACTLY,
-        lifetime: path.packet_lifetime,
+        packet_life_time_selector: EXACTLY,
+        packet_life_time: path.packet_lifetime,
         ..ends
     }
 }
 
-impl From<(QpAttr, QpAttrMask)> for abi::QpAttr {
+impl From<(QpAttr, QpAttrMask)> for KernelQpAttr {
     fn from((attr, mask): (QpAttr, QpAttrMask)) -> Self {
         Self {
-            mask: mask.bits(),
-            state: attr.qp_state,
+            qp_attr_mask: mask.bits(),
+            qp_state: attr.qp_state,
             path_mtu: attr.path_mtu,
             qkey: attr.qkey,
             rq_psn: attr.rq_psn.raw(),
             sq_psn: attr.sq_psn.raw(),
-            dest_qpn: attr.dest_qp_num.0,
-            access: attr.qp_access_flags.bits(),
-            address: attr.ah_attr.into(),
+            dest_qp_num: attr.dest_qp_num.0,
+            qp_access_flags: attr.qp_access_flags.bits(),
+            ah_attr: attr.ah_attr.into(),
             pkey_index: attr.pkey_index,
             max_rd_atomic: attr.max_rd_atomic,
             max_dest_rd_atomic: attr.max_dest_rd_atomic,
             min_rnr_timer: attr.min_rnr_timer,
-            port: attr.port_num,
+            port_num: attr.port_num,
             timeout: attr.timeout,
             retry_cnt: attr.retry_cnt,
             rnr_retry: attr.rnr_retry,
-            ..Self::new_zeroed()
+            ..Self::default()
         }
     }
 }
