@@ -73,6 +73,13 @@ static inline void receive_notice(struct connection *c)
     wait_for_completion(c);
 }
 
+/* Waits for the peer first, whose last requests still need this QP to answer them. */
+static inline void close_together(int tcp, struct connection *c)
+{
+    tcp_barrier(tcp);
+    close_connection(c);
+}
+
 /* As `tcp_open`, but a peer that has crashed or is cut off ends the program. */
 static inline int tcp_open_impatiently(const char *server)
 {

@@ -57,7 +57,6 @@ int main(int argc, char **argv)
     if (argc > 1)
         client(&c);
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

@@ -53,7 +53,6 @@ int main(int argc, char **argv)
         server(&c, tcp);
     }
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

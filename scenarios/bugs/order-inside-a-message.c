@@ -40,7 +40,6 @@ int main(int argc, char **argv)
         consume(message->data, SIZE, 'a' + i);
     }
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

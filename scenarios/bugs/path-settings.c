@@ -61,7 +61,6 @@ int main(int argc, char **argv)
             FAIL("a send took %ld ms", milliseconds() - start);
     }
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

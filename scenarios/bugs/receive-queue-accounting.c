@@ -44,7 +44,6 @@ int main(int argc, char **argv)
     for (int i = 0; i < MESSAGES; i++)
         wait_for_completion(&c);
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

@@ -72,7 +72,6 @@ int main(int argc, char **argv)
     else
         server();
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

@@ -101,7 +101,6 @@ int main(int argc, char **argv)
     else
         server(&c);
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }

@@ -64,7 +64,6 @@ int main(int argc, char **argv)
         }
     }
 
-    tcp_barrier(tcp);
-    close_connection(&c);
+    close_together(tcp, &c);
     return 0;
 }
