@@ -47,6 +47,15 @@ fn objects_behave_as_in_the_real_library() {
 }
 
 #[test]
+fn a_program_may_bring_its_own_allocator() {
+    let flags = ["-shared", "-fPIC", "-fno-builtin"];
+    let allocator = Build::file("tests/verbs/allocator.c").flags(&flags).compile();
+    let flags = ["-Wl,--no-as-needed", allocator.path().to_str().expect("paths are text")];
+    let program = Build::file("tests/verbs/objects.c").flags(&flags).compile();
+    Run::host(&program, &["channel_readiness"]).seed(0).finish().assert_passed();
+}
+
+#[test]
 fn reports_name_the_call_and_the_cause() {
     let program = objects();
     for (case, phrases) in [

@@ -4,10 +4,10 @@
 //! run time, and no program can be linked with it.
 
 use core::arch::global_asm;
-use core::ffi::{c_char, c_void};
+use core::ffi::{CStr, c_char, c_void};
 use core::mem;
 use core::sync::atomic::Ordering::Relaxed;
-use core::sync::atomic::{AtomicPtr, AtomicU64, AtomicUsize};
+use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 
 use super::log;
 use super::wire::{Header, RECORD_FREED};
@@ -18,6 +18,8 @@ static COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The `wr_id`s of recent requests that have not been polled, by their hash.
 static REQUESTS: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];
 static NEXT_FREE: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
+/// An allocator need not have a `malloc_usable_size`, and libc's would misread its blocks.
+static KNOWS_SIZES: AtomicBool = AtomicBool::new(false);
 
 #[used]
 #[unsafe(link_section = ".init_array")]
@@ -27,13 +29,24 @@ global_asm!(".symver rdmasim_free, free@GLIBC_2.2.5");
 
 unsafe extern "C" {
     fn dlsym(handle: isize, name: *const c_char) -> *mut c_void;
+    safe fn dladdr(address: *mut c_void, info: &mut [usize; 4]) -> i32;
     fn malloc_usable_size(memory: *mut c_void) -> u64;
 }
 
 extern "C" fn find_next_free() {
     const RTLD_NEXT: isize = -1;
     // SAFETY: the name is a C string.
-    NEXT_FREE.store(unsafe { dlsym(RTLD_NEXT, c"free".as_ptr()) }, Relaxed);
+    let next = |name: &CStr| unsafe { dlsym(RTLD_NEXT, name.as_ptr()) };
+    let free = next(c"free");
+    NEXT_FREE.store(free, Relaxed);
+    KNOWS_SIZES.store(library_of(free) == library_of(next(c"malloc_usable_size")), Relaxed);
+}
+
+/// Where the library that holds `function` is loaded.
+fn library_of(function: *mut c_void) -> usize {
+    let mut info = [0; 4];
+    dladdr(function, &mut info);
+    info[1]
 }
 
 fn bounds(region: &[AtomicU64; 2]) -> [u64; 2] {
@@ -82,7 +95,7 @@ pub fn unwatch_request(wr_id: u64) -> bool {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rdmasim_free(memory: *mut c_void) {
-    if !live().is_empty() {
+    if !live().is_empty() && KNOWS_SIZES.load(Relaxed) {
         // SAFETY: it came from the allocator, or is null.
         note([memory as u64, memory as u64 + unsafe { malloc_usable_size(memory) }]);
     }

@@ -7,7 +7,7 @@ use super::abi::{Context, Mr, Mw, Pd};
 use super::freeing;
 use super::libc::{EINVAL, set_errno};
 use super::supervisor::{call, create, destroy, output, status};
-use super::wire::{Call, REREG_ACCESS, REREG_PD, REREG_TRANSLATION, Region};
+use super::wire::{Call, MrSetup, REREG_ACCESS, REREG_PD, REREG_TRANSLATION};
 
 const REREG_ERR_INPUT: i32 = -1;
 const REREG_ERR_CMD: i32 = -4;
@@ -49,8 +49,8 @@ pub extern "C" fn ibv_reg_mr_iova2(
     access: u32,
 ) -> *mut Mr {
     create(|_| {
-        let mut region = Region { address, length, iova, access, ..Region::default() };
-        let handle = call(Call::RegMr, [pd.handle.into(), output(&mut region)])?;
+        let mut setup = MrSetup { address, length, iova, access, ..MrSetup::default() };
+        let handle = call(Call::RegMr, [pd.handle.into(), output(&mut setup)])?;
         freeing::watch(address, length);
         Ok(Mr {
             context: pd.context,
@@ -58,8 +58,8 @@ pub extern "C" fn ibv_reg_mr_iova2(
             addr: Cell::new(address),
             length: Cell::new(length),
             handle: handle as u32,
-            lkey: Cell::new(region.lkey),
-            rkey: Cell::new(region.rkey),
+            lkey: Cell::new(setup.lkey),
+            rkey: Cell::new(setup.rkey),
         })
     })
 }
@@ -83,14 +83,14 @@ unsafe extern "C" fn ibv_rereg_mr(
     }
     // SAFETY: by the verbs contract `pd` is valid if the flags select it.
     let new_pd = (flags & REREG_PD != 0).then(|| unsafe { &*pd });
-    let mut region = Region { address, length, iova: address, access, ..Region::default() };
+    let mut setup = MrSetup { address, length, iova: address, access, ..MrSetup::default() };
     let pd_handle = new_pd.map_or(0, |pd| pd.handle);
-    let arguments = [mr.handle.into(), flags.into(), pd_handle.into(), output(&mut region)];
+    let arguments = [mr.handle.into(), flags.into(), pd_handle.into(), output(&mut setup)];
     if status(call(Call::ReregMr, arguments)) != 0 {
         return REREG_ERR_CMD;
     }
-    mr.lkey.set(region.lkey);
-    mr.rkey.set(region.rkey);
+    mr.lkey.set(setup.lkey);
+    mr.rkey.set(setup.rkey);
     mr.pd.set(new_pd.map_or(mr.pd.get(), ptr::from_ref));
     if moves {
         freeing::unwatch(mr.addr.get(), mr.length.get());

@@ -2,11 +2,8 @@
 
 pub type Gid = [u8; 16];
 
-pub const GID_TYPE_IB: u32 = 0;
-pub const GID_TYPE_ROCE_V1: u32 = 1;
 pub const GID_TYPE_ROCE_V2: u32 = 2;
 
-pub const QPT_RC: u32 = 2;
 pub const QPT_UC: u32 = 3;
 pub const QPT_UD: u32 = 4;
 
@@ -21,14 +18,9 @@ pub const WR_LOCAL_INV: u32 = 7;
 pub const WR_BIND_MW: u32 = 8;
 pub const WR_SEND_WITH_INV: u32 = 9;
 
-pub const SEND_FENCE: u32 = 1 << 0;
-pub const SEND_SIGNALED: u32 = 1 << 1;
-pub const SEND_SOLICITED: u32 = 1 << 2;
 pub const SEND_INLINE: u32 = 1 << 3;
 
 pub const WC_GRH: u32 = 1 << 0;
-pub const WC_WITH_IMM: u32 = 1 << 1;
-pub const WC_WITH_INV: u32 = 1 << 3;
 
 pub const ACCESS_ZERO_BASED: u32 = 1 << 5;
 

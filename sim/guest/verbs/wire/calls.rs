@@ -40,9 +40,9 @@ calls! {
     AllocPd "ibv_alloc_pd",
     /// `(pd)`
     DeallocPd "ibv_dealloc_pd",
-    /// `(pd, *mut Region) -> mr`
+    /// `(pd, *mut MrSetup) -> mr`
     RegMr "ibv_reg_mr",
-    /// `(mr, flags, pd, *mut Region)`
+    /// `(mr, flags, pd, *mut MrSetup)`
     ReregMr "ibv_rereg_mr",
     /// `(mr)`
     DeregMr "ibv_dereg_mr",
@@ -117,7 +117,7 @@ plain! {
     }
 
     /// The supervisor fills in the keys.
-    pub struct Region {
+    pub struct MrSetup {
         pub address: u64,
         pub length: u64,
         pub iova: u64,

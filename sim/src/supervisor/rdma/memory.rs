@@ -41,13 +41,13 @@ fn check_mapped(memory: GuestMemory, address: u64, length: u64, is_writable: boo
     Ok(())
 }
 
-fn range(call: &Call, request: &wire::Region) -> MrRange {
-    let wire::Region { address, length, iova, .. } = *request;
+fn range(call: &Call, request: &wire::MrSetup) -> MrRange {
+    let wire::MrSetup { address, length, iova, .. } = *request;
     MrRange { space: call.process.space(), addr: address, length, iova }
 }
 
-fn with_keys(request: wire::Region, info: MrInfo) -> wire::Region {
-    wire::Region { lkey: info.lkey.0, rkey: info.rkey.0, ..request }
+fn with_keys(request: wire::MrSetup, info: MrInfo) -> wire::MrSetup {
+    wire::MrSetup { lkey: info.lkey.0, rkey: info.rkey.0, ..request }
 }
 
 impl Rdma {
@@ -71,8 +71,8 @@ impl Rdma {
     pub(super) fn reg_mr(&mut self, machine: &mut Machine<'_>, call: &Call) -> Answer {
         let [parent, request_at, ..] = call.args;
         let pd = self.handles(call.host).pd(parent)?;
-        let request: wire::Region = call.memory.read(request_at)?;
-        let wire::Region { address, length, .. } = request;
+        let request: wire::MrSetup = call.memory.read(request_at)?;
+        let wire::MrSetup { address, length, .. } = request;
         let access = Access::from_bits_retain(request.access);
         let is_writable = access.intersects(WRITING);
         if !access.contains(Access::ON_DEMAND) {
@@ -97,7 +97,7 @@ impl Rdma {
         let changes = |flag| flags as u32 & flag != 0;
         let handles = self.handles(call.host);
         let mut region = handles.mr(handle)?;
-        let request: wire::Region = call.memory.read(request_at)?;
+        let request: wire::MrSetup = call.memory.read(request_at)?;
         let change = MrChange {
             range: changes(wire::REREG_TRANSLATION).then(|| range(call, &request)),
             pd: changes(wire::REREG_PD).then(|| handles.pd(pd)).transpose()?,
