@@ -4,6 +4,7 @@
 #![doc(hidden)]
 #![forbid(unsafe_code)]
 
+mod agenda;
 mod calls;
 mod chance;
 pub mod cm;
@@ -27,6 +28,7 @@ mod topology;
 mod verbs;
 mod world;
 
+pub use agenda::{Agenda, Ticket};
 pub use chance::{Chance, Choice, Entity};
 pub use diagnosis::{
     Cause, Hazard, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence,

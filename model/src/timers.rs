@@ -1,9 +1,7 @@
-//! The event queue. Events of one instant fire in the order in which they were scheduled.
-
-use std::collections::BTreeMap;
+//! The model's events.
 
 use crate::packet::{Origin, Packet};
-use crate::{ContextId, CqId, NicId, PortId, QpId, Silence, SimTime};
+use crate::{Agenda, ContextId, CqId, NicId, PortId, QpId, Silence, SimTime, Ticket};
 
 pub(crate) enum Event {
     /// A burst reaches its port.
@@ -44,46 +42,36 @@ pub(crate) enum QpTimer {
 
 /// A timer that has at most one event in the queue.
 #[derive(Default)]
-pub(crate) struct Alarm(Option<(SimTime, u64)>);
+pub(crate) struct Alarm(Option<Ticket>);
 
 #[derive(Default)]
-pub(crate) struct Timers {
-    queue: BTreeMap<(SimTime, u64), Event>,
-    scheduled: u64,
-}
+pub(crate) struct Timers(Agenda<Event>);
 
 impl Timers {
     pub fn schedule(&mut self, at: SimTime, event: Event) {
-        self.scheduled += 1;
-        // No wait ends later, so a retry there would follow another for ever.
-        if at != SimTime::NEVER {
-            self.queue.insert((at, self.scheduled), event);
-        }
+        self.set(&mut Alarm(None), at, event);
     }
 
     pub fn set(&mut self, alarm: &mut Alarm, at: SimTime, event: Event) {
         self.cancel(alarm);
-        self.schedule(at, event);
-        alarm.0 = Some((at, self.scheduled));
+        // No wait ends later, so a retry there would follow another for ever.
+        alarm.0 = (at != SimTime::NEVER).then(|| self.0.add(at, event));
     }
 
     pub fn cancel(&mut self, alarm: &mut Alarm) {
-        if let Some(key) = alarm.0.take() {
-            self.queue.remove(&key);
-        }
+        self.0.cancel(alarm.0.take());
     }
 
     pub fn next_deadline(&self) -> Option<SimTime> {
-        self.queue.first_key_value().map(|((at, _), _)| *at)
+        self.0.next_time()
     }
 
     pub fn pop_due(&mut self, now: SimTime) -> Option<(SimTime, Event)> {
-        let first = self.queue.first_entry()?;
-        let at = first.key().0;
-        (at <= now).then(|| (at, first.remove()))
+        let at = self.0.next_time().filter(|&at| at <= now)?;
+        Some((at, self.0.pop()?))
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Event> {
-        self.queue.values()
+        self.0.events()
     }
 }

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 use std::time::Duration;
 
-use rdmasim_model::SimTime;
+use rdmasim_model::{SimTime, Ticket};
 use rustix::io::Errno;
 use syscalls::Sysno;
 
@@ -11,7 +11,7 @@ use super::io::{Buffers, would_block};
 use super::returned;
 use super::signal::Signal;
 use super::time::{self, TIMESPEC, TIMEVAL, from_pair, to_pair};
-use crate::supervisor::os::agenda::{Event, Ticket};
+use crate::supervisor::os::agenda::Event;
 use crate::supervisor::os::call::{Call, DONE, Served, Wait, unsupported};
 use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile, Target};
 use crate::supervisor::os::machine::Machine;

@@ -224,10 +224,14 @@ impl ForkServer {
         }
     }
 
-    /// The call of a thread that was just let go, if it has already yielded. That is the usual
+    /// The call of a thread that was just let go, if it has already made one. That is the usual
     /// case, since the kernel runs it at once, and it spares a wait with a timer.
-    pub fn promised_call(&self) -> Option<Notification> {
-        self.arena.has_promise().then(|| self.listener.receive().ok())?
+    pub fn prompt_call(&self) -> Option<Notification> {
+        let mut calls = [PollFd::new(&self.listener, PollFlags::IN)];
+        let has_called = self.arena.has_promise()
+            || poll(&mut calls, Some(&Timespec::default())).is_ok()
+                && calls[0].revents().contains(PollFlags::IN);
+        has_called.then(|| self.listener.receive().ok())?
     }
 
     /// Waits, in real time, for the host's next call or for the end of `process`.

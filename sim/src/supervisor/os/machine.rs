@@ -6,12 +6,12 @@ use std::rc::Rc;
 use std::time::Duration;
 
 use rand_chacha::ChaCha8Rng;
-use rdmasim_model::{Env, HostId, SimTime};
+use rdmasim_model::{Agenda, Env, HostId, SimTime};
 use rdmasim_replay::journal::What;
 use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 
-use super::agenda::{Agenda, Event};
+use super::agenda::Event;
 use super::call::Call;
 use super::descriptors::Descriptors;
 use super::output::Output;
@@ -82,7 +82,7 @@ pub struct Machine<'a> {
     pub descriptors: Descriptors,
     pub opened_files: OpenedFiles,
     pub sharing: Sharing,
-    pub agenda: Agenda,
+    pub agenda: Agenda<Event>,
     pub network: Network,
     pub futexes: Futexes,
     pub spinners: Spinners,

@@ -3,9 +3,8 @@
 use std::ops::{Index, IndexMut};
 use std::os::fd::OwnedFd;
 
-use rdmasim_model::{Entity, HostId, SimTime};
+use rdmasim_model::{Entity, HostId, SimTime, Ticket};
 
-use super::agenda::Ticket;
 use super::call::{Call, Wait};
 use super::processes::ProcessId;
 use crate::supervisor::schedule::pace::Polling;

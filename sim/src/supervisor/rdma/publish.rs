@@ -5,6 +5,7 @@ use std::mem;
 
 use rdmasim_model::{Completion, CqId, HostId, PostLimits, QpInit, Side, Status, WorkQueue};
 use rustix::io::Errno;
+use smallvec::SmallVec;
 use zerocopy::{Immutable, IntoBytes};
 
 use super::Rdma;
@@ -12,6 +13,9 @@ use super::denial::{Answer, Denial};
 use super::wire::{LOG_END, Limits, WINDOW_ENTRIES, Window, WindowEntry, WindowHead};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::ARENA_SIZE;
+
+/// Few after a usual turn.
+type Outdated<T> = SmallVec<[T; 4]>;
 
 /// Who has which part of the arena, and which parts are out of date.
 #[derive(Default)]
@@ -21,8 +25,8 @@ pub struct Shared {
     /// Reused oldest first, so that a pointer to a destroyed queue long finds its place empty.
     free_limits: VecDeque<u32>,
     free_windows: VecDeque<u32>,
-    outdated_limits: Vec<WorkQueue>,
-    outdated_windows: Vec<CqId>,
+    outdated_limits: Outdated<WorkQueue>,
+    outdated_windows: Outdated<CqId>,
 }
 
 fn store<T: IntoBytes + Immutable>(arena: &mut [u8], offset: usize, value: &T) {
@@ -30,7 +34,7 @@ fn store<T: IntoBytes + Immutable>(arena: &mut [u8], offset: usize, value: &T) {
 }
 
 /// Repeats that are not neighbours are dropped when the list is used.
-fn mark<T: PartialEq>(outdated: &mut Vec<T>, item: T) {
+fn mark<T: PartialEq>(outdated: &mut Outdated<T>, item: T) {
     if !outdated.iter().rev().take(4).any(|recent| *recent == item) {
         outdated.push(item);
     }
@@ -84,7 +88,7 @@ impl Shared {
     }
 }
 
-fn sorted_once<T: Ord>(outdated: &mut Vec<T>) -> Vec<T> {
+fn sorted_once<T: Ord>(outdated: &mut Outdated<T>) -> Outdated<T> {
     let mut items = mem::take(outdated);
     items.sort_unstable();
     items.dedup();

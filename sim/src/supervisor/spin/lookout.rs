@@ -91,7 +91,7 @@ impl Run<'_> {
         let thread = &self.machine.threads[lookout.thread];
         let (host, process) = (thread.host, thread.process);
         let mut remappings = 0;
-        let mut promised = self.machine.server(host).promised_call().map(Heard::Call);
+        let mut prompt = self.machine.server(host).prompt_call().map(Heard::Call);
         loop {
             let server = &self.machine.servers[host.index()];
             let is_due = lookout.signal_is_out || lookout.is_stepped || lookout.probe.is_stepping();
@@ -101,7 +101,7 @@ impl Run<'_> {
             };
             let real = self.machine.processes[process].real();
             let real = real.map_err(cannot("find the running guest"))?;
-            let heard = promised.take().map_or_else(|| server.listen(real, Some(patience)), Ok)?;
+            let heard = prompt.take().map_or_else(|| server.listen(real, Some(patience)), Ok)?;
             let mut call = match heard {
                 Heard::Call(call) => call,
                 Heard::Death => return Ok(None),

@@ -37,6 +37,9 @@ impl Machine<'_> {
         let is_restless = thread.spin.as_ref().is_some_and(|spin| spin.is_restless);
         let stirred = (!is_restless).then_some(thread.host);
         let Spinners { by_host, exposed } = &self.spinners;
+        if by_host.is_empty() {
+            return;
+        }
         let within_reach = by_host.get(&thread.host).into_iter().flatten().chain(exposed.keys());
         for id in within_reach.copied().filter(|&id| id != after).collect::<BTreeSet<_>>() {
             let thread = &mut self.threads[id];

@@ -9,7 +9,7 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getpriority_process, getrlimit, setrlimit};
 use zerocopy::IntoBytes;
 
 use super::checked;
@@ -80,6 +80,7 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
         }
         checked(libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), null_mut()).into())?;
     }
+    ask_for_short_slices();
     for (resource, wanted) in LIMITS {
         let maximum = getrlimit(resource).maximum;
         setrlimit(
@@ -88,6 +89,24 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
         )?;
     }
     Ok(())
+}
+
+/// A guest that is answered then takes the CPU at once, so the supervisor need not set a timer to
+/// wait for it. This only makes hand-overs faster, and kernels before 6.12 ignore it.
+fn ask_for_short_slices() {
+    const SHORTEST_NANOS: u64 = 100_000;
+    let attributes = libc::sched_attr {
+        size: size_of::<libc::sched_attr>() as u32,
+        sched_policy: 0,
+        sched_flags: libc::SCHED_FLAG_KEEP_POLICY as u64,
+        sched_nice: getpriority_process(None).unwrap_or(0),
+        sched_priority: 0,
+        sched_runtime: SHORTEST_NANOS,
+        sched_deadline: 0,
+        sched_period: 0,
+    };
+    // SAFETY: the kernel only reads the structure.
+    unsafe { libc::syscall(libc::SYS_sched_setattr, 0, &attributes, 0) };
 }
 
 pub(super) fn install_filter(filter: &[libc::sock_filter]) -> Result<i32, Errno> {
