@@ -236,6 +236,7 @@ pub fn close(m: &mut Machine<'_>, call: &Call, fd: i32) -> Served {
         Err(Errno::BADF.into())
     } else {
         m.keep_for_blocked_calls(call, fd);
+        m.processes[call.process].real()?.forget_file();
         let_kernel_change(m, call)
     }
 }

@@ -38,7 +38,7 @@ fn guest_readiness(
     fd: i32,
     wanted: PollFlags,
 ) -> Result<PollFlags, Errno> {
-    Ok(readiness(m.processes[call.process].real()?.descriptor(fd)?.as_fd(), wanted))
+    Ok(readiness(m.processes[call.process].real()?.file(fd)?.0.as_fd(), wanted))
 }
 
 fn wait(m: &mut Machine<'_>, call: &Call, what: String, timeout: Option<Duration>) -> Served {

@@ -7,6 +7,7 @@
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, OwnedFd};
+use std::rc::Rc;
 
 use rdmasim_model::HostId;
 use rustix::event::{Timespec, epoll};
@@ -49,7 +50,7 @@ pub enum Target {
 
 /// The supervisor's copy of a guest's descriptor. It must not outlive the call.
 pub struct OpenFile {
-    pub fd: OwnedFd,
+    pub fd: Rc<OwnedFd>,
     pub target: Target,
     pub inode: Inode,
 }
@@ -162,6 +163,7 @@ impl Machine<'_> {
             fcntl_setfl(&guest_end, OFlags::NONBLOCK)?;
         }
         let inode = inode(&fstat(&guest_end)?);
+        self.processes[call.process].real()?.forget_file();
         let fd = self.server(call.host).listener.install(
             call.notification,
             guest_end.as_fd(),
@@ -188,11 +190,10 @@ impl Machine<'_> {
 
     /// Looks up one of the caller's descriptors.
     pub fn file(&mut self, call: &Call, number: i32) -> Result<OpenFile, Errno> {
-        let fd = match &self.threads[call.thread].held_file {
-            Some(file) if number == call.int(0) => rustix::io::fcntl_dupfd_cloexec(file, 0)?,
-            _ => self.processes[call.process].real()?.descriptor(number)?,
+        let (fd, stat) = match &self.threads[call.thread].held_file {
+            Some(file) if number == call.int(0) => (file.clone(), fstat(file)?),
+            _ => self.processes[call.process].real()?.file(number)?,
         };
-        let stat = fstat(&fd)?;
         let simulated = self.descriptors.by_inode.get(&inode(&stat));
         let simulated = simulated.and_then(|id| Some((*id, self.descriptors.open.get_mut(id)?)));
         // A copy made before a refused socket tried again can outlive the socket.
@@ -306,11 +307,11 @@ impl Machine<'_> {
         &self,
         id: DescriptorId,
         needed: impl FnOnce(&Descriptor) -> bool,
-    ) -> Option<OwnedFd> {
+    ) -> Option<Rc<OwnedFd>> {
         let descriptor = self.descriptors.open.get(&id).filter(|descriptor| needed(descriptor))?;
         let (process, number) = descriptor.seen_at;
-        let end = self.processes[process].real().ok()?.descriptor(number).ok()?;
-        (inode(&fstat(&end).ok()?) == descriptor.inode).then_some(end)
+        let (end, stat) = self.processes[process].real().ok()?.file(number).ok()?;
+        (inode(&stat) == descriptor.inode).then_some(end)
     }
 }
 

@@ -143,6 +143,7 @@ impl Machine<'_> {
         thread.stack_lease = 0;
         self.host(host).unsettled = true;
         self.processes[process].loading = true;
+        self.processes[process].real.iter().for_each(RealProcess::forget_file);
         self.remove_timers_at_exec(process);
         self.release_vfork_caller(process);
     }

@@ -171,7 +171,8 @@ impl<'a> Machine<'a> {
         Env { now: self.now, chance: self.recorder, memory: &mut self.processes }
     }
 
-    /// Adds an event to the trace.
+    /// Adds an event to the trace. Inlined, its name is hashed at compile time.
+    #[inline(always)]
     pub fn trace(&mut self, host: HostId, name: &'static str, words: &[u64]) {
         self.recorder.event(self.now, host, name, words);
     }

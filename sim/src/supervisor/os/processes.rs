@@ -1,9 +1,12 @@
 //! Guest processes, and the model's way into their memory.
 
+use std::cell::RefCell;
 use std::ops::{Index, IndexMut, Range};
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
 
 use rdmasim_model::{HostId, Memory, SpaceId, Unmapped};
+use rustix::fs::{Stat, fstat};
 use rustix::io::{Errno, retry_on_intr};
 use rustix::process::{self, Pid, PidfdFlags, PidfdGetfdFlags, Signal, WaitId, WaitIdOptions};
 
@@ -42,17 +45,38 @@ impl Ending {
 pub struct RealProcess {
     pub pid: Pid,
     handle: OwnedFd,
+    /// Most calls are on the same descriptor as the one before.
+    last_file: RefCell<Option<(i32, Rc<OwnedFd>, Stat)>>,
 }
 
 impl RealProcess {
     pub fn adopt(pid: i32) -> Result<Self, Errno> {
         let pid = Pid::from_raw(pid).ok_or(Errno::SRCH)?;
-        Ok(Self { pid, handle: process::pidfd_open(pid, PidfdFlags::empty())? })
+        let handle = process::pidfd_open(pid, PidfdFlags::empty())?;
+        Ok(Self { pid, handle, last_file: RefCell::default() })
     }
 
     /// A copy of one of its descriptors.
     pub fn descriptor(&self, fd: i32) -> Result<OwnedFd, Errno> {
         process::pidfd_getfd(&self.handle, fd, PidfdGetfdFlags::empty())
+    }
+
+    /// As [`Self::descriptor`], with its status, of which only the type and inode are up to date.
+    pub fn file(&self, number: i32) -> Result<(Rc<OwnedFd>, Stat), Errno> {
+        if let Some((last, fd, stat)) = &*self.last_file.borrow()
+            && *last == number
+        {
+            return Ok((fd.clone(), *stat));
+        }
+        let fd = Rc::new(self.descriptor(number)?);
+        let stat = fstat(&fd)?;
+        self.last_file.replace(Some((number, fd.clone(), stat)));
+        Ok((fd, stat))
+    }
+
+    /// Needed whenever it closes or replaces a descriptor, which the copy would keep open.
+    pub fn forget_file(&self) {
+        self.last_file.take();
     }
 
     /// Waits until it has ended and its descriptors are closed.

@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 use std::os::fd::OwnedFd;
+use std::rc::Rc;
 
 use rdmasim_model::{Entity, HostId, SimTime, Ticket};
 
@@ -71,7 +72,7 @@ pub struct Thread {
     pub preemptions: u64,
     /// The file of its blocked call, if that has no descriptor: another thread has closed it since,
     /// or it is being opened.
-    pub held_file: Option<OwnedFd>,
+    pub held_file: Option<Rc<OwnedFd>>,
     /// Set from when it is parked in a loop until it runs again.
     pub spin: Option<Spin>,
 }

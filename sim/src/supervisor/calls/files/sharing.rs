@@ -108,7 +108,7 @@ pub fn open_real(m: &mut Machine<'_>, call: &Call, at: (i32, &[u8]), flags: i32)
         Some(end) => end,
         None => match fs::open(path, wanted | OFlags::NONBLOCK | OFlags::CLOEXEC, Mode::empty()) {
             Err(Errno::NXIO) => return wait.forever(),
-            opened => opened.inspect(|_| m.wake_sharers(call.host))?,
+            opened => opened.inspect(|_| m.wake_sharers(call.host))?.into(),
         },
     };
     if !wanted.contains(OFlags::WRONLY) && !has_met_writer(&end) {
