@@ -98,6 +98,7 @@ impl Runner<'_> {
 
     fn ask(&mut self, run: &Run, question: Question, options: RunOptions) -> Result<Run, Error> {
         let recorder = Recorder::of_draws(run.recording.draws.clone());
-        self.run_once(recorder, RunOptions { question: Some(question), ..options })
+        let (question, heeds_brief_waits) = (Some(question), run.record.heeded_brief_waits);
+        self.run_once(recorder, RunOptions { question, heeds_brief_waits, ..options })
     }
 }

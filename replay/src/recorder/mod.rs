@@ -115,6 +115,11 @@ impl Recorder {
         matches!(self.source, Source::Seeded(_))
     }
 
+    /// Whether the draws are those of an earlier run.
+    pub fn repeats(&self) -> bool {
+        matches!(self.source, Source::Recorded(_))
+    }
+
     /// Harsh faults are drawn from now on.
     pub fn allow_harm(&mut self, expected: &Occasions) {
         self.occasions = Some(Occasions::new());

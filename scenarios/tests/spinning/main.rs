@@ -63,6 +63,22 @@ fn a_bounded_loop_runs_out_if_nothing_comes() {
 }
 
 #[test]
+fn a_loop_that_soon_gives_up_is_made_to_wait_if_the_run_would_fail() {
+    for level in LEVELS {
+        assert_repeats(&Run::pair(&compile("brief", level)).seeds(6));
+    }
+}
+
+#[test]
+fn such_a_loop_is_still_blamed_if_nothing_comes_and_its_run_replays() {
+    let program = Build::file("tests/spinning/brief.c").flag("-DBUGGY").compile();
+    let outcome = Run::pair(&program).seed(1).finish();
+    outcome.assert_failed_with(&[]).assert_replays();
+    let shown = Run::pair(&program).seed(1).finish_as_text();
+    assert!(shown.stdout.contains("gave up on box.never"), "{shown}");
+}
+
+#[test]
 fn loops_that_call_now_and_then_are_left_alone() {
     assert_waits_repeat(&["yielding", "sleeping"]);
 }

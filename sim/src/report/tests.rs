@@ -42,6 +42,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         gave_up: None,
         reached: Vec::new(),
         journal: None,
+        heeded_brief_waits: false,
         doubts: Vec::new(),
         findings: Vec::new(),
         verdict,

@@ -67,6 +67,8 @@ pub struct Launch<'a> {
 pub struct RunOptions<'a> {
     /// Failed completions hold true values in their undefined fields, to test a diagnosis.
     pub honest_error_fields: bool,
+    /// Loops that pilots have found to give up soon are made to wait. See `docs/spinning.md`.
+    pub heeds_brief_waits: bool,
     pub journal: Keep,
     pub question: Option<Question<'a>>,
     /// Asked now and then whether the run is still wanted.
@@ -77,6 +79,7 @@ impl Default for RunOptions<'_> {
     fn default() -> Self {
         Self {
             honest_error_fields: false,
+            heeds_brief_waits: false,
             journal: Keep::Nothing,
             question: None,
             abandon: &|| false,
@@ -108,6 +111,7 @@ pub struct Supervisor<'a> {
     pub debugger: Option<Debugger>,
     /// Where harsh faults can strike, once a seed has needed to know.
     occasions: Option<Occasions>,
+    has_sought_brief_waits: bool,
 }
 
 impl<'a> Supervisor<'a> {
@@ -123,6 +127,7 @@ impl<'a> Supervisor<'a> {
             servers: servers.collect::<Result<_, _>>()?,
             debugger: None,
             occasions: None,
+            has_sought_brief_waits: false,
         })
     }
 
@@ -138,6 +143,24 @@ impl<'a> Supervisor<'a> {
 
     /// One run, decided by the recorder's draws.
     pub fn run(
+        &mut self,
+        recorder: &mut Recorder,
+        options: RunOptions<'_>,
+    ) -> Result<RunRecord, SetupError> {
+        let record = self.run_inquiry(recorder, options)?;
+        // Any failure that is reported has heeded them, and so must a run that repeats one.
+        let may_accuse = matches!(record.verdict, Verdict::Failed(_))
+            || record.doubts.iter().any(|doubt| doubt.finding.is_error)
+            || recorder.repeats();
+        if may_accuse && options.question.is_none() && self.has_brief_waits()? {
+            recorder.start_again();
+            return self.run_inquiry(recorder, RunOptions { heeds_brief_waits: true, ..options });
+        }
+        Ok(record)
+    }
+
+    /// Runs as often as the checks on buffers and the search for spins need.
+    fn run_inquiry(
         &mut self,
         recorder: &mut Recorder,
         options: RunOptions<'_>,

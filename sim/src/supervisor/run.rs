@@ -8,6 +8,7 @@ use super::backtrace::Fault;
 use super::calls::signal_name;
 use super::debugger::{Debugger, Tick};
 use super::rdma::Rdma;
+use super::spin::Pilot;
 use crate::supervisor::launch::fork_server::STATIC_PROGRAM;
 use crate::supervisor::os::agenda::Event;
 use crate::supervisor::os::machine::Machine;
@@ -42,6 +43,7 @@ pub struct Run<'a> {
     pub rdma: Rdma,
     pub options: RunOptions<'a>,
     pub debugger: Option<&'a mut Debugger>,
+    pub pilot: Option<&'a mut Pilot>,
     hosts_started: usize,
     /// Hosts that are no daemons and have not exited.
     hosts_awaited: usize,
@@ -52,8 +54,15 @@ impl<'a> Run<'a> {
         machine.begin_journal(options.journal);
         let rdma = Rdma::new(&mut machine, launch, &options);
         let hosts_awaited = launch.scenario.hosts.iter().filter(|host| !host.daemon).count();
-        let mut run =
-            Self { machine, rdma, options, debugger: None, hosts_started: 0, hosts_awaited };
+        let mut run = Self {
+            machine,
+            rdma,
+            options,
+            debugger: None,
+            pilot: None,
+            hosts_started: 0,
+            hosts_awaited,
+        };
         run.prepare_faults();
         run
     }
@@ -79,7 +88,7 @@ impl<'a> Run<'a> {
             }
         };
         self.tick(Tick::End)?;
-        let Self { mut machine, mut rdma, .. } = self;
+        let Self { mut machine, mut rdma, options, .. } = self;
         let verdict = machine.verdict_with_panics(verdict);
         rdma.conclude_checks(&mut machine, &verdict);
         let verdict = verdict_with(&machine.findings, verdict);
@@ -99,6 +108,7 @@ impl<'a> Run<'a> {
             error_paths: machine.error_paths,
             gave_up: machine.faults.gave_up,
             doubts: machine.pending.doubts,
+            heeded_brief_waits: options.heeds_brief_waits,
         }))
     }
 

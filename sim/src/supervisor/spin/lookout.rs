@@ -7,6 +7,7 @@ use syscalls::Sysno;
 
 use super::history::Halt;
 use super::probe::{Decision, Probe};
+use super::scout::Scout;
 use crate::supervisor::cannot;
 use crate::supervisor::launch::fork_server::Heard;
 use crate::supervisor::os::call::{Call, ERESTARTNOINTR, Request};
@@ -31,6 +32,8 @@ pub struct Lookout {
     pub thread: ThreadId,
     pub memory: GuestMemory,
     probe: Probe,
+    /// Takes the place of probes in the turn that a pilot is to step through.
+    scout: Option<Box<Scout>>,
     /// Whether a probe's signal has been sent and its handler has yet to call.
     pub signal_is_out: bool,
     /// Whether the thread takes single steps under gdb.
@@ -46,6 +49,10 @@ pub struct Lookout {
 }
 
 impl Lookout {
+    fn is_about_to_call(&self) -> bool {
+        self.signal_is_out || self.is_stepped || self.probe.is_stepping() || self.scout.is_some()
+    }
+
     fn note_used(&mut self, processor_time: Duration) {
         let since = *self.silent_since.get_or_insert(processor_time);
         self.silence = self.probe.earlier_silence + processor_time.saturating_sub(since);
@@ -63,8 +70,11 @@ impl Run<'_> {
         let host = thread.host;
         let spin = thread.spin.take().filter(|spin| spin.expired.is_some());
         let (expired, silence) = spin.map(|spin| (spin.expired, spin.silence)).unwrap_or_default();
+        let is_scouted = self.pilot.as_mut().is_some_and(|pilot| pilot.begin_turn(host))
+            && self.machine.can_probe(id)
+            && sys::send_probe(memory.0, self.machine.threads[id].real_tid).is_ok();
         for site in self.machine.server(host).habits.sites.all() {
-            if expired == Some(site.address) {
+            if is_scouted || expired == Some(site.address) {
                 site.lift(memory)
             } else {
                 site.plant(memory)
@@ -73,7 +83,8 @@ impl Run<'_> {
         Lookout {
             thread: id,
             memory,
-            probe: Probe::new(expired, silence),
+            probe: Probe::new(expired, silence, self.options.heeds_brief_waits),
+            scout: is_scouted.then(Box::default),
             signal_is_out: false,
             is_stepped: false,
             has_probed: false,
@@ -87,14 +98,20 @@ impl Run<'_> {
 
     /// The running thread's next call, or nothing if its process died instead. A thread that spins
     /// is parked in a call of [`op::STEPPED`].
-    pub fn await_call(&mut self, mut lookout: Lookout) -> Result<Option<Notification>, Stop> {
+    pub fn await_call(&mut self, lookout: Lookout) -> Result<Option<Notification>, Stop> {
+        let call = self.listen_and_probe(lookout)?;
+        self.pilot.as_mut().map_or(Ok(()), |pilot| pilot.end_turn(call.is_none()))?;
+        Ok(call)
+    }
+
+    fn listen_and_probe(&mut self, mut lookout: Lookout) -> Result<Option<Notification>, Stop> {
         let thread = &self.machine.threads[lookout.thread];
         let (host, process) = (thread.host, thread.process);
         let mut remappings = 0;
         let mut prompt = self.machine.server(host).prompt_call().map(Heard::Call);
         loop {
             let server = &self.machine.servers[host.index()];
-            let is_due = lookout.signal_is_out || lookout.is_stepped || lookout.probe.is_stepping();
+            let is_due = lookout.is_about_to_call();
             let patience = match is_due {
                 true => PATIENCE,
                 false => server.habits.tempo.patience(lookout.silence + lookout.time_in_kernel),
@@ -234,6 +251,10 @@ impl Run<'_> {
         let mut halt = Halt { memory, registers, saved_at, thread_pointer };
         let host = self.machine.threads[lookout.thread].host;
         let habits = &mut self.machine.servers[host.index()].habits;
+        if let Some(scout) = &mut lookout.scout {
+            let step = scout.goes_on(&halt, habits).then_some(Some(stepped::STEP));
+            return step.ok_or(Stop::Verdict(Verdict::Abandoned));
+        }
         // The kernel drops a breakpoint's signal if a probe's is pending, so either may bring it.
         let before = registers.rip.wrapping_sub(1);
         let is_breakpoint = cause != stepped::BY_STEP

@@ -9,8 +9,10 @@ mod history;
 mod instruction;
 mod lookout;
 mod parking;
+mod pilot;
 mod presumed;
 mod probe;
+mod scout;
 mod sites;
 mod spinners;
 mod taint;
@@ -21,6 +23,7 @@ use std::collections::BTreeSet;
 pub use instruction::{Instruction, is_plain};
 pub use lookout::Lookout;
 pub use parking::{Spin, serve};
+pub use pilot::Pilot;
 pub use spinners::Spinners;
 
 /// What a host's runs have shown about its program. It saves later runs the time to find out.
@@ -30,4 +33,6 @@ pub struct Habits {
     tempo: tempo::Tempo,
     /// Loops that have once been presumed to wait.
     presumed: BTreeSet<u64>,
+    /// The sites of loops that give up soon. Only a run that heeds them is any different for it.
+    brief_waits: BTreeSet<u64>,
 }

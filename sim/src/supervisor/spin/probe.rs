@@ -12,8 +12,10 @@ use super::parking::{Parking, Spin};
 use super::presumed::Presumed;
 use super::tempo::Budget;
 
-/// A loop that gives up sooner than this could end before any probe, so it is always left to run.
-const SHORTEST_WAIT: Duration = Duration::from_millis(40);
+/// A loop that gives up sooner than this could end before any probe, so it is left to run.
+pub const SHORTEST_WAIT: Duration = Duration::from_millis(40);
+/// Down to this, a pilot can find it. A healthy cluster's delays would outlast any shorter one.
+pub const SHORTEST_BRIEF_WAIT: Duration = Duration::from_millis(2);
 /// How long a loop waits whose count was not seen from its start.
 const USUAL_WAIT: Duration = Duration::from_secs(1);
 /// A loop that computes may yet settle into a cycle, so it is given this long to do so.
@@ -47,11 +49,12 @@ pub struct Probe {
     expired: Option<u64>,
     /// How long it had run before that.
     pub earlier_silence: Duration,
+    heeds_brief_waits: bool,
 }
 
 impl Probe {
-    pub fn new(expired: Option<u64>, earlier_silence: Duration) -> Self {
-        Self { expired, earlier_silence, ..Self::default() }
+    pub fn new(expired: Option<u64>, earlier_silence: Duration, heeds_brief_waits: bool) -> Self {
+        Self { expired, earlier_silence, heeds_brief_waits, ..Self::default() }
     }
 
     pub fn is_stepping(&self) -> bool {
@@ -73,7 +76,7 @@ impl Probe {
             }
             *self = Self {
                 visits: mem::take(&mut self.visits),
-                ..Self::new(self.expired, self.earlier_silence)
+                ..Self::new(self.expired, self.earlier_silence, self.heeds_brief_waits)
             };
         }
         decision
@@ -169,7 +172,10 @@ impl Probe {
             habits.tempo.found_wait(cycle.len());
             return Parking::in_cycle(cycle, halt.memory);
         }
-        let counting = is_at_site.then(|| Counting::at_site(&self.history.steps))??;
+        let mut counting = is_at_site.then(|| Counting::at_site(&self.history.steps))??;
+        if self.heeds_brief_waits && habits.brief_waits.contains(&halt.registers.rip) {
+            counting.time_left = counting.time_left.map(|time| time.max(SHORTEST_WAIT));
+        }
         let is_long = counting.time_left.is_none_or(|time| time >= SHORTEST_WAIT);
         is_long.then(|| Parking::in_count(&counting, 0, halt.memory))
     }

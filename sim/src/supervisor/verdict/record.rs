@@ -25,6 +25,8 @@ pub struct RunRecord {
     pub error_paths: BTreeMap<String, u64>,
     pub gave_up: Option<Surrender>,
     pub doubts: Vec<Doubt>,
+    /// A question about this run must do the same.
+    pub heeded_brief_waits: bool,
     /// If it was asked for.
     pub journal: Option<Box<Journal>>,
 }
