@@ -1,10 +1,12 @@
-use std::fs;
-use std::path::Path;
-use std::process::{Child, Stdio};
+use std::fs::{self, File};
+use std::path::{Path, PathBuf};
+use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::process::{Pid, Signal, kill_process};
+use rustix::fs::{FlockOperation, flock};
+use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
+use serde_json::Value;
 
 use crate::workspace::{BUGGY_PAIR, Workspace};
 
@@ -27,10 +29,12 @@ fn bad_guests_get_a_clear_verdict() {
         ("wild_region", "", 1, "ibv_reg_mr returned EFAULT"),
         ("circular_list", "", 1, "send queue is full"),
         ("scribble", "", 1, "overwrote the memory of its own queues"),
+        ("scribble_and_loop", "", 1, "is in an endless loop"),
         ("post_after_destroy", "", 1, "post_after_destroy"),
         ("destroy_twice", "", 1, "destroyed"),
         ("use_after_close", "", 1, "destroyed"),
         ("close_everything", "", 1, "destroyed"),
+        ("close_by_range", "", 1, "destroyed"),
         ("kill_everybody", "", 1, "host1 was killed by SIGKILL"),
         ("connect_outside", "", 1, "Network is unreachable"),
         ("loop", "", 1, "is in an endless loop"),
@@ -55,7 +59,7 @@ fn bad_guests_get_a_clear_verdict() {
 fn a_static_program_gets_no_verdict() {
     let workspace = Workspace::new();
     workspace.write("static.c", "int main(void) { return 0; }");
-    let mut cc = std::process::Command::new("cc");
+    let mut cc = Command::new("cc");
     cc.args(["-static", "static.c", "-o", "static"]).current_dir(workspace.path(""));
     assert!(cc.status().unwrap().success());
     assert!(workspace.rdmasim("run -- ./static", 3).stderr.contains("dynamically linked"));
@@ -75,14 +79,27 @@ fn processes_in(directory: &Path) -> usize {
         .count()
 }
 
+/// Whatever this test has inherited, Ctrl-C works, and a file that is too large is a plain error.
 fn start(workspace: &Workspace, arguments: &str) -> Child {
-    workspace.command(arguments).stdout(Stdio::null()).spawn().unwrap()
+    let mut env = Command::new("env");
+    env.args(["--default-signal=INT", "--ignore-signal=XFSZ", env!("CARGO_BIN_EXE_rdmasim")]);
+    env.args(arguments.split_whitespace()).current_dir(workspace.path(""));
+    env.stdout(Stdio::piped()).stderr(Stdio::piped()).spawn().unwrap()
+}
+
+fn files_written(workspace: &Workspace) -> Vec<PathBuf> {
+    let entries = fs::read_dir(workspace.path("rdmasim-out")).into_iter().flatten().flatten();
+    entries.map(|entry| entry.path()).collect()
+}
+
+fn is_replay_file(path: &Path) -> bool {
+    path.extension() == Some("ron".as_ref())
 }
 
 #[test]
 fn no_guest_outlives_its_supervisor() {
     let workspace = misbehaving(&[]);
-    for signal in [Signal::TERM, Signal::KILL] {
+    for signal in [Signal::INT, Signal::TERM, Signal::KILL] {
         let mut campaign = start(&workspace, "run --jobs 2 -- ./guest hide");
         // The supervisor, and for each job a fork server, a guest and its two descendants.
         wait_until("all have started", || processes_in(&workspace.path("")) == 9);
@@ -93,16 +110,52 @@ fn no_guest_outlives_its_supervisor() {
 }
 
 #[test]
-fn failures_outlive_a_killed_campaign() {
-    let workspace = Workspace::new();
-    let mut campaign = start(&workspace, &format!("run --for 1h --keep-going {BUGGY_PAIR}"));
-    let files = || fs::read_dir(workspace.path("rdmasim-out")).into_iter().flatten().flatten();
-    wait_until("some seeds have failed", || files().count() > 6);
-    campaign.kill().unwrap();
-    campaign.wait().unwrap();
-    for file in files().filter(|file| file.path().extension() == Some("ron".as_ref())) {
-        workspace.json("replay", file.path().to_str().unwrap(), 1);
+fn failures_outlive_an_interrupted_or_killed_campaign() {
+    for signal in [Signal::INT, Signal::KILL] {
+        let workspace = Workspace::new();
+        let mut campaign = start(&workspace, &format!("run --for 1h --keep-going {BUGGY_PAIR}"));
+        wait_until("some seeds have failed", || files_written(&workspace).len() > 6);
+        kill_process(Pid::from_child(&campaign), signal).unwrap();
+        campaign.wait().unwrap();
+        for file in files_written(&workspace).iter().filter(|file| is_replay_file(file)) {
+            workspace.json("replay", file.to_str().unwrap(), 1);
+        }
+        let so_far = workspace.json("report", "", 1);
+        assert_eq!(so_far["missing_shards"][0]["shard"], 1);
     }
-    let so_far = workspace.json("report", "", 1);
-    assert_eq!(so_far["missing_shards"][0]["shard"], 1);
+}
+
+/// A limit on the size of files stands for the disk. It comes once rdmasim has its shared memory.
+#[test]
+fn a_full_disk_loses_no_failure_and_leaves_no_half_file() {
+    const SEEDS: usize = 12;
+    let workspace = misbehaving(&[]);
+    let gate = File::create(workspace.path("gate")).unwrap();
+    flock(&gate, FlockOperation::LockExclusive).unwrap();
+    let options = format!("--json --keep-going --seeds {SEEDS} --jobs 1 --out rdmasim-out");
+    let campaign = start(&workspace, &format!("run {options} -- ./guest fail_behind_gate"));
+    wait_until("a guest has started", || processes_in(&workspace.path("")) >= 3);
+    let limit = Rlimit { current: Some(4096), maximum: Some(4096) };
+    prlimit(Some(Pid::from_child(&campaign)), Resource::Fsize, limit).unwrap();
+    flock(&gate, FlockOperation::Unlock).unwrap();
+
+    let output = campaign.wait_with_output().unwrap();
+    let complaints = String::from_utf8(output.stderr).unwrap();
+    assert_eq!(output.status.code(), Some(1), "{complaints}");
+    assert!(complaints.contains("cannot keep results in"), "{complaints}");
+    assert!(complaints.contains("cannot write a replay file in"), "{complaints}");
+    assert_eq!(processes_in(&workspace.path("")), 0);
+
+    let report: Value = serde_json::from_slice(&output.stdout).unwrap();
+    let failures = report["failures"].as_array().unwrap();
+    let kept = failures.iter().filter(|failure| failure["replay"].is_string()).count();
+    assert!(failures.len() == SEEDS && (1..SEEDS).contains(&kept), "{report}");
+    let (replays, others): (Vec<_>, Vec<_>) =
+        files_written(&workspace).into_iter().partition(|file| is_replay_file(file));
+    assert_eq!((replays.len(), others.len()), (kept, 1), "{replays:?} {others:?}");
+    for file in replays {
+        workspace.json("replay", file.to_str().unwrap(), 1);
+    }
+    assert!(fs::read_to_string(&others[0]).unwrap().ends_with('\n'));
+    assert!(workspace.json("report", "", 1)["failed"].as_u64() > Some(0));
 }

@@ -2,9 +2,11 @@
 #include "connect.h"
 #include <arpa/inet.h>
 #include <errno.h>
+#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
 #include <string.h>
+#include <sys/file.h>
 
 static char memory[1 << 16];
 static struct ibv_pd *pd;
@@ -43,17 +45,33 @@ static void circular_list(void)
     CHECK(ibv_post_send(connected().qp, &wr, &bad) == 0);
 }
 
-/* Between a post and the next call, when the supervisor has yet to read what was logged. */
-static void scribble(void)
+/* The memory that the guest library shares with the supervisor, or its first 16 MiB. */
+static char *find_rings(size_t *length)
 {
-    struct connection c = connected();
     FILE *maps = fopen("/proc/self/maps", "r");
     char line[512], rights[8] = "", *start, *end;
     while (strcmp(rights, "rw-s") != 0)
         CHECK(fgets(line, sizeof line, maps) && sscanf(line, "%p-%p %7s", (void **)&start, (void **)&end, rights));
+    *length = end - start < 1 << 24 ? end - start : 1 << 24;
+    return start;
+}
+
+/* Between a post and the next call, when the supervisor has yet to read what was logged. */
+static void scribble(void)
+{
+    size_t length;
+    struct connection c = connected();
+    char *rings = find_rings(&length);
     post_send(&c, IBV_WR_RDMA_WRITE, 1, memory, 8, 64);
-    memset(start, 0x11, end - start < 1 << 24 ? end - start : 1 << 24);
+    memset(rings, 0x11, length);
     wait_for_completion(&c);
+}
+
+/* Over the word by which a thread promises a call. */
+static void scribble_and_loop(void)
+{
+    memset(find_rings(&(size_t){0}), 0x11, 128);
+    for (;;) continue;
 }
 
 static void post_after_destroy(void)
@@ -101,6 +119,14 @@ static void close_everything(void)
     send_and_wait(&c);
 }
 
+static void close_by_range(void)
+{
+    closefrom(0);
+    struct connection c = connected();
+    send_and_wait(&c);
+    exit(7);
+}
+
 static void kill_everybody(void)
 {
     kill(getppid(), SIGKILL);
@@ -128,6 +154,16 @@ static void hide(void)
     pause();
 }
 
+/* Each seed fails, once whoever has locked the gate lets it. */
+static void fail_behind_gate(void)
+{
+    CHECK(flock(creat("gate", 0600), LOCK_SH) == 0);
+    struct connection c = connected();
+    for (int i = 0; i < 20; i++)
+        send_and_wait(&c);
+    exit(1);
+}
+
 int main(int argc, char **argv)
 {
     CHECK(argc == 2);
@@ -139,5 +175,6 @@ int main(int argc, char **argv)
     CASE(flood_of_lines) CASE(flood_of_bytes) CASE(flood_of_processes) CASE(flood_of_sockets)
     CASE(flood_of_threads) CASE(close_everything) CASE(kill_everybody) CASE(connect_outside) CASE(hide)
     CASE(false_thread)
+    CASE(scribble_and_loop) CASE(close_by_range) CASE(fail_behind_gate)
     FAIL("no case is called %s", argv[1]);
 }
