@@ -90,6 +90,13 @@ pub struct Registers {
     pub flags: u64,
 }
 
+impl Registers {
+    /// Of the system call that the thread is making.
+    pub fn arguments(&self) -> [u64; 6] {
+        [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]
+    }
+}
+
 /// The start of `siginfo_t`.
 #[repr(C)]
 pub struct SignalInfo {

@@ -10,8 +10,7 @@ pub fn serve(context: &mut Context) -> i64 {
     const AT_FDCWD: u64 = -100i64 as u64;
     let registers = &mut context.registers;
     let number = registers.rax as u32;
-    let [a, b, c, d, e] =
-        [registers.rdi, registers.rsi, registers.rdx, registers.r10, registers.r8];
+    let [a, b, c, d, e, f] = registers.arguments();
     // SAFETY: each address is one that the guest gave for a value of that type. A wild one crashes
     // it here, where the kernel would have returned EFAULT.
     unsafe {
@@ -35,9 +34,7 @@ pub fn serve(context: &mut Context) -> i64 {
             }
             nr::SIGSUSPEND => wait_with_mask(a, nr::PAUSE, [0; 6]),
             nr::PPOLL => wait_with_mask(d, number, [a, b, c, 0, 0, 0]),
-            nr::PSELECT => {
-                wait_with_mask(*(registers.r9 as *const u64), number, [a, b, c, d, e, 0])
-            }
+            nr::PSELECT => wait_with_mask(*(f as *const u64), number, [a, b, c, d, e, 0]),
             nr::EPOLL_PWAIT | nr::EPOLL_PWAIT2 => wait_with_mask(e, number, [a, b, c, d, 0, 0]),
             _ => -ENOSYS,
         }

@@ -135,16 +135,8 @@ pub fn let_call_through(registers: &mut Registers) {
         call(op::TOUCHED, [address, &raw const *registers as u64, is_store.into(), 1, 0]);
         registers.rip -= 2;
     } else if RUN_UNDER_TRAPS.contains(&number) {
-        let args = [
-            registers.rdi,
-            registers.rsi,
-            registers.rdx,
-            registers.r10,
-            registers.r8,
-            registers.r9,
-        ];
         // SAFETY: the guest's own call.
-        registers.rax = unsafe { kernel::syscall(number, args) } as u64;
+        registers.rax = unsafe { kernel::syscall(number, registers.arguments()) } as u64;
         IS_ARMED.store(true, Relaxed);
         protect_all();
     } else {

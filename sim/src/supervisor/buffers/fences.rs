@@ -7,7 +7,7 @@ use rdmasim_replay::Check;
 use super::Span;
 use super::inquiry::Suspicion;
 use super::touch::Touch;
-use super::trial::{Case, Question};
+use super::trial::{Alibi, Allegation};
 use crate::supervisor::os::machine::Machine;
 
 pub(super) const MOST_WATCHED: usize = 1;
@@ -17,7 +17,7 @@ struct Spoiled {
     span: Span,
     /// As a clause about the bytes.
     how: String,
-    case: Option<Case>,
+    case: Option<Allegation>,
     is_only_a_cause: bool,
     is_placed: bool,
     turns_left: u32,
@@ -78,10 +78,9 @@ impl Machine<'_> {
                 let length = remote_bytes.bytes.end - remote_bytes.bytes.start;
                 let Some(result) = model.result_of(request, offset, length) else { return };
                 let byte = Span::new(remote_bytes.space, remote_bytes.bytes.start, 1);
-                let (host, again, questions) =
-                    (remote_bytes.host, byte.clone(), &[Question::Unprompted]);
+                let (host, again, alibis) = (remote_bytes.host, byte.clone(), &[Alibi::Unprompted]);
                 let case =
-                    Case { host, qpn, request, byte, remote, again, at: self.now, questions };
+                    Allegation { host, qpn, request, byte, remote, again, at: self.now, alibis };
                 let how = format!(
                     "what a READ had found at {:#x} on {} after a later request of its QP had passed it and those bytes had changed",
                     remote_bytes.bytes.start,

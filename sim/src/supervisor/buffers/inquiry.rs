@@ -10,7 +10,7 @@ use rdmasim_replay::{Check, Level, Scenario};
 
 use super::Span;
 use super::touch::Touch;
-use super::trial::{Case, FirstRun, Question, Trial};
+use super::trial::{Alibi, Allegation, FirstRun, Trial};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::verdict::record::{RunRecord, Verdict};
@@ -27,7 +27,7 @@ pub(super) struct Suspicion {
     /// The instruction, if it is known.
     pub site: u64,
     /// If it must be tried.
-    pub case: Option<Case>,
+    pub case: Option<Allegation>,
     /// Correct programs do this too, so it can only explain a failure.
     pub is_only_a_cause: bool,
 }
@@ -47,7 +47,7 @@ pub(super) enum Moment {
 enum Stage {
     #[default]
     Survey,
-    /// Of the last suspicion, and its question with this index.
+    /// Of the last suspicion, and its alibi with this index.
     Trial(Trial, usize),
     /// Of the last suspicion, if one is left.
     Report,
@@ -108,23 +108,23 @@ impl Inquiry {
                     Verdict::Undecided(_) | Verdict::Abandoned => false,
                 }
         });
-        let questions = |it: &Suspicion| it.case.as_ref().map_or(0, |case| case.questions.len());
-        self.suspicions.sort_by_key(|suspicion| std::cmp::Reverse(questions(suspicion)));
+        let alibis = |it: &Suspicion| it.case.as_ref().map_or(0, |case| case.alibis.len());
+        self.suspicions.sort_by_key(|suspicion| std::cmp::Reverse(alibis(suspicion)));
         self.suspicions.drain(..self.suspicions.len().saturating_sub(MOST_TRIED));
     }
 
-    /// Turns to a question about the last suspicion, or to the report if it has no more.
+    /// Turns to an alibi for the last suspicion, or to the report if it has no more.
     fn ask(&mut self, index: usize) {
         let trial = self.suspicions.last().and_then(|suspicion| {
             let case = suspicion.case.as_ref()?;
-            let question = *case.questions.get(index)?;
-            Some(Trial::new(question, suspicion.check, case.clone(), self.first_run))
+            let alibi = *case.alibis.get(index)?;
+            Some(Trial::new(alibi, suspicion.check, case.clone(), self.first_run))
         });
         self.stage = trial.map_or(Stage::Report, |trial| Stage::Trial(trial, index));
     }
 
     pub fn wants_prompt_writes(&self) -> bool {
-        matches!(&self.stage, Stage::Trial(trial, _) if trial.question == Question::Noticed)
+        matches!(&self.stage, Stage::Trial(trial, _) if trial.alibi == Alibi::Noticed)
     }
 
     pub(super) fn trial(&mut self) -> Option<&mut Trial> {
@@ -163,7 +163,7 @@ impl Inquiry {
         if let (Stage::Survey, Some(case)) =
             (&self.stage, suspicion.and_then(|it| it.case.as_mut()))
         {
-            case.questions = &case.questions[..case.questions.len() - 1];
+            case.alibis = &case.alibis[..case.alibis.len() - 1];
         }
     }
 

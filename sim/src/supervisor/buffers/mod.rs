@@ -28,12 +28,12 @@ use crate::supervisor::os::processes::{Dma, ProcessId};
 use crate::supervisor::os::threads::ThreadId;
 use fences::Fences;
 pub use inquiry::Inquiry;
-use posted::Posted;
+use posted::PostedBuffers;
 use results::Results;
 use sources::Sources;
 use spells::Spells;
 pub use touch::touched;
-use traps::Traps;
+use traps::PageTraps;
 use unplaced::Unplaced;
 
 /// The least value of [`Choice::Watch`] that has posts followed too. The rest pick other phases.
@@ -69,12 +69,12 @@ impl Span {
 pub struct Watcher {
     watches_writes: bool,
     spells: Spells,
-    posted: Posted,
+    posted: PostedBuffers,
     sources: Sources,
     results: Results,
     unplaced: Unplaced,
     fences: Fences,
-    traps: Traps,
+    traps: PageTraps,
     /// How many turns the host's threads have begun, and whose was the last.
     turns: u64,
     running: Option<ThreadId>,
@@ -253,7 +253,7 @@ impl Machine<'_> {
         self.conclude_cases(host, |case| (case.host, case.qpn) == (host, qpn));
     }
 
-    fn conclude_cases(&mut self, host: HostId, is_over: impl Fn(&trial::Case) -> bool) {
+    fn conclude_cases(&mut self, host: HostId, is_over: impl Fn(&trial::Allegation) -> bool) {
         self.hosts[host.index()].watcher.unplaced.conclude(&is_over, self.inquiry);
         if let Some(trial) = self.inquiry.trial() {
             trial.conclude(is_over);

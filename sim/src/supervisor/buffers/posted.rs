@@ -31,7 +31,7 @@ struct Queue {
 }
 
 #[derive(Default)]
-pub(super) struct Posted {
+pub(super) struct PostedBuffers {
     queues: BTreeMap<WorkQueue, Queue>,
     /// How many requests that are not retired have each of these for their result.
     results: FxHashMap<Span, u32>,
@@ -39,7 +39,7 @@ pub(super) struct Posted {
     shared: FxHashSet<Span>,
 }
 
-impl Posted {
+impl PostedBuffers {
     pub fn take_slot(&mut self, queue: WorkQueue, is_signaled: bool) -> Slot {
         let signals = &mut self.queues.entry(queue).or_default().signals;
         let slot = Slot { queue, signals_before: *signals };

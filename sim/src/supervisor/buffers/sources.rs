@@ -30,7 +30,7 @@ pub(super) struct Post {
     pub turn: u64,
 }
 
-struct Source {
+struct SentBuffer {
     whole: Span,
     post: Post,
     /// Where a WRITE of one word goes.
@@ -51,8 +51,8 @@ enum Unless {
 
 #[derive(Default)]
 pub(super) struct Sources {
-    watched: Vec<Source>,
-    doubtful: Option<(Source, Unless, Suspicion)>,
+    watched: Vec<SentBuffer>,
+    doubtful: Option<(SentBuffer, Unless, Suspicion)>,
     spare: Vec<u8>,
 }
 
@@ -79,7 +79,13 @@ impl Sources {
             && length <= 8
             && matches!(request.payload, Payload::Sges([_]));
         let word_target = is_word.then_some(request.remote_addr);
-        self.watched.push(Source { whole: span.clone(), post, word_target, parts, read_at: None });
+        self.watched.push(SentBuffer {
+            whole: span.clone(),
+            post,
+            word_target,
+            parts,
+            read_at: None,
+        });
     }
 
     pub fn is_empty(&self) -> bool {
@@ -101,7 +107,10 @@ impl Sources {
         })
     }
 
-    fn settle_doubt(&mut self, is_proof: impl Fn(&Source, &Unless) -> bool) -> Option<Suspicion> {
+    fn settle_doubt(
+        &mut self,
+        is_proof: impl Fn(&SentBuffer, &Unless) -> bool,
+    ) -> Option<Suspicion> {
         let proven = self.doubtful.take_if(|(source, unless, _)| is_proof(source, unless));
         proven.map(|(.., suspicion)| suspicion)
     }
@@ -132,7 +141,7 @@ impl Sources {
         (space, memory): (SpaceId, GuestMemory),
         now: SimTime,
     ) -> Option<Suspicion> {
-        let is_late = |source: &Source| source.read_at.is_some_and(|read| now >= read + GRACE);
+        let is_late = |source: &SentBuffer| source.read_at.is_some_and(|read| now >= read + GRACE);
         self.watched.retain(|source| {
             turn - source.post.turn < MOST_TURNS
                 && (!is_late(source) || source.post.is_signaled && source.word_target.is_none())
@@ -152,7 +161,7 @@ impl Sources {
     }
 }
 
-impl Source {
+impl SentBuffer {
     fn has_changed(&self, memory: GuestMemory, spare: &mut Vec<u8>) -> bool {
         self.parts.iter().any(|(address, posted)| {
             spare.resize(posted.len(), 0);

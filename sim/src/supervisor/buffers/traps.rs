@@ -27,14 +27,14 @@ const MOST_EMPTY_POLLS: u64 = 8;
 const MAPPINGS_KEPT: usize = 16;
 
 /// The traps of one turn.
-pub(super) struct Plan {
+pub(super) struct TrapPlan {
     spans: Vec<Span>,
     stores_only: bool,
     steps: u64,
     empty_polls: u64,
 }
 
-impl Plan {
+impl TrapPlan {
     pub fn brief(spans: Vec<Span>, steps: u64) -> Self {
         Self { spans, stores_only: false, steps, empty_polls: MOST_EMPTY_POLLS }
     }
@@ -52,7 +52,7 @@ pub(super) enum Lapse {
 }
 
 #[derive(Default)]
-pub(super) struct Traps {
+pub(super) struct PageTraps {
     /// The steps that the present turn was allowed, if it has a plan, and whether that was met.
     planned: Option<(u64, bool)>,
     debt: u64,
@@ -62,7 +62,7 @@ pub(super) struct Traps {
     plain: Vec<Span>,
 }
 
-impl Traps {
+impl PageTraps {
     /// The runtime gives every page back as readable and writable, so it must have been just that.
     fn can_protect(&mut self, span: &Span, memory: GuestMemory) -> bool {
         let covers = |mapping: &Span| {
@@ -80,7 +80,7 @@ impl Traps {
 }
 
 impl Watcher {
-    fn plan(&mut self, call: &Call, progress_at: SimTime) -> Option<Plan> {
+    fn plan(&mut self, call: &Call, progress_at: SimTime) -> Option<TrapPlan> {
         let Self { traps, results, unplaced, fences, .. } = self;
         let has_slept =
             matches!(call.request, Request::System(Sysno::nanosleep | Sysno::clock_nanosleep));
@@ -100,7 +100,7 @@ impl Watcher {
         if is_affordable || results.awaits_a_look() {
             spans.extend(results.trapped().cloned());
         }
-        (!spans.is_empty()).then(|| Plan::brief(spans, STEPS_PER_TURN))
+        (!spans.is_empty()).then(|| TrapPlan::brief(spans, STEPS_PER_TURN))
     }
 }
 
@@ -117,7 +117,7 @@ impl Machine<'_> {
         let plan = if let Some(trial) = self.inquiry.trial() {
             trial.plan(host, call.request == Request::Library(op::TOUCHED))
         } else if let Some(span) = self.inquiry.awaited_store(host, watcher.turns) {
-            Some(Plan::thorough(span.clone(), true, STEPS_TO_LOCATE))
+            Some(TrapPlan::thorough(span.clone(), true, STEPS_TO_LOCATE))
         } else if watcher.watches_writes || watcher.spells.ever_come() {
             watcher.plan(call, self.progress.at)
         } else {
@@ -131,7 +131,7 @@ impl Machine<'_> {
     }
 
     /// Whether all of the traps are set.
-    fn arm(&mut self, call: &Call, mut plan: Plan) -> bool {
+    fn arm(&mut self, call: &Call, mut plan: TrapPlan) -> bool {
         let thread = &self.threads[call.thread];
         // A signal of ours would change how the kernel ends an interrupted call, and `sigwait`
         // could take it.

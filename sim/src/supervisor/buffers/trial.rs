@@ -12,7 +12,7 @@ use rdmasim_replay::Check;
 
 use super::Span;
 use super::touch::Touch;
-use super::traps::{Lapse, Plan};
+use super::traps::{Lapse, TrapPlan};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::threads::ThreadId;
 use crate::supervisor::verdict::record::RunRecord;
@@ -25,9 +25,9 @@ const MOST_STEPS_TO_RETRY: u64 = 4096;
 const MOST_STEPS: u64 = 768;
 const MOST_EARLY_TURNS: u64 = 256;
 
-/// A yes acquits the program, and so does any doubt.
+/// What a trial asks. A yes acquits the program, and so does any doubt.
 #[derive(Clone, Copy, PartialEq)]
-pub(super) enum Question {
+pub(super) enum Alibi {
     /// Does it read the byte although no WRITE to it has ever been posted? It is then a counter or
     /// a status, whose old values are expected.
     Sampled,
@@ -40,7 +40,7 @@ pub(super) enum Question {
     Noticed,
 }
 
-impl Question {
+impl Alibi {
     /// The last is not asked of a program that finished with the WRITE before it was placed.
     pub const FOR_LOADS: [Self; 4] =
         [Self::Sampled, Self::Unprompted, Self::Noticed, Self::Retried];
@@ -54,7 +54,7 @@ pub(super) struct FirstRun {
 }
 
 #[derive(Clone)]
-pub(super) struct Case {
+pub(super) struct Allegation {
     /// The responder.
     pub host: HostId,
     pub qpn: Qpn,
@@ -65,11 +65,11 @@ pub(super) struct Case {
     /// Where a load counts as a second look.
     pub again: Span,
     pub at: SimTime,
-    pub questions: &'static [Question],
+    pub alibis: &'static [Alibi],
 }
 
 #[derive(Clone, Copy, PartialEq)]
-enum Phase {
+enum TrialPhase {
     Idle,
     /// For `Sampled`, the byte is registered and accesses are watched as far as that is cheap.
     Early {
@@ -82,10 +82,10 @@ enum Phase {
 }
 
 pub(super) struct Trial {
-    pub question: Question,
+    pub alibi: Alibi,
     check: Check,
-    case: Case,
-    phase: Phase,
+    case: Allegation,
+    phase: TrialPhase,
     deadline: SimTime,
     steps_left: u64,
     /// How many requests the case's QP has had.
@@ -94,22 +94,21 @@ pub(super) struct Trial {
 }
 
 impl Trial {
-    pub fn new(question: Question, check: Check, case: Case, first: FirstRun) -> Self {
-        let (phase, deadline, stopped) = (Phase::Idle, first.ended_at + MARGIN, Vec::new());
-        let steps_left =
-            if question == Question::Retried { MOST_STEPS_TO_RETRY } else { MOST_STEPS };
-        Self { question, check, case, phase, deadline, steps_left, posts: 0, stopped }
+    pub fn new(alibi: Alibi, check: Check, case: Allegation, first: FirstRun) -> Self {
+        let (phase, deadline, stopped) = (TrialPhase::Idle, first.ended_at + MARGIN, Vec::new());
+        let steps_left = if alibi == Alibi::Retried { MOST_STEPS_TO_RETRY } else { MOST_STEPS };
+        Self { alibi, check, case, phase, deadline, steps_left, posts: 0, stopped }
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(self.phase, Phase::Answered(_))
+        matches!(self.phase, TrialPhase::Answered(_))
     }
 
     /// Once its run has ended. One that never got to the point proves nothing.
     pub fn acquits(&self, record: &RunRecord, first: FirstRun) -> bool {
-        match self.question {
-            Question::Noticed => record.work_requests < first.work_requests,
-            _ => !matches!(self.phase, Phase::Watching | Phase::Answered(false)),
+        match self.alibi {
+            Alibi::Noticed => record.work_requests < first.work_requests,
+            _ => !matches!(self.phase, TrialPhase::Watching | TrialPhase::Answered(false)),
         }
     }
 
@@ -118,18 +117,18 @@ impl Trial {
     }
 
     pub fn note_registration(&mut self, rkey: Rkey) {
-        if (self.question, self.phase, rkey) == (Question::Sampled, Phase::Idle, self.case.remote.0)
+        if (self.alibi, self.phase, rkey) == (Alibi::Sampled, TrialPhase::Idle, self.case.remote.0)
         {
-            self.phase = Phase::Early { turns_left: MOST_EARLY_TURNS };
+            self.phase = TrialPhase::Early { turns_left: MOST_EARLY_TURNS };
         }
     }
 
     pub fn note_unplaced(&mut self, host: HostId, writes: &[UnplacedWrite]) {
-        if self.question == Question::Retried && host == self.case.host {
+        if self.alibi == Alibi::Retried && host == self.case.host {
             let is_unplaced = writes.iter().any(|write| write.request == self.case.request);
             match (self.phase, is_unplaced) {
-                (Phase::Idle, true) => self.phase = Phase::Unplaced,
-                (Phase::Unplaced, false) => self.phase = Phase::Watching,
+                (TrialPhase::Idle, true) => self.phase = TrialPhase::Unplaced,
+                (TrialPhase::Unplaced, false) => self.phase = TrialPhase::Watching,
                 _ => {}
             }
         }
@@ -137,58 +136,61 @@ impl Trial {
 
     /// What a READ finds may be changed by another NIC as well as by a CPU.
     pub fn note_write(&mut self, span: &Span) {
-        if (self.check, self.phase) == (Check::MissingFence, Phase::Watching)
+        if (self.check, self.phase) == (Check::MissingFence, TrialPhase::Watching)
             && span.overlaps(&self.case.byte)
         {
-            self.phase = Phase::Answered(true);
+            self.phase = TrialPhase::Answered(true);
         }
     }
 
-    pub fn conclude(&mut self, is_over: impl Fn(&Case) -> bool) {
-        if matches!(self.phase, Phase::Unplaced | Phase::Watching) && is_over(&self.case) {
-            self.phase = Phase::Answered(false);
+    pub fn conclude(&mut self, is_over: impl Fn(&Allegation) -> bool) {
+        if matches!(self.phase, TrialPhase::Unplaced | TrialPhase::Watching) && is_over(&self.case)
+        {
+            self.phase = TrialPhase::Answered(false);
         }
     }
 
     /// The traps for a turn, which may go on from a touch.
-    pub fn plan(&mut self, host: HostId, follows_touch: bool) -> Option<Plan> {
+    pub fn plan(&mut self, host: HostId, follows_touch: bool) -> Option<TrapPlan> {
         let Self { case, steps_left, .. } = self;
-        let span = if self.question == Question::Retried { &case.again } else { &case.byte };
+        let span = if self.alibi == Alibi::Retried { &case.again } else { &case.byte };
         match &mut self.phase {
             _ if host != case.host => None,
             // The touch was a store, which has to be let through.
-            Phase::Early { turns_left } if *turns_left > 0 && *steps_left > 0 && !follows_touch => {
+            TrialPhase::Early { turns_left }
+                if *turns_left > 0 && *steps_left > 0 && !follows_touch =>
+            {
                 *turns_left -= 1;
-                Some(Plan::brief(vec![span.clone()], (*steps_left).min(MOST_STEPS / 3)))
+                Some(TrapPlan::brief(vec![span.clone()], (*steps_left).min(MOST_STEPS / 3)))
             }
-            Phase::Watching => {
-                Some(Plan::thorough(span.clone(), self.check != Check::StaleRead, *steps_left))
+            TrialPhase::Watching => {
+                Some(TrapPlan::thorough(span.clone(), self.check != Check::StaleRead, *steps_left))
             }
             _ => None,
         }
     }
 
     pub fn touch(&mut self, touch: &Touch) {
-        self.phase = match (self.phase, self.question) {
-            (Phase::Early { .. }, _) if touch.is_store => return,
-            (Phase::Watching, Question::Retried) => Phase::Answered(!touch.is_store),
-            (Phase::Early { .. } | Phase::Watching, _) => Phase::Answered(true),
+        self.phase = match (self.phase, self.alibi) {
+            (TrialPhase::Early { .. }, _) if touch.is_store => return,
+            (TrialPhase::Watching, Alibi::Retried) => TrialPhase::Answered(!touch.is_store),
+            (TrialPhase::Early { .. } | TrialPhase::Watching, _) => TrialPhase::Answered(true),
             _ => return,
         };
     }
 
     pub fn end_turn(&mut self, steps: u64, lapse: Option<Lapse>, now: SimTime) {
         self.steps_left = self.steps_left.saturating_sub(steps);
-        if let (Phase::Watching, Some(lapse)) = (self.phase, lapse) {
+        if let (TrialPhase::Watching, Some(lapse)) = (self.phase, lapse) {
             // The first run reached the byte within a hundred steps. So a thread that takes many
             // more, when it is past that time, is waiting beside it.
             let is_waiting = lapse == Lapse::Steps
-                && match self.question {
-                    Question::Sampled => true,
-                    Question::Unprompted => now >= self.case.at,
-                    Question::Retried | Question::Noticed => false,
+                && match self.alibi {
+                    Alibi::Sampled => true,
+                    Alibi::Unprompted => now >= self.case.at,
+                    Alibi::Retried | Alibi::Noticed => false,
                 };
-            self.phase = Phase::Answered(!is_waiting);
+            self.phase = TrialPhase::Answered(!is_waiting);
         }
     }
 
@@ -198,19 +200,19 @@ impl Trial {
             && address.wrapping_sub(request.remote_addr) < request.payload.length();
         let writes = covers && request.opcode.is_write();
         let posts = self.posts + if qp == its_qp { ahead } else { 0 };
-        match self.question {
-            Question::Sampled => writes,
-            Question::Unprompted => covers && (qp, posts + 1) == (its_qp, sequence),
-            Question::Retried => writes && posts >= sequence,
-            Question::Noticed => false,
+        match self.alibi {
+            Alibi::Sampled => writes,
+            Alibi::Unprompted => covers && (qp, posts + 1) == (its_qp, sequence),
+            Alibi::Retried => writes && posts >= sequence,
+            Alibi::Noticed => false,
         }
     }
 
     fn withhold(&mut self, thread: ThreadId, now: SimTime) {
-        if self.stopped.is_empty() && self.question != Question::Retried && !self.is_over() {
-            let due = if self.question == Question::Sampled { now } else { self.case.at.max(now) };
+        if self.stopped.is_empty() && self.alibi != Alibi::Retried && !self.is_over() {
+            let due = if self.alibi == Alibi::Sampled { now } else { self.case.at.max(now) };
             self.deadline = due + (due - now) + MARGIN;
-            (self.phase, self.steps_left) = (Phase::Watching, MOST_STEPS);
+            (self.phase, self.steps_left) = (TrialPhase::Watching, MOST_STEPS);
         }
         self.stopped.push(thread);
     }
@@ -236,8 +238,8 @@ impl Machine<'_> {
     pub fn ends_trial(&mut self) -> bool {
         let Some(trial) = self.inquiry.trial() else { return false };
         let patience = (self.delayed_until + MARGIN / 2).min(trial.deadline + 10 * MARGIN);
-        if trial.phase == Phase::Watching && self.now > trial.deadline.max(patience) {
-            trial.phase = Phase::Answered(false);
+        if trial.phase == TrialPhase::Watching && self.now > trial.deadline.max(patience) {
+            trial.phase = TrialPhase::Answered(false);
         }
         trial.is_over()
     }

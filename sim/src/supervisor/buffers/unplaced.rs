@@ -13,7 +13,7 @@ use super::Span;
 use super::inquiry::{Inquiry, Suspicion};
 use super::results::LARGEST_COUNTER;
 use super::touch::Touch;
-use super::trial::{Case, Question};
+use super::trial::{Alibi, Allegation};
 
 const MOST_TARGETS: usize = 8;
 const MOST_FOLLOWED: usize = 3;
@@ -26,7 +26,7 @@ const VECTOR: u64 = 64;
 
 /// A stale load, until it is seen whether the program looks again.
 struct Followed {
-    case: Case,
+    case: Allegation,
     site: u64,
     touch: u64,
     placements: u32,
@@ -124,7 +124,7 @@ impl Unplaced {
         }
         let address = touch.byte.bytes.start;
         let again = write.unplaced.start.saturating_sub(VECTOR - 1).max(write.addr);
-        let mut case = Case {
+        let mut case = Allegation {
             host: touch.host,
             qpn: write.qpn,
             request: write.request,
@@ -132,14 +132,14 @@ impl Unplaced {
             remote: (write.rkey, write.remote_addr.wrapping_add(address - write.addr)),
             again: Span { space: write.space, bytes: again..write.unplaced.end },
             at: touch.at,
-            questions: &[Question::Unprompted],
+            alibis: &[Alibi::Unprompted],
         };
         let suspicion = if touch.is_store {
             let deed =
                 format!("stored to {address:#x} while {write}, so the WRITE lands on that store");
             touch.suspect(Check::LateWrite, deed)
         } else {
-            case.questions = &Question::FOR_LOADS;
+            case.alibis = &Alibi::FOR_LOADS;
             self.follow(touch, case.clone());
             let deed = format!("read {address:#x} while {write}, and never looked again");
             touch.suspect(Check::StaleRead, deed)
@@ -147,7 +147,7 @@ impl Unplaced {
         Some(Suspicion { case: Some(case), ..suspicion })
     }
 
-    fn follow(&mut self, touch: &Touch, case: Case) {
+    fn follow(&mut self, touch: &Touch, case: Allegation) {
         self.followed.retain(|followed| followed.site != touch.site);
         self.followed.truncate(MOST_FOLLOWED - 1);
         let (site, touch) = (touch.site, touch.number);
@@ -156,7 +156,7 @@ impl Unplaced {
     }
 
     /// A program that has finished with a WRITE before it was placed has not looked again.
-    pub fn conclude(&mut self, is_over: impl Fn(&Case) -> bool, inquiry: &mut Inquiry) {
+    pub fn conclude(&mut self, is_over: impl Fn(&Allegation) -> bool, inquiry: &mut Inquiry) {
         for followed in self.followed.extract_if(.., |followed| is_over(&followed.case)) {
             if followed.placements == 0 {
                 inquiry.rule_out_retry(followed.touch);

@@ -7,6 +7,7 @@ use super::returned;
 use crate::supervisor::os::call::{CONTINUE, Call, DONE, Served, unsupported};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::processes::ProcessId;
+use crate::supervisor::os::threads::LONGEST_NAME;
 
 fn process_with_id(m: &Machine<'_>, call: &Call, pid: i32) -> Result<ProcessId, Errno> {
     if pid == 0 {
@@ -20,11 +21,7 @@ pub fn ids(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
     let caller = &m.processes[call.process];
     match number {
         Sysno::gettid => returned(m.threads[call.thread].tid),
-        Sysno::getppid => {
-            let parent =
-                caller.parent.map(|id| &m.processes[id]).filter(|parent| parent.ending.is_none());
-            returned(parent.map_or(1, |parent| parent.pid))
-        }
+        Sysno::getppid => returned(m.processes.parent_pid(call.process)),
         Sysno::getpgrp => returned(caller.group),
         Sysno::getpgid | Sysno::getsid => {
             returned(m.processes[process_with_id(m, call, call.int(0))?].group)
@@ -44,7 +41,6 @@ pub fn ids(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
 }
 
 pub fn prctl(m: &mut Machine<'_>, call: &Call) -> Served {
-    const LONGEST_NAME: usize = 15;
     const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
     match call.int(0) {
         libc::PR_SET_NAME => {

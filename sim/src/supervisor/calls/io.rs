@@ -9,7 +9,8 @@ use rustix::net::sockopt::{Timeout, socket_timeout};
 
 use super::poll::readiness;
 use super::signal::from_process;
-use super::{files, returned, signal_descriptor, socket, system, time, timer};
+use super::socket::OpenSocket;
+use super::{Buffers, files, returned, signal_descriptor, socket, system, time, timer};
 use crate::supervisor::os::call::{
     CONTINUE, Call, DONE, Outcome, Served, Wait, failed, unsupported,
 };
@@ -17,66 +18,10 @@ use crate::supervisor::os::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::{ARENA_FD, LIBRARY_FD};
 use crate::supervisor::rdma::Rdma;
-use crate::supervisor::sys::GuestMemory;
 use crate::supervisor::verdict::record::Stream;
 
 /// What a writable pipe takes without blocking.
 const PIPE_BUF: u64 = 4096;
-
-/// A guest's buffers, each an address and a length, taken as one run of bytes.
-pub struct Buffers(Vec<[u64; 2]>);
-
-impl Buffers {
-    pub fn one(address: u64, length: u64) -> Self {
-        Self(vec![[address, length]])
-    }
-
-    /// An array of `iovec`.
-    pub fn list(memory: GuestMemory, address: u64, count: u64) -> Result<Self, Errno> {
-        if count > libc::UIO_MAXIOV as u64 {
-            return Err(Errno::INVAL);
-        }
-        memory.read_array(address, count as usize).map(Self)
-    }
-
-    pub fn length(&self) -> u64 {
-        self.0.iter().fold(0, |sum, [_, length]| sum.saturating_add(*length))
-    }
-
-    fn first(&self) -> (u64, u64) {
-        self.0.first().map_or((0, 0), |&[address, length]| (address, length))
-    }
-
-    /// The addresses and lengths of up to `most` bytes from `offset` on.
-    fn pieces(&self, mut offset: u64, mut most: u64) -> impl Iterator<Item = (u64, usize)> {
-        self.0.iter().map(move |&[address, length]| {
-            let skipped = offset.min(length);
-            let taken = most.min(length - skipped);
-            offset -= skipped;
-            most -= taken;
-            (address.wrapping_add(skipped), taken as usize)
-        })
-    }
-
-    pub fn read(&self, memory: GuestMemory, offset: u64, most: u64) -> Result<Vec<u8>, Errno> {
-        let mut bytes = Vec::new();
-        for (address, length) in self.pieces(offset, most) {
-            let start = bytes.len();
-            bytes.resize(start + length, 0);
-            memory.read_into(address, &mut bytes[start..])?;
-        }
-        Ok(bytes)
-    }
-
-    /// Writes as much of `bytes` as fits.
-    pub fn write(&self, memory: GuestMemory, offset: u64, mut bytes: &[u8]) -> Result<(), Errno> {
-        for (address, length) in self.pieces(offset, bytes.len() as u64) {
-            memory.write_bytes(address, &bytes[..length])?;
-            bytes = &bytes[length..];
-        }
-        Ok(())
-    }
-}
 
 /// Blocks, or fails with EAGAIN if the descriptor is non-blocking.
 pub fn would_block(file: &OpenFile, wait: Wait) -> Served {
@@ -98,7 +43,8 @@ pub fn read(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buff
     match file.target {
         Target::Output(_) => Err(Errno::BADF.into()),
         Target::Simulated(_, Kind::Socket(id)) => {
-            socket::read(m, call, &file, id, &buffers, 0).map(|(outcome, _)| outcome)
+            socket::read(m, call, OpenSocket { file: &file, id, flags: 0 }, &buffers)
+                .map(|(outcome, _)| outcome)
         }
         Target::Simulated(_, Kind::Timer(id)) => timer::read(m, call, &file, id, &buffers),
         Target::Simulated(id, Kind::Signals) => {
@@ -155,7 +101,7 @@ pub fn write(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, buffers: Buf
     match file.target {
         Target::Output(stream) => print(m, call, stream, &buffers),
         Target::Simulated(_, Kind::Socket(id)) => {
-            socket::write(m, call, &file, id, &buffers, 0, None)
+            socket::write(m, call, OpenSocket { file: &file, id, flags: 0 }, &buffers, None)
         }
         Target::Simulated(_, Kind::Timer(_) | Kind::Signals) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),

@@ -1,5 +1,6 @@
 //! The system calls that the supervisor serves, and the guest runtime's own.
 
+mod children;
 mod files;
 mod futex;
 mod identity;
@@ -13,6 +14,7 @@ mod socket;
 mod system;
 mod time;
 mod timer;
+mod vectors;
 
 use rustix::io::Errno;
 use syscalls::Sysno;
@@ -20,11 +22,11 @@ use syscalls::Sysno;
 use files::{Naming, Path};
 pub use files::{OpenedFiles, Sharing};
 pub use futex::Futexes;
-pub use io::Buffers;
 pub use shared_memory::Segments;
 pub use signal::signal_name;
 pub use signal_descriptor::SignalReaders;
 pub use timer::{TimerId, Timers};
+pub use vectors::Buffers;
 
 use super::buffers;
 use super::protocol::{FIRST_VERBS_CALL, op};
@@ -173,8 +175,8 @@ fn system_call(m: &mut Machine<'_>, rdma: &mut Rdma, call: &mut Call, number: Sy
 
         exit => process::exit_thread(m, call),
         exit_group => process::exit(m, call),
-        wait4 => process::wait4(m, call),
-        waitid => process::waitid(m, call),
+        wait4 => children::wait4(m, call),
+        waitid => children::waitid(m, call),
         set_tid_address => process::set_tid_address(m, call),
 
         getpid | gettid | getppid | getpgrp | getpgid | getsid | setpgid | setsid => {

@@ -17,7 +17,7 @@ const MOST_DESCRIPTORS: u64 = 1 << 20;
 
 #[repr(C)]
 #[derive(FromBytes, IntoBytes, Immutable)]
-struct Watch {
+struct PollEntry {
     fd: i32,
     wanted: u16,
     found: u16,
@@ -60,7 +60,7 @@ pub fn poll(m: &mut Machine<'_>, call: &Call, timeout: Option<Duration>) -> Serv
     if count > MOST_DESCRIPTORS {
         return Err(Errno::INVAL.into());
     }
-    let mut watches: Vec<Watch> = call.memory.read_array(address, count as usize)?;
+    let mut watches: Vec<PollEntry> = call.memory.read_array(address, count as usize)?;
     for watch in &mut watches {
         let wanted = PollFlags::from_bits_retain(watch.wanted);
         let found = || guest_readiness(m, call, watch.fd, wanted).unwrap_or(PollFlags::NVAL).bits();

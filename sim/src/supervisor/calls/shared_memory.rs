@@ -9,8 +9,8 @@ use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::io::Errno;
 use rustix::process::{getgid, getuid};
 
-use super::io::Buffers;
 use super::returned;
+use super::vectors::Buffers;
 use crate::supervisor::os::call::{Call, DONE, Served, unsupported};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::mappings::Mapping;
@@ -20,7 +20,7 @@ const NAME: &str = "SYSV-";
 const MOST_SEGMENTS: usize = 4096;
 const PERMISSIONS: i32 = 0o777;
 
-struct Segment {
+struct SharedSegment {
     /// `IPC_PRIVATE` once it is removed.
     key: i32,
     file: OwnedFd,
@@ -33,7 +33,7 @@ struct Segment {
 
 #[derive(Default)]
 pub struct Segments {
-    by_id: BTreeMap<i32, Segment>,
+    by_id: BTreeMap<i32, SharedSegment>,
     made: i32,
 }
 
@@ -79,7 +79,7 @@ pub fn get(m: &mut Machine<'_>, call: &Call) -> Served {
                 ftruncate(&file, size.next_multiple_of(4096))?;
                 segments
                     .by_id
-                    .insert(id, Segment { key, file, size, mode, creator, removed: false });
+                    .insert(id, SharedSegment { key, file, size, mode, creator, removed: false });
                 return returned(id);
             }
         };
@@ -104,7 +104,7 @@ pub fn control(m: &mut Machine<'_>, call: &Call) -> Served {
         }
         libc::IPC_SET => segment?.mode = call.memory.read::<[i32; 6]>(result)?[5] & PERMISSIONS,
         libc::IPC_STAT => {
-            let &mut Segment { key, size, mode, creator, removed, .. } = segment?;
+            let &mut SharedSegment { key, size, mode, creator, removed, .. } = segment?;
             let count = attachments(m, call.host).iter().filter(|&&other| other == id).count();
             let (user, group) = (getuid().as_raw() as i32, getgid().as_raw() as i32);
             let mode = if removed { mode | DESTROYED } else { mode };

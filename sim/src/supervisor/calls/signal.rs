@@ -44,7 +44,7 @@ pub fn signal_name(number: i32) -> String {
 
 /// A thread's signal sets, as the kernel has them.
 #[derive(Default)]
-pub struct Sets {
+pub struct SignalSets {
     pub pending: u64,
     pub blocked: u64,
     ignored: u64,
@@ -52,10 +52,10 @@ pub struct Sets {
 }
 
 impl Machine<'_> {
-    pub fn signal_sets(&self, thread: ThreadId) -> Sets {
+    pub fn signal_sets(&self, thread: ThreadId) -> SignalSets {
         let status =
             fs::read(format!("/proc/{}/status", self.threads[thread].real_tid)).unwrap_or_default();
-        let mut sets = Sets::default();
+        let mut sets = SignalSets::default();
         for (name, value) in
             String::from_utf8_lossy(&status).lines().filter_map(|line| line.split_once(":\t"))
         {

@@ -5,16 +5,17 @@ use std::collections::{BTreeMap, VecDeque};
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
-use super::io::{Buffers, would_block};
+use super::io::would_block;
 use super::returned;
 use super::signal::Signal;
+use super::vectors::Buffers;
 use crate::supervisor::os::call::{Call, Served, Wait, unsupported};
 use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile, Target};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::processes::ProcessId;
 
 /// `struct signalfd_siginfo`.
-type Record = [i32; 32];
+type SignalRecord = [i32; 32];
 /// Signals below this are pending at most once.
 const FIRST_QUEUED: i32 = 32;
 
@@ -71,7 +72,7 @@ pub fn read(
     buffers: &Buffers,
 ) -> Served {
     let reader = m.signal_readers.get_mut(&id).ok_or(Errno::BADF)?;
-    let room = buffers.length() as usize / size_of::<Record>();
+    let room = buffers.length() as usize / size_of::<SignalRecord>();
     if reader.process != call.process {
         return unsupported("a signalfd that another process opened");
     } else if room == 0 {
@@ -79,7 +80,7 @@ pub fn read(
     } else if reader.pending.is_empty() {
         return would_block(file, Wait::for_change("for a signal"));
     }
-    let records: Vec<Record> = reader.pending.iter().take(room).map(record).collect();
+    let records: Vec<SignalRecord> = reader.pending.iter().take(room).map(record).collect();
     buffers.write(call.memory, 0, records.as_bytes())?;
     reader.pending.drain(..records.len());
     let readable = !reader.pending.is_empty();
@@ -87,8 +88,8 @@ pub fn read(
     returned(records.as_bytes().len())
 }
 
-fn record(&Signal { number, code, details: [sender, user, low, high] }: &Signal) -> Record {
-    let mut record = Record::default();
+fn record(&Signal { number, code, details: [sender, user, low, high] }: &Signal) -> SignalRecord {
+    let mut record = SignalRecord::default();
     (record[0], record[2]) = (number, code);
     // A timer's signal has its id and overrun where others have their sender.
     let [first, second] = if code == libc::SI_TIMER { [6, 8] } else { [3, 4] };

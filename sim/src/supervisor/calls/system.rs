@@ -6,8 +6,8 @@ use rdmasim_model::{Chance, Choice, Entity, HostId};
 use rustix::io::Errno;
 use syscalls::Sysno;
 
-use super::io::Buffers;
 use super::returned;
+use super::vectors::Buffers;
 use crate::supervisor::os::call::{Call, DONE, Served};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::protocol::UPTIME_NANOS;

@@ -7,10 +7,11 @@ use rdmasim_model::{SimTime, Ticket};
 use rustix::io::Errno;
 use syscalls::Sysno;
 
-use super::io::{Buffers, would_block};
+use super::io::would_block;
 use super::returned;
 use super::signal::Signal;
 use super::time::{self, TIMESPEC, TIMEVAL, from_pair, to_pair};
+use super::vectors::Buffers;
 use crate::supervisor::os::agenda::Event;
 use crate::supervisor::os::call::{Call, DONE, Served, Wait, unsupported};
 use crate::supervisor::os::descriptors::{DescriptorId, Kind, OpenFile, Target};
@@ -95,7 +96,8 @@ impl Machine<'_> {
     }
 
     pub fn remove_timers_of(&mut self, process: ProcessId) {
-        self.remove_timers(|id| matches!(id, TimerId::Interval(owner, _) | TimerId::Posix(owner, _) if owner == process));
+        self.remove_timers_at_exec(process);
+        self.remove_timers(|id| matches!(id, TimerId::Interval(owner, _) if owner == process));
     }
 
     pub fn remove_timers_at_exec(&mut self, process: ProcessId) {
@@ -103,12 +105,10 @@ impl Machine<'_> {
     }
 
     fn remove_timers(&mut self, goes: impl Fn(TimerId) -> bool) {
-        self.timers
-            .all
-            .iter()
-            .filter(|(id, _)| goes(**id))
-            .for_each(|(_, timer)| self.agenda.cancel(timer.next));
-        self.timers.all.retain(|&id, _| !goes(id));
+        self.timers.all.retain(|&id, timer| {
+            self.agenda.cancel(timer.next.filter(|_| goes(id)));
+            !goes(id)
+        });
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rdmasim_model::SimTime;
 
-use super::Faults;
+use super::HostFaults;
 use crate::supervisor::os::call::Call;
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::run::{Run, Stop};
@@ -26,7 +26,7 @@ pub(super) struct Futility {
     is_endless: bool,
 }
 
-impl Faults {
+impl HostFaults {
     pub fn note_delivery(&mut self) {
         self.futility = None;
     }

@@ -13,12 +13,12 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Cut, Departure, Entity, HostId, NicId, PortId, Qpn, SimTime};
 use rdmasim_replay::journal::What;
-use rdmasim_replay::{Faults as Level, Injection, Scenario};
+use rdmasim_replay::{Faults, Injection, Scenario};
 
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::verdict::record::{Evidence, EvidenceKind, Surrender};
 use futility::Futility;
-use script::Trigger;
+use script::WaitingFault;
 
 /// A failure's report names this many faults and hosts that gave up.
 const MAX_NOTES: usize = 8;
@@ -41,11 +41,11 @@ pub enum Timed {
 }
 
 #[derive(Default)]
-pub struct Faults {
+pub struct HostFaults {
     /// Otherwise none of this costs anything.
     pub is_active: bool,
     is_harsh: bool,
-    triggers: Vec<Trigger>,
+    triggers: Vec<WaitingFault>,
     /// They strike between two steps of the run.
     due: Vec<Strike>,
     /// How many of the agenda's events are [`Timed`].
@@ -66,9 +66,9 @@ pub struct Faults {
     pub notes: Vec<Evidence>,
 }
 
-impl Faults {
+impl HostFaults {
     pub fn new(scenario: &Scenario) -> Self {
-        let is_harsh = scenario.faults == Some(Level::Harsh);
+        let is_harsh = scenario.faults == Some(Faults::Harsh);
         let is_active = is_harsh || scenario.injections().next().is_some();
         Self { is_active, is_harsh, ..Self::default() }
     }

@@ -3,24 +3,24 @@
 use rdmasim_model::{Choice, Departure, HostId, NicId, PortId, SimTime};
 use rdmasim_replay::{Forced, Injection, When};
 
-use super::{Faults, Strike, Timed};
+use super::{HostFaults, Strike, Timed};
 use crate::supervisor::os::agenda::Event;
 use crate::supervisor::os::machine::Machine;
 
 /// A fault that waits for a packet or a call, and how many of those there have been.
-pub(super) struct Trigger {
+pub(super) struct WaitingFault {
     injection: Injection,
     seen: u64,
 }
 
-impl Faults {
+impl HostFaults {
     pub(super) fn counts_packets(&self) -> bool {
         self.triggers.iter().any(|trigger| matches!(trigger.injection.when, When::Packet(_)))
     }
 
     /// Whether each post of the host must be a call, so that it can be counted or refused.
     pub fn intercepts_posts(&self, host: HostId) -> bool {
-        let awaits_post = |Trigger { injection, .. }: &Trigger| match &injection.when {
+        let awaits_post = |WaitingFault { injection, .. }: &WaitingFault| match &injection.when {
             When::Call(name, _) if injection.host == host => {
                 name.starts_with("ibv_post_") || name == "ibv_wr_complete"
             }
@@ -37,7 +37,7 @@ impl Machine<'_> {
             match injection.when {
                 When::At(time) if time.0.is_zero() => self.begin(&injection),
                 When::At(time) => self.plan(SimTime::ZERO + time.0, Timed::Begin(injection)),
-                _ => self.faults.triggers.push(Trigger { injection, seen: 0 }),
+                _ => self.faults.triggers.push(WaitingFault { injection, seen: 0 }),
             }
         }
     }
@@ -48,7 +48,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn count_packets(&mut self, Departure { from, to, packets, .. }: Departure) {
-        let is_due = |Trigger { injection, seen }: &mut Trigger| {
+        let is_due = |WaitingFault { injection, seen }: &mut WaitingFault| {
             let When::Packet(nth) = injection.when else { return false };
             if injection.host == from.nic.host && injection.peer.is_none_or(|peer| peer == to) {
                 *seen += u64::from(packets);
@@ -63,7 +63,7 @@ impl Machine<'_> {
     /// Gives true if the call is to fail. `times` counts calls of this name.
     pub(super) fn count_call(&mut self, host: HostId, name: &str) -> bool {
         let mut due = Vec::new();
-        self.faults.triggers.retain_mut(|Trigger { injection, seen }| match &injection.when {
+        self.faults.triggers.retain_mut(|WaitingFault { injection, seen }| match &injection.when {
             When::Call(wanted, nth) if injection.host == host && wanted == name => {
                 *seen += 1;
                 if *seen >= *nth {

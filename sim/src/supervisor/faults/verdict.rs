@@ -4,7 +4,7 @@ use std::time::Duration;
 
 use rdmasim_model::HostId;
 
-use super::Faults;
+use super::HostFaults;
 use crate::supervisor::calls::signal_name;
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::processes::{Ending, ProcessId};
@@ -18,7 +18,7 @@ const CRASH_SIGNALS: [i32; 5] =
 /// A thread that still looks at its descriptors this long into a stall is polling them.
 const STILL_LOOKING: Duration = Duration::from_secs(60);
 
-impl Faults {
+impl HostFaults {
     pub(super) fn has_excuse(&self) -> bool {
         self.was_harmed || self.gave_up.is_some()
     }

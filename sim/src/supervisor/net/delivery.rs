@@ -17,12 +17,12 @@ const MOST_QUEUED_DATAGRAMS: usize = 4096;
 
 pub struct Segment {
     pub(super) from: SocketId,
-    pub(super) content: Content,
+    pub(super) content: Parcel,
     /// Its departure in the journal, if there is one.
     pub(super) sent: Option<EventId>,
 }
 
-pub(super) enum Content {
+pub(super) enum Parcel {
     Open { host: HostId, source: Address, destination: Address },
     Datagram { host: HostId, source: Address, destination: Address, bytes: Vec<u8> },
     Stream(SocketId, Message),
@@ -37,7 +37,7 @@ pub(super) enum Message {
     TimedOut,
 }
 
-impl Content {
+impl Parcel {
     /// Where it goes.
     pub(super) fn host(&self) -> HostId {
         match self {
@@ -71,10 +71,10 @@ impl SocketId {
 }
 
 impl Machine<'_> {
-    pub(super) fn transmit(&mut self, from: SocketId, content: Content, pause: Duration) {
+    pub(super) fn transmit(&mut self, from: SocketId, content: Parcel, pause: Duration) {
         let host = content.host();
         let length = match &content {
-            Content::Stream(_, Message::Data(bytes)) => bytes.len(),
+            Parcel::Stream(_, Message::Data(bytes)) => bytes.len(),
             _ => 0,
         };
         let mut at = self.now;
@@ -83,7 +83,7 @@ impl Machine<'_> {
             let extra = self.note_delay(extra);
             at = at + self.scenario.delay(from.host, host) + STACK_DELAY + extra;
         }
-        if let Content::Stream(to, _) = &content
+        if let Parcel::Stream(to, _) = &content
             && let Some(receiver) = self.network.sockets.get_mut(to)
         {
             at = at.max(receiver.last_arrival)
@@ -108,11 +108,11 @@ impl Machine<'_> {
             self.note_after(noted.to, sent, || What::SegmentArrived(noted));
         }
         match content {
-            Content::Open { host, source, destination } => {
+            Parcel::Open { host, source, destination } => {
                 self.receive_connection(from, host, source, destination)
             }
-            Content::Stream(to, message) => self.receive_message(from, to, message),
-            Content::Datagram { host, source, destination, bytes } => {
+            Parcel::Stream(to, message) => self.receive_message(from, to, message),
+            Parcel::Datagram { host, source, destination, bytes } => {
                 let Some(id) = self.network.receiver(host, Style::Datagram, &destination) else {
                     return;
                 };
@@ -183,7 +183,7 @@ impl Machine<'_> {
         bytes: Vec<u8>,
     ) -> Result<(), Errno> {
         let (host, source) = self.route(id, &mut destination)?;
-        self.transmit(id, Content::Datagram { host, source, destination, bytes }, Duration::ZERO);
+        self.transmit(id, Parcel::Datagram { host, source, destination, bytes }, Duration::ZERO);
         Ok(())
     }
 }

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, HostId};
 
-use super::delivery::{Content, Message};
+use super::delivery::{Message, Parcel};
 use super::{Network, Phase, Segment, SocketId};
 use crate::supervisor::faults::first_port;
 use crate::supervisor::os::agenda::Event;
@@ -27,10 +27,10 @@ impl Machine<'_> {
         let cuts = self.faults.cuts.iter().filter(|(cut, _)| cut.blocks(from, to));
         let Some(until) = cuts.map(|&(_, until)| until).max() else { return Some(segment) };
         match segment.content {
-            Content::Datagram { .. } => {}
+            Parcel::Datagram { .. } => {}
             _ if until - self.now <= PATIENCE => self.network.held.push(segment),
-            Content::Open { .. } => self.time_out(segment.from),
-            Content::Stream(to, _) => {
+            Parcel::Open { .. } => self.time_out(segment.from),
+            Parcel::Stream(to, _) => {
                 [segment.from, to].into_iter().for_each(|id| self.time_out(id))
             }
         }
@@ -46,7 +46,7 @@ impl Machine<'_> {
 
     fn time_out(&mut self, id: SocketId) {
         let segment =
-            Segment { from: id, content: Content::Stream(id, Message::TimedOut), sent: None };
+            Segment { from: id, content: Parcel::Stream(id, Message::TimedOut), sent: None };
         self.network.in_flight += 1;
         self.agenda.add(self.now + PATIENCE, Event::Arrival(segment));
     }

@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdmasim_model::{Chance, Choice, HostId};
 use rustix::io::Errno;
 
-use super::delivery::{Content, Message};
+use super::delivery::{Message, Parcel};
 use super::{Address, Family, Phase, Socket, SocketId, Style};
 use crate::supervisor::os::machine::Machine;
 
@@ -38,7 +38,7 @@ impl Machine<'_> {
     }
 
     pub(super) fn tell(&mut self, from: SocketId, to: SocketId, message: Message) {
-        self.transmit(from, Content::Stream(to, message), Duration::ZERO);
+        self.transmit(from, Parcel::Stream(to, message), Duration::ZERO);
     }
 
     /// Brings the socket's descriptor up to date, after a guest took from it or changed it.
@@ -80,7 +80,7 @@ impl Machine<'_> {
         if socket.family != Family::Unix {
             self.refresh_writability(id);
             if !self.thwarts_connect(id, host) {
-                self.transmit(id, Content::Open { host, source, destination }, Duration::ZERO);
+                self.transmit(id, Parcel::Open { host, source, destination }, Duration::ZERO);
             }
         } else if let Some(peer) = self.queue_connection(id, host, source, destination) {
             self.network[id].phase = Phase::Connected(peer);
@@ -171,7 +171,7 @@ impl Machine<'_> {
         let rest = (first > 0).then(|| bytes.split_off(first as usize * SEGMENT_BYTES));
         self.tell(id, peer, Message::Data(bytes));
         if let Some(rest) = rest {
-            self.transmit(id, Content::Stream(peer, Message::Data(rest)), SPLIT_PAUSE);
+            self.transmit(id, Parcel::Stream(peer, Message::Data(rest)), SPLIT_PAUSE);
         }
     }
 

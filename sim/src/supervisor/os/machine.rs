@@ -19,7 +19,7 @@ use super::processes::{ProcessId, Processes};
 use super::threads::{State, ThreadId, Threads};
 use crate::supervisor::buffers::{Inquiry, Watcher};
 use crate::supervisor::calls::{Futexes, OpenedFiles, Segments, Sharing, SignalReaders, Timers};
-use crate::supervisor::faults::Faults;
+use crate::supervisor::faults::HostFaults;
 use crate::supervisor::launch::fork_server::ForkServer;
 use crate::supervisor::net::Network;
 use crate::supervisor::schedule::pace::Progress;
@@ -91,7 +91,7 @@ pub struct Machine<'a> {
     pub output: Output,
     pub panics: Vec<Panic>,
     pub progress: Progress,
-    pub faults: Faults,
+    pub faults: HostFaults,
     /// How often the run has reached each error path.
     pub error_paths: BTreeMap<String, u64>,
     /// The descriptions of hosts whose ports a fault has changed.
@@ -134,7 +134,7 @@ impl<'a> Machine<'a> {
             output: Output::default(),
             panics: Vec::new(),
             progress: Progress::default(),
-            faults: Faults::new(scenario),
+            faults: HostFaults::new(scenario),
             error_paths: BTreeMap::new(),
             changed_files: BTreeMap::new(),
             findings: Vec::new(),

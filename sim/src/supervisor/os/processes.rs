@@ -170,6 +170,12 @@ impl Processes {
         self.all.get(id.0 as usize)
     }
 
+    /// What `getppid` gives: an orphan's parent is 1.
+    pub fn parent_pid(&self, id: ProcessId) -> i32 {
+        let parent = self[id].parent.map(|parent| &self[parent]);
+        parent.filter(|parent| parent.ending.is_none()).map_or(1, |parent| parent.pid)
+    }
+
     /// Those that have ended too.
     pub fn of(&self, host: HostId) -> impl Iterator<Item = &Process> {
         self.all.iter().filter(move |process| process.host == host)
@@ -188,14 +194,9 @@ impl Processes {
         if is_write && self.written.last() != Some(&host) {
             self.written.push(host);
         }
-        self.dma.push(Dma {
-            host,
-            space,
-            bytes: addr..addr.saturating_add(length as u64),
-            is_write,
-        });
-        let memory = process.memory()?;
         let bytes = addr..addr.saturating_add(length as u64);
+        self.dma.push(Dma { host, space, bytes: bytes.clone(), is_write });
+        let memory = process.memory()?;
         self.sanitizer.check((host, space, memory), bytes, is_write);
         Ok(memory)
     }

@@ -16,6 +16,9 @@ use crate::supervisor::spin::Spin;
 use crate::supervisor::sys::Notification;
 use crate::supervisor::verdict::questions::Site;
 
+/// In bytes.
+pub const LONGEST_NAME: usize = 15;
+
 /// Never reused within a run.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq, PartialOrd, Ord)]
 pub struct ThreadId(u32);

@@ -5,11 +5,11 @@ use iced_x86::{
     Register, UsedMemory, UsedRegister,
 };
 
+use crate::supervisor::os::old_pages::PAGE;
 use crate::supervisor::os::registers::Registers;
 use crate::supervisor::sys::GuestMemory;
 
 const LONGEST_INSTRUCTION: u64 = 15;
-pub const PAGE: u64 = 4096;
 
 pub struct Instruction {
     pub decoded: iced_x86::Instruction,

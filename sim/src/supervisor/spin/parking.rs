@@ -6,11 +6,12 @@ use std::time::Duration;
 
 use super::counting::{Counting, settled_flow};
 use super::history::{Access, Step};
-use super::instruction::{PAGE, number, sign_extend};
+use super::instruction::{number, sign_extend};
 use super::taint::{Flow, Place, Taint, Taints};
 use crate::supervisor::os::call::{Call, DONE, OnSignal, Served, Wait};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::mappings::Mapping;
+use crate::supervisor::os::old_pages::PAGE;
 use crate::supervisor::protocol::ARENA_ADDRESS;
 use crate::supervisor::sys::GuestMemory;
 

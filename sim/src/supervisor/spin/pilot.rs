@@ -3,7 +3,9 @@
 //! They are sought only once a run has failed, and in runs of their own, which no seed decides. So
 //! what is found depends on the programs alone.
 
-use std::time::{Duration, Instant};
+use std::mem;
+use std::sync::PoisonError;
+use std::time::Duration;
 
 use rdmasim_model::{Choice, HostId};
 use rdmasim_replay::{Faults, Forced, Recorder, Source};
@@ -12,35 +14,49 @@ use super::probe::SHORTEST_BRIEF_WAIT;
 use crate::supervisor::buffers::Inquiry;
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::run::{Run, Stop};
+use crate::supervisor::sys::{GuestMemory, processor_time};
 use crate::supervisor::verdict::record::{Failure, Verdict};
 use crate::supervisor::{RunOptions, STARTING, SetupError, Supervisor, cannot};
 
-/// No processor runs such a loop out in less, so it only saves time to pass over shorter turns.
+/// No processor runs such a loop out in less, so passing over shorter turns changes no result.
 const SHORTEST_TURN: Duration = SHORTEST_BRIEF_WAIT.checked_div(40).unwrap();
 /// How many of the failing host's last turns are searched.
 const TURNS_SEARCHED: usize = 32;
 const MOST_TURNS: usize = 100_000;
+
+/// Of every message in such a run, whose fabric is otherwise ideal.
+#[derive(Clone, Copy, PartialEq)]
+enum Placement {
+    Prompt,
+    Late,
+}
 
 /// What one such run notes of its turns.
 #[derive(Default)]
 pub struct Pilot {
     /// Whose each was, and whether it took long enough for such a loop.
     turns: Vec<(HostId, bool)>,
-    began: Option<(HostId, Instant)>,
+    /// The processor time of the running process, when its turn began.
+    used_before: Duration,
     /// The one to step through, with which the run ends.
     scouted: Option<usize>,
 }
 
 impl Pilot {
     /// Whether the turn is to be stepped through.
-    pub(super) fn begin_turn(&mut self, host: HostId) -> bool {
-        self.began = Some((host, Instant::now()));
+    pub(super) fn begin_turn(&mut self, memory: GuestMemory) -> bool {
+        self.used_before = processor_time(memory.0).unwrap_or_default();
         self.scouted == Some(self.turns.len())
     }
 
-    pub(super) fn end_turn(&mut self, has_died: bool) -> Result<(), Stop> {
-        let is_long = |began: Instant| !has_died && began.elapsed() >= SHORTEST_TURN;
-        self.turns.extend(self.began.map(|(host, began)| (host, is_long(began))));
+    /// The process has no `memory` if it has died.
+    pub(super) fn end_turn(
+        &mut self,
+        host: HostId,
+        memory: Option<GuestMemory>,
+    ) -> Result<(), Stop> {
+        let used = memory.and_then(|memory| processor_time(memory.0).ok());
+        self.turns.push((host, used >= Some(self.used_before + SHORTEST_TURN)));
         match self.turns.len() > self.scouted.unwrap_or(MOST_TURNS) {
             true => Err(Stop::Verdict(Verdict::Abandoned)),
             false => Ok(()),
@@ -51,10 +67,11 @@ impl Pilot {
 impl Supervisor<'_> {
     /// Whether any host has such a loop. The first call finds out.
     pub(in crate::supervisor) fn has_brief_waits(&mut self) -> Result<bool, SetupError> {
-        if !std::mem::replace(&mut self.has_sought_brief_waits, true) {
-            while self.find_brief_wait(false)? {}
-            while self.launch.scenario.faults != Some(Faults::None) && self.find_brief_wait(true)? {
-            }
+        if !mem::replace(&mut self.has_sought_brief_waits, true)
+            && self.cure(Placement::Prompt)?
+            && self.launch.scenario.faults != Some(Faults::None)
+        {
+            self.cure(Placement::Late)?;
         }
         Ok(self.brief_waits() > 0)
     }
@@ -63,31 +80,30 @@ impl Supervisor<'_> {
         self.servers.iter().map(|server| server.habits.brief_waits.len()).sum()
     }
 
-    /// Whether a host fails soon after a loop that was not yet known.
-    fn find_brief_wait(&mut self, places_late: bool) -> Result<bool, SetupError> {
+    /// Finds one loop after another while a host fails. Gives whether none does in the end.
+    fn cure(&mut self, placement: Placement) -> Result<bool, SetupError> {
         let (mut pilot, known) = (Pilot::default(), self.brief_waits());
         let Verdict::Failed(Failure { host: Some(failed), .. }) =
-            self.fly(&mut pilot, places_late)?
+            self.fly(&mut pilot, placement)?
         else {
-            return Ok(false);
+            return Ok(true);
         };
         let turns = pilot.turns.iter().enumerate().rev().filter(|(_, (host, _))| *host == failed);
         for (turn, _) in turns.take(TURNS_SEARCHED).filter(|(_, (_, is_long))| *is_long) {
-            self.fly(&mut Pilot { scouted: Some(turn), ..Pilot::default() }, places_late)?;
+            self.fly(&mut Pilot { scouted: Some(turn), ..Pilot::default() }, placement)?;
             if self.brief_waits() > known {
-                return Ok(true);
+                return self.cure(placement);
             }
         }
         Ok(false)
     }
 
-    /// A run on an ideal fabric, except that every message may be placed as late as can be.
-    fn fly(&mut self, pilot: &mut Pilot, places_late: bool) -> Result<Verdict, SetupError> {
-        let _running = STARTING.read().unwrap_or_else(std::sync::PoisonError::into_inner);
+    fn fly(&mut self, pilot: &mut Pilot, placement: Placement) -> Result<Verdict, SetupError> {
+        let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
         let (scenario, choice) = (self.launch.scenario, Choice::PlacementDelay);
         loop {
             let (mut recorder, mut inquiry) = (Recorder::new(Source::Ideal), Inquiry::default());
-            for host in scenario.host_ids().filter(|_| places_late) {
+            for host in scenario.host_ids().filter(|_| placement == Placement::Late) {
                 let (value, times) = (choice.levels() - 1, u64::MAX);
                 recorder.force(Forced { choice, host, value, delay: choice.delay(value), times });
             }

@@ -10,7 +10,7 @@ use super::counting::Counting;
 use super::history::{Halt, History};
 use super::parking::{Parking, Spin};
 use super::presumed::Presumed;
-use super::tempo::Budget;
+use super::tempo::StepBudget;
 
 /// A loop that gives up sooner than this could end before any probe, so it is left to run.
 pub const SHORTEST_WAIT: Duration = Duration::from_millis(40);
@@ -38,7 +38,7 @@ pub enum Decision {
 pub struct Probe {
     /// Empty unless the thread is being stepped.
     history: History,
-    budget: Budget,
+    budget: StepBudget,
     /// The thread is stepped at least this far, to see whether it comes back to a site.
     horizon: usize,
     parking: Option<Parking>,
@@ -61,7 +61,7 @@ impl Probe {
         !self.history.steps.is_empty()
     }
 
-    pub fn allow(&mut self, budget: Budget) {
+    pub fn allow(&mut self, budget: StepBudget) {
         self.budget = budget;
     }
 

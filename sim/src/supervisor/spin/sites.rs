@@ -8,7 +8,7 @@ use crate::supervisor::sys::GuestMemory;
 
 const BREAKPOINT: u8 = 0xcc;
 
-pub struct Site {
+pub struct LoopSite {
     pub address: u64,
     /// The instruction, by which the program is told from others that the host may run.
     code: Vec<u8>,
@@ -16,7 +16,7 @@ pub struct Site {
     pub reach: usize,
 }
 
-impl Site {
+impl LoopSite {
     /// Whether the instruction's first byte is `first`, and the rest is as it should be.
     fn starts_with(&self, memory: GuestMemory, first: u8) -> bool {
         (memory.read_array::<u8>(self.address, self.code.len()))
@@ -39,14 +39,14 @@ impl Site {
 }
 
 #[derive(Default)]
-pub struct Sites(Vec<Site>);
+pub struct Sites(Vec<LoopSite>);
 
 impl Sites {
-    pub fn at(&self, address: u64) -> impl Iterator<Item = &Site> {
+    pub fn at(&self, address: u64) -> impl Iterator<Item = &LoopSite> {
         self.0.iter().filter(move |site| site.address == address)
     }
 
-    pub fn all(&self) -> &[Site] {
+    pub fn all(&self) -> &[LoopSite] {
         &self.0
     }
 
@@ -56,7 +56,7 @@ impl Sites {
         match self.0.iter_mut().find(|site| site.address == address && site.code == *code) {
             Some(site) if site.reach >= round.len() => return false,
             Some(site) => site.reach = round.len(),
-            None => self.0.push(Site { address, code: code.clone(), reach: round.len() }),
+            None => self.0.push(LoopSite { address, code: code.clone(), reach: round.len() }),
         }
         true
     }

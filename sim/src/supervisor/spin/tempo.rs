@@ -26,7 +26,7 @@ impl Default for Tempo {
 }
 
 #[derive(Clone, Copy, Default)]
-pub struct Budget {
+pub struct StepBudget {
     pub steps: usize,
     /// A glance ends as soon as the thread seems to work through an array.
     pub is_glance: bool,
@@ -44,7 +44,7 @@ impl Tempo {
     }
 
     /// `last_look` is the budget of the turn's last longer look, which each one doubles.
-    pub fn budget(&self, silence: Duration, last_look: &mut usize) -> Budget {
+    pub fn budget(&self, silence: Duration, last_look: &mut usize) -> StepBudget {
         let steps = (2 * *last_look).max(4 * GLANCE_STEPS);
         let habit = 2 * self.longest_cycle;
         if *last_look < habit && habit > GLANCE_STEPS && silence >= SILENCE_PER_STEP {
@@ -52,9 +52,9 @@ impl Tempo {
         } else if steps <= MOST_STEPS && silence >= SILENCE_PER_STEP * steps as u32 {
             *last_look = steps;
         } else {
-            return Budget { steps: GLANCE_STEPS, is_glance: true };
+            return StepBudget { steps: GLANCE_STEPS, is_glance: true };
         }
-        Budget { steps: *last_look, is_glance: false }
+        StepBudget { steps: *last_look, is_glance: false }
     }
 
     pub fn found_wait(&mut self, length: usize) {

@@ -35,8 +35,7 @@ const PAGES: u64 = 65_536;
 const RESIDENT_PAGES: u64 = 4096;
 
 fn thread_named(m: &Machine<'_>, call: &Call, name: &str) -> Option<ThreadId> {
-    let tid: i32 = name.parse().ok()?;
-    m.hosts[call.host.index()].threads.iter().copied().find(|&id| m.threads[id].tid == tid)
+    m.thread_with_id(call.host, name.parse().ok()?).ok()
 }
 
 /// `path` is relative to `/proc`, and its parent is a directory.
@@ -114,9 +113,8 @@ pub fn name(m: &Machine<'_>, id: ThreadId) -> Vec<u8> {
 fn family(m: &Machine<'_>, id: ThreadId) -> [i32; 5] {
     let thread = &m.threads[id];
     let process = &m.processes[thread.process];
-    let parent = process.parent.map(|id| &m.processes[id]).filter(|parent| parent.ending.is_none());
     let threads = m.threads_of(thread.process).len() as i32;
-    [thread.tid, process.pid, parent.map_or(1, |parent| parent.pid), process.group, threads]
+    [thread.tid, process.pid, m.processes.parent_pid(thread.process), process.group, threads]
 }
 
 fn state(m: &Machine<'_>, id: ThreadId) -> &'static str {

@@ -15,11 +15,12 @@ pub use names::{Naming, make_directory, rename, unlink};
 pub use sharing::{Sharing, await_lock, locked};
 pub use status::{access, attribute, file_system, read_link, status, status_of_descriptor};
 
-use super::io::Buffers;
 use super::returned;
+use super::vectors::Buffers;
 use crate::supervisor::os::call::{CONTINUE, Call, Outcome, Served, unsupported};
 use crate::supervisor::os::descriptors::{Inode, Kind, OpenFile, inode};
 use crate::supervisor::os::machine::Machine;
+use crate::supervisor::os::threads::LONGEST_NAME;
 use crate::supervisor::protocol::LIBRARY_FD;
 use crate::supervisor::virtual_files::{Content, Device, Found, Node, entries, resolve};
 
@@ -172,11 +173,10 @@ pub fn read(m: &mut Machine<'_>, call: &Call, file: &OpenFile) -> Served {
 
 /// Writes to a file that never blocks.
 pub fn write(m: &mut Machine<'_>, call: &Call, file: &OpenFile, buffers: &Buffers) -> Served {
-    const LONGEST_NAME: u64 = 15;
     match m.opened_files.0.get(&file.inode) {
         None => CONTINUE,
         Some(&(_, Node::File(Content::ThreadName(id)))) => {
-            let name = buffers.read(call.memory, 0, LONGEST_NAME)?;
+            let name = buffers.read(call.memory, 0, LONGEST_NAME as u64)?;
             m.threads[id].name = name;
             returned(buffers.length())
         }

@@ -14,7 +14,7 @@ use crate::supervisor::virtual_files::{Content, Found, MEMORY_BYTES, Node, SHARE
 /// `struct stat`.
 #[repr(C)]
 #[derive(Default, IntoBytes, Immutable)]
-struct Status {
+struct FileStatus {
     device: u64,
     inode: u64,
     links: u64,
@@ -30,7 +30,7 @@ struct Status {
     _unused: [u64; 3],
 }
 
-impl From<Stat> for Status {
+impl From<Stat> for FileStatus {
     fn from(real: Stat) -> Self {
         Self {
             device: real.st_dev,
@@ -66,7 +66,7 @@ pub fn inode_number(path: &str) -> u64 {
     xxhash_rust::xxh3::xxh3_64(path.as_bytes()) >> 32
 }
 
-fn simulated(path: &str, node: &Node) -> Status {
+fn simulated(path: &str, node: &Node) -> FileStatus {
     const DEVICE: u64 = 3;
     let (size, (major, minor)) = match node {
         Node::File(Content::Fixed(bytes)) => (bytes.len(), (0, 0)),
@@ -74,7 +74,7 @@ fn simulated(path: &str, node: &Node) -> Status {
         Node::Device(device) => (0, device.number()),
         _ => (0, (0, 0)),
     };
-    Status {
+    FileStatus {
         device: DEVICE,
         inode: inode_number(path),
         links: 1,
@@ -82,7 +82,7 @@ fn simulated(path: &str, node: &Node) -> Status {
         device_number: fs::makedev(major, minor),
         size: size as u64,
         block_size: 4096,
-        ..Status::default()
+        ..FileStatus::default()
     }
 }
 
@@ -115,8 +115,10 @@ pub fn status_of_descriptor(m: &mut Machine<'_>, call: &Call, fd: i32, result: u
         // Their numbers and times differ from run to run, and stdio leaves them on the stack.
         if matches!(FileType::from_raw_mode(real.st_mode), FileType::Fifo | FileType::Socket) {
             let inode = m.descriptors.stable_number(inode(&real));
-            call.memory
-                .write(result, &Status { device: 0, inode, user: 0, group: 0, ..real.into() })?;
+            call.memory.write(
+                result,
+                &FileStatus { device: 0, inode, user: 0, group: 0, ..real.into() },
+            )?;
             return DONE;
         }
     }

@@ -4,7 +4,7 @@ use rustix::fs::{self, FileType, SeekFrom};
 use rustix::io::Errno;
 use syscalls::Sysno;
 
-use super::{transfer, wait};
+use super::{OpenSocket, transfer, wait};
 use crate::supervisor::calls::returned;
 use crate::supervisor::net::Style;
 use crate::supervisor::os::call::{CONTINUE, Call, Outcome, Served, unsupported};
@@ -24,6 +24,7 @@ pub fn datagrams(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
         Target::Simulated(_, Kind::Socket(id)) if m.network[id].style == Style::Datagram => id,
         _ => return unsupported(format!("{number} on anything but a datagram socket")),
     };
+    let socket = OpenSocket { file: &file, id, flags: 0 };
     let receives = number == Sysno::recvmmsg;
     let takes_any = call.int(3) & (libc::MSG_WAITFORONE | libc::MSG_DONTWAIT) != 0;
     if receives && !takes_any && !file.is_nonblocking() {
@@ -32,7 +33,7 @@ pub fn datagrams(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
         }
         if (m.network[id].datagrams.len() as u64) < count
             && let blocked @ Outcome::Block(_) =
-                wait(m, call, &file, id, 0, libc::SO_RCVTIMEO, format!("for {count} datagrams"))?
+                wait(m, call, socket, libc::SO_RCVTIMEO, format!("for {count} datagrams"))?
         {
             return Ok(blocked);
         }
@@ -74,7 +75,8 @@ pub fn send_file(m: &mut Machine<'_>, call: &mut Call) -> Served {
     let start = if position == 0 { fs::tell(&source.fd)? } else { memory.read(position)? };
     let left = (fs::fstat(&source.fd)?.st_size as u64).saturating_sub(start);
     let length = most.min(call.moved + left);
-    transfer::write_stream(m, call, &destination, id, 0, length, |moved, room| {
+    let socket = OpenSocket { file: &destination, id, flags: 0 };
+    transfer::write_stream(m, call, socket, length, |moved, room| {
         let mut bytes = vec![0; (length - moved).min(room) as usize];
         let count = rustix::io::pread(&source.fd, &mut bytes[..], start)?;
         bytes.truncate(count);

@@ -5,8 +5,8 @@ use std::net::Ipv4Addr;
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
-use crate::supervisor::calls::io::Buffers;
 use crate::supervisor::calls::returned;
+use crate::supervisor::calls::vectors::Buffers;
 use crate::supervisor::net::interfaces::{
     Interface, MEGABITS_PER_SECOND, QUEUE_LENGTH, pci_address,
 };

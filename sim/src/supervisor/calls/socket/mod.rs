@@ -20,6 +20,15 @@ use crate::supervisor::os::descriptors::{Kind, OpenFile, Target};
 use crate::supervisor::os::machine::Machine;
 use crate::supervisor::sys::GuestMemory;
 
+/// A socket as one call uses it.
+#[derive(Clone, Copy)]
+pub struct OpenSocket<'a> {
+    pub file: &'a OpenFile,
+    pub id: SocketId,
+    /// The call's `MSG_` flags.
+    pub flags: i32,
+}
+
 pub fn open(m: &mut Machine<'_>, call: &Call) -> Served {
     let flags = call.int(1);
     let family = Family::from_raw(call.int(0)).ok_or(Errno::AFNOSUPPORT)?;
@@ -106,9 +115,7 @@ fn write_sized(memory: GuestMemory, address: u64, length: u64, value: &[u8]) -> 
 fn wait(
     m: &Machine<'_>,
     call: &Call,
-    file: &OpenFile,
-    id: SocketId,
-    flags: i32,
+    OpenSocket { file, id, flags }: OpenSocket<'_>,
     timeout_option: i32,
     what: String,
 ) -> Served {
@@ -151,7 +158,7 @@ fn accept(m: &mut Machine<'_>, call: &Call, file: &OpenFile, id: SocketId, flags
     let Some(accepted) = listener.backlog.pop_front() else {
         let what = format!("to accept a connection on {}", name(listener.local.as_ref()));
         m.note_look(call.thread, true);
-        return wait(m, call, file, id, 0, libc::SO_RCVTIMEO, what);
+        return wait(m, call, OpenSocket { file, id, flags: 0 }, libc::SO_RCVTIMEO, what);
     };
     m.refresh_readiness(id);
     let fd = give_descriptor(m, call, accepted, flags)?;

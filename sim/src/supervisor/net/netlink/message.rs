@@ -2,12 +2,12 @@
 
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
-pub const HEADER_LENGTH: usize = size_of::<Header>();
+pub const HEADER_LENGTH: usize = size_of::<NetlinkHeader>();
 
 /// `struct nlmsghdr`.
 #[repr(C)]
 #[derive(Clone, Copy, FromBytes, IntoBytes, Immutable)]
-pub struct Header {
+pub struct NetlinkHeader {
     pub length: u32,
     pub kind: u16,
     pub flags: u16,
@@ -16,9 +16,9 @@ pub struct Header {
 }
 
 /// A message's body: a fixed part, then attributes.
-pub struct Body(pub Vec<u8>);
+pub struct NetlinkBody(pub Vec<u8>);
 
-impl Body {
+impl NetlinkBody {
     pub fn new(fields: &[&[u8]]) -> Self {
         Self(fields.concat())
     }

@@ -6,7 +6,7 @@ mod tables;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
-use self::message::{HEADER_LENGTH, Header};
+use self::message::{HEADER_LENGTH, NetlinkHeader};
 use super::interfaces::Interface;
 
 const DONE: u16 = libc::NLMSG_DONE as u16;
@@ -17,7 +17,7 @@ const DATAGRAM_LENGTH: usize = 4096;
 /// The datagrams with which the kernel answers those `bytes` from the socket bound to `port`.
 pub fn answer(interfaces: &[Interface], port: u32, mut bytes: &[u8]) -> Vec<Vec<u8>> {
     let mut datagrams = Vec::new();
-    while let Ok((header, _)) = Header::read_from_prefix(bytes)
+    while let Ok((header, _)) = NetlinkHeader::read_from_prefix(bytes)
         && let Some(body) = bytes.get(HEADER_LENGTH..header.length as usize)
     {
         datagrams.extend(answer_one(interfaces, port, header, body));
@@ -26,11 +26,17 @@ pub fn answer(interfaces: &[Interface], port: u32, mut bytes: &[u8]) -> Vec<Vec<
     datagrams
 }
 
-fn answer_one(interfaces: &[Interface], port: u32, request: Header, body: &[u8]) -> Vec<Vec<u8>> {
+fn answer_one(
+    interfaces: &[Interface],
+    port: u32,
+    request: NetlinkHeader,
+    body: &[u8],
+) -> Vec<Vec<u8>> {
     let has = |flag: i32| request.flags & flag as u16 != 0;
     let reply = |kind, flags: i32, body: &[u8]| {
         let length = (HEADER_LENGTH + body.len()) as u32;
-        [Header { length, kind, flags: flags as u16, port, ..request }.as_bytes(), body].concat()
+        [NetlinkHeader { length, kind, flags: flags as u16, port, ..request }.as_bytes(), body]
+            .concat()
     };
     let status = |code: i32| reply(ERROR, 0, &[(-code).as_bytes(), request.as_bytes()].concat());
     let acknowledgement = has(libc::NLM_F_ACK).then(|| status(0));

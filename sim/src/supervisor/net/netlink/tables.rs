@@ -5,7 +5,7 @@ use std::net::{Ipv4Addr, Ipv6Addr};
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
-use super::message::{Body, attribute};
+use super::message::{NetlinkBody, attribute};
 use crate::supervisor::net::interfaces::{Interface, QUEUE_LENGTH};
 
 const INET: u8 = libc::AF_INET as u8;
@@ -18,7 +18,7 @@ const ROUTE_LENGTH: usize = 12;
 /// Tables other than the three are empty.
 pub fn dump(interfaces: &[Interface], kind: u16, request: &[u8]) -> Vec<Vec<u8>> {
     let wants = |family| request.first().is_none_or(|&first| first == 0 || first == family);
-    let entries: Vec<Body> = match kind {
+    let entries: Vec<NetlinkBody> = match kind {
         libc::RTM_GETLINK => interfaces.iter().map(link).collect(),
         libc::RTM_GETADDR => {
             let short = interfaces.iter().filter(|_| wants(INET)).map(address);
@@ -56,11 +56,11 @@ pub fn look_up(interfaces: &[Interface], kind: u16, request: &[u8]) -> Result<Ve
     Ok(body.0)
 }
 
-fn link(interface: &Interface) -> Body {
+fn link(interface: &Interface) -> NetlinkBody {
     const STATE_UNKNOWN: u8 = 0;
     const STATE_UP: u8 = 6;
     let (kind, words) = (interface.hardware_type(), [interface.index, interface.flags(), 0]);
-    Body::new(&[&[0, 0], kind.as_bytes(), words.as_bytes()])
+    NetlinkBody::new(&[&[0, 0], kind.as_bytes(), words.as_bytes()])
         .with_text(libc::IFLA_IFNAME, &interface.name)
         .with(libc::IFLA_TXQLEN, &QUEUE_LENGTH)
         .with(libc::IFLA_OPERSTATE, &if interface.is_loopback() { STATE_UNKNOWN } else { STATE_UP })
@@ -74,9 +74,9 @@ fn link(interface: &Interface) -> Body {
         .with(libc::IFLA_STATS, &[0u32; 24])
 }
 
-fn address(interface: &Interface) -> Body {
+fn address(interface: &Interface) -> NetlinkBody {
     let scope = if interface.is_loopback() { libc::RT_SCOPE_HOST } else { libc::RT_SCOPE_UNIVERSE };
-    let body = Body::new(&[
+    let body = NetlinkBody::new(&[
         &[INET, interface.prefix_length, PERMANENT, scope],
         interface.index.as_bytes(),
     ])
@@ -89,12 +89,12 @@ fn address(interface: &Interface) -> Body {
     }
 }
 
-fn long_loopback_address(interface: &Interface) -> Body {
-    Body::new(&[&[INET6, 128, PERMANENT, libc::RT_SCOPE_HOST], interface.index.as_bytes()])
+fn long_loopback_address(interface: &Interface) -> NetlinkBody {
+    NetlinkBody::new(&[&[INET6, 128, PERMANENT, libc::RT_SCOPE_HOST], interface.index.as_bytes()])
         .with(libc::IFA_ADDRESS, &Ipv6Addr::LOCALHOST.octets())
 }
 
-fn route_to(interfaces: &[Interface], destination: Ipv4Addr) -> Option<Body> {
+fn route_to(interfaces: &[Interface], destination: Ipv4Addr) -> Option<NetlinkBody> {
     let way = Interface::toward(interfaces, destination)?;
     Some(if way.is_loopback() || way.address == destination {
         let loopback = interfaces.first()?;
@@ -104,7 +104,7 @@ fn route_to(interfaces: &[Interface], destination: Ipv4Addr) -> Option<Body> {
     })
 }
 
-fn route(interface: &Interface, destination: Ipv4Addr, prefix_length: u8, kind: u8) -> Body {
+fn route(interface: &Interface, destination: Ipv4Addr, prefix_length: u8, kind: u8) -> NetlinkBody {
     route_through(interface.index, interface.address, destination, prefix_length, kind)
 }
 
@@ -114,9 +114,9 @@ fn route_through(
     destination: Ipv4Addr,
     prefix_length: u8,
     kind: u8,
-) -> Body {
+) -> NetlinkBody {
     let (table, protocol, scope) = (libc::RT_TABLE_MAIN, libc::RTPROT_KERNEL, libc::RT_SCOPE_LINK);
-    Body::new(&[&[INET, prefix_length, 0, 0, table, protocol, scope, kind], &[0; 4]])
+    NetlinkBody::new(&[&[INET, prefix_length, 0, 0, table, protocol, scope, kind], &[0; 4]])
         .with(libc::RTA_TABLE, &u32::from(table))
         .with(libc::RTA_DST, &destination.octets())
         .with(libc::RTA_PREFSRC, &source.octets())

@@ -1,6 +1,7 @@
 //! Waiting, in real time, for the running thread's next call, and probing it while it is silent.
 
-use std::fs;
+mod silence;
+
 use std::time::Duration;
 
 use syscalls::Sysno;
@@ -11,7 +12,6 @@ use super::scout::Scout;
 use crate::supervisor::cannot;
 use crate::supervisor::launch::fork_server::Heard;
 use crate::supervisor::os::call::{Call, ERESTARTNOINTR, Request};
-use crate::supervisor::os::machine::Machine;
 use crate::supervisor::os::registers::Registers;
 use crate::supervisor::os::remapping::REMAPPINGS_PER_TURN;
 use crate::supervisor::os::threads::ThreadId;
@@ -20,12 +20,8 @@ use crate::supervisor::run::{Run, Stop};
 use crate::supervisor::sys::{self, GuestMemory, Notification};
 use crate::supervisor::verdict::record::Verdict;
 
-/// Of processor time for a thread that runs, and of real time for one that waits in the kernel.
-const LONGEST_SILENCE: Duration = Duration::from_secs(30);
 /// How long to listen to a thread that is about to be heard from.
 const PATIENCE: Duration = Duration::from_millis(10);
-
-const PROBE_BIT: u64 = 1 << (libc::SIGTRAP - 1);
 
 /// One turn's watch.
 pub struct Lookout {
@@ -70,7 +66,7 @@ impl Run<'_> {
         let host = thread.host;
         let spin = thread.spin.take().filter(|spin| spin.expired.is_some());
         let (expired, silence) = spin.map(|spin| (spin.expired, spin.silence)).unwrap_or_default();
-        let is_scouted = self.pilot.as_mut().is_some_and(|pilot| pilot.begin_turn(host))
+        let is_scouted = self.pilot.as_mut().is_some_and(|pilot| pilot.begin_turn(memory))
             && self.machine.can_probe(id)
             && sys::send_probe(memory.0, self.machine.threads[id].real_tid).is_ok();
         for site in self.machine.server(host).habits.sites.all() {
@@ -99,8 +95,9 @@ impl Run<'_> {
     /// The running thread's next call, or nothing if its process died instead. A thread that spins
     /// is parked in a call of [`op::STEPPED`].
     pub fn await_call(&mut self, lookout: Lookout) -> Result<Option<Notification>, Stop> {
+        let (host, memory) = (self.machine.threads[lookout.thread].host, lookout.memory);
         let call = self.listen_and_probe(lookout)?;
-        self.pilot.as_mut().map_or(Ok(()), |pilot| pilot.end_turn(call.is_none()))?;
+        self.pilot.as_mut().map_or(Ok(()), |pilot| pilot.end_turn(host, call.and(Some(memory))))?;
         Ok(call)
     }
 
@@ -172,62 +169,6 @@ impl Run<'_> {
         }
     }
 
-    fn is_probe_pending(&self, lookout: &Lookout) -> bool {
-        let sets = self.machine.signal_sets(lookout.thread);
-        sets.pending & !sets.blocked & PROBE_BIT != 0
-    }
-
-    /// A probe would be handled first, and its SA_RESTART would undo the other signal's EINTR.
-    /// A `sigwait` for all signals would take the probe in the other's place.
-    fn is_signal_pending(&self, lookout: &Lookout) -> bool {
-        let sets = self.machine.signal_sets(lookout.thread);
-        sets.pending & !sets.blocked != 0 || lookout.pending_before_taking == Some(sets.pending)
-    }
-
-    fn note_silence(
-        &mut self,
-        lookout: &mut Lookout,
-        waited: Duration,
-        is_due: bool,
-    ) -> Result<(), Stop> {
-        if (self.options.abandon)() {
-            return Err(Stop::Verdict(Verdict::Abandoned));
-        }
-        let thread = &self.machine.threads[lookout.thread];
-        // These fail only if the process has died, which the next wait shows.
-        let Ok(used) = sys::processor_time(lookout.memory.0) else { return Ok(()) };
-        let Some(state) = scheduling_state(thread.real_tid) else { return Ok(()) };
-        lookout.note_used(used);
-        if matches!(state, b'S' | b'D') {
-            lookout.time_in_kernel += waited;
-        }
-        if lookout.time_in_kernel >= LONGEST_SILENCE {
-            return Err(
-                self.give_up(lookout, "was blocked in a call that rdmasim leaves to the kernel")
-            );
-        }
-        if lookout.silence >= LONGEST_SILENCE {
-            return Err(
-                self.give_up(lookout, "computed, or waited in a way that rdmasim cannot prove")
-            );
-        }
-        // The kernel drops a probe that meets the pending signal of a page trap's step.
-        lookout.signal_is_out = lookout.signal_is_out && self.is_probe_pending(lookout);
-        if !is_due
-            && state == b'R'
-            && self.machine.servers[thread.host.index()]
-                .habits
-                .tempo
-                .is_worth_probing(lookout.silence)
-            && self.machine.can_probe(lookout.thread)
-            && !self.is_signal_pending(lookout)
-        {
-            lookout.signal_is_out = sys::send_probe(lookout.memory.0, thread.real_tid).is_ok();
-            lookout.has_probed = true;
-        }
-        Ok(())
-    }
-
     /// As [`Self::stepped`], for a stop that gdb has caused. It serves as a probe, or as its step.
     pub fn probe_here(
         &mut self,
@@ -284,26 +225,4 @@ impl Run<'_> {
             }
         }
     }
-
-    fn give_up(&mut self, lookout: &Lookout, what: &str) -> Stop {
-        let thread = self.machine.describe(&self.machine.threads[lookout.thread]);
-        let place = self.machine.last_backtrace(lookout.thread, None).in_brief();
-        let message = format!("{thread} was silent for {LONGEST_SILENCE:?}: it {what}{place}");
-        Stop::Verdict(Verdict::Undecided(message))
-    }
-}
-
-impl Machine<'_> {
-    /// A program that is still being loaded has no handler, and would die of the signal.
-    pub fn can_probe(&self, id: ThreadId) -> bool {
-        let sets = self.signal_sets(id);
-        !self.processes[self.threads[id].process].executing
-            && sets.caught & !sets.blocked & PROBE_BIT != 0
-    }
-}
-
-/// The kernel's letter for it: `R` if it runs or could, `S` or `D` if it waits.
-fn scheduling_state(real_tid: i32) -> Option<u8> {
-    let stat = fs::read(format!("/proc/{real_tid}/task/{real_tid}/stat")).ok()?;
-    stat.get(stat.iter().rposition(|&byte| byte == b')')? + 2).copied()
 }
