@@ -128,14 +128,14 @@ fn failures_outlive_an_interrupted_or_killed_campaign() {
 /// A limit on the size of files stands for the disk. It comes once rdmasim has its shared memory.
 #[test]
 fn a_full_disk_loses_no_failure_and_leaves_no_half_file() {
-    const SEEDS: usize = 12;
+    const SEEDS: usize = 24;
     let workspace = misbehaving(&[]);
     let gate = File::create(workspace.path("gate")).unwrap();
     flock(&gate, FlockOperation::LockExclusive).unwrap();
     let options = format!("--json --keep-going --seeds {SEEDS} --jobs 1 --out rdmasim-out");
     let campaign = start(&workspace, &format!("run {options} -- ./guest fail_behind_gate"));
     wait_until("a guest has started", || processes_in(&workspace.path("")) >= 3);
-    let limit = Rlimit { current: Some(4096), maximum: Some(4096) };
+    let limit = Rlimit { current: Some(8192), maximum: Some(8192) };
     prlimit(Some(Pid::from_child(&campaign)), Resource::Fsize, limit).unwrap();
     flock(&gate, FlockOperation::Unlock).unwrap();
 

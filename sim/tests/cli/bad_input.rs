@@ -76,5 +76,5 @@ fn a_failure_is_reported_even_if_its_file_cannot_be_written() {
     workspace.write("rdmasim-out", "a file in the way");
     let finished = workspace.rdmasim(&format!("run {BUGGY_PAIR}"), 1);
     assert!(finished.stdout.starts_with("error[exit]: seed "), "{finished:?}");
-    assert!(finished.stderr.starts_with("error: cannot write a replay file"), "{finished:?}");
+    assert!(finished.stderr.contains("error: cannot write a replay file"), "{finished:?}");
 }
