@@ -31,11 +31,16 @@ enum Placement {
     Late,
 }
 
+struct Turn {
+    host: HostId,
+    /// Enough for such a loop.
+    is_long: bool,
+}
+
 /// What one such run notes of its turns.
 #[derive(Default)]
 pub struct Pilot {
-    /// Whose each was, and whether it took long enough for such a loop.
-    turns: Vec<(HostId, bool)>,
+    turns: Vec<Turn>,
     /// The processor time of the running process, when its turn began.
     used_before: Duration,
     /// The one to step through, with which the run ends.
@@ -56,7 +61,7 @@ impl Pilot {
         memory: Option<GuestMemory>,
     ) -> Result<(), Stop> {
         let used = memory.and_then(|memory| processor_time(memory.0).ok());
-        self.turns.push((host, used >= Some(self.used_before + SHORTEST_TURN)));
+        self.turns.push(Turn { host, is_long: used >= Some(self.used_before + SHORTEST_TURN) });
         match self.turns.len() > self.scouted.unwrap_or(MOST_TURNS) {
             true => Err(Stop::Verdict(Verdict::Abandoned)),
             false => Ok(()),
@@ -88,8 +93,11 @@ impl Supervisor<'_> {
         else {
             return Ok(true);
         };
-        let turns = pilot.turns.iter().enumerate().rev().filter(|(_, (host, _))| *host == failed);
-        for (turn, _) in turns.take(TURNS_SEARCHED).filter(|(_, (_, is_long))| *is_long) {
+        // Page faults make a host's first turn long, and nobody else can yet write to its memory.
+        let its_turns =
+            (0..pilot.turns.len()).filter(|&turn| pilot.turns[turn].host == failed).skip(1);
+        let latest = Vec::from_iter(its_turns).into_iter().rev().take(TURNS_SEARCHED);
+        for turn in latest.filter(|&turn| pilot.turns[turn].is_long) {
             self.fly(&mut Pilot { scouted: Some(turn), ..Pilot::default() }, placement)?;
             if self.brief_waits() > known {
                 return self.cure(placement);

@@ -51,7 +51,7 @@ fn abandon(m: &mut Machine<'_>, id: ThreadId, link: u64) -> Result<(), Errno> {
     } else if word != 0 {
         return Ok(());
     }
-    // A free one's next owner may have been this thread to wake, or to be.
+    // If it is free, the thread may have been about to wake its next owner, or to be that itself.
     m.futexes.forget(id);
     wake(m, &Key::shareable(process, memory, address), ANY, 1);
     Ok(())
