@@ -5,9 +5,9 @@
  */
 #include "connect.h"
 #include <assert.h>
-#include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/eventfd.h>
 #include <sys/mman.h>
 
 #define NOINLINE __attribute__((noinline))
@@ -89,14 +89,10 @@ static NOINLINE void wander(void)
     for (unsigned long state = 1;; state = state * 6364136223846793005 + 1) if (state >> 63) result++; /* wander */
 }
 
+/* The counter polls as writable, but has no room for this much. */
 static NOINLINE void in_kernel(void)
 {
-    struct flock whole = {.l_type = F_WRLCK};
-    int file = fileno(tmpfile());
-    fcntl(file, F_SETLK, &whole);
-    if (fork() == 0)
-        result = fcntl(file, F_SETLKW, &whole); /* in_kernel */
-    pause();
+    result = eventfd_write(eventfd(1, 0), UINT64_MAX - 1); /* in_kernel */
 }
 
 int main(int argc, char **argv)
