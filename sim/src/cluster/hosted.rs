@@ -14,7 +14,7 @@ pub(crate) fn own_name() -> Option<String> {
     env::var(HOST_VARIABLE).ok()
 }
 
-/// `body` describes the cluster, and comes to [`run_closure`] when it adds the host `name`.
+/// `body` describes the cluster, and comes to [`run_host_closure`] when it adds the host `name`.
 pub(super) fn run_body(name: &str, body: impl FnOnce()) -> ! {
     // Before any destructor runs, since a peer may fail as soon as a connection closes.
     panic::set_hook(Box::new(|panic| {
@@ -35,7 +35,8 @@ pub(super) fn run_body(name: &str, body: impl FnOnce()) -> ! {
     process::exit(PANIC_STATUS.into())
 }
 
-pub(super) fn run_closure<T: Termination>(main: impl FnOnce() -> T) -> ! {
+/// Backtraces end at this name.
+pub(super) fn run_host_closure<T: Termination>(main: impl FnOnce() -> T) -> ! {
     if !announce_host() {
         refuse(&format!("{HOST_VARIABLE} is for rdmasim to set; unset it"));
     }

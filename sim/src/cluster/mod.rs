@@ -55,7 +55,7 @@ impl Sim {
     /// `main` returns, along with any threads that are left.
     pub fn host<T: Termination>(&mut self, name: &str, main: impl FnOnce() -> T) -> &mut Host {
         if own_name().is_some_and(|own| own == name) {
-            hosted::run_closure(main);
+            hosted::run_host_closure(main);
         }
         self.add(name, None).env(HOST_VARIABLE, name)
     }

@@ -245,6 +245,13 @@ fn a_panic_that_the_body_catches_is_not_the_hosts(sim: &mut Sim) {
     sim.expect_failure("panic").host("alone", || Err::<(), _>("no luck"));
 }
 
+#[rdmasim::test(seeds = 1)]
+#[ignore = "a test in `cargo` reads its report"]
+fn crashes(sim: &mut Sim) {
+    // SAFETY: it is not, on purpose.
+    sim.host("alone", || unsafe { ptr::without_provenance_mut::<u8>(8).write_volatile(0) });
+}
+
 /// None of these gets as far as a verdict. A test in `cargo` checks that each fails.
 mod undecided {
     use super::*;

@@ -83,6 +83,15 @@ fn a_test_without_a_verdict_never_passes_for_an_expected_failure() {
     assert_eq!(report.matches("the test's body failed in the process of").count(), 5, "{report}");
 }
 
+#[test]
+fn a_backtrace_ends_at_the_hosts_closure() {
+    let mut command = Command::new(env::current_exe().unwrap());
+    command.args(["--exact", "annotated::crashes", "--ignored"]).env("RUST_BACKTRACE", "0");
+    let (report, _) = finish(&Workspace::new(), &mut command, 101);
+    let outermost = report.lines().rfind(|line| line.starts_with("  = note:")).expect(&report);
+    assert!(outermost.contains("from ") && outermost.contains("annotated.rs:"), "{report}");
+}
+
 fn cargo_rdmasim(arguments: &str) -> Command {
     let mut command = Command::new(env!("CARGO_BIN_EXE_cargo-rdmasim"));
     command.args(["rdmasim", "test"]).args(arguments.split_whitespace());

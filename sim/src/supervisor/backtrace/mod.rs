@@ -100,7 +100,12 @@ impl Backtrace {
             }
         }
         // Leaves out the libraries that start `main` and threads.
-        let calls_a_host = |place: &Place| place.function.starts_with("rdmasim::cluster::Sim::");
+        let calls_a_host = |place: &Place| {
+            // With only line tables, a function's name has no path.
+            ["rdmasim::cluster::", "run_host_closure<"]
+                .iter()
+                .any(|it| place.function.starts_with(it))
+        };
         places.truncate(places.iter().position(calls_a_host).unwrap_or(usize::MAX));
         let own = (places.iter().position(Place::is_main))
             .or_else(|| places.iter().rposition(|place| place.is_users));
