@@ -69,24 +69,20 @@ fn atm_2_an_atomic_is_open_between_its_load_and_its_store() {
 
 #[test]
 fn ord_7_a_read_tells_which_bytes_a_later_write_has_changed() {
-    let mut rig = with_late_read(read(0, 0, 16 << 10));
-    rig.bytes(A, 1 << 20, 8).copy_from_slice(&[0, 0, 1, 0, 1, 0, 0, 0]);
-    rig.post(A, write(1 << 20, 16_000, 8));
-    let changed = Overtaking::Changed {
-        request: (rig.ends[A].qp, 1),
-        offset: 16_002,
-        remote: (rig.ends[B].mr.rkey, BASE + 16_002),
-        qpn: rig.ends[B].qpn,
-        remote_bytes: bytes_of(B, 16_002, 3),
-    };
-    assert_eq!(overtakings(&mut rig), [changed.clone()]);
-
-    // The same in a later burst.
-    let mut rig = with_late_read(read(0, 0, 16 << 10));
-    rig.model.watch_departures(true);
-    rig.bytes(A, 1 << 20, 8).copy_from_slice(&[0, 0, 1, 0, 1, 0, 0, 0]);
-    rig.post(A, write(1 << 20, 16_000, 8));
-    assert_eq!(overtakings(&mut rig), [changed]);
+    for is_in_a_later_burst in [false, true] {
+        let mut rig = with_late_read(read(0, 0, 16 << 10));
+        rig.model.watch_departures(is_in_a_later_burst);
+        rig.bytes(A, 1 << 20, 8).copy_from_slice(&[0, 0, 1, 0, 1, 0, 0, 0]);
+        rig.post(A, write(1 << 20, 16_000, 8));
+        let changed = Overtaking::Changed {
+            request: (rig.ends[A].qp, 1),
+            offset: 16_002,
+            remote: (rig.ends[B].mr.rkey, BASE + 16_002),
+            qpn: rig.ends[B].qpn,
+            remote_bytes: bytes_of(B, 16_002, 3),
+        };
+        assert_eq!(overtakings(&mut rig), [changed]);
+    }
 }
 
 #[test]

@@ -39,13 +39,14 @@ fn jitter_comes_in_quarters() {
 
 #[test]
 fn rc_16_loopback_never_meets_the_wire() {
-    let setup = over(Link { delay: MILLISECOND, ..slow() }).with(|setup| {
+    let setup = over(Link { delay: MILLISECOND, jitter: MILLISECOND, ..slow() }).with(|setup| {
         setup.profile = PORTABLE;
         setup.attr.iter_mut().for_each(|attr| attr.path_mtu = Mtu::Bytes4096 as u32);
     });
     let mut rig = setup.connected();
     let (sender, _) = rig.add_pair(port(A, 0), port(A, 0));
     rig.model.cut(Cut::Port(port(A, 0)));
+    rig.draws.next(Choice::LinkJitter, TOP);
     rig.run(sender, write(0, 4096, 4096));
     assert_eq!(rig.elapsed().as_nanos(), 4096 + 2 * (80 + 400));
 }

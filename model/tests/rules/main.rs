@@ -12,6 +12,7 @@ mod flushes;
 mod harsh;
 mod journal;
 mod memory;
+mod mismatches;
 mod multicast;
 mod objects;
 mod order;

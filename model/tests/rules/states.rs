@@ -155,7 +155,7 @@ fn stale_wild_and_foreign_handles_are_refused() {
 }
 
 #[test]
-fn qp_2_to_qp_8_each_transition_takes_just_its_optional_attributes() {
+fn qp_2_qp_5_qp_7_each_transition_takes_just_its_optional_attributes() {
     let optional = |service, from, to| {
         let is_taken = |&(_, bit): &(&str, QpAttrMask)| {
             let mut rig = rc(SPEC).with(|setup| setup.service = service).in_states(from, Reset);

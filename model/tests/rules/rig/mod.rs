@@ -2,14 +2,15 @@
 
 mod observe;
 mod request;
+mod setup;
 mod surroundings;
 
-use std::net::Ipv4Addr;
 pub use std::time::Duration;
 
 pub use observe::*;
 pub use rdmasim_model::*;
 pub use request::*;
+pub use setup::*;
 pub use surroundings::{BASE, Draws, Ram, SIZE};
 
 pub const A: usize = 0;
@@ -19,20 +20,6 @@ pub const PORTABLE: Profile = Profile::PORTABLE;
 pub const MLX5: Profile = Profile::MLX5;
 pub const QKEY: u32 = 0x1111;
 pub const ALL_ACCESS: Access = Access::from_bits_retain(0x1f);
-
-/// What a test can change before the QPs are made.
-#[derive(Clone)]
-pub struct Setup {
-    pub profile: Profile,
-    pub topology: Topology,
-    pub service: QpType,
-    pub caps: QpCaps,
-    pub cq_depth: u32,
-    pub access: Access,
-    pub srq: bool,
-    /// Each side's attributes, but for those that name the peer.
-    pub attr: [QpAttr; 2],
-}
 
 /// A QP and what it uses. A and B are the first two.
 #[derive(Clone, Copy)]
@@ -58,54 +45,6 @@ pub struct Rig {
     pub setup: Setup,
 }
 
-pub fn address(host: usize) -> Ipv4Addr {
-    Ipv4Addr::new(198, 18, 0, host as u8 + 1)
-}
-
-pub fn rc(profile: Profile) -> Setup {
-    let host = |index: usize| Host::with_port(["a", "b"][index], Port::roce(address(index)));
-    let attr = QpAttr {
-        path_mtu: Mtu::Bytes1024 as u32,
-        qkey: QKEY,
-        // So that every test wraps the PSN (RC-1).
-        rq_psn: Psn::new(0xff_fffe),
-        sq_psn: Psn::new(0xff_fffe),
-        qp_access_flags: ALL_ACCESS,
-        max_rd_atomic: 4,
-        max_dest_rd_atomic: 4,
-        min_rnr_timer: 12,
-        port_num: 1,
-        timeout: 14,
-        retry_cnt: 7,
-        rnr_retry: 7,
-        ..QpAttr::default()
-    };
-    Setup {
-        profile,
-        topology: Topology { hosts: vec![host(A), host(B)], ..Topology::default() },
-        service: QpType::Rc,
-        caps: QpCaps {
-            max_send_wr: 16,
-            max_recv_wr: 16,
-            max_send_sge: 2,
-            max_recv_sge: 2,
-            max_inline_data: 32,
-        },
-        cq_depth: 255,
-        access: ALL_ACCESS,
-        srq: false,
-        attr: [attr; 2],
-    }
-}
-
-pub fn uc(profile: Profile) -> Setup {
-    rc(profile).with(|setup| setup.service = QpType::Uc)
-}
-
-pub fn ud(profile: Profile) -> Setup {
-    rc(profile).with(|setup| setup.service = QpType::Ud)
-}
-
 /// The attributes that a QP needs to enter a state from the one before.
 pub fn required(service: QpType, state: QpState) -> QpAttrMask {
     use QpAttrMask as M;
@@ -122,38 +61,6 @@ pub fn required(service: QpType, state: QpState) -> QpAttrMask {
             (QpState::Rts, _) => M::SQ_PSN,
             _ => M::empty(),
         }
-}
-
-impl Setup {
-    pub fn with(mut self, change: impl FnOnce(&mut Self)) -> Self {
-        change(&mut self);
-        self
-    }
-
-    pub fn in_reset(self) -> Rig {
-        let mut rig = Rig {
-            model: Model::new(self.topology.clone(), self.profile),
-            now: SimTime::ZERO,
-            draws: Draws::default(),
-            ram: Ram::default(),
-            ends: Vec::new(),
-            setup: self,
-        };
-        rig.add_end(port(A, 0), B);
-        rig.add_end(port(B, 0), A);
-        rig
-    }
-
-    pub fn in_states(self, a: QpState, b: QpState) -> Rig {
-        let mut rig = self.in_reset();
-        rig.bring_up(A, a);
-        rig.bring_up(B, b);
-        rig
-    }
-
-    pub fn connected(self) -> Rig {
-        self.in_states(QpState::Rts, QpState::Rts)
-    }
 }
 
 pub fn port(host: usize, index: u8) -> PortId {

@@ -14,36 +14,6 @@ pub fn assert_refused<T: std::fmt::Debug>(outcome: Outcome<T>, errno: Errno, wor
     assert!(refusal.reason.contains(words), "{refusal}");
 }
 
-/// Packets from one host to the other are lost: `count` of them, after the first `spared`.
-pub fn loss(from: usize, spared: u64, count: u64) -> Loss {
-    let total = Loss::total(HostId(from as u16), HostId(1 - from as u16));
-    Loss { after_packets: spared, at_most: Some(count), ..total }
-}
-
-impl Setup {
-    pub fn losing(self, loss: Loss) -> Self {
-        self.with(|setup| setup.topology.losses.push(loss))
-    }
-
-    pub fn with_attr(self, end: usize, change: impl FnOnce(&mut QpAttr)) -> Self {
-        self.with(|setup| change(&mut setup.attr[end]))
-    }
-
-    pub fn on_infiniband(self) -> Self {
-        self.with(|setup| {
-            for (index, host) in setup.topology.hosts.iter_mut().enumerate() {
-                host.nics[0].ports[0] = Port::infiniband(address(index), index as u16 + 1);
-            }
-        })
-    }
-
-    /// B gets a second NIC.
-    pub fn with_second_nic(self) -> Self {
-        let nic = Nic { name: "mlx5_1".into(), ports: vec![Port::roce(address(9))] };
-        self.with(|setup| setup.topology.hosts[B].nics.push(nic))
-    }
-}
-
 impl Rig {
     /// The `wr_id` and status number of each completion, once nothing more happens.
     pub fn results(&mut self, end: usize) -> Vec<(u64, u32)> {
