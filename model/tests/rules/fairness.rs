@@ -197,8 +197,8 @@ fn chance_excuses_a_missing_receive_only_for_a_millisecond_after_its_last_delay(
 #[test]
 fn an_unreliable_message_waits_only_during_a_delay_for_a_receiver_that_is_behind_and_not_long() {
     for (is_behind, excused_for, posts_after, arrives) in [
-        (true, 100, 290, true),
-        (true, 100, 320, false),
+        (true, 100, 301, true),
+        (true, 100, 302, false),
         (true, 0, 20, false),
         (false, 100, 20, false),
     ] {
@@ -206,8 +206,10 @@ fn an_unreliable_message_waits_only_during_a_delay_for_a_receiver_that_is_behind
         if is_behind {
             rig.receive(B, 0, 8);
             rig.run(A, send(0, 8));
+            rig.settle();
         }
-        rig.model.excuse_delay(rig.now + excused_for * MICROSECOND);
+        let arrival = rig.now + Duration::from_nanos(1408);
+        rig.model.excuse_delay(arrival + excused_for * MICROSECOND);
         rig.run(A, send(0, 8));
         rig.run_for(posts_after * MICROSECOND);
         rig.receive(B, 8, 8);

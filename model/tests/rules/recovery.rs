@@ -190,3 +190,30 @@ fn rc_4_answers_wait_behind_a_late_one_and_then_for_their_own_delay() {
     }
     assert_eq!([(); 3].map(|()| rig.succeeds(A).timestamp.as_nanos() / 1000), [17, 17, 42]);
 }
+
+#[test]
+fn rc_5_a_nak_that_comes_after_the_timeout_has_gone_back_costs_nothing_more() {
+    // The first is lost and the second draws a NAK, or the first an RNR NAK and the second is lost.
+    for spared in [0, 1] {
+        let far = rc(SPEC).with(|setup| setup.topology.default_link.delay = 100 * MICROSECOND);
+        let mut rig =
+            far.with_attr(A, |attr| attr.timeout = 1).losing(loss(A, spared, 1)).connected();
+        rig.post(A, send(0, 8));
+        rig.post(A, write(0, 0, 8));
+        rig.run_for(104 * MICROSECOND);
+        rig.receive(B, 0, 8);
+        assert_eq!(rig.results(A), [(0, 0); 2]);
+        let Setbacks { retransmissions, rnr_naks, .. } = rig.model.setbacks();
+        assert_eq!((retransmissions, rnr_naks), (1, 0));
+    }
+}
+
+#[test]
+fn rc_9_a_write_with_imm_meets_the_missing_receive_before_its_last_packet_is_checked() {
+    for (length, status) in [(1024, 13), (1025, 9)] {
+        let closed = rc(SPEC).with_attr(B, |attr| attr.qp_access_flags = Access::empty());
+        let mut rig = closed.with_attr(A, |attr| attr.rnr_retry = 0).connected();
+        rig.post(A, op(Opcode::WriteWithImm, 0, 0, length));
+        assert_eq!(rig.results(A), [(0, status)]);
+    }
+}

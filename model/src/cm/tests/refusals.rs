@@ -114,3 +114,13 @@ fn cm_13_once_crossed_disconnects_are_answered_both_sides_leave_time_wait() {
     cluster.disconnect(active).unwrap();
     cluster.expect(SERVER, TimewaitExit, 0);
 }
+
+#[test]
+fn cm_6_a_refusal_for_want_of_a_listener_has_the_private_data_of_its_kind() {
+    for (space, length) in [(PortSpace::Tcp, 148), (PortSpace::Udp, 136)] {
+        let cluster = &mut Cluster::new();
+        let id = cluster.routed(space);
+        cluster.connect(id, with_qpn(1)).unwrap();
+        assert_eq!(cluster.next_event(CLIENT).unwrap().params.private_data, vec![0; length]);
+    }
+}

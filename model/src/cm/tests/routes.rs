@@ -129,3 +129,11 @@ fn cm_2_a_port_is_shared_only_if_both_ids_reuse_it_and_options_come_in_their_tur
     cm.listen(first, 0).unwrap();
     assert_eq!(settings.map(|it| cm.set_option(first, it).is_ok()), [false; 4]);
 }
+
+#[test]
+fn cm_2_the_port_of_a_destroyed_id_is_free_to_be_given_out() {
+    let cluster = &mut Cluster::new();
+    let holder = cluster.listen_on(PortSpace::Tcp, "0.0.0.0:32768", 0);
+    cluster.destroy(holder);
+    assert_eq!(bind(cluster, "0.0.0.0:0"), Ok(32_768));
+}
