@@ -104,4 +104,4 @@ mutants shard="0" *options:
     sample --exclude 'model/src/cm/**' --cargo-arg=--test=rules --output target/mutants/verbs
     sample --file 'model/src/cm/**' --cargo-arg=--lib --output target/mutants/cm
     echo "caught only by a limit on CPU time or memory:"
-    grep -rlE 'SIGXCPU|memory allocation of' target/mutants/*/mutants.out/log | wc -l
+    grep -rlE 'signal: 24|memory allocation of' target/mutants/*/mutants.out/log | wc -l

@@ -51,7 +51,7 @@ impl Requester {
     }
 
     pub(in crate::qp) fn take_all_late_responses(&mut self, step: &mut Step) -> Progress {
-        self.take_responses_until(step, SimTime::from_nanos(u64::MAX))
+        self.take_responses_until(step, SimTime::NEVER)
     }
 
     fn take_responses_until(&mut self, step: &mut Step, time: SimTime) -> Progress {
