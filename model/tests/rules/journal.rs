@@ -144,3 +144,12 @@ fn a_change_of_state_is_noted_once_and_a_stop_with_its_cause() {
     let changes: Vec<_> = rig.notes().into_iter().map(change).collect();
     assert_eq!(changes, [(QpState::Err, Some(true)), (QpState::Reset, None)]);
 }
+
+#[test]
+fn an_ack_goes_back_the_way_that_its_burst_came_and_has_no_offset() {
+    let mut rig = rc(SPEC).connected().noting();
+    rig.post(A, write(0, 0, 200 << 10));
+    let ack = rig.sent().pop().unwrap();
+    let (from, to) = (rig.ends[B].qpn, rig.ends[A].qpn);
+    assert_eq!((ack.content, ack.src_qpn, ack.dest_qpn, ack.offset), (Content::Ack, from, to, 0));
+}
