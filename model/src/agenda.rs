@@ -45,12 +45,13 @@ impl<E> Agenda<E> {
         ticket
     }
 
-    /// Does nothing if the event is past.
-    pub fn cancel(&mut self, ticket: Option<Ticket>) {
-        if let Some(ticket) = ticket.filter(|&ticket| is_valid(ticket, &self.events)) {
-            self.events.remove(ticket.slot);
-            self.sweep();
-        }
+    /// Gives the event back, unless it is past.
+    #[inline]
+    pub fn cancel(&mut self, ticket: Option<Ticket>) -> Option<E> {
+        let ticket = ticket.filter(|&ticket| is_valid(ticket, &self.events))?;
+        let (_, event) = self.events.remove(ticket.slot);
+        self.sweep();
+        Some(event)
     }
 
     pub fn next_time(&self) -> Option<SimTime> {
@@ -62,6 +63,13 @@ impl<E> Agenda<E> {
         let Reverse(first) = self.tickets.pop()?;
         self.sweep();
         Some(self.events.remove(first.slot).1)
+    }
+
+    /// The first event and its time, if that has come.
+    #[inline]
+    pub fn pop_due(&mut self, now: SimTime) -> Option<(SimTime, E)> {
+        let at = self.next_time().filter(|&at| at <= now)?;
+        Some((at, self.pop()?))
     }
 
     /// In no particular order.

@@ -67,8 +67,7 @@ impl Timers {
     }
 
     pub fn pop_due(&mut self, now: SimTime) -> Option<(SimTime, Event)> {
-        let at = self.0.next_time().filter(|&at| at <= now)?;
-        Some((at, self.0.pop()?))
+        self.0.pop_due(now)
     }
 
     pub fn pending(&self) -> impl Iterator<Item = &Event> {

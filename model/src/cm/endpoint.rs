@@ -2,10 +2,9 @@
 
 use std::net::SocketAddr;
 
-use super::timers::Ticket;
 use super::{Channel, Id, Params, PortSpace, Route};
 use crate::verbs::require;
-use crate::{Errno, HostId, NicId, Outcome, Psn, QpType, Qpn, SimTime};
+use crate::{Errno, HostId, NicId, Outcome, Psn, QpType, Qpn, SimTime, Ticket};
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub(super) enum Phase {

@@ -25,11 +25,11 @@ use bind::PortSpaces;
 use endpoint::{Endpoint, Phase};
 use events::Queue;
 use multicast::Member;
-use timers::Timers;
+use timers::Timer;
 pub use vocabulary::*;
 
 use crate::verbs::require;
-use crate::{Errno, HostId, NicId, Outcome, Port, PortId, QpType, Qpn, Topology};
+use crate::{Agenda, Errno, HostId, NicId, Outcome, Port, PortId, QpType, Qpn, Topology};
 
 pub struct Cm {
     topology: Topology,
@@ -47,7 +47,7 @@ pub struct Cm {
     passive_ids: BTreeMap<Id, Id>,
     /// Both ids of each live connection, by their own host and their peer's QP.
     remote_qps: BTreeMap<(HostId, NicId, Qpn), Id>,
-    timers: Timers,
+    timers: Agenda<Timer>,
 }
 
 impl Cm {
@@ -64,7 +64,7 @@ impl Cm {
             members_made: 0,
             passive_ids: BTreeMap::new(),
             remote_qps: BTreeMap::new(),
-            timers: Timers::default(),
+            timers: Agenda::default(),
         }
     }
 

@@ -49,7 +49,7 @@ impl Cm {
         let address = AhAttr { grh, dlid, port_num: port_id.number, ..AhAttr::default() };
         self.members_made += 1;
         self.members.insert(membership, Member { id, context, events_fetched: 0, address });
-        self.timers.set(env.now + LOOKUP_TIME + draw_delay(env, id), Timer::Joined(membership));
+        self.timers.add(env.now + LOOKUP_TIME + draw_delay(env, id), Timer::Joined(membership));
         Ok(membership)
     }
 

@@ -57,7 +57,7 @@ impl Cm {
     pub(super) fn bounce(&mut self, now: SimTime, message: &Message, body: Body) {
         let Message { from, to, sender, receiver, .. } = *message;
         let answer = Message { from: to, to: from, sender: receiver, receiver: sender, body };
-        self.timers.set(now + HANDLING_TIME, Timer::Departure(answer));
+        self.timers.add(now + HANDLING_TIME, Timer::Departure(answer));
     }
 
     /// The peer has the id's message, and asks for time.
@@ -108,7 +108,7 @@ impl Cm {
         let endpoint = self.live(id);
         endpoint.lane = endpoint.lane.max(at);
         let at = endpoint.lane;
-        self.timers.set(at, Timer::Departure(message));
+        self.timers.add(at, Timer::Departure(message));
     }
 
     pub(super) fn depart(&mut self, now: SimTime, model: &mut Model, message: Message) {
@@ -116,7 +116,7 @@ impl Cm {
         let is_lost = arrival.is_none();
         model.world.notes.add(|| Note::CmSent { message: self.noted(&message), is_lost });
         if let Some(at) = arrival {
-            self.timers.set(at, Timer::Arrival(message));
+            self.timers.add(at, Timer::Arrival(message));
             return;
         }
         let [from, to] = [message.from, message.to].map(|port| self.host_name(port.nic.host));

@@ -1,6 +1,5 @@
 //! All that takes time, in one queue.
 
-use std::collections::BTreeMap;
 use std::time::Duration;
 
 use super::endpoint::Phase;
@@ -35,27 +34,6 @@ pub(super) enum Timer {
     TimeWaitOver(Id),
 }
 
-pub(super) type Ticket = (SimTime, u64);
-
-/// Those of one instant fire in the order in which they were set.
-#[derive(Default)]
-pub(super) struct Timers {
-    queue: BTreeMap<Ticket, Timer>,
-    set: u64,
-}
-
-impl Timers {
-    pub fn set(&mut self, at: SimTime, timer: Timer) -> Ticket {
-        self.set += 1;
-        self.queue.insert((at, self.set), timer);
-        (at, self.set)
-    }
-
-    pub fn cancel(&mut self, ticket: Option<Ticket>) -> Option<Timer> {
-        self.queue.remove(&ticket?)
-    }
-}
-
 pub(super) fn draw_delay(env: &mut Env, id: Id) -> Duration {
     env.chance.delay(Choice::CmDelay, id.entity())
 }
@@ -70,21 +48,19 @@ impl Cm {
     /// When [`Self::advance`] next has something to do. Every timer ends, so with none left no
     /// event can come.
     pub fn next_deadline(&self) -> Option<SimTime> {
-        self.timers.queue.first_key_value().map(|((at, _), _)| *at)
+        self.timers.next_time()
     }
 
     /// Whether nothing is on its way, and only timeouts are left.
     pub fn is_still(&self) -> bool {
-        let mut timers = self.timers.queue.values();
+        let mut timers = self.timers.events();
         timers.all(|timer| matches!(timer, Timer::Retry { .. } | Timer::TimeWaitOver(_)))
     }
 
     /// Does what is due. Messages share the links of `model`, and their scripted losses.
     pub fn advance(&mut self, env: &mut Env, model: &mut Model) {
-        while let Some(first) = self.timers.queue.first_entry()
-            && first.key().0 <= env.now
-        {
-            match first.remove() {
+        while let Some((_, timer)) = self.timers.pop_due(env.now) {
+            match timer {
                 Timer::Departure(message) => self.depart(env.now, model, message),
                 Timer::Arrival(message) => {
                     model.world.notes.add(|| Note::CmArrived(self.noted(&message)));
@@ -106,6 +82,6 @@ impl Cm {
 
     /// Sets the timer that ends with the id's phase.
     pub(super) fn set_timer(&mut self, id: Id, at: SimTime, timer: Timer) {
-        self.live(id).timer = Some(self.timers.set(at, timer));
+        self.live(id).timer = Some(self.timers.add(at, timer));
     }
 }
