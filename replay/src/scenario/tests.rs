@@ -66,6 +66,7 @@ fn quantities_are_read_as_people_write_them() {
     {
         assert_eq!(text.parse(), Ok(TimeSpan(Duration::from_micros(10))), "{text}");
     }
+    assert_eq!("1M".parse::<TimeSpan>(), "1month".parse());
     for text in [
         "2.5Gbps",
         "2.5 Gbit/s",

@@ -29,7 +29,9 @@ impl FromStr for TimeSpan {
 
     fn from_str(text: &str) -> Result<Self, String> {
         let shorten = |text: String, &(long, short): &(&str, &str)| text.replace(long, short);
-        humantime::parse_duration(&SPELLINGS.iter().fold(text.trim().to_lowercase(), shorten))
+        let respelt = SPELLINGS.iter().fold(text.trim().to_lowercase(), shorten);
+        // As written first, because `M` is a month and `m` a minute.
+        (humantime::parse_duration(text).or_else(|_| humantime::parse_duration(&respelt)))
             .map(Self)
             .map_err(|_| format!("{text:?} is not a time such as \"10us\", \"1.5ms\" or \"2m\""))
     }
