@@ -70,6 +70,12 @@ pub fn control(m: &mut Machine<'_>, call: &Call, number: Sysno) -> Served {
         ) => {
             return Err(Errno::INVAL.into());
         }
+        // The kernel would give away a real process id.
+        (Target::Real(FileType::Socket), Sysno::getsockopt)
+            if (call.int(1), call.int(2)) == (libc::SOL_SOCKET, libc::SO_PEERCRED) =>
+        {
+            return unsupported("SO_PEERCRED");
+        }
         (Target::Real(_), _) => return let_kernel_change(m, call),
         _ => return Err(Errno::NOTSOCK.into()),
     };
