@@ -7,9 +7,13 @@
 #include "connect.h"
 #include <pthread.h>
 
+#ifndef ROUNDS
+#define ROUNDS 1000000
+#endif
+
 #define AWAIT(condition) \
     for (int i = 0; !(condition); i++) \
-        if (i == 1000000) \
+        if (i == ROUNDS) \
             FAIL("gave up on %s", #condition)
 
 static struct { volatile char in; char out; volatile char last, never; } box;

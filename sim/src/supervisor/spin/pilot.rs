@@ -70,24 +70,27 @@ impl Pilot {
 }
 
 impl Supervisor<'_> {
-    /// Whether any host has such a loop. The first call finds out.
+    /// Whether the last run may have missed such a loop. The first call seeks them.
     pub(in crate::supervisor) fn has_brief_waits(&mut self) -> Result<bool, SetupError> {
+        let known = self.known_waits();
         if !mem::replace(&mut self.has_sought_brief_waits, true)
             && self.cure(Placement::Prompt)?
             && self.launch.scenario.faults != Some(Faults::None)
         {
             self.cure(Placement::Late)?;
         }
-        Ok(self.brief_waits() > 0)
+        let has_brief = self.servers.iter().any(|server| !server.habits.brief_waits.is_empty());
+        Ok(has_brief || self.known_waits() > known)
     }
 
-    fn brief_waits(&self) -> usize {
-        self.servers.iter().map(|server| server.habits.brief_waits.len()).sum()
+    fn known_waits(&self) -> usize {
+        let habits = self.servers.iter().map(|server| &server.habits);
+        habits.map(|habits| habits.sites.all().len() + habits.brief_waits.len()).sum()
     }
 
     /// Finds one loop after another while a host fails. Gives whether none does in the end.
     fn cure(&mut self, placement: Placement) -> Result<bool, SetupError> {
-        let (mut pilot, known) = (Pilot::default(), self.brief_waits());
+        let (mut pilot, known) = (Pilot::default(), self.known_waits());
         let Verdict::Failed(Failure { host: Some(failed), .. }) =
             self.fly(&mut pilot, placement)?
         else {
@@ -99,7 +102,7 @@ impl Supervisor<'_> {
         let latest = Vec::from_iter(its_turns).into_iter().rev().take(TURNS_SEARCHED);
         for turn in latest.filter(|&turn| pilot.turns[turn].is_long) {
             self.fly(&mut Pilot { scouted: Some(turn), ..Pilot::default() }, placement)?;
-            if self.brief_waits() > known {
+            if self.known_waits() > known {
                 return self.cure(placement);
             }
         }

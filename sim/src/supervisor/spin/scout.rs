@@ -28,10 +28,11 @@ impl Scout {
         let is_due = self.steps.is_multiple_of(STEPS_BETWEEN_LOOKS);
         if let Some(Counting { round, time_left: Some(time), .. }) =
             is_due.then(|| Counting::anywhere(&self.history.steps)).flatten()
-            && (SHORTEST_BRIEF_WAIT..SHORTEST_WAIT).contains(&time)
+            && time >= SHORTEST_BRIEF_WAIT
         {
+            // A longer one waits wherever its site is known, but a fast processor can outrun a probe.
             habits.sites.learn(round);
-            habits.brief_waits.insert(round[0].registers.rip);
+            habits.brief_waits.extend((time < SHORTEST_WAIT).then_some(round[0].registers.rip));
             return false;
         }
         self.steps < MOST_STEPS && self.history.cycle().is_none()
