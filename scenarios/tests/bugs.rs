@@ -52,7 +52,10 @@ fn main() -> ExitCode {
             unchecked.into_iter().chain([fixed]).map(|it| it.with_ignored_flag(is_left_out)),
         );
     }
-    for name in (1..=13).map(|rule| format!("ok-{rule:02}")).chain(["ok-02-tolerant".into()]) {
+    for name in (1..=13)
+        .map(|rule| format!("ok-{rule:02}"))
+        .chain(["ok-02-tolerant", "drain"].map(String::from))
+    {
         let file = format!("legal/{name}.c");
         trials.push(trial(&name, "passes", || passes(Build::file(file))));
     }

@@ -105,9 +105,13 @@ impl Model {
             return Ok(());
         }
         cq.arming = cq.arming.max(if solicited_only { Arming::Solicited } else { Arming::Any });
-        if profile.arming_sees_old_completions
-            && cq.entries.iter().any(|entry| cq.arming.fires_for(entry))
-        {
+        if profile.arming_sees_old_completions { self.announce_completions(id, 0) } else { Ok(()) }
+    }
+
+    /// Takes all but the first `known` completions to have arrived after the CQ was armed.
+    pub fn announce_completions(&mut self, id: CqId, known: usize) -> Outcome {
+        let cq = self.world.cqs.get(id)?;
+        if cq.entries.iter().skip(known).any(|entry| cq.arming.fires_for(entry)) {
             self.world.raise_cq_event(id);
         }
         Ok(())

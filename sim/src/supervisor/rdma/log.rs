@@ -118,6 +118,9 @@ impl Rdma {
                 let cq = self.handles(host).cq(handle)?;
                 self.note_arming(cq, count != 0);
                 self.model.req_notify_cq(cq, count != 0)?;
+                // A post of this turn may have completed at once, where no poll of it could see that.
+                self.model
+                    .announce_completions(cq, self.cqs.get(&cq).map_or(0, |cq| cq.examined))?;
             }
             wire::RECORD_POLLED_UNSAFELY => {
                 self.handles(host).cq(handle)?;
