@@ -8,9 +8,7 @@ int main(int argc, char **argv)
     meet(argc, argv);
     struct ibv_comp_channel *channel = ibv_create_comp_channel(region->context);
     struct ibv_cq *cq = ibv_create_cq(region->context, DEPTH, NULL, channel, 0);
-    struct connection c = create_with((struct ibv_qp_init_attr){
-        .send_cq = cq, .recv_cq = cq, .cap = { DEPTH, DEPTH, 1, 1, 0 },
-    });
+    struct connection c = create_connection_on(cq, region, DEPTH, DEPTH);
     exchange_endpoints(&c, tcp);
     /* A QP that receives in RTR raises COMM_EST. */
     (is_client ? make_ready_with : make_ready_to_receive)(&c, usual_path(smaller_active_mtu(&c)));

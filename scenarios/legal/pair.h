@@ -68,9 +68,5 @@ static inline struct connection create_with(struct ibv_qp_init_attr attributes)
 
 static inline struct connection connect_with(struct ibv_qp_init_attr attributes)
 {
-    struct connection c = create_with(attributes);
-    exchange_endpoints(&c, tcp);
-    make_ready(&c, smaller_active_mtu(&c));
-    tcp_barrier(tcp);
-    return c;
+    return establish(tcp, create_with(attributes));
 }

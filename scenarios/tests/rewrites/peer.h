@@ -30,9 +30,7 @@ enum wait { SPIN, YIELD, SLEEP, DEADLINE, COUNTED, BLOCK, POLL, EPOLL, SELECT };
 #ifndef FIXED
 #define FIXED 0
 #endif
-#ifndef DEADLINE_SECONDS
 #define DEADLINE_SECONDS 10
-#endif
 #ifndef MOST_POLLS
 #define MOST_POLLS 100000000
 #endif
@@ -92,8 +90,6 @@ static inline void get(int fd, void *bytes, size_t length)
             select(fd + 1, &readable, NULL, NULL, &(struct timeval){ .tv_sec = 1 });
         } else if (TCP_WAIT == POLL) {
             poll(&(struct pollfd){ .fd = fd, .events = POLLIN }, 1, -1);
-        } else if (TCP_WAIT == SLEEP) {
-            usleep(20);
         }
     }
 }
@@ -119,8 +115,7 @@ static inline struct ibv_mr *pin(size_t length)
 {
     struct ibv_device **list = ibv_get_device_list(NULL);
     assert(list && list[0]);
-    const char *first = getenv("FIRST_NIC");
-    struct ibv_context *context = ibv_open_device(list[first ? atoi(first) : 0]);
+    struct ibv_context *context = ibv_open_device(list[0]);
     assert(context);
     void *memory;
     assert(!posix_memalign(&memory, sysconf(_SC_PAGESIZE), length));

@@ -5,7 +5,7 @@
  */
 #include "peer.h"
 
-enum { BY_MASK, BY_EQUALITY, BY_SWITCH };
+enum { BY_MASK, BY_SWITCH };
 #ifndef TEST
 #define TEST BY_MASK
 #endif
@@ -18,8 +18,6 @@ static int is_receive(const struct ibv_wc *wc)
         return *(int *)wc->wr_id == RECV_TAG;
     if (TEST == BY_MASK)
         return wc->opcode & IBV_WC_RECV;
-    if (TEST == BY_EQUALITY)
-        return wc->opcode != IBV_WC_SEND;
     switch (wc->opcode) {
     case IBV_WC_RECV: return 1;
     case IBV_WC_SEND: return 0;

@@ -1,5 +1,5 @@
 /*
- * Waits that make no call and give up after a million rounds: for a thread, for the other host's
+ * Waits that make no call and give up after ROUNDS rounds: for a thread, for the other host's
  * WRITE, and for the placement of a WRITE of which a socket has told.
  *
  * Server: brief     Client: brief SERVER     With -DBUGGY the last wait is for the wrong byte.

@@ -70,18 +70,18 @@ fn a_loop_that_soon_gives_up_is_made_to_wait_if_the_run_would_fail() {
 }
 
 #[test]
-fn a_longer_loop_that_outruns_the_probes_waits_too() {
-    let program = Build::file("tests/spinning/brief.c").flag("-DROUNDS=11000000").compile();
-    assert_repeats(&Run::pair(&program).seeds(4));
-}
-
-#[test]
 fn such_a_loop_is_still_blamed_if_nothing_comes_and_its_run_replays() {
     let program = Build::file("tests/spinning/brief.c").flag("-DBUGGY").compile();
     let outcome = Run::pair(&program).seed(1).finish();
     outcome.assert_failed_with(&[]).assert_replays();
     let shown = Run::pair(&program).seed(1).finish_as_text();
     assert!(shown.stdout.contains("gave up on box.never"), "{shown}");
+}
+
+#[test]
+fn a_longer_loop_that_outruns_the_probes_waits_too() {
+    let program = Build::file("tests/spinning/brief.c").flag("-DROUNDS=11000000").compile();
+    assert_repeats(&Run::pair(&program).seeds(4));
 }
 
 #[test]
