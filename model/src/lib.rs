@@ -29,7 +29,7 @@ mod verbs;
 mod world;
 
 pub use agenda::{Agenda, Ticket};
-pub use chance::{Chance, Choice, Entity};
+pub use chance::{Chance, Choice, Class, Entity, Family, Part, Victim};
 pub use diagnosis::{
     Cause, Hazard, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence,
     Stall, StuckQp, UnplacedWrite, WindowFault,

@@ -2,7 +2,8 @@
 
 use std::collections::BTreeSet;
 
-use rdmasim_model::{Choice, Entity};
+pub use rdmasim_model::Family;
+use rdmasim_model::{Choice, Entity, Victim};
 
 /// One non-zero decision.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -16,13 +17,12 @@ pub struct Draw {
 
 impl Draw {
     pub(crate) fn is_about_a_thread(&self) -> bool {
-        use Choice::{Demotion, Preemption, Priority, ThreadDelay};
-        matches!(self.choice, ThreadDelay | Preemption | Priority | Demotion)
+        self.choice.victim() == Victim::Thread
     }
 
     /// Whether it delays or harms something, rather than sets the run up or watches it.
     pub fn disturbs(&self) -> bool {
-        !matches!(self.choice, Choice::Entropy | Choice::Watch)
+        self.choice.victim() != Victim::Nobody
     }
 
     pub(crate) fn key(&self) -> (Choice, Entity, u64) {
@@ -51,39 +51,5 @@ impl Draws {
         rest.listed.retain(|draw| !matches(draw.choice));
         rest.unlisted.retain(|&choice| !matches(choice));
         rest
-    }
-}
-
-/// Kinds of choice that a seed treats alike.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub enum Family {
-    /// Always a uniform value.
-    Entropy,
-    /// When the bytes of an accepted WRITE reach memory. The top value is the latest.
-    Placement,
-    /// Kept rare, or runs would be little but retransmissions.
-    Loss,
-    /// The values are alternatives and not amounts, so a seed takes them all alike.
-    Shape,
-    Timing,
-    /// Which thread runs first.
-    Priority,
-    /// A seed makes only a few of these non-zero, and only under `harsh`.
-    Harsh,
-}
-
-impl Family {
-    pub fn of(choice: Choice) -> Self {
-        match choice {
-            Choice::Entropy => Self::Entropy,
-            Choice::PlacementDelay => Self::Placement,
-            Choice::PlacementPart | Choice::Watch | Choice::ErrorJunk | Choice::LinkJitter => {
-                Self::Shape
-            }
-            Choice::Priority | Choice::Demotion => Self::Priority,
-            _ if choice.is_harsh() => Self::Harsh,
-            _ if choice.is_rare() => Self::Loss,
-            _ => Self::Timing,
-        }
     }
 }

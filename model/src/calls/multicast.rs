@@ -2,7 +2,7 @@
 
 use crate::fabric::Member;
 use crate::verbs::require;
-use crate::{Errno, Gid, LinkLayer, Model, Outcome, QpId, QpType, limits};
+use crate::{Errno, Gid, LinkLayer, Model, Outcome, QpId, limits};
 
 /// InfiniBand's multicast LIDs.
 const MULTICAST_LIDS: std::ops::Range<u16> = 0xc000..0xffff;
@@ -12,7 +12,7 @@ impl Model {
     pub fn attach_mcast(&mut self, id: QpId, gid: Gid, lid: u16) -> Outcome {
         let qp = &mut self.qps.get_mut(id)?.context;
         require!(
-            qp.service() == QpType::Ud,
+            qp.service().is_datagram(),
             Errno::Invalid,
             "only a UD QP can join a multicast group"
         );

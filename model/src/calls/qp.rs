@@ -2,7 +2,7 @@
 
 use crate::qp::{Qp, QpContext, grant_qp};
 use crate::verbs::require;
-use crate::{Element, Env, Errno, Model, Note, Opcode, Outcome, PdId, PostLimits, QpAttr};
+use crate::{Element, Env, Errno, Extra, Model, Note, Opcode, Outcome, PdId, PostLimits, QpAttr};
 use crate::{QpAttrMask, QpId, QpInfo, QpInit, QpState, RecvWr, SendWr, WorkQueue};
 
 impl Model {
@@ -55,7 +55,8 @@ impl Model {
     /// `ibv_query_qp_data_in_order` (MSG-3).
     pub fn data_in_order(&self, qp: QpId, opcode: Opcode) -> Outcome<bool> {
         let ready = self.qps.get(qp)?.context.state() == QpState::Rts;
-        let moves_data = matches!(opcode, Opcode::Write | Opcode::Send | Opcode::Read);
+        let moves_data =
+            (opcode.carries_data() || opcode.is_read()) && opcode.extra() == Extra::Nothing;
         Ok(self.world.profile.orders_bytes && ready && moves_data)
     }
 

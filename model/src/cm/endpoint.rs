@@ -132,7 +132,7 @@ impl Endpoint {
     }
 
     pub fn is_datagram(&self) -> bool {
-        self.qp_type == QpType::Ud
+        self.qp_type.is_datagram()
     }
 
     /// CM-1: refuses a call that is out of turn.

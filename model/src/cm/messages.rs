@@ -50,7 +50,7 @@ impl Cm {
         let &Message { from, to, sender, receiver, .. } = message;
         let mut endpoints =
             [sender, receiver].into_iter().filter_map(|id| self.endpoints.get(&id?));
-        let is_lookup = endpoints.any(|endpoint| endpoint.qp_type == QpType::Ud);
+        let is_lookup = endpoints.any(|endpoint| endpoint.qp_type.is_datagram());
         let kind = match message.body.clone() {
             Body::Request(Request { space, source, target, path, params, .. }) => {
                 CmKind::Request { space, source, target, path, params }

@@ -109,7 +109,7 @@ impl Cm {
                 endpoint.one_family = Some(only);
             }
             Setting::AckTimeout(timeout) => {
-                let is_reliable = endpoint.qp_type == QpType::Rc;
+                let is_reliable = endpoint.qp_type.is_reliable();
                 require!(is_reliable, Errno::Invalid, "only an RC id has an ACK timeout");
                 endpoint.ack_timeout = Some(timeout);
             }

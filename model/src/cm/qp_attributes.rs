@@ -2,7 +2,7 @@
 
 use super::endpoint::{Endpoint, Phase};
 use super::{Cm, Id};
-use crate::{Access, Errno, Outcome, QpAttr, QpAttrMask as Mask, QpState, QpType};
+use crate::{Access, Errno, Outcome, QpAttr, QpAttrMask as Mask, QpState};
 
 impl Cm {
     /// `rdma_init_qp_attr`
@@ -57,6 +57,6 @@ impl Cm {
             }
             _ => return Err(Errno::Invalid.because("the state is not INIT, RTR or RTS")),
         };
-        Ok((attr, if endpoint.qp_type == QpType::Rc { mask | for_rc } else { mask }))
+        Ok((attr, if endpoint.qp_type.is_reliable() { mask | for_rc } else { mask }))
     }
 }

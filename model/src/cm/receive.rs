@@ -4,7 +4,7 @@ use super::endpoint::{Endpoint, Phase};
 use super::events::News;
 use super::messages::{Body, Message, Request};
 use super::{Cm, EventKind, Id, Params, Route, status};
-use crate::{Env, HostId, NicId, QpType, Qpn};
+use crate::{Env, HostId, NicId, Qpn};
 
 /// The reason and the cause of a reject that is due.
 type Rejection = (i32, String);
@@ -71,7 +71,7 @@ impl Cm {
         match (&message.body, message.sender) {
             (Body::Request(request), Some(peer)) => {
                 if let Err((reason, cause)) = self.take_request(env, peer, request) {
-                    let body = Body::refusal(request.qp_type == QpType::Ud, reason, cause);
+                    let body = Body::refusal(request.qp_type.is_datagram(), reason, cause);
                     self.bounce(env.now, message, body);
                 }
             }
@@ -135,9 +135,9 @@ impl Cm {
         let &Request { space, qp_type, target, path, .. } = request;
         let host = path.to.nic.host;
         let name = self.host_name(host);
-        let (absent, refused) = match qp_type {
-            QpType::Ud => (status::NO_SERVICE, status::LOOKUP_REJECTED),
-            _ => (status::NO_LISTENER, status::CONSUMER_REJECT),
+        let (absent, refused) = match qp_type.is_datagram() {
+            true => (status::NO_SERVICE, status::LOOKUP_REJECTED),
+            false => (status::NO_LISTENER, status::CONSUMER_REJECT),
         };
         let Some(listener) = self.listener(host, space, target) else {
             let mut cause =

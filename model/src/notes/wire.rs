@@ -92,7 +92,7 @@ impl From<&Packet> for Burst {
                 Content::FatalNak(fault.requester_status())
             }
         };
-        let grh = if origin.service == QpType::Ud { GRH_BYTES } else { 0 };
+        let grh = if origin.service.is_datagram() { GRH_BYTES } else { 0 };
         Self {
             from,
             to,

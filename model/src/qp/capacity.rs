@@ -29,7 +29,7 @@ pub(crate) fn grant_qp(profile: &Profile, init: &QpInit) -> Outcome<QpCaps> {
 
 /// CAP-2: slots are multiples of 64 bytes, in a ring whose size is a power of two.
 fn round_send_queue(caps: &mut QpCaps, qp_type: QpType) {
-    let header = if qp_type == QpType::Ud { 64 } else { 192 };
+    let header = qp_type.slot_header_bytes();
     let inline = match caps.max_inline_data {
         0 => 0,
         bytes => (bytes + 4).next_multiple_of(16),

@@ -21,7 +21,7 @@ use crate::packet::{Body, Origin, Packet};
 use crate::timers::QpTimer;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Env, Notice, Outcome, QpAttr, QpAttrMask, QpInfo, QpState};
-use crate::{QpType, RecvWr, SendWr, Side, Silence, WorkQueue};
+use crate::{RecvWr, SendWr, Side, Silence, WorkQueue};
 
 pub(crate) struct Qp {
     pub context: QpContext,
@@ -180,8 +180,8 @@ impl Qp {
     ) {
         let step = &mut Step { qp: &mut self.context, world, env };
         if let Err(Failure { side, cause }) = work(&mut self.requester, &mut self.responder, step) {
-            let state = match (side, self.context.service()) {
-                (Side::Send, QpType::Uc | QpType::Ud) => QpState::Sqe,
+            let state = match side {
+                Side::Send if !self.context.service().is_reliable() => QpState::Sqe,
                 _ => QpState::Err,
             };
             self.stop(world, env, state, cause);

@@ -20,9 +20,9 @@ pub(super) struct Change {
 fn attributes_of(service: QpType, from: QpState, to: QpState) -> Option<(Mask, Mask)> {
     use QpState::{Err, Init, Reset, Rtr, Rts, Sqd, Sqe};
     let none = Mask::empty();
-    let rc = |mask| if service == QpType::Rc { mask } else { none };
-    let connected = |mask| if service == QpType::Ud { none } else { mask };
-    let protection = if service == QpType::Ud { Mask::QKEY } else { Mask::ACCESS_FLAGS };
+    let rc = |mask| if service.is_reliable() { mask } else { none };
+    let connected = |mask| if service.is_datagram() { none } else { mask };
+    let protection = if service.is_datagram() { Mask::QKEY } else { Mask::ACCESS_FLAGS };
     let basics = Mask::PKEY_INDEX | Mask::PORT | protection;
     let migration = connected(Mask::ALT_PATH | Mask::PATH_MIG_STATE);
     let retries = rc(Mask::TIMEOUT | Mask::RETRY_CNT | Mask::RNR_RETRY | Mask::MAX_QP_RD_ATOMIC);

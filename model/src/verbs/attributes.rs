@@ -2,17 +2,8 @@
 
 use bitflags::bitflags;
 
-use super::{CqId, Gid, Lkey, MrId, PdId, Psn, QpId, Qpn, Rkey, SrqId};
+use super::{CqId, Gid, Lkey, MrId, PdId, Psn, QpId, QpType, Qpn, Rkey, SrqId};
 use crate::SpaceId;
-
-c_enum! {
-    /// `ibv_qp_type`
-    QpType {
-        Rc = 2 "RC",
-        Uc = 3 "UC",
-        Ud = 4 "UD",
-    }
-}
 
 c_enum! {
     /// `ibv_qp_state`

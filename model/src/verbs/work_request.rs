@@ -2,52 +2,7 @@
 
 use bitflags::bitflags;
 
-use super::{Access, AhId, Lkey, MrId, MwId, Qpn, Rkey, WorkQueue};
-
-c_enum! {
-    /// `ibv_wr_opcode`. Any other value is refused with EINVAL (POST-7).
-    Opcode {
-        Write = 0 "WRITE",
-        WriteWithImm = 1 "WRITE_WITH_IMM",
-        Send = 2 "SEND",
-        SendWithImm = 3 "SEND_WITH_IMM",
-        Read = 4 "READ",
-        CompareSwap = 5 "ATOMIC_CMP_AND_SWP",
-        FetchAdd = 6 "ATOMIC_FETCH_AND_ADD",
-        LocalInv = 7 "LOCAL_INV",
-        BindMw = 8 "BIND_MW",
-        SendWithInv = 9 "SEND_WITH_INV",
-    }
-}
-
-impl Opcode {
-    /// This opcode's bit in [`PostLimits::opcodes`].
-    pub const fn bit(self) -> u32 {
-        1 << self as u32
-    }
-
-    pub fn is_send(self) -> bool {
-        matches!(self, Self::Send | Self::SendWithImm | Self::SendWithInv)
-    }
-
-    pub fn is_write(self) -> bool {
-        matches!(self, Self::Write | Self::WriteWithImm)
-    }
-
-    pub fn is_atomic(self) -> bool {
-        matches!(self, Self::CompareSwap | Self::FetchAdd)
-    }
-
-    /// Whether the peer answers with data: a READ or an atomic.
-    pub fn fetches(self) -> bool {
-        self == Self::Read || self.is_atomic()
-    }
-
-    /// Whether it sends data: a SEND or a WRITE.
-    pub fn carries_data(self) -> bool {
-        self.is_send() || self.is_write()
-    }
-}
+use super::{Access, AhId, Lkey, MrId, MwId, Opcode, Qpn, Rkey, WorkQueue};
 
 bitflags! {
     /// `ibv_send_flags`

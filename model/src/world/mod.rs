@@ -20,7 +20,7 @@ use crate::packet::{Origin, Packet};
 use crate::receive_queue::Srq;
 use crate::table::Table;
 use crate::timers::{Event, Timers};
-use crate::{AhId, ChannelId, ContextId, CqId, NicId, Notice, PdId, PortId, Profile, QpId, QpType};
+use crate::{AhId, ChannelId, ContextId, CqId, NicId, Notice, PdId, PortId, Profile, QpId};
 use crate::{RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, limits};
 
 pub(crate) struct Pd {
@@ -142,7 +142,7 @@ impl World {
     /// alone is ever taken for a loss, and a timeout always knows its cause.
     pub fn leave_unanswered(&mut self, now: SimTime, origin: Origin, silence: Silence) {
         self.notes.add(|| Note::Lost { request: origin.into(), why: Some(silence.clone()) });
-        if origin.service == QpType::Rc {
+        if origin.service.is_reliable() {
             self.timers.schedule(now, Event::Unanswered(origin, silence));
         }
     }

@@ -2,8 +2,8 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{Burst, Content, CqId, Element, HostId, Note, QpId, Qpn, RequestId};
-use rdmasim_model::{Choice, Side, Status, WorkQueue};
+use rdmasim_model::{Burst, Content, CqId, Element, HostId, Note, QpId, Qpn, RequestId, Victim};
+use rdmasim_model::{Side, Status, WorkQueue};
 
 use super::transit::{InFlight, Unread, Way};
 use super::{Event, EventId, Journal, Lane, What};
@@ -209,12 +209,15 @@ impl Causes {
 }
 
 impl Target {
-    fn of(draw @ Draw { choice, entity, .. }: Draw) -> Self {
-        match choice {
-            _ if draw.is_about_a_thread() => Self::Thread(Lane::Thread(entity.host, entity.object)),
-            Choice::TcpDelay | Choice::TcpSplit => Self::Sockets(entity.host),
-            Choice::CmDelay => Self::Cm(entity.host),
-            _ => Self::Qp(entity.host, Qpn(entity.object)),
+    fn of(Draw { choice, entity, .. }: Draw) -> Self {
+        use Victim::*;
+        match choice.victim() {
+            Thread => Self::Thread(Lane::Thread(entity.host, entity.object)),
+            Segment => Self::Sockets(entity.host),
+            CmMessage => Self::Cm(entity.host),
+            Nobody | Traffic | Connection | Call | Struck(_) => {
+                Self::Qp(entity.host, Qpn(entity.object))
+            }
         }
     }
 }

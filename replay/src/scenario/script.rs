@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{self as model, Choice, HostId, SimTime};
+use rdmasim_model::{self as model, Choice, HostId, Part, SimTime, Victim};
 use serde::{Deserialize, Serialize};
 
 use super::{Scenario, TimeSpan, is_default};
@@ -125,7 +125,6 @@ impl Scenario {
     }
 
     fn injection(&self, fault: &ScriptedFault) -> Result<Option<Injection>, Mistake> {
-        use Choice::{DeviceFatal, GidChange, LinkFlap, OneWayPartition, Partition, QpError};
         let &ScriptedFault::Inject {
             fault,
             ref host,
@@ -144,15 +143,15 @@ impl Scenario {
         let when = when.clone().unwrap_or(When::At(TimeSpan::default()));
         when.check()?;
 
-        let is_partition = matches!(fault, Partition | OneWayPartition);
-        let is_at_port = matches!(fault, LinkFlap | GidChange | DeviceFatal);
+        let strikes = |part| fault.victim() == Victim::Struck(part);
         let has_values = !(fault.is_about_time() || fault.is_harsh() || fault.is_rare());
-        let takes_peer = is_partition || fault == QpError || matches!(when, When::Packet(_));
+        let takes_peer =
+            strikes(Part::Path) || strikes(Part::Qp) || matches!(when, When::Packet(_));
         for (field, is_given, applies) in [
             ("lasts", lasts.is_some(), fault.is_about_time()),
             ("times", times.is_some(), !fault.strikes_host()),
             ("peer", peer.is_some(), takes_peer),
-            ("port", port.is_some(), is_at_port),
+            ("port", port.is_some(), strikes(Part::Port)),
             ("value", value.is_some(), has_values),
         ] {
             require(applies || !is_given, field, || format!("`{fault:?}` takes no `{field}`"))?;
@@ -167,9 +166,7 @@ impl Scenario {
             format!("the ports of `{}` are numbered from 1 to {ports}", self.host(host).name)
         })?;
 
-        let never_heals = is_partition || matches!(fault, LinkFlap | DeviceFatal);
-        let default = if never_heals { Duration::MAX } else { fault.delay(u32::MAX) };
-        let lasts = lasts.map_or(default, |lasts| lasts.0);
+        let lasts = lasts.map_or(fault.scripted_length(), |lasts| lasts.0);
         let (times, value) = (times.unwrap_or(1), value.unwrap_or(u32::MAX));
         Ok(Some(Injection { fault, host, when, lasts, times, peer, port: port - 1, value }))
     }

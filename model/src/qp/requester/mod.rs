@@ -19,7 +19,7 @@ use crate::packet::{Header, Packet};
 use crate::timers::Alarm;
 use crate::world::World;
 use crate::{AsyncEventKind, Bind, Cause, Opcode, Psn, QpState, SendFlags, Side, SimTime, Stall};
-use crate::{RequestId, Sge, UdTarget, WcOpcode, WorkQueue};
+use crate::{RequestId, Sge, UdTarget, WorkQueue};
 
 struct Request {
     sequence: u64,
@@ -142,7 +142,7 @@ impl Requester {
             }
             let Header { opcode, length, .. } = head.header;
             if head.flags.contains(SendFlags::SIGNALED) || step.qp.init.sq_sig_all {
-                let completion = step.success(head.wr_id, wc_opcode(opcode), length);
+                let completion = step.success(head.wr_id, opcode.completes_as(), length);
                 step.complete(completion, head.id(step.qp), false);
                 self.last_reported = head.sequence;
             }
@@ -162,7 +162,8 @@ impl Requester {
     /// FL-1: the request at fault carries the real status.
     fn fail_head(&mut self, step: &mut Step, cause: Arc<Cause>) -> Progress {
         if let Some(head) = self.queue.pop_front() {
-            let completion = step.failure(head.wr_id, wc_opcode(head.header.opcode), cause.clone());
+            let completion =
+                step.failure(head.wr_id, head.header.opcode.completes_as(), cause.clone());
             step.complete(completion, head.id(step.qp), false);
         }
         Err(Failure { side: Side::Send, cause })
@@ -182,7 +183,7 @@ impl Requester {
         let queue = WorkQueue::Send(step.qp.id);
         step.flush(self.queue.drain(..).map(|request| {
             let slot = RequestId { queue, sequence: request.sequence };
-            (request.wr_id, wc_opcode(request.header.opcode), slot)
+            (request.wr_id, request.header.opcode.completes_as(), slot)
         }));
     }
 
@@ -213,17 +214,5 @@ impl Request {
 
     fn id(&self, qp: &QpContext) -> RequestId {
         RequestId { queue: WorkQueue::Send(qp.id), sequence: self.sequence }
-    }
-}
-
-fn wc_opcode(opcode: Opcode) -> WcOpcode {
-    match opcode {
-        Opcode::Send | Opcode::SendWithImm | Opcode::SendWithInv => WcOpcode::Send,
-        Opcode::Write | Opcode::WriteWithImm => WcOpcode::Write,
-        Opcode::Read => WcOpcode::Read,
-        Opcode::CompareSwap => WcOpcode::CompareSwap,
-        Opcode::FetchAdd => WcOpcode::FetchAdd,
-        Opcode::LocalInv => WcOpcode::LocalInv,
-        Opcode::BindMw => WcOpcode::BindMw,
     }
 }

@@ -7,26 +7,8 @@ use crate::memory::SgeList;
 use crate::packet::Header;
 use crate::qp::{QpContext, Step};
 use crate::verbs::require;
-use crate::{Choice, Errno, Opcode, Outcome, Payload, PostLimits, Profile, Psn, QpState, QpType};
+use crate::{Choice, Errno, Opcode, Outcome, Payload, PostLimits, Profile, Psn, QpState};
 use crate::{Note, RequestId, SendFlags, SendWr, WorkQueue};
-
-impl QpType {
-    /// POST-8, as a set of [`Opcode::bit`].
-    fn opcodes(self) -> u32 {
-        use Opcode::*;
-        let ud = Send.bit() | SendWithImm.bit();
-        let uc = ud | Write.bit() | WriteWithImm.bit() | BindMw.bit() | LocalInv.bit();
-        match self {
-            Self::Ud => ud,
-            Self::Uc => uc,
-            Self::Rc => uc | Read.bit() | CompareSwap.bit() | FetchAdd.bit() | SendWithInv.bit(),
-        }
-    }
-
-    pub(super) fn has(self, opcode: Opcode) -> bool {
-        self.opcodes() & opcode.bit() != 0
-    }
-}
 
 impl QpContext {
     /// POST-5, FL-3.
@@ -140,7 +122,7 @@ fn header_of(wr: &SendWr) -> Header {
 
 fn operand_of(step: &Step, wr: &SendWr) -> Operand {
     match (wr.ud, wr.bind) {
-        (Some(target), _) if step.qp.service() == QpType::Ud => {
+        (Some(target), _) if step.qp.service().is_datagram() => {
             // UD-6.
             let early = step.world.profile.copies_address_handles;
             let ah = step.world.ahs.find(target.ah).filter(|_| early);

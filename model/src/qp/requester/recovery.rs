@@ -7,7 +7,7 @@ use crate::packet::Origin;
 use crate::qp::{Progress, QpContext, Step};
 use crate::timers::{Alarm, QpTimer};
 use crate::world::World;
-use crate::{Cause, Note, Opcode, Profile, Psn, QpState, QpType, Silence, SimTime, Stall};
+use crate::{Cause, Note, Opcode, Profile, Psn, QpState, Silence, SimTime, Stall};
 
 /// RC-10, in units of 10 µs.
 const RNR_DELAYS: [u64; 32] = [
@@ -140,7 +140,7 @@ impl Recovery {
 }
 
 fn can_retry(qp: &QpContext) -> bool {
-    qp.service() == QpType::Rc && qp.attr.timeout != 0 && qp.attr.retry_cnt != 0
+    qp.service().is_reliable() && qp.attr.timeout != 0 && qp.attr.retry_cnt != 0
 }
 
 /// Whether chance may be why a peer, unready since `first`, was still so at `last`. A peer that

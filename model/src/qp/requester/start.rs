@@ -6,7 +6,7 @@ use crate::memory::total_length;
 use crate::packet::Datagram;
 use crate::qp::{QpContext, Step};
 use crate::{
-    AhAttr, Cause, Choice, LinkLayer, Opcode, QpState, QpType, Rkey, SendFlags, WindowFault, limits,
+    Action, AhAttr, Cause, Choice, LinkLayer, Opcode, QpState, Rkey, SendFlags, WindowFault, limits,
 };
 
 /// UD-3: a qkey with this bit stands for the QP's own.
@@ -28,7 +28,7 @@ impl Requester {
     pub(super) fn may_start(&self, qp: &QpContext, request: &Request) -> bool {
         let opcode = request.header.opcode;
         let fenced = request.flags.contains(SendFlags::FENCE);
-        let too_deep = qp.service() == QpType::Rc
+        let too_deep = qp.service().is_reliable()
             && opcode.fetches()
             && self.fetches.len() >= qp.attr.max_rd_atomic.into();
         qp.state == QpState::Rts
@@ -60,8 +60,7 @@ impl Requester {
 impl Fetch {
     /// ORD-2, ORD-3: an order that only a fence promises is kept too, until chance says otherwise.
     fn holds_up(&self, later: Opcode) -> bool {
-        let ordered_by_responder =
-            later == Opcode::Read || later.is_atomic() && self.opcode.is_atomic();
+        let ordered_by_responder = later.is_read() || later.is_atomic() && self.opcode.is_atomic();
         !self.may_be_passed && !ordered_by_responder
     }
 }
@@ -73,12 +72,12 @@ impl Request {
         if !service.has(opcode) {
             return Err(Cause::WrongOpcode(opcode, service));
         }
-        if matches!(opcode, Opcode::BindMw | Opcode::LocalInv) {
+        if opcode.action() == Action::Window {
             self.change_window(step).map_err(|fault| Cause::Window(opcode, fault))?;
             return Ok(0);
         }
         let length = self.length(step)?;
-        if service == QpType::Ud {
+        if service.is_datagram() {
             return self.address_datagram(step, length);
         }
         if length > limits::MAX_MSG_SZ.into() {

@@ -8,7 +8,7 @@ use crate::fabric::{Role, Route};
 use crate::packet::{Body, GRH_BYTES, Header, Origin, Packet};
 use crate::qp::{Progress, Step};
 use crate::timers::QpTimer;
-use crate::{Cause, Choice, Note, Opcode, QpType, Qpn, Silence};
+use crate::{Cause, Choice, Extra, Note, Qpn, Silence};
 
 /// An RC requester waits once this many bytes' worth of PSNs is unacknowledged.
 const WINDOW_BYTES: u32 = 4 << 20;
@@ -77,7 +77,7 @@ impl Requester {
             self.cursor += 1;
         }
         // UC-1, UD-1: what has left is done.
-        if step.qp.service() != QpType::Rc {
+        if !step.qp.service().is_reliable() {
             self.acked_psn = self.send_psn;
         }
         Ok(())
@@ -116,7 +116,7 @@ impl Requester {
     }
 
     fn dispatch(&mut self, step: &mut Step, route: &Route, packet: Packet) {
-        if step.qp.service() != QpType::Rc && step.harm(Choice::DatagramLoss).is_some() {
+        if !step.qp.service().is_reliable() && step.harm(Choice::DatagramLoss).is_some() {
             return;
         }
         if let Some(group) = route.multicast_group().filter(|_| packet.dest_qpn == Qpn::MULTICAST) {
@@ -147,14 +147,14 @@ impl Requester {
             step.world.fabric.egress(packet.from).pause(step.env.now + pause);
         }
         let service = step.qp.service();
-        if service == QpType::Ud
+        if service.is_datagram()
             && let Some(held) = step.harm(Choice::DatagramDelay)
         {
             // UD-1: it leaves the lane, so later messages pass it.
             return step.transmit(packet, &mut { self.lane }, delay + held);
         }
         let is_whole = packet.end_psn() == self.queue[self.cursor].end_psn;
-        if service != QpType::Rc && is_whole && step.harm(Choice::StaleDatagram).is_some() {
+        if !service.is_reliable() && is_whole && step.harm(Choice::StaleDatagram).is_some() {
             return step.world.strays.hold(step.env.now, packet);
         }
         if self.recovery.can_afford_loss(step.qp) {
@@ -162,8 +162,7 @@ impl Requester {
                 step.world.notes.add(|| Note::Sent((&packet).into()));
                 return self.miss(step, packet.origin, None);
             }
-            let is_read =
-                matches!(packet.body, Body::Request(header) if header.opcode == Opcode::Read);
+            let is_read = matches!(packet.body, Body::Request(header) if header.opcode.is_read());
             let has_follower = self.cursor + 1 < self.queue.len();
             if !is_read && is_whole && has_follower && step.happens(Choice::Reorder) {
                 // RC-22: it is repaired like a loss, also if nothing follows in time.
@@ -211,7 +210,7 @@ impl Request {
         let (grh, payload) = data.split_at_mut(prefix as usize);
         if prefix > 0 {
             let link_layer = step.world.fabric.port(route.from).link_layer;
-            let immediate = if self.header.opcode == Opcode::SendWithImm { 4 } else { 0 };
+            let immediate = if self.header.opcode.extra() == Extra::Immediate { 4 } else { 0 };
             grh.copy_from_slice(&route.grh(link_layer, immediate + length));
         }
         match &self.buffer {

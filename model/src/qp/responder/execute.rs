@@ -10,9 +10,7 @@ use crate::memory::{Piece, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
 use crate::placement::{Kind, Span, WriteInfo};
 use crate::qp::Step;
-use crate::{
-    Access, Choice, Hazard, Note, Notice, Opcode, RequestFault, Rkey, WcFields, WcFlags, WcOpcode,
-};
+use crate::{Access, Choice, Extra, Hazard, Note, Notice, RequestFault, Rkey, WcFields, WcFlags};
 
 pub(super) enum Rejection {
     NoReceive,
@@ -33,8 +31,7 @@ impl Header {
 
     /// RC-9: a SEND needs a receive from its first packet on, a WRITE_WITH_IMM at its last.
     pub(super) fn needs_receive(&self, packet: &Packet) -> bool {
-        self.opcode.is_send()
-            || self.opcode == Opcode::WriteWithImm && packet.end_offset() == self.length
+        self.opcode.is_send() || self.opcode.takes_receive() && packet.end_offset() == self.length
     }
 }
 
@@ -206,7 +203,7 @@ impl Responder {
         header: &Header,
         packet: &Packet,
     ) -> Result<(), RequestFault> {
-        if header.opcode == Opcode::SendWithInv {
+        if header.opcode.extra() == Extra::Key {
             let invalidated = step.world.keys.invalidate(step.qp.pd, Rkey(header.imm_data));
             invalidated.map_err(RequestFault::Invalidate)?;
         }
@@ -214,12 +211,7 @@ impl Responder {
         let Some(receive) = self.receive.take() else {
             return Ok(());
         };
-        let (opcode, flags) = match header.opcode {
-            Opcode::WriteWithImm => (WcOpcode::RecvWriteWithImm, WcFlags::WITH_IMM),
-            Opcode::SendWithImm => (WcOpcode::Recv, WcFlags::WITH_IMM),
-            Opcode::SendWithInv => (WcOpcode::Recv, WcFlags::WITH_INV),
-            _ => (WcOpcode::Recv, WcFlags::empty()),
-        };
+        let (opcode, flags) = header.opcode.is_received_as();
         let mut completion = step.success(receive.wr_id, opcode, header.received_length());
         (completion.wc_flags, completion.src_qp) = (flags, packet.src_qpn);
         if !flags.is_empty() {

@@ -69,7 +69,8 @@ impl Responder {
         let old = u64::from_ne_bytes(word);
         let new = match header.opcode {
             Opcode::FetchAdd => Some(old.wrapping_add(header.compare_add)),
-            _ => (old == header.compare_add).then_some(header.swap),
+            Opcode::CompareSwap => (old == header.compare_add).then_some(header.swap),
+            other => unreachable!("{other} is an atomic with no effect of its own"),
         };
         let mut reply = Reply::to(packet, Response::AtomicResult(old));
         if let Some(new) = new {

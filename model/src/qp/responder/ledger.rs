@@ -3,7 +3,7 @@
 use std::collections::{BTreeMap, VecDeque};
 
 use crate::packet::{Header, Origin, Packet, Response};
-use crate::{Opcode, Psn, Qpn, RequestId, SimTime, limits};
+use crate::{Psn, Qpn, RequestId, SimTime, limits};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -46,7 +46,7 @@ impl Ledger {
         }
         let ends_message = packet.end_offset() == header.length;
         let all_accepted = !self.expected.is_before(packet.end_psn());
-        (header.opcode != Opcode::Read && all_accepted).then_some(Response::Ack { ends_message })
+        (!header.opcode.is_read() && all_accepted).then_some(Response::Ack { ends_message })
     }
 }
 

@@ -25,7 +25,7 @@ use crate::timers::Alarm;
 use crate::verbs::require;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Element, Errno, Opcode, Outcome, PostLimits, QpName, QpState};
-use crate::{QpType, RecvWr, RequestFault, Side, Silence, SimTime, WcOpcode, WorkQueue};
+use crate::{RecvWr, RequestFault, Side, Silence, SimTime, WcOpcode, WorkQueue};
 
 pub(crate) struct Responder {
     /// Of depth 0 if the QP uses an SRQ.
@@ -126,7 +126,7 @@ impl Responder {
             let silence = Silence::PeerState(step.name(), step.qp.state);
             step.leave_unanswered(reply.origin(), silence);
         }
-        if step.qp.service() == QpType::Rc {
+        if step.qp.service().is_reliable() {
             let departed = &mut step.world.hosts[step.qp.nic.host.index()].departed;
             departed.remember(step.qp.qpn, std::mem::take(&mut self.ledger));
         }
@@ -151,10 +151,10 @@ impl Responder {
         }
         let first = !std::mem::replace(&mut self.has_seen_packet, true);
         // AE-4.
-        if first && step.qp.state == QpState::Rtr && step.qp.service() != QpType::Ud {
+        if first && step.qp.state == QpState::Rtr && !step.qp.service().is_datagram() {
             step.raise(AsyncEventKind::CommunicationEstablished, None);
         }
-        if step.qp.service() != QpType::Rc {
+        if !step.qp.service().is_reliable() {
             return self.on_unreliable(step, header, packet);
         }
         self.on_reliable(step, &header, &mut packet);

@@ -5,7 +5,7 @@ use super::execute::Rejection;
 use super::reply::Reply;
 use crate::packet::{Header, Packet, Response};
 use crate::qp::Step;
-use crate::{Opcode, QpState, Silence};
+use crate::{Action, QpState, Silence};
 
 impl Responder {
     /// RC-3.
@@ -28,15 +28,14 @@ impl Responder {
 
     fn on_expected(&mut self, step: &mut Step, header: &Header, packet: &Packet) {
         self.nak_sent = None;
-        if header.opcode != Opcode::Read {
+        if !header.opcode.is_read() {
             self.note_passing(step);
         }
-        let outcome = match header.opcode {
-            Opcode::Read => self.accept_read(step, header, packet).map_err(Rejection::Fault),
-            opcode if opcode.is_atomic() => {
-                self.execute_atomic(step, header, packet).map_err(Rejection::Fault)
-            }
-            _ => self.execute_message(step, header, packet).map(|()| {
+        let outcome = match header.opcode.action() {
+            Action::Read => self.accept_read(step, header, packet).map_err(Rejection::Fault),
+            Action::Atomic => self.execute_atomic(step, header, packet).map_err(Rejection::Fault),
+            Action::Window => unreachable!("a request that changes a window sends no packet"),
+            Action::Send | Action::Write => self.execute_message(step, header, packet).map(|()| {
                 let ends_message = packet.end_offset() == header.length;
                 self.replies.push_back(Reply::to(packet, Response::Ack { ends_message }));
             }),
@@ -48,7 +47,7 @@ impl Responder {
                 self.nak(packet, Response::RnrNak { timer: step.qp.attr.min_rnr_timer })
             }
             Err(Rejection::Fault(fault)) => {
-                if header.opcode.is_send() || header.opcode == Opcode::WriteWithImm {
+                if header.opcode.takes_receive() {
                     self.take_receive(step);
                 }
                 (self.refusing, self.nak_sent) = (true, Some(packet.origin.attempt));
@@ -76,7 +75,7 @@ impl Responder {
         // The requester has gone back, and will ask again for whatever is still unsent.
         let attempt = packet.origin.attempt;
         self.replies.retain(|reply| reply.origin().attempt == attempt);
-        if header.opcode == Opcode::Read {
+        if header.opcode.is_read() {
             self.replies.push_back(Reply::read(packet, header, true));
         } else if let Some(response) = self.ledger.answer_again(header, packet) {
             self.replies.push_back(Reply::to(packet, response));

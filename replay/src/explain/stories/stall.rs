@@ -1,6 +1,6 @@
 //! Who waits for what, and why it never comes.
 
-use rdmasim_model::{Note, QpState, QpType, SendFlags, WorkQueue};
+use rdmasim_model::{Note, QpState, SendFlags, WorkQueue};
 
 use super::{Story, race};
 use crate::Check;
@@ -40,7 +40,7 @@ pub(super) fn unfinished_work<'a>(case: &Case<'a>) -> Option<Story<'a>> {
 fn dropped_message<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let is_unreliable = |event: &Event| {
         let qp = event.request().and_then(qp_of).and_then(|qp| case.qp(qp));
-        qp.is_some_and(|qp| qp.init.qp_type != QpType::Rc)
+        qp.is_some_and(|qp| !qp.init.qp_type.is_reliable())
     };
     let dropped = case.all().find(|event| {
         matches!(event.note(), Some(Note::Lost { .. } | Note::Discarded { .. }))

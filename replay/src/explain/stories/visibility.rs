@@ -107,7 +107,7 @@ fn news<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<&'a Event> {
             let opcode = case.request(*request).and_then(|it| it.work.opcode);
             is_other(event)
                 && *length <= LARGEST_FLAG
-                && opcode.is_some_and(|it| it == Opcode::Write || it.is_atomic())
+                && opcode.is_some_and(|it| it.is_write() && !it.takes_receive() || it.is_atomic())
         }
         Some(Note::Sent(burst)) => {
             burst.content == Content::ReadData && burst.request.queue != write.request.queue
@@ -209,7 +209,7 @@ pub(super) fn passed_fetch<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     let during = case.after(posted).take_while(|event| event.id < end.id);
     let is_passing = |request: RequestId| {
         let opcode = case.request(request).and_then(|it| it.work.opcode);
-        request.queue == fetch.queue && request > fetch && opcode != Some(Opcode::Read)
+        request.queue == fetch.queue && request > fetch && !opcode.is_some_and(Opcode::is_read)
     };
     let steps = Vec::from_iter(during.filter(|event| event.request().is_some_and(is_passing)));
     let later = steps.first()?.request()?;

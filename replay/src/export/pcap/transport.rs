@@ -1,6 +1,6 @@
 //! From a burst to its packets, with their opcodes and extended transport headers.
 
-use rdmasim_model::{Burst, Content, Header, Opcode, QpType, Qpn, Status};
+use rdmasim_model::{Burst, Content, Delivery, Extra, Header, Opcode, QpType, Qpn, Status};
 
 use super::frame::Frame;
 
@@ -16,11 +16,9 @@ mod opcode {
     pub const COMPARE_SWAP: u8 = 0x13;
     pub const FETCH_ADD: u8 = 0x14;
     pub const SEND_LAST_WITH_INVALIDATE: u8 = 0x16;
-    pub const UC: u8 = 0x20;
-    pub const UD: u8 = 0x60;
 }
 
-pub const DATAGRAM: u8 = opcode::UD | opcode::SEND_ONLY;
+pub const DATAGRAM: u8 = QpType::Ud.wire_bits() | opcode::SEND_ONLY;
 
 /// The syndromes of an acknowledgement. The first has no credit count.
 const ACK: u8 = 0x1f;
@@ -58,7 +56,7 @@ impl Position {
 /// `read` is the request that the burst answers with data, as it last arrived.
 pub fn packets(burst: &Burst, read: Option<&Burst>) -> impl Iterator<Item = Frame> {
     let mtu = burst.mtu.bytes();
-    let count = if burst.service == QpType::Ud { 1 } else { burst.payload.div_ceil(mtu).max(1) };
+    let count = if burst.service.is_datagram() { 1 } else { burst.payload.div_ceil(mtu).max(1) };
     let message = match (burst.content, read) {
         (Content::Request(ask), _) => 0..ask.length,
         (_, Some(&Burst { content: Content::Request(ask), offset, .. })) => offset..ask.length,
@@ -75,27 +73,21 @@ pub fn packets(burst: &Burst, read: Option<&Burst>) -> impl Iterator<Item = Fram
         };
         let ahead =
             if burst.content == Content::Ack { burst.psns.saturating_sub(1) } else { index };
-        let service = match burst.service {
-            QpType::Rc => 0,
-            QpType::Uc => opcode::UC,
-            QpType::Ud => opcode::UD,
-        };
-        let is_guessed_at = match burst.service {
-            QpType::Rc => {
-                ask.is_some_and(|ask| matches!(ask.opcode, Opcode::Send | Opcode::SendWithInv))
-            }
-            QpType::Uc => false,
-            QpType::Ud => payload == 0,
+        let is_guessed_at = match burst.service.delivery() {
+            Delivery::Reliable => ask
+                .is_some_and(|ask| ask.opcode.is_send() && ask.opcode.extra() != Extra::Immediate),
+            Delivery::Unreliable => false,
+            Delivery::Datagram => payload == 0,
         };
         let mut frame = Frame {
             from: burst.from,
             to: burst.to,
             src_qpn: burst.src_qpn,
             dest_qpn: burst.dest_qpn,
-            opcode: service | opcode,
+            opcode: burst.service.wire_bits() | opcode,
             psn: burst.psn.plus(ahead),
             is_solicited: ask.is_some_and(|ask| ask.solicited) && position.is_last(),
-            wants_ack: ask.is_some() && burst.service == QpType::Rc && is_bursts_last,
+            wants_ack: ask.is_some() && burst.service.is_reliable() && is_bursts_last,
             extensions,
             payload,
         };
@@ -127,13 +119,13 @@ fn request(burst: &Burst, ask: &Header, position: Position) -> (u8, Vec<u8>) {
         Opcode::Write | Opcode::WriteWithImm => {
             (opcode::WRITE_FIRST, if position.is_first() { range() } else { Vec::new() })
         }
-        _ => {
+        Opcode::LocalInv | Opcode::BindMw => unreachable!("it sends no packet"),
+        Opcode::Send | Opcode::SendWithImm | Opcode::SendWithInv => {
             let header = ask.datagram.map(|datagram| datagram_header(datagram.qkey, burst.src_qpn));
             (opcode::SEND_FIRST, header.unwrap_or_default())
         }
     };
-    let has_immediate =
-        position.is_last() && matches!(ask.opcode, Opcode::SendWithImm | Opcode::WriteWithImm);
+    let has_immediate = position.is_last() && ask.opcode.extra() == Extra::Immediate;
     if has_immediate {
         // Programs give it in the wire's byte order.
         headers.extend(ask.imm_data.to_le_bytes());
