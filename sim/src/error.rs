@@ -5,7 +5,7 @@ use std::io;
 use rdmasim_replay::FileError;
 use serde::{Deserialize, Serialize, Serializer};
 
-use crate::supervisor::SetupError;
+use crate::sys::SetupError;
 
 /// In a results file it is only its message.
 #[derive(Debug, thiserror::Error, Deserialize)]

@@ -4,20 +4,33 @@
 //! libibverbs, librdmacm, sockets, threads and clocks as they would on a real cluster, and a seed
 //! decides all that such a cluster leaves to chance.
 
+mod abi;
 mod campaign;
+mod checks;
 mod cli;
 mod cluster;
+mod cpu;
+mod debugger;
+mod engine;
 mod error;
-mod failure;
-mod follow_up;
+mod event;
+mod experiment;
+mod explain;
+mod files;
 mod fuzz;
+mod journal;
+mod kernel;
+mod net;
+mod nic;
 mod replayed;
 mod report;
-mod runner;
 mod subject;
-mod supervisor;
+mod sys;
+mod syscalls;
 mod terminal;
 mod testing;
+mod text;
+mod verdict;
 mod whole_file;
 
 #[doc(hidden)]

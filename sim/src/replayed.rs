@@ -6,11 +6,11 @@ use rdmasim_replay::{Recorder, ReplayFile, Source};
 
 use crate::campaign::{Outcome, SeedEnding, SeedResult};
 use crate::error::Error;
-use crate::failure::{self, Effort, Examined};
+use crate::experiment::{Run, Runner};
+use crate::explain::{self, Effort, Examined};
 use crate::report::divergence;
-use crate::runner::{Run, Runner};
 use crate::subject::fingerprint;
-use crate::supervisor::Verdict;
+use crate::verdict::Verdict;
 
 /// How a replay compares with its recording.
 pub(crate) enum Likeness {
@@ -47,7 +47,7 @@ impl Replayed {
         let mut run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
         runner.complete_warnings(&mut run)?;
         let recurred = run.failure().is_some_and(|failure| {
-            let failure = failure::undiagnosed(failure, runner.subject);
+            let failure = explain::undiagnosed(failure, runner.subject);
             (&failure.kind, &failure.host) == (&file.failure.kind, &file.failure.host)
         });
         let all_applied = run.recording.unapplied.is_empty();
@@ -105,7 +105,7 @@ impl Replayed {
             Likeness::Identical => {
                 Examined { run, failure: file.failure.clone(), is_unrepeatable: false }
             }
-            Likeness::Recurred => failure::examine(runner, run, Effort::Diagnose)?,
+            Likeness::Recurred => explain::examine(runner, run, Effort::Diagnose)?,
             Likeness::Gone => return Ok(result.alone(SeedEnding::Passed, run)),
             Likeness::Inconclusive(why) => return Ok(result.alone(SeedEnding::NoVerdict(why), run)),
         };

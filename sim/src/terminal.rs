@@ -6,7 +6,7 @@ use clap::builder::styling::AnsiColor;
 use serde_json::Value;
 
 use crate::error::Error;
-use crate::report::printable;
+use crate::text::printable;
 
 const VERDICTS: [(&str, AnsiColor); 5] = [
     ("error", AnsiColor::Red),

@@ -27,7 +27,7 @@ pub(super) enum Body {
     /// REJ, or a SIDR_REP that refuses.
     Reject { reason: i32, private_data: Vec<u8>, cause: String },
     /// MRA: the answer to a repeated message that the program has yet to deal with.
-    Patience,
+    Mra,
     /// DREQ.
     Disconnect,
     /// DREP.
@@ -58,7 +58,7 @@ impl Cm {
             Body::Reply(params) => CmKind::Reply(params),
             Body::Ready => CmKind::Ready,
             Body::Reject { reason, private_data, .. } => CmKind::Reject { reason, private_data },
-            Body::Patience => CmKind::Patience,
+            Body::Mra => CmKind::Mra,
             Body::Disconnect => CmKind::Disconnect,
             Body::Disconnected => CmKind::Disconnected,
         };

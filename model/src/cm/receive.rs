@@ -41,7 +41,7 @@ impl Cm {
                 self.set_phase(id, Phase::Established);
                 self.tell(id, News::of(EventKind::Established));
             }
-            (Body::Patience, Phase::RequestSent | Phase::ReplySent) => self.be_patient(env.now, id),
+            (Body::Mra, Phase::RequestSent | Phase::ReplySent) => self.extend_timeout(env.now, id),
             (Body::Reject { reason, private_data, cause }, _)
                 if phase.is_connecting()
                     || matches!(phase, Phase::Established | Phase::DisconnectSent) =>
@@ -199,7 +199,7 @@ impl Cm {
         let (peer, is_datagram) = (endpoint.peer, endpoint.is_datagram());
         self.note_silence(peer, why);
         if !is_datagram {
-            self.send(env, id, Body::Patience);
+            self.send(env, id, Body::Mra);
         }
     }
 }

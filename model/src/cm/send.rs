@@ -61,7 +61,7 @@ impl Cm {
     }
 
     /// The peer has the id's message, and asks for time.
-    pub(super) fn be_patient(&mut self, now: SimTime, id: Id) {
+    pub(super) fn extend_timeout(&mut self, now: SimTime, id: Id) {
         let ticket = self.live(id).timer.take();
         if let Some(Timer::Retry { message, tries, .. }) = self.timers.cancel(ticket) {
             let interval = SERVICE_TIMEOUT;

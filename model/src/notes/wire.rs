@@ -73,7 +73,7 @@ pub enum CmKind {
         private_data: Vec<u8>,
     },
     /// MRA.
-    Patience,
+    Mra,
     Disconnect,
     Disconnected,
 }

@@ -41,7 +41,7 @@ pub(crate) fn cm_name(kind: &CmKind) -> &'static str {
         CmKind::Reply(_) => "REP",
         CmKind::Ready => "RTU",
         CmKind::Reject { .. } => "REJ",
-        CmKind::Patience => "MRA",
+        CmKind::Mra => "MRA",
         CmKind::Disconnect => "DREQ",
         CmKind::Disconnected => "DREP",
     }

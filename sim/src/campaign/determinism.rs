@@ -3,8 +3,9 @@
 use rdmasim_replay::{Recorder, Scenario, Source, Traced};
 
 use crate::error::Error;
-use crate::runner::{Run, Runner};
-use crate::supervisor::{OutputLine, RunOptions, Verdict};
+use crate::experiment::{Run, Runner};
+use crate::kernel::OutputLine;
+use crate::verdict::Verdict;
 
 const MAX_QUOTED_BYTES: usize = 200;
 const HELP: &str = "help: look for what rdmasim does not simulate: real files that change (their \
@@ -14,12 +15,12 @@ const HELP: &str = "help: look for what rdmasim does not simulate: real files th
 pub(super) fn run_twice(
     runner: &mut Runner,
     source: Source,
-    options: RunOptions,
+    abandon: &dyn Fn() -> bool,
 ) -> Result<Run, Error> {
     let mut run = || {
         let mut recorder = Recorder::new(source.clone());
         recorder.keep_every_event();
-        runner.run_with(recorder, options)
+        runner.run_unless(recorder, abandon)
     };
     let (mut first, second) = (run()?, run()?);
     if second.record.verdict == Verdict::Abandoned {

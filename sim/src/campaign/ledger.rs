@@ -5,8 +5,8 @@ use super::results::{Header, Writer};
 use super::seeds::{InOrder, Seeds};
 use super::{Keeping, Plan, Shard};
 use crate::error::Error;
-use crate::report::counted;
 use crate::terminal::tell;
+use crate::text::counted;
 
 pub(super) struct Ledger<'a> {
     plan: &'a Plan<'a>,

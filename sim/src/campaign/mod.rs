@@ -15,23 +15,23 @@ use std::fs;
 use std::sync::{Mutex, OnceLock, PoisonError};
 use std::time::Instant;
 
+use ledger::Ledger;
+use outcome::{RECORDED_FAILURES, SHRUNK_FAILURES};
+use progress::ProgressLine;
 use rdmasim_replay::{Fingerprints, Hash64, Recorder, Source};
+use results::Header;
+use tally::{Counted, Tally};
 
 use crate::error::Error;
-use crate::failure::{self, Budget, Effort};
-use crate::runner::{Run, Runner, on_workers};
+use crate::experiment::{Run, Runner, on_workers};
+use crate::explain::{self, Budget, Effort};
 use crate::subject::{Subject, fingerprint};
-use crate::supervisor::RunOptions;
-use ledger::Ledger;
+
 pub(crate) use observations::{GaveUp, Observations, Warning};
 pub(crate) use outcome::{Outcome, SeedEnding, SeedResult, Totals};
-use outcome::{RECORDED_FAILURES, SHRUNK_FAILURES};
 pub(crate) use plan::{DEFAULT_OUT, DEFAULT_SEEDS, Keeping, Plan};
-use progress::ProgressLine;
-use results::Header;
 pub(crate) use results::{Gap, Merged, merge};
 pub(crate) use seeds::Shard;
-use tally::{Counted, Tally};
 
 /// What the workers share.
 struct Campaign<'a> {
@@ -123,11 +123,11 @@ impl<'a> Campaign<'a> {
     fn run_seed(&self, runner: &mut Runner, seed: u64) -> Result<Vec<Counted>, Error> {
         let source = Source::of(&self.subject.scenario, seed);
         let abandon = &|| !self.tally.wants(seed);
-        let options = RunOptions { abandon, ..RunOptions::default() };
+
         let mut run = if self.plan.checks_determinism {
-            determinism::run_twice(runner, source, options)?
+            determinism::run_twice(runner, source, abandon)?
         } else {
-            runner.run_with(Recorder::new(source), options)?
+            runner.run_unless(Recorder::new(source), abandon)?
         };
         runner.complete_warnings(&mut run)?;
         if !run.passed() && !self.plan.keep_going {
@@ -172,9 +172,9 @@ impl<'a> Campaign<'a> {
         shrinks: bool,
     ) -> Result<(SeedEnding, Run), Error> {
         let mut examine = |run, effort, suffix| {
-            let examined = failure::examine(runner, run, effort)?;
+            let examined = explain::examine(runner, run, effort)?;
             let file = examined.replay_file(self.subject, seed, self.programs.clone());
-            let case = examined.case(seed, failure::save_in(self.plan.out, &file, suffix));
+            let case = examined.case(seed, explain::save_in(self.plan.out, &file, suffix));
             Ok::<_, Error>((Box::new(case), examined.run))
         };
         let (unshrunk, run) =

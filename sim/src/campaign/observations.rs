@@ -6,8 +6,8 @@ use rdmasim_model::Choice;
 use rdmasim_replay::{Check, Strategy};
 use serde::{Deserialize, Serialize};
 
-use crate::runner::Run;
-use crate::supervisor::Finding;
+use crate::checks::Finding;
+use crate::experiment::Run;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Warning {

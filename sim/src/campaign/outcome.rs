@@ -4,9 +4,9 @@ use rdmasim_replay::Hash64;
 use serde::{Deserialize, Serialize};
 
 use super::Observations;
-use crate::failure::Case;
-use crate::runner::Run;
-use crate::supervisor::Verdict;
+use crate::experiment::Run;
+use crate::explain::Case;
+use crate::verdict::Verdict;
 
 /// This many failures are shrunk and checked to repeat.
 pub(super) const SHRUNK_FAILURES: u64 = 3;

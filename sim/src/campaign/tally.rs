@@ -1,12 +1,13 @@
 //! Hands out seeds and counts their results in seed order, whatever order they finish in. So a
 //! campaign's figures do not depend on how many workers it has.
 
-use std::sync::atomic::{AtomicU64, Ordering::Relaxed};
+use std::sync::atomic::AtomicU64;
+use std::sync::atomic::Ordering::Relaxed;
 use std::sync::{Condvar, Mutex, MutexGuard, PoisonError};
 
 use super::outcome::{SeedResult, Totals};
 use super::seeds::{InOrder, Seeds};
-use crate::runner::Run;
+use crate::experiment::Run;
 
 /// Results of passing seeds are small, so workers may get this far ahead of a slow seed.
 const MAX_WAITING_RESULTS: usize = 4096;

@@ -8,11 +8,12 @@ use clap::Args;
 use rdmasim_replay::ReplayFile;
 use rdmasim_replay::journal::EventId;
 
+use crate::debugger::{Debugger, GdbCommand, Session, StopPoint, Survey};
+use crate::engine::RunRecord;
 use crate::error::Error;
+use crate::experiment::Runner;
 use crate::replayed::Replayed;
-use crate::runner::Runner;
 use crate::subject::lookup::is_executable;
-use crate::supervisor::{Debugger, GdbCommand, Session, Stopover, Survey};
 use crate::terminal::tell;
 
 #[derive(Args)]
@@ -22,7 +23,7 @@ pub(super) struct DebugArguments {
     pub(super) gdb: bool,
     /// Stop at `start`, or at an event by the number that `explain` gives it
     #[arg(long, value_name = "EVENT", requires = "gdb", value_parser = parse_place)]
-    at: Option<Stopover>,
+    at: Option<StopPoint>,
     /// Attach to this host instead
     #[arg(long, requires = "gdb")]
     host: Option<String>,
@@ -31,11 +32,11 @@ pub(super) struct DebugArguments {
     gdb_arguments: Vec<OsString>,
 }
 
-fn parse_place(text: &str) -> Result<Stopover, &'static str> {
+fn parse_place(text: &str) -> Result<StopPoint, &'static str> {
     match text {
-        "start" => Ok(Stopover::Start),
-        "failure" => Ok(Stopover::Failure),
-        number => (number.trim_start_matches('#').parse().map(EventId).map(Stopover::Event))
+        "start" => Ok(StopPoint::Start),
+        "failure" => Ok(StopPoint::Failure),
+        number => (number.trim_start_matches('#').parse().map(EventId).map(StopPoint::Event))
             .or(Err("give `start`, `failure` or an event's number")),
     }
 }
@@ -64,13 +65,15 @@ pub(super) fn replay(
         // It may have started again to learn of a spin, which no later run has to do.
         (surveyed, survey) = take_survey(runner, file)?;
     }
-    let place = arguments.at.unwrap_or(Stopover::Failure);
-    if place == Stopover::Failure && surveyed.run.failure().is_none() {
+    let place = arguments.at.unwrap_or(StopPoint::Failure);
+    if place == StopPoint::Failure && surveyed.run.failure().is_none() {
         tell("warning: gdb is not started, since the run does not fail; try `--at start`");
         return Ok(surveyed);
     }
     let directory = PathBuf::from(&runner.subject.directory);
-    let session = Session::plan(&survey, &surveyed.run.record, (place, host), command, directory);
+    let RunRecord { journal, verdict, .. } = &surveyed.run.record;
+    let journal = journal.as_deref().expect("a surveyed run keeps a journal");
+    let session = Session::plan(&survey, (journal, verdict), (place, host), command, directory);
     *runner.debugger() = Some(Debugger::Debugging(Box::new(session.map_err(Error::Usage)?)));
     let debugged = Replayed::of(runner, file)?;
     if matches!(runner.debugger().take(), Some(Debugger::Debugging(it)) if !it.has_attached()) {

@@ -7,10 +7,10 @@ use super::run::print_report;
 use super::{Status, own_name, print};
 use crate::campaign::{self, DEFAULT_OUT, Outcome, Plan};
 use crate::error::Error;
+use crate::experiment::with_runner;
 use crate::replayed::{Likeness, Replayed};
-use crate::report::{replay_command, shell_command};
-use crate::runner::with_runner;
 use crate::subject::Subject;
+use crate::text::{replay_command, shell_command};
 use crate::whole_file;
 
 const BUGGY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/demo-buggy"));

@@ -2,7 +2,7 @@
 
 use super::{Status, print};
 use crate::error::Error;
-use crate::supervisor::requirements;
+use crate::sys::requirements;
 
 pub(super) fn doctor() -> Result<Status, Error> {
     let requirements = requirements::examine();

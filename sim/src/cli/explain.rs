@@ -7,12 +7,12 @@ use rdmasim_replay::export;
 
 use super::{Status, print};
 use crate::error::Error;
-use crate::failure::{self, Explained};
+use crate::experiment::with_runner;
+use crate::explain::{self, Explained};
 use crate::replayed::Replayed;
-use crate::report::printable;
 use crate::report::text::UNREPEATABLE;
-use crate::runner::with_runner;
 use crate::subject::Subject;
+use crate::text::printable;
 use crate::whole_file;
 
 const CHANGED: &str = "has changed since the recording, and the failure is still there";
@@ -44,7 +44,7 @@ pub(super) fn explain(arguments: &ExplainArguments) -> Result<Status, Error> {
         }
         let programs = changed.iter().filter(|name| *name != "rdmasim");
         let notes = programs.map(|name| format!("{name} {CHANGED}")).collect();
-        Ok(failure::explain(runner, run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
+        Ok(explain::explain(runner, run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
     })?;
     match explained {
         Ok(explained) => {

@@ -6,7 +6,7 @@ use clap::Args;
 
 use super::{Status, own_name, print};
 use crate::error::Error;
-use crate::report::shell_command;
+use crate::text::shell_command;
 use crate::whole_file;
 
 const TEMPLATE: &str = include_str!("scenario.ron");

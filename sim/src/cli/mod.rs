@@ -18,6 +18,7 @@ use std::env;
 use std::process::ExitCode;
 use std::sync::LazyLock;
 
+use arguments::Command;
 use clap::Parser;
 use rdmasim_replay::Scenario;
 use serde_json::json;
@@ -25,9 +26,8 @@ use serde_json::json;
 use crate::campaign::Outcome;
 use crate::error::Error;
 use crate::report::text::{GuestOutput, Reporter};
-use crate::supervisor::SetupError;
+use crate::sys::SetupError;
 use crate::terminal::{complain, print, print_json, print_paragraphs};
-use arguments::Command;
 
 #[derive(Clone, Copy, PartialEq)]
 enum Status {

@@ -7,11 +7,12 @@ use clap::Args;
 use super::debug::{self, DebugArguments};
 use super::{Status, print_json, print_paragraphs, reporter};
 use crate::error::Error;
+use crate::experiment::with_runner;
 use crate::replayed::Replayed;
+use crate::report::json;
 use crate::report::text::GuestOutput;
-use crate::report::{json, printable};
-use crate::runner::with_runner;
 use crate::subject::Subject;
+use crate::text::printable;
 
 #[derive(Args)]
 pub(super) struct ReplayArguments {

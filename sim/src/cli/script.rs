@@ -10,7 +10,7 @@ use serde_json::{Value, json};
 use super::arguments::profile_parser;
 use super::{Status, print_json, print_paragraphs};
 use crate::error::Error;
-use crate::report::counted;
+use crate::text::counted;
 
 const MAX_SCRIPT_MIB: u64 = 1;
 

@@ -8,12 +8,13 @@ use rdmasim_replay::ReplayFile;
 use super::{Status, print_json, print_paragraphs, reporter};
 use crate::campaign::{Outcome, SeedEnding, SeedResult};
 use crate::error::Error;
-use crate::failure::{self, Budget, Effort};
+use crate::experiment::{Runner, with_runner};
+use crate::explain::{self, Budget, Effort};
 use crate::replayed::Replayed;
+use crate::report::json;
 use crate::report::text::GuestOutput;
-use crate::report::{counted, json};
-use crate::runner::{Runner, with_runner};
 use crate::subject::{Subject, fingerprint};
+use crate::text::counted;
 
 #[derive(Args)]
 pub(super) struct ShrinkArguments {
@@ -63,11 +64,11 @@ fn shrink_and_save(
         return Ok(result.alone(SeedEnding::NoVerdict(reason), run));
     }
     let programs = fingerprint::of_programs(runner.subject, runner.libraries());
-    let examined = failure::examine(runner, run, Effort::Shrink(Budget::FULL))?;
+    let examined = explain::examine(runner, run, Effort::Shrink(Budget::FULL))?;
     let shrunk = examined.replay_file(runner.subject, seed, programs);
     let path = match &arguments.output {
-        Some(path) => failure::save_as(path, &shrunk)?,
-        None => failure::save_in(arguments.file.parent().unwrap_or(Path::new("")), &shrunk, "")?,
+        Some(path) => explain::save_as(path, &shrunk)?,
+        None => explain::save_in(arguments.file.parent().unwrap_or(Path::new("")), &shrunk, "")?,
     };
     Ok(result.alone(examined.case(seed, Ok(path)).into(), examined.run))
 }

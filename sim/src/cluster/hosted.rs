@@ -2,10 +2,12 @@
 
 use std::panic::{self, AssertUnwindSafe};
 use std::process::{self, ExitCode, Termination};
-use std::sync::atomic::{AtomicBool, Ordering::Relaxed};
+use std::sync::atomic::AtomicBool;
+use std::sync::atomic::Ordering::Relaxed;
 use std::{env, thread};
 
-use crate::supervisor::{HOST_VARIABLE, PANIC_STATUS, announce_host, announce_panic};
+use crate::engine::{HOST_VARIABLE, PANIC_STATUS};
+use crate::sys::{announce_host, announce_panic};
 
 static HAS_ANNOUNCED_A_PANIC: AtomicBool = AtomicBool::new(false);
 

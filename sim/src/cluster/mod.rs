@@ -13,12 +13,12 @@ use std::ffi::OsStr;
 use std::path::Path;
 use std::process::Termination;
 
+use fields::Fields;
 use rdmasim_replay::Document;
 
+use crate::engine::HOST_VARIABLE;
 use crate::error::Error;
 use crate::subject::Subject;
-use crate::supervisor::HOST_VARIABLE;
-use fields::Fields;
 pub use host::Host;
 pub(crate) use host::cargo_variables;
 pub(crate) use hosted::own_name;

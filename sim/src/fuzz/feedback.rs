@@ -10,7 +10,8 @@ use std::sync::atomic::Ordering::Relaxed;
 
 use rdmasim_replay::Hash64;
 
-use crate::supervisor::{EXTRA_COUNTERS, OwnCounters, Reached};
+use crate::journal::Reached;
+use crate::sys::{EXTRA_COUNTERS, OwnCounters};
 
 pub(super) struct Feedback {
     program: PathBuf,

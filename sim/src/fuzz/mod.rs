@@ -9,18 +9,18 @@ use std::path::PathBuf;
 use std::sync::{Arc, Mutex, MutexGuard, OnceLock};
 use std::{env, fs, mem, process};
 
+use feedback::Feedback;
+use frontier::{Frontier, Tried};
 use rdmasim_replay::{Check, Hash64, ReplayFile, Rules};
 
 use crate::campaign::{Observations, Outcome};
 use crate::cluster::Sim;
 use crate::error::Error;
-use crate::failure::{self, Budget, Effort};
+use crate::experiment::{Run, Runner};
+use crate::explain::{self, Budget, Effort};
 use crate::report::text::{GuestOutput, Reporter};
-use crate::runner::{Run, Runner};
 use crate::subject::fingerprint;
-use crate::supervisor::Verdict;
-use feedback::Feedback;
-use frontier::{Frontier, Tried};
+use crate::verdict::Verdict;
 pub use ready_runner::ReadyRunner;
 
 /// Makes a cargo-fuzz target whose input decides all that a cluster leaves to chance.
@@ -153,7 +153,7 @@ fn report(
     let mut unsaved = None;
     match &run.record.verdict {
         Verdict::Failed(_) => {
-            let examined = failure::examine(runner, run, Effort::Shrink(Budget::CAMPAIGN))?;
+            let examined = explain::examine(runner, run, Effort::Shrink(Budget::CAMPAIGN))?;
             let file = examined.replay_file(runner.subject, 0, programs);
             let saved = save(&file);
             unsaved = saved.as_ref().err().map(|error| format!("error: {error}"));
@@ -185,5 +185,5 @@ fn save(file: &ReplayFile) -> Result<PathBuf, Error> {
     let prefix = words.rev().find_map(|it| Some(it.strip_prefix("-artifact_prefix=")?.to_owned()));
     let folder = PathBuf::from(prefix.unwrap_or_default() + "replays");
     fs::create_dir_all(&folder).map_err(Error::cannot(format!("create {folder:?}")))?;
-    failure::save_as(&folder.join(format!("{:016x}.ron", file.trace_hash.value())), file)
+    explain::save_as(&folder.join(format!("{:016x}.ron", file.trace_hash.value())), file)
 }

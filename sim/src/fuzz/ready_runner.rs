@@ -1,15 +1,14 @@
 //! A runner that stays ready between the calls of a fuzzer.
 
-use std::env;
 use std::sync::mpsc::{self, Sender};
 use std::sync::{Mutex, PoisonError};
-use std::{process, thread};
+use std::{env, process, thread};
 
 use rdmasim_replay::{Faults, Recorder, Rules, Source};
 
 use crate::cluster::Sim;
 use crate::error::Error;
-use crate::runner::{Run, Runner, with_runner};
+use crate::experiment::{Run, Runner, with_runner};
 use crate::subject::Subject;
 use crate::terminal::complain;
 

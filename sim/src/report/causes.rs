@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use crate::failure::{Case, without_numbers};
+use crate::explain::{Case, without_numbers};
 
 /// Failures of one cause, in seed order. Never empty.
 pub(super) type Group<'a> = Vec<&'a Case>;

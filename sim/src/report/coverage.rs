@@ -2,8 +2,9 @@
 
 use std::cmp::Reverse;
 
-use super::{counted, first_of};
+use super::first_of;
 use crate::campaign::{GaveUp, Observations};
+use crate::text::counted;
 
 /// The JSON object has them all.
 const MAX_LISTED_LEGAL: usize = 4;

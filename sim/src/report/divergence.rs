@@ -2,9 +2,9 @@
 
 use rdmasim_replay::{Checkpoint, Divergence, ReplayFile};
 
-use super::counted;
-use crate::runner::Run;
-use crate::supervisor::Verdict;
+use crate::experiment::Run;
+use crate::text::counted;
+use crate::verdict::Verdict;
 
 const MAX_LISTED_DRAWS: usize = 3;
 

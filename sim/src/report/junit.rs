@@ -6,9 +6,10 @@ use quick_xml::Writer;
 use quick_xml::events::{BytesDecl, BytesText, Event};
 
 use super::causes::grouped;
+use super::merged;
 use super::text::{Reporter, summary};
-use super::{counted, merged, printable};
 use crate::campaign::Merged;
+use crate::text::{counted, printable};
 
 struct TestCase {
     name: String,

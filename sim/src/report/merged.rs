@@ -4,8 +4,9 @@ use serde_json::{Value, json};
 
 use super::causes::{Group, grouped};
 use super::text::{Reporter, summary};
-use super::{counted, json, message, printable};
+use super::{json, message};
 use crate::campaign::{Gap, Merged};
+use crate::text::{counted, printable};
 
 const MAX_LISTED_SEEDS: usize = 10;
 

@@ -10,11 +10,9 @@ pub(crate) mod merged;
 mod tests;
 pub(crate) mod text;
 
-use std::path::Path;
-
 use rdmasim_replay::RecordedFailure;
 
-use crate::supervisor::Finding;
+use crate::checks::Finding;
 
 /// All that is known about a failure, as one piece of text.
 pub(crate) fn message(failure: &RecordedFailure) -> String {
@@ -33,40 +31,7 @@ fn warning_lines(finding: &Finding) -> impl Iterator<Item = (&'static str, &str)
     places.chain([("rule", description.rule), ("help", description.fix)])
 }
 
-/// A line to paste into a shell.
-pub(crate) fn replay_command(rdmasim: &str, file: &Path) -> String {
-    file_command(rdmasim, "replay", file)
-}
-
-fn file_command(rdmasim: &str, command: &str, file: &Path) -> String {
-    let file = file.display().to_string();
-    let not_an_option = if file.starts_with('-') { "./" } else { "" };
-    shell_command(&[rdmasim, command, &format!("{not_an_option}{file}")])
-}
-
-pub(crate) fn shell_command(words: &[&str]) -> String {
-    printable(&shell_words::join(words))
-}
-
-/// Text that cannot move a terminal's cursor or pass for a line of ours, and is valid in XML.
-pub(crate) fn printable(text: &str) -> String {
-    let mut shown = String::with_capacity(text.len());
-    for c in text.chars() {
-        if c.is_control() && c != '\t' || matches!(c, '\u{fffe}' | '\u{ffff}') {
-            shown.extend(c.escape_default());
-        } else {
-            shown.push(c);
-        }
-    }
-    shown
-}
-
 /// "seed 3", "seed 3 and 2 more".
 fn first_of(first: u64, seeds: u64) -> String {
     if seeds > 1 { format!("seed {first} and {} more", seeds - 1) } else { format!("seed {first}") }
-}
-
-/// "1 seed", "2 seeds".
-pub(crate) fn counted(count: u64, noun: &str) -> String {
-    format!("{count} {noun}{}", if count == 1 { "" } else { "s" })
 }

@@ -1,3 +1,5 @@
+use std::path::Path;
+
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 use rdmasim_replay::{
     Draw, Draws, Fingerprints, Hash64, Host, Recorder, ReplayFile, Scenario, Source,
@@ -6,9 +8,13 @@ use rdmasim_replay::{
 use super::text::{GuestOutput, Reporter, summary};
 use super::*;
 use crate::campaign::{Observations, Outcome, Totals};
-use crate::failure::Case;
-use crate::runner::Run;
-use crate::supervisor::{Failure, FailureKind, OutputLine, RunRecord, Stream, Verdict};
+use crate::engine::RunRecord;
+use crate::experiment::Run;
+use crate::explain::Case;
+use crate::kernel::OutputLine;
+use crate::sys::Stream;
+use crate::text::replay_command;
+use crate::verdict::{Failure, FailureKind, Verdict};
 
 const SERVER: HostId = HostId(0);
 const CLIENT: HostId = HostId(1);
@@ -43,7 +49,8 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         reached: Vec::new(),
         journal: None,
         heeded_brief_waits: false,
-        doubts: Vec::new(),
+        unconfirmed: Vec::new(),
+        place: None,
         findings: Vec::new(),
         verdict,
         ended_at: SimTime::from_nanos(90_000),

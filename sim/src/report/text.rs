@@ -2,13 +2,12 @@
 
 use rdmasim_replay::{Draws, Family, Scenario};
 
-use super::{
-    counted, file_command, first_of, labelled_lines, printable, replay_command, warning_lines,
-};
+use super::{first_of, labelled_lines, warning_lines};
 use crate::campaign::{Outcome, Plan, Totals, Warning};
-use crate::failure::Case;
-use crate::runner::Run;
-use crate::supervisor::OutputLine;
+use crate::experiment::Run;
+use crate::explain::Case;
+use crate::kernel::OutputLine;
+use crate::text::{counted, file_command, printable, replay_command};
 
 /// An excerpt has this many of the last lines, and as many of the failing host's.
 const LAST_LINES: usize = 8;

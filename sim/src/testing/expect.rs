@@ -9,10 +9,11 @@ use super::search::SeedSearch;
 use super::{Answer, rerun};
 use crate::cluster::Sim;
 use crate::error::Error;
-use crate::failure::{self, Effort};
-use crate::report::{counted, message, printable};
-use crate::runner::{Runner, with_runner};
-use crate::supervisor::Verdict;
+use crate::experiment::{Runner, with_runner};
+use crate::explain::{self, Effort};
+use crate::report::message;
+use crate::text::{counted, printable};
+use crate::verdict::Verdict;
 
 const KINDS_BESIDES_FINDINGS: [&str; 4] = ["panic", "exit", "crash", "stall"];
 
@@ -70,7 +71,7 @@ fn find(runner: &mut Runner, sim: &Sim, seeds: RangeInclusive<u64>) -> Result<Di
     for seed in seeds {
         let run = runner.run(Recorder::new(Source::of(&runner.subject.scenario, seed)))?;
         let failure = match &run.record.verdict {
-            Verdict::Failed(failure) => failure::undiagnosed(failure, runner.subject),
+            Verdict::Failed(failure) => explain::undiagnosed(failure, runner.subject),
             Verdict::Undecided(_) => return Ok(Discovery::NoVerdict(seed)),
             Verdict::Passed | Verdict::Abandoned => continue,
         };
@@ -78,7 +79,7 @@ fn find(runner: &mut Runner, sim: &Sim, seeds: RangeInclusive<u64>) -> Result<Di
         let mut kinds =
             findings.map(|it| it.check.description().name).chain([failure.kind.as_str()]);
         if kinds.any(|kind| sim.expected_kind.as_deref().is_none_or(|expected| expected == kind)) {
-            let message = message(&failure::examine(runner, run, Effort::Diagnose)?.failure);
+            let message = message(&explain::examine(runner, run, Effort::Diagnose)?.failure);
             if sim.expected_texts.iter().all(|text| message.contains(text)) {
                 return Ok(Discovery::Expected(seed));
             }

@@ -14,13 +14,14 @@ use std::env;
 use std::io::{self, Write};
 use std::process::{Command, Stdio};
 
+use answer::Answer;
 use serde::{Deserialize, Serialize};
 
 use crate::cluster::{self, Sim};
 use crate::error::Error;
-use crate::report::printable;
+use crate::text::printable;
+
 pub(crate) use answer::ANSWER_FOLLOWS;
-use answer::Answer;
 
 /// Says what a test's process is for, unless it is the runner's or a host.
 pub(crate) const ROLE_VARIABLE: &str = "RDMASIM_ROLE";

@@ -9,11 +9,11 @@ use super::Answer;
 use super::search::SeedSearch;
 use crate::campaign::Outcome;
 use crate::cluster::crate_of;
+use crate::engine::HOST_VARIABLE;
 use crate::error::Error;
+use crate::experiment::with_runner;
 use crate::replayed::Replayed;
 use crate::report::text::GuestOutput;
-use crate::runner::with_runner;
-use crate::supervisor::HOST_VARIABLE;
 
 const REGRESSIONS: &str = "rdmasim-regressions";
 

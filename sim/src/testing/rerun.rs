@@ -7,7 +7,7 @@ use std::{env, fs};
 use super::Test;
 use crate::campaign::{DEFAULT_OUT, DEFAULT_SEEDS};
 use crate::error::Error;
-use crate::report::shell_command;
+use crate::text::shell_command;
 
 pub(super) const SEED: &str = "RDMASIM_SEED";
 const SEEDS: &str = "RDMASIM_SEEDS";

@@ -78,10 +78,7 @@ fn cm_8_a_slow_program_asks_for_time_unless_it_serves_datagrams() {
         cluster.connect(id, with_qpn(1)).unwrap();
         cluster.wait(Duration::from_secs(20));
         let sent = sent(&mut cluster);
-        assert_eq!(
-            (sent.len(), sent.last().unwrap().0 == CmKind::Patience),
-            (messages, !is_lookup)
-        );
+        assert_eq!((sent.len(), sent.last().unwrap().0 == CmKind::Mra), (messages, !is_lookup));
         assert!(sent.iter().all(|it| it.1 == is_lookup));
     }
 }

@@ -166,7 +166,7 @@ impl Peers {
                 attribute::DREQ
             }
             CmKind::Ready => attribute::RTU,
-            CmKind::Patience => attribute::MRA,
+            CmKind::Mra => attribute::MRA,
             CmKind::Disconnected => attribute::DREP,
         };
         (attribute, body)

@@ -9,17 +9,18 @@ use std::env;
 use std::process::ExitCode;
 use std::time::{Duration, Instant};
 
+use arguments::TestArguments;
+use summary::Summary;
+use survey::{ListedTest, Treatment};
+
 use super::arguments::RunArguments;
 use super::run::{plan, with_options};
 use super::{Status, conclude, print, print_json, print_paragraphs};
 use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
-use crate::report::printable;
 use crate::report::text::{self, GuestOutput, Reporter};
 use crate::subject::Subject;
-use arguments::TestArguments;
-use summary::Summary;
-use survey::{ListedTest, Treatment};
+use crate::text::printable;
 
 /// The whole of `main`.
 pub fn run_cargo_subcommand() -> ExitCode {

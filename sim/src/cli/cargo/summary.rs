@@ -4,7 +4,8 @@ use serde_json::{Value, json};
 
 use crate::campaign::Outcome;
 use crate::cli::Status;
-use crate::report::{counted, coverage, json, printable, text};
+use crate::report::{coverage, json, text};
+use crate::text::{counted, printable};
 
 const NOTHING_SIMULATED: &str = "no test was simulated, so the run tested nothing";
 

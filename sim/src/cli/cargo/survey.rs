@@ -9,11 +9,13 @@ use rdmasim_replay::{Host, Recorder, Source};
 
 use super::binaries::Binary;
 use crate::cluster::{crate_of, subject_of};
+use crate::engine::NOTHING_CALLED;
 use crate::error::Error;
-use crate::runner::{Run, with_runner};
+use crate::experiment::{Run, with_runner};
 use crate::subject::Subject;
-use crate::supervisor::{NOTHING_CALLED, Stream, Verdict};
+use crate::sys::Stream;
 use crate::testing::{ANSWER_FOLLOWS, DESCRIBE, ROLE_VARIABLE, TestSettings, arguments_for};
+use crate::verdict::Verdict;
 
 /// How the standard harness starts the last line of an empty list.
 const EMPTY_LIST: &str = "0 tests, ";

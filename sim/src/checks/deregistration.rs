@@ -1,0 +1,120 @@
+//! `deregistered-in-use`: a request fails because its region was deregistered (MR-7).
+//!
+//! Teardown in any order is legal (OK-3, OK-9), so it counts once the program polls the failure.
+//! Posting with a dead key, and revoking a peer's, count only if the program then fails.
+
+use std::collections::VecDeque;
+
+use rdmasim_model::{Completion, KeyProblem, Lkey, Status, WorkQueue};
+use rdmasim_replay::Check;
+
+use super::Checker;
+use super::context::Context;
+use super::failures::key_fault;
+use super::findings::ANY_SUBJECT;
+use super::marks::Marks;
+use crate::event::{Event, Site};
+
+const KEPT: usize = 1024;
+
+#[derive(Default)]
+pub struct Deregistration {
+    /// The latest first.
+    regions: VecDeque<(Lkey, Site)>,
+    marks: Marks,
+}
+
+impl Checker for Deregistration {
+    fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
+        self.marks.report_if_polled(event, cx);
+        match event {
+            Event::Deregistered(region) => {
+                self.regions.truncate(KEPT - 1);
+                self.regions.push_front((region.lkey, cx.site));
+            }
+            Event::RequestFailed { queue: Some(queue), completion, .. } => {
+                _ = self.check_failure(*queue, completion, cx)
+            }
+            _ => {}
+        }
+    }
+}
+
+impl Deregistration {
+    fn check_failure(
+        &mut self,
+        queue: WorkQueue,
+        completion: &Completion,
+        cx: &mut Context<'_, '_>,
+    ) -> Option<()> {
+        let key = key_fault(completion.cause.as_deref()?)
+            .filter(|it| it.problem == KeyProblem::Revoked)?
+            .key;
+        // A region's two keys differ only in their low byte.
+        let &(_, site) = self.regions.iter().find(|(lkey, _)| lkey.0 >> 8 == key >> 8)?;
+        let request = cx.requests().find(queue, completion.sequence)?;
+        let is_remote = completion.status == Status::RemoteAccess;
+        let was_in_flight = request.site < site;
+        let deed = format!(
+            "deregistered a region {} {request} on {}QP {}, which failed for that",
+            if was_in_flight { "under" } else { "before the post of" },
+            if is_remote { "the peer's " } else { "" },
+            completion.qp_num
+        );
+        let finding = cx.finding(Check::DeregisteredInUse, ("deregistered", site), &deed);
+        let finding = finding.and("posted", Some(request.site));
+        if was_in_flight && !is_remote {
+            self.marks.add(queue, request, finding.clone());
+        }
+        cx.findings.report_if_failed(ANY_SUBJECT, finding);
+        Some(())
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::event::Region;
+    use rdmasim_model::{Cause, KeyFault, MrId, Opcode};
+
+    use super::*;
+    use crate::checks::rig::*;
+
+    fn deregistered() -> Event {
+        Event::Deregistered(Region {
+            id: MrId(1),
+            lkey: LKEY,
+            process: Site::START.process,
+            address: BUFFER,
+            length: 64,
+            is_writable: true,
+        })
+    }
+
+    fn fail_and_poll(rig: Rig<Deregistration>) -> Rig<Deregistration> {
+        let fault = KeyFault {
+            remote: false,
+            key: LKEY.0,
+            addr: BUFFER,
+            length: 64,
+            problem: KeyProblem::Revoked,
+        };
+        rig.fail_request(SENDS, 1, Cause::LocalKey(Opcode::Send, fault)).poll(
+            SENDS,
+            1,
+            Status::LocalProtection,
+        )
+    }
+
+    #[test]
+    fn a_request_in_flight_counts_once_its_failure_is_polled() {
+        let rig = Rig::new().post(SENDS, send(1)).see(deregistered());
+        assert_eq!(fail_and_poll(rig).pass(), Found::Reported(Check::DeregisteredInUse));
+    }
+
+    #[test]
+    fn a_post_with_a_dead_key_counts_only_if_the_program_fails() {
+        let rig = || fail_and_poll(Rig::new().see(deregistered()).post(SENDS, send(1)));
+        assert_eq!(rig().pass(), Found::Nothing);
+        assert_eq!(rig().fail(), Found::Reported(Check::DeregisteredInUse));
+    }
+}

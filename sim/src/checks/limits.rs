@@ -1,0 +1,108 @@
+//! Control calls that ask for too much: `limit-exceeded` and `attribute-range` (QP-11, QP-12).
+//!
+//! Libraries find a device's limits by trying, so a later success clears the suspicion.
+
+use rdmasim_model::limits::*;
+use rdmasim_model::{HostId, QpAttrMask as Mask};
+use rdmasim_replay::Check;
+
+use super::Checker;
+use super::context::Context;
+use super::findings::Subject;
+use crate::abi::{Verb, wire};
+use crate::event::{Capacities, Event};
+
+#[derive(Default)]
+pub struct Limits;
+
+impl Checker for Limits {
+    fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
+        match *event {
+            Event::Created { host, verb, .. } => {
+                cx.findings.withdraw(Check::LimitExceeded, subject(host, verb))
+            }
+            Event::QpModified { host, .. } => {
+                cx.findings.withdraw(Check::LimitExceeded, subject(host, Verb::ModifyQp))
+            }
+            Event::CreateRefused { verb, asked, ref reason, .. } if are_excessive(asked) => {
+                report(Check::LimitExceeded, verb, reason, cx)
+            }
+            Event::ModifyRefused { ref attr, mask, ref reason, .. } => {
+                if let Some(check) = fault_in_attributes(attr, mask) {
+                    report(check, Verb::ModifyQp, reason, cx);
+                }
+            }
+            _ => {}
+        }
+    }
+}
+
+fn subject(host: HostId, verb: Verb) -> Subject {
+    (host, verb as u64)
+}
+
+fn report(check: Check, verb: Verb, reason: &str, cx: &mut Context<'_, '_>) {
+    let deed = format!("called {}, which was refused: {reason}", verb.name());
+    let finding = cx.finding(check, ("called", cx.site), &deed);
+    match check {
+        Check::AttributeRange => cx.findings.report(finding),
+        _ => cx.findings.report_if_failed(subject(cx.site.host, verb), finding),
+    }
+}
+
+fn are_excessive(capacities: Capacities) -> bool {
+    match capacities {
+        Capacities::Qp(cap) => {
+            cap.max_send_wr.max(cap.max_recv_wr) > MAX_QP_WR
+                || cap.max_send_sge.max(cap.max_recv_sge) > MAX_SGE
+                || cap.max_inline_data > MAX_INLINE_DATA
+        }
+        Capacities::Srq(attr) => attr.max_wr > MAX_SRQ_WR || attr.max_sge > MAX_SRQ_SGE,
+        Capacities::Cq(depth) => depth > MAX_CQE,
+    }
+}
+
+/// What is wrong with the values that `ibv_modify_qp` was given.
+fn fault_in_attributes(attr: &wire::QpAttr, mask: Mask) -> Option<Check> {
+    let values = [
+        (Mask::TIMEOUT, attr.timeout, 31, Check::AttributeRange),
+        (Mask::MIN_RNR_TIMER, attr.min_rnr_timer, 31, Check::AttributeRange),
+        (Mask::RETRY_CNT, attr.retry_cnt, 7, Check::AttributeRange),
+        (Mask::RNR_RETRY, attr.rnr_retry, 7, Check::AttributeRange),
+        (Mask::MAX_QP_RD_ATOMIC, attr.max_rd_atomic, MAX_QP_RD_ATOM, Check::LimitExceeded),
+        (Mask::MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic, MAX_QP_RD_ATOM, Check::LimitExceeded),
+    ];
+    let mut values = values.into_iter();
+    values.find(|&(bit, value, most, _)| mask.contains(bit) && value > most).map(|it| it.3)
+}
+
+#[cfg(test)]
+mod tests {
+    use crate::event::Queue;
+
+    use super::*;
+    use crate::checks::rig::*;
+
+    #[test]
+    fn a_later_success_shows_that_the_refusal_was_a_probe() {
+        let verb = Verb::CreateCq;
+        let refused = || {
+            Rig::<Limits>::new().see(Event::CreateRefused {
+                verb,
+                asked: Capacities::Cq(u32::MAX),
+                reason: String::new(),
+            })
+        };
+        assert_eq!(refused().fail(), Found::Reported(Check::LimitExceeded));
+        let created =
+            Event::Created { host: HOST, verb, queue: Queue::Cq(CQ), asked: Capacities::Cq(1) };
+        assert_eq!(refused().see(created).fail(), Found::Nothing);
+    }
+
+    #[test]
+    fn only_attributes_in_the_mask_are_judged() {
+        let attr = wire::QpAttr { retry_cnt: 8, ..wire::QpAttr::default() };
+        assert_eq!(fault_in_attributes(&attr, Mask::RETRY_CNT), Some(Check::AttributeRange));
+        assert_eq!(fault_in_attributes(&attr, Mask::TIMEOUT), None);
+    }
+}

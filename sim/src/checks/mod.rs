@@ -1,0 +1,136 @@
+//! The checks, one to a file, each with its own state. docs/findings.md says what each reports.
+//!
+//! A check reads events and reports findings. It cannot change a run: where it needs that to prove
+//! a finding, it names an alteration for another run.
+
+mod acks;
+mod address_handles;
+mod atomics;
+mod buffers;
+mod context;
+mod deregistration;
+mod destroyed;
+mod failures;
+mod findings;
+mod freeing;
+mod grants;
+mod limits;
+mod marks;
+mod ordering;
+mod portability;
+mod refusals;
+mod reposts;
+#[cfg(test)]
+mod rig;
+mod sanitizer;
+mod undefined_fields;
+mod unmapping;
+mod wakeups;
+mod world;
+
+use context::Context;
+use findings::Findings;
+use rdmasim_model::HostId;
+use rdmasim_replay::{Check, Scenario};
+
+use crate::event::Event;
+use crate::verdict::Failure;
+pub use buffers::{Buffers, Extent, Verifier, WATCH_ALL};
+pub use findings::{Finding, Unconfirmed};
+pub use world::Live;
+
+trait Checker: Default {
+    fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>);
+
+    /// The run is over. It has passed unless there is a `failure`.
+    fn conclude(&mut self, _failure: Option<&Failure>, _cx: &mut Context<'_, '_>) {}
+}
+
+/// Calls them statically, since each sees every event.
+macro_rules! checkers {
+    ($($module:ident::$type:ident,)+) => {
+        #[derive(Default)]
+        struct Checkers { $($module: $module::$type,)+ }
+
+        impl Checker for Checkers {
+            fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
+                $(self.$module.observe(event, cx);)+
+            }
+
+            fn conclude(&mut self, failure: Option<&Failure>, cx: &mut Context<'_, '_>) {
+                $(self.$module.conclude(failure, cx);)+
+            }
+        }
+    };
+}
+
+// They conclude in this order. The last three speak only if those above have found nothing better.
+checkers! {
+    acks::Acks,
+    address_handles::AddressHandles,
+    atomics::Atomics,
+    deregistration::Deregistration,
+    destroyed::Destroyed,
+    freeing::Freeing,
+    limits::Limits,
+    portability::Portability,
+    sanitizer::Sanitizer,
+    unmapping::Unmapping,
+    wakeups::Wakeups,
+    undefined_fields::UndefinedFields,
+    reposts::Reposts,
+    grants::Grants,
+    refusals::Refusals,
+    failures::Failures,
+    ordering::Ordering,
+}
+
+pub struct Checks<'a> {
+    checkers: Checkers,
+    buffers: Buffers<'a>,
+    findings: Findings<'a>,
+}
+
+impl<'a> Checks<'a> {
+    /// An earlier run has borne out its unconfirmed finding of `confirmed`.
+    pub fn new(
+        scenario: &'a Scenario,
+        verifier: &'a mut Verifier,
+        confirmed: Option<Check>,
+    ) -> Self {
+        Self {
+            checkers: Checkers::default(),
+            buffers: Buffers::new(scenario.hosts.len(), verifier),
+            findings: Findings::new(scenario, confirmed),
+        }
+    }
+
+    /// The host starts, and has drawn this value of [`rdmasim_model::Choice::Watch`].
+    pub fn watch(&mut self, host: HostId, choice: u32) {
+        self.buffers.watch(host, choice, &self.findings);
+    }
+
+    pub fn buffers(&mut self) -> &mut Buffers<'a> {
+        &mut self.buffers
+    }
+
+    #[inline]
+    pub fn observe(&mut self, event: &Event, world: &Live<'_, '_>) {
+        let cx = &mut Context::new(world, &mut self.findings);
+        self.checkers.observe(event, cx);
+        self.buffers.observe(event, cx);
+    }
+
+    pub fn conclude(&mut self, failure: Option<&Failure>, world: &Live<'_, '_>) {
+        Context::new(world, &mut self.findings).conclude(&mut self.checkers, failure);
+    }
+
+    /// The first of each check, in the order in which they were made.
+    pub fn findings(&self) -> &[Finding] {
+        self.findings.reported()
+    }
+
+    pub fn into_findings(self) -> (Vec<Finding>, Vec<Unconfirmed>) {
+        self.findings.into_parts()
+    }
+}

@@ -1,0 +1,165 @@
+//! The steps that a thread has taken, and whether it has come back to a state that it was in.
+
+use std::rc::Rc;
+
+use iced_x86::OpKind;
+use rustc_hash::FxHashMap;
+use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
+use zerocopy::IntoBytes;
+
+use super::instruction::{Instruction, number, reads, register_value, writes};
+use crate::abi::{ARENA_ADDRESS, ARENA_SIZE};
+use crate::sys::{GuestMemory, Registers, VECTORS_POINTER};
+
+/// Carry, parity, adjust, zero, sign, direction and overflow.
+const PROGRAM_FLAGS: u64 = 0xcd5;
+
+/// A thread that is stopped between two instructions.
+#[derive(Clone, Copy)]
+pub struct Halt {
+    pub memory: GuestMemory,
+    pub registers: Registers,
+    /// Where the registers are saved.
+    pub saved_at: u64,
+    pub thread_pointer: u64,
+}
+
+pub struct Access {
+    pub address: u64,
+    pub size: usize,
+    pub reads: bool,
+    pub writes: bool,
+    /// Empty unless it writes or is as small as a number.
+    pub before: Vec<u8>,
+    /// Empty unless it writes.
+    pub after: Vec<u8>,
+}
+
+impl Access {
+    pub fn bytes(&self) -> std::ops::Range<u64> {
+        self.address..self.address + self.size as u64
+    }
+}
+
+/// An instruction, with the state in which it began.
+pub struct Step {
+    pub registers: Registers,
+    /// A hash of the registers that are not general ones.
+    pub vectors: u64,
+    pub instruction: Rc<Instruction>,
+    pub accesses: Vec<Access>,
+}
+
+impl Step {
+    pub fn addresses(&self) -> impl Iterator<Item = u64> {
+        self.accesses.iter().map(|access| access.address)
+    }
+
+    /// Whether it is the same instruction, on the same addresses.
+    pub fn does_the_same(&self, other: &Self) -> bool {
+        self.registers.rip == other.registers.rip && self.addresses().eq(other.addresses())
+    }
+
+    /// Its stores that leave memory different.
+    pub fn changes(&self) -> impl Iterator<Item = &Access> {
+        self.accesses.iter().filter(|access| access.writes && access.before != access.after)
+    }
+
+    pub fn operand(&self, index: u32) -> Option<u64> {
+        let decoded = &self.instruction.decoded;
+        match decoded.op_kind(index) {
+            OpKind::Register => register_value(&self.registers, decoded.op_register(index)),
+            OpKind::Memory => self.accesses.first().map(|access| number(&access.before)),
+            _ => decoded.try_immediate(index).ok(),
+        }
+    }
+}
+
+#[derive(Default)]
+pub struct History {
+    /// The last has yet to run.
+    pub steps: Vec<Step>,
+    /// A hash of how memory differs from what it was at the first step.
+    written: u64,
+    /// The latest step that began in each state, by the state's hash.
+    states: FxHashMap<u64, usize>,
+    /// The latest step at each address.
+    visits: FxHashMap<u64, usize>,
+    /// The earlier step that began in the same state as the last.
+    repeats: Option<usize>,
+    /// Whether an instruction has touched one address and later another.
+    pub roams: bool,
+}
+
+impl History {
+    /// Notes the thread's next instruction. Fails if that must not be stepped.
+    pub fn push(&mut self, halt: &Halt) -> Option<()> {
+        self.note_writes(halt.memory)?;
+        let mut registers = halt.registers;
+        registers.flags &= PROGRAM_FLAGS;
+        let vectors = match self.steps.last() {
+            Some(last) if !last.instruction.writes_vectors() => last.vectors,
+            _ => hash_vectors(halt)?,
+        };
+        let index = self.steps.len();
+        let earlier = self.visits.insert(registers.rip, index).map(|index| &self.steps[index]);
+        let instruction = match earlier {
+            Some(earlier) => Rc::clone(&earlier.instruction),
+            None => Rc::new(Instruction::at(halt.memory, registers.rip)?),
+        };
+        let step =
+            Step { registers, vectors, accesses: accesses(&instruction, halt)?, instruction };
+        self.roams |= earlier.is_some_and(|earlier| !earlier.does_the_same(&step));
+        let state = xxh3_64_with_seed(registers.as_bytes(), vectors ^ self.written);
+        self.repeats = self.states.insert(state, index);
+        self.steps.push(step);
+        Some(())
+    }
+
+    fn note_writes(&mut self, memory: GuestMemory) -> Option<()> {
+        let accesses = self.steps.last_mut().into_iter().flat_map(|last| &mut last.accesses);
+        for access in accesses.filter(|access| access.writes) {
+            access.after = memory.read_array(access.address, access.size).ok()?;
+            for (address, (&old, &new)) in
+                access.bytes().zip(access.before.iter().zip(&access.after))
+            {
+                let hash = |byte: u8| xxh3_64([address, byte.into()].as_bytes());
+                self.written ^= hash(old) ^ hash(new);
+            }
+        }
+        Some(())
+    }
+
+    /// The steps that the thread will now repeat for as long as nobody else writes to its memory.
+    pub fn cycle(&self) -> Option<&[Step]> {
+        self.repeats.map(|first| &self.steps[first..self.steps.len() - 1])
+    }
+}
+
+/// Fails at the arena, which only the guest library touches: a loop through that yields by itself.
+fn accesses(instruction: &Instruction, halt: &Halt) -> Option<Vec<Access>> {
+    let describe = |used| {
+        let (address, size) = instruction.locate(used, &halt.registers, halt.thread_pointer)?;
+        if (ARENA_ADDRESS..ARENA_ADDRESS + ARENA_SIZE).contains(&address) {
+            return None;
+        }
+        let (reads, writes) = (reads(used.access()), writes(used.access()));
+        let kept = if writes || size <= 8 { size } else { 0 };
+        let before = halt.memory.read_array(address, kept).ok()?;
+        Some(Access { address, size, reads, writes, before, after: Vec::new() })
+    };
+    instruction.memory.iter().map(describe).collect()
+}
+
+fn hash_vectors(halt: &Halt) -> Option<u64> {
+    // Parts of the XSAVE layout: what the kernel saved, and where it notes the size.
+    const X87_AND_SSE: std::ops::Range<usize> = 32..416;
+    const EXTENSIONS: usize = 576;
+    const SIZE_FIELD: u64 = 480;
+    const LARGEST: usize = 16 << 10;
+    let area: u64 = halt.memory.read(halt.saved_at.wrapping_add(VECTORS_POINTER)).ok()?;
+    let size: u32 = halt.memory.read(area.wrapping_add(SIZE_FIELD)).ok()?;
+    let saved: Vec<u8> =
+        halt.memory.read_array(area, (size as usize).clamp(EXTENSIONS, LARGEST)).ok()?;
+    Some(xxh3_64_with_seed(&saved[EXTENSIONS..], xxh3_64(&saved[X87_AND_SSE])))
+}

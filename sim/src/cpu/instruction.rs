@@ -1,0 +1,126 @@
+//! What an instruction reads and writes.
+
+use iced_x86::{
+    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
+    Register, UsedMemory, UsedRegister,
+};
+
+use crate::sys::{GuestMemory, PAGE, Registers};
+
+const LONGEST_INSTRUCTION: u64 = 15;
+
+pub struct Instruction {
+    pub decoded: iced_x86::Instruction,
+    pub code: Vec<u8>,
+    pub registers: Vec<UsedRegister>,
+    pub memory: Vec<UsedMemory>,
+}
+
+pub fn reads(access: OpAccess) -> bool {
+    !matches!(access, OpAccess::None | OpAccess::NoMemAccess | OpAccess::Write)
+}
+
+pub fn writes(access: OpAccess) -> bool {
+    use OpAccess::*;
+    matches!(access, Write | CondWrite | ReadWrite | ReadCondWrite)
+}
+
+/// The low `bytes` bytes of `value`.
+pub fn truncate(value: u64, bytes: usize) -> u64 {
+    value & u64::MAX >> (64 - 8 * bytes.clamp(1, 8))
+}
+
+pub fn sign_extend(value: u64, bytes: usize) -> i64 {
+    let spare = 64 - 8 * bytes.clamp(1, 8);
+    (value << spare) as i64 >> spare
+}
+
+/// The number in the first eight of `bytes`.
+pub fn number(bytes: &[u8]) -> u64 {
+    bytes.iter().take(8).rev().fold(0, |value, &byte| value << 8 | u64::from(byte))
+}
+
+pub fn register_value(registers: &Registers, register: Register) -> Option<u64> {
+    let whole = register.is_gpr().then(|| registers.general(register.full_register().number()))?;
+    let is_high_byte = (Register::AH..=Register::BH).contains(&register);
+    Some(truncate(if is_high_byte { whole >> 8 } else { whole }, register.size()))
+}
+
+impl Instruction {
+    /// Nothing if the instruction must not be stepped.
+    pub fn at(memory: GuestMemory, address: u64) -> Option<Self> {
+        let mut code: Vec<u8> = [LONGEST_INSTRUCTION, PAGE - address % PAGE]
+            .into_iter()
+            .find_map(|length| memory.read_array(address, length as usize).ok())?;
+        let decoded = Decoder::with_ip(64, &code, address, DecoderOptions::NONE).decode();
+        code.truncate(decoded.len());
+        let mut factory = InstructionInfoFactory::new();
+        let info = factory.info(&decoded);
+        let (registers, memory) = (info.used_registers().to_vec(), info.used_memory().to_vec());
+        is_plain(&decoded).then_some(Self { decoded, code, registers, memory })
+    }
+
+    pub fn is_atomic(&self) -> bool {
+        self.decoded.has_lock_prefix() || self.decoded.mnemonic() == Mnemonic::Xchg
+    }
+
+    /// Whether it stores to memory that it also reads.
+    pub fn updates_memory(&self) -> bool {
+        self.memory
+            .iter()
+            .any(|used| matches!(used.access(), OpAccess::ReadWrite | OpAccess::ReadCondWrite))
+    }
+
+    /// Whether it may change a register that is not among the general ones.
+    pub fn writes_vectors(&self) -> bool {
+        let is_vector = |used: &UsedRegister| writes(used.access()) && !used.register().is_gpr();
+        self.uses_x87() || self.registers.iter().any(is_vector)
+    }
+
+    /// Pushes on that unit's stack are not listed among an instruction's registers.
+    pub fn uses_x87(&self) -> bool {
+        self.decoded.fpu_stack_increment_info().writes_top()
+    }
+
+    /// The address and size of one of its accesses.
+    pub fn locate(
+        &self,
+        used: &UsedMemory,
+        registers: &Registers,
+        thread_pointer: u64,
+    ) -> Option<(u64, usize)> {
+        let address = used.virtual_address(0, |register, _, _| match register {
+            Register::FS => Some(thread_pointer),
+            Register::ES | Register::CS | Register::SS | Register::DS => Some(0),
+            _ => register_value(registers, register),
+        })?;
+        // A repeated string instruction stops after each element.
+        let is_string = self.decoded.is_string_instruction();
+        let size = if is_string { self.decoded.memory_size() } else { used.memory_size() }.size();
+        (size > 0 && address.checked_add(size as u64).is_some()).then_some((address, size))
+    }
+
+    /// The size of the first operand.
+    pub fn width(&self) -> usize {
+        match self.decoded.op0_kind() {
+            OpKind::Register => self.decoded.op0_register().size(),
+            _ => self.decoded.memory_size().size(),
+        }
+    }
+}
+
+/// Whether its effect follows from registers and memory alone, and it cannot tell being stepped.
+pub fn is_plain(instruction: &iced_x86::Instruction) -> bool {
+    use Mnemonic::*;
+    let leaves_the_program = matches!(
+        instruction.flow_control(),
+        FlowControl::Interrupt | FlowControl::Exception | FlowControl::XbeginXabortXend
+    );
+    #[rustfmt::skip]
+    let is_special = matches!(
+        instruction.mnemonic(),
+        Syscall | Sysenter | Pushf | Pushfq | Popf | Popfq | Iret | Iretd | Iretq | Rdtsc | Rdtscp
+            | Rdpmc | Rdpid | Rdpru | Rdrand | Rdseed | Cpuid | Wrfsbase
+    );
+    !(leaves_the_program || is_special || instruction.is_privileged())
+}

@@ -1,0 +1,227 @@
+//! Breakpoints, steps and watchpoints, by way of the halts that spin probes use.
+//!
+//! A breakpoint is a `hlt`, whose fault no probe can hide, and it is in memory only while its
+//! thread runs freely. Every halt is also offered to the lookout as a probe, so a thread that is
+//! stepped through a spin is parked as it would be otherwise.
+
+use std::collections::{BTreeMap, BTreeSet};
+
+use gdbstub::common::{Signal, Tid};
+use iced_x86::{Decoder, DecoderOptions};
+
+use super::gdb::{Reason, quietly};
+use super::session::{Session, tid_of};
+use super::snapshot::Snapshot;
+use crate::abi::{op, stepped};
+use crate::cpu::{Cpu, Lookout, is_plain};
+use crate::event::{Call, ProcessId};
+use crate::kernel::Kernel;
+use crate::sys::{self, GuestMemory, Notification, Request};
+use crate::verdict::Stop;
+
+const HLT: u8 = 0xf4;
+
+/// How far the step that gdb asked for has come.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum GdbStep {
+    /// It begins once the thread is here.
+    From(u64),
+    /// The trap flag is set.
+    Flagged,
+    /// Its instruction could tell the flag, so it ends at a breakpoint here.
+    Until(u64),
+}
+
+#[derive(Default)]
+pub(super) struct Halts {
+    pub step: Option<GdbStep>,
+    /// The bytes that breakpoints have replaced.
+    planted: BTreeMap<u64, u8>,
+    /// The same, for those that a forked child may have a copy of.
+    inherited: BTreeMap<u64, u8>,
+    /// What each thread's debug registers hold.
+    watched: BTreeMap<Tid, BTreeSet<u64>>,
+}
+
+impl Halts {
+    fn plant(&mut self, memory: GuestMemory, addresses: BTreeSet<u64>) {
+        for address in addresses {
+            let mut byte = [0];
+            if memory.inspect(address, &mut byte).and(memory.patch(address, &[HLT])).is_ok() {
+                self.planted.insert(address, byte[0]);
+            }
+        }
+    }
+
+    fn lift(&mut self, memory: GuestMemory) {
+        restore(memory, &self.planted);
+        self.planted.clear();
+    }
+
+    pub fn end_turn(&mut self, memory: GuestMemory, next: Request) {
+        if next == Request::Library(op::SPAWNED) {
+            self.inherited.extend(&self.planted);
+        }
+        self.lift(memory);
+    }
+
+    pub fn clear_in_child(&self, kernel: &Kernel<'_>, call: &Call, parent: ProcessId) {
+        if call.request == Request::Library(op::BORN)
+            && kernel.process(call.process).parent == Some(parent)
+        {
+            restore(call.memory, &self.inherited);
+        }
+    }
+
+    fn lacks_watches(&self, tid: Tid, wanted: &BTreeSet<u64>) -> bool {
+        self.watched.get(&tid).map_or(!wanted.is_empty(), |words| words != wanted)
+    }
+}
+
+fn restore(memory: GuestMemory, bytes: &BTreeMap<u64, u8>) {
+    for (&address, &byte) in bytes {
+        let mut now = [0];
+        if memory.inspect(address, &mut now).is_ok() && now == [HLT] {
+            // It fails only if the process has died.
+            let _ = memory.patch(address, &[byte]);
+        }
+    }
+}
+
+impl Session {
+    /// Where the thread has to halt.
+    fn breakpoints(&self, tid: Tid) -> BTreeSet<u64> {
+        let Some(debuggee) = &self.debuggee else { return BTreeSet::new() };
+        let step = match self.halts.step.filter(|_| debuggee.stepping == Some(tid)) {
+            Some(GdbStep::From(address) | GdbStep::Until(address)) => Some(address),
+            Some(GdbStep::Flagged) | None => None,
+        };
+        let goal = self.goal.as_ref().map(|goal| goal.address);
+        debuggee.breakpoints.iter().copied().chain(step).chain(goal).collect()
+    }
+
+    pub(super) fn begin_turn(&mut self, kernel: &mut Kernel<'_>, call: &Call) {
+        let Some(debuggee) = &self.debuggee else { return };
+        let tid = tid_of(kernel, call.thread);
+        let mut addresses = self.breakpoints(tid);
+        // Debug registers are set at a halt, so there has to be one at once.
+        if self.halts.lacks_watches(tid, &debuggee.watched_words()) {
+            addresses.extend(debuggee.snapshots.get(&tid).map(|it| it.registers.rip));
+            if call.request == Request::Library(op::BORN) {
+                // It fails only if the process has died.
+                let _ = sys::send_probe(call.memory.0, kernel.thread(call.thread).real_tid);
+            }
+        }
+        kernel.arena(call.host).pace().is_debugged = 1;
+        self.halts.plant(call.memory, addresses);
+    }
+
+    /// The answer for a thread that has stopped between two instructions, or none if it is parked.
+    pub(super) fn halt(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        cpu: &mut Cpu<'_>,
+        lookout: &mut Lookout,
+        call: &Notification,
+        args: [u64; 6],
+    ) -> Result<Option<i64>, Stop> {
+        let [saved_at, cause, thread_pointer, ..] = args;
+        let (id, memory) = (lookout.thread, lookout.memory);
+        let tid = tid_of(kernel, id);
+        let snapshot = || Snapshot::of_frame(memory, saved_at, thread_pointer);
+        let Some(before) = snapshot() else { return Ok(Some(stepped::NOT_OURS)) };
+        let rip = before.registers.rip;
+        let is_breakpoint = self.halts.planted.contains_key(&rip)
+            || self.debuggee.as_ref().is_some_and(|it| it.breakpoints.contains(&rip));
+        match cause {
+            stepped::BY_FAULT if lookout.is_stepped || !is_breakpoint => {
+                return Ok(Some(stepped::NOT_OURS));
+            }
+            // It has interrupted the handler of another halt.
+            stepped::BY_PROBE | stepped::BY_WATCH if lookout.is_stepped => {
+                lookout.signal_is_out &= cause != stepped::BY_PROBE;
+                return Ok(Some(stepped::RUN_ON));
+            }
+            _ => self.halts.lift(memory),
+        }
+        if let Some(debuggee) = self.debuggee.as_mut().filter(|_| cause != stepped::BY_BREAKPOINT) {
+            debuggee.snapshots.insert(tid, before);
+            if debuggee.may_report(tid) {
+                self.report(kernel, lookout, rip, cause)?;
+            }
+        }
+        let answer = match cause {
+            stepped::BY_PROBE | stepped::BY_BREAKPOINT => cpu.stepped(kernel, lookout, args)?,
+            _ => cpu.probe_here(kernel, lookout, args)?,
+        };
+        let (Some(stepped::STEP | stepped::RUN_ON), Some(now)) = (answer, snapshot()) else {
+            return Ok(answer);
+        };
+        lookout.is_stepped =
+            self.go_on(memory, tid, now.registers.rip, answer == Some(stepped::STEP));
+        let answer = if lookout.is_stepped { stepped::STEP } else { stepped::RUN_ON };
+
+        let wanted = self.debuggee.as_ref().map(|it| it.watched_words()).unwrap_or_default();
+        if self.halts.lacks_watches(tid, &wanted) {
+            let host = kernel.thread(id).host;
+            let release = || kernel.listener(host).answer(call.id, Some(answer));
+            // Without debug registers, a change is still seen at the thread's next halt or call.
+            let _ = sys::watch_words(call.real_tid, &wanted, release);
+            self.halts.watched.insert(tid, wanted);
+        }
+        Ok(Some(answer))
+    }
+
+    /// Stops for gdb, if there is a reason to.
+    fn report(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        lookout: &Lookout,
+        rip: u64,
+        cause: u64,
+    ) -> Result<(), Stop> {
+        let (id, tid) = (lookout.thread, tid_of(kernel, lookout.thread));
+        if let Some(mut goal) = self.goal.take_if(|goal| goal.address == rip) {
+            if goal.visits_to_skip == 0 {
+                return Ok(self.stop(kernel, id, quietly(tid), Some(&goal.what))?);
+            }
+            goal.visits_to_skip -= 1;
+            self.goal = Some(goal);
+        }
+        let Some(debuggee) = &self.debuggee else { return Ok(()) };
+        let step = self.halts.step.filter(|_| debuggee.stepping == Some(tid));
+        let has_stepped = step == Some(GdbStep::Until(rip))
+            || step == Some(GdbStep::Flagged) && cause == stepped::BY_STEP;
+        let reason = if debuggee.breakpoints.contains(&rip) && step != Some(GdbStep::From(rip)) {
+            Some(Reason::SwBreak(tid))
+        } else {
+            has_stepped.then_some(Reason::SignalWithThread { tid, signal: Signal::SIGTRAP })
+        };
+        match self.news(tid).or(reason) {
+            Some(reason) => Ok(self.stop(kernel, id, reason, None)?),
+            None => Ok(()),
+        }
+    }
+
+    /// Prepares for the thread to go on from `rip`. Returns whether it needs the trap flag.
+    fn go_on(&mut self, memory: GuestMemory, tid: Tid, rip: u64, is_probed: bool) -> bool {
+        let mut code = [0; 16];
+        let length = memory.inspect(rip, &mut code).unwrap_or(0);
+        let instruction = Decoder::with_ip(64, &code[..length], rip, DecoderOptions::NONE).decode();
+        let can_flag = is_plain(&instruction);
+        let must_halt_next = self.breakpoints(tid).contains(&rip);
+        let is_stepping = self.debuggee.as_ref().is_some_and(|it| it.stepping == Some(tid));
+        if is_stepping && self.halts.step == Some(GdbStep::From(rip)) {
+            let step =
+                if can_flag { GdbStep::Flagged } else { GdbStep::Until(instruction.next_ip()) };
+            self.halts.step = Some(step);
+        }
+        let is_flagged = is_probed || must_halt_next && can_flag;
+        if !is_flagged {
+            let mut addresses = self.breakpoints(tid);
+            addresses.remove(&rip);
+            self.halts.plant(memory, addresses);
+        }
+        is_flagged
+    }
+}

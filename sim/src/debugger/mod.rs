@@ -1,0 +1,104 @@
+//! `replay --gdb`: the supervisor acts as gdb's remote stub for one guest process.
+//!
+//! If gdb attached by itself, each of its stops would cancel the calls in which threads wait, and
+//! it could not tell its own traps from the runtime's. Here it never touches the guest. A first run
+//! is surveyed, to learn where to stop; the second is debugged.
+
+mod debuggee;
+mod gdb;
+mod halts;
+mod plan;
+mod session;
+mod snapshot;
+mod survey;
+
+use crate::abi::stepped;
+use crate::cpu::{Cpu, Lookout};
+use crate::event::{Call, ThreadId};
+use crate::journal::JournalWriter;
+use crate::kernel::Kernel;
+use crate::sys::{Notification, Request, SetupError};
+use crate::verdict::Stop;
+pub use gdb::GdbCommand;
+pub use plan::StopPoint;
+pub use session::Session;
+pub use survey::Survey;
+
+pub enum Debugger {
+    Surveying(Survey),
+    Debugging(Box<Session>),
+}
+
+/// A moment at which every thread waits in a call. Both runs have the same ones.
+#[derive(Clone, Copy)]
+pub enum Tick<'a> {
+    /// The thread's call is about to be served.
+    Turn(ThreadId),
+    /// The call has been served, and its thread is about to run.
+    Release(&'a Call),
+    /// The run has stalled, or has its verdict.
+    End,
+}
+
+impl Debugger {
+    /// A run may start again several times, and only its last attempt is debugged.
+    pub fn begin_attempt(&mut self) -> Option<&mut Self> {
+        match self {
+            Self::Surveying(survey) => survey.begin_attempt(),
+            Self::Debugging(session) if session.attempts_to_skip > 0 => {
+                session.attempts_to_skip -= 1;
+                return None;
+            }
+            Self::Debugging(_) => {}
+        }
+        Some(self)
+    }
+
+    pub fn tick(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        journal: Option<&mut JournalWriter>,
+        tick: Tick<'_>,
+    ) -> Result<(), SetupError> {
+        match self {
+            Self::Surveying(survey) => survey.note(kernel, journal, tick),
+            Self::Debugging(session) => session.tick(kernel, tick)?,
+        }
+        Ok(())
+    }
+
+    /// The thread's turn has ended in `next`. The same call may come back under another id.
+    pub fn end_turn(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        id: ThreadId,
+        next: &mut Notification,
+    ) -> Result<(), SetupError> {
+        match self {
+            Self::Surveying(_) => Ok(()),
+            Self::Debugging(session) => session.end_turn(kernel, id, next),
+        }
+    }
+
+    /// As [`Cpu::halted`], with the debugger looking on.
+    pub fn halted(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        cpu: &mut Cpu<'_>,
+        lookout: &mut Lookout,
+        call: &Notification,
+    ) -> Result<Option<i64>, Stop> {
+        let args = Request::decode(call).1;
+        let Self::Debugging(session) = self else { return cpu.halted(kernel, lookout, args) };
+        let answer = if session.process == kernel.thread(lookout.thread).process {
+            session.halt(kernel, cpu, lookout, call, args)
+        } else {
+            cpu.halted(kernel, lookout, args)
+        };
+        match answer {
+            // The survey has shown that the run does not need what a probe has just learnt.
+            Err(Stop::StartAgain) => Ok(Some(stepped::RUN_ON)),
+            answer => answer,
+        }
+    }
+}

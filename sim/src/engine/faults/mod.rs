@@ -1,0 +1,193 @@
+//! Faults that strike a whole host: when they come, what they do, and what they excuse.
+//! docs/faults.md describes them.
+
+mod crash;
+mod excuses;
+mod livelock;
+mod script;
+mod strike;
+
+use std::collections::{BTreeMap, BTreeSet};
+use std::time::Duration;
+
+use livelock::Livelock;
+use rdmasim_model::{Chance, Choice, Departure, Entity, HostId, PortId, Qpn, SimTime};
+use rdmasim_replay::{Faults, Injection};
+use script::WaitingFault;
+
+use super::judge::Tolerance;
+use super::record::Surrender;
+use crate::event::Event;
+use crate::kernel::{Due, Kernel};
+use crate::net::first_port;
+use crate::nic::{CallFaults, Exposure};
+
+/// A fault that is about to happen, or to heal.
+#[derive(Clone, Copy)]
+struct Strike {
+    fault: Choice,
+    port: PortId,
+    peer: Option<HostId>,
+    /// Without one, every QP of the host that is connected to `peer`.
+    qp: Option<Qpn>,
+    lasts: Duration,
+}
+
+enum Timed {
+    Begin(Injection),
+    Heal(Strike),
+}
+
+#[derive(Default)]
+pub(super) struct Injector {
+    /// Otherwise none of this costs anything.
+    is_active: bool,
+    is_harsh: bool,
+    triggers: Vec<WaitingFault>,
+    /// They strike between two steps of the run.
+    due: Vec<Strike>,
+    /// What is on the agenda, by its number there.
+    timed: BTreeMap<u64, Timed>,
+    planned: u64,
+    /// Hosts that have crashed or given up, even if they run again.
+    went_down: BTreeSet<HostId>,
+    restarting: BTreeSet<HostId>,
+    livelock: Option<Livelock>,
+    failed_connects: BTreeMap<HostId, (SimTime, u32)>,
+    was_harmed: bool,
+    gave_up: Option<Surrender>,
+}
+
+impl CallFaults for Injector {
+    fn is_active(&self) -> bool {
+        self.is_active
+    }
+
+    fn fails(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        host: HostId,
+        call: &str,
+        exposure: Exposure,
+    ) -> bool {
+        if exposure != Exposure::None {
+            self.draw_strikes(kernel, first_port(host), None, None);
+        }
+        self.count_call(kernel, host, call)
+            || matches!(exposure, Exposure::Failure(_))
+                && kernel.recorder().harm(Choice::CallFailure, Entity { host, object: 0 }).is_some()
+    }
+}
+
+impl Injector {
+    pub fn new(kernel: &mut Kernel<'_>) -> Self {
+        let is_harsh = kernel.scenario().faults == Some(Faults::Harsh);
+        let is_active = is_harsh || kernel.scenario().injections().next().is_some();
+        let mut injector = Self { is_active, is_harsh, ..Self::default() };
+        injector.load_script(kernel);
+        injector
+    }
+
+    /// `posted` is how many requests the run has had.
+    #[inline]
+    pub fn observe(&mut self, event: &Event, now: SimTime, posted: u64) {
+        match *event {
+            _ if !self.is_active => {}
+            Event::Harmed { .. } => self.was_harmed = true,
+            Event::SocketNotified { is_delivery: true, .. } => self.livelock = None,
+            Event::Polled { ref completion, is_reliable, .. } => {
+                self.note_completion(completion, is_reliable, now, posted)
+            }
+            Event::ConnectFailed(host) => self.note_failed_connect(host, now),
+            Event::CmEventFetched(ref event) if event.cause.is_some() => {
+                self.note_failed_connect(event.id.host, now)
+            }
+            _ => {}
+        }
+    }
+
+    pub fn was_harmed(&self) -> bool {
+        self.was_harmed
+    }
+
+    fn has_excuse(&self) -> bool {
+        self.was_harmed || self.gave_up.is_some()
+    }
+
+    pub fn tolerance(&self) -> Tolerance {
+        match (self.is_harsh, self.has_excuse()) {
+            (false, _) => Tolerance::None,
+            (true, false) => Tolerance::Harsh,
+            (true, true) => Tolerance::Excused,
+        }
+    }
+
+    pub fn note_surrender(&mut self, host: HostId, how: String) {
+        self.went_down.insert(host);
+        self.gave_up.get_or_insert(Surrender { how, was_harmed: self.was_harmed });
+    }
+
+    pub fn into_surrender(self) -> Option<Surrender> {
+        self.gave_up
+    }
+
+    fn plan(&mut self, kernel: &mut Kernel<'_>, at: SimTime, timed: Timed) {
+        self.planned += 1;
+        self.timed.insert(self.planned, timed);
+        kernel.schedule(at, Due::Fault(self.planned));
+    }
+
+    fn offer_departure(&mut self, kernel: &mut Kernel<'_>, departure: Departure) {
+        if departure.qp.is_some() {
+            let peer = Some(departure.to).filter(|&to| to != departure.from.nic.host);
+            self.draw_strikes(kernel, departure.from, peer, departure.qp);
+        }
+        self.count_packets(kernel, departure);
+    }
+
+    fn draw_strikes(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        port: PortId,
+        peer: Option<HostId>,
+        qp: Option<Qpn>,
+    ) {
+        use Choice::*;
+        if !self.is_harsh {
+            return;
+        }
+        let entity = Entity { host: port.nic.host, object: qp.map_or(0, |qp| qp.0) };
+        let nic = &kernel.scenario().host(entity.host).nics[usize::from(port.nic.index)];
+        let has_peers = kernel.scenario().hosts.len() > 1;
+        for (fault, applies) in [
+            (LinkFlap, true),
+            (GidChange, nic.link_layer == rdmasim_replay::LinkLayer::RoCE),
+            (Partition, has_peers),
+            (OneWayPartition, has_peers),
+            (HostCrash, has_peers),
+            (HostRestart, true),
+            (DeviceFatal, true),
+            (QpError, qp.is_some()),
+            (PostFailure, qp.is_some()),
+        ] {
+            if applies && let Some(lasts) = kernel.recorder().harm(fault, entity) {
+                self.due.push(Strike { fault, port, peer, qp, lasts });
+            }
+        }
+    }
+
+    /// Whether a fault has yet to begin or to heal.
+    pub fn is_pending(&self) -> bool {
+        !self.timed.is_empty()
+    }
+
+    pub fn is_restarting(&self, host: HostId) -> bool {
+        self.restarting.contains(&host)
+    }
+}
+
+impl Strike {
+    fn host(&self) -> HostId {
+        self.port.nic.host
+    }
+}

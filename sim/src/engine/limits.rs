@@ -1,0 +1,37 @@
+//! Ends a run that goes on and on. It may be a long and correct one, so it gets no verdict.
+
+use crate::kernel::Kernel;
+use crate::verdict::Verdict;
+
+const DEFAULT_MAX_STEPS: u64 = 50_000_000;
+// The other limits grow with that on steps, so that one setting lifts them all.
+const STEPS_PER_CALL_IN_VAIN: u64 = 50;
+const STEPS_PER_THREAD: u64 = 1000;
+const OUTPUT_BYTES_PER_STEP: u64 = 20;
+
+/// No thread can run after a verdict.
+pub fn verdict_if_passed(kernel: &mut Kernel<'_>, steps: u64) -> Option<Verdict> {
+    let most = kernel.scenario().max_steps.unwrap_or(DEFAULT_MAX_STEPS);
+    let (calls, threads) = (most / STEPS_PER_CALL_IN_VAIN, most / STEPS_PER_THREAD);
+    let bytes = most.saturating_mul(OUTPUT_BYTES_PER_STEP);
+    let started: u64 =
+        kernel.scenario().host_ids().map(|host| u64::from(kernel.host(host).threads_made)).sum();
+    let looping = kernel.live_threads().find(|&id| kernel.calls_in_vain(id) > calls);
+    let excess = if kernel.output().printed() > bytes {
+        format!("the hosts printed more than {bytes} bytes")
+    } else if let Some(id) = looping {
+        let call = kernel.thread(id).call().map(|call| call.notification);
+        let place = kernel.last_backtrace(id, call).in_brief();
+        format!("{} made {calls} calls while nothing moved on{place}", kernel.describe(id))
+    } else if started > threads + kernel.scenario().hosts.len() as u64 {
+        format!("the hosts started more than {threads} threads and processes")
+    } else if steps > most {
+        format!("the run had not ended after {most} steps, at {}", kernel.now())
+    } else {
+        return None;
+    };
+    Some(Verdict::Undecided(format!(
+        "{excess}\nhelp: look for an endless loop, or a server that needs --daemon; \
+         if the run is just long, give --max-steps more than {most}"
+    )))
+}

@@ -1,0 +1,110 @@
+//! Waiting for the running thread's next call, and answering those that do not end its turn.
+
+use syscalls::Sysno;
+
+use super::options::Question;
+use super::run::Run;
+use crate::abi::{op, stepped};
+use crate::cpu::Lookout;
+use crate::event::{Site, SiteKind};
+use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN};
+use crate::nic::log_length;
+use crate::sys::{ERESTARTNOINTR, Notification, Request};
+use crate::verdict::{Stop, Verdict};
+
+impl Run<'_> {
+    /// Nothing if its process died instead. A thread that spins is parked in a call of [`op::STEPPED`].
+    pub fn await_call(&mut self, mut lookout: Lookout) -> Result<Option<Notification>, Stop> {
+        let host = self.kernel.thread(lookout.thread).host;
+        let mut remappings = 0;
+        while let Some(mut call) =
+            self.cpu.listen(&mut self.kernel, &mut lookout, self.options.abandon)?
+        {
+            let answer = match Request::decode(&call) {
+                (Request::System(number), args) if REMAPPING.contains(&number) => {
+                    self.prepare_remapping(number, args, &mut call)?;
+                    remappings += 1;
+                    if remappings <= REMAPPINGS_PER_TURN {
+                        None
+                    } else if self.cpu.may_end_turn(&self.kernel, &lookout) {
+                        return Ok(Some(call));
+                    } else {
+                        Some(ERESTARTNOINTR)
+                    }
+                }
+                (Request::Library(op::BORN), _)
+                    if call.real_tid != self.kernel.thread(lookout.thread).real_tid =>
+                {
+                    self.kernel.keep_newborn(host, call);
+                    continue;
+                }
+                (Request::Library(op::MARK), args) => {
+                    if let Some(journal) = &mut self.observers.journal {
+                        journal.note_mark(&self.kernel, args);
+                    }
+                    Some(0)
+                }
+                (Request::Library(op::STEPPED), [_, stepped::TO_BE_PARKED, ..]) => {
+                    return Ok(Some(call));
+                }
+                (Request::Library(op::STEPPED), [_, stepped::BY_UNTIMELY_PROBE, ..]) => {
+                    lookout.signal_is_out = false;
+                    Some(stepped::RUN_ON)
+                }
+                (Request::Library(op::STEPPED), args) => {
+                    let answer = match &mut self.debugger {
+                        Some(debugger) => {
+                            debugger.halted(&mut self.kernel, &mut self.cpu, &mut lookout, &call)?
+                        }
+                        None => self.cpu.halted(&mut self.kernel, &mut lookout, args)?,
+                    };
+                    match answer {
+                        None if self.kernel.arena(host).traps().count == 0 => {
+                            return Ok(Some(call));
+                        }
+                        None => Some(stepped::LIFT_TRAPS),
+                        answer => answer,
+                    }
+                }
+                _ if self.cpu.may_end_turn(&self.kernel, &lookout) => return Ok(Some(call)),
+                _ => Some(ERESTARTNOINTR),
+            };
+            self.kernel.listener(host).answer(call.id, answer);
+        }
+        Ok(None)
+    }
+
+    /// Lets the NICs keep the pages that the call is about to take away.
+    fn prepare_remapping(
+        &mut self,
+        number: Sysno,
+        args: [u64; 6],
+        call: &mut Notification,
+    ) -> Result<(), Stop> {
+        let Site { host, process, .. } = self.kernel.turn();
+        let logged = log_length(self.kernel.arena(host).bytes());
+        self.kernel.enter_site(SiteKind::Remapping, logged);
+        for loss in self.kernel.lost_pages(process, number, args) {
+            if let Some(journal) = &mut self.observers.journal {
+                journal.note_unmapping(&mut self.kernel, &loss.pages, call);
+            }
+            let has_kept = self.nics.keep_pages(&mut self.kernel, &loss);
+            self.hand_on_events();
+            if has_kept {
+                self.stop_if_sought(self.kernel.site(), call.id)?;
+            }
+        }
+        Ok(())
+    }
+
+    /// The running thread waits in `notification`, the call at `site`.
+    pub fn stop_if_sought(&mut self, site: Site, notification: u64) -> Result<(), Stop> {
+        let Some(Question::Locate(wanted)) = self.options.question else { return Ok(()) };
+        if site == wanted || site.kind == SiteKind::EndOfTurn && site.turn == wanted.turn {
+            self.place =
+                Some(self.kernel.last_backtrace(site.thread, Some(notification)).in_brief());
+            return Err(Stop::Verdict(Verdict::Abandoned));
+        }
+        Ok(())
+    }
+}

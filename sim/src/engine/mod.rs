@@ -1,0 +1,99 @@
+//! One run of real programs as simulated hosts: one guest thread at a time, in virtual time.
+
+mod faults;
+mod judge;
+mod limits;
+mod listen;
+mod observers;
+mod options;
+mod panics;
+mod record;
+mod run;
+mod stall;
+mod turn;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+use std::sync::{PoisonError, RwLock};
+
+use rdmasim_replay::{Recorder, Scenario};
+use run::Run;
+use rustix::io::Errno;
+use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
+
+use crate::cpu::Habits;
+use crate::files::{Description, Files};
+use crate::kernel::{Kernel, first_pid};
+use crate::sys::{ForkServer, SetupError, cannot, library_file, requirements};
+pub use options::{Onlookers, Question, RunOptions};
+pub use panics::{HOST_VARIABLE, PANIC_STATUS};
+pub use record::RunRecord;
+pub use run::NOTHING_CALLED;
+
+/// Between fork and exec, a new fork server holds a copy of every worker's descriptors. That
+/// would delay, by chance, the moment when another worker's guest is seen to close one.
+static STARTING: RwLock<()> = RwLock::new(());
+
+/// A fork server for each host, and what else outlasts a run. It must stay on the thread that started
+/// it: guests inherit that thread's CPU, and die with it.
+pub struct Engine<'a> {
+    scenario: &'a Scenario,
+    servers: Vec<ForkServer>,
+    descriptions: Vec<Description>,
+    habits: Vec<Habits>,
+}
+
+impl<'a> Engine<'a> {
+    /// Each host's program must be given by its path. `directory` is the guests' working directory.
+    pub fn start(scenario: &'a Scenario, directory: &Path) -> Result<Self, SetupError> {
+        let _alone = STARTING.write().unwrap_or_else(PoisonError::into_inner);
+        requirements::demand()?;
+        allow_many_descriptors().map_err(cannot("raise the limit on open files"))?;
+        let library = library_file().map_err(cannot("unpack the guest library"))?;
+        let start =
+            |host| ForkServer::start(scenario.host(host), first_pid(host), directory, &library);
+        Ok(Self {
+            scenario,
+            servers: scenario.host_ids().map(start).collect::<Result<_, _>>()?,
+            descriptions: scenario
+                .host_ids()
+                .map(|host| Description::new(host, &scenario.model_host(host)))
+                .collect(),
+            habits: scenario.host_ids().map(|_| Habits::default()).collect(),
+        })
+    }
+
+    /// The programs, and the libraries that the dynamic linker has loaded for them.
+    pub fn mapped_files(&self) -> BTreeSet<String> {
+        self.servers.iter().flat_map(ForkServer::mapped_files).collect()
+    }
+
+    /// Each later run records what it reached.
+    pub fn measure_coverage(&mut self) {
+        self.servers.iter_mut().for_each(ForkServer::measure_coverage);
+    }
+
+    pub fn habits(&self) -> &[Habits] {
+        &self.habits
+    }
+
+    /// One run, decided by the recorder's draws. Nothing if it has to start again.
+    pub fn run(
+        &mut self,
+        recorder: &mut Recorder,
+        options: &RunOptions<'_>,
+        onlookers: Onlookers<'_>,
+    ) -> Result<Option<RunRecord>, SetupError> {
+        let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
+        let kernel = Kernel::new(self.scenario, recorder, &mut self.servers)
+            .map_err(cannot("begin a run"))?;
+        Run::new(kernel, Files::new(&self.descriptions), &mut self.habits, options, onlookers)
+            .finish()
+    }
+}
+
+/// The supervisor holds a descriptor for each process and socket of each host.
+fn allow_many_descriptors() -> Result<(), Errno> {
+    let maximum = getrlimit(Resource::Nofile).maximum;
+    setrlimit(Resource::Nofile, Rlimit { current: maximum, maximum })
+}

@@ -1,0 +1,54 @@
+//! What a run is given besides its draws.
+
+use rdmasim_replay::{Check, Forced};
+
+use crate::checks::Verifier;
+use crate::cpu::Pilot;
+use crate::debugger::Debugger;
+use crate::event::Site;
+use crate::journal::Keep;
+use crate::nic::Alteration;
+
+#[derive(Clone)]
+pub struct RunOptions<'a> {
+    pub alteration: Option<Alteration>,
+    /// Draws that are made in place of the recorder's own.
+    pub forced: Vec<Forced>,
+    /// Loops that pilots have found to give up soon are made to wait. See `docs/spinning.md`.
+    pub heeds_brief_waits: bool,
+    pub journal: Keep,
+    pub question: Option<Question>,
+    /// Asked now and then whether the run is still wanted.
+    pub abandon: &'a dyn Fn() -> bool,
+}
+
+impl Default for RunOptions<'_> {
+    fn default() -> Self {
+        Self {
+            alteration: None,
+            forced: Vec::new(),
+            heeds_brief_waits: false,
+            journal: Keep::Nothing,
+            question: None,
+            abandon: &|| false,
+        }
+    }
+}
+
+/// A run is repeated to answer a question about a finding, so that the first run pays for none.
+#[derive(Clone, Copy)]
+pub enum Question {
+    /// Ends the run at that call, and gives its source lines.
+    Locate(Site),
+    /// Tries the run's alteration. It is abandoned after this many events.
+    Try { most_events: u64 },
+    /// The run as it was, but its unconfirmed finding of this check counts.
+    Confirm(Check),
+}
+
+/// What takes part in a run and outlasts it.
+pub struct Onlookers<'a> {
+    pub verifier: &'a mut Verifier,
+    pub debugger: Option<&'a mut Debugger>,
+    pub pilot: Option<&'a mut Pilot>,
+}

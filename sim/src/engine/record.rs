@@ -1,0 +1,43 @@
+//! What a run leaves behind.
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::SimTime;
+use rdmasim_replay::journal::Journal;
+
+use crate::checks::{Finding, Unconfirmed};
+use crate::journal::{Evidence, Reached};
+use crate::kernel::OutputLine;
+use crate::verdict::Verdict;
+
+#[derive(Clone, Debug)]
+pub struct RunRecord {
+    pub verdict: Verdict,
+    pub ended_at: SimTime,
+    pub work_requests: u64,
+    /// By host. Empty unless coverage is measured.
+    pub reached: Vec<Reached>,
+    pub output: Vec<OutputLine>,
+    /// In time order, and only of a run that did not pass.
+    pub evidence: Vec<Evidence>,
+    /// The first of each check, in time order.
+    pub findings: Vec<Finding>,
+    /// How often it reached each error path.
+    pub error_paths: BTreeMap<String, u64>,
+    pub gave_up: Option<Surrender>,
+    pub unconfirmed: Vec<Unconfirmed>,
+    /// The answer to [`super::Question::Locate`], to follow a sentence.
+    pub place: Option<String>,
+    /// A question about this run must do the same.
+    pub heeded_brief_waits: bool,
+    /// If it was asked for.
+    pub journal: Option<Box<Journal>>,
+}
+
+/// How the first host that gave up under `harsh` ended.
+#[derive(Clone, Debug)]
+pub struct Surrender {
+    pub how: String,
+    /// Whether a harsh fault had struck by then.
+    pub was_harmed: bool,
+}

@@ -1,0 +1,77 @@
+//! Noticing that a run can get no further, and saying what each thread waits for.
+
+use super::run::Run;
+use crate::abi::op;
+use crate::cpu::Spin;
+use crate::kernel::{LONG_QUIET, State, Thread};
+use crate::sys::Request;
+use crate::verdict::{Failure, FailureKind};
+
+/// So many calls in vain take a bare `ibv_poll_cq` loop 40 million rounds.
+const CALLS_IN_VAIN: u64 = 10_000;
+
+impl Run<'_> {
+    /// Whether each thread waits with no timeout, or has polled for so long that it will not give up.
+    /// A thread that is merely asleep may yet do something, however long it sleeps, and so may a
+    /// timer, unless it keeps expiring and wakes nobody.
+    pub fn only_pollers_are_left(&self) -> bool {
+        let kernel = &self.kernel;
+        let polls_in_vain = |id| {
+            matches!(kernel.thread(id).state, State::Blocked(..) | State::Idle(..))
+                && kernel.calls_in_vain(id) >= CALLS_IN_VAIN
+        };
+        kernel.now() - kernel.last_progress() >= LONG_QUIET
+            && self.net.is_still()
+            && !self.injector.is_pending()
+            && (kernel.expiries_since_a_turn() >= CALLS_IN_VAIN || !self.are_all_blocked())
+            && kernel
+                .live_threads()
+                .all(|id| kernel.thread(id).waits_with_no_timeout() || polls_in_vain(id))
+    }
+
+    fn are_all_blocked(&self) -> bool {
+        self.kernel.live_threads().all(|id| self.kernel.thread(id).waits_with_no_timeout())
+    }
+
+    /// No thread can run after this.
+    pub fn report_stall(&mut self) -> Failure {
+        let (since, how) = if self.are_all_blocked() {
+            (self.kernel.now(), "every thread is blocked")
+        } else {
+            (self.kernel.last_progress(), "every thread is blocked or polling")
+        };
+        let summary = format!("the run stalled at {since}: {how}, and nothing is left to come");
+        let kernel = &mut self.kernel;
+        let threads = Vec::from_iter(
+            kernel.scenario().host_ids().flat_map(|host| kernel.host(host).own_threads()),
+        );
+        let details = threads.into_iter().map(|id| {
+            let backtrace =
+                kernel.last_backtrace(id, kernel.thread(id).call().map(|call| call.notification));
+            let doing = occupation(kernel.thread(id), self.cpu.spin(id));
+            if let Some(journal) = &mut self.observers.journal {
+                journal.note_stalled(kernel, id, &backtrace, doing.clone());
+            }
+            format!("{} {doing}{}", kernel.describe(id), backtrace.in_brief())
+        });
+        Failure { kind: FailureKind::Stall, host: None, summary, details: details.collect() }
+    }
+}
+
+fn occupation(thread: &Thread, spin: Option<&Spin>) -> String {
+    if let Some(spin) = spin {
+        return match spin.awaited {
+            Some(address) => format!("spins on address {address:#x}"),
+            None => "is in an endless loop".into(),
+        };
+    }
+    match &thread.state {
+        State::Blocked(_, wait) if wait.until.is_none() => format!("waits {}", wait.what),
+        State::Blocked(_, wait) => format!("waits {}, again and again", wait.what),
+        State::Idle(call, _) if call.request == Request::Library(op::IDLE) => {
+            "polls an empty completion queue, or the clock".into()
+        }
+        State::Idle(call, _) => format!("keeps calling {} in vain", call.request.name()),
+        _ => "is ready to run".into(),
+    }
+}

@@ -1,0 +1,42 @@
+//! A guest's call, while the supervisor holds it.
+
+use rdmasim_model::{HostId, SimTime};
+use syscalls::Sysno;
+
+use super::site::{ProcessId, ThreadId};
+use crate::sys::{GuestMemory, Request};
+
+/// A call that has not been answered. One that blocks is served again, from the top, each time
+/// that it may be able to go on.
+#[derive(Clone, Debug)]
+pub struct Call {
+    pub host: HostId,
+    pub process: ProcessId,
+    pub thread: ThreadId,
+    pub memory: GuestMemory,
+    pub notification: u64,
+    pub request: Request,
+    pub args: [u64; 6],
+    /// When it was first served. Timeouts count from here.
+    pub started: SimTime,
+    /// Whether it has blocked before.
+    pub waited: bool,
+    /// Bytes moved before it blocked.
+    pub moved: u64,
+}
+
+impl Call {
+    /// An argument of C type `int`.
+    pub fn int(&self, index: usize) -> i32 {
+        self.args[index] as i32
+    }
+
+    /// The one descriptor on which it can block.
+    pub fn descriptor(&self) -> Option<i32> {
+        use Sysno::*;
+        let Request::System(number) = self.request else { return None };
+        let transfers = [read, readv, write, writev, recvfrom, recvmsg, sendto, sendmsg];
+        let waits = [accept, accept4, connect, epoll_wait, epoll_pwait, epoll_pwait2];
+        (transfers.contains(&number) || waits.contains(&number)).then(|| self.int(0))
+    }
+}

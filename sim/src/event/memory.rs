@@ -1,0 +1,71 @@
+//! Guests' memory, and what NICs and system calls do to it.
+
+use std::ops::Range;
+
+use rdmasim_model::{HostId, Lkey, MrId, Sge, SpaceId};
+use syscalls::Sysno;
+
+use super::site::ProcessId;
+use crate::sys::{GuestMemory, Mapping};
+
+#[derive(Clone, Debug, PartialEq, Eq, Hash)]
+pub struct Span {
+    pub space: SpaceId,
+    pub bytes: Range<u64>,
+}
+
+impl Span {
+    pub fn new(space: SpaceId, address: u64, length: u64) -> Self {
+        Self { space, bytes: address..address.saturating_add(length) }
+    }
+
+    pub fn of(space: SpaceId, sge: &Sge) -> Self {
+        Self::new(space, sge.addr, sge.length.into())
+    }
+
+    pub fn length(&self) -> u64 {
+        self.bytes.end - self.bytes.start
+    }
+
+    pub fn overlaps(&self, other: &Self) -> bool {
+        self.space == other.space
+            && self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end)
+    }
+}
+
+/// One access by a NIC.
+pub struct Dma {
+    pub host: HostId,
+    pub span: Span,
+    pub is_write: bool,
+    /// The first of its bytes that AddressSanitizer knows to be freed.
+    pub freed_at: Option<u64>,
+}
+
+#[derive(Clone, Copy)]
+pub struct Region {
+    pub id: MrId,
+    pub lkey: Lkey,
+    /// Whose memory it covers.
+    pub process: ProcessId,
+    pub address: u64,
+    pub length: u64,
+    pub is_writable: bool,
+}
+
+/// Pages that are about to go, and the call that takes them.
+#[derive(Clone)]
+pub struct Loss {
+    pub pages: Range<u64>,
+    pub call: Sysno,
+}
+
+impl Loss {
+    /// Whether the pages at `address` outlive the call, so that the program can map them again.
+    pub fn spares(&self, memory: GuestMemory, address: u64) -> bool {
+        Mapping::around(memory, address).is_none_or(|mapping| {
+            mapping.shared
+                && (self.call == Sysno::madvise || !mapping.path.starts_with("/dev/zero"))
+        })
+    }
+}

@@ -1,0 +1,172 @@
+//! Runs a subject. This is the only code that runs a seed again.
+//!
+//! One seed may take several runs, of which only the last counts: to test what a check on buffers
+//! suspects, to wait in a loop that was found too late, and to confirm a finding.
+
+mod follow_up;
+mod pilots;
+mod workers;
+
+use std::collections::BTreeSet;
+use std::path::Path;
+
+use rdmasim_replay::{Check, Draws, Faults, Occasions, Recorder, Recording, Source};
+
+use crate::checks::{Extent, Verifier};
+use crate::cpu::Pilot;
+use crate::debugger::Debugger;
+use crate::engine::{Engine, Onlookers, Question, RunOptions, RunRecord};
+use crate::error::Error;
+use crate::journal::Keep;
+use crate::nic::Alteration;
+use crate::subject::Subject;
+use crate::sys::Stream;
+use crate::verdict::{Failure, Verdict};
+
+pub(crate) use workers::{on_workers, with_runner};
+
+const MAX_LAST_WORDS_CHARS: usize = 400;
+
+/// A finished run.
+pub(crate) struct Run {
+    pub(crate) record: RunRecord,
+    pub(crate) recording: Recording,
+}
+
+impl Run {
+    pub(crate) fn failure(&self) -> Option<&Failure> {
+        match &self.record.verdict {
+            Verdict::Failed(failure) => Some(failure),
+            Verdict::Passed | Verdict::Undecided(_) | Verdict::Abandoned => None,
+        }
+    }
+
+    /// What the failing host last wrote to standard error.
+    pub(crate) fn last_words(&self) -> Option<String> {
+        let host = self.failure()?.host?;
+        let line = (self.record.output.iter())
+            .rfind(|line| line.host == host && line.stream == Stream::Stderr)?;
+        Some(String::from_utf8_lossy(&line.text).chars().take(MAX_LAST_WORDS_CHARS).collect())
+    }
+
+    pub(crate) fn passed(&self) -> bool {
+        matches!(self.record.verdict, Verdict::Passed)
+    }
+}
+
+/// The one thing in which a rerun differs from an ordinary run of its draws.
+#[derive(Clone, Copy)]
+pub(crate) enum Intervention {
+    None,
+    Alter(Alteration),
+    /// It keeps a journal, which changes nothing that a guest can see.
+    Journal(Keep),
+}
+
+/// Runs one subject, as often as asked.
+pub(crate) struct Runner<'a> {
+    pub(crate) subject: &'a Subject,
+    engine: Engine<'a>,
+    debugger: Option<Debugger>,
+    /// Where harsh faults can strike, once a seed has needed to know.
+    occasions: Option<Occasions>,
+    has_sought_brief_waits: bool,
+    warned_of: BTreeSet<Check>,
+}
+
+impl<'a> Runner<'a> {
+    pub(crate) fn start(subject: &'a Subject) -> Result<Self, Error> {
+        let engine = Engine::start(&subject.scenario, Path::new(&subject.directory))?;
+        Ok(Self {
+            subject,
+            engine,
+            debugger: None,
+            occasions: None,
+            has_sought_brief_waits: false,
+            warned_of: BTreeSet::new(),
+        })
+    }
+
+    /// The files that hold the guests' code, once the dynamic linker has done its work.
+    pub(crate) fn libraries(&self) -> BTreeSet<String> {
+        self.engine.mapped_files()
+    }
+
+    /// What looks on at the runs to come.
+    pub(crate) fn debugger(&mut self) -> &mut Option<Debugger> {
+        &mut self.debugger
+    }
+
+    pub(crate) fn measure_coverage(&mut self) {
+        self.engine.measure_coverage();
+    }
+
+    pub(crate) fn run(&mut self, recorder: Recorder) -> Result<Run, Error> {
+        self.run_unless(recorder, &|| false)
+    }
+
+    /// `abandon` is asked now and then whether the run is still wanted.
+    pub(crate) fn run_unless(
+        &mut self,
+        recorder: Recorder,
+        abandon: &dyn Fn() -> bool,
+    ) -> Result<Run, Error> {
+        self.judge(recorder, RunOptions { abandon, ..RunOptions::default() })
+    }
+
+    pub(crate) fn rerun(&mut self, draws: Draws, intervention: Intervention) -> Result<Run, Error> {
+        let mut options = RunOptions::default();
+        match intervention {
+            Intervention::None => {}
+            Intervention::Alter(alteration) => options.alteration = Some(alteration),
+            Intervention::Journal(keep) => options.journal = keep,
+        }
+        self.judge(Recorder::of_draws(draws), options)
+    }
+
+    /// Makes all the runs that a verdict needs.
+    fn judge(&mut self, recorder: Recorder, options: RunOptions<'_>) -> Result<Run, Error> {
+        let is_harsh = self.subject.scenario.faults == Some(Faults::Harsh);
+        if is_harsh && recorder.aims() && self.occasions.is_none() {
+            let ideal = self.heed_brief_waits(Recorder::new(Source::Ideal), &options)?;
+            if ideal.record.verdict == Verdict::Abandoned {
+                return Ok(Run { record: ideal.record, recording: recorder.finish() });
+            }
+            self.occasions = Some(ideal.recording.occasions);
+        }
+        let mut run = self.heed_brief_waits(recorder, &options)?;
+        self.confirm_errors(&mut run, options.journal)?;
+        Ok(run)
+    }
+
+    /// The one driver: it runs as often as the checks on buffers and the search for spins need.
+    fn drive(
+        &mut self,
+        recorder: &mut Recorder,
+        options: &RunOptions<'_>,
+        mut pilot: Option<&mut Pilot>,
+    ) -> Result<RunRecord, Error> {
+        let (scenario, mut verifier) = (&self.subject.scenario, Verifier::default());
+        // The record of a run that confirms a finding takes the place of the first run's.
+        let may_count =
+            pilot.is_none() && matches!(options.question, None | Some(Question::Confirm(_)));
+        loop {
+            if scenario.faults == Some(Faults::Harsh) {
+                recorder.allow_harm(self.occasions.as_ref().unwrap_or(&Occasions::new()));
+            }
+            verifier.begin_run();
+            let debugger =
+                self.debugger.as_mut().filter(|_| may_count).and_then(Debugger::begin_attempt);
+            let onlookers =
+                Onlookers { verifier: &mut verifier, debugger, pilot: pilot.as_deref_mut() };
+            if let Some(record) = self.engine.run(recorder, options, onlookers)? {
+                let extent =
+                    Extent { ended_at: record.ended_at, work_requests: record.work_requests };
+                if !verifier.goes_on(&record.verdict, extent, scenario) {
+                    return Ok(record);
+                }
+            }
+            recorder.start_again();
+        }
+    }
+}

@@ -1,0 +1,163 @@
+//! The directories of `/proc` that stand for a host's processes and threads, under their virtual ids.
+
+use std::fs;
+
+use super::processors::{cpu_list, cpu_mask};
+use super::system::{MOUNT_INFO, MOUNTS, NANOS_PER_TICK};
+use super::tree::{Content, Node};
+use crate::abi::UPTIME_NANOS;
+use crate::event::{Call, ThreadId};
+use crate::kernel::{Kernel, State};
+
+/// These name no id and count no time, so the real process's own will do.
+const REAL: [&str; 12] = [
+    "auxv", "cmdline", "cwd", "environ", "exe", "fd", "limits", "maps", "mem", "pagemap", "root",
+    "smaps",
+];
+const SIMULATED: [&str; 11] = [
+    "cgroup",
+    "comm",
+    "cpuset",
+    "mountinfo",
+    "mounts",
+    "net",
+    "ns",
+    "stat",
+    "statm",
+    "status",
+    "task",
+];
+const NAMESPACES: [&str; 6] = ["ipc", "mnt", "net", "pid", "user", "uts"];
+
+/// What every process says of its memory. The true figures depend on the real machine's load.
+const PAGES: u64 = 65_536;
+const RESIDENT_PAGES: u64 = 4096;
+
+fn thread_named(kernel: &Kernel<'_>, call: &Call, name: &str) -> Option<ThreadId> {
+    kernel.thread_with_id(call.host, name.parse().ok()?).ok()
+}
+
+/// `path` is relative to `/proc`, and its parent is a directory.
+pub fn node(kernel: &Kernel<'_>, call: &Call, path: &str) -> Option<Node> {
+    let pid = kernel.process(call.process).pid;
+    match path.split('/').collect::<Vec<_>>()[..] {
+        ["self"] => Some(Node::Link(pid.to_string())),
+        ["thread-self"] => {
+            Some(Node::Link(format!("{pid}/task/{}", kernel.thread(call.thread).tid)))
+        }
+        [owner, "task", tid, ref rest @ ..] => {
+            let (owner, thread) =
+                (thread_named(kernel, call, owner)?, thread_named(kernel, call, tid)?);
+            let related = kernel.thread(owner).process == kernel.thread(thread).process;
+            node_of_thread(kernel, thread, rest).filter(|_| related && rest != ["task"])
+        }
+        [tid, ref rest @ ..] => node_of_thread(kernel, thread_named(kernel, call, tid)?, rest),
+        [] => None,
+    }
+}
+
+fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<Node> {
+    let fixed = |text: &str| Node::File(Content::Fixed(text.into()));
+    Some(match path {
+        [] | ["task" | "ns"] => Node::Directory,
+        ["cgroup"] => fixed("0::/\n"),
+        ["comm"] => Node::File(Content::ThreadName(id)),
+        ["cpuset"] => fixed("/\n"),
+        ["mountinfo"] => fixed(MOUNT_INFO),
+        ["mounts"] => fixed(MOUNTS),
+        ["net"] => Node::Link("../../../../proc/net".into()),
+        ["ns", name] if NAMESPACES.contains(name) => fixed(""),
+        ["stat"] => Node::File(Content::OfThread(id, statistics)),
+        ["statm"] => fixed(&format!("{PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n")),
+        ["status"] => Node::File(Content::OfThread(id, status)),
+        [name] if REAL.contains(name) => {
+            Node::Real(format!("/proc/{}/{name}", kernel.thread(id).real_tid))
+        }
+        _ => return None,
+    })
+}
+
+/// The names that `directory` may hold.
+pub fn names(kernel: &Kernel<'_>, call: &Call, directory: &str) -> Vec<String> {
+    let host = kernel.host(call.host);
+    let owned = |names: &[&str]| names.iter().map(|&name| name.to_owned()).collect::<Vec<_>>();
+    match directory.split('/').collect::<Vec<_>>()[1..] {
+        ["proc"] => {
+            let pids = host.processes.iter().map(|&id| kernel.process(id).pid.to_string());
+            owned(&["self", "thread-self"]).into_iter().chain(pids).collect()
+        }
+        ["proc", _, "task"] => {
+            host.threads.iter().map(|&id| kernel.thread(id).tid.to_string()).collect()
+        }
+        ["proc", .., "ns"] => owned(&NAMESPACES),
+        ["proc", ..] => {
+            let mut names = [owned(&REAL), owned(&SIMULATED)].concat();
+            names.retain(|name| {
+                node(kernel, call, &format!("{}/{name}", &directory["/proc/".len()..])).is_some()
+            });
+            names.sort();
+            names
+        }
+        _ => Vec::new(),
+    }
+}
+
+pub fn name(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
+    let thread = kernel.thread(id);
+    if !thread.name.is_empty() {
+        return thread.name.clone();
+    }
+    let inherited = fs::read(format!("/proc/{}/comm", thread.real_tid)).unwrap_or_default();
+    inherited.trim_ascii_end().to_vec()
+}
+
+/// The ids of the thread, its process, that one's parent and its group, and its number of threads.
+fn family(kernel: &Kernel<'_>, id: ThreadId) -> [i32; 5] {
+    let thread = kernel.thread(id);
+    let process = kernel.process(thread.process);
+    let threads = kernel.threads_of(thread.process).len() as i32;
+    [thread.tid, process.pid, kernel.parent_pid(thread.process), process.group, threads]
+}
+
+fn state(kernel: &Kernel<'_>, id: ThreadId) -> &'static str {
+    if matches!(kernel.thread(id).state, State::Blocked(..)) {
+        "S (sleeping)"
+    } else {
+        "R (running)"
+    }
+}
+
+fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
+    let [tid, _, parent, group, threads] = family(kernel, id);
+    let busy = kernel.clock(kernel.thread(id).host).now / NANOS_PER_TICK;
+    let rest = format!(
+        ") {} {parent} {group} {group} 0 -1 0 0 0 0 0 {busy} 0 0 0 20 0 {threads} 0 {} {} \
+         {RESIDENT_PAGES} {}{}\n",
+        &state(kernel, id)[..1],
+        UPTIME_NANOS / NANOS_PER_TICK,
+        PAGES << 12,
+        u64::MAX,
+        " 0".repeat(27),
+    );
+    [format!("{tid} (").into_bytes(), name(kernel, id), rest.into_bytes()].concat()
+}
+
+fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
+    let [tid, pid, parent, _, threads] = family(kernel, id);
+    let rest = format!(
+        "\nState:\t{}\nTgid:\t{pid}\nPid:\t{tid}\nPPid:\t{parent}\nTracerPid:\t0\n\
+         Uid:\t{user}\t{user}\t{user}\t{user}\nGid:\t{group}\t{group}\t{group}\t{group}\n\
+         VmPeak:\t{size:>8} kB\nVmSize:\t{size:>8} kB\nVmLck:\t       0 kB\nVmPin:\t       0 kB\n\
+         VmHWM:\t{resident:>8} kB\nVmRSS:\t{resident:>8} kB\nThreads:\t{threads}\n\
+         Cpus_allowed:\t{}\nCpus_allowed_list:\t{}\nMems_allowed:\t00000000,00000001\n\
+         Mems_allowed_list:\t0\nvoluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n",
+        state(kernel, id),
+        cpu_mask(),
+        cpu_list(),
+        user = rustix::process::getuid().as_raw(),
+        group = rustix::process::getgid().as_raw(),
+        size = PAGES * 4,
+        resident = RESIDENT_PAGES * 4,
+    );
+    [b"Name:\t".to_vec(), name(kernel, id), rest.into_bytes()].concat()
+}

@@ -1,0 +1,134 @@
+//! The files that describe a host, by absolute path.
+
+use std::collections::BTreeMap;
+use std::os::fd::OwnedFd;
+use std::rc::Rc;
+
+use rdmasim_model::{Host, HostId};
+
+use super::{SHARED_DIRECTORY, devices, names, network, process, processors, system};
+use crate::event::{Call, ThreadId};
+use crate::kernel::Kernel;
+use crate::net::Interface;
+
+#[derive(Clone)]
+pub enum Node {
+    Directory,
+    File(Content),
+    Link(String),
+    Device(Device),
+    /// A file that a guest made in `/dev/shm`.
+    Shared(Rc<OwnedFd>),
+    /// The real machine's file of this path.
+    Real(String),
+    /// Hides a real file.
+    Missing,
+}
+
+#[derive(Clone)]
+pub enum Content {
+    Fixed(Vec<u8>),
+    /// Made afresh for each read from its start.
+    Live(fn(&mut Kernel<'_>, HostId) -> String),
+    OfThread(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
+    /// The only file that can be written.
+    ThreadName(ThreadId),
+}
+
+#[derive(Clone, Copy)]
+pub enum Device {
+    Random,
+    ConnectionManager,
+    Verbs { nic: u32 },
+}
+
+impl Content {
+    pub fn bytes(&self, kernel: &mut Kernel<'_>, call: &Call) -> Vec<u8> {
+        match self {
+            Self::Fixed(bytes) => bytes.clone(),
+            Self::Live(make) => make(kernel, call.host).into_bytes(),
+            Self::OfThread(thread, make) => make(kernel, *thread),
+            Self::ThreadName(thread) => [&process::name(kernel, *thread)[..], b"\n"].concat(),
+        }
+    }
+}
+
+impl Device {
+    /// Major and minor.
+    pub fn number(self) -> (u32, u32) {
+        match self {
+            Self::Random => (1, 9),
+            Self::ConnectionManager => (10, 58),
+            Self::Verbs { nic } => (231, 192 + nic),
+        }
+    }
+}
+
+/// The nodes that are the same in every run, by absolute path. A directory hides the real one.
+pub(super) struct Tree(BTreeMap<String, Node>);
+
+impl Tree {
+    pub fn new(id: HostId, host: &Host, interfaces: &[Interface]) -> Self {
+        let roots = ["/sys", "/proc", "/dev/infiniband", SHARED_DIRECTORY]
+            .map(|root| (root.into(), Node::Directory));
+        let mut tree = Self(roots.into());
+        names::describe(&mut tree, id, &host.name);
+        system::describe(&mut tree);
+        processors::describe(&mut tree);
+        devices::describe(&mut tree, host, interfaces);
+        network::describe(&mut tree, interfaces);
+        tree
+    }
+
+    /// Within a directory of the tree, this also makes the directories on the way.
+    pub(super) fn add(&mut self, path: impl Into<String>, node: Node) {
+        let path = path.into();
+        let mut within = false;
+        for ancestor in path.match_indices('/').map(|(end, _)| &path[..end]) {
+            if self.0.contains_key(ancestor) {
+                within = true;
+            } else if within {
+                self.0.insert(ancestor.into(), Node::Directory);
+            }
+        }
+        self.0.insert(path, node);
+    }
+
+    pub(super) fn file(&mut self, path: impl Into<String>, bytes: impl Into<Vec<u8>>) {
+        self.add(path, Node::File(Content::Fixed(bytes.into())));
+    }
+
+    pub(super) fn live(&mut self, path: &str, make: fn(&mut Kernel<'_>, HostId) -> String) {
+        self.add(path, Node::File(Content::Live(make)));
+    }
+
+    /// Files of one line each.
+    pub(super) fn values(&mut self, directory: &str, values: &[(&str, &dyn std::fmt::Display)]) {
+        for (name, value) in values {
+            self.file(format!("{directory}/{name}"), format!("{value}\n"));
+        }
+    }
+
+    /// A relative link, as sysfs has them, to an absolute `target` in `/sys`.
+    pub(super) fn link(&mut self, path: String, target: &str) {
+        let up = "../".repeat(path.matches('/').count() - 2);
+        self.add(path, Node::Link(up + target.trim_start_matches("/sys/")));
+    }
+
+    pub(super) fn get(&self, path: &str) -> Option<&Node> {
+        self.0.get(path)
+    }
+
+    pub(super) fn children(&self, directory: &str) -> Vec<String> {
+        let prefix = format!("{directory}/");
+        let below =
+            self.0.range(prefix.clone()..).map_while(|(path, _)| path.strip_prefix(&prefix));
+        below.filter(|name| !name.contains('/')).map(String::from).collect()
+    }
+}
+
+/// Bytes in hexadecimal, with a colon after each `group` of them.
+pub(super) fn colon_hex(bytes: &[u8], group: usize) -> String {
+    let hex = |bytes: &[u8]| bytes.iter().map(|byte| format!("{byte:02x}")).collect::<String>();
+    bytes.chunks(group).map(hex).collect::<Vec<_>>().join(":")
+}

@@ -1,0 +1,184 @@
+//! Writes a run's journal, if one is wanted.
+
+mod outcome;
+mod stacks;
+mod turns;
+
+use std::collections::BTreeMap;
+
+use rdmasim_model::{HostId, Note, SimTime};
+use rdmasim_replay::journal::{EventId, Lane, StackId, What, Writer};
+use stacks::Stacks;
+use turns::Turns;
+
+use crate::abi::MARKS_OFFSET;
+use crate::event::{Event, Site, ThreadId};
+use crate::kernel::Kernel;
+use crate::sys::{Stream, errno_name};
+pub use turns::Mark;
+
+const LONGEST_OUTPUT: usize = 400;
+
+/// How much of a journal a run keeps. Events have the same numbers with and without stacks.
+#[derive(Clone, Copy, Default, PartialEq, Eq)]
+pub enum Keep {
+    #[default]
+    Nothing,
+    Events,
+    EventsAndStacks,
+}
+
+pub struct JournalWriter {
+    writer: Writer,
+    stacks: Stacks,
+    turns: Turns,
+    /// The thread whose turn it is.
+    acting: Option<Actor>,
+    /// The event of each call that has one.
+    calls: BTreeMap<Site, EventId>,
+    /// Findings, each with the calls that it names.
+    findings: Vec<(EventId, Vec<(&'static str, Site)>)>,
+    /// The departure of each segment that has yet to arrive.
+    segments: BTreeMap<u64, EventId>,
+}
+
+/// Who acts, and where in its program.
+#[derive(Clone, Copy)]
+struct Actor {
+    lane: Lane,
+    stack: Option<StackId>,
+    site: Option<Site>,
+}
+
+impl From<Lane> for Actor {
+    fn from(lane: Lane) -> Self {
+        Self { lane, stack: None, site: None }
+    }
+}
+
+fn lane(kernel: &Kernel<'_>, id: ThreadId) -> Lane {
+    Lane::Thread(kernel.thread(id).host, kernel.thread(id).ordinal)
+}
+
+impl JournalWriter {
+    /// Tells the kernel and the guests what the journal needs of them.
+    pub fn begin(kernel: &mut Kernel<'_>, keep: Keep) -> Option<Box<Self>> {
+        let takes_stacks = keep == Keep::EventsAndStacks;
+        for host in kernel.scenario().host_ids() {
+            kernel.arena(host).bytes()[MARKS_OFFSET as usize] = takes_stacks.into();
+        }
+        (keep != Keep::Nothing).then(|| {
+            kernel.keep_details();
+            Box::new(Self {
+                writer: Writer::new(kernel.scenario().topology()),
+                stacks: Stacks::new(takes_stacks),
+                turns: Turns::default(),
+                acting: None,
+                calls: BTreeMap::new(),
+                findings: Vec::new(),
+                segments: BTreeMap::new(),
+            })
+        })
+    }
+
+    pub fn observe(&mut self, event: &Event, kernel: &Kernel<'_>) {
+        let now = kernel.now();
+        let (host, what) = match *event {
+            Event::Drew(draw) => {
+                self.write(now, Lane::Host(draw.entity.host).into(), What::Chose(draw), None);
+                return;
+            }
+            Event::Model(at, ref note) => {
+                return self.note_step(at.unwrap_or(now), (**note).clone());
+            }
+            Event::LogRecord(offset) => return self.note_record(kernel, offset),
+            Event::ThreadStarted(id) => return self.note_birth(kernel, id),
+            Event::ProcessEnded(id, ending) => return self.note_end_of(kernel, id, ending),
+            Event::SegmentSent(number, segment) => {
+                let sent =
+                    self.write(now, self.actor_on(segment.from), What::SegmentSent(segment), None);
+                self.segments.insert(number, sent);
+                return;
+            }
+            Event::SegmentArrived(number, segment) => {
+                // A socket's own timeout was never sent.
+                if let Some(sent) = self.segments.remove(&number) {
+                    self.write(
+                        now,
+                        self.actor_on(segment.to),
+                        What::SegmentArrived(segment),
+                        Some(sent),
+                    );
+                }
+                return;
+            }
+            Event::Resuming(id) if self.is_blocked(lane(kernel, id)) => {
+                (kernel.thread(id).host, What::Woken)
+            }
+            Event::Blocked { host, ref what } => (host, What::Blocked(what.clone())),
+            Event::Woke(id) => (kernel.thread(id).host, What::Wakes(kernel.thread(id).ordinal)),
+            Event::Printed { host, stream, ref bytes } => {
+                let text =
+                    String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_OUTPUT)]).into_owned();
+                (host, What::Output { is_error: stream == Stream::Stderr, text })
+            }
+            Event::Harmed { host, ref what } => (host, What::Fault(what.clone())),
+            Event::SocketRead { host, socket, length } => {
+                (host, What::SocketRead { socket, length })
+            }
+            // A success says nothing new if the model has noted what the call did.
+            Event::CallSucceeded { host, call }
+                if self.actor_on(host).site.is_none_or(|site| !self.calls.contains_key(&site)) =>
+            {
+                (host, What::Called(call))
+            }
+            Event::CallRefused { host, call, errno, ref reason, .. } => {
+                (host, What::Refused { call, error: errno_name(errno), reason: reason.clone() })
+            }
+            Event::Acknowledged { host, call, .. } => (host, What::Called(call)),
+            Event::AsyncEventFetched { host, .. } => (host, What::Called("ibv_get_async_event")),
+            Event::Freed(ref bytes) => (kernel.site().host, What::Freed(bytes.clone())),
+            Event::CmEventFetched(ref event) => (
+                event.id.host,
+                What::CmEvent {
+                    kind: event.kind,
+                    status: event.status,
+                    cause: event.cause.clone(),
+                },
+            ),
+            Event::Stuck(ref stuck) => (stuck.host, What::Stuck((**stuck).clone())),
+            _ => return,
+        };
+        self.write(now, self.actor_on(host), what, None);
+    }
+
+    fn is_blocked(&self, lane: Lane) -> bool {
+        self.writer.latest_on(lane).is_some_and(|event| matches!(event.what, What::Blocked(_)))
+    }
+
+    fn note_step(&mut self, at: SimTime, note: Note) {
+        let actor = match (self.writer.lane_of(&note), self.writer.host_of(&note)) {
+            (Some(lane), _) => Some(lane.into()),
+            (None, Some(host)) => Some(self.actor_on(host)),
+            (None, None) => self.acting,
+        };
+        if let Some(actor) = actor {
+            self.write(at, actor, What::Rdma(note), None);
+        }
+    }
+
+    /// The thread whose turn it is, or else the host's kernel.
+    fn actor_on(&self, host: HostId) -> Actor {
+        self.acting.filter(|actor| actor.lane.host() == host).unwrap_or(Lane::Host(host).into())
+    }
+
+    fn write(&mut self, at: SimTime, actor: Actor, what: What, cause: Option<EventId>) -> EventId {
+        let is_the_call = matches!(what, What::Rdma(_) | What::Refused { .. });
+        let id = self.writer.add((at, actor.lane), what, actor.stack, cause);
+        if let Some(site) = actor.site {
+            let known = self.calls.entry(site).or_insert(id);
+            *known = if is_the_call { id } else { *known };
+        }
+        id
+    }
+}

@@ -1,0 +1,82 @@
+//! The events that tell how a run comes out: endings, findings, stalled threads and the failure.
+
+use rdmasim_model::{HostId, SimTime};
+use rdmasim_replay::journal::{Journal, Lane, What};
+
+use super::{Actor, JournalWriter, lane};
+use crate::checks::Finding;
+use crate::event::{ProcessId, ThreadId};
+use crate::kernel::Kernel;
+use crate::sys::{Backtrace, Ending, signal_name};
+use crate::verdict::{Failure, FailureKind, Verdict};
+
+impl JournalWriter {
+    pub(super) fn note_end_of(&mut self, kernel: &Kernel<'_>, id: ProcessId, ending: Ending) {
+        let process = kernel.process(id);
+        let mut actor = self.actor_on(process.host);
+        let (how, fault) = match ending {
+            Ending::Exited(status) => (format!("exits with status {status}"), None),
+            Ending::Signaled(signal) => {
+                let fault = process.last_fault.as_ref().filter(|fault| fault.signal == signal);
+                actor.stack = fault.map(|fault| self.stacks.intern(&fault.backtrace));
+                (format!("is killed by {}", signal_name(signal)), fault.and_then(|it| it.address))
+            }
+        };
+        let is_killed = matches!(ending, Ending::Signaled(_));
+        let is_clean = ending == Ending::Exited(0);
+        self.write(kernel.now(), actor, What::Ended { how, is_clean, is_killed, fault }, None);
+    }
+
+    /// The run has stalled with this thread at `backtrace`, `doing` that.
+    pub fn note_stalled(
+        &mut self,
+        kernel: &Kernel<'_>,
+        id: ThreadId,
+        backtrace: &Backtrace,
+        doing: String,
+    ) {
+        let (stack, site) = (Some(self.stacks.intern(backtrace)), Some(kernel.thread(id).site));
+        self.write(
+            kernel.now(),
+            Actor { lane: lane(kernel, id), stack, site },
+            What::Stalled(doing),
+            None,
+        );
+    }
+
+    /// One that names no calls is about what the thread is doing now.
+    pub fn note_finding(&mut self, kernel: &Kernel<'_>, finding: &Finding) {
+        let &Finding { check, is_error, host, ref text, ref sites, .. } = finding;
+        let actor = match sites.first() {
+            Some((_, site)) => lane(kernel, site.thread).into(),
+            None => Actor { site: None, ..self.actor_on(host) },
+        };
+        let what = What::Finding { check, is_error, text: text.clone(), calls: Vec::new() };
+        let id = self.write(kernel.now(), actor, what, None);
+        self.findings.push((id, sites.clone()));
+    }
+
+    pub fn finish(mut self, now: SimTime, verdict: &Verdict) -> Journal {
+        if let Verdict::Failed(failure) = verdict {
+            self.note_failure(now, failure);
+        }
+        // A finding may come before the event of the very call that it is about.
+        for (finding, sites) in self.findings {
+            let calls = sites.iter().filter_map(|(label, it)| Some((*label, *self.calls.get(it)?)));
+            self.writer.name_calls(finding, calls.collect());
+        }
+        self.writer.finish(self.stacks.into_places())
+    }
+
+    fn note_failure(&mut self, now: SimTime, failure: &Failure) {
+        let is_cause = |what: &What| match (what, failure.kind) {
+            (What::Finding { check, .. }, FailureKind::Finding(kind)) => *check == kind,
+            (_, FailureKind::Finding(_)) => false,
+            _ => matches!(what, What::Ended { is_clean: false, .. }),
+        };
+        let mut events = self.writer.so_far().events.iter().rev();
+        let cause = events.find(|it| Some(it.lane.host()) == failure.host && is_cause(&it.what));
+        let lane = cause.map_or(Lane::Host(failure.host.unwrap_or(HostId(0))), |it| it.lane);
+        self.write(now, lane.into(), What::Failed(failure.summary.clone()), cause.map(|it| it.id));
+    }
+}

@@ -1,0 +1,215 @@
+//! Simulated descriptors.
+//!
+//! Each is one end of a real socket pair that carries no data, only readiness. So the kernel's
+//! own `poll`, `epoll`, `dup`, `fork` and `close` work on it, while the supervisor serves its
+//! reads and writes and recognises it by its inode.
+
+mod closing;
+mod readiness;
+
+use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
+
+use rdmasim_model::HostId;
+use rustix::event::{Timespec, epoll};
+use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
+use rustix::io::Errno;
+use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
+
+use super::Kernel;
+use super::timers::TimerId;
+use crate::event::{Call, ProcessId};
+use crate::sys::{Inode, Stream, inode};
+
+/// Never reused within a run.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct DescriptorId(u64);
+
+/// Who serves a simulated descriptor.
+#[derive(Clone, Copy, Debug)]
+pub enum Kind {
+    /// By its number on its host.
+    Socket(u32),
+    Timer(TimerId),
+    Random,
+    Signals,
+    Rdma,
+    Cm,
+}
+
+/// What a guest's descriptor number refers to.
+#[derive(Clone, Copy, Debug)]
+pub enum Target {
+    Output(Stream),
+    Simulated(DescriptorId, Kind),
+    Real(FileType),
+}
+
+/// The supervisor's copy of a guest's descriptor. It must not outlive the call.
+pub struct OpenFile {
+    /// The number by which the guest knows it.
+    pub number: i32,
+    pub fd: Rc<OwnedFd>,
+    pub target: Target,
+    pub inode: Inode,
+}
+
+impl OpenFile {
+    pub fn is_nonblocking(&self) -> bool {
+        fcntl_getfl(&self.fd).is_ok_and(|flags| flags.contains(OFlags::NONBLOCK))
+    }
+}
+
+struct Descriptor {
+    host: HostId,
+    kind: Kind,
+    inode: Inode,
+    /// Until it has hung up.
+    our_end: Option<OwnedFd>,
+    /// Where the guest's end was last seen.
+    seen_at: (ProcessId, i32),
+    readable: bool,
+    writable: bool,
+}
+
+pub(super) struct Descriptors {
+    open: BTreeMap<DescriptorId, Descriptor>,
+    by_inode: BTreeMap<Inode, DescriptorId>,
+    /// Reports our ends whose other end the guests have closed everywhere.
+    closures: OwnedFd,
+    made: u64,
+    stable_numbers: BTreeMap<Inode, u64>,
+}
+
+impl Descriptors {
+    pub fn new() -> Result<Self, Errno> {
+        let closures = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        Ok(Self {
+            open: BTreeMap::new(),
+            by_inode: BTreeMap::new(),
+            closures,
+            made: 0,
+            stable_numbers: BTreeMap::new(),
+        })
+    }
+
+    /// Removes those that no guest holds any more, oldest first.
+    fn take_closed(&mut self) -> Vec<(DescriptorId, HostId, Kind)> {
+        let mut closed = Vec::new();
+        let mut events = [MaybeUninit::uninit(); 32];
+        while let Ok((found @ [_, ..], _)) =
+            epoll::wait(&self.closures, &mut events, Some(&Timespec::default()))
+        {
+            for id in found.iter().map(|event| DescriptorId(event.data.u64())) {
+                if let Some(descriptor) = self.open.remove(&id) {
+                    self.by_inode.remove(&descriptor.inode);
+                    closed.push((id, descriptor.host, descriptor.kind));
+                }
+            }
+        }
+        closed.sort_by_key(|&(id, ..)| id);
+        closed
+    }
+}
+
+impl Kernel<'_> {
+    /// Gives the caller a new descriptor, writable but not readable, and returns its number too.
+    /// `flags` may have `O_NONBLOCK` and `O_CLOEXEC`.
+    pub fn open_simulated(
+        &mut self,
+        call: &Call,
+        kind: Kind,
+        flags: i32,
+    ) -> Result<(DescriptorId, i32), Errno> {
+        self.add_simulated(call, None, kind, flags)
+    }
+
+    /// As [`Self::open_simulated`], in the place of descriptor `fd`.
+    pub fn replace_simulated(
+        &mut self,
+        call: &Call,
+        fd: i32,
+        kind: Kind,
+        flags: i32,
+    ) -> Result<DescriptorId, Errno> {
+        self.add_simulated(call, Some(fd), kind, flags).map(|(id, _)| id)
+    }
+
+    fn add_simulated(
+        &mut self,
+        call: &Call,
+        replacing: Option<i32>,
+        kind: Kind,
+        flags: i32,
+    ) -> Result<(DescriptorId, i32), Errno> {
+        let (our_end, guest_end) =
+            net::socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
+        if flags & libc::O_NONBLOCK != 0 {
+            fcntl_setfl(&guest_end, OFlags::NONBLOCK)?;
+        }
+        let inode = inode(&fstat(&guest_end)?);
+        self.processes[call.process].real()?.forget_file();
+        let fd = self.listener(call.host).install(
+            call.notification,
+            guest_end.as_fd(),
+            replacing,
+            flags & libc::O_CLOEXEC != 0,
+        )?;
+        let descriptors = &mut self.descriptors;
+        descriptors.made += 1;
+        let id = DescriptorId(descriptors.made);
+        epoll::add(
+            &descriptors.closures,
+            &our_end,
+            epoll::EventData::new_u64(id.0),
+            epoll::EventFlags::ONESHOT,
+        )?;
+        let (host, our_end, seen_at) = (call.host, Some(our_end), (call.process, fd));
+        descriptors.open.insert(
+            id,
+            Descriptor { host, kind, inode, our_end, seen_at, readable: false, writable: true },
+        );
+        descriptors.by_inode.insert(inode, id);
+        Ok((id, fd))
+    }
+
+    /// Gives the caller a copy of a real file. `flags` may have `O_CLOEXEC`.
+    pub fn install(&self, call: &Call, file: BorrowedFd<'_>, flags: i32) -> Result<i32, Errno> {
+        self.listener(call.host).install(
+            call.notification,
+            file,
+            None,
+            flags & libc::O_CLOEXEC != 0,
+        )
+    }
+
+    /// What guests are told in place of a pipe's or socket's real inode number.
+    pub fn stable_number(&mut self, inode: Inode) -> u64 {
+        let next = self.descriptors.stable_numbers.len() as u64 + 1;
+        *self.descriptors.stable_numbers.entry(inode).or_insert(next)
+    }
+
+    /// Looks up one of the caller's descriptors.
+    pub fn file(&mut self, call: &Call, number: i32) -> Result<OpenFile, Errno> {
+        let (fd, stat) = match &self.threads[call.thread].held_file {
+            Some(file) if number == call.int(0) => (file.clone(), fstat(file)?),
+            _ => self.processes[call.process].real()?.file(number)?,
+        };
+        let simulated = self.descriptors.by_inode.get(&inode(&stat));
+        let simulated = simulated.and_then(|id| Some((*id, self.descriptors.open.get_mut(id)?)));
+
+        let target = match simulated {
+            Some((id, descriptor)) => {
+                descriptor.seen_at = (call.process, number);
+                Target::Simulated(id, descriptor.kind)
+            }
+            None => match self.server(call.host).stream_of(inode(&stat)) {
+                Some(stream) => Target::Output(stream),
+                None => Target::Real(FileType::from_raw_mode(stat.st_mode)),
+            },
+        };
+        Ok(OpenFile { number, fd, target, inode: inode(&stat) })
+    }
+}

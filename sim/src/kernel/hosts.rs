@@ -1,0 +1,80 @@
+//! What the kernel keeps for each host.
+
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
+use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+
+use super::Kernel;
+use super::schedule::Pacing;
+use crate::event::{Call, ProcessId, ThreadId};
+use crate::sys::Notification;
+
+#[derive(Default)]
+pub struct HostState {
+    pub started_at: Option<SimTime>,
+    /// Those that have not ended, oldest first.
+    pub threads: Vec<ThreadId>,
+    /// Those that have not been waited for, oldest first.
+    pub processes: Vec<ProcessId>,
+    pub threads_made: u32,
+    /// The main thread of a test harness, which only waits for the test's.
+    harness: Option<ThreadId>,
+    /// Only a host of a `Sim` has one.
+    pub has_reached_closure: bool,
+    /// A thread or process that has reported before its creator did.
+    pub(super) newborn: Option<Notification>,
+    /// Whether the real kernel ran a call that may have closed a descriptor or made one ready.
+    pub unsettled: bool,
+    /// The latest time that any of its threads has read.
+    pub(super) clock: SimTime,
+    pub(super) pacing: Pacing,
+    random: Option<ChaCha8Rng>,
+}
+
+impl HostState {
+    pub fn own_threads(&self) -> impl Iterator<Item = ThreadId> {
+        self.threads.iter().copied().filter(|&id| Some(id) != self.harness)
+    }
+}
+
+impl Kernel<'_> {
+    pub fn host(&self, host: HostId) -> &HostState {
+        &self.hosts[host.index()]
+    }
+
+    pub(super) fn host_mut(&mut self, host: HostId) -> &mut HostState {
+        &mut self.hosts[host.index()]
+    }
+
+    /// Whether its first process has started, and has not ended.
+    pub fn is_running(&self, host: HostId) -> bool {
+        let mut processes = self.host(host).processes.iter().map(|&id| &self.processes[id]);
+        processes.any(|process| process.is_first && process.ending.is_none())
+    }
+
+    /// The host has crashed, and is about to start again.
+    pub fn reset_host(&mut self, host: HostId) {
+        let state = self.host_mut(host);
+        // The same random bytes again would make the same PSNs and session ids.
+        *state = HostState { random: state.random.take(), ..HostState::default() };
+    }
+
+    /// The host of a `Sim` has reached its closure. What it has printed so far is its harness's.
+    pub fn begin_closure(&mut self, call: &Call) {
+        self.output.forget(call.host);
+        let host = self.host_mut(call.host);
+        host.has_reached_closure = true;
+        host.harness = host.threads.first().copied().filter(|&main| main != call.thread);
+    }
+
+    pub fn fill_random(&mut self, host: HostId, bytes: &mut [u8]) {
+        let generator = self.hosts[host.index()].random.get_or_insert_with(|| {
+            let entropy = self.recorder.draw(Choice::Entropy, Entity { host, object: 0 }, u32::MAX);
+            let mut key = [0; 32];
+            key[..4].copy_from_slice(&entropy.to_le_bytes());
+            key[4..6].copy_from_slice(&host.0.to_le_bytes());
+            ChaCha8Rng::from_seed(key)
+        });
+        generator.fill_bytes(bytes);
+    }
+}

@@ -1,0 +1,132 @@
+//! Guest processes.
+
+use std::ops::{Index, IndexMut};
+
+use rdmasim_model::HostId;
+use rustix::io::Errno;
+
+use super::Kernel;
+use super::dma::DmaLog;
+use super::old_pages::OldPages;
+use super::vfork::Vfork;
+use crate::event::ProcessId;
+use crate::sys::{Backtrace, Ending, GuestMemory, RealProcess};
+
+pub struct Process {
+    pub host: HostId,
+    /// The id that guests see.
+    pub pid: i32,
+    pub group: i32,
+    /// Whether its ending is its host's.
+    pub is_first: bool,
+    pub parent: Option<ProcessId>,
+    /// Until it ends.
+    pub(super) real: Option<RealProcess>,
+    pub ending: Option<Ending>,
+    /// If that made it, until it execs or ends.
+    pub(super) vfork: Option<Vfork>,
+    /// Whether the running thread is inside `execve`.
+    pub executing: bool,
+    /// Whether its new program has yet to load the guest library.
+    pub loading: bool,
+    pub last_fault: Option<Fault>,
+    /// Where its last `brk` left the heap, or 0.
+    pub(super) heap_end: u64,
+}
+
+impl Process {
+    pub fn real(&self) -> Result<&RealProcess, Errno> {
+        self.real.as_ref().ok_or(Errno::SRCH)
+    }
+
+    pub fn memory(&self) -> Result<GuestMemory, Errno> {
+        self.real().map(|real| GuestMemory(real.pid))
+    }
+}
+
+/// What a process may be about to die of.
+pub struct Fault {
+    pub signal: i32,
+    pub what: String,
+    pub address: Option<u64>,
+    pub backtrace: Backtrace,
+}
+
+impl Fault {
+    pub fn details(&self) -> Vec<String> {
+        [self.what.clone()].into_iter().chain(self.backtrace.in_full()).collect()
+    }
+}
+
+#[derive(Default)]
+pub(super) struct Processes {
+    all: Vec<Process>,
+    pub dma: DmaLog,
+    pub old_pages: OldPages,
+}
+
+impl Processes {
+    pub fn add(&mut self, process: Process) -> ProcessId {
+        self.all.push(process);
+        ProcessId(self.all.len() as u32 - 1)
+    }
+
+    pub fn get(&self, id: ProcessId) -> Option<&Process> {
+        self.all.get(id.0 as usize)
+    }
+}
+
+impl Index<ProcessId> for Processes {
+    type Output = Process;
+
+    fn index(&self, id: ProcessId) -> &Process {
+        &self.all[id.0 as usize]
+    }
+}
+
+impl IndexMut<ProcessId> for Processes {
+    fn index_mut(&mut self, id: ProcessId) -> &mut Process {
+        &mut self.all[id.0 as usize]
+    }
+}
+
+impl Kernel<'_> {
+    pub fn process(&self, id: ProcessId) -> &Process {
+        &self.processes[id]
+    }
+
+    /// Nothing if it has yet to be made.
+    pub fn find_process(&self, id: ProcessId) -> Option<&Process> {
+        self.processes.get(id)
+    }
+
+    /// All that the host has had, even those that were waited for.
+    pub fn past_processes(&self, host: HostId) -> impl Iterator<Item = &Process> {
+        self.processes.all.iter().filter(move |process| process.host == host)
+    }
+
+    /// What `getppid` gives: an orphan's parent is 1.
+    pub fn parent_pid(&self, id: ProcessId) -> i32 {
+        let parent = self.processes[id].parent.map(|parent| &self.processes[parent]);
+        parent.filter(|parent| parent.ending.is_none()).map_or(1, |parent| parent.pid)
+    }
+
+    pub fn set_group(&mut self, id: ProcessId, group: i32) {
+        self.processes[id].group = group;
+    }
+
+    pub fn note_fault(&mut self, id: ProcessId, fault: Fault) {
+        self.processes[id].last_fault = Some(fault);
+    }
+
+    /// Whether `selector`, a pid as `kill` and `wait4` take it, covers the process.
+    pub fn is_selected(&self, id: ProcessId, caller: ProcessId, selector: i32) -> bool {
+        let process = &self.processes[id];
+        match selector {
+            1.. => process.pid == selector,
+            0 => process.group == self.processes[caller].group,
+            -1 => true,
+            _ => process.group == selector.wrapping_neg(),
+        }
+    }
+}

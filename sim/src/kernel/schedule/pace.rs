@@ -1,0 +1,248 @@
+//! How much virtual time threads take.
+//!
+//! Computing is free, and a call costs a little. A thread that polls in vain is charged for each
+//! poll, at first about what it costs on hardware and then ever more. So short waits keep their
+//! true length, and long ones take few real polls.
+
+use std::mem;
+use std::time::Duration;
+
+use rdmasim_model::{Chance, Choice, HostId, SimTime};
+
+use super::replies::News;
+use crate::abi::{FIRST_IDLE_BUDGET, Pace, op, stop};
+use crate::event::{Call, Site, SiteKind, ThreadId};
+use crate::kernel::Kernel;
+use crate::kernel::threads::{State, Thread};
+use crate::sys::Request;
+
+/// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
+const CALLS_PER_TURN: [u64; 8] = [2048, 24, 12, 6, 3, 2, 1, 0];
+/// After so many in a row each turn is longer, or filling a deep queue would take a turn a post.
+const DENSE_PREEMPTIONS: u64 = 16;
+
+const CALL_NANOS: u64 = 200;
+/// After so many calls without progress each costs more, or a loop of them would stop the clock.
+const CHEAP_CALLS: u64 = 20_000;
+
+const POLL_NANOS: u64 = 100;
+/// How long a poller takes to notice news. What comes close behind is seen in the same turn.
+const POLL_LATENCY: Duration = Duration::from_nanos(400);
+const POLLS_PER_EXTRA_NANO: u64 = 500;
+const LARGEST_IDLE_BUDGET: u64 = 4096;
+/// A system call that finds nothing counts as this many empty polls.
+const POLLS_PER_CALL: u64 = 64;
+
+/// After so many without progress, even the shortest sleeps grow with the wait.
+const PATIENT_CALLS: u64 = 50_000;
+
+/// After polling for this long in vain, a thread is woken only now and then.
+pub const LONG_QUIET: Duration = Duration::from_secs(600);
+
+/// 2025-01-01, when every run begins.
+const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
+
+/// The last time that anything was posted, completed, sent, placed, started or ended.
+#[derive(Default)]
+pub struct Progress {
+    at: SimTime,
+    count: u64,
+}
+
+/// Where a turn must end for the checks' sake, whatever chance allows.
+#[derive(Clone, Copy)]
+pub struct TurnLimits {
+    /// The turn ends at its `stops` alone, and that costs no time.
+    pub is_exact: bool,
+    /// Bits of [`stop`].
+    pub stops: u64,
+    /// A post counts twice, and a successful poll once.
+    pub most_calls: u64,
+}
+
+#[derive(Default)]
+pub struct Polling {
+    /// Empty polls since anything happened on the thread's host.
+    streak: u64,
+    /// Empty polls that the thread has waited for, which include any that were foreseen.
+    charged: u64,
+    /// How long the charged polls have taken.
+    paid: Duration,
+    /// Empty polls that the thread has not yet waited for.
+    unpaid: u64,
+    /// Whether anything happened on its host since its turn began.
+    was_notified: bool,
+    /// Calls since progress number `since`.
+    calls: u64,
+    since: u64,
+}
+
+/// How long so many empty polls in a row take.
+fn time_of_polls(count: u64) -> Duration {
+    let growth = count.saturating_mul(count) / (2 * POLLS_PER_EXTRA_NANO);
+    Duration::from_nanos(count.saturating_mul(POLL_NANOS).saturating_add(growth))
+}
+
+impl Polling {
+    fn notify(&mut self) {
+        self.was_notified = true;
+        (self.streak, self.charged, self.paid) = (0, 0, Duration::ZERO);
+    }
+
+    fn calls_since(&self, progress: &Progress) -> u64 {
+        if self.since == progress.count { self.calls } else { 0 }
+    }
+
+    fn budget(&self) -> u64 {
+        self.charged.clamp(FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET).saturating_sub(self.unpaid)
+    }
+
+    /// Settles the unpaid polls, or all up to `foreseen`, and returns how long they take.
+    fn pay(&mut self, foreseen: u64) -> Duration {
+        self.streak = self.streak.saturating_add(mem::take(&mut self.unpaid));
+        let before = time_of_polls(self.charged);
+        self.charged = self.charged.max(self.streak).max(foreseen);
+        let mut cost = time_of_polls(self.charged) - before;
+        if self.paid >= LONG_QUIET {
+            cost = cost.max((self.paid / 64).min(LONG_QUIET));
+        }
+        self.paid += cost;
+        cost
+    }
+}
+
+impl Kernel<'_> {
+    /// When the run last moved on.
+    pub fn last_progress(&self) -> SimTime {
+        self.progress.at
+    }
+
+    /// How many calls the thread has made since then.
+    pub fn calls_in_vain(&self, id: ThreadId) -> u64 {
+        self.threads[id].polling.calls_since(&self.progress)
+    }
+
+    /// The run has moved on, in a way that a poller on `host` could notice.
+    pub fn made_progress(&mut self, host: HostId) {
+        self.progress = Progress { at: self.now, count: self.progress.count + 1 };
+        self.wake_pollers(host);
+    }
+
+    /// Something has happened on the thread's host. Gives how soon it notices, if it is polling.
+    pub(super) fn notify(&mut self, id: ThreadId, news: News) -> Duration {
+        let thread = &mut self.threads[id];
+        thread.polling.notify();
+        let Some(call) = thread.call() else { return POLL_LATENCY };
+        let is_timeless =
+            call.request == Request::Library(op::IDLE) && !thread.poll_history.watches_clock();
+        let respite = thread.replies.hear(news, self.now);
+        let sleeps_on = respite > POLL_LATENCY && is_timeless && self.foreseen_polls(id) > 0;
+        if sleeps_on { respite } else { POLL_LATENCY }
+    }
+
+    /// The host's clock, which its threads' own reads may have moved a little ahead.
+    pub fn clock(&self, host: HostId) -> Pace {
+        let now = self.now.max(self.hosts[host.index()].clock).as_nanos();
+        Pace { now, epoch: EPOCH_NANOS, ..Pace::default() }
+    }
+
+    /// The thread is about to run.
+    pub fn begin_turn(&mut self, id: ThreadId, limits: TurnLimits) {
+        let Thread { host, process, .. } = self.threads[id];
+        let (turn, kind) = (self.turn.turn + 1, SiteKind::EndOfTurn);
+        self.turn = Site { turn, logged: u32::MAX, kind, host, process, thread: id, at: self.now };
+        self.threads[id].site = self.turn;
+        self.timers.expiries_since_a_turn = 0;
+        let expects_wait = self.threads[id].polling.charged < self.foreseen_polls(id);
+        let thread = &mut self.threads[id];
+        thread.polling.was_notified = false;
+        let patient_site = if expects_wait { thread.poll_history.site() } else { 0 };
+        let respite = thread.preemptions.saturating_sub(DENSE_PREEMPTIONS).pow(2);
+        let idle_left = thread.polling.budget();
+        let preemption =
+            self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
+        thread.standing.is_cut_short = preemption != 0;
+        let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
+        let calls_left = if limits.is_exact { u64::MAX } else { calls_left.min(limits.most_calls) };
+        // The races of an event loop lie there, and a count of calls would seldom hit them.
+        let at_arming = match preemption {
+            0 => 0,
+            _ if preemption.is_multiple_of(2) => stop::AFTER_ARMING,
+            _ => stop::BEFORE_ARMING,
+        };
+        let stops = limits.stops | at_arming;
+        *self.arena(host).pace() =
+            Pace { idle_left, calls_left, stops, patient_site, ..self.clock(host) };
+    }
+
+    /// None are if another thread could give it work through memory, which would not wake it.
+    fn foreseen_polls(&self, id: ThreadId) -> u64 {
+        let thread = &self.threads[id];
+        let foreseen = thread.poll_history.foreseen();
+        let is_still =
+            |&other: &ThreadId| other == id || self.threads[other].waits_with_no_timeout();
+        let threads = &self.hosts[thread.host.index()].threads;
+        if foreseen > 0 && threads.iter().all(is_still) { foreseen } else { 0 }
+    }
+
+    pub fn end_turn(&mut self, id: ThreadId) {
+        self.site = self.turn;
+        let host = self.threads[id].host;
+        let pace @ Pace { now, idled, progressed, .. } = *self.arena(host).pace();
+        let began = self.clock(host).now;
+        self.threads[id].poll_history.note_turn(&pace, now != began);
+        // Guests can write to these, so they count only within reason.
+        let latest = SimTime::from_nanos(began) + Duration::from_millis(10);
+        self.host_mut(host).clock = SimTime::from_nanos(now).min(latest);
+        if progressed != 0 {
+            self.made_progress(host);
+            self.threads[id].polling = Polling::default();
+        }
+        self.threads[id].polling.unpaid += idled.min(LARGEST_IDLE_BUDGET);
+    }
+
+    /// A thread has stopped in a new call, which is served once it has paid for it.
+    pub fn queue_call(&mut self, call: Call, limits: TurnLimits, has_posted: bool) {
+        let id = call.thread;
+        self.threads[id].replies.note_turn(has_posted, call.request, self.now);
+        let Thread { polling, poll_history, preemptions, .. } = &mut self.threads[id];
+        let is_preempted = call.request == Request::Library(op::PREEMPTED);
+        *preemptions = if is_preempted { *preemptions + 1 } else { 0 };
+        if call.request != Request::Library(op::IDLE) {
+            poll_history.note_other_call();
+        }
+        polling.calls = polling.calls_since(&self.progress) + 1;
+        polling.since = self.progress.count;
+        let mut cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
+        match call.request {
+            Request::Library(op::IDLE) => {}
+            Request::Library(op::PREEMPTED) if limits.is_exact => {}
+            Request::Library(op::PREEMPTED) => cost += self.preempt(id),
+            // A loop that polls and makes other calls gets few polls done.
+            _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,
+            _ => {}
+        }
+        let at = SimTime::from_nanos(self.clock(call.host).now) + cost + self.draw_thread_delay(id);
+        self.threads[id].state = State::Calling(call);
+        self.set_turn(id, Some(at));
+    }
+
+    /// Makes a poller wait for the time that its polls took, or until something happens on its host.
+    pub fn idle(&mut self, call: Call, result: i64) {
+        let id = call.thread;
+        let is_poll = call.request == Request::Library(op::IDLE);
+        let was_notified = self.threads[id].polling.was_notified || self.threads[id].signalled;
+        let foreseen = if is_poll && !was_notified { self.foreseen_polls(id) } else { 0 };
+        let thread = &mut self.threads[id];
+        if !is_poll {
+            thread.polling.unpaid = thread.polling.unpaid.max(POLLS_PER_CALL);
+        }
+        let mut wait = thread.polling.pay(foreseen);
+        if !is_poll && thread.polling.calls_since(&self.progress) > PATIENT_CALLS {
+            wait = wait.max(((self.now - self.progress.at) / 256).min(LONG_QUIET));
+        }
+        let at = if was_notified { self.now } else { self.now.max(call.started + wait) };
+        thread.state = State::Idle(call, result);
+        self.set_turn(id, Some(at));
+    }
+}

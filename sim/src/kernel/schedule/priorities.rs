@@ -1,0 +1,120 @@
+//! Which of a host's threads runs first: priorities as in PCT, slow hosts and paused ones.
+
+use std::time::Duration;
+
+use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+
+use crate::event::ThreadId;
+use crate::kernel::Kernel;
+use crate::kernel::threads::State;
+
+const PRIORITIES: u32 = 8;
+const PREEMPTION: Duration = Duration::from_micros(20);
+/// Linux starves no thread for good, and programs rely on that.
+const LONGEST_WAIT: Duration = Duration::from_micros(250);
+
+#[derive(Default)]
+pub struct Pacing {
+    /// What each call takes longer.
+    slowness: Duration,
+    paused_until: SimTime,
+    demotions: u32,
+}
+
+#[derive(Default)]
+pub struct Standing {
+    /// 0 runs first. It is drawn once the thread has a rival.
+    rank: Option<u32>,
+    /// Since when it has been ready, and passed over.
+    waits_since: Option<SimTime>,
+    /// Whether a draw has shortened its present turn.
+    pub is_cut_short: bool,
+}
+
+impl Kernel<'_> {
+    pub fn draw_slowness(&mut self, host: HostId) {
+        let slowness = self.recorder.delay(Choice::SlowHost, Entity { host, object: 0 });
+        self.host_mut(host).pacing.slowness += slowness;
+    }
+
+    pub fn slow_down(&mut self, host: HostId, slowness: Duration) {
+        self.host_mut(host).pacing.slowness = slowness;
+    }
+
+    pub fn pause_host(&mut self, host: HostId, pause: Duration) {
+        let until = self.now + self.note_delay(pause);
+        let paused_until = &mut self.host_mut(host).pacing.paused_until;
+        *paused_until = until.max(*paused_until);
+    }
+
+    /// How long the thread is kept from its CPU this time.
+    pub(super) fn draw_thread_delay(&mut self, id: ThreadId) -> Duration {
+        let entity = self.threads[id].entity();
+        // For a lone thread these would only be more delays.
+        if self.host(entity.host).threads.len() > 1 {
+            self.draw_rank(id, entity);
+            let pause = self.recorder.delay(Choice::HostPause, entity);
+            self.pause_host(entity.host, pause);
+        }
+        let delay = self.recorder.delay(Choice::ThreadDelay, entity);
+        let slowness = self.host(entity.host).pacing.slowness;
+        self.note_delay(delay + slowness)
+    }
+
+    /// How long a thread waits that has used up its turn.
+    pub(super) fn preempt(&mut self, id: ThreadId) -> Duration {
+        if self.threads[id].standing.is_cut_short {
+            self.recorder.count_fired(Choice::Preemption);
+        }
+        self.note_delay(PREEMPTION)
+    }
+
+    fn draw_rank(&mut self, id: ThreadId, entity: Entity) {
+        let rank = match self.threads[id].standing.rank {
+            None => self.recorder.draw(Choice::Priority, entity, PRIORITIES),
+            Some(rank) if self.recorder.draw(Choice::Demotion, entity, 2) == 0 => rank,
+            Some(_) => {
+                let demotions = &mut self.host_mut(entity.host).pacing.demotions;
+                *demotions += 1;
+                PRIORITIES + *demotions
+            }
+        };
+        self.threads[id].standing.rank = Some(rank);
+    }
+
+    /// The turn of a thread on the same host that is ready and ranks higher. One that polls in
+    /// vain is not ready.
+    pub fn turn_of_superior(&self, id: ThreadId) -> Option<SimTime> {
+        let thread = &self.threads[id];
+        let rank = thread.standing.rank.filter(|&rank| rank > 0)?;
+        let rivals = self.hosts[thread.host.index()].threads.iter().map(|&id| &self.threads[id]);
+        let turns =
+            rivals.filter(|rival| rival.standing.rank.unwrap_or(0) < rank).filter_map(|rival| {
+                let at = rival.turn?.at;
+                let is_ready = matches!(rival.state, State::Calling(_) | State::Answered(..));
+                (is_ready || at <= self.now).then_some(at)
+            });
+        turns.max()
+    }
+
+    /// Gives true if the thread's turn has been put off.
+    pub(super) fn puts_off_turn(&mut self, id: ThreadId) -> bool {
+        let paused_until = self.hosts[self.threads[id].host.index()].pacing.paused_until;
+        if self.now < paused_until {
+            self.set_turn(id, Some(paused_until));
+            return true;
+        }
+        let since = self.threads[id].standing.waits_since.take().unwrap_or(self.now);
+        let latest = since + LONGEST_WAIT;
+        let Some(turn) = self.turn_of_superior(id).filter(|_| self.now < latest) else {
+            return false;
+        };
+        if since == self.now {
+            self.recorder.count_fired(Choice::Priority);
+        }
+        self.threads[id].standing.waits_since = Some(since);
+        let at = self.now + self.note_delay(turn.min(latest) - self.now);
+        self.set_turn(id, Some(at));
+        true
+    }
+}

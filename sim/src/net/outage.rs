@@ -1,0 +1,100 @@
+//! What faults do to sockets. TCP waits for a cut to heal, and gives up if that takes too long.
+
+use std::mem;
+use std::time::Duration;
+
+use rdmasim_model::{Chance, Choice, Cut, HostId, NicId, PortId, SimTime};
+
+use super::delivery::{Message, Parcel, Segment};
+use super::socket::Phase;
+use super::{Network, SocketId};
+use crate::kernel::Kernel;
+
+/// How long Linux tries to connect.
+const CONNECT_TIMEOUT: Duration = Duration::from_secs(127);
+
+pub fn first_port(host: HostId) -> PortId {
+    PortId { nic: NicId { host, index: 0 }, number: 1 }
+}
+
+impl Network {
+    pub fn has_listener(&self, host: HostId) -> bool {
+        self.sockets_of(host).any(|(_, socket)| socket.phase == Phase::Listening)
+    }
+
+    /// Gives the segment back unless a cut is in its way. Sockets use their hosts' first ports.
+    pub(super) fn cross_cuts(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        segment: Segment,
+    ) -> Option<Segment> {
+        let (from, to) = (first_port(segment.from.host), first_port(segment.content.host()));
+        let cuts = self.cuts.iter().filter(|(cut, _)| cut.blocks(from, to));
+        let Some(until) = cuts.map(|&(_, until)| until).max() else { return Some(segment) };
+        match segment.content {
+            Parcel::Datagram { .. } => {}
+            _ if until - kernel.now() <= CONNECT_TIMEOUT => self.held.push(segment),
+            Parcel::Open { .. } => self.time_out(kernel, segment.from),
+            Parcel::Stream(to, _) => {
+                [segment.from, to].into_iter().for_each(|id| self.time_out(kernel, id))
+            }
+        }
+        None
+    }
+
+    /// The cut holds segments back until it is mended, which will be at `until`.
+    pub fn cut(&mut self, cut: Cut, until: SimTime) {
+        self.cuts.push((cut, until));
+    }
+
+    /// Ends a cut whose time is up. Another of the same kind may outlast it.
+    pub fn mend(&mut self, cut: Cut, now: SimTime) {
+        if let Some(index) = self.cuts.iter().position(|&(it, until)| it == cut && until <= now) {
+            self.cuts.remove(index);
+        }
+    }
+
+    /// A cut has been mended.
+    pub fn release_segments(&mut self, kernel: &mut Kernel<'_>) {
+        for segment in mem::take(&mut self.held) {
+            self.deliver_segment(kernel, segment);
+        }
+    }
+
+    fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
+        let at = kernel.now() + CONNECT_TIMEOUT;
+        self.dispatch(kernel, at, id, Parcel::Stream(id, Message::TimedOut));
+    }
+
+    /// Whether a harsh fault has taken the socket's attempt to connect.
+    pub(super) fn thwarts_connect(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        id: SocketId,
+        host: HostId,
+    ) -> bool {
+        if host == id.host {
+            return false;
+        }
+        if kernel.recorder().harm(Choice::ConnectReject, id.entity()).is_some() {
+            self.tell(kernel, SocketId { host, number: 0 }, id, Message::Reset);
+        } else if kernel.recorder().harm(Choice::ConnectTimeout, id.entity()).is_some() {
+            self.time_out(kernel, id);
+        } else {
+            return false;
+        }
+        true
+    }
+
+    /// The host has crashed, and is cut off. So its peers are reset once it is back, or time out,
+    /// as they would with keepalives.
+    pub fn drop_sockets(&mut self, kernel: &mut Kernel<'_>, host: HostId) {
+        let sockets = self.sockets_of(host).map(|(id, socket)| (id, socket.phase));
+        for (id, phase) in Vec::from_iter(sockets) {
+            self.sockets.remove(&id);
+            if let Phase::Connected(peer) = phase {
+                self.tell(kernel, id, peer, Message::Reset);
+            }
+        }
+    }
+}

@@ -1,0 +1,121 @@
+//! TCP between two hosts that run no process.
+
+use rdmasim_model::{Cut, HostId};
+use rdmasim_replay::{Recorder, Source};
+use rustix::io::Errno;
+use std::time::Duration;
+
+use super::{Address, Family, Network, Phase, Socket, SocketId, Style};
+use crate::kernel::{Due, Kernel, idle_hosts};
+
+const SERVER: HostId = HostId(0);
+const CLIENT: HostId = HostId(1);
+
+struct Rig<'a> {
+    kernel: Kernel<'a>,
+    net: Network,
+}
+
+fn with_rig(test: impl FnOnce(&mut Rig<'_>)) {
+    let (scenario, mut recorder) = (idle_hosts(2), Recorder::new(Source::Ideal));
+    let kernel = Kernel::new(&scenario, &mut recorder, &mut []).unwrap();
+    test(&mut Rig { kernel, net: Network::new(&scenario) });
+}
+
+impl Rig<'_> {
+    fn server_address(&self) -> Address {
+        Address::Ip((self.kernel.scenario().addresses(SERVER)[0], 7471).into())
+    }
+
+    fn deliver_all(&mut self) {
+        while let Some(Due::Segment(number)) = self.kernel.next_due() {
+            self.net.receive_segment(&mut self.kernel, number);
+        }
+    }
+
+    fn connect(&mut self) -> SocketId {
+        let id = self.net.add(CLIENT, Socket::new(Family::Inet, Style::Stream));
+        let address = self.server_address();
+        self.net.start_connecting(&mut self.kernel, id, address).unwrap();
+        self.deliver_all();
+        id
+    }
+
+    /// The client's end and the server's.
+    fn established(&mut self) -> (SocketId, SocketId) {
+        let listener = self.net.add(SERVER, Socket::new(Family::Inet, Style::Stream));
+        self.net.bind(listener, self.server_address()).unwrap();
+        self.net.listen(&mut self.kernel, listener).unwrap();
+        let client = self.connect();
+        (client, self.net.accept(&mut self.kernel, listener).unwrap())
+    }
+
+    fn send(&mut self, from: SocketId, to: SocketId, bytes: &[u8]) {
+        self.net.send_bytes(&mut self.kernel, from, to, bytes.to_vec());
+        self.deliver_all();
+    }
+}
+
+#[test]
+fn bytes_arrive_in_order_and_reading_them_gives_the_sender_room() {
+    with_rig(|rig| {
+        let (client, server) = rig.established();
+        let room = rig.net[client].room();
+        rig.send(client, server, b"one");
+        rig.send(client, server, b"two");
+        assert_eq!(rig.net.unread_bytes(server), b"onetwo");
+        rig.net.consume_bytes(&mut rig.kernel, server, 4);
+        assert_eq!(rig.net[client].room(), room - 2);
+    });
+}
+
+#[test]
+fn a_connection_to_a_closed_port_is_refused_once() {
+    with_rig(|rig| {
+        let client = rig.connect();
+        assert_eq!(rig.net.take_error(client), Some(Errno::CONNREFUSED));
+        assert_eq!(rig.net.take_error(client), None);
+    });
+}
+
+#[test]
+fn a_half_closed_connection_still_carries_the_answer() {
+    with_rig(|rig| {
+        let (client, server) = rig.established();
+        rig.net.shut_down(&mut rig.kernel, client, false, true).unwrap();
+        rig.send(server, client, b"answer");
+        assert!(rig.net[server].read_shut);
+        assert_eq!(rig.net.unread_bytes(client), b"answer");
+    });
+}
+
+#[test]
+fn closing_with_unread_bytes_resets_the_peer() {
+    with_rig(|rig| {
+        let (client, server) = rig.established();
+        rig.send(client, server, b"unread");
+        rig.net.close_socket(&mut rig.kernel, server);
+        rig.deliver_all();
+        assert_eq!(rig.net[client].phase, Phase::Broken);
+        assert_eq!(rig.net.take_error(client), Some(Errno::CONNRESET));
+    });
+}
+
+#[test]
+fn a_short_cut_holds_bytes_back_and_a_long_one_times_out() {
+    let cut = Cut::Partition { host: SERVER, peer: None, both_ways: true };
+    with_rig(|rig| {
+        let (client, server) = rig.established();
+        let healed = rig.kernel.now() + Duration::from_secs(1);
+        rig.net.cut(cut, healed);
+        rig.send(client, server, b"late");
+        assert_eq!(rig.net.unread_bytes(server), b"");
+        rig.net.mend(cut, healed);
+        rig.net.release_segments(&mut rig.kernel);
+        assert_eq!(rig.net.unread_bytes(server), b"late");
+
+        rig.net.cut(cut, healed + Duration::from_secs(1000));
+        rig.send(client, server, b"lost");
+        assert_eq!(rig.net.take_error(client), Some(Errno::TIMEDOUT));
+    });
+}

@@ -1,0 +1,106 @@
+//! The numbers by which a host's guests name the model's objects.
+
+use rdmasim_model::{AhId, ChannelId, ContextId, CqId, MwId, PdId, QpId, SrqId};
+
+use super::denial::{Answer, invalid};
+use crate::event::{Queue, Region};
+
+#[derive(Clone, Copy)]
+pub enum Object {
+    Context(ContextId),
+    Pd(PdId),
+    Mr(Region),
+    Mw(MwId),
+    Ah(AhId),
+    Channel(ChannelId),
+    Cq(CqId),
+    Qp(QpId),
+    Srq(SrqId),
+    /// A CQ, QP or SRQ whose destroy call waits for acknowledgements.
+    Destroyed,
+}
+
+impl Object {
+    pub fn queue(self) -> Option<Queue> {
+        match self {
+            Self::Cq(cq) => Some(Queue::Cq(cq)),
+            Self::Qp(qp) => Some(Queue::Qp(qp)),
+            Self::Srq(srq) => Some(Queue::Srq(srq)),
+            _ => None,
+        }
+    }
+}
+
+pub struct Entry {
+    pub context: ContextId,
+    pub object: Object,
+    /// Events fetched less events acknowledged (CQ-8, AE-2). Like the real counts, they wrap.
+    pub unacked_completions: i32,
+    pub unacked_async: i32,
+}
+
+/// Handles count from 1 and are never reused, so a stale one names nothing.
+#[derive(Default)]
+pub struct Handles(Vec<Option<Entry>>);
+
+macro_rules! lookups {
+    ($($method:ident $variant:ident $type:ident $noun:literal,)+) => {$(
+        pub fn $method(&self, handle: impl Into<u64>) -> Answer<$type> {
+            match self.object(handle) {
+                Some(Object::$variant(found)) => Ok(found),
+                _ => Err(invalid(concat!("the ", $noun, " was destroyed, or never existed"))),
+            }
+        }
+    )+};
+}
+
+fn position(handle: impl Into<u64>) -> usize {
+    (handle.into() as usize).wrapping_sub(1)
+}
+
+impl Handles {
+    /// The handle that the next object gets.
+    pub fn next(&self) -> u32 {
+        self.0.len() as u32 + 1
+    }
+
+    pub fn add(&mut self, context: ContextId, object: Object) -> u64 {
+        self.0.push(Some(Entry { context, object, unacked_completions: 0, unacked_async: 0 }));
+        self.0.len() as u64
+    }
+
+    /// Adds an object to the context that `parent` belongs to.
+    pub fn add_beside(&mut self, parent: u64, object: Object) -> Answer {
+        let context = self.entry(parent).ok_or_else(|| invalid("its parent is gone"))?.context;
+        Ok(self.add(context, object))
+    }
+
+    pub fn remove(&mut self, handle: u64) {
+        self.0.get_mut(position(handle)).and_then(Option::take);
+    }
+
+    pub fn entry(&mut self, handle: impl Into<u64>) -> Option<&mut Entry> {
+        self.0.get_mut(position(handle))?.as_mut()
+    }
+
+    pub fn object(&self, handle: impl Into<u64>) -> Option<Object> {
+        Some(self.0.get(position(handle))?.as_ref()?.object)
+    }
+
+    /// Removes the entries that `is_doomed` picks, and gives them.
+    pub fn extract(&mut self, is_doomed: impl Fn(&Entry) -> bool) -> Vec<Entry> {
+        self.0.iter_mut().filter_map(|slot| slot.take_if(|entry| is_doomed(entry))).collect()
+    }
+
+    lookups! {
+        context Context ContextId "device context",
+        pd Pd PdId "protection domain",
+        mr Mr Region "memory region",
+        mw Mw MwId "memory window",
+        ah Ah AhId "address handle",
+        channel Channel ChannelId "completion channel",
+        cq Cq CqId "completion queue",
+        qp Qp QpId "queue pair",
+        srq Srq SrqId "shared receive queue",
+    }
+}

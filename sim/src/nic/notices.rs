@@ -1,0 +1,95 @@
+//! Passing on what the model announces.
+
+use rdmasim_model::{
+    AsyncEvent, ContextId, CqId, Element, Hazard, HostBytes, Notice, Overtaking, Status, WcOpcode,
+};
+
+use super::Nics;
+use crate::event::Event;
+use crate::kernel::{Kernel, News};
+
+impl Nics {
+    /// Passes on all that the model has announced since the last time.
+    pub(super) fn take_notices(&mut self, kernel: &mut Kernel<'_>) {
+        self.emit_notes(kernel);
+        while let Some(notice) = self.model.next_notice() {
+            match notice {
+                Notice::Completions(cq) | Notice::CompletionsRemoved(cq) => {
+                    self.examine_completions(kernel, cq);
+                }
+                Notice::CqEvent { channel, .. } => {
+                    if let Some(channel) = self.channels.get(&channel) {
+                        kernel.signal_readable(channel.descriptor);
+                    }
+                }
+                Notice::AsyncEvent { context, event } => self.raise(kernel, context, &event),
+                Notice::Hazard(hazard) => self.announce_hazard(kernel, *hazard),
+                Notice::Overtaking(overtaking) => {
+                    let result = match &*overtaking {
+                        Overtaking::Changed {
+                            request,
+                            offset,
+                            remote_bytes: HostBytes { bytes, .. },
+                            ..
+                        } => self.model.result_of(*request, *offset, bytes.end - bytes.start),
+                        Overtaking::Unfilled { .. } => None,
+                    };
+                    kernel.emit(Event::Overtaken { overtaking, result });
+                }
+                Notice::PostLimits(queue) => {
+                    if let Some((host, _)) = self.limits_of(queue) {
+                        self.host(host).shared.outdate_limits(queue);
+                    }
+                }
+            }
+        }
+    }
+
+    fn examine_completions(&mut self, kernel: &mut Kernel<'_>, id: CqId) {
+        let (Some(cq), Ok(visible)) = (self.cqs.get_mut(&id), self.model.peek_cq(id, 0)) else {
+            return;
+        };
+        let host = cq.owner.host;
+        let examined = std::mem::replace(&mut cq.examined, visible.len());
+        kernel.emit(Event::CqFilled { cq: id, held: visible.len() });
+        let mut news = if visible.len() > examined { News::SendCompleted } else { News::Other };
+        for completion in visible.skip(examined) {
+            if (completion.true_opcode, completion.status) != (WcOpcode::Send, Status::Success) {
+                news = News::Other;
+            }
+            if !matches!(completion.status, Status::Success | Status::Flushed) {
+                let (queue, completion) = (self.queue_of(completion), completion.clone());
+                kernel.emit(Event::RequestFailed { host, queue, completion });
+            }
+        }
+
+        self.host(host).shared.outdate_window(id);
+        kernel.tell_pollers(host, news);
+    }
+
+    fn raise(&mut self, kernel: &mut Kernel<'_>, context: ContextId, event: &AsyncEvent) {
+        let Some(context) = self.contexts.get(&context) else { return };
+        kernel.signal_readable(context.async_events);
+
+        let qpn = match event.element {
+            Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),
+            _ => None,
+        };
+        kernel.emit(Event::AsyncEventRaised {
+            host: context.nic.host,
+            event: Box::new(event.clone()),
+            qpn,
+        });
+    }
+
+    fn announce_hazard(&self, kernel: &mut Kernel<'_>, hazard: Hazard) {
+        match hazard {
+            Hazard::Overrun { depth, completion: lost } => {
+                if let Some(queue) = self.queue_of(&lost) {
+                    kernel.emit(Event::CqOverrun { depth, queue, lost });
+                }
+            }
+            Hazard::Overhang { request, fault } => kernel.emit(Event::Overhang { request, fault }),
+        }
+    }
+}

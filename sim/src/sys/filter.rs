@@ -1,0 +1,165 @@
+//! The seccomp filter: which system calls the kernel runs, and which come to the supervisor.
+//!
+//! Whatever is not listed comes to the supervisor, which serves it or names it as unsupported.
+
+use libc::{BPF_ABS, BPF_JEQ, BPF_JMP, BPF_JSET, BPF_K, BPF_LD, BPF_RET, BPF_W, sock_filter};
+use syscalls::Sysno;
+use syscalls::Sysno::*;
+
+use super::listener::X86_64;
+use crate::abi::{CALL_SYSCALL, UNFILTERED};
+
+/// These neither wait for another guest nor give a result that is left to chance.
+#[rustfmt::skip]
+const ALLOWED: &[Sysno] = &[
+    mprotect, msync, mincore, mlock, mlock2, munlock, 
+    munlockall, membarrier, memfd_create, mbind, get_mempolicy,
+    set_mempolicy, pkey_mprotect, pkey_alloc, pkey_free,
+    rt_sigreturn, rt_sigpending, sigaltstack, arch_prctl, personality, restart_syscall,
+    dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
+    lseek, pread64, pwrite64, preadv, pwritev, fsync, fdatasync, sync, syncfs,
+    sync_file_range, ftruncate, truncate, fallocate, fadvise64, readahead, fstatfs,
+    getcwd, symlink, symlinkat, mknod, mknodat, chmod, fchmod, fchmodat, chown, fchown, lchown,
+    fchownat, umask, utime, utimes, utimensat, fgetxattr, flistxattr, setxattr, fsetxattr,
+    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, capget, getrlimit, setrlimit,
+    sched_get_priority_min, sched_get_priority_max, clock_getres,
+];
+
+/// Missing, as on an older kernel. Libraries then use a call that the supervisor serves.
+const MISSING: &[Sysno] = &[
+    clone3,
+    rseq,
+    set_robust_list,
+    openat2,
+    faccessat2,
+    fchmodat2,
+    statx,
+    pidfd_open,
+    copy_file_range,
+    io_uring_setup,
+    userfaultfd,
+    perf_event_open,
+];
+
+/// Carried out by the guest's runtime.
+const TRAPPED: &[Sysno] = &[
+    clone,
+    fork,
+    vfork,
+    execve,
+    execveat,
+    close_range,
+    rt_sigaction,
+    rt_sigprocmask,
+    rt_sigsuspend,
+    shmat,
+    shmdt,
+    flock,
+];
+
+/// Trapped if this argument, a signal mask, is given.
+const TRAPPED_WITH_MASK: [(Sysno, u32); 4] =
+    [(ppoll, 3), (pselect6, 5), (epoll_pwait, 4), (epoll_pwait2, 4)];
+
+/// The runtime may mark these to get them through.
+const MARKABLE: &[Sysno] = &[
+    clone,
+    execveat,
+    close,
+    close_range,
+    dup2,
+    fcntl,
+    flock,
+    rt_sigaction,
+    rt_sigprocmask,
+    prctl,
+    gettid,
+    tkill,
+    exit_group,
+];
+
+const LOCK_COMMANDS: [i32; 6] = [
+    libc::F_GETLK,
+    libc::F_SETLK,
+    libc::F_SETLKW,
+    libc::F_OFD_GETLK,
+    libc::F_OFD_SETLK,
+    libc::F_OFD_SETLKW,
+];
+const F_SETOWN_EX: i32 = 15;
+
+/// Offsets in `struct seccomp_data`.
+const NUMBER: u32 = 0;
+const ARCHITECTURE: u32 = 4;
+const ARGUMENTS: u32 = 16;
+
+pub fn program() -> Vec<sock_filter> {
+    let [allow, notify, trap] =
+        [libc::SECCOMP_RET_ALLOW, libc::SECCOMP_RET_USER_NOTIF, libc::SECCOMP_RET_TRAP].map(give);
+    let fail = |errno: i32| give(libc::SECCOMP_RET_ERRNO | errno as u32);
+    let argument = |index: u32| load(ARGUMENTS + 8 * index);
+    let upper_half = |index: u32| load(ARGUMENTS + 8 * index + 4);
+    let if_set =
+        |index, bits: i32| [argument(index), skip_unless_set(bits as u32, 1), notify, allow];
+
+    let mut code = vec![load(ARCHITECTURE), skip_if_equal(X86_64, 1, 0), notify, load(NUMBER)];
+    code.extend(if_among(&[CALL_SYSCALL as i32], notify));
+    let mut rule = |call: Sysno, body: &[&[sock_filter]]| {
+        let body = body.concat();
+        code.push(skip_if_equal(call.id() as u32, 0, body.len() as u8));
+        code.extend(body);
+    };
+    for &call in MARKABLE {
+        rule(call, &[&[upper_half(0)], &if_among(&[UNFILTERED as i32], allow), &[load(NUMBER)]]);
+    }
+    for (calls, action) in [(ALLOWED, allow), (TRAPPED, trap), (MISSING, fail(libc::ENOSYS))] {
+        calls.iter().for_each(|&call| rule(call, &[&[action]]));
+    }
+    // A pair of another family, such as TIPC, could join a real network.
+    let if_local = if_among(&[libc::AF_UNIX], allow);
+    rule(socketpair, &[&[argument(0)], &if_local, &[fail(libc::EOPNOTSUPP)]]);
+    rule(
+        fcntl,
+        &[
+            &[argument(1)],
+            &if_among(&LOCK_COMMANDS, trap),
+            &if_among(&[libc::F_SETOWN, F_SETOWN_EX], notify),
+            &[skip_if_equal(libc::F_SETFL as u32, 1, 0), allow],
+            &if_set(2, libc::O_ASYNC),
+        ],
+    );
+    // MR-5: only the forms that take pages away.
+    rule(mmap, &[&if_set(3, libc::MAP_FIXED)]);
+    let if_dropping = if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED], notify);
+    rule(madvise, &[&[argument(2)], &if_dropping, &[allow]]);
+    for (call, mask) in TRAPPED_WITH_MASK {
+        let unless_zero = [skip_if_equal(0, 1, 0), trap];
+        rule(
+            call,
+            &[&[argument(mask)], &unless_zero, &[upper_half(mask)], &unless_zero, &[notify]],
+        );
+    }
+    code.push(notify);
+    code
+}
+
+/// Ends with `action` if the word that was loaded last is one of `values`.
+fn if_among(values: &[i32], action: sock_filter) -> Vec<sock_filter> {
+    values.iter().flat_map(|&value| [skip_if_equal(value as u32, 0, 1), action]).collect()
+}
+
+fn load(offset: u32) -> sock_filter {
+    sock_filter { code: (BPF_LD | BPF_W | BPF_ABS) as u16, jt: 0, jf: 0, k: offset }
+}
+
+fn skip_if_equal(value: u32, then: u8, otherwise: u8) -> sock_filter {
+    sock_filter { code: (BPF_JMP | BPF_JEQ | BPF_K) as u16, jt: then, jf: otherwise, k: value }
+}
+
+fn skip_unless_set(bits: u32, count: u8) -> sock_filter {
+    sock_filter { code: (BPF_JMP | BPF_JSET | BPF_K) as u16, jt: 0, jf: count, k: bits }
+}
+
+fn give(action: u32) -> sock_filter {
+    sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
+}

@@ -1,0 +1,53 @@
+//! The real kernel: seccomp, fork servers, and guests' memory, maps and stacks. All of the
+//! supervisor's `unsafe` is here.
+
+mod arena;
+mod backtrace;
+mod counters;
+mod debug;
+mod edges;
+mod error;
+mod filter;
+mod fork_server;
+mod inside;
+mod listener;
+mod mappings;
+mod memory;
+mod process;
+mod real_process;
+mod registers;
+mod request;
+pub mod requirements;
+mod signals;
+mod trial;
+mod vdso;
+
+pub use arena::Arena;
+pub use debug::{ignore_interrupts, watch_words};
+pub use fork_server::{
+    GUEST_LIBRARY, Heard, LOADING, STATIC_PROGRAM, Stream, attach, library_file,
+};
+use process::spawn_filtered;
+pub use process::{processor_time, queue_signal, send_probe};
+use vdso::redirect_vdso;
+
+pub use backtrace::{Backtrace, Layout};
+pub use counters::EXTRA_COUNTERS;
+pub use edges::OwnCounters;
+pub use error::{SetupError, cannot};
+pub use inside::{announce_host, announce_panic};
+pub use listener::{Listener, NARROW_CALL, Notification};
+pub use mappings::Mapping;
+pub use memory::{GuestMemory, PAGE};
+pub use real_process::{Ending, Inode, RealProcess, inode};
+pub use registers::{Registers, VECTORS_POINTER};
+pub use request::{ERESTARTNOINTR, ERESTARTSYS, Request, errno_name};
+use rustix::io::Errno;
+pub use signals::{SignalSets, signal_name};
+
+/// Turns libc's -1 into the error that it stands for.
+fn checked(result: i64) -> Result<u64, Errno> {
+    u64::try_from(result)
+        .map_err(|_| Errno::from_io_error(&std::io::Error::last_os_error()).unwrap_or(Errno::IO))
+}
+pub use fork_server::ForkServer;

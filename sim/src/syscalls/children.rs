@@ -1,0 +1,73 @@
+//! Waiting for children to end.
+
+use std::time::Duration;
+
+use rustix::io::Errno;
+
+use super::arguments::Ptr;
+use super::{Context, returned, time};
+use crate::event::ProcessId;
+use crate::kernel::{DONE, Outcome, Served, Wait};
+use crate::sys::Ending;
+
+/// Waits for a child, and hands its pid and ending to `report`.
+fn wait_for_child(
+    cx: &mut Context<'_, '_>,
+    selector: i32,
+    options: i32,
+    report: impl FnOnce(i32, Ending) -> Served,
+) -> Served {
+    let is_wanted = |&id: &ProcessId| {
+        cx.kernel.process(id).parent == Some(cx.call.process)
+            && cx.kernel.is_selected(id, cx.call.process, selector)
+    };
+    let children: Vec<ProcessId> =
+        cx.kernel.host(cx.call.host).processes.iter().copied().filter(is_wanted).collect();
+    match children.iter().find_map(|&id| Some((id, cx.kernel.process(id).ending?))) {
+        Some((child, ending)) => {
+            if options & libc::WNOWAIT == 0 {
+                cx.kernel.forget_process(child);
+            }
+            report(cx.kernel.process(child).pid, ending)
+        }
+        None if children.is_empty() => Err(Errno::CHILD.into()),
+        None if options & libc::WNOHANG != 0 => Ok(Outcome::Idle(0)),
+        None => Wait::for_change("for a child process to end").forever(),
+    }
+}
+
+pub fn wait4(
+    cx: &mut Context<'_, '_>,
+    selector: i32,
+    status: Ptr<i32>,
+    options: i32,
+    usage: Ptr<[i64; 18]>,
+) -> Served {
+    wait_for_child(cx, selector, options, |pid, ending| {
+        status.write_if_wanted(&ending.wait_status())?;
+        usage.write_if_wanted(&time::resource_usage(Duration::ZERO))?;
+        returned(pid)
+    })
+}
+
+pub fn waitid(
+    cx: &mut Context<'_, '_>,
+    kind: u32,
+    id: i32,
+    info: Ptr<[i32; 7]>,
+    options: i32,
+) -> Served {
+    let selector = match kind {
+        libc::P_ALL => -1,
+        libc::P_PID => id,
+        libc::P_PGID => id.wrapping_neg(),
+        _ => return Err(Errno::INVAL.into()),
+    };
+
+    info.write_if_wanted(&[0; 7])?;
+    wait_for_child(cx, selector, options, |pid, ending| {
+        let (code, status) = ending.child_code_and_status();
+        info.write_if_wanted(&[libc::SIGCHLD, 0, code, 0, pid, 0, status])?;
+        DONE
+    })
+}

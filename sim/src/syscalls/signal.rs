@@ -1,0 +1,94 @@
+//! Sending signals, and waiting for them.
+
+use rustix::io::Errno;
+
+use super::Context;
+use super::arguments::Ptr;
+use super::time::{self, TimePair};
+use crate::event::{ProcessId, ThreadId};
+use crate::kernel::{CONTINUE, DONE, Fault, OnSignal, Served, Signal, Wait, failed, unsupported};
+use crate::sys::signal_name;
+
+const STOPPING: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
+
+fn send(
+    cx: &mut Context<'_, '_>,
+    signal: Signal,
+    targets: &[(ProcessId, Option<ThreadId>)],
+) -> Served {
+    match signal.number {
+        _ if targets.is_empty() => return Err(Errno::SRCH.into()),
+        0 => {}
+        number if STOPPING.contains(&number) => return unsupported(signal_name(number)),
+        1..=64 => targets
+            .iter()
+            .for_each(|&(process, thread)| cx.kernel.send_signal(signal, process, thread)),
+        _ => return Err(Errno::INVAL.into()),
+    }
+    DONE
+}
+
+pub fn kill(cx: &mut Context<'_, '_>, selector: i32, number: i32) -> Served {
+    let caller = cx.call.process;
+    let is_chosen = |&&id: &&ProcessId| {
+        cx.kernel.is_selected(id, caller, selector) && (selector != -1 || id != caller)
+    };
+    let targets = Vec::from_iter(
+        cx.kernel.host(cx.call.host).processes.iter().filter(is_chosen).map(|&id| (id, None)),
+    );
+    send(cx, cx.kernel.signal_from(caller, number, libc::SI_USER), &targets)
+}
+
+pub fn rt_sigqueueinfo(
+    cx: &mut Context<'_, '_>,
+    pid: i32,
+    number: i32,
+    info: Ptr<[i32; 8]>,
+) -> Served {
+    let [_, _, code, _, details @ ..] = info.read()?;
+    let process = cx.kernel.thread(cx.kernel.thread_with_id(cx.call.host, pid)?).process;
+    send(cx, Signal { number, code, details }, &[(process, None)])
+}
+
+pub fn tgkill(cx: &mut Context<'_, '_>, _pid: i32, tid: i32, number: i32) -> Served {
+    tkill(cx, tid, number)
+}
+
+pub fn tkill(cx: &mut Context<'_, '_>, tid: i32, number: i32) -> Served {
+    let thread = cx.kernel.thread_with_id(cx.call.host, tid)?;
+    let target = (cx.kernel.thread(thread).process, Some(thread));
+    if thread == cx.call.thread && number == libc::SIGABRT {
+        note_abort(cx);
+    }
+    send(cx, cx.kernel.signal_from(cx.call.process, number, libc::SI_TKILL), &[target])
+}
+
+fn note_abort(cx: &mut Context<'_, '_>) {
+    let (signal, sets) = (libc::SIGABRT, cx.kernel.signal_sets(cx.call.thread));
+    if (sets.blocked | sets.ignored | sets.caught) & Signal::from_kernel(signal).bit() == 0 {
+        let what = format!("{} aborted", cx.kernel.describe(cx.call.thread));
+        let backtrace = cx.kernel.last_backtrace(cx.call.thread, Some(cx.call.notification));
+        cx.kernel.note_fault(cx.call.process, Fault { signal, what, address: None, backtrace });
+    }
+}
+
+pub fn pause(_: &mut Context<'_, '_>) -> Served {
+    Wait::parked("for a signal").on_signal(OnSignal::Fail).forever()
+}
+
+pub fn rt_sigtimedwait(
+    cx: &mut Context<'_, '_>,
+    wanted: Ptr<u64>,
+    _info: u64,
+    timeout: Ptr<TimePair>,
+) -> Served {
+    if cx.kernel.signal_sets(cx.call.thread).pending & wanted.read()? != 0 {
+        return CONTINUE;
+    }
+    let deadline = time::deadline(cx, time::optional_timespec(timeout)?);
+    Wait::for_change("for a signal").on_signal(OnSignal::Fail).until(
+        deadline,
+        cx.kernel.now(),
+        failed(Errno::AGAIN),
+    )
+}

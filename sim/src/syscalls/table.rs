@@ -1,0 +1,170 @@
+//! Which handler serves which call. The seccomp filter sends here every call that it does not list.
+
+use rustix::io::Errno;
+use syscalls::Sysno;
+
+use super::arguments::Handler;
+use super::{
+    Context, children, files, futex, identity, io, poll, process, shared_memory, signal,
+    signal_descriptor, socket, system, time, timer,
+};
+use crate::abi::op;
+use crate::kernel::{CONTINUE, DONE, Outcome, REMAPPING, Served, unsupported};
+use crate::sys::{LOADING, STATIC_PROGRAM};
+
+pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
+    match number {
+        _ if cx.process().loading && !LOADING.contains(&number) => unsupported(STATIC_PROGRAM),
+
+        Sysno::read => io::read.serve(cx),
+        Sysno::readv => io::readv.serve(cx),
+        Sysno::write => io::write.serve(cx),
+        Sysno::writev => io::writev.serve(cx),
+        Sysno::close => io::close.serve(cx),
+        Sysno::dup2 | Sysno::dup3 => io::dup2.serve(cx),
+        Sysno::ioctl => io::ioctl.serve(cx),
+        Sysno::fcntl => io::fcntl.serve(cx),
+
+        Sysno::open => files::open.serve(cx),
+        Sysno::openat => files::openat.serve(cx),
+        Sysno::creat => files::creat.serve(cx),
+        Sysno::stat => files::status::stat.serve(cx),
+        Sysno::lstat => files::status::lstat.serve(cx),
+        Sysno::newfstatat => files::status::fstatat.serve(cx),
+        Sysno::fstat => files::status::fstat.serve(cx),
+        Sysno::statfs => files::status::statfs.serve(cx),
+        Sysno::access => files::status::access.serve(cx),
+        Sysno::faccessat => files::status::faccessat.serve(cx),
+        Sysno::readlink => files::status::readlink.serve(cx),
+        Sysno::readlinkat => files::status::readlinkat.serve(cx),
+        Sysno::getxattr | Sysno::lgetxattr | Sysno::listxattr | Sysno::llistxattr => {
+            files::status::getxattr.serve(cx)
+        }
+        Sysno::getdents64 => files::getdents64.serve(cx),
+        Sysno::unlink | Sysno::rmdir => files::names::unlink.serve(cx),
+        Sysno::unlinkat => files::names::unlinkat.serve(cx),
+        Sysno::mkdir => files::names::mkdir.serve(cx),
+        Sysno::mkdirat => files::names::mkdirat.serve(cx),
+        Sysno::link => files::names::link.serve(cx),
+        Sysno::linkat => files::names::linkat.serve(cx),
+        Sysno::rename => files::names::rename.serve(cx),
+        Sysno::renameat => files::names::renameat.serve(cx),
+        Sysno::renameat2 => files::names::renameat2.serve(cx),
+        Sysno::chdir => files::chdir.serve(cx),
+        Sysno::fchdir => files::fchdir.serve(cx),
+
+        Sysno::shmget => shared_memory::shmget.serve(cx),
+        Sysno::shmctl => shared_memory::shmctl.serve(cx),
+        Sysno::process_vm_readv => shared_memory::process_vm_readv.serve(cx),
+        Sysno::process_vm_writev => shared_memory::process_vm_writev.serve(cx),
+        Sysno::mlockall => system::mlockall.serve(cx),
+
+        Sysno::poll => poll::poll.serve(cx),
+        Sysno::ppoll => poll::ppoll.serve(cx),
+        Sysno::select => poll::select.serve(cx),
+        Sysno::pselect6 => poll::pselect6.serve(cx),
+        Sysno::epoll_wait | Sysno::epoll_pwait => poll::epoll_wait.serve(cx),
+        Sysno::epoll_pwait2 => poll::epoll_pwait2.serve(cx),
+        Sysno::epoll_ctl => io::let_kernel_change.serve(cx),
+
+        Sysno::socket => socket::socket.serve(cx),
+        Sysno::bind => socket::bind.serve(cx),
+        Sysno::listen => socket::listen.serve(cx),
+        Sysno::connect => socket::connect.serve(cx),
+        Sysno::accept => socket::accept.serve(cx),
+        Sysno::accept4 => socket::accept4.serve(cx),
+        Sysno::shutdown => socket::shutdown.serve(cx),
+        Sysno::getsockname => socket::getsockname.serve(cx),
+        Sysno::getpeername => socket::getpeername.serve(cx),
+        Sysno::getsockopt => socket::options::getsockopt.serve(cx),
+        Sysno::setsockopt => socket::options::setsockopt.serve(cx),
+        Sysno::sendto => socket::transfer::sendto.serve(cx),
+        Sysno::sendmsg => socket::transfer::sendmsg.serve(cx),
+        Sysno::recvfrom => socket::transfer::recvfrom.serve(cx),
+        Sysno::recvmsg => socket::transfer::recvmsg.serve(cx),
+        Sysno::sendmmsg => socket::batch::sendmmsg.serve(cx),
+        Sysno::recvmmsg => socket::batch::recvmmsg.serve(cx),
+        Sysno::sendfile => socket::batch::sendfile.serve(cx),
+
+        Sysno::futex => futex::futex.serve(cx),
+        Sysno::sched_yield => system::sched_yield.serve(cx),
+        Sysno::nanosleep => time::nanosleep.serve(cx),
+        Sysno::clock_nanosleep => time::clock_nanosleep.serve(cx),
+        Sysno::clock_gettime => time::clock_gettime.serve(cx),
+        Sysno::gettimeofday => time::gettimeofday.serve(cx),
+        Sysno::time => time::time.serve(cx),
+        Sysno::times => time::times.serve(cx),
+        Sysno::getrusage => time::getrusage.serve(cx),
+
+        Sysno::alarm => timer::alarm.serve(cx),
+        Sysno::setitimer => timer::setitimer.serve(cx),
+        Sysno::getitimer => timer::getitimer.serve(cx),
+        Sysno::timer_create => timer::timer_create.serve(cx),
+        Sysno::timer_settime => timer::timer_settime.serve(cx),
+        Sysno::timer_gettime => timer::timer_gettime.serve(cx),
+        Sysno::timer_getoverrun => timer::timer_getoverrun.serve(cx),
+        Sysno::timer_delete => timer::timer_delete.serve(cx),
+        Sysno::timerfd_create => timer::timerfd_create.serve(cx),
+        Sysno::timerfd_settime => timer::timerfd_settime.serve(cx),
+        Sysno::timerfd_gettime => timer::timerfd_gettime.serve(cx),
+
+        Sysno::kill => signal::kill.serve(cx),
+        Sysno::tkill => signal::tkill.serve(cx),
+        Sysno::tgkill => signal::tgkill.serve(cx),
+        Sysno::rt_sigqueueinfo => signal::rt_sigqueueinfo.serve(cx),
+        Sysno::signalfd => signal_descriptor::signalfd.serve(cx),
+        Sysno::signalfd4 => signal_descriptor::signalfd4.serve(cx),
+        Sysno::pause => signal::pause.serve(cx),
+        Sysno::rt_sigtimedwait => signal::rt_sigtimedwait.serve(cx),
+
+        Sysno::exit => process::exit.serve(cx),
+        Sysno::exit_group => process::exit_group.serve(cx),
+        Sysno::wait4 => children::wait4.serve(cx),
+        Sysno::waitid => children::waitid.serve(cx),
+        Sysno::set_tid_address => process::set_tid_address.serve(cx),
+        Sysno::getpid => identity::getpid.serve(cx),
+        Sysno::gettid => identity::gettid.serve(cx),
+        Sysno::getppid => identity::getppid.serve(cx),
+        Sysno::getpgrp => identity::getpgrp.serve(cx),
+        Sysno::getpgid | Sysno::getsid => identity::getpgid.serve(cx),
+        Sysno::setpgid => identity::setpgid.serve(cx),
+        Sysno::setsid => identity::setsid.serve(cx),
+        Sysno::prctl => identity::prctl.serve(cx),
+        Sysno::prlimit64 => identity::prlimit64.serve(cx),
+
+        Sysno::sched_getaffinity => system::sched_getaffinity.serve(cx),
+        Sysno::getcpu => system::getcpu.serve(cx),
+        Sysno::sched_getparam => system::sched_getparam.serve(cx),
+        Sysno::getpriority => system::getpriority.serve(cx),
+        Sysno::sched_setaffinity
+        | Sysno::sched_setparam
+        | Sysno::sched_getscheduler
+        | Sysno::sched_setscheduler
+        | Sysno::setpriority => system::keep_scheduling.serve(cx),
+        Sysno::uname => system::uname.serve(cx),
+        Sysno::sysinfo => system::sysinfo.serve(cx),
+        Sysno::getrandom => system::getrandom.serve(cx),
+
+        // A turn has had too many of these, so this one has ended it.
+        _ if REMAPPING.contains(&number) => CONTINUE,
+        _ => unsupported(format!("the system call {number}")),
+    }
+}
+
+/// `operation` is one of [`op`].
+pub fn runtime_call(cx: &mut Context<'_, '_>, operation: u32) -> Served {
+    match operation {
+        op::IDLE => Ok(Outcome::Idle(0)),
+        op::PREEMPTED | op::EXEC_FAILED | op::TOUCHED => DONE,
+        op::ATTACH => process::attach.serve(cx),
+        op::SPAWNED => process::spawned.serve(cx),
+        op::EXECUTING => process::executing.serve(cx),
+        op::FAULTED => process::faulted.serve(cx),
+        op::UNSUPPORTED => process::name_unsupported.serve(cx),
+        op::AWAIT_LOCK => files::sharing::await_lock.serve(cx),
+        op::LOCKED => files::sharing::locked.serve(cx),
+        op::OPEN_SEGMENT => shared_memory::open_segment.serve(cx),
+        op::MEASURE_SEGMENT => shared_memory::measure_segment.serve(cx),
+        _ => Err(Errno::NOSYS.into()),
+    }
+}

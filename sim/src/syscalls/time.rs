@@ -1,0 +1,131 @@
+//! Clocks, sleeps and timeouts.
+
+use std::time::Duration;
+
+use rdmasim_model::SimTime;
+use rustix::io::Errno;
+
+use super::Context;
+use super::arguments::Ptr;
+use crate::abi::read_clock;
+use crate::kernel::{DONE, OnSignal, Outcome, Served, Wait};
+
+/// A longer timeout is a program's way to say "never".
+const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+
+/// Seconds and a fraction: a `timespec` or a `timeval`.
+pub type TimePair = [i64; 2];
+
+/// The fraction counts in units of `nanos_per_unit`.
+pub fn from_pair([seconds, fraction]: TimePair, nanos_per_unit: i64) -> Result<Duration, Errno> {
+    match (u64::try_from(seconds), fraction.checked_mul(nanos_per_unit)) {
+        (Ok(seconds), Some(nanos @ 0..1_000_000_000)) => Ok(Duration::new(seconds, nanos as u32)),
+        _ => Err(Errno::INVAL),
+    }
+}
+
+pub fn to_pair(span: Duration, nanos_per_unit: i64) -> TimePair {
+    [span.as_secs() as i64, i64::from(span.subsec_nanos()) / nanos_per_unit]
+}
+
+pub const TIMESPEC: i64 = 1;
+pub const TIMEVAL: i64 = 1000;
+
+/// Negative for no timeout.
+pub fn millis(timeout: i32) -> Option<Duration> {
+    u64::try_from(timeout).ok().map(Duration::from_millis)
+}
+
+pub fn optional_timespec(timeout: Ptr<TimePair>) -> Result<Option<Duration>, Errno> {
+    timeout.read_if_given()?.map(|pair| from_pair(pair, TIMESPEC)).transpose()
+}
+
+/// `select` alone accepts a second's worth of microseconds, or more.
+pub fn optional_timeval(timeout: Ptr<TimePair>) -> Result<Option<Duration>, Errno> {
+    let carried = |[seconds, micros]: TimePair| {
+        [seconds.saturating_add(micros / 1_000_000), micros % 1_000_000]
+    };
+    timeout.read_if_given()?.map(|pair| from_pair(carried(pair), TIMEVAL)).transpose()
+}
+
+pub fn deadline(cx: &Context<'_, '_>, timeout: Option<Duration>) -> Option<SimTime> {
+    timeout.filter(|&timeout| timeout < LONGEST_TIMEOUT).map(|timeout| cx.call.started + timeout)
+}
+
+fn reading(cx: &Context<'_, '_>, clock: i32) -> Result<Duration, Errno> {
+    read_clock(clock, &cx.kernel.clock(cx.call.host)).map(Duration::from_nanos).ok_or(Errno::INVAL)
+}
+
+/// Nothing if that is as good as never.
+pub fn when_clock_reads(
+    cx: &Context<'_, '_>,
+    clock: i32,
+    wanted: Duration,
+) -> Result<Option<SimTime>, Errno> {
+    let at_start = reading(cx, clock)? - Duration::from_nanos(cx.kernel.clock(cx.call.host).now);
+    let at = SimTime::ZERO + wanted.saturating_sub(at_start);
+    Ok((at - cx.call.started < LONGEST_TIMEOUT).then_some(at))
+}
+
+pub fn nanosleep(
+    cx: &mut Context<'_, '_>,
+    request: Ptr<TimePair>,
+    remainder: Ptr<TimePair>,
+) -> Served {
+    clock_nanosleep(cx, libc::CLOCK_MONOTONIC, 0, request, remainder)
+}
+
+pub fn clock_nanosleep(
+    cx: &mut Context<'_, '_>,
+    clock: i32,
+    flags: i32,
+    request: Ptr<TimePair>,
+    remainder: Ptr<TimePair>,
+) -> Served {
+    let request = from_pair(request.read()?, TIMESPEC)?;
+    let absolute = flags & libc::TIMER_ABSTIME != 0;
+    let deadline =
+        if absolute { when_clock_reads(cx, clock, request)? } else { deadline(cx, Some(request)) };
+    if cx.kernel.thread(cx.call.thread).signalled && !absolute {
+        remainder.write_if_wanted(&to_pair(
+            request.saturating_sub(cx.kernel.now() - cx.call.started),
+            TIMESPEC,
+        ))?;
+    }
+    Wait::parked("in a sleep").on_signal(OnSignal::Fail).until(deadline, cx.kernel.now(), 0)
+}
+
+pub fn clock_gettime(cx: &mut Context<'_, '_>, clock: i32, into: Ptr<TimePair>) -> Served {
+    into.write(&to_pair(reading(cx, clock)?, TIMESPEC))?;
+    Ok(Outcome::Idle(0))
+}
+
+pub fn gettimeofday(cx: &mut Context<'_, '_>, into: Ptr<TimePair>, zone: Ptr<u64>) -> Served {
+    into.write_if_wanted(&to_pair(reading(cx, libc::CLOCK_REALTIME)?, TIMEVAL))?;
+    zone.write_if_wanted(&0)?;
+    Ok(Outcome::Idle(0))
+}
+
+pub fn time(cx: &mut Context<'_, '_>, into: Ptr<u64>) -> Served {
+    let seconds = reading(cx, libc::CLOCK_REALTIME)?.as_secs();
+    into.write_if_wanted(&seconds)?;
+    Ok(Outcome::Idle(seconds as i64))
+}
+
+pub fn times(cx: &mut Context<'_, '_>, into: Ptr<[i64; 4]>) -> Served {
+    let ticks = |clock| reading(cx, clock).map(|span| (span.as_millis() / 10) as i64);
+    into.write_if_wanted(&[ticks(libc::CLOCK_PROCESS_CPUTIME_ID)?, 0, 0, 0])?;
+    Ok(Outcome::Idle(ticks(libc::CLOCK_MONOTONIC)?))
+}
+
+pub fn getrusage(cx: &mut Context<'_, '_>, _who: i32, into: Ptr<[i64; 18]>) -> Served {
+    into.write(&resource_usage(reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?))?;
+    DONE
+}
+
+/// `struct rusage`, with only the user time set.
+pub fn resource_usage(user_time: Duration) -> [i64; 18] {
+    let mut usage = [0; 18];
+    usage[..2].copy_from_slice(&to_pair(user_time, TIMEVAL));
+    usage
+}

@@ -1,0 +1,59 @@
+//! How a run ends.
+
+use rdmasim_model::HostId;
+use rdmasim_replay::Check;
+
+use crate::sys::SetupError;
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub enum Verdict {
+    Passed,
+    Failed(Failure),
+    Undecided(String),
+    Abandoned,
+}
+
+#[derive(Clone, Debug, PartialEq, Eq)]
+pub struct Failure {
+    pub kind: FailureKind,
+    pub host: Option<HostId>,
+    pub summary: String,
+    pub details: Vec<String>,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum FailureKind {
+    Exit,
+    Crash,
+    Panic,
+    Stall,
+    Finding(Check),
+}
+
+/// Why the event loop stops.
+pub enum Stop {
+    Verdict(Verdict),
+    Broken(SetupError),
+    /// The run has taught the supervisor something that it needed from the start.
+    StartAgain,
+}
+
+impl From<SetupError> for Stop {
+    fn from(error: SetupError) -> Self {
+        Self::Broken(error)
+    }
+}
+
+impl From<Failure> for Stop {
+    fn from(failure: Failure) -> Self {
+        Self::Verdict(Verdict::Failed(failure))
+    }
+}
+
+impl Stop {
+    /// `what` follows "HOST used".
+    pub fn unsupported(host: &str, what: &str) -> Self {
+        let message = format!("{host} used {what}, which rdmasim does not support");
+        Self::Verdict(Verdict::Undecided(message))
+    }
+}
