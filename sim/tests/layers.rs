@@ -54,10 +54,7 @@ impl Visit<'_> for Scan {
     fn visit_item(&mut self, item: &syn::Item) {
         match item {
             syn::Item::Use(item) => self.note_use(Vec::new(), &item.tree),
-            syn::Item::Struct(syn::ItemStruct { ident, .. })
-            | syn::Item::Enum(syn::ItemEnum { ident, .. }) => {
-                _ = self.defined_types.insert(ident.to_string())
-            }
+
             syn::Item::Impl(syn::ItemImpl { trait_: None, self_ty, .. }) => {
                 let syn::Type::Path(type_path) = &**self_ty else {
                     panic!("an inherent impl names its type")
@@ -90,8 +87,13 @@ fn scan_into(scan: &mut Scan, path: &Path, depth: usize) {
             scan_into(scan, &entry.path(), depth + usize::from(entry.file_name() != "mod.rs"));
         }
     } else if path.exists() && path.extension().is_some_and(|extension| extension == "rs") {
+        let source = fs::read_to_string(path).unwrap();
         scan.depth = depth;
-        scan.visit_file(&syn::parse_file(&fs::read_to_string(path).unwrap()).unwrap());
+        scan.visit_file(&syn::parse_file(&source).unwrap());
+        // By their words, since macros define types too.
+        let words = Vec::from_iter(source.split(|c: char| !c.is_alphanumeric()));
+        let definitions = words.windows(2).filter(|pair| ["struct", "enum"].contains(&pair[0]));
+        scan.defined_types.extend(definitions.map(|pair| pair[1].to_owned()));
     }
 }
 
