@@ -37,6 +37,11 @@ pub fn getcpu(_: &mut Context<'_, '_>, cpu: Ptr<u32>, node: Ptr<u32>) -> Served 
     DONE
 }
 
+/// Every thread has the default I/O priority.
+pub fn ioprio_get(_: &mut Context<'_, '_>) -> Served {
+    returned(0)
+}
+
 /// The call gives 20 less the nice value.
 pub fn getpriority(_: &mut Context<'_, '_>) -> Served {
     returned(20)

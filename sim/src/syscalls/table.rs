@@ -136,6 +136,7 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::getcpu => system::getcpu.serve(cx),
         Sysno::sched_getparam => system::sched_getparam.serve(cx),
         Sysno::getpriority => system::getpriority.serve(cx),
+        Sysno::ioprio_get => system::ioprio_get.serve(cx),
         Sysno::sched_setaffinity
         | Sysno::sched_setparam
         | Sysno::sched_getscheduler
