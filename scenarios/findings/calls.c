@@ -155,6 +155,34 @@ static void forget_async_ack(void)
     close_connection(&c);
 }
 
+/* The CQ is never destroyed, so nothing ever waits for the count to come out even. */
+static void ack_each_completion(void)
+{
+    struct connection c = connection(ibv_create_comp_channel(pd->context));
+    CHECK(ibv_req_notify_cq(c.cq, 0) == 0);
+    CHECK(try_write(&c, 0) == 0 && try_write(&c, 1) == 0);
+    CHECK(ibv_get_cq_event(c.cq->channel, &c.cq, &(void *){0}) == 0);
+    for (int i = 0; i < 2; i++) {
+        wait_for_completion(&c);
+        ibv_ack_cq_events(c.cq, 1);
+    }
+}
+
+/* Waste. */
+
+static void receive_after(useconds_t delay)
+{
+    struct connection c = connection(NULL);
+    post_send(&c, IBV_WR_SEND, 0, NULL, 0, 0);
+    usleep(delay);
+    post_recv(&c, 0, NULL, 0);
+    wait_for_completion(&c);
+    wait_for_completion(&c);
+}
+
+static void receive_seconds_late(void) { receive_after(1500000); }
+static void receive_a_little_late(void) { receive_after(50000); }
+
 /* Memory. */
 
 static char *map(void *at, size_t length)
@@ -406,4 +434,5 @@ MAIN(CASE(ignore_refusals), CASE(probe_depth), CASE(count_by_bad_wr), CASE(overr
      CASE(read_with_no_depth), CASE(destroy_ah_early), CASE(swap_keys), CASE(arm_late),
      CASE(fetch_into_long_buffer), CASE(receive_past_the_region), CASE(trust_last_byte),
      CASE(trust_later_write), CASE(trust_unrelated_read), CASE(trust_other_qp),
+     CASE(ack_each_completion), CASE(receive_seconds_late), CASE(receive_a_little_late),
      CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))

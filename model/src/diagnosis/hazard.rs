@@ -1,5 +1,7 @@
 //! What the checks on calls need to know from inside a NIC.
 
+use std::time::Duration;
+
 use crate::placement::Kind;
 use crate::{Completion, HostId, KeyFault, Model, Outcome, QpId, RequestId, SpaceId};
 
@@ -10,6 +12,9 @@ pub enum Hazard {
     Overrun { depth: u32, completion: Completion },
     /// ERR-23: a message went to the part of a receive SGE that lies inside its region.
     Overhang { request: RequestId, fault: KeyFault },
+    /// RC-11: the QP has spent one more second in RNR waits, and so `total`. `timer` is the peer's
+    /// `min_rnr_timer`.
+    RnrWaited { request: RequestId, total: Duration, timer: Duration },
 }
 
 impl Model {

@@ -25,6 +25,7 @@ fn each_mistake_is_named_with_its_thread_line_and_rule() {
         ("poll_destroyed_cq", "use-after-destroy", ["ibv_poll_cq", "destroyed, in", "FL-6"]),
         ("send_too_much", "exit", ["[limit-exceeded]", "send_too_much at", "CAP-8"]),
         ("forget_async_ack", "stall", ["[missing-ack]", "last fetched, in forget", "CQ-8"]),
+        ("ack_each_completion", "surplus-ack", ["1 more", "acknowledged, in ack_each", "CQ-8"]),
         ("arm_late", "stall", ["[lost-wakeup]", "last armed, in arm_late at", "CQ-4"]),
     ] {
         let outcome = run(case).finish();
@@ -48,6 +49,7 @@ fn legal_uses_that_look_alike_raise_nothing() {
         "tear_down_backwards",
         "reuse_freed_buffer",
         "read_grant",
+        "receive_a_little_late",
     ] {
         for profile in ["portable", "mlx5"] {
             let outcome = run(case).profile(profile).seeds(PASSING_SEEDS / 4).finish();
@@ -84,6 +86,18 @@ fn leaning_on_a_connectx_only_warns() {
             assert!(warning.message.contains(phrase), "no {phrase:?}\n{outcome}");
         }
     }
+}
+
+#[test]
+fn seconds_spent_in_rnr_waits_get_a_warning() {
+    assert_warns("receive_seconds_late", "long-rnr-wait", "in RNR waits of 640µs each");
+}
+
+fn assert_warns(case: &str, kind: &str, phrase: &str) {
+    let outcome = run(case).seeds(5).finish();
+    let [warning] = &outcome.assert_passed().warnings[..] else { panic!("{outcome}") };
+    assert_eq!(warning.kind, kind);
+    assert!(warning.message.contains(phrase) && warning.message.contains("calls.c:"), "{outcome}");
 }
 
 #[test]

@@ -34,29 +34,29 @@ impl Checker for Acks {
             | Event::AsyncEventFetched { host, handle, .. } => {
                 _ = self.fetches.insert((host, handle), cx.site)
             }
-            Event::Acknowledged { host, handle, .. } => {
-                _ = self.acks.insert((host, handle), cx.site)
+            Event::Acknowledged { host, handle, call, unacked, events } => {
+                if unacked < 0 && cx.findings.is_checking(Check::SurplusAck) {
+                    let surplus = unacked.unsigned_abs();
+                    let deed = format!(
+                        "called {call}, and has now acknowledged {surplus} more {events} events than it fetched"
+                    );
+                    let finding = cx.finding(Check::SurplusAck, ("acknowledged", cx.site), &deed);
+                    cx.findings.report(
+                        finding.and("last fetched", self.fetches.get(&(host, handle)).copied()),
+                    );
+                }
+                self.acks.insert((host, handle), cx.site);
             }
-            Event::DestroyWaits { host, verb, handle, unacked, events } => {
-                let (check, balance) = if unacked < 0 {
-                    (Check::SurplusAck, "more")
-                } else {
-                    (Check::MissingAck, "fewer")
-                };
+            Event::DestroyWaits { host, verb, handle, unacked: unacked @ 1.., events } => {
                 let deed = format!(
-                    "called {} with {} {balance} {events} events acknowledged than fetched",
-                    verb.name(),
-                    unacked.unsigned_abs()
+                    "called {} with {unacked} fewer {events} events acknowledged than fetched",
+                    verb.name()
                 );
                 let finding = cx
-                    .finding(check, ("called", cx.site), &deed)
+                    .finding(Check::MissingAck, ("called", cx.site), &deed)
                     .and("last fetched", self.fetches.get(&(host, handle)).copied())
                     .and("last acknowledged", self.acks.get(&(host, handle)).copied());
-                if unacked < 0 {
-                    cx.findings.report(finding)
-                } else {
-                    cx.findings.report_if_failed((host, handle), finding)
-                }
+                cx.findings.report_if_failed((host, handle), finding)
             }
             Event::Destroyed { host, handle, .. } => {
                 self.fetches.remove(&(host, handle));
@@ -113,8 +113,17 @@ mod tests {
     }
 
     #[test]
-    fn a_surplus_is_certain() {
-        assert_eq!(waiting_for(-1).pass(), Found::Reported(Check::SurplusAck));
+    fn a_surplus_is_caught_at_the_ack() {
+        for (unacked, found) in [(0, Found::Nothing), (-1, Found::Reported(Check::SurplusAck))] {
+            let ack = Event::Acknowledged {
+                host: HOST,
+                handle: 1,
+                call: "ack",
+                unacked,
+                events: "completion",
+            };
+            assert_eq!(Rig::<Acks>::new().see(ack).pass(), found);
+        }
     }
 
     #[test]

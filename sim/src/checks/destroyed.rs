@@ -22,7 +22,11 @@ pub struct Destroyed(VecDeque<((HostId, u64), Verb, Site)>);
 impl Checker for Destroyed {
     fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
         match *event {
-            Event::Destroyed { host, verb, handle } => {
+            Event::Destroyed {
+                host,
+                verb: verb @ (Verb::DestroyCq | Verb::DestroyQp | Verb::DestroySrq),
+                handle,
+            } => {
                 self.0.truncate(KEPT - 1);
                 self.0.push_front(((host, handle), verb, cx.site));
             }

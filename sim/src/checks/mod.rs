@@ -22,6 +22,7 @@ mod refusals;
 mod reposts;
 #[cfg(test)]
 mod rig;
+mod rnr_waits;
 mod sanitizer;
 mod undefined_fields;
 mod unmapping;
@@ -74,6 +75,7 @@ checkers! {
     freeing::Freeing,
     limits::Limits,
     portability::Portability,
+    rnr_waits::RnrWaits,
     sanitizer::Sanitizer,
     unmapping::Unmapping,
     wakeups::Wakeups,

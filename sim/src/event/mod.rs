@@ -11,6 +11,7 @@ mod site;
 
 use std::ops::Range;
 use std::path::PathBuf;
+use std::time::Duration;
 
 use rdmasim_model::{
     AsyncEvent, AsyncEventKind, Completion, CqId, HostBytes, HostId, KeyFault, Note, Overtaking,
@@ -164,7 +165,14 @@ pub enum Event {
         unacked: i32,
         events: &'static str,
     },
-    /// The destroy call of a CQ, QP or SRQ has returned.
+    /// The object is still in use, so that its destroy call returns EBUSY.
+    DestroyRefused {
+        host: HostId,
+        verb: Verb,
+        handle: u64,
+        reason: String,
+    },
+    /// The destroy call of a CQ, QP, SRQ, PD, region or channel has succeeded.
     Destroyed {
         host: HostId,
         verb: Verb,
@@ -224,6 +232,12 @@ pub enum Event {
         request: RequestId,
         fault: KeyFault,
     },
+    /// RC-11: the request's QP has spent one more second in RNR waits, and so `total`.
+    RnrWaited {
+        request: RequestId,
+        total: Duration,
+        timer: Duration,
+    },
     /// `result` is where the READ that was passed will put the bytes in question.
     Overtaken {
         overtaking: Box<Overtaking>,
@@ -279,10 +293,13 @@ pub enum Event {
         handle: u64,
         kind: AsyncEventKind,
     },
+    /// Fetched less acknowledged `events` now make `unacked`.
     Acknowledged {
         host: HostId,
         handle: u64,
         call: &'static str,
+        unacked: i32,
+        events: &'static str,
     },
     CmEventFetched(Box<cm::Event>),
     /// After this call, librdmacm waits until an id's events are acknowledged.

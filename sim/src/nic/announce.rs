@@ -14,6 +14,15 @@ use crate::kernel::Kernel;
 
 pub const POSTS: [Verb; 4] = [Verb::PostSend, Verb::PostRecv, Verb::PostSrqRecv, Verb::PostBatch];
 
+const DESTROYS: [Verb; 6] = [
+    Verb::DestroyCq,
+    Verb::DestroyQp,
+    Verb::DestroySrq,
+    Verb::DeallocPd,
+    Verb::DeregMr,
+    Verb::DestroyChannel,
+];
+
 /// What a call was given, where serving it loses that.
 pub(super) struct Arguments {
     object: Option<Object>,
@@ -49,6 +58,9 @@ impl Nics {
             Ok(_) if verb == Verb::Sync => {}
             &Ok(result) => {
                 kernel.emit_detail(|| Event::CallSucceeded { host: call.host, call: verb.name() });
+                if DESTROYS.contains(&verb) {
+                    kernel.emit(Event::Destroyed { host: call.host, verb, handle: call.args[0] });
+                }
                 if let Some(event) = self.effect_of((call, verb), arguments, result) {
                     kernel.emit(event);
                 }
@@ -69,6 +81,8 @@ impl Nics {
                 });
                 if let Some(asked) = arguments.capacities {
                     kernel.emit(Event::CreateRefused { verb, asked, reason });
+                } else if DESTROYS.contains(&verb) && *errno == Errno::BUSY {
+                    kernel.emit(Event::DestroyRefused { host, verb, handle: call.args[0], reason });
                 } else if verb == Verb::ModifyQp
                     && let Ok(attr) = call.memory.read(call.args[1])
                 {
@@ -112,7 +126,7 @@ impl Nics {
                     state: self.model.query_qp(qp).ok()?.state,
                 }
             }
-            (DestroyCq | DestroyQp | DestroySrq, _) => Event::Destroyed { host, verb, handle },
+
             (DeregMr, Object::Mr(region)) => Event::Deregistered(region),
             (DestroyAh, _) => Event::AhDestroyed { host, handle },
             _ => return None,

@@ -154,6 +154,13 @@ impl Nics {
 
     fn apply(&mut self, kernel: &mut Kernel<'_>, host: HostId, record: &Record) -> Answer<()> {
         let Header { kind, handle, count, .. } = record.header;
+        let acknowledged = |unacked, events| Event::Acknowledged {
+            host,
+            handle: handle.into(),
+            call: call_behind(kind),
+            unacked,
+            events,
+        };
         match kind {
             wire::RECORD_SEND | wire::RECORD_RECV => return self.post(kernel, host, record),
             wire::RECORD_FREED => {
@@ -178,20 +185,12 @@ impl Nics {
             wire::RECORD_ACKED_COMPLETIONS => {
                 let unacked = &mut self.acknowledging(kernel, host, handle)?.unacked_completions;
                 *unacked = unacked.wrapping_sub_unsigned(count);
-                kernel.emit(Event::Acknowledged {
-                    host,
-                    handle: handle.into(),
-                    call: call_behind(kind),
-                });
+                kernel.emit(acknowledged(*unacked, "completion"));
             }
             wire::RECORD_ACKED_ASYNC => {
                 let unacked = &mut self.acknowledging(kernel, host, handle)?.unacked_async;
                 *unacked = unacked.wrapping_sub(1);
-                kernel.emit(Event::Acknowledged {
-                    host,
-                    handle: handle.into(),
-                    call: call_behind(kind),
-                });
+                kernel.emit(acknowledged(*unacked, "asynchronous"));
             }
             _ => return Err(damaged()),
         }

@@ -90,6 +90,9 @@ impl Nics {
                 }
             }
             Hazard::Overhang { request, fault } => kernel.emit(Event::Overhang { request, fault }),
+            Hazard::RnrWaited { request, total, timer } => {
+                kernel.emit(Event::RnrWaited { request, total, timer })
+            }
         }
     }
 }

@@ -7,7 +7,10 @@ use crate::packet::Origin;
 use crate::qp::{Progress, QpContext, Step};
 use crate::timers::{Alarm, QpTimer};
 use crate::world::World;
-use crate::{Cause, Note, Opcode, Profile, Psn, QpState, Silence, SimTime, Stall};
+use crate::{
+    Cause, Hazard, Note, Notice, Opcode, Profile, Psn, QpState, RequestId, Silence, SimTime, Stall,
+    WorkQueue,
+};
 
 /// RC-10, in units of 10 µs.
 const RNR_DELAYS: [u64; 32] = [
@@ -35,6 +38,10 @@ pub(super) struct Recovery {
     /// When the first gap since the last progress opened.
     silent_since: Option<SimTime>,
     awaits_receive: bool,
+    /// When the last RNR wait began, and the timer that the peer asked for.
+    rnr_wait: (SimTime, Duration),
+    /// All RNR waits, without the time for which chance held anything up.
+    rnr_total: Duration,
     gap: Option<Gap>,
     alarm: Alarm,
 }
@@ -211,6 +218,7 @@ impl Requester {
         step.world.setbacks.rnr_naks += 1;
         let since = *self.recovery.not_ready_since.get_or_insert(now);
         let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
+        self.recovery.rnr_wait = (now, wait);
         if step.qp.retries_rnr_for_ever() || rnr_retry != 0 && is_excused(step, since, now) {
             wait = wait.max(MAX_BACKOFF.min((now - since) / BACKOFF));
         } else {
@@ -232,6 +240,16 @@ impl Requester {
 
     pub(in crate::qp) fn end_rnr_wait(&mut self, step: &mut Step) -> Progress {
         self.recovery.awaits_receive = false;
+        let (began, timer) = self.recovery.rnr_wait;
+        let before = self.recovery.rnr_total;
+        let total = before + (step.now() - began.max(step.world.disturbed_until).min(step.now()));
+        self.recovery.rnr_total = total;
+        if total.as_secs() > before.as_secs()
+            && let Some(head) = self.queue.front()
+        {
+            let request = RequestId { queue: WorkQueue::Send(step.qp.id), sequence: head.sequence };
+            step.world.notify(Notice::Hazard(Hazard::RnrWaited { request, total, timer }.into()));
+        }
         self.proceed(step)
     }
 

@@ -104,6 +104,11 @@ catalog! {
         "ATM-2: a NIC's atomic is not atomic against a CPU's stores or locked instructions"
         "update the word only through the NIC, by a loopback QP on its own host"
 
+    // On runs that pass, but not as they were meant to.
+    Warn LongRnrWait "long-rnr-wait"
+        "RC-10: a SEND that finds no receive waits for the peer's min_rnr_timer, of which 0 is 655 ms"
+        "post receives before the peer can send, and set min_rnr_timer to 12 or so"
+
     // On portability: a ConnectX forgives these, and the specification does not.
     Warn UnreadGrant "unread-grant"
         "CAP-1†: a device need grant no more than the capacities that were asked for"
