@@ -170,6 +170,20 @@ static void ack_each_completion(void)
 
 /* Waste. */
 
+static void leak_cq(void)
+{
+    struct connection c = connection(NULL);
+    ibv_destroy_cq(c.cq);
+    ibv_destroy_qp(c.qp);
+}
+
+static void destroy_cq_again(void)
+{
+    struct connection c = connection(NULL);
+    CHECK(ibv_destroy_cq(c.cq) == EBUSY);
+    close_connection(&c);
+}
+
 static void receive_after(useconds_t delay)
 {
     struct connection c = connection(NULL);
@@ -435,4 +449,4 @@ MAIN(CASE(ignore_refusals), CASE(probe_depth), CASE(count_by_bad_wr), CASE(overr
      CASE(fetch_into_long_buffer), CASE(receive_past_the_region), CASE(trust_last_byte),
      CASE(trust_later_write), CASE(trust_unrelated_read), CASE(trust_other_qp),
      CASE(ack_each_completion), CASE(receive_seconds_late), CASE(receive_a_little_late),
-     CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))
+     CASE(leak_cq), CASE(destroy_cq_again), CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))

@@ -50,6 +50,7 @@ fn legal_uses_that_look_alike_raise_nothing() {
         "reuse_freed_buffer",
         "read_grant",
         "receive_a_little_late",
+        "destroy_cq_again",
     ] {
         for profile in ["portable", "mlx5"] {
             let outcome = run(case).profile(profile).seeds(PASSING_SEEDS / 4).finish();
@@ -91,6 +92,11 @@ fn leaning_on_a_connectx_only_warns() {
 #[test]
 fn seconds_spent_in_rnr_waits_get_a_warning() {
     assert_warns("receive_seconds_late", "long-rnr-wait", "in RNR waits of 640µs each");
+}
+
+#[test]
+fn a_destroy_that_is_refused_and_never_repeated_gets_a_warning() {
+    assert_warns("leak_cq", "refused-destroy", "ibv_destroy_cq, which returned EBUSY");
 }
 
 fn assert_warns(case: &str, kind: &str, phrase: &str) {

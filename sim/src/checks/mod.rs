@@ -19,6 +19,7 @@ mod marks;
 mod ordering;
 mod portability;
 mod refusals;
+mod refused_destroys;
 mod reposts;
 #[cfg(test)]
 mod rig;
@@ -75,6 +76,7 @@ checkers! {
     freeing::Freeing,
     limits::Limits,
     portability::Portability,
+    refused_destroys::RefusedDestroys,
     rnr_waits::RnrWaits,
     sanitizer::Sanitizer,
     unmapping::Unmapping,

@@ -105,6 +105,9 @@ catalog! {
         "update the word only through the NIC, by a loopback QP on its own host"
 
     // On runs that pass, but not as they were meant to.
+    Warn RefusedDestroy "refused-destroy"
+        "QP-17: an object that others still use is not destroyed, and so it leaks"
+        "destroy QPs before their CQs, and all else before its PD; check each call's result"
     Warn LongRnrWait "long-rnr-wait"
         "RC-10: a SEND that finds no receive waits for the peer's min_rnr_timer, of which 0 is 655 ms"
         "post receives before the peer can send, and set min_rnr_timer to 12 or so"
