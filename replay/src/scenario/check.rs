@@ -39,6 +39,10 @@ impl Scenario {
             let message = format!("`{both}` is both allowed and denied");
             return Err(Mistake::new([Field("deny")], message));
         }
+        if let Some(index) = self.judge.iter().position(|name| self.host_named(name).is_none()) {
+            let message = self.unknown_host(&self.judge[index]);
+            return Err(Mistake::new([Field("judge"), Index(index)], message));
+        }
         self.check_links(&names)?;
         self.check_script()?;
         Ok(self)

@@ -37,6 +37,9 @@ pub struct Scenario {
     pub profile: Option<ProfileName>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub faults: Option<Faults>,
+    /// Only these hosts can fail a run. If there are none, all can.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub judge: Vec<String>,
     /// Findings to ignore.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow: Vec<Check>,
@@ -58,7 +61,7 @@ pub struct Host {
     pub command: Vec<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
-    /// The host never exits, and is stopped once the others are done.
+    /// The host never exits, and is stopped a while after the others are done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub daemon: bool,
     #[serde(default = "one_nic")]
@@ -137,6 +140,11 @@ impl Scenario {
 
     pub fn host_ids(&self) -> impl Iterator<Item = HostId> + use<> {
         (0..=u16::MAX).map(HostId).take(self.hosts.len())
+    }
+
+    pub fn is_judged(&self, host: HostId) -> bool {
+        let name = &self.host(host).name;
+        self.judge.is_empty() || self.judge.iter().any(|judged| judged.eq_ignore_ascii_case(name))
     }
 
     /// Host names are matched without regard to case, as in DNS.

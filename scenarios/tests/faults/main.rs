@@ -1,5 +1,6 @@
 //! Faults and search, as programs see them. docs/faults.md describes both.
 
+mod endings;
 mod scripted;
 mod search;
 mod verdicts;

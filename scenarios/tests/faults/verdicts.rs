@@ -27,10 +27,9 @@ fn giving_up_is_no_failure_and_lets_the_other_hosts_go_on() {
 }
 
 #[test]
-fn giving_up_for_no_fault_is_pointed_out() {
+fn giving_up_for_no_fault_is_a_failure() {
     let client = format!("(command: [{:?}, \"careful\", \"host1\"])", *OBSERVER);
-    let warning = "host1 exited with status 1 before any harsh fault had struck";
-    assert_says(&scripted(&client, &[], harsh), 0, &[warning]);
+    assert_says(&scripted(&client, &[], harsh), 1, &["host1 exited with status 1"]);
 }
 
 #[test]
@@ -42,9 +41,11 @@ fn an_abort_is_a_failure_even_behind_a_shell() {
         &["server was killed by SIGABRT", "a fault on server: a QP enters ERR"],
     );
     let outcome = scripted(&shell("sh -c 'kill -SEGV $$'; exit 1"), &[], harsh);
-    assert_says(&outcome, 1, &["error[crash]", "after a child was killed by SIGSEGV"]);
-    let outcome =
-        scripted(&shell("echo \"thread 'main' panicked at a.rs\" >&2; exit 101"), &[], harsh);
+    assert_says(&outcome, 1, &["error[crash]", "was killed by SIGSEGV"]);
+    let panics =
+        format!("{} careful; echo \"thread 'main' panicked at a.rs\" >&2; exit 101", *OBSERVER);
+    let hosts = format!("{}, (command: [{:?}, \"careful\", \"host1\"])", shell(&panics), *OBSERVER);
+    let outcome = scripted(&hosts, &[r#"fault: QpError, host: "host1", when: Packet(4)"#], harsh);
     assert_says(&outcome, 1, &["error[crash]", "after a panic"]);
 }
 

@@ -7,7 +7,10 @@ use rdmasim_replay::{Check, Strategy};
 use serde::{Deserialize, Serialize};
 
 use crate::checks::Finding;
+use crate::engine::Surrender;
 use crate::experiment::Run;
+
+const MOST_LAST_WORDS: usize = 100;
 
 #[derive(Serialize, Deserialize)]
 pub(crate) struct Warning {
@@ -16,7 +19,7 @@ pub(crate) struct Warning {
     pub(crate) first: Finding,
 }
 
-/// Seeds in which a host gave up although no harsh fault had struck.
+/// Seeds in which a host gave up in much the same words.
 #[derive(Serialize, Deserialize)]
 pub(crate) struct GaveUp {
     pub(crate) seeds: u64,
@@ -35,6 +38,9 @@ pub(crate) struct Observations {
     /// In seeds, like the next.
     pub(crate) strategies: BTreeMap<Strategy, u64>,
     pub(crate) gave_up: u64,
+    #[serde(skip_serializing_if = "Vec::is_empty")]
+    pub(crate) last_words: Vec<GaveUp>,
+    /// Before any harsh fault, and so because a host that is not judged had failed.
     #[serde(skip_serializing_if = "Option::is_none")]
     pub(crate) gave_up_unharmed: Option<GaveUp>,
 }
@@ -48,17 +54,15 @@ impl Observations {
         let mut faults = run.recording.fired.clone();
         faults.retain(|choice, _| choice.is_fault());
         let gave_up = run.record.gave_up.as_ref();
+        let group = |it: &Surrender| GaveUp { seeds: 1, first_seed: seed, how: it.sentence() };
         Self {
             warnings: warnings.map(warning).collect(),
             faults,
             error_paths: run.record.error_paths.clone(),
             strategies: run.recording.strategy.map(|it| (it, 1)).into_iter().collect(),
             gave_up: gave_up.is_some().into(),
-            gave_up_unharmed: (gave_up.filter(|it| !it.was_harmed)).map(|it| GaveUp {
-                seeds: 1,
-                first_seed: seed,
-                how: it.how.clone(),
-            }),
+            last_words: Vec::from_iter(gave_up.map(group)),
+            gave_up_unharmed: gave_up.filter(|it| !it.was_harmed).map(group),
         }
     }
 
@@ -79,7 +83,21 @@ impl Observations {
             (known @ None, first) => *known = first,
             (Some(_), None) => {}
         }
+        for more in later.last_words {
+            let (key, has_room) = (gist(&more.how), self.last_words.len() < MOST_LAST_WORDS);
+            match self.last_words.iter_mut().find(|known| gist(&known.how) == key) {
+                Some(known) => known.seeds += more.seeds,
+                None if has_room => self.last_words.push(more),
+                None => {}
+            }
+        }
     }
+}
+
+/// Leaves out the numbers, which are mostly times, ids and counts.
+fn gist(text: &str) -> Vec<&str> {
+    let words = text.split(|c: char| !c.is_alphanumeric());
+    words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
 }
 
 fn add_counts<K: Ord>(totals: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {

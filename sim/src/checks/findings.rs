@@ -86,7 +86,7 @@ impl<'a> Findings<'a> {
     }
 
     pub fn report(&mut self, finding: Finding) {
-        if self.is_checking(finding.check) {
+        if self.is_checking(finding.check) && self.scenario.is_judged(finding.host) {
             self.reported.push(finding);
         }
     }
@@ -104,7 +104,7 @@ impl<'a> Findings<'a> {
     pub fn report_if_confirmed(&mut self, finding: Finding, alteration: Alteration) {
         if self.confirmed == Some(finding.check) {
             self.report(finding);
-        } else if self.is_checking(finding.check) {
+        } else if self.is_checking(finding.check) && self.scenario.is_judged(finding.host) {
             self.unconfirmed.push(Unconfirmed { finding, alteration });
         }
     }

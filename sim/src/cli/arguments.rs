@@ -104,7 +104,7 @@ pub(super) struct RunArguments {
     /// How much freedom the NIC takes, least to most [default: portable]
     #[arg(long, value_parser = profile_parser())]
     pub(super) profile: Option<ProfileName>,
-    /// This host never exits: stop it once the others are done (repeatable)
+    /// This host never exits: stop it 10 s after the others are done (repeatable)
     #[arg(long, value_name = "HOST")]
     pub(super) daemon: Vec<String>,
     /// Ignore this kind of finding (repeatable)
@@ -113,6 +113,9 @@ pub(super) struct RunArguments {
     /// Fail on this kind of finding, even if it would only warn (repeatable)
     #[arg(long, value_name = "FINDING")]
     pub(super) deny: Vec<Check>,
+    /// Only this host can fail a run (repeatable)
+    #[arg(long, value_name = "HOST")]
+    pub(super) judge: Vec<String>,
     /// Give up on a run after this many calls and NIC events [default: 50000000]
     #[arg(long, value_name = "N")]
     pub(super) max_steps: Option<u64>,

@@ -116,6 +116,9 @@ pub(super) fn with_options(
     scenario.deny.retain(|check| !arguments.allow.contains(check));
     scenario.allow.extend(&arguments.allow);
     scenario.deny.extend(&arguments.deny);
+    if !arguments.judge.is_empty() {
+        scenario.judge.clone_from(&arguments.judge);
+    }
     for name in &arguments.daemon {
         let unknown = || Error::Usage(format!("--daemon: {}", scenario.unknown_host(name)));
         let host = scenario.host_named(name).ok_or_else(unknown)?;

@@ -21,7 +21,7 @@ impl Host {
         Self { name: name.to_owned(), command, env, fields: Fields::default() }
     }
 
-    /// Says that the host never exits, so it is stopped once the others are done.
+    /// Says that the host never exits, so it is stopped a while after the others are done.
     pub fn daemon(&mut self) -> &mut Self {
         self.fields.set("daemon", "true".to_owned());
         self

@@ -107,6 +107,12 @@ impl Sim {
         self
     }
 
+    /// Lets only this host fail a run, and any other that is named so.
+    pub fn judge(&mut self, host: &str) -> &mut Self {
+        self.fields.list("judge").push(format!("{host:?}"));
+        self
+    }
+
     /// Sets any other field of a scenario, as in `set("link", r#"(jitter: "500ns")"#)`.
     pub fn set(&mut self, field: &str, value: &str) -> &mut Self {
         self.fields.set(field, value.to_owned());

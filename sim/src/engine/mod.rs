@@ -3,6 +3,7 @@
 mod faults;
 mod judge;
 mod limits;
+mod linger;
 mod listen;
 mod observers;
 mod options;
@@ -27,7 +28,7 @@ use crate::kernel::{Kernel, first_pid};
 use crate::sys::{ForkServer, SetupError, cannot, library_file, requirements};
 pub use options::{Onlookers, Question, RunOptions};
 pub use panics::{HOST_VARIABLE, PANIC_STATUS};
-pub use record::RunRecord;
+pub use record::{RunRecord, Surrender};
 pub use run::NOTHING_CALLED;
 
 /// Between fork and exec, a new fork server holds a copy of every worker's descriptors. That

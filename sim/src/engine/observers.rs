@@ -50,7 +50,7 @@ impl<'a> Observers<'a> {
             }
             self.evidence.observe(event, kernel, nics.outstanding());
             self.error_paths.observe(event);
-            injector.observe(event, kernel.now(), nics.work_requests());
+            injector.observe(event, kernel.site(), kernel.now(), nics.work_requests());
             self.checks.observe(event, &Live { kernel, nics });
             self.note_findings(kernel);
         }

@@ -45,7 +45,9 @@ impl Panics {
         let mut lines = text.lines().map(str::to_owned);
         let summary =
             format!("{} {}", kernel.host_name(call.host), lines.next().unwrap_or_default());
-        if self.0.iter().filter(|panic| panic.process == call.process).count() < MOST_PANICS {
+        if kernel.scenario().is_judged(call.host)
+            && self.0.iter().filter(|panic| panic.process == call.process).count() < MOST_PANICS
+        {
             let (host, process) = (call.host, call.process);
             self.0.push(Panic { host, process, summary, further_lines: lines.collect() });
         }

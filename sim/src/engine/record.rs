@@ -34,10 +34,23 @@ pub struct RunRecord {
     pub journal: Option<Box<Journal>>,
 }
 
+const LONGEST_LAST_WORDS: usize = 200;
+
 /// How the first host that gave up under `harsh` ended.
 #[derive(Clone, Debug)]
 pub struct Surrender {
     pub how: String,
+    pub last_words: Option<String>,
     /// Whether a harsh fault had struck by then.
     pub was_harmed: bool,
+}
+
+impl Surrender {
+    pub fn sentence(&self) -> String {
+        let words = self
+            .last_words
+            .iter()
+            .flat_map(|words| ": ".chars().chain(words.chars().take(LONGEST_LAST_WORDS)));
+        self.how.chars().chain(words).collect()
+    }
 }

@@ -7,6 +7,7 @@ use rdmasim_model::{Chance, Choice, Entity, HostId};
 use super::faults::Injector;
 use super::judge::verdict_with;
 use super::limits;
+use super::linger::Linger;
 use super::observers::Observers;
 use super::options::{Onlookers, Question, RunOptions};
 use super::panics::Panics;
@@ -47,6 +48,8 @@ pub(super) struct Run<'a> {
     pub options: &'a RunOptions<'a>,
     /// The answer to [`Question::Locate`].
     pub place: Option<String>,
+    pub steps: u64,
+    pub linger: Linger,
     hosts_started: usize,
     /// Hosts that are no daemons and have not exited.
     hosts_awaited: usize,
@@ -83,6 +86,8 @@ impl<'a> Run<'a> {
             debugger,
             options,
             place: None,
+            steps: 0,
+            linger: Linger::default(),
             hosts_started: 0,
             hosts_awaited: scenario.hosts.iter().filter(|host| !host.daemon).count(),
         };
@@ -92,9 +97,9 @@ impl<'a> Run<'a> {
 
     /// Nothing if the run has to start again.
     pub fn finish(mut self) -> Result<Option<RunRecord>, SetupError> {
-        let mut steps: u64 = 0;
         let verdict = loop {
-            steps += 1;
+            self.steps += 1;
+            let steps = self.steps;
             if steps.is_multiple_of(STEPS_BETWEEN_LIMIT_CHECKS) {
                 if (self.options.abandon)() {
                     break Verdict::Abandoned;
@@ -105,6 +110,11 @@ impl<'a> Run<'a> {
             }
             match self.step() {
                 Ok(()) => {}
+                Err(Stop::Verdict(Verdict::Failed(failure)))
+                    if failure.kind == FailureKind::Stall && self.is_hang_tolerated() =>
+                {
+                    break self.passed();
+                }
                 Err(Stop::Verdict(verdict)) => break verdict,
                 Err(Stop::Broken(error)) => return Err(error),
                 Err(Stop::StartAgain) => return Ok(None),
@@ -186,14 +196,14 @@ impl<'a> Run<'a> {
     fn step(&mut self) -> Result<(), Stop> {
         self.start_next_host()?;
         let all_started = self.hosts_started == self.kernel.scenario().hosts.len();
-        if all_started && self.hosts_awaited == 0 {
+        if all_started && self.hosts_awaited == 0 && self.has_lingered() {
             return Err(Stop::Verdict(self.passed()));
         }
         let next = self.kernel.next_time();
         if (next.is_none() || all_started && self.only_pollers_are_left())
             && self.nics.is_quiescent()
         {
-            if self.is_stall_excused() {
+            if self.is_hang_tolerated() || self.is_stall_excused() {
                 return Err(Stop::Verdict(self.passed()));
             }
             self.tick(Tick::End)?;

@@ -112,6 +112,7 @@ impl Run<'_> {
         let &Call { host, thread, .. } = call;
         let words = [self.kernel.thread(thread).ordinal.into(), result.unwrap_or_default() as u64];
         self.kernel.trace(host, call.request.name(), &words);
+        self.injector.note_answer(&mut self.kernel, call, result);
         self.prepare_turn(call)?;
         let lookout = self.cpu.post_lookout(&mut self.kernel, call, result.is_none());
         self.tick(Tick::Release(call))?;

@@ -66,6 +66,8 @@ pub enum Event {
         program: PathBuf,
         counters: Vec<u8>,
     },
+    /// A timer of the guest's own has expired.
+    TimerExpired(HostId),
     /// A harsh fault has struck. `what` is a phrase.
     Harmed {
         host: HostId,

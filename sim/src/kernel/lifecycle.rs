@@ -52,6 +52,7 @@ impl Kernel<'_> {
             executing: false,
             loading: false,
             last_fault: None,
+            signal_from_other: None,
             heap_end: 0,
         };
         let process = self.processes.add(process);

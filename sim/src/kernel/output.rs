@@ -80,6 +80,17 @@ impl Output {
         lines.any(|line| String::from_utf8_lossy(&line.text).contains(words))
     }
 
+    /// Its last line on standard error, or else on standard output.
+    pub fn last_words(&self, host: HostId) -> Option<String> {
+        [Stream::Stderr, Stream::Stdout].into_iter().find_map(|stream| {
+            let whole = self.lines.iter().rev().filter(|it| (it.host, it.stream) == (host, stream));
+            let mut lines =
+                self.unfinished.get(&(host, stream)).into_iter().chain(whole.map(|it| &it.text));
+            let last = lines.find(|text| !text.trim_ascii().is_empty())?;
+            Some(String::from_utf8_lossy(last.trim_ascii()).into_owned())
+        })
+    }
+
     fn into_lines(mut self) -> Vec<OutputLine> {
         for ((host, stream), text) in mem::take(&mut self.unfinished) {
             if !text.is_empty() {

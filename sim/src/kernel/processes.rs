@@ -30,6 +30,8 @@ pub struct Process {
     /// Whether its new program has yet to load the guest library.
     pub loading: bool,
     pub last_fault: Option<Fault>,
+    /// The last signal that another process sent it.
+    pub signal_from_other: Option<i32>,
     /// Where its last `brk` left the heap, or 0.
     pub(super) heap_end: u64,
 }
@@ -113,6 +115,12 @@ impl Kernel<'_> {
 
     pub fn set_group(&mut self, id: ProcessId, group: i32) {
         self.processes[id].group = group;
+    }
+
+    pub fn note_sender(&mut self, sender: ProcessId, id: ProcessId, signal: i32) {
+        if sender != id {
+            self.processes[id].signal_from_other = Some(signal);
+        }
     }
 
     pub fn note_fault(&mut self, id: ProcessId, fault: Fault) {

@@ -10,7 +10,7 @@ use super::Kernel;
 use super::agenda::Due;
 use super::descriptors::DescriptorId;
 use super::signals::Signal;
-use crate::event::{ProcessId, ThreadId};
+use crate::event::{Event, ProcessId, ThreadId};
 
 /// Signals any closer together would leave their thread no time to run.
 const SHORTEST_PERIOD: Duration = Duration::from_micros(10);
@@ -117,6 +117,7 @@ impl Kernel<'_> {
         match timer.effect {
             TimerEffect::None => {}
             TimerEffect::Signal(signal, process, thread) => {
+                self.emit(Event::TimerExpired(self.processes[process].host));
                 self.send_signal(signal, process, thread)
             }
             TimerEffect::Readable(descriptor) => self.signal_readable(descriptor),

@@ -4,11 +4,12 @@ use std::cmp::Reverse;
 
 use super::first_of;
 use crate::campaign::{GaveUp, Observations};
-use crate::text::counted;
+use crate::text::{counted, printable};
 
 /// The JSON object has them all.
 const MAX_LISTED_LEGAL: usize = 4;
 const MAX_LISTED: usize = 24;
+const MAX_LISTED_WORDS: usize = 6;
 const WIDTH: usize = 100;
 
 pub(crate) fn lines(seen: &Observations) -> Vec<String> {
@@ -23,6 +24,11 @@ pub(crate) fn lines(seen: &Observations) -> Vec<String> {
     lines.extend(listing("error paths", seen.error_paths.clone().into_iter(), MAX_LISTED));
     if seen.gave_up > 0 {
         lines.push(format!("a host gave up cleanly in {}", counted(seen.gave_up, "seed")));
+        let mut groups = Vec::from_iter(&seen.last_words);
+        groups.sort_by_key(|group| Reverse(group.seeds));
+        for GaveUp { seeds, first_seed, how } in groups.into_iter().take(MAX_LISTED_WORDS) {
+            lines.push(printable(&format!("  {}: {how}", first_of(*first_seed, *seeds))));
+        }
     }
     lines
 }
@@ -31,7 +37,7 @@ pub(crate) fn unharmed(GaveUp { seeds, first_seed, how }: &GaveUp) -> Vec<String
     let seeds = first_of(*first_seed, *seeds);
     vec![
         format!("warning: {seeds}: {how} before any harsh fault had struck"),
-        "  = help: that is no failure under harsh; see why with --faults legal".to_owned(),
+        "  = help: see why with --faults legal, and without --judge".to_owned(),
     ]
 }
 

@@ -3,7 +3,7 @@
 use serde_json::{Value, json};
 
 use super::{message, warning_lines};
-use crate::campaign::{Outcome, Warning};
+use crate::campaign::{GaveUp, Outcome, Warning};
 
 pub(crate) fn outcome(outcome: &Outcome) -> Value {
     let failures = outcome.failures.iter().map(|case| {
@@ -17,7 +17,8 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
     });
     let no_verdict = outcome.no_verdict.as_ref();
     let seen = &outcome.observations;
-    let unharmed = seen.gave_up_unharmed.as_ref();
+    let gave_up =
+        |it: &GaveUp| json!({ "seed": it.first_seed, "seeds": it.seeds, "message": it.how });
     json!({
         "seeds": outcome.totals.seeds,
         "failed": outcome.totals.failed,
@@ -29,8 +30,8 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
         "error_paths": seen.error_paths,
         "strategies": seen.strategies,
         "gave_up": seen.gave_up,
-        "gave_up_unharmed": unharmed
-            .map(|it| json!({ "seed": it.first_seed, "seeds": it.seeds, "message": it.how })),
+        "last_words": Vec::from_iter(seen.last_words.iter().map(gave_up)),
+        "gave_up_unharmed": seen.gave_up_unharmed.as_ref().map(gave_up),
         "no_verdict": no_verdict.map(|(seed, reason)| json!({ "seed": seed, "message": reason })),
     })
 }

@@ -20,9 +20,12 @@ fn send(
         _ if targets.is_empty() => return Err(Errno::SRCH.into()),
         0 => {}
         number if STOPPING.contains(&number) => return unsupported(signal_name(number)),
-        1..=64 => targets
-            .iter()
-            .for_each(|&(process, thread)| cx.kernel.send_signal(signal, process, thread)),
+        1..=64 => {
+            for &(process, thread) in targets {
+                cx.kernel.note_sender(cx.call.process, process, signal.number);
+                cx.kernel.send_signal(signal, process, thread);
+            }
+        }
         _ => return Err(Errno::INVAL.into()),
     }
     DONE

@@ -104,6 +104,11 @@ catalog! {
         "ATM-2: a NIC's atomic is not atomic against a CPU's stores or locked instructions"
         "update the word only through the NIC, by a loopback QP on its own host"
 
+    // On processes.
+    Deny ChildCrash "child-crash"
+        "a fault or an abort in any process fails the run"
+        "if the program means to crash a child, as a death test does, allow child-crash"
+
     // On runs that pass, but not as they were meant to.
     Warn RefusedDestroy "refused-destroy"
         "QP-17: an object that others still use is not destroyed, and so it leaks"

@@ -6,18 +6,19 @@ mod excuses;
 mod livelock;
 mod script;
 mod strike;
+mod troubles;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use livelock::Livelock;
 use rdmasim_model::{Chance, Choice, Departure, Entity, HostId, PortId, Qpn, SimTime};
-use rdmasim_replay::{Faults, Injection};
+use rdmasim_replay::{Faults, Injection, Scenario};
 use script::WaitingFault;
+use troubles::Troubles;
 
-use super::judge::Tolerance;
 use super::record::Surrender;
-use crate::event::Event;
+use crate::event::{Call, Event, Site};
 use crate::kernel::{Due, Kernel};
 use crate::net::first_port;
 use crate::nic::{CallFaults, Exposure};
@@ -55,6 +56,7 @@ pub(super) struct Injector {
     livelock: Option<Livelock>,
     failed_connects: BTreeMap<HostId, (SimTime, u32)>,
     was_harmed: bool,
+    troubles: Troubles,
     gave_up: Option<Surrender>,
 }
 
@@ -90,7 +92,10 @@ impl Injector {
 
     /// `posted` is how many requests the run has had.
     #[inline]
-    pub fn observe(&mut self, event: &Event, now: SimTime, posted: u64) {
+    pub fn observe(&mut self, event: &Event, site: Site, now: SimTime, posted: u64) {
+        if self.was_harmed || matches!(event, Event::Harmed { .. }) {
+            self.troubles.observe(event, site, now);
+        }
         match *event {
             _ if !self.is_active => {}
             Event::Harmed { .. } => self.was_harmed = true,
@@ -106,25 +111,32 @@ impl Injector {
         }
     }
 
+    #[inline]
+    pub fn note_answer(&mut self, kernel: &mut Kernel<'_>, call: &Call, result: Option<i64>) {
+        if self.was_harmed {
+            self.troubles.note_answer(kernel, call, result);
+        }
+    }
+
     pub fn was_harmed(&self) -> bool {
         self.was_harmed
     }
 
     fn has_excuse(&self) -> bool {
-        self.was_harmed || self.gave_up.is_some()
+        self.was_harmed || !self.went_down.is_empty()
     }
 
-    pub fn tolerance(&self) -> Tolerance {
-        match (self.is_harsh, self.has_excuse()) {
-            (false, _) => Tolerance::None,
-            (true, false) => Tolerance::Harsh,
-            (true, true) => Tolerance::Excused,
-        }
+    /// Whether the host has a reason to exit with an error.
+    pub fn may_give_up(&self, scenario: &Scenario, host: HostId) -> bool {
+        let has_lost_peer = !self.went_down.is_empty();
+        self.is_harsh && (has_lost_peer || self.troubles.has_met(host))
+            || !self.went_down.iter().all(|&peer| scenario.is_judged(peer))
     }
 
-    pub fn note_surrender(&mut self, host: HostId, how: String) {
+    /// There is no `surrender` of a host that is not judged.
+    pub fn note_departure(&mut self, host: HostId, surrender: Option<Surrender>) {
         self.went_down.insert(host);
-        self.gave_up.get_or_insert(Surrender { how, was_harmed: self.was_harmed });
+        self.gave_up = self.gave_up.take().or(surrender);
     }
 
     pub fn into_surrender(self) -> Option<Surrender> {

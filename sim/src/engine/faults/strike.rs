@@ -70,6 +70,7 @@ impl Run<'_> {
         let (kernel, fault) = (&mut self.kernel, strike.fault);
         kernel.recorder().count_fired(fault);
         if fault.is_harsh() {
+            self.injector.troubles.was_delayed |= !strike.lasts.is_zero();
             let mut text = fault.describe_lasting(1, strike.lasts);
             if let (Choice::Partition | Choice::OneWayPartition, Some(peer)) = (fault, strike.peer)
             {

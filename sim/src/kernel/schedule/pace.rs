@@ -36,6 +36,10 @@ const POLLS_PER_CALL: u64 = 64;
 /// After so many without progress, even the shortest sleeps grow with the wait.
 const PATIENT_CALLS: u64 = 50_000;
 
+/// A program may count longer waits, to tell the time by.
+const SHORTEST_TICK: Duration = Duration::from_millis(1);
+const WINDING_CALLS: u64 = 200;
+
 /// After polling for this long in vain, a thread is woken only now and then.
 pub const LONG_QUIET: Duration = Duration::from_secs(600);
 
@@ -47,6 +51,7 @@ const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
 pub struct Progress {
     at: SimTime,
     count: u64,
+    is_winding_down: bool,
 }
 
 /// Where a turn must end for the checks' sake, whatever chance allows.
@@ -122,9 +127,27 @@ impl Kernel<'_> {
         self.threads[id].polling.calls_since(&self.progress)
     }
 
+    pub fn has_just_read_clock(&self, id: ThreadId) -> bool {
+        self.threads[id].poll_history.watches_clock()
+    }
+
+    /// From now on nobody waits for the threads that are left.
+    pub fn wind_down(&mut self) {
+        self.progress.is_winding_down = true;
+    }
+
+    /// When a timed wait ends. One of a daemon that nobody waits for grows, if it is part of a
+    /// polling loop, or ten seconds of it would take longer than the run before them.
+    pub(super) fn end_of_wait(&self, id: ThreadId, until: SimTime) -> SimTime {
+        let is_poll = self.progress.is_winding_down
+            && until < self.now + SHORTEST_TICK
+            && self.calls_in_vain(id) > WINDING_CALLS;
+        if is_poll { until.max(self.now + (self.now - self.progress.at) / 32) } else { until }
+    }
+
     /// The run has moved on, in a way that a poller on `host` could notice.
     pub fn made_progress(&mut self, host: HostId) {
-        self.progress = Progress { at: self.now, count: self.progress.count + 1 };
+        (self.progress.at, self.progress.count) = (self.now, self.progress.count + 1);
         self.wake_pollers(host);
     }
 

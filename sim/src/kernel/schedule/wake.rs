@@ -95,7 +95,7 @@ impl Kernel<'_> {
         if !call.waited {
             self.emit_detail(|| Event::Blocked { host: call.host, what: wait.what.to_string() });
         }
-        self.set_turn(id, wait.until);
+        self.set_turn(id, wait.until.map(|until| self.end_of_wait(id, until)));
         self.threads[id].state = State::Blocked(call, wait);
     }
 
