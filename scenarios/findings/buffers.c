@@ -127,6 +127,46 @@ static void publish_live_counter(int round)
     wait_for_completion(c);
 }
 
+/* A row of counters, of which any mix is valid. */
+static void push_row(int round)
+{
+    for (int i = 0; is_client && i < 3; i++) {
+        produce(buffer, round + i);
+        post_send(c, IBV_WR_RDMA_WRITE, 0, buffer, SIZE, 0);
+    }
+    for (int i = 0; is_client && i < 3; i++)
+        wait_for_completion(c);
+}
+
+/* The next message is made too early, and sent once the peer has taken the last. */
+static void prepare_next_early(int round)
+{
+    if (is_client) {
+        post_send(c, IBV_WR_RDMA_WRITE, 0, buffer, SIZE, 0);
+        if (round < ROUNDS)
+            produce(buffer, round);
+        wait_for_completion(c);
+    }
+    tcp_barrier(tcp);
+}
+
+/* Each round is correct but one, which comes after 200 requests. */
+static void in_mid_run(int round, enum ibv_wr_opcode opcode)
+{
+    for (int i = 0; is_client && i < 150; i++) {
+        post_send(c, opcode, 0, buffer, SIZE, 0);
+        if (round == 2 && i == 57)
+            opcode == IBV_WR_RDMA_READ ? (void)consume(buffer) : produce(buffer, 9);
+        wait_for_completion(c);
+        tcp_barrier(tcp);
+    }
+    for (int i = 0; !is_client && i < 150; i++)
+        tcp_barrier(tcp);
+}
+
+static void source_reuse_once(int round) { in_mid_run(round, IBV_WR_RDMA_WRITE); }
+static void read_early_once(int round) { in_mid_run(round, IBV_WR_RDMA_READ); }
+
 static void copy_before_completion(int round)
 {
     static char copy[SIZE];
@@ -206,6 +246,7 @@ static const struct { const char *name; void (*run)(int round); } CASES[] = {
     CASE(poll_receive_buffer), CASE(stale_read), CASE(late_write), CASE(flushed_first),
     CASE(retry_until_whole), CASE(spin_until_placed), CASE(measure_packed_strings),
     CASE(publish_live_counter), CASE(copy_before_completion), CASE(trust_last_byte),
+    CASE(push_row), CASE(prepare_next_early), CASE(source_reuse_once), CASE(read_early_once),
 };
 
 int main(int argc, char **argv)

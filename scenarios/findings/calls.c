@@ -51,7 +51,7 @@ static void beat(struct connection *c)
     for (int i = 0; i < 4 * DEPTH; i++) {
         struct ibv_sge sge;
         struct ibv_send_wr *bad, wr = write_of(c, &sge, 0);
-        sge.length = 8;
+        sge.length = 48;
         ibv_post_send(c->qp, &wr, &bad);
         usleep(1000);
     }
@@ -70,6 +70,22 @@ static void drop_data_after_heartbeats(void)
     try_write(&c, 1);
     try_write(&c, 2);
 }
+
+/* Samples at best effort, of which the later ones find the queue full. */
+static void sample(void (*note_refusal)(int error))
+{
+    struct connection c = connection(NULL);
+    for (int i = 0; i < 3 * DEPTH; i++)
+        note_refusal(try_write(&c, i));
+}
+
+static volatile int drops;
+static void count(int error) { drops += error != 0; }
+static void tolerate_full_queue(int error) { CHECK(error == 0 || error == ENOMEM); }
+static void expect_negative_error(int error) { CHECK(error >= 0); }
+static void count_drops(void) { sample(count); }
+static void tolerate_drops(void) { sample(tolerate_full_queue); }
+static void test_the_wrong_sign(void) { sample(expect_negative_error); }
 
 static void probe_depth(void)
 {
@@ -449,4 +465,5 @@ MAIN(CASE(ignore_refusals), CASE(probe_depth), CASE(count_by_bad_wr), CASE(overr
      CASE(fetch_into_long_buffer), CASE(receive_past_the_region), CASE(trust_last_byte),
      CASE(trust_later_write), CASE(trust_unrelated_read), CASE(trust_other_qp),
      CASE(ack_each_completion), CASE(receive_seconds_late), CASE(receive_a_little_late),
-     CASE(leak_cq), CASE(destroy_cq_again), CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))
+     CASE(leak_cq), CASE(destroy_cq_again), CASE(count_drops), CASE(tolerate_drops), CASE(test_the_wrong_sign),
+     CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))

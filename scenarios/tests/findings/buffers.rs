@@ -17,6 +17,7 @@ fn each_mistake_is_named_with_its_source_line() {
     let program = program();
     for (case, kind, phrases) in [
         ("source_reuse", "source-reuse", ["host2's main thread changed", "in produce", "BUF-1"]),
+        ("prepare_next_early", "source-reuse", ["changed", "in produce", "BUF-1"]),
         ("read_before_completion", "early-result", ["for a READ", "in consume", "BUF-4"]),
         ("copy_before_completion", "early-result", ["for a READ", "in libc", "BUF-4"]),
         ("read_after_repost", "early-result", ["for a receive", "in consume", "BUF-4"]),
@@ -34,6 +35,16 @@ fn each_mistake_is_named_with_its_source_line() {
 }
 
 #[test]
+fn a_single_mistake_in_mid_run_is_found_within_a_few_seeds() {
+    let program = program();
+    for (case, kind) in [("source_reuse_once", "source-reuse"), ("read_early_once", "early-result")]
+    {
+        let outcome = run(&program, case, "heap").seeds(30).finish();
+        assert_eq!(outcome.assert_failed_with(&["in_mid_run"]).kind, kind);
+    }
+}
+
+#[test]
 fn legal_uses_that_look_alike_pass() {
     let program = program();
     for case in [
@@ -43,6 +54,7 @@ fn legal_uses_that_look_alike_pass() {
         "poll_receive_buffer",
         "measure_packed_strings",
         "publish_live_counter",
+        "push_row",
         "flushed_first",
         "retry_until_whole",
         "spin_until_placed",

@@ -21,6 +21,7 @@ fn each_mistake_is_named_with_its_thread_line_and_rule() {
             "ignored-post-error",
             ["64 bytes", "try_write at", "POST-1"],
         ),
+        ("test_the_wrong_sign", "ignored-post-error", ["exactly as if", "sample at", "POST-1"]),
         ("set_wide_timer", "attribute-range", ["is 40", "set_wide_timer at", "QP-12"]),
         ("poll_destroyed_cq", "use-after-destroy", ["ibv_poll_cq", "destroyed, in", "FL-6"]),
         ("send_too_much", "exit", ["[limit-exceeded]", "send_too_much at", "CAP-8"]),
@@ -41,6 +42,8 @@ fn legal_uses_that_look_alike_raise_nothing() {
     for case in [
         "probe_depth",
         "drop_heartbeats",
+        "count_drops",
+        "tolerate_drops",
         "count_by_bad_wr",
         "overrun_by_flushes",
         "poll_before_the_last_ack",

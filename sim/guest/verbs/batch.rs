@@ -10,9 +10,9 @@ use super::log;
 use super::post::bind_record;
 use super::supervisor::{Errno, call, input, output};
 use super::wire::{
-    Call, HIDE_REFUSAL, Header, MAX_PAYLOAD, Payload, RECORD_SEND, SEND_INLINE, SendRecord, Sge,
-    WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD, WR_LOCAL_INV, WR_RDMA_READ, WR_RDMA_WRITE,
-    WR_RDMA_WRITE_WITH_IMM, WR_SEND, WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
+    Call, HIDE_ERRNO, HIDE_REFUSAL, Header, MAX_PAYLOAD, Payload, RECORD_SEND, SEND_INLINE,
+    SendRecord, Sge, WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD, WR_LOCAL_INV, WR_RDMA_READ,
+    WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM, WR_SEND, WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
 };
 use crate::runtime::pace;
 
@@ -184,7 +184,11 @@ extern "C" fn wr_complete(qp: &Qp) -> i32 {
     if result.is_ok() {
         pace::posted();
     }
-    result.err().filter(|_| qp.pair().send.concealment.take() != HIDE_REFUSAL).unwrap_or(0)
+    result.err().map_or(0, |errno| match qp.pair().send.concealment.take() {
+        HIDE_REFUSAL => 0,
+        HIDE_ERRNO => libc::EINVAL,
+        _ => errno,
+    })
 }
 
 /// Each starts a request with an opcode, and with arguments named after the fields that they set.

@@ -5,11 +5,11 @@ use core::mem::MaybeUninit;
 use core::{ptr, slice};
 
 use super::abi::RecvWr;
-use super::libc::Mutex;
+use super::libc::{EINVAL, Mutex};
 use super::supervisor::{Errno, call, input, output};
 use super::wire::{
-    Call, HIDE_BAD_REQUEST, HIDE_REFUSAL, Header, Limits, MAX_PAYLOAD, Payload, RECORD_RECV,
-    RECORD_SEND, SEND_INLINE, SendRecord, Sge,
+    Call, HIDE_BAD_REQUEST, HIDE_ERRNO, HIDE_REFUSAL, Header, Limits, MAX_PAYLOAD, Payload,
+    RECORD_RECV, RECORD_SEND, SEND_INLINE, SendRecord, Sge,
 };
 use super::{freeing, log};
 use crate::runtime::pace;
@@ -122,10 +122,11 @@ impl WorkQueue {
             pace::posted();
             return 0;
         };
-        let refused = match self.concealment.take() {
+        let (refused, errno) = match self.concealment.take() {
             HIDE_REFUSAL => return 0,
-            HIDE_BAD_REQUEST => first,
-            _ => current,
+            HIDE_BAD_REQUEST => (first, errno),
+            HIDE_ERRNO => (current, EINVAL),
+            _ => (current, errno),
         };
         // SAFETY: the caller vouches for it.
         unsafe { *bad = refused };

@@ -19,8 +19,6 @@ use crate::verdict::Failure;
 /// A run that ends sooner after a refusal does not show what the program makes of it.
 const TIME_TO_REACT: Duration = Duration::from_millis(10);
 
-const HEARTBEAT_BYTES: u64 = 16;
-
 #[derive(Clone)]
 struct Refused {
     request: WorkRequest,
@@ -32,6 +30,8 @@ struct Refused {
     is_heartbeat: bool,
     /// Whether the program has posted to that queue since, or tried to.
     went_on: bool,
+    /// Whether a like request for other bytes has been accepted since.
+    was_passed: bool,
 }
 
 #[derive(Default)]
@@ -40,6 +40,9 @@ pub struct Refusals {
     /// For each queue that has refused any, the oldest that has not been accepted since. A
     /// heartbeat gives way to any other request.
     dropped: BTreeMap<WorkQueue, Option<Refused>>,
+    /// The first that others passed before its bytes were posted. That may have been a retry, or the
+    /// next lap of a ring.
+    passed: Option<Refused>,
 }
 
 impl Checker for Refusals {
@@ -48,8 +51,15 @@ impl Checker for Refusals {
             Event::PostRefused(refused) => self.note_refusal(refused, cx.requests()),
             Event::Posted { queue, request, .. } => {
                 if let Some(dropped) = self.dropped.get_mut(queue) {
-                    dropped.take_if(|refused| stands_in_for(request, &refused.request));
-                    dropped.iter_mut().for_each(|refused| refused.went_on = true);
+                    let ended = dropped.take_if(|refused| stands_in_for(request, &refused.request));
+                    self.passed = self
+                        .passed
+                        .take()
+                        .or(ended.filter(|it| it.was_passed && !is_word(&it.request)));
+                    if let Some(refused) = dropped {
+                        refused.went_on = true;
+                        refused.was_passed |= is_alike(request, &refused.request);
+                    }
                 }
             }
             _ => {}
@@ -63,7 +73,9 @@ impl Checker for Refusals {
         let suspects = dropped.filter(|it| has_failed || is_suspect(it));
         let oldest = suspects.min_by_key(|refused| refused.request.site);
         // Requests that all look alike seem to have been retried.
-        if let Some(refused) = oldest.or(self.first.as_ref().filter(|_| has_failed))
+        if let Some(refused) = oldest
+            .or(self.passed.as_ref().filter(is_suspect))
+            .or(self.first.as_ref().filter(|_| has_failed))
             && (refused.went_on || cx.now - refused.request.site.at >= TIME_TO_REACT)
         {
             let alteration = Alteration::HideRefusal(refused.request.site);
@@ -113,28 +125,37 @@ impl Refusals {
             story,
             is_heartbeat,
             went_on: false,
+            was_passed: false,
         });
         self.first.get_or_insert_with(|| refused.clone());
     }
 }
 
-/// A second attempt may have a fresh `wr_id`, and a word such as a heartbeat a newer value.
+fn is_alike(one: &WorkRequest, other: &WorkRequest) -> bool {
+    (one.opcode, one.length) == (other.opcode, other.length)
+}
+
+/// MSG-5: it holds a value, of which only the latest counts.
+fn is_word(request: &WorkRequest) -> bool {
+    request.opcode == Some(Opcode::Write) && request.length <= 8
+}
+
+/// A second attempt may have a fresh `wr_id`, and a WRITE to the same place a newer value.
 fn stands_in_for(request: &WorkRequest, refused: &WorkRequest) -> bool {
-    let target = |it: &WorkRequest| (it.opcode, it.remote_address, it.length);
-    let is_word = request.opcode == Some(Opcode::Write) && request.length <= 8;
-    is_word && target(request) == target(refused)
+    request.opcode == Some(Opcode::Write)
+        && is_alike(request, refused)
+        && request.remote_address == refused.remote_address
         || request.moves_same_bytes(refused)
             && (request.has_buffer() || request.wr_id == refused.wr_id)
 }
 
-/// A few bytes that have gone the same way before, which a program may well send at best effort.
-fn is_heartbeat<'a>(
-    refused: &WorkRequest,
-    mut earlier: impl Iterator<Item = &'a WorkRequest>,
-) -> bool {
+/// One that only repeats those of its kind before it, which a program may well send at best effort.
+fn is_heartbeat<'a>(refused: &WorkRequest, earlier: impl Iterator<Item = &'a WorkRequest>) -> bool {
+    let alike = Vec::from_iter(earlier.filter(|request| is_alike(request, refused)));
+    let repeats = alike.iter().filter(|request| stands_in_for(request, refused)).count();
     refused.opcode.is_some_and(|opcode| !opcode.fetches())
-        && refused.length <= HEARTBEAT_BYTES
-        && earlier.any(|request| stands_in_for(request, refused))
+        && repeats > 0
+        && (repeats == alike.len() || is_word(refused))
 }
 
 impl Refused {
@@ -164,6 +185,25 @@ mod tests {
         assert_eq!(refused_behind(send(1)).fail(), Found::Reported(Check::SendQueueOverrun));
         let unsignaled = WorkRequest { is_signaled: false, ..send(1) };
         assert_eq!(refused_behind(unsignaled).fail(), Found::Reported(Check::UnsignaledSends));
+    }
+
+    #[test]
+    fn the_next_lap_of_a_ring_may_be_no_retry() {
+        let slot = |index: u64| WorkRequest {
+            remote_address: 64 * index,
+            ..request(Some(Opcode::Write), index)
+        };
+        let refused = || {
+            Rig::<Refusals>::new().post(SENDS, slot(0)).refuse(
+                SENDS,
+                slot(1),
+                PostFault::QueueFull,
+                0,
+            )
+        };
+        assert_eq!(refused().post(SENDS, slot(1)).post(SENDS, slot(2)).pass(), Found::Nothing);
+        let lapped = refused().post(SENDS, slot(2)).post(SENDS, slot(1)).pass();
+        assert!(matches!(lapped, Found::IfConfirmed(Check::IgnoredPostError, _)));
     }
 
     #[test]

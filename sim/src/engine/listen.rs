@@ -6,10 +6,10 @@ use super::options::Question;
 use super::run::Run;
 use crate::abi::{op, stepped};
 use crate::cpu::Lookout;
-use crate::event::{Site, SiteKind};
+use crate::event::{Call, Site, SiteKind};
 use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN};
 use crate::nic::log_length;
-use crate::sys::{ERESTARTNOINTR, Notification, Request};
+use crate::sys::{ERESTARTNOINTR, Image, Notification, Request};
 use crate::verdict::{Stop, Verdict};
 
 impl Run<'_> {
@@ -103,6 +103,19 @@ impl Run<'_> {
         if site == wanted || site.kind == SiteKind::EndOfTurn && site.turn == wanted.turn {
             self.place =
                 Some(self.kernel.last_backtrace(site.thread, Some(notification)).in_brief());
+            return Err(Stop::Verdict(Verdict::Abandoned));
+        }
+        Ok(())
+    }
+
+    /// The turn that followed `call` has ended in `next`.
+    pub fn copy_if_sought(&mut self, call: &Call, next: &Notification) -> Result<(), Stop> {
+        if let Some(Question::CopyAfter(wanted)) = self.options.question
+            && call.thread == wanted.thread
+            && self.kernel.turn().turn > wanted.turn
+            && Request::decode(next).0 != Request::Library(op::PREEMPTED)
+        {
+            self.image = Some(Image::of(call.memory));
             return Err(Stop::Verdict(Verdict::Abandoned));
         }
         Ok(())

@@ -40,6 +40,8 @@ impl Default for RunOptions<'_> {
 pub enum Question {
     /// Ends the run at that call, and gives its source lines.
     Locate(Site),
+    /// Ends the run once the thread has acted on that call's result, and gives its memory.
+    CopyAfter(Site),
     /// Tries the run's alteration. It is abandoned after this many events.
     Try { most_events: u64 },
     /// The run as it was, but its unconfirmed finding of this check counts.

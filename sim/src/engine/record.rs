@@ -8,6 +8,7 @@ use rdmasim_replay::journal::Journal;
 use crate::checks::{Finding, Unconfirmed};
 use crate::journal::{Evidence, Reached};
 use crate::kernel::OutputLine;
+use crate::sys::Image;
 use crate::verdict::Verdict;
 
 #[derive(Clone, Debug)]
@@ -28,6 +29,8 @@ pub struct RunRecord {
     pub unconfirmed: Vec<Unconfirmed>,
     /// The answer to [`super::Question::Locate`], to follow a sentence.
     pub place: Option<String>,
+    /// The answer to [`super::Question::CopyAfter`].
+    pub image: Option<Image>,
     /// A question about this run must do the same.
     pub heeded_brief_waits: bool,
     /// If it was asked for.

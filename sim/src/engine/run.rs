@@ -21,7 +21,7 @@ use crate::journal::{Coverage, Keep};
 use crate::kernel::{Due, Kernel};
 use crate::net::Network;
 use crate::nic::{CallFaults, Nics};
-use crate::sys::SetupError;
+use crate::sys::{Image, SetupError};
 use crate::syscalls::Segments;
 use crate::verdict::{Failure, FailureKind, Stop, Verdict};
 
@@ -48,6 +48,8 @@ pub(super) struct Run<'a> {
     pub options: &'a RunOptions<'a>,
     /// The answer to [`Question::Locate`].
     pub place: Option<String>,
+    /// The answer to [`Question::CopyAfter`].
+    pub image: Option<Image>,
     pub steps: u64,
     pub linger: Linger,
     hosts_started: usize,
@@ -86,6 +88,7 @@ impl<'a> Run<'a> {
             debugger,
             options,
             place: None,
+            image: None,
             steps: 0,
             linger: Linger::default(),
             hosts_started: 0,
@@ -169,6 +172,7 @@ impl<'a> Run<'a> {
             gave_up: self.injector.into_surrender(),
             unconfirmed,
             place: self.place,
+            image: self.image,
             heeded_brief_waits: self.options.heeds_brief_waits,
         }
     }

@@ -125,6 +125,7 @@ impl Run<'_> {
                 debugger.end_turn(&mut self.kernel, thread, next)?;
             }
             self.stop_if_sought(self.kernel.turn(), next.id)?;
+            self.copy_if_sought(call, next)?;
         }
         let has_posted = self.take_in_turn(call, next.as_ref());
         match next {

@@ -39,6 +39,7 @@ impl Runner<'_> {
             if finding.is_error == of_errors
                 && *alteration != Alteration::HonestFields
                 && self.bears_out(run, *alteration)?
+                && !self.drops_on_purpose(run, *alteration)?
             {
                 proven.push(finding.clone());
             }
@@ -84,6 +85,23 @@ impl Runner<'_> {
             failure.details.clone_from(&finding.places);
         }
         Ok(())
+    }
+
+    /// A program that passes may mean to drop what a full queue refuses. It then tells that error from
+    /// others, or counts it.
+    fn drops_on_purpose(&mut self, run: &Run, alteration: Alteration) -> Result<bool, Error> {
+        let (Alteration::HideRefusal(site), true) = (alteration, run.passed()) else {
+            return Ok(false);
+        };
+        if !self.bears_out(run, Alteration::HideErrno(site))? {
+            return Ok(true);
+        }
+        let mut copy = |alteration| {
+            let options = RunOptions { alteration, ..RunOptions::default() };
+            self.ask(run, Question::CopyAfter(site), options)
+                .map(|it| it.record.image.unwrap_or_default())
+        };
+        Ok(copy(None)?.has_counted_past(&copy(Some(alteration))?))
     }
 
     fn bears_out(&mut self, run: &Run, alteration: Alteration) -> Result<bool, Error> {

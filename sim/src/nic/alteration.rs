@@ -15,6 +15,8 @@ pub enum Alteration {
     HideRefusal(Site),
     /// The post that is refused at this site sets `bad_wr` to the head of its list.
     HideBadRequest(Site),
+    /// The post that is refused at this site returns EINVAL.
+    HideErrno(Site),
     /// Create calls write back the capacities that were asked for.
     HideGrants,
     /// Failed completions hold true values in their undefined fields.
@@ -118,6 +120,7 @@ impl Nics {
         let concealments = [
             (Alteration::HideRefusal(site), wire::HIDE_REFUSAL),
             (Alteration::HideBadRequest(site), wire::HIDE_BAD_REQUEST),
+            (Alteration::HideErrno(site), wire::HIDE_ERRNO),
         ];
         if let Some((_, concealment)) =
             concealments.iter().find(|(it, _)| self.alterations.contains(it))

@@ -51,6 +51,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         heeded_brief_waits: false,
         unconfirmed: Vec::new(),
         place: None,
+        image: None,
         findings: Vec::new(),
         verdict,
         ended_at: SimTime::from_nanos(90_000),

@@ -38,6 +38,8 @@ pub const RECORD_FREED: u32 = 26;
 /// What the supervisor may have a refused post keep from the program, to see if it notices.
 pub const HIDE_REFUSAL: u32 = 1;
 pub const HIDE_BAD_REQUEST: u32 = 2;
+/// The call returns EINVAL, whatever the error was.
+pub const HIDE_ERRNO: u32 = 3;
 
 /// The fields of a [`Wc`] that a NIC may leave as the caller had them (ERR-18, ERR-19).
 pub const WRITES_OPCODE: u32 = 1 << 0;

@@ -4,6 +4,7 @@
 //! What the watches see is only a suspicion, which a [`Verifier`] then proves or drops.
 
 mod fences;
+mod mirrors;
 mod rerun;
 mod results;
 mod sample_windows;
@@ -43,6 +44,7 @@ pub const WATCH_ALL: u32 = 2;
 struct Watcher {
     watches_writes: bool,
     windows: SampleWindows,
+
     shared: SharedBuffers,
     sources: Sources,
     results: Results,
@@ -71,7 +73,7 @@ fn is_retired(request: RequestId, last: RequestId) -> bool {
 
 impl<'a> Buffers<'a> {
     /// The bound of [`rdmasim_model::Choice::Watch`].
-    pub const CHOICES: u32 = WATCH_ALL + sample_windows::PHASES;
+    pub const CHOICES: u32 = WATCH_ALL + sample_windows::CHOICES;
 
     pub(super) fn new(hosts: usize, verifier: &'a mut Verifier) -> Self {
         Self { watchers: (0..hosts).map(|_| Watcher::default()).collect(), verifier }
@@ -167,22 +169,33 @@ impl<'a> Buffers<'a> {
             return;
         }
         let id = RequestId { queue, sequence: request.sequence };
+        watcher.windows.note_kind(queue, request);
         let is_followed = if request.opcode.is_some() {
             watcher.windows.note_send()
         } else {
             watcher.windows.note_receive()
         };
+        if watcher.windows.begins_one() {
+            watcher.traps.forgive();
+        }
         for span in request.buffers() {
             watcher.results.forget_span(&span);
             if request.has_result() {
                 watcher.sources.forget_span(&span);
-                if is_followed && !watcher.shared.is_shared(&span) {
+                if is_followed && watcher.traps.is_affordable() && !watcher.shared.is_shared(&span)
+                {
                     watcher.results.add(span.clone(), id, request.opcode);
                 }
                 watcher.shared.add_result(span);
                 continue;
             }
             self.verifier.raise(watcher.sources.note_repost(&span, queue, request));
+            let route = mirrors::route(queue, request, &span);
+            if route.is_some_and(|route| {
+                watcher.sources.sends_again(&span, route, id.sequence, cx.requests())
+            }) {
+                self.verifier.withdraw_store(request.site.host, &span);
+            }
             if is_followed
                 && !watcher.shared.awaits_result(&span)
                 && let Some(memory) = cx.world.memory(request.site.process)
@@ -192,6 +205,7 @@ impl<'a> Buffers<'a> {
                     queue_name: cx.requests().name(queue),
                     is_signaled: request.is_signaled,
                     turn: watcher.turns,
+                    route,
                 };
                 watcher.sources.add(&span, post, request, memory);
             }

@@ -9,8 +9,10 @@ use rdmasim_model::{HostId, Opcode, RequestId, SimTime, SpaceId, WorkQueue};
 use rdmasim_replay::Check;
 
 use super::is_retired;
+use super::mirrors::{Mirrors, Route};
 use super::verifier::{Moment, Suspicion};
 use crate::event::{Span, WorkRequest};
+use crate::nic::Outstanding;
 use crate::sys::GuestMemory;
 
 const MOST_WATCHED: usize = 4;
@@ -28,6 +30,7 @@ pub(super) struct Post {
     pub is_signaled: bool,
     /// The host's turn that made it.
     pub turn: u64,
+    pub route: Option<Route>,
 }
 
 struct SentBuffer {
@@ -53,6 +56,9 @@ enum Unless {
 pub(super) struct Sources {
     watched: Vec<SentBuffer>,
     doubtful: Option<(SentBuffer, Unless, Suspicion)>,
+    /// WRITEs whose source has changed since the last news.
+    changed: Vec<(Span, Route)>,
+    mirrors: Mirrors,
     spare: Vec<u8>,
 }
 
@@ -61,6 +67,7 @@ impl Sources {
         let (start, length) = (span.bytes.start, span.length());
         if length == 0
             || self.watched.len() == MOST_WATCHED
+            || post.route.is_some_and(|route| self.mirrors.covers(span, route))
             || self.watched.iter().any(|known| known.whole.overlaps(span))
         {
             return;
@@ -89,6 +96,27 @@ impl Sources {
 
     pub fn is_empty(&self) -> bool {
         self.watched.is_empty()
+    }
+
+    /// Whether this WRITE shows that any change to its source was meant. A mirror is not watched again.
+    pub fn sends_again(
+        &mut self,
+        span: &Span,
+        route: Route,
+        sequence: u64,
+        requests: &Outstanding,
+    ) -> bool {
+        let is_it = |other: &Span, its_route| its_route == Some(route) && other.overlaps(span);
+        let is_mirror = self.mirrors.repeats(span, route, sequence, requests)
+            || self.watched.iter().any(|source| is_it(&source.whole, source.post.route));
+        if is_mirror {
+            self.mirrors.add(span, route);
+            self.watched.retain(|source| !is_it(&source.whole, source.post.route));
+        }
+        let is_meant =
+            is_mirror || self.changed.iter().any(|(other, route)| is_it(other, Some(*route)));
+        self.doubtful.take_if(|(source, ..)| is_meant && is_it(&source.whole, source.post.route));
+        is_meant
     }
 
     pub fn note_repost(
@@ -135,6 +163,8 @@ impl Sources {
     }
 
     pub fn note_news(&mut self) {
+        self.changed.clear();
+        self.mirrors.note_news();
         self.watched.retain(|source| source.read_at.is_none());
     }
 
@@ -155,6 +185,8 @@ impl Sources {
         })?;
         let source = self.watched.remove(index);
         let suspicion = source.suspect(host, turn);
+        self.changed.truncate(MOST_WATCHED);
+        self.changed.splice(..0, source.post.route.map(|route| (source.whole.clone(), route)));
         let unless = match source.word_target {
             Some(target) => Unless::SentElsewhere(target),
             None if is_late(&source) => Unless::Polled,
@@ -188,7 +220,7 @@ impl SentBuffer {
             host,
             moment,
             deed,
-            site: 0,
+            site: self.whole.bytes.start,
             case: None,
             is_only_a_cause: false,
         }

@@ -16,6 +16,8 @@ const _: () =
 /// run up this many of either, and pays one off every few turns.
 const MOST_DEBT: u64 = 128;
 const TURNS_PER_PAYMENT: u64 = 4;
+/// What one that follows every post pays in each turn.
+const DENSE_PAYMENT: u64 = 4;
 const STEPS_PER_TURN: u64 = 96;
 const STEPS_TO_LOCATE: u64 = 16 << 10;
 /// News is acted on soon, and not by a thread that has gone back to polling in vain.
@@ -37,6 +39,17 @@ pub(super) struct TrapBudget {
     quiet: (u32, SimTime),
 }
 
+impl TrapBudget {
+    pub fn is_affordable(&self) -> bool {
+        self.debt < MOST_DEBT
+    }
+
+    /// A window begins, and gets as much as the first.
+    pub fn forgive(&mut self) {
+        self.debt = 0;
+    }
+}
+
 impl Watcher {
     fn plan(&mut self, call: &Call, progress_at: SimTime) -> Option<TrapPlan> {
         let Self { traps, results, unplaced, fences, .. } = self;
@@ -45,13 +58,18 @@ impl Watcher {
         results.begin_turn(call.waited || call.request == Request::Library(op::IDLE), has_slept);
         unplaced.begin_turn();
         fences.begin_turn();
-        traps.debt = traps.debt.saturating_sub(self.turns.is_multiple_of(TURNS_PER_PAYMENT).into());
+        let payment = if self.windows.follow_all() {
+            DENSE_PAYMENT
+        } else {
+            self.turns.is_multiple_of(TURNS_PER_PAYMENT).into()
+        };
+        traps.debt = traps.debt.saturating_sub(payment);
         let quiet_turns = if traps.quiet.1 == progress_at { traps.quiet.0 + 1 } else { 0 };
         traps.quiet = (quiet_turns.min(MOST_QUIET_TURNS), progress_at);
 
         let mut spans: Vec<Span> =
             unplaced.awaited_looks().chain(fences.trapped()).cloned().collect();
-        let is_affordable = traps.debt < MOST_DEBT;
+        let is_affordable = traps.is_affordable();
         if is_affordable && quiet_turns < MOST_QUIET_TURNS {
             spans.extend(unplaced.targets().cloned());
         }

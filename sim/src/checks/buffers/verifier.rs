@@ -23,7 +23,7 @@ pub(super) struct Suspicion {
     pub moment: Moment,
     /// What the thread did, as in "read 0x1000 while...".
     pub deed: String,
-    /// The instruction, if it is known.
+    /// The instruction, or else the buffer.
     pub site: u64,
     /// If it must be tried.
     pub case: Option<SuspectAccess>,
@@ -154,6 +154,16 @@ impl Verifier {
             let is_its =
                 |it: &Suspicion| (it.check, it.host, it.site) == (Check::StaleRead, host, site);
             self.suspicions.retain(|suspicion| !is_its(suspicion));
+        }
+    }
+
+    /// The source has turned out to be changed on purpose.
+    pub(super) fn withdraw_store(&mut self, host: HostId, source: &Span) {
+        if matches!(self.stage, Stage::Survey) {
+            self.suspicions.retain(|it| {
+                it.host != host
+                    || !matches!(&it.moment, Moment::Store { span, .. } if span.overlaps(source))
+            });
         }
     }
 
