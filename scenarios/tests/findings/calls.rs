@@ -164,3 +164,11 @@ fn a_scenario_sets_a_findings_level_and_flags_override_it() {
         Run::replay(&failure.replay).finish().assert_status(1);
     }
 }
+
+#[test]
+fn thread_sanitizer_sees_the_programs_races_and_none_of_the_librarys() {
+    let program = Build::file("findings/threads.c").flag("-fsanitize=thread").compile();
+    Run::host(&program, &["share_nothing"]).seeds(10).finish().assert_passed();
+    let outcome = Run::host(&program, &["share_a_counter"]).seed(0).finish_as_text();
+    assert!(outcome.assert_status(1).stdout.contains("data race"), "{outcome}");
+}

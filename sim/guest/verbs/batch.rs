@@ -131,8 +131,10 @@ unsafe extern "C" fn wr_set_inline_data_list(qp: &Qp, count: usize, pieces: *con
     let length = pieces.iter().fold(0, |sum, piece| piece.length.saturating_add(sum));
     set_payload(qp, Payload::InlineBytes(length.try_into().unwrap_or(u32::MAX)), |mut out| {
         for piece in pieces {
+            super::sanitizers::before_load(piece.addr, piece.length);
             // SAFETY: by the verbs contract the piece is readable, and the place has room for all.
             unsafe { out.copy_from(piece.addr, piece.length) };
+
             out = out.wrapping_add(piece.length);
         }
     });
@@ -153,6 +155,7 @@ extern "C" fn wr_set_ud_addr(qp: &Qp, ah: &Ah, remote_qpn: u32, remote_qkey: u32
 
 extern "C" fn wr_start(qp: &Qp) {
     pace::before_post();
+
     qp.pair().send.lock.lock();
     qp.pair().batch.clear();
 }
@@ -179,6 +182,7 @@ fn submit(qp: &Qp) -> Result<(), Errno> {
 }
 
 extern "C" fn wr_complete(qp: &Qp) -> i32 {
+    super::sanitizers::before_post();
     let result = submit(qp);
     wr_abort(qp);
     if result.is_ok() {

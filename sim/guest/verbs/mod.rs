@@ -22,6 +22,7 @@ mod post;
 mod private;
 mod query;
 mod queue_pair;
+mod sanitizers;
 mod shared_queue;
 mod supervisor;
 #[allow(dead_code, reason = "the supervisor uses the rest")]

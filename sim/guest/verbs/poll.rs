@@ -192,7 +192,7 @@ unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> 
     if count == 0 {
         pace::idled()
     } else {
-        pace::polled()
+        polled()
     }
     if yields_within {
         queue.unlock();
@@ -219,7 +219,7 @@ extern "C" fn start_poll_at(cq: &Cq, comp_mask: Option<&u32>, _: u64, site: u64)
     if !queue.is_empty() {
         queue.lock();
         if queue.advance() {
-            pace::polled();
+            polled();
             return 0;
         }
         queue.unlock();
@@ -230,7 +230,7 @@ extern "C" fn start_poll_at(cq: &Cq, comp_mask: Option<&u32>, _: u64, site: u64)
 
 extern "C" fn next_poll(cq: &Cq) -> i32 {
     if cq.queue().advance() {
-        pace::polled();
+        polled();
         return 0;
     }
     pace::idled();
@@ -266,3 +266,8 @@ const CQ_OPS: CqOps = CqOps {
     read_dlid_path_bits: reader!(dlid_path_bits: u8),
     read_completion_ts: [0; 5],
 };
+
+fn polled() {
+    super::sanitizers::after_poll();
+    pace::polled();
+}

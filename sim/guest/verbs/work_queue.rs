@@ -105,6 +105,7 @@ impl WorkQueue {
         post: impl Fn(&Wr) -> Result<*const Wr, Errno>,
     ) -> i32 {
         pace::before_post();
+        super::sanitizers::before_post();
         self.lock.lock();
         self.accepted.set(0);
         let mut next = Ok(first);
@@ -185,7 +186,9 @@ unsafe fn write_payload(payload: Payload, sges: &[Sge], mut out: *mut u8) {
             return out.cast::<Sge>().copy_from_nonoverlapping(sges.as_ptr(), sges.len());
         };
         for sge in sges {
-            out.copy_from(ptr::with_exposed_provenance(sge.addr as usize), sge.length as usize);
+            let source = ptr::with_exposed_provenance(sge.addr as usize);
+            super::sanitizers::before_load(source, sge.length as usize);
+            out.copy_from(source, sge.length as usize);
             out = out.add(sge.length as usize);
         }
     }
