@@ -30,12 +30,6 @@ int main(int argc, char **argv)
 #define MODE(name) if (strcmp(argv[1], name) == 0)
 	MODE("exit") return 7;
 	MODE("abort") abort();
-	MODE("credentials") {
-		int ends[2], peer[3];
-		socklen_t length = sizeof peer;
-		CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, ends) == 0);
-		return getsockopt(ends[0], SOL_SOCKET, SO_PEERCRED, peer, &length);
-	}
 	MODE("fault") *(volatile int *volatile){ (int *)16 } = 1;
 	MODE("trace") syscall(SYS_ptrace, 0, 0, 0, 0);
 	MODE("i386") __asm__ volatile("int $0x80" : "+a"((int){ 20 })); /* getpid */

@@ -103,7 +103,6 @@ fn an_unsupported_call_is_named_and_gives_no_verdict() {
         ("i386", "a 32-bit system call"),
         ("x32", "a 32-bit system call"),
         ("filter", "the system call seccomp"),
-        ("credentials", "SO_PEERCRED"),
         ("dispatch", "PR_SET_SYSCALL_USER_DISPATCH"),
     ] {
         let outcome = Run::host(&program, &[mode]).seed(0).finish_as_text();

@@ -218,6 +218,10 @@ impl Run<'_> {
                 Kind::Timer(_) | Kind::Signals | Kind::Random => {}
             }
         }
+        // A socket may have held the last copies of others, on their way to its reader.
+        if self.kernel.host(host).unsettled {
+            return self.settle(host);
+        }
         self.kernel.wake_waiters(host);
         self.files.wake_sharers(&mut self.kernel, host);
     }

@@ -16,12 +16,12 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
-use rdmasim_model::{Host, HostId};
+use rdmasim_model::{Host, HostId, Nic};
 use rustix::io::Errno;
 use tree::Tree;
 
 use crate::kernel::Kernel;
-use crate::net::Interface;
+use crate::net::{Interface, netlink};
 use crate::sys::Inode;
 pub use processors::CPUS;
 pub use resolve::{Found, real_directory};
@@ -34,12 +34,13 @@ pub const SHARED_DIRECTORY: &str = "/dev/shm";
 pub struct Description {
     tree: Tree,
     interfaces: Vec<Interface>,
+    nics: Vec<Nic>,
 }
 
 impl Description {
     pub fn new(id: HostId, host: &Host) -> Self {
         let interfaces = Interface::all_of(host);
-        Self { tree: Tree::new(id, host, &interfaces), interfaces }
+        Self { tree: Tree::new(id, host, &interfaces), interfaces, nics: host.nics.clone() }
     }
 }
 
@@ -72,6 +73,13 @@ impl<'a> Files<'a> {
 
     pub fn interfaces(&self, host: HostId) -> &'a [Interface] {
         &self.descriptions[host.index()].interfaces
+    }
+
+    /// What a netlink socket of this protocol can ask about.
+    pub fn netlink_tables(&self, host: HostId, protocol: i32) -> netlink::Tables<'_> {
+        let Description { interfaces, nics, .. } =
+            self.changed.get(&host).unwrap_or(&self.descriptions[host.index()]);
+        netlink::Tables { protocol, interfaces, nics }
     }
 
     /// A fault has changed the host's ports.

@@ -43,6 +43,7 @@ impl Kernel<'_> {
         let process = Process {
             host,
             pid,
+            real_pid: born.real_tid,
             group: parent.map_or(pid, |parent| self.processes[parent].group),
             is_first: parent.is_none(),
             parent,

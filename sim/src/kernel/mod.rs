@@ -41,7 +41,9 @@ use timers::Timers;
 use crate::event::{Event, ProcessId, Site, SiteKind};
 use crate::sys::{Arena, ForkServer, Listener};
 pub use agenda::Due;
-pub use descriptors::{DescriptorId, Kind, OpenFile, Target};
+pub use descriptors::{
+    DescriptorId, EpollChange, EpollEvent, Kind, OpenFile, Target, real_readiness,
+};
 pub use futexes::{ANY_BITS, FutexKey};
 pub use halt::PROBE_BIT;
 pub use lifecycle::first_pid;

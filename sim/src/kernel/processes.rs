@@ -16,6 +16,7 @@ pub struct Process {
     pub host: HostId,
     /// The id that guests see.
     pub pid: i32,
+    pub real_pid: i32,
     pub group: i32,
     /// Whether its ending is its host's.
     pub is_first: bool,

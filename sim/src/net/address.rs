@@ -39,7 +39,7 @@ impl Family {
 pub enum Address {
     /// An IPv4 address is never in its IPv6 form here.
     Ip(SocketAddr),
-    /// Only a name within its host: no file is made for it.
+    /// A path, or an abstract name, which begins with a NUL. Empty for a socket that has neither.
     Unix(Vec<u8>),
     /// A port. The kernel has 0.
     Netlink(u32),
@@ -78,6 +78,10 @@ impl Address {
             }
             _ => Err(Errno::AFNOSUPPORT),
         }
+    }
+
+    pub fn ip(&self) -> Option<SocketAddr> {
+        if let Self::Ip(address) = self { Some(*address) } else { None }
     }
 
     /// As a `sockaddr` of `family`.

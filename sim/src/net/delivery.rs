@@ -4,10 +4,8 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 use rdmasim_replay::journal::{self, SegmentKind};
-use rustix::io::Errno;
 
-use super::address::Address;
-use super::socket::Style;
+use super::ports::Route;
 use super::{Network, SocketId};
 use crate::event::Event;
 use crate::kernel::{Due, Kernel};
@@ -15,53 +13,58 @@ use crate::kernel::{Due, Kernel};
 /// What two kernels add to the link's delay.
 const STACK_DELAY: Duration = Duration::from_micros(15);
 const NANOS_PER_BYTE: u64 = 1;
-const MOST_QUEUED_DATAGRAMS: usize = 4096;
 
 pub(super) struct Segment {
-    pub(super) from: SocketId,
-    pub(super) content: Parcel,
-    pub(super) number: u64,
+    pub from: SocketId,
+    pub content: Parcel,
+    pub number: u64,
 }
 
 pub(super) enum Parcel {
-    Open { host: HostId, source: Address, destination: Address },
-    Datagram { host: HostId, source: Address, destination: Address, bytes: Vec<u8> },
-    Stream(SocketId, Message),
+    Open(Route),
+    Data(SocketId, Vec<u8>),
+    Control(SocketId, Control),
+    Datagram(Route, Vec<u8>),
+    /// ICMP's "port unreachable", on its way back.
+    Refusal(Route),
 }
 
-pub(super) enum Message {
+#[derive(Clone, Copy)]
+pub(super) enum Control {
     Accepted,
-    Data(Vec<u8>),
     End,
     Reset,
-    /// From the socket's own kernel.
+    /// From the socket's own kernel: its peer has been silent for too long.
     TimedOut,
+    /// From the socket's own kernel: its end, which was the second, has been acknowledged.
+    Acknowledged,
 }
 
 impl Parcel {
     /// Where it goes.
     pub(super) fn host(&self) -> HostId {
         match self {
-            Self::Open { host, .. } | Self::Datagram { host, .. } => *host,
-            Self::Stream(to, _) => to.host,
+            Self::Open(route) | Self::Datagram(route, _) | Self::Refusal(route) => route.host,
+            Self::Data(to, _) | Self::Control(to, _) => to.host,
         }
     }
 
+    /// The socket whose stream it is part of.
+    pub(super) fn stream(&self) -> Option<SocketId> {
+        if let Self::Data(to, _) | Self::Control(to, _) = self { Some(*to) } else { None }
+    }
+
     fn noted(&self, from: SocketId) -> journal::Segment {
-        let (to, socket, kind, length) = match self {
-            Self::Open { host, .. } => (*host, None, SegmentKind::Open, 0),
-            Self::Datagram { host, bytes, .. } => (*host, None, SegmentKind::Datagram, bytes.len()),
-            Self::Stream(to, message) => {
-                let (kind, length) = match message {
-                    Message::Accepted => (SegmentKind::Accepted, 0),
-                    Message::Data(bytes) => (SegmentKind::Data, bytes.len()),
-                    Message::End => (SegmentKind::End, 0),
-                    Message::Reset | Message::TimedOut => (SegmentKind::Reset, 0),
-                };
-                (to.host, Some(to.number), kind, length)
-            }
+        let (kind, length) = match self {
+            Self::Open(_) => (SegmentKind::Open, 0),
+            Self::Data(_, bytes) => (SegmentKind::Data, bytes.len()),
+            Self::Datagram(_, bytes) => (SegmentKind::Datagram, bytes.len()),
+            Self::Control(_, Control::Accepted) => (SegmentKind::Accepted, 0),
+            Self::Control(_, Control::End | Control::Acknowledged) => (SegmentKind::End, 0),
+            Self::Control(..) | Self::Refusal(_) => (SegmentKind::Reset, 0),
         };
-        journal::Segment { from: from.host, to, socket, kind, length: length as u64 }
+        let socket = self.stream().map(|to| to.number);
+        journal::Segment { from: from.host, to: self.host(), socket, kind, length: length as u64 }
     }
 }
 
@@ -75,6 +78,11 @@ impl SocketId {
     }
 }
 
+/// How long a segment takes when chance adds nothing.
+fn latency(kernel: &Kernel<'_>, from: HostId, to: HostId) -> Duration {
+    if from == to { Duration::ZERO } else { kernel.scenario().delay(from, to) + STACK_DELAY }
+}
+
 impl Network {
     pub(super) fn transmit(
         &mut self,
@@ -84,22 +92,15 @@ impl Network {
         pause: Duration,
     ) {
         let host = content.host();
-        let length = match &content {
-            Parcel::Stream(_, Message::Data(bytes)) => bytes.len(),
-            _ => 0,
-        };
-        let mut at = kernel.now();
+        let mut at = kernel.now() + latency(kernel, from.host, host);
         if host != from.host {
             let extra = kernel.recorder().delay(Choice::TcpDelay, from.entity());
-            let extra = kernel.note_delay(extra);
-            at = at + kernel.scenario().delay(from.host, host) + STACK_DELAY + extra;
+            at = at + kernel.note_delay(extra);
         }
-        if let Parcel::Stream(to, _) = &content
-            && let Some(receiver) = self.sockets.get_mut(to)
-        {
-            at = at.max(receiver.last_arrival)
-                + pause
-                + Duration::from_nanos(length as u64 * NANOS_PER_BYTE);
+        if let Some(receiver) = content.stream().and_then(|to| self.sockets.get_mut(&to)) {
+            let length = if let Parcel::Data(_, bytes) = &content { bytes.len() } else { 0 };
+            let on_the_wire = Duration::from_nanos(length as u64 * NANOS_PER_BYTE);
+            at = at.max(receiver.last_arrival) + pause + on_the_wire;
             receiver.last_arrival = at;
         }
         let number = self.dispatch(kernel, at, from, content);
@@ -123,6 +124,34 @@ impl Network {
         number
     }
 
+    pub(super) fn await_last_acknowledgement(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        id: SocketId,
+        peer: HostId,
+    ) {
+        let at = kernel.now() + latency(kernel, id.host, peer) + latency(kernel, peer, id.host);
+        self.dispatch(kernel, at, id, Parcel::Control(id, Control::Acknowledged));
+    }
+
+    /// Tells of what one Unix socket has just done to another.
+    pub(super) fn hand_over(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        from: SocketId,
+        to: SocketId,
+        kind: SegmentKind,
+        length: usize,
+    ) {
+        self.segments_sent += 1;
+        let is_addressed = matches!(kind, SegmentKind::Open | SegmentKind::Datagram);
+        let (socket, length) = ((!is_addressed).then_some(to.number), length as u64);
+        let noted = || journal::Segment { from: from.host, to: to.host, socket, kind, length };
+        kernel.emit_detail(|| Event::SegmentSent(self.segments_sent, noted()));
+        kernel.emit_detail(|| Event::SegmentArrived(self.segments_sent, noted()));
+        self.announce(kernel, to, is_addressed || kind == SegmentKind::Data);
+    }
+
     /// The segment's time has come.
     pub fn receive_segment(&mut self, kernel: &mut Kernel<'_>, number: u64) {
         if let Some(segment) = self.in_flight.remove(&number) {
@@ -134,90 +163,15 @@ impl Network {
         let Some(Segment { from, content, number }) = self.cross_cuts(kernel, segment) else {
             return;
         };
-        kernel.emit_detail(|| Event::SegmentArrived(number, content.noted(from)));
+        if !matches!(content, Parcel::Control(_, Control::Acknowledged)) {
+            kernel.emit_detail(|| Event::SegmentArrived(number, content.noted(from)));
+        }
         match content {
-            Parcel::Open { host, source, destination } => {
-                self.receive_connection(kernel, from, host, source, destination)
-            }
-            Parcel::Stream(to, message) => self.receive_message(kernel, from, to, message),
-            Parcel::Datagram { host, source, destination, bytes } => {
-                let Some(id) = self.receiver(host, Style::Datagram, &destination) else {
-                    return;
-                };
-                let socket = self.socket_mut(id);
-                if socket.remote.as_ref().is_none_or(|remote| *remote == source)
-                    && socket.datagrams.len() < MOST_QUEUED_DATAGRAMS
-                {
-                    socket.datagrams.push_back((source, bytes));
-                    self.announce(kernel, id);
-                }
-            }
+            Parcel::Open(route) => self.receive_connection(kernel, from, route),
+            Parcel::Data(to, bytes) => self.receive_data(kernel, from, to, bytes),
+            Parcel::Control(to, control) => self.receive_control(kernel, from, to, control),
+            Parcel::Datagram(route, bytes) => self.receive_datagram(kernel, from, route, bytes),
+            Parcel::Refusal(route) => self.receive_refusal(kernel, route),
         }
-    }
-
-    /// Something has arrived for the socket.
-    pub(super) fn announce(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
-        kernel.made_progress(id.host);
-        kernel.emit(Event::SocketNotified { host: id.host, is_delivery: true });
-        if let Some(descriptor) = self[id].descriptor {
-            kernel.signal_readable(descriptor);
-        }
-    }
-
-    /// Where a datagram socket's or a new connection's traffic goes, and where it seems to come from.
-    pub(super) fn find_route(
-        &mut self,
-        id: SocketId,
-        destination: &mut Address,
-    ) -> Result<(HostId, Address), Errno> {
-        let (host, source) = self.route(id, destination)?;
-        match destination {
-            Address::Unix(name)
-                if self.receiver(host, self[id].style, &Address::Unix(name.clone())).is_none() =>
-            {
-                Err(if name.first() == Some(&0) { Errno::CONNREFUSED } else { Errno::NOENT })
-            }
-            _ => Ok((host, source)),
-        }
-    }
-
-    /// `connect` on a datagram socket.
-    pub fn aim_datagrams(&mut self, id: SocketId, mut destination: Address) -> Result<(), Errno> {
-        let (_, source) = self.find_route(id, &mut destination)?;
-        let socket = self.socket_mut(id);
-        socket.bound = socket.bound.take().or(socket.local.take());
-        (socket.local, socket.remote) = (Some(source), Some(destination));
-        Ok(())
-    }
-
-    /// The socket also gives up the source address that its destination chose.
-    pub fn stop_aiming_datagrams(&mut self, id: SocketId) {
-        let socket = self.socket_mut(id);
-        (socket.local, socket.remote) = (socket.bound.take().or(socket.local.take()), None);
-    }
-
-    /// The guest has read the oldest datagram.
-    pub fn consume_datagram(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
-        if let Some((_, bytes)) = self.socket_mut(id).datagrams.pop_front() {
-            kernel.emit_detail(|| id.read(bytes.len()));
-        }
-        self.refresh_readiness(kernel, id);
-    }
-
-    pub fn send_datagram(
-        &mut self,
-        kernel: &mut Kernel<'_>,
-        id: SocketId,
-        mut destination: Address,
-        bytes: Vec<u8>,
-    ) -> Result<(), Errno> {
-        let (host, source) = self.find_route(id, &mut destination)?;
-        self.transmit(
-            kernel,
-            id,
-            Parcel::Datagram { host, source, destination, bytes },
-            Duration::ZERO,
-        );
-        Ok(())
     }
 }

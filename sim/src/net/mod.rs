@@ -1,32 +1,50 @@
 //! Sockets between and within hosts. No byte of theirs reaches a real network.
+//!
+//! Each protocol follows Linux's own, down to its errors and to what `poll` finds.
 
 mod address;
 mod delivery;
-pub mod interfaces;
+mod inbox;
+mod interfaces;
 pub mod netlink;
+mod options;
 mod outage;
+mod ports;
 mod socket;
 mod stream;
+mod tcp;
 #[cfg(test)]
 mod tests;
+mod transfer;
+mod udp;
+mod unix;
 
 use std::collections::BTreeMap;
-use std::net::{IpAddr, Ipv4Addr, SocketAddr};
-use std::ops::{Index, RangeInclusive};
+use std::net::Ipv4Addr;
+use std::ops::Index;
 
-use delivery::Segment;
 use rdmasim_model::{Cut, HostId, SimTime};
 use rdmasim_replay::Scenario;
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 
-use crate::kernel::{DescriptorId, Kernel};
 pub use address::{Address, Family};
-
+use delivery::Segment;
+pub use inbox::Rights;
 pub use interfaces::{Interface, MEGABITS_PER_SECOND, QUEUE_LENGTH, pci_address};
+pub use options::{OptionError, OptionName, credentials};
 pub use outage::first_port;
-pub use socket::{Phase, Socket, Style};
+use ports::Claim;
+pub use socket::{Phase, Protocol, Socket, Style};
+pub use transfer::Arrived;
+pub use unix::UnixName;
 
-const EPHEMERAL_PORTS: RangeInclusive<u16> = 32768..=60999;
+use crate::event::Event;
+use crate::kernel::{DescriptorId, Kernel};
+
+/// A change of a socket's state is an edge for whatever its watchers wait for.
+const ANY_EDGE: PollFlags = PollFlags::all();
+const NO_EDGE: PollFlags = PollFlags::empty();
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SocketId {
@@ -36,6 +54,8 @@ pub struct SocketId {
 
 pub struct Network {
     sockets: BTreeMap<SocketId, Socket>,
+    /// The ports that connections hold after they have ended (TIME_WAIT), and until when.
+    lingering: BTreeMap<SocketId, (Claim, SimTime)>,
     owners: BTreeMap<Ipv4Addr, HostId>,
     /// For each host, its addresses and how many sockets it has made.
     hosts: Vec<(Vec<Ipv4Addr>, u32)>,
@@ -54,6 +74,7 @@ impl Network {
             |host| scenario.addresses(host).into_iter().map(move |address| (address, host));
         Self {
             sockets: BTreeMap::new(),
+            lingering: BTreeMap::new(),
             owners: scenario.host_ids().flat_map(addresses).collect(),
             hosts: scenario.host_ids().map(|host| (scenario.addresses(host), 0)).collect(),
             in_flight: BTreeMap::new(),
@@ -82,24 +103,106 @@ impl Network {
     /// A guest now holds the socket.
     pub fn attach(&mut self, kernel: &mut Kernel<'_>, id: SocketId, descriptor: DescriptorId) {
         self.socket_mut(id).descriptor = Some(descriptor);
-        self.refresh_readiness(kernel, id);
+        self.refresh(kernel, id, NO_EDGE);
     }
 
-    pub fn set_option(&mut self, id: SocketId, option: (i32, i32), value: Vec<u8>) {
-        self.socket_mut(id).options.insert(option, value);
+    /// `pid` is the caller's.
+    pub fn listen(&mut self, kernel: &mut Kernel<'_>, id: SocketId, pid: i32) -> Result<(), Errno> {
+        match self[id].protocol() {
+            Protocol::Tcp => self.prepare_tcp_listener(id, kernel.now())?,
+            _ if self[id].style == Style::Datagram => return Err(Errno::OPNOTSUPP),
+            _ if self[id].local.is_none() || self[id].peer().is_some() => return Err(Errno::INVAL),
+            _ => self.socket_mut(id).peer_pid = Some(pid),
+        }
+        self.socket_mut(id).phase = Phase::Listening;
+        self.refresh(kernel, id, NO_EDGE);
+        Ok(())
+    }
+
+    /// The listener's oldest connection. EAGAIN if it has none yet.
+    pub fn accept(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<SocketId, Errno> {
+        let listener = self.socket_mut(id);
+        let accepted = match listener.phase {
+            _ if listener.style == Style::Datagram => return Err(Errno::OPNOTSUPP),
+            Phase::Listening => listener.backlog.pop_front().ok_or(Errno::AGAIN)?,
+            _ => return Err(Errno::INVAL),
+        };
+        self.refresh(kernel, id, NO_EDGE);
+        Ok(accepted)
+    }
+
+    pub fn shut_down(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        id: SocketId,
+        [reading, writing]: [bool; 2],
+    ) -> Result<(), Errno> {
+        let result = match self[id].protocol() {
+            Protocol::Tcp => self.shut_tcp(kernel, id, reading, writing),
+            Protocol::Udp => {
+                self.socket_mut(id).shut(reading, writing);
+                self[id].remote.as_ref().map(drop).ok_or(Errno::NOTCONN)
+            }
+            Protocol::Unix => {
+                self.shut_unix(kernel, id, reading, writing);
+                Ok(())
+            }
+            Protocol::Netlink(_) => return Err(Errno::OPNOTSUPP),
+        };
+        self.refresh(kernel, id, ANY_EDGE);
+        result
+    }
+
+    pub fn close_socket(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
+        let Some(socket) = self.sockets.remove(&id) else { return };
+        socket.backlog.iter().for_each(|&waiting| self.close_socket(kernel, waiting));
+        match socket.protocol() {
+            Protocol::Tcp => self.close_tcp(kernel, id, &socket),
+            Protocol::Unix => self.close_unix(kernel, id, socket),
+            Protocol::Udp | Protocol::Netlink(_) => {}
+        }
     }
 
     /// An error is reported only once.
-    pub fn take_error(&mut self, id: SocketId) -> Option<Errno> {
-        self.socket_mut(id).error.take()
+    pub fn take_error(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<(), Errno> {
+        let Some(error) = self.socket_mut(id).error.take() else { return Ok(()) };
+        self.refresh(kernel, id, NO_EDGE);
+        Err(error)
     }
 
-    /// Queues the kernel's answers to a netlink socket's request.
-    pub fn answer_netlink(&mut self, kernel: &mut Kernel<'_>, id: SocketId, answers: Vec<Vec<u8>>) {
-        self.socket_mut(id)
-            .datagrams
-            .extend(answers.into_iter().map(|bytes| (Address::Netlink(0), bytes)));
-        self.refresh_readiness(kernel, id);
+    /// As in "host2 (198.18.0.9:7471)".
+    pub fn peer_name(&self, kernel: &Kernel<'_>, id: SocketId) -> String {
+        match (self[id].peer(), &self[id].remote) {
+            (Some(peer), Some(address)) => format!("{} ({address})", kernel.host_name(peer.host)),
+            _ => "its peer".into(),
+        }
+    }
+
+    /// What `getpeername` gives.
+    pub fn peer_address(&self, id: SocketId) -> Option<&Address> {
+        let socket = &self[id];
+        let peer = socket.peer().and_then(|peer| self.sockets.get(&peer));
+        match socket.protocol() {
+            Protocol::Tcp => socket.peer().and(socket.remote.as_ref()),
+            // It may have been given a name since.
+            Protocol::Unix => peer.and_then(|it| it.local.as_ref()).or(socket.remote.as_ref()),
+            Protocol::Udp | Protocol::Netlink(_) => socket.remote.as_ref(),
+        }
+    }
+
+    /// Brings the socket's descriptor up to date, if it is open. `edges` are news even if they were
+    /// ready before.
+    fn refresh(&self, kernel: &mut Kernel<'_>, id: SocketId, edges: PollFlags) {
+        if let Some(socket @ &Socket { descriptor: Some(descriptor), .. }) = self.sockets.get(&id) {
+            kernel.set_readiness(descriptor, socket.readiness(), edges);
+        }
+    }
+
+    /// Something has come for the socket: data or a connection, or else a change of its state.
+    fn announce(&self, kernel: &mut Kernel<'_>, id: SocketId, is_delivery: bool) {
+        kernel.made_progress(id.host);
+        kernel.emit(Event::SocketNotified { host: id.host, is_delivery });
+        self.refresh(kernel, id, if is_delivery { PollFlags::IN } else { ANY_EDGE });
     }
 
     fn socket_mut(&mut self, id: SocketId) -> &mut Socket {
@@ -109,105 +212,6 @@ impl Network {
     fn sockets_of(&self, host: HostId) -> impl Iterator<Item = (SocketId, &Socket)> {
         let range = SocketId { host, number: 0 }..=SocketId { host, number: u32::MAX };
         self.sockets.range(range).map(|(&id, socket)| (id, socket))
-    }
-
-    /// The host that `ip` means to a program on `from`.
-    fn owner(&self, from: HostId, ip: IpAddr) -> Option<HostId> {
-        match ip {
-            _ if ip.is_loopback() || ip.is_unspecified() => Some(from),
-            IpAddr::V4(ip) => self.owners.get(&ip).copied(),
-            IpAddr::V6(_) => None,
-        }
-    }
-
-    pub fn bind(&mut self, id: SocketId, address: Address) -> Result<(), Errno> {
-        if self[id].local.is_some() {
-            return Err(Errno::INVAL);
-        }
-        match address {
-            Address::Ip(address) if self.owner(id.host, address.ip()) != Some(id.host) => {
-                Err(Errno::ADDRNOTAVAIL)
-            }
-            Address::Ip(address) if address.port() == 0 => {
-                let ports =
-                    EPHEMERAL_PORTS.cycle().skip(id.number as usize % EPHEMERAL_PORTS.len());
-                let mut candidates = ports
-                    .take(EPHEMERAL_PORTS.len())
-                    .map(|port| SocketAddr::new(address.ip(), port));
-                candidates
-                    .find_map(|address| self.claim(id, Address::Ip(address)).ok())
-                    .ok_or(Errno::ADDRINUSE)
-            }
-            // Linux picks an abstract name of five digits.
-            Address::Unix(name) if name.is_empty() => {
-                self.claim(id, Address::Unix(format!("\0{:05x}", id.number).into()))
-            }
-            address => self.claim(id, address),
-        }
-    }
-
-    fn claim(&mut self, id: SocketId, address: Address) -> Result<(), Errno> {
-        self.socket_mut(id).local = Some(address);
-        if self
-            .sockets_of(id.host)
-            .any(|(other, socket)| other != id && self[id].conflicts_with(socket))
-        {
-            self.socket_mut(id).local = None;
-            return Err(Errno::ADDRINUSE);
-        }
-        Ok(())
-    }
-
-    fn bind_if_unbound(&mut self, id: SocketId) -> Result<(), Errno> {
-        match (&self[id].local, self[id].family.any_address()) {
-            (None, address @ Address::Ip(_)) => self.bind(id, address),
-            _ => Ok(()),
-        }
-    }
-
-    /// Finds the host behind `destination`, and the address that the socket has for it.
-    fn route(
-        &mut self,
-        id: SocketId,
-        destination: &mut Address,
-    ) -> Result<(HostId, Address), Errno> {
-        self.bind_if_unbound(id)?;
-        let local = self[id].local.clone().unwrap_or(Address::Unix(Vec::new()));
-        let (Address::Ip(mut source), Address::Ip(destination)) = (local.clone(), destination)
-        else {
-            return Ok((id.host, local));
-        };
-        let host = self.owner(id.host, destination.ip()).ok_or(Errno::NETUNREACH)?;
-        if destination.ip().is_unspecified() {
-            destination.set_ip(if destination.is_ipv4() {
-                Ipv4Addr::LOCALHOST.into()
-            } else {
-                std::net::Ipv6Addr::LOCALHOST.into()
-            });
-        }
-        if source.ip().is_unspecified() {
-            source.set_ip(if host == id.host {
-                destination.ip()
-            } else {
-                let own = &self.hosts[id.host.index()].0;
-                let on_its_rail =
-                    own.iter().find(|&&own| interfaces::share_rail(own, destination.ip()));
-                (*on_its_rail.unwrap_or(&own[0])).into()
-            });
-        }
-        Ok((host, Address::Ip(source)))
-    }
-
-    /// The oldest socket that takes connections or datagrams for `destination`.
-    fn receiver(&self, host: HostId, style: Style, destination: &Address) -> Option<SocketId> {
-        let is_open =
-            |socket: &Socket| style == Style::Datagram || socket.phase == Phase::Listening;
-        let mut sockets = self.sockets_of(host);
-        sockets
-            .find(|(_, socket)| {
-                socket.style == style && is_open(socket) && socket.covers(destination)
-            })
-            .map(|(id, _)| id)
     }
 }
 

@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Cut, HostId, NicId, PortId, SimTime};
 
-use super::delivery::{Message, Parcel, Segment};
+use super::delivery::{Control, Parcel, Segment};
 use super::socket::Phase;
 use super::{Network, SocketId};
 use crate::kernel::Kernel;
@@ -32,10 +32,10 @@ impl Network {
         let cuts = self.cuts.iter().filter(|(cut, _)| cut.blocks(from, to));
         let Some(until) = cuts.map(|&(_, until)| until).max() else { return Some(segment) };
         match segment.content {
-            Parcel::Datagram { .. } => {}
+            Parcel::Datagram(..) | Parcel::Refusal(_) => {}
             _ if until - kernel.now() <= CONNECT_TIMEOUT => self.held.push(segment),
-            Parcel::Open { .. } => self.time_out(kernel, segment.from),
-            Parcel::Stream(to, _) => {
+            Parcel::Open(_) => self.time_out(kernel, segment.from),
+            Parcel::Data(to, _) | Parcel::Control(to, _) => {
                 [segment.from, to].into_iter().for_each(|id| self.time_out(kernel, id))
             }
         }
@@ -63,7 +63,7 @@ impl Network {
 
     fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
         let at = kernel.now() + CONNECT_TIMEOUT;
-        self.dispatch(kernel, at, id, Parcel::Stream(id, Message::TimedOut));
+        self.dispatch(kernel, at, id, Parcel::Control(id, Control::TimedOut));
     }
 
     /// Whether a harsh fault has taken the socket's attempt to connect.
@@ -77,7 +77,7 @@ impl Network {
             return false;
         }
         if kernel.recorder().harm(Choice::ConnectReject, id.entity()).is_some() {
-            self.tell(kernel, SocketId { host, number: 0 }, id, Message::Reset);
+            self.tell(kernel, SocketId { host, number: 0 }, id, Control::Reset);
         } else if kernel.recorder().harm(Choice::ConnectTimeout, id.entity()).is_some() {
             self.time_out(kernel, id);
         } else {
@@ -90,10 +90,14 @@ impl Network {
     /// as they would with keepalives.
     pub fn drop_sockets(&mut self, kernel: &mut Kernel<'_>, host: HostId) {
         let sockets = self.sockets_of(host).map(|(id, socket)| (id, socket.phase));
-        for (id, phase) in Vec::from_iter(sockets) {
+        let sockets = Vec::from_iter(sockets);
+        self.lingering.retain(|id, _| id.host != host);
+        for (id, phase) in sockets {
             self.sockets.remove(&id);
-            if let Phase::Connected(peer) = phase {
-                self.tell(kernel, id, peer, Message::Reset);
+            if let Phase::Connected(peer) = phase
+                && peer.host != host
+            {
+                self.tell(kernel, id, peer, Control::Reset);
             }
         }
     }

@@ -1,56 +1,84 @@
-//! One socket, and the addresses that it answers to.
+//! One socket, and what `poll` finds on it.
 
 use std::collections::{BTreeMap, VecDeque};
 
 use rdmasim_model::SimTime;
+use rustix::event::PollFlags;
 use rustix::io::Errno;
 
-use super::SocketId;
-use super::address::{Address, Family};
+use super::inbox::Inbox;
+use super::tcp::Attempt;
+use super::{Address, Family, OptionName, SocketId};
 use crate::kernel::DescriptorId;
 
+/// How far a sender may run ahead of its reader.
+const WINDOW: u64 = 4 << 20;
+
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[repr(i32)]
 pub enum Style {
-    Stream,
-    Datagram,
+    Stream = libc::SOCK_STREAM,
+    Datagram = libc::SOCK_DGRAM,
+    /// A connection that keeps its messages apart.
+    Packets = libc::SOCK_SEQPACKET,
+}
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Protocol {
+    Tcp,
+    Udp,
+    Unix,
+    /// With its `NETLINK_` number.
+    Netlink(i32),
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Phase {
-    Fresh,
+    /// It has no connection yet, or no longer.
+    Closed,
     Listening,
     Connecting,
+    /// The peer may be gone.
     Connected(SocketId),
-    /// Refused or reset.
-    Broken,
 }
 
 pub struct Socket {
     pub family: Family,
     pub style: Style,
     pub phase: Phase,
-    /// None until it is accepted.
-    pub descriptor: Option<DescriptorId>,
     pub local: Option<Address>,
     pub remote: Option<Address>,
-    /// By level and name, as the guest set them.
-    pub options: BTreeMap<(i32, i32), Vec<u8>>,
-    /// Not yet reported to the guest.
-    pub error: Option<Errno>,
-    pub backlog: VecDeque<SocketId>,
-    pub bytes: VecDeque<u8>,
-    pub datagrams: VecDeque<(Address, Vec<u8>)>,
-    /// Whether reads return 0 once `bytes` is empty.
+    pub inbox: Inbox,
+    /// Whether reads end once the inbox is empty.
     pub read_shut: bool,
-    pub write_shut: bool,
-    /// What `local` was before a datagram socket was connected.
-    pub(super) bound: Option<Address>,
-    /// Whether it shares its listener's address.
-    pub(super) accepted: bool,
+    pub(super) write_shut: bool,
+    pub(super) netlink_protocol: i32,
+    /// None until it is accepted.
+    pub(super) descriptor: Option<DescriptorId>,
+    /// Those that the guest has set.
+    pub(super) options: BTreeMap<OptionName, Vec<u8>>,
+    /// Not yet reported to the guest.
+    pub(super) error: Option<Errno>,
+    pub(super) backlog: VecDeque<SocketId>,
     /// Bytes sent that the peer has not read.
     pub(super) unread: u64,
+    /// What the guest gave to `bind`.
+    pub(super) bound: Option<Address>,
+    /// Whether `local` is its own. It may also be a listener's name, or a port that it has given up.
+    pub(super) holds_address: bool,
+
+    // Of TCP alone.
+    pub(super) attempt: Attempt,
+    pub(super) has_sent_end: bool,
+    pub(super) has_heard_end: bool,
     /// No segment for it may arrive before this one.
     pub(super) last_arrival: SimTime,
+
+    // Of Unix sockets alone.
+    /// The file that `bind` has made for it.
+    pub(super) file: Option<u64>,
+    /// The process that made its peer connect or listen. A listener has its own.
+    pub(super) peer_pid: Option<i32>,
 }
 
 impl Socket {
@@ -58,53 +86,86 @@ impl Socket {
         Self {
             family,
             style,
-            phase: Phase::Fresh,
-            descriptor: None,
+            phase: Phase::Closed,
             local: None,
             remote: None,
+            inbox: Inbox::default(),
+            read_shut: false,
+            write_shut: false,
+            netlink_protocol: 0,
+            descriptor: None,
             options: BTreeMap::new(),
             error: None,
             backlog: VecDeque::new(),
-            bytes: VecDeque::new(),
-            datagrams: VecDeque::new(),
-            read_shut: false,
-            write_shut: false,
-            bound: None,
-            accepted: false,
             unread: 0,
+            bound: None,
+            holds_address: false,
+            attempt: Attempt::None,
+            has_sent_end: false,
+            has_heard_end: false,
             last_arrival: SimTime::ZERO,
+            file: None,
+            peer_pid: None,
         }
     }
 
-    fn has(&self, level: i32, name: i32) -> bool {
-        self.options.get(&(level, name)).is_some_and(|value| value.iter().any(|&byte| byte != 0))
+    pub fn netlink(netlink_protocol: i32) -> Self {
+        let remote = Some(Address::Netlink(0));
+        Self { netlink_protocol, remote, ..Self::new(Family::Netlink, Style::Datagram) }
     }
 
-    /// Whether what is sent to `destination` can reach it.
-    pub(super) fn covers(&self, destination: &Address) -> bool {
-        match (&self.local, destination) {
-            _ if self.accepted => false,
-            (Some(Address::Ip(local)), Address::Ip(wanted)) if local.ip().is_unspecified() => {
-                let takes_both =
-                    local.is_ipv6() && !self.has(libc::IPPROTO_IPV6, libc::IPV6_V6ONLY);
-                local.port() == wanted.port() && (takes_both || local.is_ipv4() == wanted.is_ipv4())
-            }
-            (local, _) => local.as_ref() == Some(destination),
+    pub fn protocol(&self) -> Protocol {
+        match (self.family, self.style) {
+            (Family::Unix, _) => Protocol::Unix,
+            (Family::Netlink, _) => Protocol::Netlink(self.netlink_protocol),
+            (_, Style::Datagram) => Protocol::Udp,
+            _ => Protocol::Tcp,
         }
     }
 
-    pub(super) fn conflicts_with(&self, other: &Self) -> bool {
-        // Its closing goes unnoticed, so it would hold its port for ever.
-        if other.phase == Phase::Broken {
-            return false;
+    pub(super) fn peer(&self) -> Option<SocketId> {
+        if let Phase::Connected(peer) = self.phase { Some(peer) } else { None }
+    }
+
+    /// How many bytes it can send now.
+    pub(super) fn room(&self) -> u64 {
+        WINDOW.saturating_sub(self.unread)
+    }
+
+    pub(super) fn shut(&mut self, reading: bool, writing: bool) {
+        self.read_shut |= reading;
+        self.write_shut |= writing;
+    }
+
+    pub fn is_open_for_writing(&self) -> bool {
+        self.peer().is_some() && !self.write_shut
+    }
+
+    /// Whether a read that has got some bytes must not wait for more.
+    pub fn is_at_an_end(&self) -> bool {
+        self.read_shut || self.error.is_some() || self.phase == Phase::Closed
+    }
+
+    pub(super) fn readiness(&self) -> PollFlags {
+        let is_tcp = self.protocol() == Protocol::Tcp;
+        let mut ready = PollFlags::empty();
+        ready.set(PollFlags::IN, !self.backlog.is_empty());
+        if is_tcp && self.phase == Phase::Listening {
+            return ready;
         }
-        let overlaps = |a: &Self, b: &Self| {
-            b.local.as_ref().is_some_and(|address| !b.accepted && a.covers(address))
+        let has_enough = match is_tcp {
+            true => self.inbox.bytes() >= self.low_water_mark(),
+            false => self.inbox.messages() > 0,
         };
-        let both =
-            |option: i32| self.has(libc::SOL_SOCKET, option) && other.has(libc::SOL_SOCKET, option);
-        let may_share =
-            both(libc::SO_REUSEPORT) || both(libc::SO_REUSEADDR) && other.phase != Phase::Listening;
-        self.style == other.style && (overlaps(self, other) || overlaps(other, self)) && !may_share
+        if has_enough || self.read_shut {
+            ready |= PollFlags::IN;
+        }
+        let may_send = !matches!(self.phase, Phase::Listening | Phase::Connecting);
+        let is_closed = self.phase == Phase::Closed && self.style != Style::Datagram;
+        ready.set(PollFlags::OUT, may_send && (self.room() > 0 || self.write_shut));
+        ready.set(PollFlags::RDHUP, self.read_shut);
+        ready.set(PollFlags::HUP, is_closed || self.read_shut && self.write_shut);
+        ready.set(PollFlags::ERR, self.error.is_some());
+        ready
     }
 }

@@ -3,9 +3,10 @@
 use rdmasim_model::{Cut, HostId};
 use rdmasim_replay::{Recorder, Source};
 use rustix::io::Errno;
+use std::net::SocketAddr;
 use std::time::Duration;
 
-use super::{Address, Family, Network, Phase, Socket, SocketId, Style};
+use super::{Family, Network, Phase, Rights, Socket, SocketId, Style};
 use crate::kernel::{Due, Kernel, idle_hosts};
 
 const SERVER: HostId = HostId(0);
@@ -23,8 +24,8 @@ fn with_rig(test: impl FnOnce(&mut Rig<'_>)) {
 }
 
 impl Rig<'_> {
-    fn server_address(&self) -> Address {
-        Address::Ip((self.kernel.scenario().addresses(SERVER)[0], 7471).into())
+    fn server_address(&self) -> SocketAddr {
+        (self.kernel.scenario().addresses(SERVER)[0], 7471).into()
     }
 
     fn deliver_all(&mut self) {
@@ -36,7 +37,7 @@ impl Rig<'_> {
     fn connect(&mut self) -> SocketId {
         let id = self.net.add(CLIENT, Socket::new(Family::Inet, Style::Stream));
         let address = self.server_address();
-        self.net.start_connecting(&mut self.kernel, id, address).unwrap();
+        assert_eq!(self.net.connect_tcp(&mut self.kernel, id, address), Err(Errno::INPROGRESS));
         self.deliver_all();
         id
     }
@@ -44,15 +45,23 @@ impl Rig<'_> {
     /// The client's end and the server's.
     fn established(&mut self) -> (SocketId, SocketId) {
         let listener = self.net.add(SERVER, Socket::new(Family::Inet, Style::Stream));
-        self.net.bind(listener, self.server_address()).unwrap();
-        self.net.listen(&mut self.kernel, listener).unwrap();
+        self.net.bind_ip(listener, self.server_address(), self.kernel.now()).unwrap();
+        self.net.listen(&mut self.kernel, listener, 1).unwrap();
         let client = self.connect();
         (client, self.net.accept(&mut self.kernel, listener).unwrap())
     }
 
-    fn send(&mut self, from: SocketId, to: SocketId, bytes: &[u8]) {
-        self.net.send_bytes(&mut self.kernel, from, to, bytes.to_vec());
+    fn send(&mut self, from: SocketId, bytes: &[u8]) {
+        self.net.send_bytes(&mut self.kernel, from, bytes.to_vec(), Rights::new());
         self.deliver_all();
+    }
+
+    fn unread_bytes(&self, id: SocketId) -> Vec<u8> {
+        self.net[id].inbox.peek(usize::MAX).0
+    }
+
+    fn take_error(&mut self, id: SocketId) -> Option<Errno> {
+        self.net.take_error(&mut self.kernel, id).err()
     }
 }
 
@@ -61,9 +70,9 @@ fn bytes_arrive_in_order_and_reading_them_gives_the_sender_room() {
     with_rig(|rig| {
         let (client, server) = rig.established();
         let room = rig.net[client].room();
-        rig.send(client, server, b"one");
-        rig.send(client, server, b"two");
-        assert_eq!(rig.net.unread_bytes(server), b"onetwo");
+        rig.send(client, b"one");
+        rig.send(client, b"two");
+        assert_eq!(rig.unread_bytes(server), b"onetwo");
         rig.net.consume_bytes(&mut rig.kernel, server, 4);
         assert_eq!(rig.net[client].room(), room - 2);
     });
@@ -73,8 +82,8 @@ fn bytes_arrive_in_order_and_reading_them_gives_the_sender_room() {
 fn a_connection_to_a_closed_port_is_refused_once() {
     with_rig(|rig| {
         let client = rig.connect();
-        assert_eq!(rig.net.take_error(client), Some(Errno::CONNREFUSED));
-        assert_eq!(rig.net.take_error(client), None);
+        assert_eq!(rig.take_error(client), Some(Errno::CONNREFUSED));
+        assert_eq!(rig.take_error(client), None);
     });
 }
 
@@ -82,10 +91,10 @@ fn a_connection_to_a_closed_port_is_refused_once() {
 fn a_half_closed_connection_still_carries_the_answer() {
     with_rig(|rig| {
         let (client, server) = rig.established();
-        rig.net.shut_down(&mut rig.kernel, client, false, true).unwrap();
-        rig.send(server, client, b"answer");
+        rig.net.shut_down(&mut rig.kernel, client, [false, true]).unwrap();
+        rig.send(server, b"answer");
         assert!(rig.net[server].read_shut);
-        assert_eq!(rig.net.unread_bytes(client), b"answer");
+        assert_eq!(rig.unread_bytes(client), b"answer");
     });
 }
 
@@ -93,11 +102,11 @@ fn a_half_closed_connection_still_carries_the_answer() {
 fn closing_with_unread_bytes_resets_the_peer() {
     with_rig(|rig| {
         let (client, server) = rig.established();
-        rig.send(client, server, b"unread");
+        rig.send(client, b"unread");
         rig.net.close_socket(&mut rig.kernel, server);
         rig.deliver_all();
-        assert_eq!(rig.net[client].phase, Phase::Broken);
-        assert_eq!(rig.net.take_error(client), Some(Errno::CONNRESET));
+        assert_eq!(rig.net[client].phase, Phase::Closed);
+        assert_eq!(rig.take_error(client), Some(Errno::CONNRESET));
     });
 }
 
@@ -108,14 +117,27 @@ fn a_short_cut_holds_bytes_back_and_a_long_one_times_out() {
         let (client, server) = rig.established();
         let healed = rig.kernel.now() + Duration::from_secs(1);
         rig.net.cut(cut, healed);
-        rig.send(client, server, b"late");
-        assert_eq!(rig.net.unread_bytes(server), b"");
+        rig.send(client, b"late");
+        assert_eq!(rig.unread_bytes(server), b"");
         rig.net.mend(cut, healed);
         rig.net.release_segments(&mut rig.kernel);
-        assert_eq!(rig.net.unread_bytes(server), b"late");
+        assert_eq!(rig.unread_bytes(server), b"late");
 
         rig.net.cut(cut, healed + Duration::from_secs(1000));
-        rig.send(client, server, b"lost");
-        assert_eq!(rig.net.take_error(client), Some(Errno::TIMEDOUT));
+        rig.send(client, b"lost");
+        assert_eq!(rig.take_error(client), Some(Errno::TIMEDOUT));
+    });
+}
+
+#[test]
+fn the_second_end_of_a_connection_closes_it_only_after_a_round_trip() {
+    with_rig(|rig| {
+        let (client, server) = rig.established();
+        rig.net.shut_down(&mut rig.kernel, client, [false, true]).unwrap();
+        rig.deliver_all();
+        rig.net.shut_down(&mut rig.kernel, server, [false, true]).unwrap();
+        assert!(rig.net.peer_address(server).is_some());
+        rig.deliver_all();
+        assert_eq!([client, server].map(|id| rig.net.peer_address(id)), [None; 2]);
     });
 }

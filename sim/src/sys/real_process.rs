@@ -48,6 +48,9 @@ impl RealProcess {
 
     /// A copy of one of its descriptors.
     pub fn descriptor(&self, fd: i32) -> Result<OwnedFd, Errno> {
+        if fd < 0 {
+            return Err(Errno::BADF);
+        }
         process::pidfd_getfd(&self.handle, fd, PidfdGetfdFlags::empty())
     }
 

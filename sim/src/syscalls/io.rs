@@ -7,18 +7,18 @@ use rustix::fs::{FileType, OFlags, fcntl_getfl};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, socket_timeout};
 
-use super::poll::readiness;
 use super::socket::{self, OpenSocket};
 use super::vectors::Buffers;
 use super::{Context, files, returned, signal_descriptor, system, time, timer};
 use crate::abi::{ARENA_FD, LIBRARY_FD};
 use crate::kernel::{
-    CONTINUE, DONE, Kind, OpenFile, Outcome, Served, Target, Wait, failed, unsupported,
+    CONTINUE, DONE, Kind, OpenFile, Outcome, Served, Target, Wait, failed, real_readiness,
+    unsupported,
 };
 use crate::sys::Stream;
 
 /// What a writable pipe takes without blocking.
-const PIPE_BUF: u64 = 4096;
+pub const PIPE_BUF: u64 = 4096;
 
 /// Blocks, or fails with EAGAIN if the descriptor is non-blocking.
 pub fn would_block(file: &OpenFile, wait: Wait) -> Served {
@@ -47,12 +47,11 @@ fn read_into(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
     let file = cx.file(fd)?;
     match file.target {
         Target::Output(_) => Err(Errno::BADF.into()),
-        Target::Simulated(_, Kind::Socket(number)) => socket::transfer::read(
+        Target::Simulated(_, Kind::Socket(number)) => socket::receive::read(
             cx,
             OpenSocket { file: &file, id: cx.socket_id(number), flags: 0 },
             &buffers,
-        )
-        .map(|(outcome, _)| outcome),
+        ),
         Target::Simulated(_, Kind::Timer(id)) => timer::read(cx, &file, id, &buffers),
         Target::Simulated(id, Kind::Signals) => signal_descriptor::read(cx, &file, id, &buffers),
         Target::Simulated(_, Kind::Random) => system::random(cx, &buffers),
@@ -62,6 +61,8 @@ fn read_into(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
         Target::Simulated(_, Kind::Cm) => Err(Errno::INVAL.into()),
         Target::Real(kind) if never_blocks(kind) => files::read(cx, &file),
         Target::Real(_) if buffers.length() == 0 => CONTINUE,
+        // An event counter refuses it at once.
+        Target::Real(FileType::Unknown) if buffers.length() < 8 => CONTINUE,
         Target::Real(_) => read_real(cx, &file, &buffers, 0),
     }
 }
@@ -75,7 +76,7 @@ pub fn read_real(
     flags: i32,
 ) -> Served {
     let write_only = || fcntl_getfl(&file.fd).is_ok_and(|flags| flags.contains(OFlags::WRONLY));
-    let ready = readiness(file.fd.as_fd(), PollFlags::IN | PollFlags::RDHUP);
+    let ready = real_readiness(file.fd.as_fd(), PollFlags::IN | PollFlags::RDHUP);
     let wants_more = flags & libc::MSG_WAITALL != 0
         && ready == PollFlags::IN
         && is_byte_stream(file)
@@ -118,11 +119,10 @@ fn write_from(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
     let file = cx.file(fd)?;
     match file.target {
         Target::Output(stream) => print(cx, stream, &buffers),
-        Target::Simulated(_, Kind::Socket(number)) => socket::transfer::write(
+        Target::Simulated(_, Kind::Socket(number)) => socket::send::write(
             cx,
             OpenSocket { file: &file, id: cx.socket_id(number), flags: 0 },
             &buffers,
-            None,
         ),
         Target::Simulated(_, Kind::Timer(_) | Kind::Signals) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),
@@ -163,7 +163,7 @@ pub fn write_real(
     let is_closed = cx.kernel.thread(cx.call.thread).held_file.is_some();
     let in_pieces = is_closed || is_written_in_pieces(file, buffers, flags);
     while cx.call.moved < buffers.length() || !in_pieces {
-        let ready = readiness(file.fd.as_fd(), PollFlags::OUT);
+        let ready = real_readiness(file.fd.as_fd(), PollFlags::OUT);
         if ready.is_empty() && may_wait(file, flags) {
             return wait_for_real(cx, file, Timeout::Send);
         }

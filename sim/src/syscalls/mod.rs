@@ -5,6 +5,7 @@
 
 mod arguments;
 mod children;
+mod epoll;
 mod files;
 mod futex;
 mod identity;
@@ -15,6 +16,7 @@ mod shared_memory;
 mod signal;
 mod signal_descriptor;
 mod socket;
+mod splice;
 mod system;
 mod table;
 mod time;
@@ -66,7 +68,7 @@ impl Context<'_, '_> {
     fn file(&mut self, fd: i32) -> Result<OpenFile, Errno> {
         let file = self.kernel.file(self.call, fd)?;
         Ok(match file.target {
-            // A copy made before a refused socket tried again can outlive the socket.
+            // A host's crash ends its sockets, whoever else holds their descriptors.
             Target::Simulated(_, Kind::Socket(number))
                 if !self.net.contains(self.socket_id(number)) =>
             {

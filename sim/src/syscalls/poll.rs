@@ -1,18 +1,16 @@
-//! `poll`, `select` and `epoll_wait`. The kernel knows what is ready; the supervisor does the waiting.
+//! `poll` and `select`.
 
 use std::fs;
-use std::mem::MaybeUninit;
-use std::os::fd::{AsFd, BorrowedFd};
 use std::time::Duration;
 
-use rustix::event::{PollFd, PollFlags, Timespec, epoll};
-use rustix::io::{Errno, retry_on_intr};
+use rustix::event::PollFlags;
+use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
 use super::arguments::Ptr;
 use super::time::{self, TimePair};
 use super::{Context, returned};
-use crate::kernel::{CONTINUE, OnSignal, Outcome, Served, Wait};
+use crate::kernel::{OnSignal, Outcome, Served, Wait};
 
 const MOST_DESCRIPTORS: u64 = 1 << 20;
 
@@ -24,20 +22,16 @@ struct PollEntry {
     found: u16,
 }
 
-/// What `poll` would report now.
-pub fn readiness(fd: BorrowedFd<'_>, wanted: PollFlags) -> PollFlags {
-    let mut watched = [PollFd::from_borrowed_fd(fd, wanted)];
-    match retry_on_intr(|| rustix::event::poll(&mut watched, Some(&Timespec::default()))) {
-        Ok(_) => watched[0].revents(),
-        Err(_) => PollFlags::ERR,
-    }
+fn guest_readiness(
+    cx: &mut Context<'_, '_>,
+    fd: i32,
+    wanted: PollFlags,
+) -> Result<PollFlags, Errno> {
+    let file = cx.file(fd)?;
+    Ok(cx.kernel.readiness(&file, wanted))
 }
 
-fn guest_readiness(cx: &Context<'_, '_>, fd: i32, wanted: PollFlags) -> Result<PollFlags, Errno> {
-    Ok(readiness(cx.kernel.process(cx.call.process).real()?.file(fd)?.0.as_fd(), wanted))
-}
-
-fn wait(cx: &mut Context<'_, '_>, what: String, timeout: Option<Duration>) -> Served {
+pub fn wait(cx: &mut Context<'_, '_>, what: String, timeout: Option<Duration>) -> Served {
     cx.kernel.note_look(cx.call.thread, false);
     Wait::for_change(what).on_signal(OnSignal::Fail).until(
         time::deadline(cx, timeout),
@@ -75,7 +69,7 @@ fn poll_within(
     let mut watches: Vec<PollEntry> = cx.memory().read_array(address, count as usize)?;
     for watch in &mut watches {
         let wanted = PollFlags::from_bits_retain(watch.wanted);
-        let found = || guest_readiness(cx, watch.fd, wanted).unwrap_or(PollFlags::NVAL).bits();
+        let mut found = || guest_readiness(cx, watch.fd, wanted).unwrap_or(PollFlags::NVAL).bits();
         watch.found = if watch.fd < 0 { 0 } else { found() };
     }
     cx.memory().write(address, &watches[..])?;
@@ -175,51 +169,4 @@ fn select_within(
             .write(&time::to_pair(timeout.saturating_sub(cx.kernel.now() - cx.call.started), unit));
     }
     Ok(outcome)
-}
-
-pub fn epoll_wait(
-    cx: &mut Context<'_, '_>,
-    fd: i32,
-    events: u64,
-    most: i32,
-    millis: i32,
-) -> Served {
-    epoll_within(cx, fd, events, most, time::millis(millis))
-}
-
-pub fn epoll_pwait2(
-    cx: &mut Context<'_, '_>,
-    fd: i32,
-    events: u64,
-    most: i32,
-    timeout: Ptr<TimePair>,
-) -> Served {
-    epoll_within(cx, fd, events, most, time::optional_timespec(timeout)?)
-}
-
-fn epoll_within(
-    cx: &mut Context<'_, '_>,
-    fd: i32,
-    events: u64,
-    most: i32,
-    timeout: Option<Duration>,
-) -> Served {
-    const MOST_EVENTS: i32 = i32::MAX / size_of::<libc::epoll_event>() as i32;
-    let set = cx.file(fd)?.fd;
-    if !(1..=MOST_EVENTS).contains(&most) {
-        return Err(Errno::INVAL.into());
-    }
-    let is_closed = cx.kernel.thread(cx.call.thread).held_file.is_some();
-    if !is_closed && !readiness(set.as_fd(), PollFlags::IN).is_empty() {
-        return CONTINUE;
-    }
-    // Any other kind of file gives the error here.
-    match epoll::wait(&set, &mut [MaybeUninit::uninit()], Some(&Timespec::default()))?.0 {
-        &mut [epoll::Event { flags, data }] => {
-            let event = [flags.bits().as_bytes(), data.u64().as_bytes()].concat();
-            cx.memory().write_bytes(events, &event)?;
-            returned(1)
-        }
-        _ => wait(cx, format!("in epoll_wait on descriptor {fd}"), timeout),
-    }
 }

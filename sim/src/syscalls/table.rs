@@ -5,8 +5,8 @@ use syscalls::Sysno;
 
 use super::arguments::Handler;
 use super::{
-    Context, children, files, futex, identity, io, poll, process, shared_memory, signal,
-    signal_descriptor, socket, system, time, timer,
+    Context, children, epoll, files, futex, identity, io, poll, process, shared_memory, signal,
+    signal_descriptor, socket, splice, system, time, timer,
 };
 use crate::abi::op;
 use crate::kernel::{CONTINUE, DONE, Outcome, REMAPPING, Served, unsupported};
@@ -63,28 +63,31 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::ppoll => poll::ppoll.serve(cx),
         Sysno::select => poll::select.serve(cx),
         Sysno::pselect6 => poll::pselect6.serve(cx),
-        Sysno::epoll_wait | Sysno::epoll_pwait => poll::epoll_wait.serve(cx),
-        Sysno::epoll_pwait2 => poll::epoll_pwait2.serve(cx),
-        Sysno::epoll_ctl => io::let_kernel_change.serve(cx),
+        Sysno::epoll_wait | Sysno::epoll_pwait => epoll::epoll_wait.serve(cx),
+        Sysno::epoll_pwait2 => epoll::epoll_pwait2.serve(cx),
+        Sysno::epoll_ctl => epoll::epoll_ctl.serve(cx),
 
         Sysno::socket => socket::socket.serve(cx),
-        Sysno::bind => socket::bind.serve(cx),
+        Sysno::bind => socket::names::bind.serve(cx),
         Sysno::listen => socket::listen.serve(cx),
-        Sysno::connect => socket::connect.serve(cx),
+        Sysno::connect => socket::names::connect.serve(cx),
         Sysno::accept => socket::accept.serve(cx),
         Sysno::accept4 => socket::accept4.serve(cx),
         Sysno::shutdown => socket::shutdown.serve(cx),
-        Sysno::getsockname => socket::getsockname.serve(cx),
-        Sysno::getpeername => socket::getpeername.serve(cx),
+        Sysno::getsockname => socket::names::getsockname.serve(cx),
+        Sysno::getpeername => socket::names::getpeername.serve(cx),
         Sysno::getsockopt => socket::options::getsockopt.serve(cx),
         Sysno::setsockopt => socket::options::setsockopt.serve(cx),
-        Sysno::sendto => socket::transfer::sendto.serve(cx),
-        Sysno::sendmsg => socket::transfer::sendmsg.serve(cx),
-        Sysno::recvfrom => socket::transfer::recvfrom.serve(cx),
-        Sysno::recvmsg => socket::transfer::recvmsg.serve(cx),
+        Sysno::sendto => socket::send::sendto.serve(cx),
+        Sysno::sendmsg => socket::send::sendmsg.serve(cx),
+        Sysno::recvfrom => socket::receive::recvfrom.serve(cx),
+        Sysno::recvmsg => socket::receive::recvmsg.serve(cx),
         Sysno::sendmmsg => socket::batch::sendmmsg.serve(cx),
         Sysno::recvmmsg => socket::batch::recvmmsg.serve(cx),
         Sysno::sendfile => socket::batch::sendfile.serve(cx),
+        Sysno::splice => splice::splice.serve(cx),
+        Sysno::tee => splice::tee.serve(cx),
+        Sysno::vmsplice => splice::vmsplice.serve(cx),
 
         Sysno::futex => futex::futex.serve(cx),
         Sysno::sched_yield => system::sched_yield.serve(cx),

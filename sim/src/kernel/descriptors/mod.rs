@@ -1,10 +1,11 @@
 //! Simulated descriptors.
 //!
-//! Each is one end of a real socket pair that carries no data, only readiness. So the kernel's
-//! own `poll`, `epoll`, `dup`, `fork` and `close` work on it, while the supervisor serves its
-//! reads and writes and recognises it by its inode.
+//! Each is one end of a real socket pair that carries nothing. So the kernel's own `dup`, `fork` and
+//! `close` work on it, while the supervisor recognises it by its inode, serves its reads and writes,
+//! and knows what it is ready for.
 
 mod closing;
+mod epoll;
 mod readiness;
 
 use std::collections::BTreeMap;
@@ -13,14 +14,18 @@ use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
 
 use rdmasim_model::HostId;
-use rustix::event::{Timespec, epoll};
+use rustix::event::epoll::{self as real_epoll, CreateFlags, EventData, EventFlags};
+use rustix::event::{PollFlags, Timespec};
 use rustix::fs::{FileType, OFlags, fcntl_getfl, fcntl_setfl, fstat};
 use rustix::io::Errno;
 use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
+use self::epoll::{Bell, Watches};
+pub use self::epoll::{EpollChange, EpollEvent};
+pub use self::readiness::real_readiness;
 use super::Kernel;
 use super::timers::TimerId;
-use crate::event::{Call, ProcessId};
+use crate::event::Call;
 use crate::sys::{Inode, Stream, inode};
 
 /// Never reused within a run.
@@ -66,12 +71,9 @@ struct Descriptor {
     host: HostId,
     kind: Kind,
     inode: Inode,
-    /// Until it has hung up.
-    our_end: Option<OwnedFd>,
-    /// Where the guest's end was last seen.
-    seen_at: (ProcessId, i32),
-    readable: bool,
-    writable: bool,
+    our_end: OwnedFd,
+    ready: PollFlags,
+    bells: Vec<Bell>,
 }
 
 pub(super) struct Descriptors {
@@ -79,17 +81,19 @@ pub(super) struct Descriptors {
     by_inode: BTreeMap<Inode, DescriptorId>,
     /// Reports our ends whose other end the guests have closed everywhere.
     closures: OwnedFd,
+    watches: Watches,
     made: u64,
     stable_numbers: BTreeMap<Inode, u64>,
 }
 
 impl Descriptors {
     pub fn new() -> Result<Self, Errno> {
-        let closures = epoll::create(epoll::CreateFlags::CLOEXEC)?;
+        let closures = real_epoll::create(CreateFlags::CLOEXEC)?;
         Ok(Self {
             open: BTreeMap::new(),
             by_inode: BTreeMap::new(),
             closures,
+            watches: Watches::default(),
             made: 0,
             stable_numbers: BTreeMap::new(),
         })
@@ -100,7 +104,7 @@ impl Descriptors {
         let mut closed = Vec::new();
         let mut events = [MaybeUninit::uninit(); 32];
         while let Ok((found @ [_, ..], _)) =
-            epoll::wait(&self.closures, &mut events, Some(&Timespec::default()))
+            real_epoll::wait(&self.closures, &mut events, Some(&Timespec::default()))
         {
             for id in found.iter().map(|event| DescriptorId(event.data.u64())) {
                 if let Some(descriptor) = self.open.remove(&id) {
@@ -123,54 +127,27 @@ impl Kernel<'_> {
         kind: Kind,
         flags: i32,
     ) -> Result<(DescriptorId, i32), Errno> {
-        self.add_simulated(call, None, kind, flags)
-    }
-
-    /// As [`Self::open_simulated`], in the place of descriptor `fd`.
-    pub fn replace_simulated(
-        &mut self,
-        call: &Call,
-        fd: i32,
-        kind: Kind,
-        flags: i32,
-    ) -> Result<DescriptorId, Errno> {
-        self.add_simulated(call, Some(fd), kind, flags).map(|(id, _)| id)
-    }
-
-    fn add_simulated(
-        &mut self,
-        call: &Call,
-        replacing: Option<i32>,
-        kind: Kind,
-        flags: i32,
-    ) -> Result<(DescriptorId, i32), Errno> {
         let (our_end, guest_end) =
             net::socketpair(AddressFamily::UNIX, SocketType::STREAM, SocketFlags::CLOEXEC, None)?;
         if flags & libc::O_NONBLOCK != 0 {
             fcntl_setfl(&guest_end, OFlags::NONBLOCK)?;
         }
         let inode = inode(&fstat(&guest_end)?);
-        self.processes[call.process].real()?.forget_file();
-        let fd = self.listener(call.host).install(
-            call.notification,
-            guest_end.as_fd(),
-            replacing,
-            flags & libc::O_CLOEXEC != 0,
-        )?;
+        let fd = self.install(call, guest_end.as_fd(), flags)?;
         let descriptors = &mut self.descriptors;
         descriptors.made += 1;
         let id = DescriptorId(descriptors.made);
-        epoll::add(
+        real_epoll::add(
             &descriptors.closures,
             &our_end,
-            epoll::EventData::new_u64(id.0),
-            epoll::EventFlags::ONESHOT,
+            EventData::new_u64(id.0),
+            EventFlags::ONESHOT,
         )?;
-        let (host, our_end, seen_at) = (call.host, Some(our_end), (call.process, fd));
-        descriptors.open.insert(
-            id,
-            Descriptor { host, kind, inode, our_end, seen_at, readable: false, writable: true },
-        );
+        let ready =
+            if let Kind::Random = kind { PollFlags::IN | PollFlags::OUT } else { PollFlags::OUT };
+        let descriptor =
+            Descriptor { host: call.host, kind, inode, our_end, ready, bells: Vec::new() };
+        descriptors.open.insert(id, descriptor);
         descriptors.by_inode.insert(inode, id);
         Ok((id, fd))
     }
@@ -198,13 +175,8 @@ impl Kernel<'_> {
             _ => self.processes[call.process].real()?.file(number)?,
         };
         let simulated = self.descriptors.by_inode.get(&inode(&stat));
-        let simulated = simulated.and_then(|id| Some((*id, self.descriptors.open.get_mut(id)?)));
-
-        let target = match simulated {
-            Some((id, descriptor)) => {
-                descriptor.seen_at = (call.process, number);
-                Target::Simulated(id, descriptor.kind)
-            }
+        let target = match simulated.and_then(|id| Some((*id, self.descriptors.open.get(id)?))) {
+            Some((id, descriptor)) => Target::Simulated(id, descriptor.kind),
             None => match self.server(call.host).stream_of(inode(&stat)) {
                 Some(stream) => Target::Output(stream),
                 None => Target::Real(FileType::from_raw_mode(stat.st_mode)),

@@ -1,101 +1,74 @@
-//! What the kernel's `poll` and `epoll` find on a simulated descriptor.
+//! What `poll` finds on a descriptor.
 
-use std::os::fd::OwnedFd;
-use std::rc::Rc;
+use std::os::fd::{AsFd, BorrowedFd};
 
-use rustix::event::epoll;
-use rustix::net::{self, RecvFlags, SendFlags, Shutdown, sockopt};
+use rustix::event::{PollFd, PollFlags, Timespec};
+use rustix::io::retry_on_intr;
 
-use super::{Descriptor, DescriptorId};
+use super::{DescriptorId, OpenFile, Target};
 use crate::kernel::Kernel;
-use crate::sys::inode;
 
-const QUIETLY: SendFlags = SendFlags::DONTWAIT.union(SendFlags::NOSIGNAL);
+/// What `poll` would report now of a real file.
+pub fn real_readiness(fd: BorrowedFd<'_>, wanted: PollFlags) -> PollFlags {
+    let mut watched = [PollFd::from_borrowed_fd(fd, wanted)];
+    match retry_on_intr(|| rustix::event::poll(&mut watched, Some(&Timespec::default()))) {
+        Ok(_) => watched[0].revents(),
+        Err(_) => PollFlags::ERR,
+    }
+}
+
+/// Those of `ready` that someone who asks for `wanted` is told.
+pub(super) fn reported(mut ready: PollFlags, wanted: PollFlags) -> PollFlags {
+    ready.set(PollFlags::RDNORM, ready.contains(PollFlags::IN));
+    ready.set(PollFlags::WRNORM, ready.contains(PollFlags::OUT));
+    ready & (wanted | PollFlags::ERR | PollFlags::HUP)
+}
 
 impl Kernel<'_> {
-    /// Makes it readable, with an edge for edge-triggered waiters, and wakes its host.
+    pub fn readiness(&self, file: &OpenFile, wanted: PollFlags) -> PollFlags {
+        match file.target {
+            Target::Simulated(id, _) => reported(self.ready(id), wanted),
+            _ => real_readiness(file.fd.as_fd(), wanted),
+        }
+    }
+
+    fn ready(&self, id: DescriptorId) -> PollFlags {
+        self.descriptors.open.get(&id).map_or(PollFlags::empty(), |descriptor| descriptor.ready)
+    }
+
+    /// Whatever becomes ready is an edge for `epoll`. So are `edges`, even if they were ready before.
+    pub fn set_readiness(&mut self, id: DescriptorId, ready: PollFlags, edges: PollFlags) {
+        let Some(descriptor) = self.descriptors.open.get_mut(&id) else { return };
+        let edges = edges | (ready - std::mem::replace(&mut descriptor.ready, ready));
+        descriptor.bells.iter_mut().for_each(|bell| bell.follow(ready, edges));
+        if !edges.is_empty() {
+            let host = descriptor.host;
+            self.wake_waiters(host);
+        }
+    }
+
+    /// Something new has come to be read.
     pub fn signal_readable(&mut self, id: DescriptorId) {
-        self.on_our_end(id, |descriptor, end| {
-            descriptor.readable = true;
-            // A full buffer is as readable as can be.
-            let _ = net::send(end, &[0], QUIETLY);
-        });
+        self.set_readiness(id, self.ready(id) | PollFlags::IN, PollFlags::IN);
     }
 
     /// Says, after something was taken from it, whether it is still readable.
     pub fn set_readable(&mut self, id: DescriptorId, readable: bool) {
-        if let Some(end) = self.guest_end(id, |descriptor| descriptor.readable) {
-            drain(&end);
-            self.descriptors.open.entry(id).and_modify(|descriptor| descriptor.readable = false);
-        }
-        if readable {
-            self.signal_readable(id);
-        }
+        self.set_ready_for(id, PollFlags::IN, readable);
     }
 
-    /// An end is unwritable while the other has not read what it was sent.
     pub fn set_writable(&mut self, id: DescriptorId, writable: bool) {
-        if !writable {
-            if let Some(end) = self.guest_end(id, |descriptor| descriptor.writable) {
-                let _ = sockopt::set_socket_send_buffer_size(&end, 0);
-                let _ = net::send(&end, &[0; 2048], QUIETLY);
-                self.descriptors
-                    .open
-                    .entry(id)
-                    .and_modify(|descriptor| descriptor.writable = false);
-            }
-        } else if self.descriptors.open.get(&id).is_some_and(|descriptor| !descriptor.writable) {
-            self.on_our_end(id, |descriptor, end| {
-                descriptor.writable = true;
-                drain(end);
-            });
-        }
+        self.set_ready_for(id, PollFlags::OUT, writable);
     }
 
-    /// Makes it readable for good, with `POLLRDHUP`.
-    pub fn signal_end_of_stream(&mut self, id: DescriptorId) {
-        self.on_our_end(id, |_, end| {
-            let _ = net::shutdown(end, Shutdown::Write);
-        });
-    }
-
-    /// Gives it `POLLHUP`, and `POLLERR` until the guest's end is asked for its error. Its
-    /// closing goes unnoticed from now on.
+    /// What it was a channel of is gone.
     pub fn hang_up(&mut self, id: DescriptorId) {
-        // Closing an end with unread data is what gives the other an error.
-        self.set_writable(id, false);
-        let Some(descriptor) = self.descriptors.open.get_mut(&id) else { return };
-        if let Some(end) = descriptor.our_end.take() {
-            // A child that another worker is just starting may hold a copy of our end.
-            let _ = epoll::delete(&self.descriptors.closures, &end);
-            let _ = net::shutdown(&end, Shutdown::Both);
-        }
-        let host = descriptor.host;
-        self.wake_waiters(host);
+        self.set_readiness(id, PollFlags::IN | PollFlags::HUP | PollFlags::ERR, PollFlags::all());
     }
 
-    fn on_our_end(&mut self, id: DescriptorId, change: impl FnOnce(&mut Descriptor, &OwnedFd)) {
-        let Some(descriptor) = self.descriptors.open.get_mut(&id) else { return };
-        let Some(end) = descriptor.our_end.take() else { return };
-        change(descriptor, &end);
-        descriptor.our_end = Some(end);
-        let host = descriptor.host;
-        self.wake_waiters(host);
+    fn set_ready_for(&mut self, id: DescriptorId, what: PollFlags, is_ready: bool) {
+        let mut ready = self.ready(id);
+        ready.set(what, is_ready);
+        self.set_readiness(id, ready, PollFlags::empty());
     }
-
-    fn guest_end(
-        &self,
-        id: DescriptorId,
-        needed: impl FnOnce(&Descriptor) -> bool,
-    ) -> Option<Rc<OwnedFd>> {
-        let descriptor = self.descriptors.open.get(&id).filter(|descriptor| needed(descriptor))?;
-        let (process, number) = descriptor.seen_at;
-        let (end, stat) = self.processes[process].real().ok()?.file(number).ok()?;
-        (inode(&stat) == descriptor.inode).then_some(end)
-    }
-}
-
-fn drain(end: &OwnedFd) {
-    let mut sink = [0; 4096];
-    while matches!(net::recv(end, &mut sink, RecvFlags::DONTWAIT), Ok((4096, _))) {}
 }

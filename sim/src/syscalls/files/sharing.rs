@@ -11,10 +11,9 @@ use rustix::io::Errno;
 
 use crate::abi::UNCONTENDED;
 use crate::files::real_directory;
-use crate::kernel::{CONTINUE, DONE, Kernel, Process, Served, Wait};
+use crate::kernel::{CONTINUE, DONE, Kernel, Process, Served, Wait, real_readiness};
 use crate::sys::{Inode, inode};
 use crate::syscalls::io::let_kernel_change;
-use crate::syscalls::poll::readiness;
 use crate::syscalls::{Context, returned};
 
 /// The processes of all hosts that still run, each with its real id.
@@ -100,6 +99,6 @@ pub fn open_real(cx: &mut Context<'_, '_>, at: (i32, &[u8]), flags: i32) -> Serv
 }
 
 fn has_met_writer(end: &OwnedFd) -> bool {
-    !readiness(end.as_fd(), PollFlags::IN).is_empty()
+    !real_readiness(end.as_fd(), PollFlags::IN).is_empty()
         || rustix::io::read(end, &mut [0]) == Err(Errno::AGAIN)
 }

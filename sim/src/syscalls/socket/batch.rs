@@ -3,9 +3,10 @@
 use rustix::fs::{self, FileType, SeekFrom};
 use rustix::io::Errno;
 
-use super::{OpenSocket, transfer, wait};
+use super::{OpenSocket, receive, send, wait};
 use crate::kernel::{CONTINUE, Kind, OpenFile, Outcome, Refusal, Served, Target, unsupported};
-use crate::net::{SocketId, Style};
+use crate::net::{Rights, SocketId, Style};
+use crate::syscalls::arguments::Argument;
 use crate::syscalls::{Context, returned};
 
 /// `struct mmsghdr` is a `struct msghdr` and then a length.
@@ -16,18 +17,20 @@ const MOST_ENTRIES: u32 = libc::UIO_MAXIOV as u32;
 fn datagram_socket(cx: &Context<'_, '_>, file: &OpenFile) -> Result<SocketId, Refusal> {
     match file.target {
         Target::Simulated(_, Kind::Socket(number))
-            if cx.net[cx.socket_id(number)].style == Style::Datagram =>
+            if cx.net[cx.socket_id(number)].style != Style::Stream =>
         {
             Ok(cx.socket_id(number))
         }
-        _ => unsupported(format!("{} on anything but a datagram socket", cx.call.request.name())),
+        _ => unsupported(format!("{} on a stream or a socket pair", cx.call.request.name())),
     }
 }
 
 pub fn sendmmsg(cx: &mut Context<'_, '_>, fd: i32, entries: u64, count: u32, flags: i32) -> Served {
     let file = cx.file(fd)?;
     datagram_socket(cx, &file)?;
-    for_each_entry(cx, entries, count, |cx, entry| transfer::sendmsg(cx, fd, entry, flags))
+    for_each_entry(cx, entries, count, |cx, entry| {
+        send::sendmsg(cx, fd, Argument::from_register(entry, cx.memory()), flags)
+    })
 }
 
 pub fn recvmmsg(
@@ -45,14 +48,17 @@ pub fn recvmmsg(
             return unsupported("a blocking recvmmsg with a timeout");
         }
         let socket = OpenSocket { file: &file, id, flags: 0 };
-        if cx.net[id].datagrams.len() < count as usize
+        if cx.net[id].inbox.messages() < count as usize
+            && !cx.net[id].read_shut
             && let blocked @ Outcome::Block(_) =
                 wait(cx, socket, libc::SO_RCVTIMEO, format!("for {count} datagrams"))?
         {
             return Ok(blocked);
         }
     }
-    for_each_entry(cx, entries, count, |cx, entry| transfer::recvmsg(cx, fd, entry, flags))
+    for_each_entry(cx, entries, count, |cx, entry| {
+        receive::recvmsg(cx, fd, Argument::from_register(entry, cx.memory()), flags)
+    })
 }
 
 /// Stops at the first entry that `transfer` cannot move, and gives how many it did.
@@ -95,7 +101,7 @@ pub fn sendfile(cx: &mut Context<'_, '_>, to: i32, from: i32, position: u64, mos
     let left = (fs::fstat(&source.fd)?.st_size as u64).saturating_sub(start);
     let length = most.min(cx.call.moved + left);
     let socket = OpenSocket { file: &destination, id, flags: 0 };
-    transfer::write_stream(cx, socket, length, |moved, room| {
+    send::write_stream(cx, socket, length, Rights::new(), |moved, room| {
         let mut bytes = vec![0; (length - moved).min(room) as usize];
         let count = rustix::io::pread(&source.fd, &mut bytes[..], start)?;
         bytes.truncate(count);

@@ -11,8 +11,7 @@ use crate::net::{
     Address, Family, Interface, MEGABITS_PER_SECOND, QUEUE_LENGTH, SocketId, netlink, pci_address,
 };
 use crate::sys::GuestMemory;
-use crate::syscalls::vectors::Buffers;
-use crate::syscalls::{Context, returned};
+use crate::syscalls::Context;
 
 /// `struct ifreq` is a name and then a value.
 const NAME_LENGTH: usize = 16;
@@ -25,21 +24,21 @@ pub fn bind_netlink(cx: &mut Context<'_, '_>, id: SocketId) {
     while cx.net[id].local.is_none()
         && let Some(port) = ports.next()
     {
-        let _ = cx.net.bind(id, Address::Netlink(port as u32));
+        let _ = cx.net.bind_netlink(id, port as u32);
     }
 }
 
-pub fn ask_netlink(cx: &mut Context<'_, '_>, id: SocketId, buffers: &Buffers) -> Served {
-    const LARGEST_REQUEST: u64 = 212_992;
-    if buffers.length() > LARGEST_REQUEST {
-        return Err(Errno::MSGSIZE.into());
-    }
+pub fn ask_netlink(
+    cx: &mut Context<'_, '_>,
+    id: SocketId,
+    protocol: i32,
+    request: &[u8],
+) -> Result<(), Errno> {
     bind_netlink(cx, id);
-    let Some(Address::Netlink(port)) = cx.net[id].local else { return Err(Errno::INVAL.into()) };
-    let request = buffers.read(cx.memory(), 0, LARGEST_REQUEST)?;
-    let answers = netlink::answer(cx.files.interfaces(cx.call.host), port, &request);
+    let Some(Address::Netlink(port)) = cx.net[id].local else { return Err(Errno::INVAL) };
+    let answers = netlink::answer(cx.files.netlink_tables(cx.call.host, protocol), port, request);
     cx.net.answer_netlink(cx.kernel, id, answers);
-    returned(request.len())
+    Ok(())
 }
 
 pub fn is_about_interfaces(request: u64) -> bool {

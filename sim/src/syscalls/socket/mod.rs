@@ -1,9 +1,12 @@
-//! The calls that make, connect and name sockets.
+//! The calls that make, accept and shut sockets, and what all calls on sockets share.
 
+mod ancillary;
 pub mod batch;
 pub mod interface;
+pub mod names;
 pub mod options;
-pub mod transfer;
+pub mod receive;
+pub mod send;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -11,8 +14,10 @@ use rustix::io::Errno;
 use super::io::let_kernel_change;
 use super::{Context, returned, time};
 use crate::kernel::{DONE, Kind, OpenFile, Outcome, Served, Target, Wait, failed, unsupported};
-use crate::net::{Address, Family, Phase, Socket, SocketId, Style};
+use crate::net::{Address, Family, Socket, SocketId, Style};
 use crate::sys::GuestMemory;
+
+const DESCRIPTOR_FLAGS: i32 = libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC;
 
 /// A socket as one call uses it.
 #[derive(Clone, Copy)]
@@ -23,19 +28,39 @@ pub struct OpenSocket<'a> {
     pub flags: i32,
 }
 
+impl OpenSocket<'_> {
+    fn has(self, flag: i32) -> bool {
+        self.flags & flag != 0
+    }
+
+    fn may_wait(self) -> bool {
+        !self.has(libc::MSG_DONTWAIT) && !self.file.is_nonblocking()
+    }
+}
+
 pub fn socket(cx: &mut Context<'_, '_>, family: i32, flags: i32, protocol: i32) -> Served {
     let family = Family::from_raw(family).ok_or(Errno::AFNOSUPPORT)?;
-    let style = match (flags & !(libc::SOCK_NONBLOCK | libc::SOCK_CLOEXEC), protocol) {
-        (libc::SOCK_RAW | libc::SOCK_DGRAM, libc::NETLINK_ROUTE) if family == Family::Netlink => {
-            Style::Datagram
+    let socket = match (family, flags & !DESCRIPTOR_FLAGS, protocol) {
+        (
+            Family::Netlink,
+            libc::SOCK_RAW | libc::SOCK_DGRAM,
+            libc::NETLINK_ROUTE | libc::NETLINK_RDMA,
+        ) => Socket::netlink(protocol),
+        (Family::Unix, libc::SOCK_STREAM, 0 | libc::PF_UNIX) => Socket::new(family, Style::Stream),
+        (Family::Unix, libc::SOCK_DGRAM | libc::SOCK_RAW, 0 | libc::PF_UNIX) => {
+            Socket::new(family, Style::Datagram)
         }
-        _ if family == Family::Netlink => return Err(Errno::PROTONOSUPPORT.into()),
-        (libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => Style::Stream,
-        (libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => Style::Datagram,
-        (libc::SOCK_STREAM | libc::SOCK_DGRAM, _) => return Err(Errno::PROTONOSUPPORT.into()),
-        (other, _) => return unsupported(format!("a socket of type {other}")),
+        (Family::Unix, libc::SOCK_SEQPACKET, 0 | libc::PF_UNIX) => {
+            Socket::new(family, Style::Packets)
+        }
+        (Family::Netlink | Family::Unix, ..) => return Err(Errno::PROTONOSUPPORT.into()),
+        (_, libc::SOCK_STREAM, 0 | libc::IPPROTO_TCP) => Socket::new(family, Style::Stream),
+        (_, libc::SOCK_DGRAM, 0 | libc::IPPROTO_UDP) => Socket::new(family, Style::Datagram),
+        (_, libc::SOCK_STREAM | libc::SOCK_DGRAM, _) => return Err(Errno::PROTONOSUPPORT.into()),
+        (_, libc::SOCK_RAW, _) => return unsupported("a raw IP socket"),
+        _ => return Err(Errno::SOCKTNOSUPPORT.into()),
     };
-    let id = cx.net.add(cx.call.host, Socket::new(family, style));
+    let id = cx.net.add(cx.call.host, socket);
     returned(give_descriptor(cx, id, flags)?)
 }
 
@@ -59,94 +84,34 @@ fn with_socket(
     cx: &mut Context<'_, '_>,
     fd: i32,
     on_pair: OnPair,
-    serve: impl FnOnce(&mut Context<'_, '_>, &OpenFile, SocketId) -> Served,
+    serve: impl FnOnce(&mut Context<'_, '_>, OpenSocket<'_>) -> Served,
 ) -> Served {
     let file = cx.file(fd)?;
     match file.target {
-        Target::Simulated(_, Kind::Socket(number)) => serve(cx, &file, cx.socket_id(number)),
+        Target::Simulated(_, Kind::Socket(number)) => {
+            serve(cx, OpenSocket { file: &file, id: cx.socket_id(number), flags: 0 })
+        }
         Target::Real(FileType::Socket) if on_pair == OnPair::Refuse => Err(Errno::INVAL.into()),
-        Target::Real(_) => let_kernel_change(cx),
+        Target::Real(FileType::Socket) => let_kernel_change(cx),
         _ => Err(Errno::NOTSOCK.into()),
     }
 }
 
-pub fn bind(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Served {
-    with_socket(cx, fd, OnPair::Refuse, |cx, _, id| {
-        let family = cx.net[id].family;
-        match Address::read(cx.memory(), address, length, family)? {
-            Some(Address::Netlink(0)) => interface::bind_netlink(cx, id),
-            address => cx.net.bind(id, address.unwrap_or(family.any_address()))?,
-        }
-        DONE
-    })
-}
-
 pub fn listen(cx: &mut Context<'_, '_>, fd: i32) -> Served {
-    with_socket(cx, fd, OnPair::Refuse, |cx, _, id| {
-        cx.net.listen(cx.kernel, id)?;
+    with_socket(cx, fd, OnPair::Refuse, |cx, open| {
+        cx.net.listen(cx.kernel, open.id, cx.process().pid)?;
         DONE
     })
 }
 
 pub fn shutdown(cx: &mut Context<'_, '_>, fd: i32, how: i32) -> Served {
-    with_socket(cx, fd, OnPair::LeaveToKernel, |cx, _, id| {
-        cx.net.shut_down(cx.kernel, id, how != libc::SHUT_WR, how != libc::SHUT_RD)?;
+    with_socket(cx, fd, OnPair::LeaveToKernel, |cx, open| {
+        if !(libc::SHUT_RD..=libc::SHUT_RDWR).contains(&how) {
+            return Err(Errno::INVAL.into());
+        }
+        cx.net.shut_down(cx.kernel, open.id, [how != libc::SHUT_WR, how != libc::SHUT_RD])?;
         DONE
     })
-}
-
-pub fn getsockname(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Served {
-    with_socket(cx, fd, OnPair::LeaveToKernel, |cx, _, id| {
-        let Socket { family, local, .. } = &cx.net[id];
-        let local = local.clone().unwrap_or(family.any_address());
-        write_sized(cx.memory(), address, length, &local.encode(*family))?;
-        DONE
-    })
-}
-
-pub fn getpeername(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Served {
-    with_socket(cx, fd, OnPair::LeaveToKernel, |cx, _, id| {
-        let socket = &cx.net[id];
-        let is_connected =
-            socket.style == Style::Datagram || matches!(socket.phase, Phase::Connected(_));
-        let remote = socket.remote.as_ref().filter(|_| is_connected).ok_or(Errno::NOTCONN)?;
-        write_sized(cx.memory(), address, length, &remote.encode(socket.family))?;
-        DONE
-    })
-}
-
-/// Writes as much of `value` as the length at `length` allows, and its whole length there.
-fn write_sized(memory: GuestMemory, address: u64, length: u64, value: &[u8]) -> Result<(), Errno> {
-    let room = memory.read::<u32>(length)? as usize;
-    memory.write_bytes(address, &value[..room.min(value.len())])?;
-    memory.write(length, &(value.len() as u32))
-}
-
-/// Blocks as far as the descriptor, the call's flags and the socket's `timeout_option` allow.
-fn wait(
-    cx: &Context<'_, '_>,
-    OpenSocket { file, id, flags }: OpenSocket<'_>,
-    timeout_option: i32,
-    what: String,
-) -> Served {
-    let result = if cx.call.moved > 0 { cx.call.moved as i64 } else { failed(Errno::AGAIN) };
-    if flags & libc::MSG_DONTWAIT != 0 || file.is_nonblocking() {
-        return Ok(Outcome::Idle(result));
-    }
-    let deadline = time::deadline(cx, options::timeout(&cx.net[id], timeout_option));
-    Wait::for_change(what).until(deadline, cx.kernel.now(), result)
-}
-
-/// The socket's error, which is reported only once.
-fn take_error(cx: &mut Context<'_, '_>, file: &OpenFile, id: SocketId) -> Result<(), Errno> {
-    let Some(error) = cx.net.take_error(id) else { return Ok(()) };
-    // This clears POLLERR.
-    let _ = rustix::net::sockopt::socket_error(&file.fd);
-    Err(error)
-}
-
-fn name(address: Option<&Address>) -> String {
-    address.map_or("no address".into(), Address::to_string)
 }
 
 pub fn accept(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Served {
@@ -154,77 +119,59 @@ pub fn accept(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> S
 }
 
 pub fn accept4(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64, flags: i32) -> Served {
-    with_socket(cx, fd, OnPair::Refuse, |cx, file, id| {
-        if cx.net[id].phase != Phase::Listening {
+    with_socket(cx, fd, OnPair::Refuse, |cx, open| {
+        if flags & !DESCRIPTOR_FLAGS != 0 {
             return Err(Errno::INVAL.into());
         }
-        let Some(accepted) = cx.net.accept(cx.kernel, id) else {
-            let what = format!("to accept a connection on {}", name(cx.net[id].local.as_ref()));
-            cx.kernel.note_look(cx.call.thread, true);
-            return wait(cx, OpenSocket { file, id, flags: 0 }, libc::SO_RCVTIMEO, what);
-        };
+        let accepted = match cx.net.accept(cx.kernel, open.id) {
+            Err(Errno::AGAIN) if cx.net[open.id].read_shut && open.may_wait() => Err(Errno::INVAL),
+            Err(Errno::AGAIN) => {
+                let what = format!("to accept a connection on {}", own_name(cx, open.id));
+                cx.kernel.note_look(cx.call.thread, true);
+                return wait(cx, open, libc::SO_RCVTIMEO, what);
+            }
+            accepted => accepted,
+        }?;
         let fd = give_descriptor(cx, accepted, flags)?;
         let socket = &cx.net[accepted];
-        let peer =
-            socket.remote.as_ref().map(|remote| remote.encode(socket.family)).unwrap_or_default();
-        if address != 0 {
-            write_sized(cx.memory(), address, length, &peer)?;
+        if let Some(peer) =
+            cx.net.peer_address(accepted).or(socket.remote.as_ref()).filter(|_| address != 0)
+        {
+            write_sized(cx.memory(), address, length, &peer.encode(socket.family))?;
         }
         returned(fd)
     })
 }
 
-pub fn connect(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Served {
-    with_socket(cx, fd, OnPair::Refuse, |cx, file, id| {
-        let destination = Address::read(cx.memory(), address, length, cx.net[id].family)?;
-        connect_to(cx, file, id, destination)
-    })
+/// Writes as much of `value` as the length at `length` allows, and its whole length there.
+fn write_sized(memory: GuestMemory, address: u64, length: u64, value: &[u8]) -> Result<(), Errno> {
+    let room = usize::try_from(memory.read::<i32>(length)?).or(Err(Errno::INVAL))?;
+    memory.write_bytes(address, &value[..room.min(value.len())])?;
+    memory.write(length, &(value.len() as u32))
 }
 
-fn connect_to(
-    cx: &mut Context<'_, '_>,
-    file: &OpenFile,
-    id: SocketId,
-    destination: Option<Address>,
+/// Blocks as far as the descriptor, the call's flags and the socket's `timeout_option` allow.
+fn wait(cx: &Context<'_, '_>, open: OpenSocket<'_>, timeout_option: i32, what: String) -> Served {
+    let result = if cx.call.moved > 0 { cx.call.moved as i64 } else { failed(Errno::AGAIN) };
+    wait_or_give(cx, open, timeout_option, what, result)
+}
+
+fn wait_or_give(
+    cx: &Context<'_, '_>,
+    open: OpenSocket<'_>,
+    timeout_option: i32,
+    what: String,
+    result: i64,
 ) -> Served {
-    let Socket { style, phase, .. } = cx.net[id];
-    match (destination, phase) {
-        (None, _) if style == Style::Datagram => cx.net.stop_aiming_datagrams(id),
-        (None, _) => return unsupported("connect to AF_UNSPEC on a stream socket"),
-        (Some(destination), _) if style == Style::Datagram => {
-            cx.net.aim_datagrams(id, destination)?
-        }
-        (Some(_), Phase::Connected(_)) if cx.call.waited => {}
-        (Some(_), Phase::Connected(_) | Phase::Listening) => return Err(Errno::ISCONN.into()),
-        (Some(_), Phase::Connecting) if file.is_nonblocking() => {
-            return Ok(Outcome::Idle(failed(Errno::ALREADY)));
-        }
-        (Some(destination), Phase::Connecting) => {
-            return Wait::for_change(format!("to connect to {destination}")).forever();
-        }
-        (Some(_), Phase::Broken) if cx.net[id].error.is_some() => take_error(cx, file, id)?,
-        (Some(destination), Phase::Fresh | Phase::Broken) => {
-            if phase == Phase::Broken {
-                reopen(cx, file, id)?;
-            }
-            cx.net.start_connecting(cx.kernel, id, destination.clone())?;
-            match cx.net[id].phase {
-                Phase::Connecting if file.is_nonblocking() => return Err(Errno::INPROGRESS.into()),
-                Phase::Connecting => {
-                    return Wait::for_change(format!("to connect to {destination}")).forever();
-                }
-                _ => {}
-            }
-        }
+    if !open.may_wait() {
+        return Ok(Outcome::Idle(result));
     }
-    DONE
+    let timeout = cx.net[open.id].setting((libc::SOL_SOCKET, timeout_option));
+    let timeout = timeout.and_then(|pair| time::from_pair(pair, time::TIMEVAL).ok());
+    let deadline = time::deadline(cx, timeout.filter(|timeout| !timeout.is_zero()));
+    Wait::for_change(what).until(deadline, cx.kernel.now(), result)
 }
 
-/// Linux lets a program retry a refused socket. Its descriptor has hung up for good, so it gets another.
-fn reopen(cx: &mut Context<'_, '_>, file: &OpenFile, id: SocketId) -> Result<(), Errno> {
-    let flags = libc::O_CLOEXEC | if file.is_nonblocking() { libc::O_NONBLOCK } else { 0 };
-    let descriptor =
-        cx.kernel.replace_simulated(cx.call, file.number, Kind::Socket(id.number), flags)?;
-    cx.net.reopen(id, descriptor);
-    Ok(())
+fn own_name(cx: &Context<'_, '_>, id: SocketId) -> String {
+    cx.net[id].local.as_ref().map_or("no address".into(), Address::to_string)
 }

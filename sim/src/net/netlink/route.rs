@@ -1,10 +1,11 @@
-//! The entries of the link, address and route tables.
+//! `NETLINK_ROUTE`: the tables of links, addresses and routes.
 
 use std::net::{Ipv4Addr, Ipv6Addr};
 
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
+use super::Answer;
 use super::message::{NetlinkBody, attribute};
 use crate::net::interfaces::{Interface, QUEUE_LENGTH};
 
@@ -15,8 +16,23 @@ const PERMANENT: u8 = libc::IFA_F_PERMANENT as u8;
 const LINK_LENGTH: usize = 16;
 const ROUTE_LENGTH: usize = 12;
 
+pub fn answer(
+    interfaces: &[Interface],
+    kind: u16,
+    is_dump: bool,
+    request: &[u8],
+) -> Result<Answer, Errno> {
+    // Each table has four kinds of message: new, delete, get and set.
+    let entries = match kind % 4 {
+        2 if is_dump => dump(interfaces, kind, request),
+        2 => vec![look_up(interfaces, kind, request)?],
+        _ => return Err(Errno::PERM),
+    };
+    Ok((kind - 2, entries))
+}
+
 /// Tables other than the three are empty.
-pub fn dump(interfaces: &[Interface], kind: u16, request: &[u8]) -> Vec<Vec<u8>> {
+fn dump(interfaces: &[Interface], kind: u16, request: &[u8]) -> Vec<Vec<u8>> {
     let wants = |family| request.first().is_none_or(|&first| first == 0 || first == family);
     let entries: Vec<NetlinkBody> = match kind {
         libc::RTM_GETLINK => interfaces.iter().map(link).collect(),
@@ -34,7 +50,7 @@ pub fn dump(interfaces: &[Interface], kind: u16, request: &[u8]) -> Vec<Vec<u8>>
     entries.into_iter().map(|body| body.0).collect()
 }
 
-pub fn look_up(interfaces: &[Interface], kind: u16, request: &[u8]) -> Result<Vec<u8>, Errno> {
+fn look_up(interfaces: &[Interface], kind: u16, request: &[u8]) -> Result<Vec<u8>, Errno> {
     let body = match kind {
         libc::RTM_GETLINK => {
             let ([_, index], _) = <[u32; 2]>::read_from_prefix(request).or(Err(Errno::INVAL))?;
