@@ -152,3 +152,8 @@ fn cm_17_a_datagram_service_is_looked_up() {
 fn cm_17_a_group_is_joined_before_the_next_host_starts() {
     passes_between_hosts("multicast");
 }
+
+#[test]
+fn the_commands_for_any_address_family_work_with_ip_addresses() {
+    Run::host(&compile("any_family"), &[]).faults("none").seed(0).finish().assert_passed();
+}

@@ -112,7 +112,10 @@ commands! {
     Join = 16 "rdma_join_multicast",
     Leave = 17 "rdma_leave_multicast",
     MigrateId = 18 "rdma_migrate_id",
+    Query = 19 "query of a part of a route",
     BindAnyFamily = 20 "probe for AF_IB",
+    ResolveAnyFamily = 21 "rdma_resolve_addr",
+    JoinAnyFamily = 22 "rdma_join_multicast",
     ResolveService = 23 "rdma_resolve_addrinfo",
     WriteEvent = 24 "rdma_write_cm_event",
 }

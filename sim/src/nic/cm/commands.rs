@@ -7,7 +7,7 @@ use rdmasim_model::{AsyncEventKind, QpType};
 use rustix::io::Errno;
 
 use super::abi::{self, Command};
-use super::{Body, Connections, convert};
+use super::{Body, Connections, any_family, convert};
 use crate::abi::wire::KernelQpAttr;
 use crate::event::Call;
 use crate::kernel::{Kernel, Target};
@@ -74,6 +74,11 @@ impl Connections {
                 let route = cm.route(cm.find_id(channel, id)?)?;
                 body.respond(response, &convert::route(&route, cm.topology()))?;
             }
+            Command::Query => {
+                let abi::Question { response, id, argument: option } = body.parse();
+                let route = convert::route(&cm.route(cm.find_id(channel, id)?)?, cm.topology());
+                body.respond(response, &any_family::part_of(&route, option)?[..])?;
+            }
             Command::Connect => {
                 let abi::Connect { params, id } = body.parse();
                 cm.connect(env, cm.find_id(channel, id)?, params.into())?;
@@ -130,7 +135,9 @@ impl Connections {
             }
             Command::MigrateId => self.migrate(kernel, call, channel, body)?,
             // Told this, librdmacm keeps to the commands for IP addresses.
-            Command::BindAnyFamily => return Err(Denial::Quiet(Errno::AFNOSUPPORT)),
+            Command::BindAnyFamily | Command::ResolveAnyFamily | Command::JoinAnyFamily => {
+                return Err(Denial::Quiet(Errno::AFNOSUPPORT));
+            }
             Command::ResolveService | Command::WriteEvent => {
                 return Err(Denial::Unsupported(command.name().into()));
             }

@@ -1,6 +1,7 @@
 //! `/dev/infiniband/rdma_cm`: each open descriptor is an event channel, and each write a command.
 
 mod abi;
+mod any_family;
 mod commands;
 mod convert;
 
@@ -44,7 +45,7 @@ impl Body {
         value
     }
 
-    fn respond<T: IntoBytes + Immutable>(&self, address: u64, response: &T) -> Answer<()> {
+    fn respond<T: IntoBytes + Immutable + ?Sized>(&self, address: u64, response: &T) -> Answer<()> {
         let bytes = response.as_bytes();
         Ok(self.memory.write_bytes(address, &bytes[..bytes.len().min(self.room)])?)
     }
@@ -158,6 +159,7 @@ impl Nics {
         };
         let bytes = call.memory.read_array(address.wrapping_add(HEADER), header.bytes_in.into())?;
         let body = Body { bytes, memory: call.memory, room: header.bytes_out.into() };
+        let (command, body) = any_family::in_ip_form(command, body);
 
         let (host, name) = (call.host, command.name());
         let answer = match command {
