@@ -62,6 +62,6 @@ int main(int argc, char **argv)
 		FAILS_WITH(connect(fd, (void *)&address, sizeof address), ECONNREFUSED);
 	}
 	MODE("sleep") sleep(5);
-	MODE("start-at") CHECK(clock() / CLOCKS_PER_SEC == atoi(argv[2]));
+	MODE("start-at") CHECK(now_ms() / 1000 - 1000 /* the uptime at the start */ == atoi(argv[2]));
 	return 0;
 }

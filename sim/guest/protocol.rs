@@ -61,6 +61,16 @@ pub mod op {
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
+    /// Takes a set of signals. Those that are in [`super::Pace::held_signals`] go to the kernel.
+    pub const RELEASE_SIGNALS: u32 = 50;
+    /// Takes the address of a pending signal's `siginfo_t`, for a `signalfd` to read.
+    pub const HOLD_SIGNAL: u32 = 51;
+    /// Takes a set and the address of a timeout, or 0. Returns the one to take from the kernel.
+    pub const AWAIT_SIGNAL: u32 = 52;
+    /// Takes the descriptor, the set and the flags of `signalfd4`.
+    pub const OPEN_SIGNALS: u32 = 53;
+    /// Takes whether SIGCHLD's action has `SA_NOCLDWAIT` from now on.
+    pub const DISOWN_CHILDREN: u32 = 54;
     /// A host of a `Sim` has got past the test harness and the test's body.
     #[cfg(not(guest))]
     pub const HOST_BEGINS: u32 = 35;
@@ -96,6 +106,9 @@ pub mod stepped {
 /// In the upper half of a signal's `si_errno`, this says that the lower half is its real `si_code`.
 pub const SIGNAL_CODE_MARK: u16 = 0x5244;
 
+/// Those whose default action is to do nothing: CHLD, CONT, URG and WINCH.
+pub const HARMLESS_SIGNALS: [i32; 4] = [17, 18, 23, 28];
+
 pub const FIRST_VERBS_CALL: u32 = 0x100;
 pub const SERVE_FORKS: i64 = 1;
 /// No process of the run has a lock on the file. The thread waits in the kernel for any other,
@@ -112,6 +125,10 @@ pub const FIRST_IDLE_BUDGET: u64 = 128;
 
 /// What the monotonic clocks and the time stamp counter read when a run begins.
 pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
+
+/// A host's pool of huge pages.
+pub const HUGE_PAGE_BYTES: u64 = 2 << 20;
+pub const HUGE_PAGES: u64 = 1024;
 
 pub mod stop {
     pub const AFTER_POST: u64 = 1;
@@ -147,6 +164,12 @@ pub struct Pace {
     pub patient_site: u64,
     /// [`YIELDING`] once the thread is certain to make a call.
     pub is_yielding: u64,
+    /// The CPU that it runs on.
+    pub cpu: u64,
+    /// Its pending signals that the supervisor holds, since a `signalfd` is open for them.
+    pub held_signals: u64,
+    /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.
+    pub cpu_lags: [u64; 2],
 }
 
 /// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].
@@ -193,8 +216,8 @@ pub const fn read_clock(id: i32, pace: &Pace) -> Option<u64> {
         0 | 5 | 8 | 11 => Some(pace.epoch.saturating_add(pace.now)),
         // MONOTONIC, with its RAW and COARSE forms, and BOOTTIME.
         1 | 4 | 6 | 7 | 9 => Some(UPTIME_NANOS.saturating_add(pace.now)),
-        // CPU time: as if every thread were always busy.
-        ..0 | 2 | 3 => Some(pace.now),
+        // The CPU time of the process, and of the thread.
+        2 | 3 => Some(pace.now.wrapping_sub(pace.cpu_lags[id as usize - 2])),
         _ => None,
     }
 }

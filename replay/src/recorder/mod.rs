@@ -9,6 +9,7 @@ mod source;
 mod tests;
 mod trace;
 
+use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
@@ -155,16 +156,29 @@ impl Recorder {
     /// Adds a call or a completion to the trace. `words` must not hold payload bytes.
     #[inline]
     pub fn event(&mut self, time: SimTime, host: HostId, name: &'static str, words: &[u64]) {
+        self.described_event(time, host, name, words, || name.into());
+    }
+
+    /// As [`Self::event`]. The report of a divergence calls it what `describe` gives, which is not hashed.
+    #[inline]
+    pub fn described_event(
+        &mut self,
+        time: SimTime,
+        host: HostId,
+        name: &'static str,
+        words: &[u64],
+        describe: impl Fn() -> Cow<'static, str>,
+    ) {
         for &word in words {
             self.trace.hash.add(word);
         }
-        self.trace.end_event(time, host, name);
+        self.trace.end_event(time, host, name, describe);
     }
 
     /// Adds a guest's output to the trace.
     pub fn output(&mut self, time: SimTime, host: HostId, bytes: &[u8]) {
         self.trace.hash.add_bytes(bytes);
-        self.trace.end_event(time, host, "output");
+        self.trace.end_event(time, host, "output", || "output".into());
     }
 
     /// How many events the trace holds so far.

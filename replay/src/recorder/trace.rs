@@ -1,5 +1,7 @@
 //! The trace hash, and the checkpoints that tell where a replay left its recording.
 
+use std::borrow::Cow;
+
 use rdmasim_model::{HostId, SimTime};
 
 use crate::Hash64;
@@ -30,11 +32,11 @@ pub struct Divergence {
 }
 
 /// One event, and the trace hash just after it.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Traced {
     pub time: SimTime,
     pub host: HostId,
-    pub call: &'static str,
+    pub call: Cow<'static, str>,
     hash: Hash64,
 }
 
@@ -64,20 +66,26 @@ impl Trace {
         }
     }
 
-    /// Ends an event whose contents are already in the hash.
+    /// Ends an event whose contents are already in the hash. Few are ever described.
     #[inline]
-    pub(super) fn end_event(&mut self, time: SimTime, host: HostId, call: &'static str) {
-        self.hash.add_bytes(call.as_bytes());
+    pub(super) fn end_event(
+        &mut self,
+        time: SimTime,
+        host: HostId,
+        name: &'static str,
+        describe: impl Fn() -> Cow<'static, str>,
+    ) {
+        self.hash.add_bytes(name.as_bytes());
         self.hash.add(time.as_nanos());
         self.hash.add(host.0.into());
         self.events += 1;
         if let Some(all) = &mut self.every_event {
-            all.push(Traced { time, host, call, hash: self.hash });
+            all.push(Traced { time, host, call: describe(), hash: self.hash });
         }
         let keep = self.events & (self.stride - 1) == 0;
         let compare = self.expected.get(self.agreed).is_some_and(|next| next.event == self.events);
         if keep || compare {
-            let call = call.to_owned();
+            let call = describe().into_owned();
             let here = Checkpoint { event: self.events, time, host, call, hash: self.hash };
             if compare {
                 self.compare(&here);

@@ -49,6 +49,9 @@ pub struct Scenario {
     /// A run that takes more steps of the event loop gets no verdict.
     #[serde(default, skip_serializing_if = "is_default")]
     pub max_steps: Option<u64>,
+    /// System calls that fail are listed among what their hosts print.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub verbose: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -1,19 +1,15 @@
 //! The memory that the kernel loads or stores for a system call, which no page trap sees.
 
 use core::ops::Range;
-use core::slice;
 
+use super::checked;
 use super::kernel::{Registers, nr};
 
 const MOST_VECTORS: u64 = 1024;
 
 /// The first answer of `look`, which gets each buffer and whether it is stored to. How much a call
 /// will store is not known, so only the first byte counts.
-///
-/// # Safety
-/// The call's vectors are mapped. A wild address crashes the guest here, where the kernel would
-/// have returned EFAULT.
-pub unsafe fn find<T>(call: &Registers, look: impl Fn(Range<u64>, bool) -> Option<T>) -> Option<T> {
+pub fn find<T>(call: &Registers, look: impl Fn(Range<u64>, bool) -> Option<T>) -> Option<T> {
     let load = |address: u64, length| look(address..address.saturating_add(length), false);
     let (vectors, count) = match call.rax as u32 {
         nr::READ | nr::PREAD | nr::RECVFROM => {
@@ -23,15 +19,15 @@ pub unsafe fn find<T>(call: &Registers, look: impl Fn(Range<u64>, bool) -> Optio
         nr::WRITEV | nr::PWRITEV => (call.rsi, call.rdx),
         nr::SENDMSG => {
             // SAFETY: a `msghdr` begins with a name, its length, the vectors and their count.
-            let [_, _, vectors, count] = unsafe { (call.rsi as *const [u64; 4]).as_ref()? };
-            (*vectors, *count)
+            let [_, _, vectors, count] = unsafe { checked::read::<[u64; 4]>(call.rsi) }.ok()?;
+            (vectors, count)
         }
         _ => return None,
     };
-    if vectors == 0 || count > MOST_VECTORS {
-        return None;
-    }
-    // SAFETY: the caller vouches for them.
-    let vectors = unsafe { slice::from_raw_parts(vectors as *const [u64; 2], count as usize) };
-    vectors.iter().find_map(|&[address, length]| load(address, length))
+    // SAFETY: a vector is an address and a length.
+    let vector =
+        |index| unsafe { checked::read::<[u64; 2]>(vectors.wrapping_add(16 * index)) }.ok();
+    (0..count.min(MOST_VECTORS))
+        .map_while(vector)
+        .find_map(|[address, length]| load(address, length))
 }

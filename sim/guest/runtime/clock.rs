@@ -1,6 +1,6 @@
 //! Virtual clocks in place of the vDSO's and of the time stamp counter.
 
-use super::kernel::{self, EINVAL, Registers};
+use super::kernel::{self, Registers, nr};
 use super::pace::read_time;
 use crate::protocol::{UPTIME_NANOS, VdsoTargets, read_clock};
 
@@ -22,7 +22,10 @@ fn since_1970() -> u64 {
 
 extern "C" fn clock_gettime(id: i32, result: &mut [u64; 2]) -> i64 {
     let Some(nanos) = read_clock(id, &read_time()) else {
-        return -EINVAL;
+        // SAFETY: `result` is a `timespec`. The supervisor knows the clocks of other threads.
+        return unsafe {
+            kernel::syscall(nr::CLOCK_GETTIME, [id as u64, result.as_mut_ptr() as u64, 0, 0, 0, 0])
+        };
     };
     *result = [nanos / NANOS_PER_SECOND, nanos % NANOS_PER_SECOND];
     0
@@ -48,8 +51,10 @@ extern "C" fn time(result: Option<&mut u64>) -> u64 {
 }
 
 extern "C" fn getcpu(cpu: Option<&mut u32>, node: Option<&mut u32>) -> i64 {
-    for result in [cpu, node].into_iter().flatten() {
-        *result = 0;
+    for (result, value) in [(cpu, super::pace::cpu()), (node, 0)] {
+        if let Some(result) = result {
+            *result = value;
+        }
     }
     0
 }

@@ -4,7 +4,7 @@ use core::ffi::{CStr, c_char};
 use core::slice;
 
 use super::kernel::{self, ENOMEM, nr};
-use super::{call, clock};
+use super::{call, checked, clock};
 use crate::protocol::{LIBRARY_PATH, op};
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
@@ -24,6 +24,9 @@ pub unsafe fn entries<'a>(list: *const *const c_char) -> &'a [*const c_char] {
 /// # Safety
 /// The arguments are those of `execveat`.
 pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u64) -> i64 {
+    if let Err(errno) = checked::check_strings(envp) {
+        return -errno;
+    }
     // SAFETY: `envp` is a list of C strings.
     let variables = unsafe { entries(envp as *const *const c_char) };
     // SAFETY: as above.

@@ -3,7 +3,7 @@
 
 use core::arch::asm;
 
-use crate::protocol::UNFILTERED;
+use crate::protocol::{SIGNAL_CODE_MARK, UNFILTERED};
 
 pub mod nr {
     pub const READ: u32 = 0;
@@ -20,6 +20,7 @@ pub mod nr {
     pub const PREAD: u32 = 17;
     pub const PWRITE: u32 = 18;
     pub const WRITEV: u32 = 20;
+    pub const MADVISE: u32 = 28;
     pub const SHMAT: u32 = 30;
     pub const PAUSE: u32 = 34;
     pub const SENDTO: u32 = 44;
@@ -35,18 +36,23 @@ pub mod nr {
     pub const FSYNC: u32 = 74;
     pub const FDATASYNC: u32 = 75;
     pub const SIGPENDING: u32 = 127;
+    pub const SIGTIMEDWAIT: u32 = 128;
     pub const SIGSUSPEND: u32 = 130;
     pub const SIGALTSTACK: u32 = 131;
     pub const PRCTL: u32 = 157;
     pub const ARCH_PRCTL: u32 = 158;
     pub const GETTID: u32 = 186;
     pub const TKILL: u32 = 200;
+    pub const CLOCK_GETTIME: u32 = 228;
     pub const EXIT_GROUP: u32 = 231;
     pub const PSELECT: u32 = 270;
     pub const PPOLL: u32 = 271;
     pub const EPOLL_PWAIT: u32 = 281;
+    pub const SIGNALFD: u32 = 282;
+    pub const SIGNALFD4: u32 = 289;
     pub const PWRITEV: u32 = 296;
     pub const GETRANDOM: u32 = 318;
+    pub const MEMFD_CREATE: u32 = 319;
     pub const EXECVEAT: u32 = 322;
     pub const CLOSE_RANGE: u32 = 436;
     pub const EPOLL_PWAIT2: u32 = 441;
@@ -55,19 +61,28 @@ pub mod nr {
 pub const EINTR: i64 = 4;
 pub const EAGAIN: i64 = 11;
 pub const ENOMEM: i64 = 12;
+pub const EFAULT: i64 = 14;
 pub const EINVAL: i64 = 22;
 pub const ENOSYS: i64 = 38;
 
 pub const TRAP_FLAG: u64 = 0x100;
+/// The size of a set of signals.
+pub const MASK_BYTES: u64 = 8;
 
 /// The interrupted thread's state, as a signal handler gets it (`ucontext_t`).
 #[repr(C)]
 pub struct Context {
-    _flags_link_and_stack: [u64; 5],
+    _flags_and_link: [u64; 2],
+    /// Of the alternate stack.
+    pub stack_start: u64,
+    _stack_flags: u64,
+    pub stack_bytes: u64,
     pub registers: Registers,
     _segments: u64,
     pub fault_code: u64,
-    _fault_and_fpu: [u64; 12],
+    _fault: [u64; 3],
+    pub vector_registers: u64,
+    _reserved: [u64; 8],
     pub blocked: u64,
 }
 
@@ -97,13 +112,28 @@ impl Registers {
     }
 }
 
-/// The start of `siginfo_t`.
+/// `siginfo_t`.
 #[repr(C)]
 pub struct SignalInfo {
-    _number_and_errno: [i32; 2],
+    pub number: i32,
+    errno: i32,
     pub code: i32,
+    _padding: i32,
     /// Or, in its lower half, the sender's pid.
     pub address: u64,
+    _details: [u64; 13],
+}
+
+impl SignalInfo {
+    pub const EMPTY: Self =
+        Self { number: 0, errno: 0, code: 0, _padding: 0, address: 0, _details: [0; 13] };
+
+    /// Puts the code of a signal from the supervisor in its place.
+    pub fn restore_code(&mut self) {
+        if (self.errno >> 16) as u16 == SIGNAL_CODE_MARK {
+            (self.errno, self.code) = (0, (self.errno as i16).into());
+        }
+    }
 }
 
 /// # Safety

@@ -2,11 +2,15 @@
 //! supervisor cannot serve from outside.
 
 mod call_buffers;
+mod checked;
 mod clock;
 mod exec;
+mod frames;
+mod huge_pages;
 mod kernel;
 mod locks;
 pub mod pace;
+mod pending;
 mod random;
 mod segments;
 mod signal_stacks;

@@ -20,6 +20,14 @@ pub(super) fn empty_polls() -> u64 {
     update(|pace| pace.idled)
 }
 
+pub(super) fn cpu() -> u32 {
+    update(|pace| pace.cpu) as u32
+}
+
+pub(super) fn held_signals() -> u64 {
+    update(|pace| pace.held_signals)
+}
+
 fn give_way(op: u32) {
     update(|pace| pace.is_yielding = YIELDING);
     call(op, [0; 5]);

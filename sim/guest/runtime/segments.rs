@@ -1,8 +1,8 @@
 //! System V shared memory. The supervisor keeps the segments, and only a guest can map them.
 
-use super::call;
 use super::kernel::{self, EINVAL, nr};
-use crate::protocol::op;
+use super::{call, huge_pages};
+use crate::protocol::{HUGE_PAGE_BYTES, op};
 
 /// `shmat`.
 ///
@@ -30,6 +30,9 @@ pub unsafe fn attach(id: u64, address: u64, flags: u64) -> i64 {
     if file < 0 {
         return file;
     }
+    // It may be of huge pages.
+    let is_aligned = address == 0 && size.is_multiple_of(HUGE_PAGE_BYTES);
+    let address = if is_aligned { huge_pages::aligned_gap(0, size).unwrap_or(0) } else { address };
     // SAFETY: the caller's duty; the descriptor is ours.
     let mapped = unsafe {
         let args = [address, size, protection, SHARED | placement, file as u64, 0];

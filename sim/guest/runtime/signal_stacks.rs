@@ -2,7 +2,8 @@
 //!
 //! Steps come at times that differ from run to run, so their frames must stay off the thread's own
 //! stack, where an uninitialised variable could pick them up. A watched buffer may also share that
-//! stack's pages.
+//! stack's pages. The guest's own handlers run on it too, when they interrupt a call that the runtime
+//! serves, so it is as large as a thread's.
 
 use core::iter::successors;
 use core::ptr::null_mut;
@@ -11,7 +12,8 @@ use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use super::kernel::{self, nr};
 
-const BYTES: u64 = 256 << 10;
+const BYTES: u64 = 8 << 20;
+const GUARD_BYTES: u64 = 4096;
 const USABLE_BYTES: u64 = BYTES - size_of::<Lease>() as u64;
 
 /// It lies just above its stack.
@@ -39,7 +41,14 @@ pub fn take() -> u64 {
 }
 
 fn add() -> Option<&'static Lease> {
-    let address = (kernel::allocate(BYTES)? + USABLE_BYTES) as *mut Lease;
+    const NO_HUGE_PAGES: u64 = 15;
+    let start = kernel::allocate(BYTES)?;
+    // SAFETY: the memory is fresh. A huge page would be cleared whole for the first frame.
+    unsafe {
+        kernel::syscall(nr::MADVISE, [start, BYTES, NO_HUGE_PAGES, 0, 0, 0]);
+        kernel::syscall(nr::MPROTECT, [start, GUARD_BYTES, 0, 0, 0, 0]);
+    }
+    let address = (start + USABLE_BYTES) as *mut Lease;
     // SAFETY: the memory is fresh, and zeros are a valid lease.
     let lease = unsafe { &*address };
     lease.older.store(NEWEST.swap(address, Relaxed), Relaxed);

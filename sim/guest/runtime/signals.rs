@@ -4,21 +4,26 @@
 
 use core::arch::naked_asm;
 
-use super::kernel::{self, Context, EINTR, EINVAL, SignalInfo, TRAP_FLAG, nr};
-use super::{call, call_under_traps, clock, pace, traps, watch};
-use crate::protocol::{ARM_TRAPS, SIGNAL_CODE_MARK, op, stepped};
+use super::kernel::{self, Context, EINTR, EINVAL, MASK_BYTES, SignalInfo, TRAP_FLAG, nr};
+use super::{call, call_under_traps, checked, clock, frames, pace, pending, traps, watch};
+use crate::protocol::{ARM_TRAPS, HARMLESS_SIGNALS, SIGNAL_CODE_MARK, op, stepped};
 
 const SIGILL: u32 = 4;
 const SIGTRAP: u32 = 5;
 const SIGBUS: u32 = 7;
 const SIGFPE: u32 = 8;
+const SIGKILL: u32 = 9;
 const SIGSEGV: u32 = 11;
+const SIGCHLD: u32 = 17;
+const SIGSTOP: u32 = 19;
 const SIGSYS: u32 = 31;
 const SHARED: [u32; 6] = [SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGSYS];
 /// Those that the runtime needs. The others it only reports.
 const NEEDED_MASK: u64 = 1 << (SIGTRAP - 1) | 1 << (SIGSEGV - 1) | 1 << (SIGSYS - 1);
-const MASK_BYTES: u64 = 8;
+/// Those that nothing can block.
+const UNBLOCKABLE: u64 = 1 << (SIGKILL - 1) | 1 << (SIGSTOP - 1);
 
+const SA_NOCLDWAIT: u64 = 2;
 const SA_SIGINFO: u64 = 4;
 const SA_RESTORER: u64 = 0x0400_0000;
 const SA_ONSTACK: u64 = 0x0800_0000;
@@ -30,7 +35,7 @@ const SIG_BLOCK: u32 = 0;
 const SIG_UNBLOCK: u32 = 1;
 const SIG_SETMASK: u32 = 2;
 
-type Handler = extern "C" fn(u32, &mut SignalInfo, &mut Context);
+pub type Handler = extern "C" fn(u32, &mut SignalInfo, &mut Context);
 
 /// The kernel's `struct sigaction`.
 #[repr(C)]
@@ -44,6 +49,14 @@ pub struct Action {
 
 const DEFAULT: Action = Action { handler: 0, flags: 0, restorer: 0, mask: 0 };
 const IGNORE_HANDLER: u64 = 1;
+
+impl Action {
+    /// Whether setting it drops the signal, if that is pending.
+    fn discards(&self, signal: u32) -> bool {
+        self.handler == IGNORE_HANDLER
+            || self.handler == DEFAULT.handler && HARMLESS_SIGNALS.contains(&(signal as i32))
+    }
+}
 
 const SIGNALS: usize = 65;
 
@@ -61,15 +74,30 @@ fn has_handler(signal: u32) -> bool {
 }
 
 pub fn install() {
-    for signal in SHARED {
-        let action = Action {
-            handler: handle as Handler as usize as u64,
-            flags: SA_SIGINFO | SA_RESTORER | SA_RESTART | SA_NODEFER | SA_ONSTACK,
-            restorer: return_from_handler as *const () as u64,
-            mask: 0,
-        };
-        set_real_action(signal, Some(&action), 0);
-    }
+    SHARED.into_iter().for_each(install_shared);
+}
+
+/// The kernel gives the guest's handler its mask and its stack, unless the runtime needs the signal.
+fn install_shared(signal: u32) {
+    let is_needed = NEEDED_MASK >> (signal - 1) & 1 != 0;
+    let guests = guest_action(signal).map_or(DEFAULT, |action| *action);
+    let (flags, mask) = match guests.handler {
+        _ if is_needed => (SA_RESTART | SA_NODEFER | SA_ONSTACK, 0),
+        // The process is about to die, so no other handler may run first.
+        0 => (SA_NODEFER | SA_ONSTACK, !(1 << (signal - 1))),
+        IGNORE_HANDLER => {
+            set_real_action(signal, Some(&guests), 0);
+            return;
+        }
+        _ => (guests.flags, guests.mask),
+    };
+    let action = Action {
+        handler: handle as Handler as usize as u64,
+        flags: flags & !SA_RESETHAND | SA_SIGINFO | SA_RESTORER,
+        restorer: return_from_handler as *const () as u64,
+        mask: mask & !NEEDED_MASK,
+    };
+    set_real_action(signal, Some(&action), 0);
 }
 
 // Unwinders recognise a signal frame by exactly these bytes.
@@ -87,12 +115,12 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
     const TRAP_HWBKPT: i32 = 4;
     const SI_TKILL: i32 = -6;
     const SI_KERNEL: i32 = 0x80;
-    let registers = &raw const context.registers as u64;
     match (signal, info.code) {
         (SIGSYS, SYS_SECCOMP) => context.registers.rax = traps::serve(context) as u64,
         (SIGSYS, SYS_USER_DISPATCH) => watch::let_call_through(&mut context.registers),
         (SIGSYS, SI_QUEUE) if info.address as i32 == ARM_TRAPS => watch::arm(),
         (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
+        (SIGSEGV | SIGBUS, 1..) if checked::recover(&mut context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {
             _ = pace::is_debugged() && report_stop(stepped::BY_WATCH, context);
         }
@@ -106,15 +134,30 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
         (SIGTRAP, TRAP_HWBKPT) if report_stop(stepped::BY_WATCH, context) => {}
         (SIGSEGV, 1..) if pace::is_debugged() && report_stop(stepped::BY_FAULT, context) => {}
         _ => {
-            // A fault ends any stepping.
-            context.registers.flags &= !TRAP_FLAG;
-            if info.code > 0 {
-                let (code, is_fatal) = (info.code as u64, !has_handler(signal));
-                call(op::FAULTED, [info.address, registers, signal.into(), code, is_fatal.into()]);
+            if let Some(action) = guest_action(signal).filter(|_| has_handler(signal))
+                && action.flags & SA_ONSTACK == 0
+                && frames::has_switched_stacks(context)
+            {
+                // SAFETY: these are the kernel's arguments.
+                unsafe { frames::enter_on_own_stack(deliver, signal, info, context) };
+                // The stack has overflowed, so no handler can run.
+                *action = DEFAULT;
             }
-            pass_to_guest(signal, info, context);
+            deliver(signal, info, context);
         }
     }
+}
+
+/// The signal is the guest's own.
+extern "C" fn deliver(signal: u32, info: &mut SignalInfo, context: &mut Context) {
+    let registers = &raw const context.registers as u64;
+    // A fault ends any stepping.
+    context.registers.flags &= !TRAP_FLAG;
+    if info.code > 0 {
+        let (code, is_fatal) = (info.code as u64, !has_handler(signal));
+        call(op::FAULTED, [info.address, registers, signal.into(), code, is_fatal.into()]);
+    }
+    pass_to_guest(signal, info, context);
 }
 
 /// Whether the supervisor caused the stop.
@@ -141,17 +184,22 @@ fn report_stop(cause: u64, context: &mut Context) -> bool {
 fn pass_to_guest(signal: u32, info: &mut SignalInfo, context: &mut Context) {
     let Some(kept) = guest_action(signal) else { return };
     let action = *kept;
+    if action.handler <= IGNORE_HANDLER {
+        let is_fault = info.code > 0;
+        if is_fault || action.handler != IGNORE_HANDLER {
+            die_of(signal);
+        }
+        return;
+    }
     if action.flags & SA_RESETHAND != 0 {
-        *kept = DEFAULT;
+        kept.handler = DEFAULT.handler;
+        install_shared(signal);
     }
-    let is_fault = info.code > 0;
-    if action.handler > IGNORE_HANDLER {
-        // SAFETY: the guest installed this address as a handler.
-        let handler: Handler = unsafe { core::mem::transmute(action.handler) };
-        handler(signal, info, context);
-    } else if is_fault || action.handler != IGNORE_HANDLER {
-        die_of(signal);
-    }
+    info.restore_code();
+    block_until_return(action.mask);
+    // SAFETY: the guest installed this address as a handler.
+    let handler: Handler = unsafe { core::mem::transmute(action.handler) };
+    handler(signal, info, context);
 }
 
 fn die_of(signal: u32) {
@@ -169,9 +217,13 @@ fn set_real_action(signal: u32, new: Option<&Action>, old: u64) -> i64 {
     unsafe { kernel::unfiltered(nr::SIGACTION, signal, [new, old, MASK_BYTES, 0]) }
 }
 
-/// `rt_sigaction`.
-pub fn set_action(signal: u32, new: Option<Action>, old: Option<&mut Action>) -> i64 {
-    let Some(kept) = guest_action(signal) else { return -EINVAL };
+/// `rt_sigaction`. Gives the action before.
+pub fn set_action(signal: u32, new: Option<Action>) -> Result<Action, i64> {
+    let new = new.map(|action| Action { mask: action.mask & !UNBLOCKABLE, ..action });
+    if signal.wrapping_sub(1) < 64 && new.is_some_and(|action| action.discards(signal)) {
+        pending::release(1 << (signal - 1));
+    }
+    let kept = guest_action(signal).ok_or(EINVAL)?;
     let mut before = *kept;
     if !SHARED.contains(&signal) {
         let enter = enter_guest_handler as *const () as u64;
@@ -185,19 +237,23 @@ pub fn set_action(signal: u32, new: Option<Action>, old: Option<&mut Action>) ->
             },
         });
         let mut real_before = DEFAULT;
-        let result = set_real_action(signal, real.as_ref(), &raw mut real_before as u64);
-        if result < 0 {
-            return result;
+        if let errno @ 1.. = -set_real_action(signal, real.as_ref(), &raw mut real_before as u64) {
+            return Err(errno);
         }
+        // `SA_RESETHAND` resets the handler alone. An ignored signal may come from before `execve`.
         if real_before.handler != enter {
-            before = real_before;
+            before.handler = real_before.handler;
         }
     }
-    *kept = new.unwrap_or(*kept);
-    if let Some(old) = old {
-        *old = before;
+    let Some(new) = new else { return Ok(before) };
+    *kept = new;
+    if SHARED.contains(&signal) {
+        install_shared(signal);
     }
-    0
+    if signal == SIGCHLD && (new.flags ^ before.flags) & SA_NOCLDWAIT != 0 {
+        call(op::DISOWN_CHILDREN, [new.flags & SA_NOCLDWAIT, 0, 0, 0, 0]);
+    }
+    Ok(before)
 }
 
 /// Puts the signal's real code in its place. It leaves no frame, since handlers may unwind.
@@ -220,32 +276,36 @@ extern "C" fn enter_guest_handler() {
 }
 
 /// `rt_sigprocmask`. `blocked` takes effect when the trap returns.
-pub fn set_mask(how: u32, new: Option<u64>, old: Option<&mut u64>, blocked: &mut u64) -> i64 {
-    let before = *blocked;
+pub fn set_mask(how: u32, set: u64, blocked: &mut u64) -> Result<(), i64> {
     *blocked = !NEEDED_MASK
-        & match (how, new) {
-            (_, None) => before,
-            (SIG_BLOCK, Some(new)) => before | new,
-            (SIG_UNBLOCK, Some(new)) => before & !new,
-            (SIG_SETMASK, Some(new)) => new,
-            _ => return -EINVAL,
+        & match how {
+            SIG_BLOCK => *blocked | set,
+            SIG_UNBLOCK => *blocked & !set,
+            SIG_SETMASK => set,
+            _ => return Err(EINVAL),
         };
-    if let Some(old) = old {
-        *old = before;
-    }
-    0
+    pending::release(!*blocked);
+    Ok(())
+}
+
+fn set_real_mask(how: u32, set: u64) {
+    // SAFETY: the address is of a local mask.
+    unsafe { kernel::unfiltered(nr::SIGPROCMASK, how, [&raw const set as u64, 0, MASK_BYTES, 0]) };
+}
+
+/// Blocks those of `set` that may be blocked until the signal's handler returns, and gives them.
+pub fn block_until_return(set: u64) -> u64 {
+    let set = set & !(NEEDED_MASK | UNBLOCKABLE);
+    set_real_mask(SIG_BLOCK, set);
+    set
 }
 
 /// Waits under another mask, as `sigsuspend` and `ppoll` do. The trap's return puts the old one back.
 pub fn wait_with_mask(mask: u64, wait: impl FnOnce() -> i64) -> i64 {
     let mask = mask & !NEEDED_MASK;
-    let mut pending: u64 = 0;
-    // SAFETY: the address is of a local mask.
-    unsafe { kernel::syscall(nr::SIGPENDING, [&raw mut pending as u64, MASK_BYTES, 0, 0, 0, 0]) };
-    let is_interrupted =
-        (0..64).any(|bit| (pending & !mask) >> bit & 1 != 0 && has_handler(bit + 1));
-    let mask = &raw const mask as u64;
-    // SAFETY: as above.
-    unsafe { kernel::unfiltered(nr::SIGPROCMASK, SIG_SETMASK, [mask, 0, MASK_BYTES, 0]) };
+    pending::release(!mask);
+    let let_in = pending::all() & !mask;
+    let is_interrupted = (0..64).any(|bit| let_in >> bit & 1 != 0 && has_handler(bit + 1));
+    set_real_mask(SIG_SETMASK, mask);
     if is_interrupted { -EINTR } else { wait() }
 }

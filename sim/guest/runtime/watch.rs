@@ -130,8 +130,7 @@ pub fn let_call_through(registers: &mut Registers) {
     let number = registers.rax as u32;
     lift();
     let look = |bytes, is_store| Some((first_watched(bytes, is_store)?, is_store));
-    // SAFETY: the guest gave the addresses for this call.
-    if let Some((address, is_store)) = unsafe { call_buffers::find(registers, look) } {
+    if let Some((address, is_store)) = call_buffers::find(registers, look) {
         call(op::TOUCHED, [address, &raw const *registers as u64, is_store.into(), 1, 0]);
         registers.rip -= 2;
     } else if RUN_UNDER_TRAPS.contains(&number) {

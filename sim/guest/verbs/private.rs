@@ -1,6 +1,6 @@
 //! The symbols that rdma-core's own libraries import, such as libmlx5, which must be able to load.
 //!
-//! Their version changes with the release, so each is exported under every version since 34.
+//! Their version changes with the release, so each is exported under every version since 25.
 
 use core::arch::global_asm;
 
@@ -11,7 +11,7 @@ macro_rules! export {
     ($name:expr, $section:literal, $type:literal, $body:literal $(, $target:path)?) => {
         global_asm!(
             concat!(".pushsection ", $section),
-            ".irp abi, 34, 57, 59, 64, 65",
+            ".irp abi, 25, 33, 34, 57, 59, 64, 65",
             concat!(".globl ", $name, "_in_\\abi"),
             concat!(".type ", $name, "_in_\\abi, ", $type),
             concat!($name, "_in_\\abi: ", $body),
@@ -62,6 +62,7 @@ unsupported! {
     ibv_cmd_modify_srq ibv_cmd_modify_wq ibv_cmd_open_qp ibv_cmd_open_xrcd ibv_cmd_poll_cq
     ibv_cmd_post_recv ibv_cmd_post_send ibv_cmd_post_srq_recv ibv_cmd_qp_attach_comp_cntr
     ibv_cmd_query_comp_cntr_caps ibv_cmd_query_context ibv_cmd_query_device ibv_cmd_query_device_any
+    ibv_cmd_query_device_ex ibv_get_fw_ver
     ibv_cmd_query_mr ibv_cmd_query_port ibv_cmd_query_port_speed ibv_cmd_query_qp ibv_cmd_query_srq
     ibv_cmd_read_comp_cntr ibv_cmd_read_counters ibv_cmd_read_err_comp_cntr ibv_cmd_reg_dm_mr
     ibv_cmd_reg_dmabuf_mr ibv_cmd_reg_mr ibv_cmd_reg_mr_ex ibv_cmd_req_notify_cq ibv_cmd_rereg_mr

@@ -7,6 +7,7 @@ use crate::experiment::{Run, Runner};
 use crate::kernel::OutputLine;
 use crate::verdict::Verdict;
 
+const EVENTS_BEFORE: usize = 4;
 const MAX_QUOTED_BYTES: usize = 200;
 const HELP: &str = "help: look for what rdmasim does not simulate: real files that change (their \
     contents, times and inode numbers), cpuid, and rdrand";
@@ -37,11 +38,18 @@ fn difference(scenario: &Scenario, first: &Run, second: &Run) -> Option<String> 
     let name = |host| &scenario.host(host).name;
     let (index, events) =
         first_difference(&first.recording.every_event, &second.recording.every_event)?;
-    let [one, other] = events.map(|event| match event {
-        Some(Traced { time, host, call, .. }) => format!("{call} on {} at {time}", name(*host)),
-        None => "its end".to_owned(),
-    });
+    let worded =
+        |Traced { time, host, call, .. }: &Traced| format!("{call} on {} at {time}", name(*host));
+    let [one, other] = events.map(|event| event.map_or_else(|| "its end".to_owned(), worded));
     let mut lines = vec![format!("two runs of this seed first differ at event {}", index + 1)];
+    // What a call has read shows only in the calls that follow it.
+    let host = events.into_iter().flatten().next().map(|event| event.host);
+    let before = first.recording.every_event[..index].iter().filter(|it| Some(it.host) == host);
+    let mut before = Vec::from_iter(before.rev().take(EVENTS_BEFORE).map(|it| &*it.call));
+    before.reverse();
+    if !before.is_empty() {
+        lines.push(format!("note: before it, both had {}", before.join(", ")));
+    }
     lines.push(if one == other {
         format!("note: both had {one}, with other contents or another result")
     } else {

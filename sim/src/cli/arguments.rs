@@ -125,6 +125,9 @@ pub(super) struct RunArguments {
     /// Run each seed twice, and name the first difference
     #[arg(long)]
     pub(super) check_determinism: bool,
+    /// List the system calls that fail, with their paths, among what the hosts print
+    #[arg(long)]
+    pub(super) verbose: bool,
     /// How many seeds run at once [default: one for each core]
     #[arg(long, value_name = "J", value_parser = value_parser!(u16).range(1..=1024))]
     pub(super) jobs: Option<u16>,

@@ -21,12 +21,16 @@ pub(super) struct ReplayArguments {
     /// Print one JSON object and nothing else
     #[arg(long)]
     pub(super) json: bool,
+    /// List the system calls that fail, with their paths, among what the hosts print
+    #[arg(long)]
+    verbose: bool,
     #[command(flatten)]
     debug: DebugArguments,
 }
 
 pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {
-    let (subject, file) = Subject::from_replay_file(&arguments.file)?;
+    let (mut subject, file) = Subject::from_replay_file(&arguments.file)?;
+    subject.scenario.verbose |= arguments.verbose;
     let (outcome, changed, conclusion) = with_runner(&subject, |runner| {
         let replayed = match arguments.debug.gdb {
             true => debug::replay(runner, &file, &arguments.debug, arguments.json)?,

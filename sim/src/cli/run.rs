@@ -112,6 +112,7 @@ pub(super) fn with_options(
     scenario.faults = Some(faults.or(scenario.faults).unwrap_or_default());
     scenario.profile = Some(arguments.profile.or(scenario.profile).unwrap_or_default());
     scenario.max_steps = arguments.max_steps.or(scenario.max_steps);
+    scenario.verbose |= arguments.verbose;
     scenario.allow.retain(|check| !arguments.deny.contains(check));
     scenario.deny.retain(|check| !arguments.allow.contains(check));
     scenario.allow.extend(&arguments.allow);

@@ -113,6 +113,11 @@ impl Sim {
         self
     }
 
+    /// Lists the system calls that fail, with their paths, among what the hosts print.
+    pub fn verbose(&mut self) -> &mut Self {
+        self.set("verbose", "true")
+    }
+
     /// Sets any other field of a scenario, as in `set("link", r#"(jitter: "500ns")"#)`.
     pub fn set(&mut self, field: &str, value: &str) -> &mut Self {
         self.fields.set(field, value.to_owned());

@@ -14,7 +14,7 @@ use crate::net::SocketId;
 use crate::nic::leave_room_in_log;
 use crate::sys::requirements::SIGNALS_CAN_UNDO_ANSWERS;
 use crate::sys::{ERESTARTNOINTR, ERESTARTSYS, NARROW_CALL, Notification, Request};
-use crate::syscalls::{Context, runtime_call, system_call};
+use crate::syscalls::{Context, describe_call, has_failed, runtime_call, system_call};
 use crate::verdict::{Stop, Verdict};
 
 impl Run<'_> {
@@ -111,7 +111,11 @@ impl Run<'_> {
     fn resume(&mut self, call: &Call, result: Option<i64>) -> Result<(), Stop> {
         let &Call { host, thread, .. } = call;
         let words = [self.kernel.thread(thread).ordinal.into(), result.unwrap_or_default() as u64];
-        self.kernel.trace(host, call.request.name(), &words);
+        let (now, describe) = (self.kernel.now(), || describe_call(call, result));
+        self.kernel.recorder().described_event(now, host, call.request.name(), &words, describe);
+        if self.kernel.scenario().verbose && has_failed(call, result) {
+            self.kernel.log(host, &describe());
+        }
         self.injector.note_answer(&mut self.kernel, call, result);
         self.prepare_turn(call)?;
         let lookout = self.cpu.post_lookout(&mut self.kernel, call, result.is_none());

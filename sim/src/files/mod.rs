@@ -23,7 +23,6 @@ use tree::Tree;
 use crate::kernel::Kernel;
 use crate::net::{Interface, netlink};
 use crate::sys::Inode;
-pub use processors::CPUS;
 pub use resolve::{Found, real_directory};
 pub use system::MEMORY_BYTES;
 pub use tree::{Content, Device, Node};

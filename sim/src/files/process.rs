@@ -2,26 +2,26 @@
 
 use std::fs;
 
-use super::processors::{cpu_list, cpu_mask};
+use super::processors::listed;
 use super::system::{MOUNT_INFO, MOUNTS, NANOS_PER_TICK};
 use super::tree::{Content, Node};
 use crate::abi::UPTIME_NANOS;
 use crate::event::{Call, ThreadId};
-use crate::kernel::{Kernel, State};
+use crate::kernel::{Kernel, LIMITS, State};
 
 /// These name no id and count no time, so the real process's own will do.
-const REAL: [&str; 12] = [
-    "auxv", "cmdline", "cwd", "environ", "exe", "fd", "limits", "maps", "mem", "pagemap", "root",
-    "smaps",
-];
-const SIMULATED: [&str; 11] = [
+const REAL: [&str; 10] =
+    ["auxv", "cmdline", "cwd", "environ", "exe", "fd", "maps", "mem", "root", "smaps"];
+const SIMULATED: [&str; 13] = [
     "cgroup",
     "comm",
     "cpuset",
+    "limits",
     "mountinfo",
     "mounts",
     "net",
     "ns",
+    "oom_score_adj",
     "stat",
     "statm",
     "status",
@@ -63,10 +63,12 @@ fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<No
         ["cgroup"] => fixed("0::/\n"),
         ["comm"] => Node::File(Content::ThreadName(id)),
         ["cpuset"] => fixed("/\n"),
+        ["limits"] => Node::File(Content::OfThread(id, limits)),
         ["mountinfo"] => fixed(MOUNT_INFO),
         ["mounts"] => fixed(MOUNTS),
         ["net"] => Node::Link("../../../../proc/net".into()),
         ["ns", name] if NAMESPACES.contains(name) => fixed(""),
+        ["oom_score_adj"] => Node::File(Content::Wish("0\n")),
         ["stat"] => Node::File(Content::OfThread(id, statistics)),
         ["statm"] => fixed(&format!("{PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n")),
         ["status"] => Node::File(Content::OfThread(id, status)),
@@ -144,6 +146,7 @@ fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
 
 fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let [tid, pid, parent, _, threads] = family(kernel, id);
+    let affinity = kernel.thread(id).settings.affinity;
     let rest = format!(
         "\nState:\t{}\nTgid:\t{pid}\nPid:\t{tid}\nPPid:\t{parent}\nTracerPid:\t0\n\
          Uid:\t{user}\t{user}\t{user}\t{user}\nGid:\t{group}\t{group}\t{group}\t{group}\n\
@@ -152,12 +155,27 @@ fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
          Cpus_allowed:\t{}\nCpus_allowed_list:\t{}\nMems_allowed:\t00000000,00000001\n\
          Mems_allowed_list:\t0\nvoluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n",
         state(kernel, id),
-        cpu_mask(),
-        cpu_list(),
+        format_args!("{affinity:x}"),
+        listed(affinity),
         user = rustix::process::getuid().as_raw(),
         group = rustix::process::getgid().as_raw(),
         size = PAGES * 4,
         resident = RESIDENT_PAGES * 4,
     );
     [b"Name:\t".to_vec(), name(kernel, id), rest.into_bytes()].concat()
+}
+
+fn limits(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
+    let row = |name: &str, [soft, hard]: [&str; 2], unit| {
+        format!("{name:<26}{soft:<21}{hard:<21}{unit:<10}\n")
+    };
+    let mut text = row("Limit", ["Soft Limit", "Hard Limit"], "Units");
+    for ((name, unit, _), limit) in
+        LIMITS.into_iter().zip(kernel.process(kernel.thread(id).process).settings.limits)
+    {
+        let [soft, hard] =
+            limit.map(|it| if it == u64::MAX { "unlimited".into() } else { it.to_string() });
+        text += &row(&format!("Max {name}"), [&soft, &hard], unit);
+    }
+    text.into_bytes()
 }

@@ -1,9 +1,9 @@
 //! A host's CPUs, which are in one NUMA node.
 
 use super::system::MEMORY_BYTES;
-use super::tree::{Node, Tree};
+use super::tree::Tree;
+use crate::kernel::CPUS;
 
-pub const CPUS: u32 = 4;
 /// The rate of the virtual time stamp counter.
 const MEGAHERTZ: u32 = 1000;
 
@@ -13,6 +13,16 @@ const CACHES: [(u32, &str, u32); 4] =
 
 pub fn cpu_list() -> String {
     format!("0-{}", CPUS - 1)
+}
+
+/// A set of CPUs as in "0-1,3".
+pub fn listed(set: u64) -> String {
+    let cpus = Vec::from_iter((0..CPUS).filter(|cpu| set >> cpu & 1 != 0));
+    let range = |run: &[u32]| match run {
+        [first, .., last] => format!("{first}-{last}"),
+        _ => run[0].to_string(),
+    };
+    Vec::from_iter(cpus.chunk_by(|one, next| one + 1 == *next).map(range)).join(",")
 }
 
 pub fn cpu_mask() -> String {
@@ -35,7 +45,7 @@ pub fn describe(tree: &mut Tree) {
         NODE,
         &[("cpulist", &list), ("cpumap", &mask), ("distance", &10), ("meminfo", &memory)],
     );
-    tree.add(format!("{NODE}/hugepages"), Node::Directory);
+    super::system::describe_huge_pages(tree, NODE);
     tree.values(
         "/sys/devices/system/clocksource/clocksource0",
         &[("current_clocksource", &"tsc"), ("available_clocksource", &"tsc")],

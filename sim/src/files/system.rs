@@ -2,19 +2,23 @@
 
 use rdmasim_model::HostId;
 
-use super::processors::CPUS;
 use super::tree::{Device, Node, Tree};
-use crate::abi::UPTIME_NANOS;
+use crate::abi::{HUGE_PAGE_BYTES, HUGE_PAGES, UPTIME_NANOS};
+use crate::kernel::CPUS;
 use crate::kernel::Kernel;
 
 pub const MEMORY_BYTES: u64 = 64 << 30;
 /// Clock ticks are hundredths of a second.
 pub const NANOS_PER_TICK: u64 = 10_000_000;
 
+const MODULES: [&str; 4] = ["ib_core", "ib_uverbs", "rdma_cm", "rdma_ucm"];
+
 pub const MOUNTS: &str = "/dev/root / ext4 rw 0 0\nproc /proc proc rw 0 0\n\
-    sysfs /sys sysfs rw 0 0\ntmpfs /dev/shm tmpfs rw 0 0\n";
+    sysfs /sys sysfs rw 0 0\ntmpfs /dev/shm tmpfs rw 0 0\n\
+    hugetlbfs /dev/hugepages hugetlbfs rw,pagesize=2M 0 0\n";
 pub const MOUNT_INFO: &str = "1 1 8:1 / / rw - ext4 /dev/root rw\n2 1 0:2 / /proc rw - proc proc rw\n\
-    3 1 0:3 / /sys rw - sysfs sysfs rw\n4 1 0:4 / /dev/shm rw - tmpfs tmpfs rw\n";
+    3 1 0:3 / /sys rw - sysfs sysfs rw\n4 1 0:4 / /dev/shm rw - tmpfs tmpfs rw\n\
+    5 1 0:5 / /dev/hugepages rw - hugetlbfs hugetlbfs rw,pagesize=2M\n";
 
 pub fn describe(tree: &mut Tree) {
     tree.add("/dev/random", Node::Device(Device::Random));
@@ -26,13 +30,13 @@ pub fn describe(tree: &mut Tree) {
     tree.file("/proc/meminfo", memory());
     tree.file("/proc/mounts", MOUNTS);
     tree.file("/proc/kallsyms", "");
-    tree.file("/proc/modules", "");
+    tree.file("/proc/modules", MODULES.map(|name| format!("{name} 65536 0 - Live 0x0\n")).concat());
     tree.values(
         "/proc",
         &[
             ("version", &"Linux version 6.1.0 (rdmasim) #1 SMP"),
             ("cmdline", &""),
-            ("filesystems", &"nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\n\text4"),
+            ("filesystems", &"nodev\tsysfs\nnodev\ttmpfs\nnodev\tproc\nnodev\thugetlbfs\n\text4"),
         ],
     );
     tree.values(
@@ -54,7 +58,7 @@ pub fn describe(tree: &mut Tree) {
             ("kernel/threads-max", &500_000),
             ("vm/max_map_count", &65_530),
             ("vm/mmap_min_addr", &65_536),
-            ("vm/nr_hugepages", &0),
+            ("vm/nr_hugepages", &HUGE_PAGES),
             ("vm/overcommit_memory", &0),
         ],
     );
@@ -62,11 +66,20 @@ pub fn describe(tree: &mut Tree) {
         "/sys/kernel/mm/transparent_hugepage",
         &[("enabled", &"always [madvise] never"), ("hpage_pmd_size", &(2 << 20))],
     );
-    tree.values(
-        "/sys/kernel/mm/hugepages/hugepages-2048kB",
-        &[("nr_hugepages", &0), ("free_hugepages", &0)],
-    );
+    describe_huge_pages(tree, "/sys/kernel/mm");
+    for module in MODULES {
+        tree.values(&format!("/sys/module/{module}"), &[("initstate", &"live")]);
+    }
     tree.add("/sys/fs/cgroup", Node::Directory);
+}
+
+/// The pool never shrinks: it only bounds each request.
+pub(super) fn describe_huge_pages(tree: &mut Tree, parent: &str) {
+    let directory = format!("{parent}/hugepages/hugepages-{}kB", HUGE_PAGE_BYTES >> 10);
+    tree.values(&directory, &[("nr_hugepages", &HUGE_PAGES), ("free_hugepages", &HUGE_PAGES)]);
+    for name in ["resv_hugepages", "surplus_hugepages", "nr_overcommit_hugepages"] {
+        tree.values(&directory, &[(name, &0)]);
+    }
 }
 
 fn memory() -> String {
@@ -75,7 +88,8 @@ fn memory() -> String {
     let full = ["MemTotal", "MemFree", "MemAvailable"].map(|name| (name, total));
     let empty = ["Buffers", "Cached", "SwapTotal", "SwapFree", "Shmem"].map(|name| (name, 0));
     full.into_iter().chain(empty).map(line).collect::<String>()
-        + "HugePages_Total:       0\nHugePages_Free:        0\nHugepagesize:       2048 kB\n"
+        + &format!("HugePages_Total:{HUGE_PAGES:>8}\nHugePages_Free: {HUGE_PAGES:>8}\n")
+        + &line(("Hugepagesize", HUGE_PAGE_BYTES >> 10))
 }
 
 fn ticks_since_boot(kernel: &Kernel<'_>, host: HostId) -> u64 {

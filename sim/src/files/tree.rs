@@ -31,8 +31,9 @@ pub enum Content {
     /// Made afresh for each read from its start.
     Live(fn(&mut Kernel<'_>, HostId) -> String),
     OfThread(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
-    /// The only file that can be written.
     ThreadName(ThreadId),
+    /// A setting that means nothing to a simulated host. It may be written, and reads as before.
+    Wish(&'static str),
 }
 
 #[derive(Clone, Copy)]
@@ -46,6 +47,7 @@ impl Content {
     pub fn bytes(&self, kernel: &mut Kernel<'_>, call: &Call) -> Vec<u8> {
         match self {
             Self::Fixed(bytes) => bytes.clone(),
+            Self::Wish(text) => text.as_bytes().to_vec(),
             Self::Live(make) => make(kernel, call.host).into_bytes(),
             Self::OfThread(thread, make) => make(kernel, *thread),
             Self::ThreadName(thread) => [&process::name(kernel, *thread)[..], b"\n"].concat(),

@@ -47,6 +47,9 @@ impl Kernel<'_> {
             group: parent.map_or(pid, |parent| self.processes[parent].group),
             is_first: parent.is_none(),
             parent,
+            creator: None,
+            settings: Default::default(),
+            cpu_time: Default::default(),
             real: Some(RealProcess::adopt(born.real_tid)?),
             ending: None,
             vfork: None,
@@ -77,6 +80,8 @@ impl Kernel<'_> {
             ordinal: self.host(host).threads_made,
             name: Vec::new(),
             state: State::Active,
+            settings: Default::default(),
+            cpu_time: Default::default(),
             turn: None,
             clear_on_exit: 0,
             stack_lease: Request::decode(&born).1[0],
@@ -121,12 +126,13 @@ impl Kernel<'_> {
     fn remove_thread(&mut self, id: ThreadId) {
         self.set_turn(id, None);
         self.futexes.forget(id);
-
+        self.set_running(id, false);
         self.release_held_file(id);
         self.threads[id].state = State::Gone;
         let host = self.threads[id].host;
         self.host_mut(host).threads.retain(|&other| other != id);
         self.wake_pollers(host);
+        self.send_death_signals(id);
     }
 
     /// The thread's `execve` has succeeded, so it is now its process's only and main thread.
@@ -144,6 +150,7 @@ impl Kernel<'_> {
         self.host_mut(host).unsettled = true;
         self.processes[process].loading = true;
         self.processes[process].real.iter().for_each(RealProcess::forget_file);
+        self.processes[process].settings.disowns_children = false;
         self.remove_timers_at_exec(process);
         self.release_vfork_caller(process);
     }
@@ -163,7 +170,9 @@ impl Kernel<'_> {
         process.real = None;
         process.ending = Some(ending);
         let host = process.host;
+        self.orphan_children(id);
         self.threads_of(id).into_iter().for_each(|thread| self.remove_thread(thread));
+        self.drop_held_signals(id);
         self.remove_timers_of(id);
         self.release_vfork_caller(id);
         self.emit_detail(|| Event::ProcessEnded(id, ending));
@@ -221,25 +230,5 @@ impl Kernel<'_> {
         {
             self.emit(Event::Edges { host, program, counters });
         }
-    }
-
-    /// The process has ended. It stays listed only while its parent may wait for it.
-    fn tell_parent(&mut self, id: ProcessId) {
-        match self.processes[id].parent.filter(|&parent| !self.ignores_children(parent)) {
-            Some(parent) => {
-                let (code, status) =
-                    self.processes[id].ending.map_or((0, 0), Ending::child_code_and_status);
-                let mut signal = self.signal_from(id, libc::SIGCHLD, code);
-                signal.details[2] = status;
-                self.send_signal(signal, parent, None);
-            }
-            None => self.forget_process(id),
-        }
-    }
-
-    /// Its parent has waited for it, or never will.
-    pub fn forget_process(&mut self, id: ProcessId) {
-        let host = self.processes[id].host;
-        self.host_mut(host).processes.retain(|&other| other != id);
     }
 }

@@ -4,10 +4,13 @@
 //! parts get only shared references to its state, and change it through its methods.
 
 mod agenda;
+mod cpu_time;
 mod descriptors;
 mod dma;
+mod family;
 mod futexes;
 mod halt;
+mod held_signals;
 mod hosts;
 mod lifecycle;
 mod old_pages;
@@ -17,7 +20,7 @@ mod remapping;
 mod robust_mutexes;
 mod sanitizer;
 mod schedule;
-mod signal_readers;
+mod settings;
 mod signals;
 mod spawn;
 mod threads;
@@ -27,6 +30,7 @@ mod wait;
 
 use descriptors::Descriptors;
 use futexes::Futexes;
+use held_signals::HeldSignals;
 use hosts::HostState;
 use output::Output;
 use processes::Processes;
@@ -34,13 +38,13 @@ use rdmasim_model::{Agenda, HostId, SimTime};
 use rdmasim_replay::{Recorder, Scenario};
 use rustix::io::Errno;
 use schedule::Progress;
-use signal_readers::SignalReaders;
 use threads::Threads;
 use timers::Timers;
 
 use crate::event::{Event, ProcessId, Site, SiteKind};
 use crate::sys::{Arena, ForkServer, Listener};
 pub use agenda::Due;
+pub use cpu_time::CpuClock;
 pub use descriptors::{
     DescriptorId, EpollChange, EpollEvent, Kind, OpenFile, Target, real_readiness,
 };
@@ -51,10 +55,11 @@ pub use output::OutputLine;
 pub use processes::{Fault, Process};
 pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN};
 pub use schedule::{LONG_QUIET, News, TurnLimits};
+pub use settings::{ALL_CPUS, CPUS, LIMITS, Limit, ThreadSettings};
 pub use signals::Signal;
 pub use spawn::Spawn;
 pub use threads::{LONGEST_NAME, Look, State, Thread};
-pub use timers::{TimerEffect, TimerId};
+pub use timers::{Clock, TimerEffect, TimerId};
 pub use wait::{
     CONTINUE, Condition, DONE, OnSignal, Outcome, Refusal, Served, Wait, failed, unsupported,
 };
@@ -72,7 +77,7 @@ pub struct Kernel<'a> {
     descriptors: Descriptors,
     futexes: Futexes,
     timers: Timers,
-    signal_readers: SignalReaders,
+    held: HeldSignals,
     output: Output,
     progress: Progress,
     /// The call that ends the latest turn.
@@ -106,7 +111,7 @@ impl<'a> Kernel<'a> {
             descriptors: Descriptors::new()?,
             futexes: Futexes::default(),
             timers: Timers::default(),
-            signal_readers: SignalReaders::default(),
+            held: HeldSignals::default(),
             output: Output::default(),
             progress: Progress::default(),
             turn: Site::START,

@@ -114,6 +114,12 @@ impl Kernel<'_> {
         mem::take(&mut self.output).into_lines()
     }
 
+    /// Adds a line of rdmasim's own to what the host prints. It is no part of the trace.
+    pub fn log(&mut self, host: HostId, text: &str) {
+        let text = format!("[rdmasim] {text}").into_bytes();
+        self.output.push(OutputLine { host, stream: Stream::Log, text });
+    }
+
     pub fn print(&mut self, host: HostId, stream: Stream, bytes: Vec<u8>) {
         self.recorder.output(self.now, host, &bytes);
         self.output.add(host, stream, &bytes);

@@ -6,10 +6,13 @@ use rdmasim_model::HostId;
 use rustix::io::Errno;
 
 use super::Kernel;
+use super::cpu_time::CpuTime;
 use super::dma::DmaLog;
 use super::old_pages::OldPages;
+use super::settings::ProcessSettings;
 use super::vfork::Vfork;
 use crate::event::ProcessId;
+use crate::event::ThreadId;
 use crate::sys::{Backtrace, Ending, GuestMemory, RealProcess};
 
 pub struct Process {
@@ -21,6 +24,10 @@ pub struct Process {
     /// Whether its ending is its host's.
     pub is_first: bool,
     pub parent: Option<ProcessId>,
+    /// The thread that forked it.
+    pub(super) creator: Option<ThreadId>,
+    pub settings: ProcessSettings,
+    pub(super) cpu_time: CpuTime,
     /// Until it ends.
     pub(super) real: Option<RealProcess>,
     pub ending: Option<Ending>,

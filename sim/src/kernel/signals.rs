@@ -1,10 +1,9 @@
 //! Delivering signals. The real kernel keeps masks and handlers; this picks the thread and the moment.
 
 use super::Kernel;
+use crate::abi::HARMLESS_SIGNALS;
 use crate::event::{ProcessId, ThreadId};
 use crate::sys::{Ending, SignalSets, queue_signal};
-
-const HARMLESS_BY_DEFAULT: [i32; 4] = [libc::SIGCHLD, libc::SIGCONT, libc::SIGURG, libc::SIGWINCH];
 
 #[derive(Clone, Copy)]
 pub struct Signal {
@@ -41,40 +40,41 @@ impl Kernel<'_> {
 
     /// Sends to `thread`, or else to the first of the process's threads that does not block it.
     pub fn send_signal(&mut self, signal: Signal, process: ProcessId, thread: Option<ThreadId>) {
-        let Ok(pid) = self.processes[process].real().map(|real| real.pid) else { return };
         let mut candidates = self.threads_of(process);
         candidates.retain(|&id| thread.is_none_or(|wanted| wanted == id));
         let mut with_sets = candidates.iter().map(|&id| (id, self.signal_sets(id)));
         let taker = with_sets.find(|(_, sets)| sets.blocked & signal.bit() == 0);
-        let queue = |to: Option<i32>| {
-            queue_signal(pid, to, signal.number, signal.code, signal.details).is_ok()
-        };
         match taker {
             Some((id, sets)) if sets.caught & signal.bit() != 0 => {
-                self.threads[id].signalled |= queue(Some(self.threads[id].real_tid));
+                self.threads[id].signalled |= self.queue_signal(signal, process, Some(id));
                 self.hasten_if_blocked(id);
                 self.wake_pollers(self.threads[id].host);
             }
             Some((_, sets))
                 if sets.ignored & signal.bit() != 0
-                    || HARMLESS_BY_DEFAULT.contains(&signal.number) => {}
+                    || HARMLESS_SIGNALS.contains(&signal.number) => {}
             Some(_) => self.end_process(process, Ending::Signaled(signal.number)),
             None if candidates.is_empty() => {}
             // It stays pending, perhaps for `signalfd` or `sigwait`.
             None => {
-                if !self.offer_signal(signal, process) {
-                    queue(thread.map(|id| self.threads[id].real_tid));
+                if !self.hold_signal(signal, process, thread) {
+                    self.queue_signal(signal, process, thread);
                 }
                 self.wake_waiters(self.processes[process].host);
             }
         }
     }
 
-    /// Whether the process has said that it will not wait for its children.
-    pub fn ignores_children(&self, process: ProcessId) -> bool {
-        let bit = Signal::from_kernel(libc::SIGCHLD).bit();
-        self.threads_of(process)
-            .first()
-            .is_none_or(|&thread| self.signal_sets(thread).ignored & bit != 0)
+    /// Hands it to the real kernel, and gives whether that has taken it.
+    pub(super) fn queue_signal(
+        &self,
+        signal: Signal,
+        process: ProcessId,
+        thread: Option<ThreadId>,
+    ) -> bool {
+        let to = thread.map(|id| self.threads[id].real_tid);
+        let real = self.processes[process].real();
+        real.and_then(|it| queue_signal(it.pid, to, signal.number, signal.code, signal.details))
+            .is_ok()
     }
 }

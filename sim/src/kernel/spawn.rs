@@ -74,6 +74,7 @@ impl Kernel<'_> {
                 "more than {MOST_THREADS_PER_HOST} threads and processes at once"
             ));
         }
+        self.inherit_settings(call.thread, thread);
         let (tid, process) = (self.threads[thread].tid, self.threads[thread].process);
         if has(libc::CLONE_PARENT_SETTID) {
             call.memory.write(parent_word, &tid)?;

@@ -7,9 +7,10 @@ use std::rc::Rc;
 use rdmasim_model::{Entity, HostId, SimTime, Ticket};
 use rustix::io::Errno;
 
-use super::Kernel;
+use super::cpu_time::CpuTime;
 use super::schedule::{PollHistory, Polling, Replies, Standing};
 use super::wait::Wait;
+use super::{Kernel, ThreadSettings};
 use crate::event::{Call, ProcessId, Site, ThreadId};
 use crate::sys::Notification;
 
@@ -48,6 +49,8 @@ pub struct Thread {
     /// Empty unless the guest has named it.
     pub name: Vec<u8>,
     pub state: State,
+    pub settings: ThreadSettings,
+    pub(super) cpu_time: CpuTime,
     pub(super) turn: Option<Ticket>,
     /// The word to clear and wake when it ends, or 0.
     pub clear_on_exit: u64,

@@ -1,15 +1,12 @@
 //! Interval timers, POSIX timers and the timers of descriptors.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use rdmasim_model::{SimTime, Ticket};
 use rustix::io::Errno;
 
-use super::Kernel;
-use super::agenda::Due;
-use super::descriptors::DescriptorId;
-use super::signals::Signal;
+use super::{CpuClock, DescriptorId, Due, Kernel, Signal};
 use crate::event::{Event, ProcessId, ThreadId};
 
 /// Signals any closer together would leave their thread no time to run.
@@ -30,27 +27,54 @@ pub enum TimerEffect {
     Readable(DescriptorId),
 }
 
+#[derive(Clone, Copy)]
+pub enum Clock {
+    /// By `CLOCK_*`. They all run at the same rate.
+    Elapsed(i32),
+    Cpu(CpuClock),
+}
+
 struct Timer {
     effect: TimerEffect,
-    clock: i32,
-    next: Option<Ticket>,
+    clock: Clock,
+    /// When it next expires, by [`Kernel::timer_time`].
+    due: Option<Duration>,
+    /// None while it is not armed, or its CPU clock stands still.
+    ticket: Option<Ticket>,
     period: Duration,
     /// The first expiry that has not been read from its descriptor.
     unread_since: Option<SimTime>,
+    /// Whether its last signal may still be pending.
+    is_queued: bool,
+    /// Expiries that found it so.
+    overruns: i32,
 }
 
 #[derive(Default)]
 pub(super) struct Timers {
     all: BTreeMap<TimerId, Timer>,
+    on_cpu_clocks: BTreeSet<TimerId>,
     made: i32,
     pub expiries_since_a_turn: u64,
 }
 
 impl Kernel<'_> {
     /// A timer that exists already stays as it is.
-    pub fn add_timer(&mut self, id: TimerId, clock: i32, effect: TimerEffect) {
-        let idle = Timer { effect, clock, next: None, period: Duration::ZERO, unread_since: None };
+    pub fn add_timer(&mut self, id: TimerId, clock: Clock, effect: TimerEffect) {
+        let idle = Timer {
+            effect,
+            clock,
+            due: None,
+            ticket: None,
+            period: Duration::ZERO,
+            unread_since: None,
+            is_queued: false,
+            overruns: 0,
+        };
         self.timers.all.entry(id).or_insert(idle);
+        if let Clock::Cpu(_) = clock {
+            self.timers.on_cpu_clocks.insert(id);
+        }
     }
 
     pub fn next_timer_number(&mut self) -> i32 {
@@ -62,43 +86,82 @@ impl Kernel<'_> {
         self.timers.all.get(&id).ok_or(Errno::INVAL)
     }
 
-    pub fn timer_clock(&self, id: TimerId) -> Result<i32, Errno> {
+    pub fn timer_clock(&self, id: TimerId) -> Result<Clock, Errno> {
         Ok(self.timer(id)?.clock)
+    }
+
+    pub fn timer_overruns(&self, id: TimerId) -> Result<i32, Errno> {
+        Ok(self.timer(id)?.overruns)
+    }
+
+    /// How far the clock has moved in this run, and how many times faster than time it moves now.
+    fn timer_time(&self, clock: Clock) -> (Duration, u32) {
+        match clock {
+            Clock::Elapsed(_) => (self.now - SimTime::ZERO, 1),
+            Clock::Cpu(clock) => (self.cpu_time(clock), self.cpu_clock(clock).running),
+        }
     }
 
     /// Its period, then the time left.
     pub fn timer_setting(&self, id: TimerId) -> Result<[Duration; 2], Errno> {
         let timer = self.timer(id)?;
-        Ok([timer.period, timer.next.map_or(Duration::ZERO, |next| next.at - self.now)])
+        let left = timer.due.map(|due| due.saturating_sub(self.timer_time(timer.clock).0));
+        Ok([timer.period, left.or(self.rest_of_period(timer)).unwrap_or_default()])
     }
 
+    /// Of a descriptor's timer, which rests from its first expiry until it is read.
+    fn rest_of_period(&self, timer: &Timer) -> Option<Duration> {
+        let gone =
+            (self.now - timer.unread_since?).as_nanos().checked_rem(timer.period.as_nanos())?;
+        Some(timer.period - Duration::from_nanos(gone as u64))
+    }
+
+    /// It first expires once its clock has moved on by `delay`.
     pub fn arm_timer(
         &mut self,
         id: TimerId,
-        first: Option<SimTime>,
+        delay: Option<Duration>,
         period: Duration,
     ) -> Result<(), Errno> {
+        let (time, _) = self.timer_time(self.timer_clock(id)?);
         let timer = self.timers.all.get_mut(&id).ok_or(Errno::INVAL)?;
-        self.agenda.cancel(timer.next);
-        timer.next = first.map(|at| self.agenda.add(at.max(self.now), Due::Expiry(id)));
-        (timer.period, timer.unread_since) = (period, None);
+        (timer.due, timer.period, timer.unread_since) = (delay.map(|it| time + it), period, None);
         if let TimerEffect::Readable(descriptor) = timer.effect {
             self.set_readable(descriptor, false);
         }
+        self.schedule_expiry(id);
         Ok(())
+    }
+
+    fn schedule_expiry(&mut self, id: TimerId) {
+        let Ok((time, rate)) = self.timer_clock(id).map(|clock| self.timer_time(clock)) else {
+            return;
+        };
+        let Some(timer) = self.timers.all.get_mut(&id) else { return };
+        let wait = timer.due.and_then(|due| due.saturating_sub(time).checked_div(rate));
+        self.agenda.cancel(timer.ticket);
+        timer.ticket = wait.map(|wait| self.agenda.add(self.now + wait, Due::Expiry(id)));
+    }
+
+    /// The thread has begun or ceased to use CPU time.
+    pub(super) fn follow_cpu_clocks(&mut self, thread: ThreadId) {
+        let own = [CpuClock::Thread(thread), CpuClock::Process(self.threads[thread].process)];
+        let follows =
+            |id: &TimerId| matches!(self.timers.all[id].clock, Clock::Cpu(it) if own.contains(&it));
+        for id in Vec::from_iter(self.timers.on_cpu_clocks.iter().copied().filter(follows)) {
+            self.schedule_expiry(id);
+        }
     }
 
     /// How often a descriptor's timer has expired since it was last read, if at all. It runs on.
     pub fn take_expiries(&mut self, id: TimerId) -> Result<Option<u64>, Errno> {
-        let &Timer { unread_since: Some(first), period, .. } = self.timer(id)? else {
+        let timer @ &Timer { unread_since: Some(first), period, .. } = self.timer(id)? else {
             return Ok(None);
         };
-        let (elapsed, each) = ((self.now - first).as_nanos(), period.as_nanos());
-        let next = elapsed
-            .checked_rem(each)
-            .map(|gone| self.now + (period - Duration::from_nanos(gone as u64)));
-        self.arm_timer(id, next, period)?;
-        Ok(Some(1 + elapsed.checked_div(each).unwrap_or(0) as u64))
+        self.arm_timer(id, self.rest_of_period(timer), period)?;
+        Ok(Some(
+            1 + (self.now - first).as_nanos().checked_div(period.as_nanos()).unwrap_or(0) as u64,
+        ))
     }
 
     pub fn expiries_since_a_turn(&self) -> u64 {
@@ -108,20 +171,48 @@ impl Kernel<'_> {
     pub fn expire(&mut self, id: TimerId) {
         self.timers.expiries_since_a_turn += 1;
         let Some(timer) = self.timers.all.get_mut(&id) else { return };
-        // As in the kernel, a descriptor's timer rests until it is read.
         let repeats = !timer.period.is_zero() && !matches!(timer.effect, TimerEffect::Readable(_));
-        timer.next = repeats.then(|| {
-            self.agenda.add(self.now + timer.period.max(SHORTEST_PERIOD), Due::Expiry(id))
-        });
-        timer.unread_since = Some(self.now);
-        match timer.effect {
+        timer.due =
+            timer.due.filter(|_| repeats).map(|due| due + timer.period.max(SHORTEST_PERIOD));
+        timer.ticket = None;
+        let effect = timer.effect;
+        if let TimerEffect::Readable(_) = effect {
+            timer.unread_since = Some(self.now);
+        }
+        self.schedule_expiry(id);
+        match effect {
             TimerEffect::None => {}
             TimerEffect::Signal(signal, process, thread) => {
                 self.emit(Event::TimerExpired(self.processes[process].host));
-                self.send_signal(signal, process, thread)
+                if !self.overruns(id, signal, process, thread) {
+                    self.send_signal(signal, process, thread);
+                }
             }
             TimerEffect::Readable(descriptor) => self.signal_readable(descriptor),
         }
+    }
+
+    /// A POSIX timer has at most one signal pending, and counts the expiries that find it so.
+    fn overruns(
+        &mut self,
+        id: TimerId,
+        signal: Signal,
+        process: ProcessId,
+        thread: Option<ThreadId>,
+    ) -> bool {
+        let TimerId::Posix(..) = id else { return false };
+        let pending = |id: ThreadId| self.signal_sets(id).pending | self.held_signals(id);
+        let takers = thread.map_or_else(|| self.threads_of(process), |id| vec![id]);
+        if takers.into_iter().all(|id| pending(id) & signal.bit() == 0) {
+            for timer in self.timers.all.values_mut() {
+                timer.is_queued &= !matches!(timer.effect, TimerEffect::Signal(other, of, to)
+                    if (other.number, of, to) == (signal.number, process, thread));
+            }
+        }
+        let Some(timer) = self.timers.all.get_mut(&id) else { return false };
+        let overruns = std::mem::replace(&mut timer.is_queued, true);
+        timer.overruns = if overruns { timer.overruns.saturating_add(1) } else { 0 };
+        overruns
     }
 
     pub fn remove_timer(&mut self, id: TimerId) {
@@ -138,8 +229,9 @@ impl Kernel<'_> {
     }
 
     fn remove_timers(&mut self, goes: impl Fn(TimerId) -> bool) {
+        self.timers.on_cpu_clocks.retain(|&id| !goes(id));
         self.timers.all.retain(|&id, timer| {
-            self.agenda.cancel(timer.next.filter(|_| goes(id)));
+            self.agenda.cancel(timer.ticket.filter(|_| goes(id)));
             !goes(id)
         });
     }

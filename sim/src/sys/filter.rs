@@ -12,18 +12,19 @@ use crate::abi::{CALL_SYSCALL, UNFILTERED};
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
-    mprotect, msync, mincore, mlock, mlock2, munlock, 
-    munlockall, membarrier, memfd_create, mbind, get_mempolicy,
-    set_mempolicy, pkey_mprotect, pkey_alloc, pkey_free,
-    rt_sigreturn, rt_sigpending, sigaltstack, arch_prctl, personality, restart_syscall,
+    mprotect, msync, mincore, membarrier, pkey_mprotect, pkey_alloc, pkey_free,
+    rt_sigreturn, sigaltstack, arch_prctl, personality, restart_syscall,
     dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
     lseek, pread64, pwrite64, preadv, pwritev, fsync, fdatasync, sync, syncfs,
     sync_file_range, ftruncate, truncate, fallocate, fadvise64, readahead, fstatfs,
     getcwd, symlink, symlinkat, mknod, mknodat, chmod, fchmod, fchmodat, chown, fchown, lchown,
     fchownat, umask, utime, utimes, utimensat, fgetxattr, flistxattr, setxattr, fsetxattr,
-    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, capget, getrlimit, setrlimit,
-    sched_get_priority_min, sched_get_priority_max, clock_getres,
+    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, capget,
+    sched_get_priority_min, sched_get_priority_max,
 ];
+
+/// Nothing simulated is ever swapped out, so they succeed whatever the real machine's limit is.
+const NEEDLESS: &[Sysno] = &[mlock, mlock2, munlock, mlockall, munlockall];
 
 /// Missing, as on an older kernel. Libraries then use a call that the supervisor serves.
 const MISSING: &[Sysno] = &[
@@ -52,6 +53,10 @@ const TRAPPED: &[Sysno] = &[
     rt_sigaction,
     rt_sigprocmask,
     rt_sigsuspend,
+    rt_sigpending,
+    rt_sigtimedwait,
+    signalfd,
+    signalfd4,
     shmat,
     shmdt,
     flock,
@@ -77,6 +82,9 @@ const MARKABLE: &[Sysno] = &[
     tkill,
     exit_group,
 ];
+
+/// Their first argument is an address, so the mark is in their fifth, which is unused.
+const MARKABLE_LATER: [Sysno; 2] = [rt_sigpending, rt_sigtimedwait];
 
 const LOCK_COMMANDS: [i32; 6] = [
     libc::F_GETLK,
@@ -109,10 +117,16 @@ pub fn program() -> Vec<sock_filter> {
         code.push(skip_if_equal(call.id() as u32, 0, body.len() as u8));
         code.extend(body);
     };
-    for &call in MARKABLE {
-        rule(call, &[&[upper_half(0)], &if_among(&[UNFILTERED as i32], allow), &[load(NUMBER)]]);
+    let marks = MARKABLE.iter().map(|&call| (call, 0)).chain(MARKABLE_LATER.map(|call| (call, 4)));
+    for (call, index) in marks {
+        rule(
+            call,
+            &[&[upper_half(index)], &if_among(&[UNFILTERED as i32], allow), &[load(NUMBER)]],
+        );
     }
-    for (calls, action) in [(ALLOWED, allow), (TRAPPED, trap), (MISSING, fail(libc::ENOSYS))] {
+    let lists =
+        [(ALLOWED, allow), (TRAPPED, trap), (NEEDLESS, fail(0)), (MISSING, fail(libc::ENOSYS))];
+    for (calls, action) in lists {
         calls.iter().for_each(|&call| rule(call, &[&[action]]));
     }
     // A pair of another family, such as TIPC, could join a real network.
@@ -128,8 +142,10 @@ pub fn program() -> Vec<sock_filter> {
             &if_set(2, libc::O_ASYNC),
         ],
     );
+    let trap_if_set = |index, bits: u32| [argument(index), skip_unless_set(bits, 1), trap];
+    rule(memfd_create, &[&trap_if_set(1, libc::MFD_HUGETLB), &[allow]]);
     // MR-5: only the forms that take pages away.
-    rule(mmap, &[&if_set(3, libc::MAP_FIXED)]);
+    rule(mmap, &[&trap_if_set(3, libc::MAP_HUGETLB as u32), &if_set(3, libc::MAP_FIXED)]);
     let if_dropping = if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED], notify);
     rule(madvise, &[&[argument(2)], &if_dropping, &[allow]]);
     for (call, mask) in TRAPPED_WITH_MASK {
@@ -162,4 +178,11 @@ fn skip_unless_set(bits: u32, count: u8) -> sock_filter {
 
 fn give(action: u32) -> sock_filter {
     sock_filter { code: (BPF_RET | BPF_K) as u16, jt: 0, jf: 0, k: action }
+}
+
+/// Whether the filter settles some use of the call without the supervisor.
+#[cfg(test)]
+pub fn is_filtered(call: Sysno) -> bool {
+    let is_listed = [ALLOWED, TRAPPED, NEEDLESS, MISSING].iter().any(|list| list.contains(&call));
+    is_listed || [socketpair, memfd_create].contains(&call)
 }

@@ -8,6 +8,8 @@ use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
 
+use rand_chacha::ChaCha8Rng;
+use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rdmasim_replay::Host;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
 use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, memfd_create};
@@ -45,6 +47,8 @@ pub const GUEST_LIBRARY: &[u8] = include_bytes!(concat!(env!("OUT_DIR"), "/libib
 pub enum Stream {
     Stdout,
     Stderr,
+    /// What `--verbose` says of the host.
+    Log,
 }
 
 /// What a wait on a host's listener found.
@@ -162,6 +166,8 @@ impl ForkServer {
                 "{program} does not load the guest library: rdmasim runs only x86-64 programs that are dynamically linked with glibc"
             ))
         };
+        let memory = GuestMemory(self.process.pid);
+        let mut random = ChaCha8Rng::seed_from_u64(pid as u64);
         loop {
             let call = match self.listen(&self.process, None)? {
                 Heard::Call(call) => call,
@@ -183,13 +189,20 @@ impl ForkServer {
                     return Ok(());
                 }
                 (Request::Library(op::ATTACH), [vdso, targets, ..]) => {
-                    attach(GuestMemory(self.process.pid), vdso, targets)
-                        .map_err(cannot("patch a guest's clocks"))?;
+                    attach(memory, vdso, targets).map_err(cannot("patch a guest's clocks"))?;
                     Some(SERVE_FORKS)
                 }
                 (Request::System(Sysno::set_tid_address), [address, ..]) => {
                     self.tid_address = address;
+                    super::hide_vdso_random(memory).map_err(cannot("patch a guest's vDSO"))?;
                     Some(pid.into())
+                }
+                // All seeds share what is drawn now, such as malloc's key.
+                (Request::System(Sysno::getrandom), [address, length, ..]) => {
+                    let mut bytes = vec![0; length.min(super::PAGE) as usize];
+                    random.fill_bytes(&mut bytes);
+                    let written = memory.write_bytes(address, &bytes);
+                    Some(written.map_or(-i64::from(libc::EFAULT), |()| bytes.len() as i64))
                 }
                 (Request::System(call), _) if LOADING.contains(&call) => None,
                 _ => return Err(not_dynamic()),

@@ -29,13 +29,16 @@ pub use fork_server::{
     GUEST_LIBRARY, Heard, LOADING, STATIC_PROGRAM, Stream, attach, library_file,
 };
 use process::spawn_filtered;
-pub use process::{processor_time, queue_signal, send_probe};
+pub use process::{OPEN_FILES, STACK_BYTES, processor_time, queue_signal, send_probe};
+pub use vdso::hide_vdso_random;
 use vdso::redirect_vdso;
 
 pub use backtrace::{Backtrace, Layout};
 pub use counters::EXTRA_COUNTERS;
 pub use edges::OwnCounters;
 pub use error::{SetupError, cannot};
+#[cfg(test)]
+pub use filter::is_filtered;
 pub use image::Image;
 pub use inside::{announce_host, announce_panic};
 pub use listener::{Listener, NARROW_CALL, Notification};

@@ -15,9 +15,11 @@ use zerocopy::IntoBytes;
 use super::checked;
 use crate::abi::{ARENA_FD, LIBRARY_FD, LISTENER_FD, SIGNAL_CODE_MARK, UNFILTERED};
 
+pub const STACK_BYTES: u64 = 8 << 20;
+pub const OPEN_FILES: u64 = 4096;
 /// Fixed, because they move the address space and shape what programs size from them.
 const LIMITS: [(Resource, u64); 3] =
-    [(Resource::Stack, 8 << 20), (Resource::Nofile, 4096), (Resource::Core, 0)];
+    [(Resource::Stack, STACK_BYTES), (Resource::Nofile, OPEN_FILES), (Resource::Core, 0)];
 
 /// Runs `arguments[0]` with exactly `environment`, under `filter`. `command` gives only the
 /// directory and the standard streams. The child keeps the filter's listener at [`LISTENER_FD`].

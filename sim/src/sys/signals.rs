@@ -11,7 +11,9 @@ pub fn signal_name(number: i32) -> String {
 /// A thread's signal sets, as the kernel has them.
 #[derive(Default)]
 pub struct SignalSets {
+    /// For it or for its process.
     pub pending: u64,
+    pub pending_for_thread: u64,
     pub blocked: u64,
     pub ignored: u64,
     pub caught: u64,
@@ -25,7 +27,8 @@ impl SignalSets {
             String::from_utf8_lossy(&status).lines().filter_map(|line| line.split_once(":\t"))
         {
             let set = match name {
-                "SigPnd" | "ShdPnd" => &mut sets.pending,
+                "SigPnd" => &mut sets.pending_for_thread,
+                "ShdPnd" => &mut sets.pending,
                 "SigBlk" => &mut sets.blocked,
                 "SigIgn" => &mut sets.ignored,
                 "SigCgt" => &mut sets.caught,
@@ -33,6 +36,7 @@ impl SignalSets {
             };
             *set |= u64::from_str_radix(value, 16).unwrap_or_default();
         }
+        sets.pending |= sets.pending_for_thread;
         sets
     }
 }

@@ -5,6 +5,7 @@ use std::io;
 
 use rustix::process::Pid;
 
+use super::mappings::Mapping;
 use super::memory::GuestMemory;
 use crate::abi::VdsoTargets;
 
@@ -14,16 +15,31 @@ const ENTRIES: [&CStr; 4] =
 
 /// Makes the vDSO at `base` in `process` jump to `targets`.
 pub fn redirect_vdso(process: Pid, base: u64, targets: VdsoTargets) -> io::Result<()> {
-    let patch = |name: &CStr, code: &[u8]| match offset_of(name) {
-        Some(offset) => GuestMemory(process).patch(base.wrapping_add(offset), code),
-        None => Ok(()),
-    };
     for (name, target) in ENTRIES.into_iter().zip(targets) {
         // mov rax, target; jmp rax
-        patch(name, &[&[0x48, 0xb8], &target.to_le_bytes()[..], &[0xff, 0xe0]].concat())?;
+        patch(
+            GuestMemory(process),
+            base,
+            name,
+            &[&[0x48, 0xb8], &target.to_le_bytes()[..], &[0xff, 0xe0]].concat(),
+        )?;
     }
-    // mov rax, -ENOSYS; ret: libc then makes the system call.
-    patch(c"__vdso_getrandom", &[0x48, 0xc7, 0xc0, 0xda, 0xff, 0xff, 0xff, 0xc3])
+    Ok(())
+}
+
+/// Makes libc take random bytes by the system call, as on a kernel whose vDSO has none. It asks
+/// once, before any constructor runs, so this is for the dynamic linker's `set_tid_address`.
+pub fn hide_vdso_random(memory: GuestMemory) -> io::Result<()> {
+    const NAME: &CStr = c"__vdso_getrandom";
+    const RETURN_ENOSYS: [u8; 8] = [0x48, 0xc7, 0xc0, 0xda, 0xff, 0xff, 0xff, 0xc3];
+    match Mapping::all(memory)?.find(|mapping| mapping.path == "[vdso]") {
+        Some(vdso) => patch(memory, vdso.range.start, NAME, &RETURN_ENOSYS),
+        None => Ok(()),
+    }
+}
+
+fn patch(memory: GuestMemory, base: u64, name: &CStr, code: &[u8]) -> io::Result<()> {
+    offset_of(name).map_or(Ok(()), |offset| memory.patch(base.wrapping_add(offset), code))
 }
 
 /// Every process has the same vDSO, so the supervisor looks in its own.

@@ -1,4 +1,4 @@
-//! A process's ids, names and limits.
+//! A process's ids and names.
 
 use rustix::io::Errno;
 
@@ -6,7 +6,7 @@ use super::{Context, returned};
 use crate::event::ProcessId;
 use crate::kernel::{CONTINUE, DONE, Served, unsupported};
 
-fn process_with_id(cx: &Context<'_, '_>, pid: i32) -> Result<ProcessId, Errno> {
+pub fn process_with_id(cx: &Context<'_, '_>, pid: i32) -> Result<ProcessId, Errno> {
     if pid == 0 {
         Ok(cx.call.process)
     } else {
@@ -47,12 +47,12 @@ pub fn setsid(cx: &mut Context<'_, '_>) -> Served {
     returned(pid)
 }
 
-pub fn prlimit64(_: &mut Context<'_, '_>, pid: i32) -> Served {
-    if pid == 0 { CONTINUE } else { unsupported("prlimit on another process") }
-}
-
 pub fn prctl(cx: &mut Context<'_, '_>, option: i32, argument: u64) -> Served {
     const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
+    let memory = cx.memory();
+    let give = |value: i32| {
+        memory.write(argument, &value).map_or_else(|errno| Err(errno.into()), |()| DONE)
+    };
     match option {
         libc::PR_SET_NAME => {
             let name = cx.memory().read_string(argument)?;
@@ -61,8 +61,17 @@ pub fn prctl(cx: &mut Context<'_, '_>, option: i32, argument: u64) -> Served {
         }
         // Guests dump no core, and really setting this would shut the supervisor out.
         libc::PR_SET_DUMPABLE => DONE,
-        // Every guest dies with the run.
-        libc::PR_SET_PDEATHSIG => DONE,
+        libc::PR_SET_PDEATHSIG if argument > 64 => Err(Errno::INVAL.into()),
+        libc::PR_SET_PDEATHSIG => {
+            cx.kernel.process_settings(cx.call.process).death_signal = argument as i32;
+            DONE
+        }
+        libc::PR_SET_CHILD_SUBREAPER => {
+            cx.kernel.process_settings(cx.call.process).is_reaper = argument != 0;
+            DONE
+        }
+        libc::PR_GET_PDEATHSIG => give(cx.process().settings.death_signal),
+        libc::PR_GET_CHILD_SUBREAPER => give(cx.process().settings.is_reaper.into()),
         PR_SET_SYSCALL_USER_DISPATCH => unsupported("prctl(PR_SET_SYSCALL_USER_DISPATCH)"),
         libc::PR_SET_TSC => unsupported("prctl(PR_SET_TSC)"),
         libc::PR_SET_SECCOMP => unsupported("prctl(PR_SET_SECCOMP)"),

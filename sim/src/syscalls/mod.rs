@@ -5,13 +5,17 @@
 
 mod arguments;
 mod children;
+mod description;
 mod epoll;
 mod files;
 mod futex;
 mod identity;
 mod io;
+mod limits;
+mod numa;
 mod poll;
 mod process;
+mod scheduling;
 mod shared_memory;
 mod signal;
 mod signal_descriptor;
@@ -21,6 +25,8 @@ mod system;
 mod table;
 mod time;
 mod timer;
+mod unserved;
+mod users;
 mod vectors;
 
 use rustix::fs::FileType;
@@ -32,6 +38,7 @@ use crate::kernel::{Kernel, Kind, OpenFile, Outcome, Process, Served, Target, Th
 use crate::net::{Network, SocketId};
 use crate::nic::{CallFaults, Nics};
 use crate::sys::GuestMemory;
+pub use description::{describe_call, has_failed};
 pub use shared_memory::Segments;
 pub use table::{runtime_call, system_call};
 

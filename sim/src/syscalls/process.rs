@@ -3,7 +3,7 @@
 use super::arguments::Ptr;
 use super::{Context, returned};
 use crate::kernel::{CONTINUE, DONE, Fault, OnSignal, Served, Spawn, Wait, unsupported};
-use crate::sys::{Ending, Registers};
+use crate::sys::{Ending, Registers, hide_vdso_random};
 
 /// See [`op::ATTACH`](crate::abi::op::ATTACH).
 pub fn attach(cx: &mut Context<'_, '_>, vdso: u64, targets: u64) -> Served {
@@ -73,6 +73,9 @@ pub fn name_unsupported(cx: &mut Context<'_, '_>, name: u64, length: u64) -> Ser
 }
 
 pub fn set_tid_address(cx: &mut Context<'_, '_>, word: u64) -> Served {
+    if cx.process().loading {
+        hide_vdso_random(cx.memory()).or(Err(rustix::io::Errno::FAULT))?;
+    }
     cx.kernel.set_clear_on_exit(cx.call.thread, word);
     returned(cx.thread().tid)
 }

@@ -11,6 +11,7 @@ use rustix::process::{getgid, getuid};
 use super::arguments::Ptr;
 use super::vectors::Buffers;
 use super::{Context, returned};
+use crate::abi::{HUGE_PAGE_BYTES, HUGE_PAGES};
 use crate::files::MEMORY_BYTES;
 use crate::kernel::{DONE, Served, unsupported};
 use crate::sys::Mapping;
@@ -66,26 +67,36 @@ pub fn shmget(cx: &mut Context<'_, '_>, key: i32, size: u64, flags: i32) -> Serv
     let has = |wanted: i32| flags & wanted == wanted;
     let creator = cx.kernel.process(cx.call.process).pid;
     let segments = segments(cx);
-    let error =
-        match segments.by_id.iter().find(|(_, it)| key != libc::IPC_PRIVATE && it.key == key) {
-            Some(_) if has(libc::IPC_CREAT | libc::IPC_EXCL) => Errno::EXIST,
-            Some((&id, segment)) if size <= segment.size => return returned(id),
-            Some(_) => Errno::INVAL,
-            None if key != libc::IPC_PRIVATE && !has(libc::IPC_CREAT) => Errno::NOENT,
-            None if size == 0 || size > MEMORY_BYTES => Errno::INVAL,
-            None if has(libc::SHM_HUGETLB) => Errno::NOMEM,
-            None if segments.by_id.len() >= MOST_SEGMENTS => Errno::NOSPC,
-            None => {
-                segments.made += 1;
-                let (id, mode) = (segments.made, flags & PERMISSIONS);
-                let file = memfd_create(format!("{NAME}{id}"), MemfdFlags::CLOEXEC)?;
-                ftruncate(&file, size.next_multiple_of(4096))?;
-                segments
-                    .by_id
-                    .insert(id, SharedSegment { key, file, size, mode, creator, removed: false });
-                return returned(id);
-            }
-        };
+    let error = match segments
+        .by_id
+        .iter()
+        .find(|(_, it)| key != libc::IPC_PRIVATE && it.key == key)
+    {
+        Some(_) if has(libc::IPC_CREAT | libc::IPC_EXCL) => Errno::EXIST,
+        Some((&id, segment)) if size <= segment.size => return returned(id),
+        Some(_) => Errno::INVAL,
+        None if key != libc::IPC_PRIVATE && !has(libc::IPC_CREAT) => Errno::NOENT,
+        None if size == 0 || size > MEMORY_BYTES => Errno::INVAL,
+        None if has(libc::SHM_HUGETLB) && size > HUGE_PAGES * HUGE_PAGE_BYTES => Errno::NOMEM,
+        None if has(libc::SHM_HUGETLB)
+            && ![0, HUGE_PAGE_BYTES.ilog2()].contains(&(flags as u32 >> libc::MAP_HUGE_SHIFT)) =>
+        {
+            Errno::INVAL
+        }
+        None if segments.by_id.len() >= MOST_SEGMENTS => Errno::NOSPC,
+        None => {
+            let size =
+                if has(libc::SHM_HUGETLB) { size.next_multiple_of(HUGE_PAGE_BYTES) } else { size };
+            segments.made += 1;
+            let (id, mode) = (segments.made, flags & PERMISSIONS);
+            let file = memfd_create(format!("{NAME}{id}"), MemfdFlags::CLOEXEC)?;
+            ftruncate(&file, size.next_multiple_of(4096))?;
+            segments
+                .by_id
+                .insert(id, SharedSegment { key, file, size, mode, creator, removed: false });
+            return returned(id);
+        }
+    };
     Err(error.into())
 }
 

@@ -2,11 +2,11 @@
 
 use rustix::io::Errno;
 
-use super::Context;
 use super::arguments::Ptr;
 use super::time::{self, TimePair};
+use super::{Context, returned};
 use crate::event::{ProcessId, ThreadId};
-use crate::kernel::{CONTINUE, DONE, Fault, OnSignal, Served, Signal, Wait, failed, unsupported};
+use crate::kernel::{DONE, Fault, OnSignal, Served, Signal, Wait, failed, unsupported};
 use crate::sys::signal_name;
 
 const STOPPING: [i32; 4] = [libc::SIGSTOP, libc::SIGTSTP, libc::SIGTTIN, libc::SIGTTOU];
@@ -42,18 +42,49 @@ pub fn kill(cx: &mut Context<'_, '_>, selector: i32, number: i32) -> Served {
     send(cx, cx.kernel.signal_from(caller, number, libc::SI_USER), &targets)
 }
 
-pub fn rt_sigqueueinfo(
-    cx: &mut Context<'_, '_>,
-    pid: i32,
-    number: i32,
-    info: Ptr<[i32; 8]>,
-) -> Served {
+/// The start of a `siginfo_t`.
+pub type Info = Ptr<[i32; 8]>;
+
+pub fn from_info(number: i32, info: Info) -> Result<Signal, Errno> {
     let [_, _, code, _, details @ ..] = info.read()?;
-    let process = cx.kernel.thread(cx.kernel.thread_with_id(cx.call.host, pid)?).process;
-    send(cx, Signal { number, code, details }, &[(process, None)])
+    if (0..=64).contains(&number) {
+        Ok(Signal { number, code, details })
+    } else {
+        Err(Errno::INVAL)
+    }
 }
 
-pub fn tgkill(cx: &mut Context<'_, '_>, _pid: i32, tid: i32, number: i32) -> Served {
+pub fn rt_sigqueueinfo(cx: &mut Context<'_, '_>, pid: i32, number: i32, info: Info) -> Served {
+    let process = cx.kernel.thread(cx.kernel.thread_with_id(cx.call.host, pid)?).process;
+    send(cx, from_info(number, info)?, &[(process, None)])
+}
+
+fn thread_of(
+    cx: &Context<'_, '_>,
+    pid: i32,
+    tid: i32,
+) -> Result<(ProcessId, Option<ThreadId>), Errno> {
+    let thread = cx.kernel.thread_with_id(cx.call.host, tid)?;
+    let process = cx.kernel.thread(thread).process;
+    if cx.kernel.process(process).pid == pid {
+        Ok((process, Some(thread)))
+    } else {
+        Err(Errno::SRCH)
+    }
+}
+
+pub fn rt_tgsigqueueinfo(
+    cx: &mut Context<'_, '_>,
+    pid: i32,
+    tid: i32,
+    number: i32,
+    info: Info,
+) -> Served {
+    send(cx, from_info(number, info)?, &[thread_of(cx, pid, tid)?])
+}
+
+pub fn tgkill(cx: &mut Context<'_, '_>, pid: i32, tid: i32, number: i32) -> Served {
+    thread_of(cx, pid, tid)?;
     tkill(cx, tid, number)
 }
 
@@ -79,14 +110,10 @@ pub fn pause(_: &mut Context<'_, '_>) -> Served {
     Wait::parked("for a signal").on_signal(OnSignal::Fail).forever()
 }
 
-pub fn rt_sigtimedwait(
-    cx: &mut Context<'_, '_>,
-    wanted: Ptr<u64>,
-    _info: u64,
-    timeout: Ptr<TimePair>,
-) -> Served {
-    if cx.kernel.signal_sets(cx.call.thread).pending & wanted.read()? != 0 {
-        return CONTINUE;
+/// The waiting of `rt_sigtimedwait`. The guest's runtime then takes the signal.
+pub fn await_signal(cx: &mut Context<'_, '_>, set: u64, timeout: Ptr<TimePair>) -> Served {
+    if let Some(number) = cx.kernel.next_pending_signal(cx.call.thread, set) {
+        return returned(number);
     }
     let deadline = time::deadline(cx, time::optional_timespec(timeout)?);
     Wait::for_change("for a signal").on_signal(OnSignal::Fail).until(
@@ -94,4 +121,9 @@ pub fn rt_sigtimedwait(
         cx.kernel.now(),
         failed(Errno::AGAIN),
     )
+}
+
+pub fn disown_children(cx: &mut Context<'_, '_>, disowns: u64) -> Served {
+    cx.kernel.process_settings(cx.call.process).disowns_children = disowns != 0;
+    DONE
 }

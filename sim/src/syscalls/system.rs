@@ -1,56 +1,11 @@
 //! What a host says about itself, and its random bytes.
 
-use rustix::io::Errno;
-
 use super::arguments::Ptr;
 use super::vectors::Buffers;
 use super::{Context, returned};
 use crate::abi::UPTIME_NANOS;
-use crate::files::{CPUS, MEMORY_BYTES};
-use crate::kernel::{DONE, Outcome, Served};
-
-/// The supervisor schedules, so wishes about CPUs and priorities are accepted and change nothing.
-pub fn keep_scheduling(_: &mut Context<'_, '_>) -> Served {
-    DONE
-}
-
-pub fn sched_yield(_: &mut Context<'_, '_>) -> Served {
-    Ok(Outcome::Idle(0))
-}
-
-pub fn sched_getaffinity(_: &mut Context<'_, '_>, _tid: i32, size: u64, mask: Ptr<u64>) -> Served {
-    if size < 8 {
-        return Err(Errno::INVAL.into());
-    }
-    mask.write(&((1 << CPUS) - 1))?;
-    returned(8)
-}
-
-pub fn sched_getparam(_: &mut Context<'_, '_>, _tid: i32, priority: Ptr<i32>) -> Served {
-    priority.write(&0)?;
-    DONE
-}
-
-pub fn getcpu(_: &mut Context<'_, '_>, cpu: Ptr<u32>, node: Ptr<u32>) -> Served {
-    cpu.write_if_wanted(&0)?;
-    node.write_if_wanted(&0)?;
-    DONE
-}
-
-/// Every thread has the default I/O priority.
-pub fn ioprio_get(_: &mut Context<'_, '_>) -> Served {
-    returned(0)
-}
-
-/// The call gives 20 less the nice value.
-pub fn getpriority(_: &mut Context<'_, '_>) -> Served {
-    returned(20)
-}
-
-/// Nothing simulated is ever swapped out, and the real kernel would fill the whole arena.
-pub fn mlockall(_: &mut Context<'_, '_>) -> Served {
-    DONE
-}
+use crate::files::MEMORY_BYTES;
+use crate::kernel::{DONE, Served};
 
 pub fn uname(cx: &mut Context<'_, '_>, into: Ptr<[[u8; 65]; 6]>) -> Served {
     let fields =

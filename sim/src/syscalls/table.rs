@@ -5,17 +5,41 @@ use syscalls::Sysno;
 
 use super::arguments::Handler;
 use super::{
-    Context, children, epoll, files, futex, identity, io, poll, process, shared_memory, signal,
-    signal_descriptor, socket, splice, system, time, timer,
+    Context, children, epoll, files, futex, identity, io, limits, numa, poll, process, scheduling,
+    shared_memory, signal, signal_descriptor, socket, splice, system, time, timer, unserved, users,
 };
 use crate::abi::op;
 use crate::kernel::{CONTINUE, DONE, Outcome, REMAPPING, Served, unsupported};
 use crate::sys::{LOADING, STATIC_PROGRAM};
 
+/// Makes a function that serves a call by these arms, and for tests one that tells which it serves.
+macro_rules! table {
+    (fn $name:ident($cx:ident) { $($calls:pat => $serve:expr,)+ }) => {
+        fn $name($cx: &mut Context<'_, '_>, number: Sysno) -> Served {
+            match number {
+                $($calls => $serve,)+
+                _ => unserved::refuse(number),
+            }
+        }
+
+        #[cfg(test)]
+        pub(super) fn has_handler(number: Sysno) -> bool {
+            matches!(number, $($calls)|+)
+        }
+    };
+}
+
 pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
     match number {
         _ if cx.process().loading && !LOADING.contains(&number) => unsupported(STATIC_PROGRAM),
+        // A turn has had too many of these, so this one has ended it.
+        _ if REMAPPING.contains(&number) => CONTINUE,
+        _ => dispatch(cx, number),
+    }
+}
 
+table! {
+    fn dispatch(cx) {
         Sysno::read => io::read.serve(cx),
         Sysno::readv => io::readv.serve(cx),
         Sysno::write => io::write.serve(cx),
@@ -37,9 +61,7 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::faccessat => files::status::faccessat.serve(cx),
         Sysno::readlink => files::status::readlink.serve(cx),
         Sysno::readlinkat => files::status::readlinkat.serve(cx),
-        Sysno::getxattr | Sysno::lgetxattr | Sysno::listxattr | Sysno::llistxattr => {
-            files::status::getxattr.serve(cx)
-        }
+        Sysno::getxattr | Sysno::lgetxattr | Sysno::listxattr | Sysno::llistxattr => files::status::getxattr.serve(cx),
         Sysno::getdents64 => files::getdents64.serve(cx),
         Sysno::unlink | Sysno::rmdir => files::names::unlink.serve(cx),
         Sysno::unlinkat => files::names::unlinkat.serve(cx),
@@ -57,7 +79,11 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::shmctl => shared_memory::shmctl.serve(cx),
         Sysno::process_vm_readv => shared_memory::process_vm_readv.serve(cx),
         Sysno::process_vm_writev => shared_memory::process_vm_writev.serve(cx),
-        Sysno::mlockall => system::mlockall.serve(cx),
+        Sysno::set_mempolicy => numa::set_mempolicy.serve(cx),
+        Sysno::get_mempolicy => numa::get_mempolicy.serve(cx),
+        Sysno::mbind => numa::mbind.serve(cx),
+        Sysno::move_pages => numa::move_pages.serve(cx),
+        Sysno::migrate_pages => numa::migrate_pages.serve(cx),
 
         Sysno::poll => poll::poll.serve(cx),
         Sysno::ppoll => poll::ppoll.serve(cx),
@@ -90,10 +116,13 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::vmsplice => splice::vmsplice.serve(cx),
 
         Sysno::futex => futex::futex.serve(cx),
-        Sysno::sched_yield => system::sched_yield.serve(cx),
+        Sysno::sched_yield => scheduling::sched_yield.serve(cx),
         Sysno::nanosleep => time::nanosleep.serve(cx),
         Sysno::clock_nanosleep => time::clock_nanosleep.serve(cx),
         Sysno::clock_gettime => time::clock_gettime.serve(cx),
+        Sysno::clock_getres => time::clock_getres.serve(cx),
+        Sysno::adjtimex => time::adjtimex.serve(cx),
+        Sysno::clock_adjtime => time::clock_adjtime.serve(cx),
         Sysno::gettimeofday => time::gettimeofday.serve(cx),
         Sysno::time => time::time.serve(cx),
         Sysno::times => time::times.serve(cx),
@@ -115,10 +144,8 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::tkill => signal::tkill.serve(cx),
         Sysno::tgkill => signal::tgkill.serve(cx),
         Sysno::rt_sigqueueinfo => signal::rt_sigqueueinfo.serve(cx),
-        Sysno::signalfd => signal_descriptor::signalfd.serve(cx),
-        Sysno::signalfd4 => signal_descriptor::signalfd4.serve(cx),
+        Sysno::rt_tgsigqueueinfo => signal::rt_tgsigqueueinfo.serve(cx),
         Sysno::pause => signal::pause.serve(cx),
-        Sysno::rt_sigtimedwait => signal::rt_sigtimedwait.serve(cx),
 
         Sysno::exit => process::exit.serve(cx),
         Sysno::exit_group => process::exit_group.serve(cx),
@@ -133,25 +160,37 @@ pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
         Sysno::setpgid => identity::setpgid.serve(cx),
         Sysno::setsid => identity::setsid.serve(cx),
         Sysno::prctl => identity::prctl.serve(cx),
-        Sysno::prlimit64 => identity::prlimit64.serve(cx),
+        Sysno::getrlimit => limits::getrlimit.serve(cx),
+        Sysno::setrlimit => limits::setrlimit.serve(cx),
+        Sysno::prlimit64 => limits::prlimit64.serve(cx),
+        Sysno::setuid => users::set_users::<1>.serve(cx),
+        Sysno::setreuid => users::set_users::<2>.serve(cx),
+        Sysno::setresuid => users::set_users::<3>.serve(cx),
+        Sysno::setgid => users::set_groups::<1>.serve(cx),
+        Sysno::setregid => users::set_groups::<2>.serve(cx),
+        Sysno::setresgid => users::set_groups::<3>.serve(cx),
+        Sysno::setfsuid => users::setfsuid.serve(cx),
+        Sysno::setfsgid => users::setfsgid.serve(cx),
+        Sysno::setgroups => users::setgroups.serve(cx),
 
-        Sysno::sched_getaffinity => system::sched_getaffinity.serve(cx),
-        Sysno::getcpu => system::getcpu.serve(cx),
-        Sysno::sched_getparam => system::sched_getparam.serve(cx),
-        Sysno::getpriority => system::getpriority.serve(cx),
-        Sysno::ioprio_get => system::ioprio_get.serve(cx),
-        Sysno::sched_setaffinity
-        | Sysno::sched_setparam
-        | Sysno::sched_getscheduler
-        | Sysno::sched_setscheduler
-        | Sysno::setpriority => system::keep_scheduling.serve(cx),
+        Sysno::sched_getaffinity => scheduling::sched_getaffinity.serve(cx),
+        Sysno::sched_setaffinity => scheduling::sched_setaffinity.serve(cx),
+        Sysno::getcpu => scheduling::getcpu.serve(cx),
+        Sysno::sched_getparam => scheduling::sched_getparam.serve(cx),
+        Sysno::sched_setparam => scheduling::sched_setparam.serve(cx),
+        Sysno::sched_getscheduler => scheduling::sched_getscheduler.serve(cx),
+        Sysno::sched_setscheduler => scheduling::sched_setscheduler.serve(cx),
+        Sysno::sched_getattr => scheduling::sched_getattr.serve(cx),
+        Sysno::sched_setattr => scheduling::sched_setattr.serve(cx),
+        Sysno::sched_rr_get_interval => scheduling::sched_rr_get_interval.serve(cx),
+        Sysno::getpriority => scheduling::getpriority.serve(cx),
+        Sysno::setpriority => scheduling::setpriority.serve(cx),
+        Sysno::ioprio_get => scheduling::ioprio_get.serve(cx),
+        Sysno::ioprio_set => scheduling::ioprio_set.serve(cx),
+
         Sysno::uname => system::uname.serve(cx),
         Sysno::sysinfo => system::sysinfo.serve(cx),
         Sysno::getrandom => system::getrandom.serve(cx),
-
-        // A turn has had too many of these, so this one has ended it.
-        _ if REMAPPING.contains(&number) => CONTINUE,
-        _ => unsupported(format!("the system call {number}")),
     }
 }
 
@@ -165,6 +204,11 @@ pub fn runtime_call(cx: &mut Context<'_, '_>, operation: u32) -> Served {
         op::EXECUTING => process::executing.serve(cx),
         op::FAULTED => process::faulted.serve(cx),
         op::UNSUPPORTED => process::name_unsupported.serve(cx),
+        op::AWAIT_SIGNAL => signal::await_signal.serve(cx),
+        op::DISOWN_CHILDREN => signal::disown_children.serve(cx),
+        op::OPEN_SIGNALS => signal_descriptor::open.serve(cx),
+        op::HOLD_SIGNAL => signal_descriptor::hold.serve(cx),
+        op::RELEASE_SIGNALS => signal_descriptor::release.serve(cx),
         op::AWAIT_LOCK => files::sharing::await_lock.serve(cx),
         op::LOCKED => files::sharing::locked.serve(cx),
         op::OPEN_SEGMENT => shared_memory::open_segment.serve(cx),

@@ -7,11 +7,11 @@ use rustix::io::Errno;
 
 use super::Context;
 use super::arguments::Ptr;
-use crate::abi::read_clock;
-use crate::kernel::{DONE, OnSignal, Outcome, Served, Wait};
+use crate::abi::{Pace, read_clock};
+use crate::kernel::{Clock, CpuClock, DONE, OnSignal, Outcome, Served, Wait};
 
 /// A longer timeout is a program's way to say "never".
-const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
+pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
 
 /// Seconds and a fraction: a `timespec` or a `timeval`.
 pub type TimePair = [i64; 2];
@@ -52,8 +52,38 @@ pub fn deadline(cx: &Context<'_, '_>, timeout: Option<Duration>) -> Option<SimTi
     timeout.filter(|&timeout| timeout < LONGEST_TIMEOUT).map(|timeout| cx.call.started + timeout)
 }
 
-fn reading(cx: &Context<'_, '_>, clock: i32) -> Result<Duration, Errno> {
-    read_clock(clock, &cx.kernel.clock(cx.call.host)).map(Duration::from_nanos).ok_or(Errno::INVAL)
+/// A negative id names the CPU time of some thread or process.
+pub fn find_clock(cx: &Context<'_, '_>, id: i32) -> Result<Clock, Errno> {
+    const OF_THREAD: i32 = 4;
+    let (tid, is_of_thread) = match id {
+        libc::CLOCK_PROCESS_CPUTIME_ID => (0, false),
+        libc::CLOCK_THREAD_CPUTIME_ID => (0, true),
+        ..0 => (!(id >> 3), id & OF_THREAD != 0),
+        _ => {
+            return read_clock(id, &Pace::default())
+                .map(|_| Clock::Elapsed(id))
+                .ok_or(Errno::INVAL);
+        }
+    };
+    let thread = match tid {
+        0 => cx.call.thread,
+        _ => cx.kernel.thread_with_id(cx.call.host, tid).or(Err(Errno::INVAL))?,
+    };
+    let process = cx.kernel.thread(thread).process;
+    Ok(Clock::Cpu(if is_of_thread { CpuClock::Thread(thread) } else { CpuClock::Process(process) }))
+}
+
+pub fn read(cx: &Context<'_, '_>, clock: Clock) -> Duration {
+    match clock {
+        Clock::Elapsed(id) => {
+            Duration::from_nanos(read_clock(id, &cx.kernel.clock(cx.call.host)).unwrap_or(0))
+        }
+        Clock::Cpu(clock) => cx.kernel.cpu_time(clock),
+    }
+}
+
+fn reading(cx: &Context<'_, '_>, id: i32) -> Result<Duration, Errno> {
+    find_clock(cx, id).map(|clock| read(cx, clock))
 }
 
 /// Nothing if that is as good as never.
@@ -62,8 +92,8 @@ pub fn when_clock_reads(
     clock: i32,
     wanted: Duration,
 ) -> Result<Option<SimTime>, Errno> {
-    let at_start = reading(cx, clock)? - Duration::from_nanos(cx.kernel.clock(cx.call.host).now);
-    let at = SimTime::ZERO + wanted.saturating_sub(at_start);
+    let now = Duration::from_nanos(cx.kernel.clock(cx.call.host).now);
+    let at = SimTime::ZERO + wanted.saturating_add(now).saturating_sub(reading(cx, clock)?);
     Ok((at - cx.call.started < LONGEST_TIMEOUT).then_some(at))
 }
 
@@ -100,6 +130,30 @@ pub fn clock_gettime(cx: &mut Context<'_, '_>, clock: i32, into: Ptr<TimePair>) 
     Ok(Outcome::Idle(0))
 }
 
+pub fn clock_getres(cx: &mut Context<'_, '_>, clock: i32, into: Ptr<TimePair>) -> Served {
+    find_clock(cx, clock)?;
+    into.write_if_wanted(&[0, 1])?;
+    DONE
+}
+
+/// A `struct timex`. It may be read, and says that the clock is exact.
+pub fn adjtimex(cx: &mut Context<'_, '_>, state: Ptr<[i64; 26]>) -> Served {
+    const TIME: usize = 9;
+    const TICK_MICROS: usize = 11;
+    if state.read()?[0] as u32 != 0 {
+        return Err(Errno::PERM.into());
+    }
+    let mut exact = [0; 26];
+    exact[TIME..TICK_MICROS].copy_from_slice(&to_pair(reading(cx, libc::CLOCK_REALTIME)?, TIMEVAL));
+    exact[TICK_MICROS] = 10_000;
+    state.write(&exact)?;
+    DONE
+}
+
+pub fn clock_adjtime(cx: &mut Context<'_, '_>, clock: i32, state: Ptr<[i64; 26]>) -> Served {
+    if clock == libc::CLOCK_REALTIME { adjtimex(cx, state) } else { Err(Errno::OPNOTSUPP.into()) }
+}
+
 pub fn gettimeofday(cx: &mut Context<'_, '_>, into: Ptr<TimePair>, zone: Ptr<u64>) -> Served {
     into.write_if_wanted(&to_pair(reading(cx, libc::CLOCK_REALTIME)?, TIMEVAL))?;
     zone.write_if_wanted(&0)?;
@@ -118,8 +172,14 @@ pub fn times(cx: &mut Context<'_, '_>, into: Ptr<[i64; 4]>) -> Served {
     Ok(Outcome::Idle(ticks(libc::CLOCK_MONOTONIC)?))
 }
 
-pub fn getrusage(cx: &mut Context<'_, '_>, _who: i32, into: Ptr<[i64; 18]>) -> Served {
-    into.write(&resource_usage(reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?))?;
+pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Served {
+    let used = match who {
+        libc::RUSAGE_SELF => reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?,
+        libc::RUSAGE_THREAD => reading(cx, libc::CLOCK_THREAD_CPUTIME_ID)?,
+        libc::RUSAGE_CHILDREN => Duration::ZERO,
+        _ => return Err(Errno::INVAL.into()),
+    };
+    into.write(&resource_usage(used))?;
     DONE
 }
 

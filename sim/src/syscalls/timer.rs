@@ -10,7 +10,8 @@ use super::time::{self, TIMESPEC, TIMEVAL, TimePair, from_pair, to_pair};
 use super::vectors::Buffers;
 use super::{Context, returned};
 use crate::kernel::{
-    DONE, Kind, OpenFile, Served, Signal, Target, TimerEffect, TimerId, Wait, unsupported,
+    Clock, CpuClock, DONE, Kind, OpenFile, Served, Signal, Target, TimerEffect, TimerId, Wait,
+    unsupported,
 };
 
 /// An `itimerspec` or an `itimerval`: the period, and then the time to the first expiry.
@@ -32,11 +33,17 @@ fn set(
     let [period, first] = new.read()?.map(|pair| from_pair(pair, unit));
     let first = match first? {
         Duration::ZERO => None,
-        reading if flags & libc::TIMER_ABSTIME != 0 => time::when_clock_reads(cx, clock, reading)?,
-        delay => time::deadline(cx, Some(delay)),
+        reading if flags & libc::TIMER_ABSTIME != 0 => {
+            Some(reading.saturating_sub(time::read(cx, clock)))
+        }
+        delay => Some(delay),
     };
     report(cx, id, old, unit)?;
-    cx.kernel.arm_timer(id, first, period?)?;
+    cx.kernel.arm_timer(
+        id,
+        first.filter(|&delay| delay < time::LONGEST_TIMEOUT),
+        period?.min(time::LONGEST_TIMEOUT),
+    )?;
     DONE
 }
 
@@ -44,11 +51,11 @@ fn interval_timer(cx: &mut Context<'_, '_>, which: i32) -> Result<TimerId, Errno
     let signals = [libc::SIGALRM, libc::SIGVTALRM, libc::SIGPROF];
     let signal = Signal::from_kernel(*signals.get(which as usize).ok_or(Errno::INVAL)?);
     let id = TimerId::Interval(cx.call.process, which);
-    cx.kernel.add_timer(
-        id,
-        libc::CLOCK_MONOTONIC,
-        TimerEffect::Signal(signal, cx.call.process, None),
-    );
+    let clock = match which {
+        libc::ITIMER_REAL => Clock::Elapsed(libc::CLOCK_MONOTONIC),
+        _ => Clock::Cpu(CpuClock::Process(cx.call.process)),
+    };
+    cx.kernel.add_timer(id, clock, TimerEffect::Signal(signal, cx.call.process, None));
     Ok(id)
 }
 
@@ -56,7 +63,11 @@ pub fn alarm(cx: &mut Context<'_, '_>, seconds: u32) -> Served {
     let id = interval_timer(cx, libc::ITIMER_REAL)?;
     let [_, left] = cx.kernel.timer_setting(id)?;
     let delay = (seconds != 0).then(|| Duration::from_secs(seconds.into()));
-    cx.kernel.arm_timer(id, time::deadline(cx, delay), Duration::ZERO)?;
+    cx.kernel.arm_timer(
+        id,
+        delay.filter(|&delay| delay < time::LONGEST_TIMEOUT),
+        Duration::ZERO,
+    )?;
     returned(left.as_nanos().div_ceil(1_000_000_000))
 }
 
@@ -76,6 +87,7 @@ pub fn timer_create(
     event: Ptr<[i32; 5]>,
     created: Ptr<i32>,
 ) -> Served {
+    let clock = time::find_clock(cx, clock)?;
     let (number, process) = (cx.kernel.next_timer_number(), cx.call.process);
     let [low, high, signal, notify, tid] =
         event.read_if_given()?.unwrap_or([number, 0, libc::SIGALRM, libc::SIGEV_SIGNAL, 0]);
@@ -114,8 +126,7 @@ pub fn timer_gettime(cx: &mut Context<'_, '_>, timer: i32, into: Setting) -> Ser
 }
 
 pub fn timer_getoverrun(cx: &mut Context<'_, '_>, timer: i32) -> Served {
-    posix_timer(cx, timer)?;
-    DONE
+    returned(cx.kernel.timer_overruns(posix_timer(cx, timer)?)?)
 }
 
 pub fn timer_delete(cx: &mut Context<'_, '_>, timer: i32) -> Served {
@@ -124,6 +135,9 @@ pub fn timer_delete(cx: &mut Context<'_, '_>, timer: i32) -> Served {
 }
 
 pub fn timerfd_create(cx: &mut Context<'_, '_>, clock: i32, flags: i32) -> Served {
+    let clock @ Clock::Elapsed(_) = time::find_clock(cx, clock)? else {
+        return Err(Errno::INVAL.into());
+    };
     let id = TimerId::Descriptor(cx.kernel.next_timer_number());
     let (descriptor, fd) = cx.kernel.open_simulated(cx.call, Kind::Timer(id), flags)?;
     cx.kernel.set_writable(descriptor, false);

@@ -47,7 +47,7 @@ impl Kernel<'_> {
         for &(id, _, kind) in &closed {
             match kind {
                 Kind::Timer(timer) => self.remove_timer(timer),
-                Kind::Signals => drop(self.signal_readers.remove(&id)),
+                Kind::Signals => self.close_signal_reader(id),
                 _ => {}
             }
         }

@@ -12,6 +12,7 @@ use rdmasim_model::{Chance, Choice, HostId, SimTime};
 use super::replies::News;
 use crate::abi::{FIRST_IDLE_BUDGET, Pace, op, stop};
 use crate::event::{Call, Site, SiteKind, ThreadId};
+use crate::kernel::CpuClock;
 use crate::kernel::Kernel;
 use crate::kernel::threads::{State, Thread};
 use crate::sys::Request;
@@ -169,6 +170,19 @@ impl Kernel<'_> {
         Pace { now, epoch: EPOCH_NANOS, ..Pace::default() }
     }
 
+    /// The host's clock, and what else the thread can learn of itself with no call.
+    fn own_state(&self, id: ThreadId) -> Pace {
+        let Thread { host, process, settings, .. } = self.threads[id];
+        let lag = |clock| self.now.as_nanos().wrapping_sub(self.cpu_time(clock).as_nanos() as u64);
+        let cpu_lags = [CpuClock::Process(process), CpuClock::Thread(id)].map(lag);
+        Pace {
+            cpu: settings.cpu().into(),
+            held_signals: self.held_signals(id),
+            cpu_lags,
+            ..self.clock(host)
+        }
+    }
+
     /// The thread is about to run.
     pub fn begin_turn(&mut self, id: ThreadId, limits: TurnLimits) {
         let Thread { host, process, .. } = self.threads[id];
@@ -195,7 +209,7 @@ impl Kernel<'_> {
         };
         let stops = limits.stops | at_arming;
         *self.arena(host).pace() =
-            Pace { idle_left, calls_left, stops, patient_site, ..self.clock(host) };
+            Pace { idle_left, calls_left, stops, patient_site, ..self.own_state(id) };
     }
 
     /// None are if another thread could give it work through memory, which would not wake it.

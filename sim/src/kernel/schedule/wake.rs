@@ -5,11 +5,13 @@ use std::time::Duration;
 use rdmasim_model::{HostId, SimTime};
 
 use super::replies::News;
+use crate::abi::op;
 use crate::event::{Call, Event, ThreadId};
 use crate::kernel::Kernel;
 use crate::kernel::agenda::Due;
 use crate::kernel::threads::State;
 use crate::kernel::wait::Wait;
+use crate::sys::Request;
 
 impl Kernel<'_> {
     /// Something happened that a polling thread of the host could notice.
@@ -95,6 +97,8 @@ impl Kernel<'_> {
         if !call.waited {
             self.emit_detail(|| Event::Blocked { host: call.host, what: wait.what.to_string() });
         }
+        // A thread that is parked in a loop stands for one that spins.
+        self.set_running(id, call.request == Request::Library(op::STEPPED));
         self.set_turn(id, wait.until.map(|until| self.end_of_wait(id, until)));
         self.threads[id].state = State::Blocked(call, wait);
     }
@@ -115,6 +119,7 @@ impl Kernel<'_> {
     /// Gives the state in which the thread has waited for this turn.
     pub fn activate(&mut self, id: ThreadId) -> State {
         self.site = self.threads[id].site;
+        self.set_running(id, true);
         std::mem::replace(&mut self.threads[id].state, State::Active)
     }
 

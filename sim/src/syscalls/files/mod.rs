@@ -126,7 +126,9 @@ fn open_simulated(cx: &mut Context<'_, '_>, path: String, node: Node, flags: i32
             }
             return Ok(outcome);
         }
-        Node::File(content) if !writes || matches!(content, Content::ThreadName(_)) => {
+        Node::File(content)
+            if !writes || matches!(content, Content::ThreadName(_) | Content::Wish(_)) =>
+        {
             content.bytes(cx.kernel, cx.call)
         }
         _ if writes => return Err(Errno::ACCESS.into()),
@@ -177,6 +179,7 @@ pub fn write(cx: &mut Context<'_, '_>, file: &OpenFile, buffers: &Buffers) -> Se
             cx.kernel.name_thread(id, name);
             returned(buffers.length())
         }
+        Some((_, Node::File(Content::Wish(_)))) => returned(buffers.length()),
         Some(_) => Err(Errno::BADF.into()),
     }
 }

@@ -1,0 +1,119 @@
+//! A host's kernel against the real one, and against what it says of itself.
+
+use std::process::Command;
+
+use rdmasim_scenarios::{Build, Program, Run, Scratch, cli_path, source_path};
+
+/// Of each kind. The full counts make 5,000.
+const SOCKET_SEQUENCES: u32 = if cfg!(feature = "thorough") { 3000 } else { 120 };
+const OTHER_SEQUENCES: u32 = if cfg!(feature = "thorough") { 1000 } else { 40 };
+
+/// For the real kernel, and for rdmasim.
+fn both_builds(build: impl Fn() -> Build) -> [Program; 2] {
+    [build().flags(&["-DNATIVE", "-Wl,--as-needed"]).compile(), build().compile()]
+}
+
+fn assert_sequences_match(kind: &str, count: u32) {
+    let [native, simulated] = both_builds(|| {
+        let parts = ["sockets", "watches", "signals", "files"];
+        let parts = parts.map(|name| source_path(format!("os/sequences/{name}.c")));
+        let build = Build::file("os/sequences/main.c").flag("-O0");
+        parts.iter().fold(build, |build, part| build.flag(part.to_str().unwrap()))
+    });
+    let (directory, count) = (Scratch::new(), count.to_string());
+    let mut record = Command::new(native.path());
+    record.args(["record", kind, "0", &count]).current_dir(directory.path());
+    assert!(record.status().unwrap().success());
+    let check = Run::host(&simulated, &["check", kind, "0", &count]).faults("none").seed(0);
+    check.finish_through(Command::new(cli_path()), directory).assert_status(0);
+}
+
+#[test]
+fn random_socket_and_epoll_calls_match_the_kernel() {
+    assert_sequences_match("sockets", SOCKET_SEQUENCES);
+}
+
+#[test]
+fn random_signal_calls_match_the_kernel() {
+    assert_sequences_match("signals", OTHER_SEQUENCES);
+}
+
+#[test]
+fn random_file_calls_match_the_kernel() {
+    assert_sequences_match("files", OTHER_SEQUENCES);
+}
+
+fn assert_holds_on_both(source: &str) {
+    let [native, simulated] = both_builds(|| Build::file(source));
+    assert!(Command::new(native.path()).status().unwrap().success());
+    Run::host(&simulated, &[]).seeds(10).flag("--check-determinism").finish().assert_passed();
+}
+
+#[test]
+fn edges_ports_options_and_passed_descriptors_match_the_kernel() {
+    assert_holds_on_both("os/socket_rules.c");
+}
+
+#[test]
+fn handlers_bad_pointers_timers_and_orphans_match_the_kernel() {
+    assert_holds_on_both("os/signal_rules.c");
+}
+
+#[test]
+fn cpus_memory_and_limits_are_the_hosts_own() {
+    let program = Build::file("os/hardware.c").compile();
+    let mut limited = Command::new("prlimit");
+    limited.arg("--memlock=0").arg(cli_path());
+    Run::host(&program, &[]).seeds(2).finish_through(limited, Scratch::new()).assert_status(0);
+}
+
+#[test]
+fn nothing_real_reaches_a_program_while_it_loads() {
+    let program = Build::file("os/loading.c").flag("-ldl").compile();
+    let printed = || Run::host(&program, &[]).seed(0).finish_as_text().assert_status(0).printed();
+    assert_eq!(printed(), printed());
+}
+
+#[test]
+fn a_crash_handler_may_need_a_large_stack() {
+    let source = r#"
+        #include "connect.h"
+        #include <signal.h>
+        static void report(int number) {
+            volatile char text[1 << 20];
+            text[0] = puts("reported");
+            raise(number + 0 * text[0]);
+        }
+        __attribute__((noinline)) static int the_bug(int *volatile pointer) { return *pointer; }
+        int main(void) {
+            open_nic(0);
+            sigaction(SIGSEGV, &(struct sigaction){.sa_handler = report, .sa_flags = SA_RESETHAND}, NULL);
+            return the_bug(NULL) + 1;
+        }
+    "#;
+    let outcome = Run::host(&Build::text("crash", source).compile(), &[]).seed(0).finish_as_text();
+    let printed = outcome.assert_status(1).printed();
+    assert!(printed.contains("| reported") && printed.contains("the_bug"), "{printed}");
+}
+
+#[test]
+fn verbose_lists_failed_calls_and_changes_no_run() {
+    let source = r#"
+        #include "connect.h"
+        #include <fcntl.h>
+        int main(void) {
+            struct sockaddr_in closed = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}, {0}};
+            open_nic(0);
+            CHECK(open("/sys/no/such\033file", O_RDONLY) == -1 && open("/dev/null", O_RDONLY) >= 0);
+            CHECK(connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&closed, sizeof closed) == -1);
+        }
+    "#;
+    let program = Build::text("failing", source).compile();
+    let run = Run::host(&program, &[]).seed(0);
+    let [quiet, verbose] = [run.clone(), run.flag("--verbose")]
+        .map(|run| run.finish_as_text().assert_status(0).printed());
+    assert!(verbose.contains(r#"[rdmasim] openat("/sys/no/such\x1bfile") = ENOENT"#), "{verbose}");
+    assert!(verbose.contains("127.0.0.1:9) = ECONNREFUSED"), "{verbose}");
+    assert!(!verbose.contains("/dev/null") && !quiet.contains("ENOENT"), "{verbose}");
+    assert_eq!(quiet.lines().last(), verbose.lines().last());
+}

@@ -1,0 +1,61 @@
+//! Huge pages are ordinary pages, aligned and rounded as huge ones are. So what a program gets does
+//! not depend on the real machine's pool.
+
+use super::kernel::{self, EINVAL, ENOMEM, nr};
+use crate::protocol::{HUGE_PAGE_BYTES, HUGE_PAGES};
+
+/// Both calls give the page size's logarithm in these bits of their flags, or 0 for the default.
+const SIZE_SHIFT: u32 = 26;
+const SIZE_BITS: u64 = 0x3f << SIZE_SHIFT;
+
+fn has_our_size(flags: u64) -> bool {
+    [0, HUGE_PAGE_BYTES.ilog2().into()].contains(&((flags & SIZE_BITS) >> SIZE_SHIFT))
+}
+
+/// `mmap` with `MAP_HUGETLB`.
+///
+/// # Safety
+/// The guest's own arguments, which may ask for a mapping to be replaced.
+pub unsafe fn map([address, length, protection, flags, fd, offset]: [u64; 6]) -> i64 {
+    const HUGETLB: u64 = 0x4_0000;
+    const EITHER_FIXED: u64 = 0x10 | 0x10_0000;
+    let is_fixed = flags & EITHER_FIXED != 0;
+    if !has_our_size(flags) || is_fixed && !address.is_multiple_of(HUGE_PAGE_BYTES) {
+        return -EINVAL;
+    } else if length > HUGE_PAGES * HUGE_PAGE_BYTES {
+        return -ENOMEM;
+    }
+    let length = length.next_multiple_of(HUGE_PAGE_BYTES);
+    let Some(address) = (if is_fixed { Some(address) } else { aligned_gap(address, length) })
+    else {
+        return -ENOMEM;
+    };
+    let flags = flags & !(HUGETLB | SIZE_BITS);
+    // SAFETY: the caller's duty.
+    unsafe { kernel::syscall(nr::MMAP, [address, length, protection, flags, fd, offset]) }
+}
+
+/// An aligned address with `length` free bytes after it, at `hint` if there is room.
+pub fn aligned_gap(hint: u64, length: u64) -> Option<u64> {
+    const PRIVATE_ANONYMOUS_NORESERVE: u64 = 0x4022;
+    let padded = length + HUGE_PAGE_BYTES;
+    // SAFETY: the kernel picks unused addresses, and they are given back at once.
+    let start = unsafe {
+        let args = [hint, padded, 0, PRIVATE_ANONYMOUS_NORESERVE, !0, 0];
+        let start = u64::try_from(kernel::syscall(nr::MMAP, args)).ok()?;
+        kernel::syscall(nr::MUNMAP, [start, padded, 0, 0, 0, 0]);
+        start
+    };
+    Some(start.next_multiple_of(HUGE_PAGE_BYTES))
+}
+
+/// `memfd_create` with `MFD_HUGETLB`.
+pub fn create_file(name: u64, flags: u64) -> i64 {
+    const HUGETLB: u64 = 4;
+    const ENODEV: i64 = 19;
+    if !has_our_size(flags) {
+        return -ENODEV;
+    }
+    // SAFETY: the kernel only reads the name, and checks its address.
+    unsafe { kernel::syscall(nr::MEMFD_CREATE, [name, flags & !(HUGETLB | SIZE_BITS), 0, 0, 0, 0]) }
+}
