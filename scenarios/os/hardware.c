@@ -93,6 +93,7 @@ static void huge_pages_are_aligned_and_can_be_registered(struct ibv_context *dev
 	CHECK(ibv_reg_mr(ibv_alloc_pd(device), pages, HUGE_PAGE, IBV_ACCESS_LOCAL_WRITE));
 	CHECK(mmap(NULL, 1ul << 32, PROT_READ, flags, -1, 0) == MAP_FAILED && errno == ENOMEM);
 	CHECK(mmap(NULL, 1, PROT_READ, flags | 30 << MAP_HUGE_SHIFT, -1, 0) == MAP_FAILED && errno == EINVAL);
+	CHECK(mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_HUGETLB, memfd_create("plain", 0), 0) == MAP_FAILED && errno == EINVAL);
 	int file = memfd_create("pages", MFD_HUGETLB);
 	CHECK(ftruncate(file, HUGE_PAGE) == 0 && mmap(NULL, HUGE_PAGE, PROT_READ, MAP_SHARED, file, 0) != MAP_FAILED);
 	pages = shmat(shmget(IPC_PRIVATE, HUGE_PAGE, SHM_HUGETLB | 0600), NULL, 0);

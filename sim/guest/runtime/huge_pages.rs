@@ -12,14 +12,27 @@ fn has_our_size(flags: u64) -> bool {
     [0, HUGE_PAGE_BYTES.ilog2().into()].contains(&((flags & SIZE_BITS) >> SIZE_SHIFT))
 }
 
+fn is_of_huge_pages(fd: u64) -> bool {
+    const HUGETLBFS: u64 = 0x9584_58f6;
+    let mut file_system = [0u64; 15];
+    // SAFETY: that is the size of a `statfs`, which begins with the type.
+    unsafe { kernel::syscall(nr::FSTATFS, [fd, file_system.as_mut_ptr() as u64, 0, 0, 0, 0]) };
+    file_system[0] == HUGETLBFS
+}
+
 /// `mmap` with `MAP_HUGETLB`.
 ///
 /// # Safety
 /// The guest's own arguments, which may ask for a mapping to be replaced.
 pub unsafe fn map([address, length, protection, flags, fd, offset]: [u64; 6]) -> i64 {
     const HUGETLB: u64 = 0x4_0000;
+    const ANONYMOUS: u64 = 0x20;
     const EITHER_FIXED: u64 = 0x10 | 0x10_0000;
     let is_fixed = flags & EITHER_FIXED != 0;
+    // Libraries try the flag on any file, and expect this.
+    if flags & ANONYMOUS == 0 && !is_of_huge_pages(fd) {
+        return -EINVAL;
+    }
     if !has_our_size(flags) || is_fixed && !address.is_multiple_of(HUGE_PAGE_BYTES) {
         return -EINVAL;
     } else if length > HUGE_PAGES * HUGE_PAGE_BYTES {

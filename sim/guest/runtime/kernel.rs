@@ -39,6 +39,7 @@ pub mod nr {
     pub const SIGTIMEDWAIT: u32 = 128;
     pub const SIGSUSPEND: u32 = 130;
     pub const SIGALTSTACK: u32 = 131;
+    pub const FSTATFS: u32 = 138;
     pub const PRCTL: u32 = 157;
     pub const ARCH_PRCTL: u32 = 158;
     pub const GETTID: u32 = 186;
