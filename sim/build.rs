@@ -76,6 +76,7 @@ fn link_guest(archive: &Path, library: &Path) -> Result<(), String> {
         .arg("-Wl,--no-whole-archive,--gc-sections,--strip-debug,-Bsymbolic-functions")
         .arg("-ldl")
         .arg("-Wl,--version-script=guest/verbs/symbols.map")
+        .arg("-Wl,--version-script=guest/verbs/mlx5/symbols.map")
         .arg(format!("-Wl,-soname,{SONAME}"))
         .arg("-Wl,-z,defs,-z,initfirst,-z,now,-z,noexecstack")
         .arg("-o")

@@ -11,7 +11,6 @@ pub(crate) struct Entry {
     pub completion: Completion,
     /// The place in a work queue that polling it frees (CAP-4, CAP-5).
     pub slot: RequestId,
-    pub solicited: bool,
 }
 
 /// Which completion raises the next event. Each is wider than the one before.
@@ -28,6 +27,8 @@ pub(crate) struct Cq {
     pub depth: u32,
     pub ignore_overrun: bool,
     pub entries: VecDeque<Entry>,
+    /// DV-3: completions that count as polled, but whose entries the program has not given back.
+    pub unreleased: u32,
     pub arming: Arming,
     pub overrun: bool,
     pub unfetched_events: u32,
@@ -46,7 +47,9 @@ impl Arming {
     pub fn fires_for(self, entry: &Entry) -> bool {
         match self {
             Self::Unarmed => false,
-            Self::Solicited => entry.solicited || entry.completion.status != Status::Success,
+            Self::Solicited => {
+                entry.completion.solicited || entry.completion.status != Status::Success
+            }
             Self::Any => true,
         }
     }
@@ -59,7 +62,7 @@ impl World {
         let Some(cq) = self.cqs.find_mut(id) else {
             return;
         };
-        let full = cq.entries.len() >= cq.depth as usize;
+        let full = cq.entries.len() + cq.unreleased as usize >= cq.depth as usize;
         if cq.overrun || full && !cq.ignore_overrun {
             return self.overrun(now, id, &entry);
         }

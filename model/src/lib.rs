@@ -39,7 +39,7 @@ pub use fabric::{Cut, Departure, internet_checksum};
 pub use faults::{INJECTED, Setbacks};
 pub use model::Model;
 pub use notes::{Burst, CmKind, CmMessage, Content, Note, Work};
-pub use packet::{Datagram, Header};
+pub use packet::{Datagram, DcConnection, Gateway, Header};
 pub use profile::{Profile, ProfileName};
 pub use time::SimTime;
 pub use topology::{Host, Link, LinkOverride, Loss, Nic, Port, Topology};

@@ -3,7 +3,8 @@
 use std::time::Duration;
 
 use crate::{
-    Mtu, Opcode, PortId, Psn, QpId, QpType, Qpn, RequestFault, RequestId, Rkey, WorkQueue,
+    AtomicMasks, Mtu, Opcode, PortId, Psn, QpId, QpType, Qpn, RequestFault, RequestId, Rkey,
+    WorkQueue,
 };
 
 /// The bytes of a datagram's receive buffer that are set aside for its GRH (UD-2).
@@ -68,11 +69,31 @@ pub struct Header {
     pub rkey: Rkey,
     pub compare_add: u64,
     pub swap: u64,
+    pub masks: Option<AtomicMasks>,
+    pub gateway: Gateway,
     /// How late a READ is served. If not zero, unfenced requests do not wait for this one.
     pub overtaking: Duration,
     /// Its data was read from a result that had yet to arrive. This is not on a real wire.
     pub is_unfilled: bool,
+    pub is_roce_v1: bool,
     pub datagram: Option<Datagram>,
+}
+
+/// What a request shows to a QP that only receives.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Gateway {
+    None,
+    Xrc { srqn: u32 },
+    Dc(DcConnection),
+}
+
+/// DC-3: the connection that a DCI has made for its present requests.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct DcConnection {
+    pub key: u64,
+    /// The place in its send queue, and the PSN, of the request that made it.
+    pub first_request: u64,
+    pub first_psn: Psn,
 }
 
 /// The headers of a UD packet. Its data starts with room for a GRH.
@@ -94,9 +115,10 @@ pub(crate) enum Response {
     AtomicResult(u64),
     /// This PSN was expected, and a later one came.
     SequenceNak,
-    /// This PSN needs a receive, and none is posted.
+    /// This PSN needs a receive and none is posted, or a page that the NIC must first get.
     RnrNak {
         timer: u8,
+        is_page_fault: bool,
     },
     /// This PSN is at fault, and the responder is now in ERR.
     FatalNak(Box<RequestFault>),

@@ -61,10 +61,10 @@ pub struct Profile {
     pub sends_need_rts_once: bool,
     /// CAP-2, CAP-3, CAP-7: capacities and READ depths are rounded up.
     pub rounds_capacities: bool,
+    /// QP-12: timers and retry counts are cut to their bits, and not refused.
+    pub masks_attributes: bool,
     /// RC-8: a non-zero `timeout` is raised to this.
     pub min_timeout: u8,
-    /// RC-6: expiry is noticed after this many periods.
-    pub timeout_periods: u32,
     /// RC-16: a path MTU above the port's active MTU is accepted.
     pub accepts_oversize_mtu: bool,
     /// UD-4: a datagram above the port's MTU fails, and does not just vanish.
@@ -106,8 +106,8 @@ impl Profile {
         refuses_wrong_opcode: true,
         sends_need_rts_once: false,
         rounds_capacities: false,
+        masks_attributes: false,
         min_timeout: 1,
-        timeout_periods: 1,
         accepts_oversize_mtu: false,
         oversize_datagram_fails: false,
         copies_address_handles: false,
@@ -139,8 +139,8 @@ impl Profile {
         refuses_wrong_opcode: false,
         sends_need_rts_once: true,
         rounds_capacities: true,
-        min_timeout: 16,
-        timeout_periods: 2,
+        masks_attributes: true,
+        min_timeout: 17,
         accepts_oversize_mtu: true,
         oversize_datagram_fails: true,
         copies_address_handles: true,

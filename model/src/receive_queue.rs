@@ -5,7 +5,7 @@ use std::collections::VecDeque;
 use crate::memory::SgeList;
 use crate::notes::{Note, Notes};
 use crate::verbs::require;
-use crate::{ContextId, Errno, Outcome, PdId, PostLimits, RecvWr, RequestId, WorkQueue};
+use crate::{ContextId, Errno, Outcome, PdId, PostLimits, RecvWr, RequestId, WorkQueue, XrcSrq};
 
 pub(crate) struct Receive {
     pub wr_id: u64,
@@ -34,6 +34,7 @@ pub(crate) struct Srq {
     /// SRQ-3: armed if not 0.
     pub limit: u32,
     pub users: u32,
+    pub xrc: Option<XrcSrq>,
 }
 
 impl ReceiveQueue {
@@ -44,14 +45,14 @@ impl ReceiveQueue {
 
     pub fn limits(&self) -> PostLimits {
         PostLimits {
-            free_slots: self.depth - self.occupied,
+            free_slots: self.depth.saturating_sub(self.occupied),
             max_sge: self.max_sge,
             ..PostLimits::default()
         }
     }
 
     /// POST-2, POST-3.
-    pub fn post(&mut self, wr: &RecvWr, notes: &mut Notes) -> Outcome {
+    pub fn admit(&self, wr: &RecvWr) -> Outcome {
         let (depth, sges, max_sge) = (self.depth, wr.sges.len(), self.max_sge);
         require!(self.occupied < depth, Errno::NoMemory, "receive queue is full: depth {depth}");
         require!(
@@ -59,6 +60,10 @@ impl ReceiveQueue {
             Errno::Invalid,
             "a receive has {sges} SGEs, and the queue takes {max_sge}"
         );
+        Ok(())
+    }
+
+    pub fn push(&mut self, wr: &RecvWr, notes: &mut Notes) {
         self.occupied += 1;
         self.posted += 1;
         let request = RequestId { queue: self.id, sequence: self.posted };
@@ -69,7 +74,6 @@ impl ReceiveQueue {
             pd: self.pd,
             slot: request,
         });
-        Ok(())
     }
 
     pub fn take(&mut self) -> Option<Receive> {

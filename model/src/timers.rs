@@ -30,6 +30,8 @@ pub(crate) enum QpTimer {
     Start,
     /// The wait that an RNR NAK asked for is over.
     RnrRetry,
+    /// As `RnrRetry`, after a page fault at the peer. That retry is never in vain.
+    PageRetry,
     /// No acknowledgement came.
     Retransmit,
     /// A late response reaches the requester.

@@ -3,7 +3,7 @@
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use crate::{Gid, HostId, LinkLayer, Mtu, NicId, PortId, SimTime};
+use crate::{Gid, HostId, LinkLayer, Mtu, NicId, NicLimits, NicModel, PortId, SimTime};
 
 /// Every port reaches every other port of the same link layer.
 #[derive(Clone, Debug, Default, PartialEq, Eq)]
@@ -27,6 +27,8 @@ pub struct Host {
 pub struct Nic {
     /// The device name, such as `mlx5_0`.
     pub name: String,
+    pub model: NicModel,
+    pub limits: NicLimits,
     pub ports: Vec<Port>,
 }
 
@@ -41,6 +43,8 @@ pub struct Port {
     /// Only a fault changes this and the next.
     pub is_active: bool,
     pub ipv4_gid_index: u8,
+    /// On Ethernet, the entry before each RoCE v2 one has the same GID for RoCE v1 (GID-1).
+    pub has_roce_v1: bool,
 }
 
 /// The path between two hosts, the same both ways.
@@ -103,12 +107,17 @@ impl Default for Link {
 impl Host {
     /// A host with one NIC, `mlx5_0`, that has this one port.
     pub fn with_port(name: impl Into<String>, port: Port) -> Self {
-        let nic = Nic { name: "mlx5_0".into(), ports: vec![port] };
-        Self { name: name.into(), nics: vec![nic] }
+        Self { name: name.into(), nics: vec![Nic::generic("mlx5_0", port)] }
     }
 }
 
 impl Nic {
+    /// A generic NIC with this one port.
+    pub fn generic(name: impl Into<String>, port: Port) -> Self {
+        let (model, limits) = Default::default();
+        Self { name: name.into(), model, limits, ports: vec![port] }
+    }
+
     /// The node GUID, in the order of its bytes on the wire.
     pub fn guid(&self) -> [u8; 8] {
         self.ports.first().map_or([0; 8], Port::guid)
@@ -118,8 +127,32 @@ impl Nic {
 impl Port {
     /// A RoCE v2 port with an active MTU of 1024.
     pub fn roce(address: Ipv4Addr) -> Self {
-        let (link_layer, active_mtu) = (LinkLayer::Ethernet, Mtu::Bytes1024);
-        Self { link_layer, active_mtu, address, lid: 0, is_active: true, ipv4_gid_index: 1 }
+        Self {
+            link_layer: LinkLayer::Ethernet,
+            active_mtu: Mtu::Bytes1024,
+            address,
+            lid: 0,
+            is_active: true,
+            ipv4_gid_index: 1,
+            has_roce_v1: false,
+        }
+    }
+
+    /// With the GID table that this model has, unless something else was added to it.
+    pub fn of_model(self, model: NicModel) -> Self {
+        let has_roce_v1 = model == NicModel::ConnectX && self.link_layer == LinkLayer::Ethernet;
+        let port = Self { has_roce_v1, ..self };
+        Self { ipv4_gid_index: port.lowest_ipv4_gid_index(), ..port }
+    }
+
+    /// How many entries of the GID table an address takes.
+    pub(crate) fn entries_per_gid(&self) -> u8 {
+        1 + u8::from(self.has_roce_v1)
+    }
+
+    /// That of the RoCE v2 entry which follows the link-local address.
+    pub fn lowest_ipv4_gid_index(&self) -> u8 {
+        2 * self.entries_per_gid() - 1
     }
 
     /// An InfiniBand port with an active MTU of 4096.
@@ -130,6 +163,11 @@ impl Port {
             lid,
             ..Self::roce(address)
         }
+    }
+
+    /// Whether the address is on the simulated network, which is a /15.
+    pub(crate) fn routes_to(&self, ip: Ipv4Addr) -> bool {
+        (ip.to_bits() ^ self.address.to_bits()).leading_zeros() >= 15
     }
 
     /// A locally administered Ethernet address.
@@ -146,11 +184,17 @@ impl Port {
 
     /// An entry of the GID table, unless it is empty.
     pub fn gid(&self, index: u8) -> Option<Gid> {
-        let mut filled = [0, self.ipv4_gid_index].into_iter().zip(self.gids());
-        filled.find_map(|(at, gid)| (at == index).then_some(gid))
+        let last_entries = [self.entries_per_gid() - 1, self.ipv4_gid_index];
+        let holds = |last: u8| last.wrapping_sub(index) < self.entries_per_gid();
+        last_entries.into_iter().zip(self.gids()).find_map(|(last, gid)| holds(last).then_some(gid))
     }
 
-    /// The filled entries of the GID table: link-local and, on Ethernet, IPv4.
+    /// GID-1.
+    pub fn is_roce_v1(&self, index: u8) -> bool {
+        self.has_roce_v1 && (index == 0 || index == self.ipv4_gid_index - 1)
+    }
+
+    /// The addresses in the GID table: link-local and, on Ethernet, IPv4.
     pub fn gids(&self) -> impl Iterator<Item = Gid> + use<> {
         let link_local = (0xfe80 << 112) | u128::from(u64::from_be_bytes(self.guid()));
         let ipv4 = (self.link_layer == LinkLayer::Ethernet).then(|| Gid::from_ipv4(self.address));
@@ -162,6 +206,11 @@ impl Topology {
     pub fn nic(&self, id: NicId) -> Option<&Nic> {
         let host = self.hosts.get(id.host.index())?;
         host.nics.get(usize::from(id.index))
+    }
+
+    /// The NIC, which must exist.
+    pub(crate) fn device(&self, id: NicId) -> &Nic {
+        self.nic(id).expect("only a NIC of the topology can be opened")
     }
 
     pub fn port(&self, id: PortId) -> Option<&Port> {

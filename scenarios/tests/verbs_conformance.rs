@@ -88,8 +88,15 @@ fn facts(ours: &str, fields: &[(&str, &str)]) -> Vec<(String, String)> {
 #[test]
 fn structs_are_laid_out_as_in_the_headers() {
     let directory = source_path("../sim/guest/verbs");
-    let files =
-        ["abi/context", "abi/objects", "abi/requests", "marshal", "wire/attributes", "wire/kernel"];
+    let files = [
+        "abi/context",
+        "abi/domains",
+        "abi/objects",
+        "abi/requests",
+        "marshal",
+        "wire/attributes",
+        "wire/kernel",
+    ];
     let source: String = files
         .map(|file| fs::read_to_string(directory.join(file).with_extension("rs")).unwrap())
         .concat();
@@ -167,5 +174,5 @@ fn extended_verbs_work() {
     let outcome = Run::host(&program, &["lacking_features"]).seed(0).finish_as_text();
     let report = outcome.assert_status(1).to_string();
     assert!(report.contains("ibv_alloc_dm returned EOPNOTSUPP"), "{report}");
-    assert!(report.contains("ibv_create_qp for a type other than RC, UC or UD"), "{report}");
+    assert!(report.contains("ibv_create_qp for raw packets"), "{report}");
 }

@@ -61,6 +61,9 @@ pub mod op {
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
+    /// It is about to store to a NIC's registers. Takes the address of its own. Gives the length of
+    /// the instruction, or 0 if that cannot be skipped. It does not end the turn.
+    pub const RANG: u32 = 46;
     /// Takes a set of signals. Those that are in [`super::Pace::held_signals`] go to the kernel.
     pub const RELEASE_SIGNALS: u32 = 50;
     /// Takes the address of a pending signal's `siginfo_t`, for a `signalfd` to read.

@@ -55,6 +55,7 @@ impl Model {
             depth,
             ignore_overrun,
             entries: VecDeque::new(),
+            unreleased: 0,
             arming: Arming::Unarmed,
             overrun: false,
             unfetched_events: 0,
@@ -86,13 +87,9 @@ impl Model {
             Errno::Busy,
             "a QP still uses the completion queue"
         );
+        self.set_cq_channel(id, None)?;
         let cq = self.world.cqs.remove(id)?;
         self.world.drop_events_of(cq.context, Element::Cq(id));
-        if let Some(channel) = cq.channel {
-            let channel = self.world.channels.get_mut(channel)?;
-            channel.events.retain(|&other| other != id);
-            channel.users -= 1;
-        }
         cq.entries.iter().for_each(|entry| self.world.release_shared(entry.slot));
         Ok(())
     }

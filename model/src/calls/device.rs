@@ -65,7 +65,7 @@ impl Model {
 
     pub fn create_ah(&mut self, pd: PdId, attr: AhAttr) -> Outcome<AhId> {
         let owner = self.world.pds.get_mut(pd)?;
-        let route = self.world.fabric.route(owner.nic, attr)?;
+        let route = self.world.fabric.resolve(owner.nic, attr)?;
         let ah = self.world.ahs.insert(Ah { pd, route })?;
         owner.children += 1;
         Ok(ah)

@@ -4,6 +4,7 @@
 
 mod cq;
 mod device;
+mod direct;
 mod memory;
 mod multicast;
 mod qp;

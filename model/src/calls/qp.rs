@@ -2,6 +2,7 @@
 
 use crate::qp::{Qp, QpContext, grant_qp};
 use crate::verbs::require;
+use crate::{Admission, Nic, NicModel, QpType};
 use crate::{Element, Env, Errno, Extra, Model, Note, Opcode, Outcome, PdId, PostLimits, QpAttr};
 use crate::{QpAttrMask, QpId, QpInfo, QpInit, QpState, RecvWr, SendWr, WorkQueue};
 
@@ -24,7 +25,16 @@ impl Model {
                 "the SRQ is another context's"
             );
         }
-        let init = QpInit { caps: grant_qp(&world.profile, &init)?, ..init };
+        let Nic { model, limits, .. } = world.fabric.topology.device(nic);
+        let service = init.qp_type;
+        let is_offered = *model == NicModel::ConnectX || !service.is_one_sided();
+        require!(is_offered, Errno::Unsupported, "only a ConnectX has {service} QPs");
+        require!(
+            service != QpType::Dct || init.srq.is_some(),
+            Errno::Invalid,
+            "a DCT needs an SRQ"
+        );
+        let init = QpInit { caps: grant_qp(&world.profile, limits, &init)?, ..init };
         let host = &mut world.hosts[nic.host.index()];
         let reused = world.strays.awaited(nic.host).find(|qpn| !host.qpns.contains_key(qpn));
         let qpn = reused.unwrap_or_else(|| host.fresh_qpn());
@@ -35,6 +45,18 @@ impl Model {
         world.notes.add(|| Note::QpCreated { qp: id, qpn, nic, init });
         self.count_as_user(&init, 1)?;
         self.query_qp(id)
+    }
+
+    /// An XRC_RECV QP or a DCT.
+    pub fn create_target(
+        &mut self,
+        pd: PdId,
+        init: QpInit,
+        admission: Admission,
+    ) -> Outcome<QpInfo> {
+        let info = self.create_qp(pd, init)?;
+        self.qps.get_mut(info.id)?.context.admission = Some(admission);
+        Ok(info)
     }
 
     pub fn modify_qp(
@@ -78,7 +100,7 @@ impl Model {
     pub fn post_limits(&self, queue: WorkQueue) -> Outcome<PostLimits> {
         match queue {
             WorkQueue::Send(id) => {
-                self.qps.get(id).map(|qp| qp.requester.limits(&qp.context, &self.world.profile))
+                self.qps.get(id).map(|qp| qp.requester.limits(&qp.context, &self.world))
             }
             WorkQueue::Receive(id) => self.qps.get(id).map(|qp| qp.responder.limits(&qp.context)),
             WorkQueue::Shared(id) => self.world.srqs.get(id).map(|srq| srq.queue.limits()),

@@ -43,8 +43,9 @@ impl Port {
         }
     }
 
+    /// Of two entries, rdma_cm takes that for RoCE v2.
     pub(super) fn gid_index(&self, gid: Gid) -> u8 {
-        (0..limits::GID_TBL_LEN).find(|&index| self.gid(index) == Some(gid)).unwrap_or_default()
+        (0..limits::GID_TBL_LEN).rfind(|&index| self.gid(index) == Some(gid)).unwrap_or_default()
     }
 }
 

@@ -13,8 +13,6 @@ use crate::faults::INJECTED;
 use crate::verbs::require;
 use crate::{Choice, Env, Errno, LinkLayer, Outcome, Port, PortId};
 
-/// Addresses that agree in so many leading bits are on the simulated network.
-const PREFIX_BITS: u32 = 15;
 /// It makes an ACK timeout of 17.
 const PACKET_LIFETIME: u8 = 16;
 
@@ -54,6 +52,10 @@ impl Cm {
             None => self.reach(id, bound, target),
         };
         let resolution = match reached {
+            // The kernel looks for a route within the call, and for the neighbour only after it.
+            Err(News { status: status::NETWORK_UNREACHABLE, cause, .. }) => {
+                return Err(Errno::NetworkUnreachable.because(cause.unwrap_or_default()));
+            }
             Ok(route) => Resolution {
                 phase: Phase::AddressResolved,
                 route,
@@ -128,7 +130,7 @@ impl Cm {
             }
             None if is_wildcard(ip) => port.gid_for(ip),
             None if ip.to_canonical().is_multicast() => as_gid(ip),
-            None if common_bits(port, ip) >= PREFIX_BITS => {
+            None if as_gid(ip).to_ipv4().is_some_and(|ip| port.routes_to(ip)) => {
                 return fail(status::TIMED_OUT, format!("no simulated host has the address {ip}"));
             }
             None => {

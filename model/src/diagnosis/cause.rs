@@ -4,7 +4,7 @@ use std::fmt;
 use std::sync::Arc;
 
 use super::{KeyFault, QpName, RequestFault, Silence, WindowFault};
-use crate::{INJECTED, Mtu, Opcode, QpType, Status, limits};
+use crate::{INJECTED, Mtu, Opcode, QpType, Status};
 
 /// Why a request failed or a QP entered ERR. It displays in plain words.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -12,11 +12,11 @@ pub enum Cause {
     /// ERR-1 to ERR-3.
     LocalKey(Opcode, KeyFault),
     /// ERR-4.
-    TooLong { length: u64 },
+    TooLong { length: u64, limit: u32 },
     /// UD-4.
     DatagramTooLong { length: u64, active_mtu: Mtu },
     /// ATM-4.
-    AtomicLength { length: u64 },
+    AtomicLength { length: u64, wanted: u32 },
     /// RC-17.
     ReadMtuMismatch { requester: Mtu, responder: Mtu },
     /// ERR-5.
@@ -31,6 +31,10 @@ pub enum Cause {
     NoAnswer { opcode: Opcode, retry_cnt: u8, silence: Silence },
     /// ERR-8.
     NoReceive { opcode: Opcode, peer: QpName, rnr_retry: u8 },
+    /// ODP-3.
+    PageFault { opcode: Opcode, peer: QpName, rnr_retry: u8 },
+    /// DV-2, with what is wrong.
+    Malformed(String),
     /// ERR-9 to ERR-15, at the requester.
     Refused { opcode: Opcode, peer: QpName, fault: RequestFault },
     /// ERR-9 to ERR-16, at the responder.
@@ -54,12 +58,13 @@ impl Cause {
             | Self::DatagramTooLong { .. }
             | Self::AtomicLength { .. }
             | Self::ReadMtuMismatch { .. } => Status::LocalLength,
-            Self::WrongOpcode(..) | Self::InlineFetch(_) | Self::BadAddressHandle => {
-                Status::LocalQpOperation
-            }
+            Self::WrongOpcode(..)
+            | Self::InlineFetch(_)
+            | Self::BadAddressHandle
+            | Self::Malformed(_) => Status::LocalQpOperation,
             Self::Window(..) => Status::WindowBind,
             Self::NoAnswer { .. } => Status::RetryExceeded,
-            Self::NoReceive { .. } => Status::RnrRetryExceeded,
+            Self::NoReceive { .. } | Self::PageFault { .. } => Status::RnrRetryExceeded,
             Self::Refused { fault, .. } => fault.requester_status(),
             Self::BadRequest { fault, .. } => fault.receive_status(),
             Self::CqOverrun { .. } | Self::Modified | Self::Injected(_) | Self::Flushed(_) => {
@@ -96,8 +101,8 @@ impl fmt::Display for Cause {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         match self {
             Self::LocalKey(opcode, fault) => write!(f, "the {opcode}'s {fault}"),
-            Self::TooLong { length } => {
-                write!(f, "a message of {length} bytes exceeds max_msg_sz, {}", limits::MAX_MSG_SZ)
+            Self::TooLong { length, limit } => {
+                write!(f, "a message of {length} bytes exceeds max_msg_sz, {limit}")
             }
             Self::DatagramTooLong { length, active_mtu } => {
                 write!(
@@ -105,8 +110,8 @@ impl fmt::Display for Cause {
                     "a datagram of {length} bytes exceeds the port's active MTU of {active_mtu}"
                 )
             }
-            Self::AtomicLength { length } => {
-                write!(f, "an atomic's result buffer has {length} bytes, not 8")
+            Self::AtomicLength { length, wanted } => {
+                write!(f, "an atomic's buffer has {length} bytes, not {wanted}")
             }
             Self::ReadMtuMismatch { requester, responder } => write!(
                 f,
@@ -131,6 +136,12 @@ impl fmt::Display for Cause {
                     "peer {peer} had no receive posted for the {opcode} (rnr_retry {rnr_retry})"
                 )
             }
+            Self::PageFault { opcode, peer, rnr_retry } => write!(
+                f,
+                "the {opcode} met a page fault at peer {peer}, whose RNR NAK found no retry left \
+                 (rnr_retry {rnr_retry})"
+            ),
+            Self::Malformed(defect) => write!(f, "the work queue entry is malformed: {defect}"),
             Self::Refused { opcode, peer, fault } => {
                 write!(f, "peer {peer} refused the {opcode}: {fault}")
             }

@@ -133,9 +133,7 @@ impl Model {
             self.qp_numbered(qp.context.route?.to?.nic.host, qp.context.attr.dest_qp_num)
         });
         let peer = peer.and_then(|peer| self.qps.find(peer));
-        peer.is_some_and(|peer| {
-            peer.context.receives() && !peer.responder.has_receive(&peer.context, &self.world)
-        })
+        peer.is_some_and(|peer| peer.context.receives() && !peer.responder.has_receive(&self.world))
     }
 }
 

@@ -30,6 +30,8 @@ pub enum KeyProblem {
     },
     Unbound,
     OtherQp,
+    /// ODP-4.
+    NotMapped,
 }
 
 /// ERR-6.
@@ -43,6 +45,7 @@ pub enum WindowFault {
     StillBound,
     Empty,
     CannotInvalidate(Rkey),
+    OtherQp(Rkey),
 }
 
 /// Why a responder refuses a request.
@@ -53,7 +56,7 @@ pub enum RequestFault {
     /// ERR-10.
     QpLacksRight(Access),
     /// ERR-11.
-    Misaligned { addr: u64 },
+    Misaligned { addr: u64, size: u32 },
     /// ERR-12.
     TooManyFetches { max_dest_rd_atomic: u8 },
     /// ERR-13.
@@ -64,6 +67,10 @@ pub enum RequestFault {
     ReceiveKey(KeyFault),
     /// ERR-16.
     Invalidate(WindowFault),
+    /// XRC-2.
+    NoSuchSrq { srqn: u32 },
+    /// DC-2.
+    WrongDcKey { key: u64 },
 }
 
 impl RequestFault {
@@ -111,6 +118,12 @@ impl fmt::Display for KeyFault {
                 write!(f, "covers {size} bytes at {start:#x}, not {length} bytes at {addr:#x}")
             }
             KeyProblem::Unbound => write!(f, "names a memory window that is not bound with it"),
+            KeyProblem::NotMapped => {
+                write!(
+                    f,
+                    "is paged on demand, and the {length} bytes at {addr:#x} are not all mapped"
+                )
+            }
             KeyProblem::OtherQp => write!(f, "names a type 2 window that another QP bound"),
         }
     }
@@ -128,6 +141,7 @@ impl fmt::Display for WindowFault {
                 write!(f, "a type 2 window must be invalidated before it is bound again")
             }
             Self::Empty => write!(f, "a type 2 window cannot be empty"),
+            Self::OtherQp(rkey) => write!(f, "another QP bound the window with rkey {rkey}"),
             Self::CannotInvalidate(rkey) => {
                 write!(
                     f,
@@ -145,7 +159,9 @@ impl fmt::Display for RequestFault {
             Self::QpLacksRight(right) => {
                 write!(f, "the responder's qp_access_flags lack {}", flag_names(right))
             }
-            Self::Misaligned { addr } => write!(f, "address {addr:#x} is not a multiple of 8"),
+            Self::Misaligned { addr, size } => {
+                write!(f, "address {addr:#x} is not a multiple of {size}")
+            }
             Self::TooManyFetches { max_dest_rd_atomic } => write!(
                 f,
                 "more READs and atomics are in flight than the responder's max_dest_rd_atomic \
@@ -161,6 +177,8 @@ impl fmt::Display for RequestFault {
             }
             Self::ReceiveKey(fault) => write!(f, "the receive buffer's {fault}"),
             Self::Invalidate(fault) => fault.fmt(f),
+            Self::NoSuchSrq { srqn } => write!(f, "its XRC domain has no SRQ {srqn:#x}"),
+            Self::WrongDcKey { key } => write!(f, "the DCT's access key is not {key:#x}"),
         }
     }
 }

@@ -37,6 +37,11 @@ pub enum Silence {
         peer: QpName,
         to: String,
     },
+    /// GID-3.
+    RoceVersion {
+        peer: QpName,
+        sent_v1: bool,
+    },
     /// RC-1.
     WrongPsn {
         peer: QpName,
@@ -75,6 +80,10 @@ impl fmt::Display for Silence {
             }
             Self::PeerConnectedElsewhere { peer, to } => {
                 write!(f, "peer {peer} is connected elsewhere, to {to}")
+            }
+            Self::RoceVersion { peer, sent_v1 } => {
+                let (ours, theirs) = if *sent_v1 { (1, 2) } else { (2, 1) };
+                write!(f, "sgid_index selects RoCE v{ours} here, and v{theirs} at peer {peer}")
             }
             Self::WrongPsn { peer, expected, sent } => write!(
                 f,

@@ -12,6 +12,7 @@ pub(crate) struct Route {
     /// Absent if no port has the address.
     pub to: Option<PortId>,
     pub sgid: Gid,
+    pub is_roce_v1: bool,
     pub attr: AhAttr,
 }
 
@@ -27,7 +28,7 @@ impl Fabric {
         Ok(id)
     }
 
-    /// InfiniBand routes by LID and RoCE by GID. An address that nobody has is no error yet.
+    /// InfiniBand routes by LID and RoCE by GID. An address that nobody has is no error here.
     pub fn route(&self, nic: NicId, attr: AhAttr) -> Outcome<Route> {
         let from = self.port_of(nic, attr.port_num)?;
         let port = self.port(from);
@@ -43,7 +44,28 @@ impl Fabric {
             }
         };
         let to = to.copied();
-        Ok(Route { from, to, sgid, attr })
+        Ok(Route { from, to, sgid, is_roce_v1: port.is_roce_v1(index), attr })
+    }
+
+    /// GID-2: as [`Self::route`], but on RoCE the kernel must find the peer's MAC address.
+    pub fn resolve(&self, nic: NicId, attr: AhAttr) -> Outcome<Route> {
+        let route = self.route(nic, attr)?;
+        let port = self.port(route.from);
+        let (sgid, dgid) = (route.sgid, attr.grh.unwrap_or_default().dgid);
+        // RoCE v1 takes the MAC address from a link-local GID's own bytes.
+        let needs_no_lookup = dgid.is_multicast() || route.is_roce_v1 && dgid.is_link_local();
+        if port.link_layer == LinkLayer::InfiniBand || needs_no_lookup {
+            return Ok(route);
+        }
+        require!(
+            sgid.to_ipv4().is_some() == dgid.to_ipv4().is_some(),
+            Errno::Invalid,
+            "the source GID {sgid} and the destination GID {dgid} are of different IP versions"
+        );
+        let is_routed = dgid.is_link_local() || dgid.to_ipv4().is_some_and(|ip| port.routes_to(ip));
+        let errno = if is_routed { Errno::TimedOut } else { Errno::NetworkUnreachable };
+        require!(route.to.is_some(), errno, "no RoCE port has the GID {dgid}");
+        Ok(route)
     }
 
     /// The address by which the route's port looks for its destination.
@@ -71,11 +93,12 @@ impl Route {
         };
         // The transport headers, the padded payload and the CRC.
         let transport = (20 + payload.next_multiple_of(4) + 4) as u16;
-        let (next_header, length) = match link_layer {
-            LinkLayer::Ethernet => (UDP, 8 + transport),
-            LinkLayer::InfiniBand => (BASE_TRANSPORT_HEADER, transport),
-        };
-        if let (Some(source), Some(destination)) = (self.sgid.to_ipv4(), grh.dgid.to_ipv4()) {
+        let is_udp = link_layer == LinkLayer::Ethernet && !self.is_roce_v1;
+        let (next_header, length) =
+            if is_udp { (UDP, 8 + transport) } else { (BASE_TRANSPORT_HEADER, transport) };
+        if is_udp
+            && let (Some(source), Some(destination)) = (self.sgid.to_ipv4(), grh.dgid.to_ipv4())
+        {
             let ip = &mut bytes[20..];
             ip[..2].copy_from_slice(&[0x45, grh.traffic_class]);
             ip[2..4].copy_from_slice(&(20 + length).to_be_bytes());

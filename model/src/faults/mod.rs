@@ -65,7 +65,9 @@ impl Model {
     pub fn move_gid(&mut self, id: PortId) {
         let port = self.world.fabric.topology.port_mut(id);
         if port.link_layer == LinkLayer::Ethernet {
-            port.ipv4_gid_index = if port.ipv4_gid_index == 1 { 2 } else { 1 };
+            let lowest = port.lowest_ipv4_gid_index();
+            let is_taken = port.ipv4_gid_index == lowest;
+            port.ipv4_gid_index = lowest + if is_taken { port.entries_per_gid() } else { 0 };
             self.raise_on(id.nic, AsyncEventKind::GidChange, Element::Port(id));
         }
     }

@@ -1,10 +1,12 @@
 //! Memory regions and windows: what a key lets a NIC touch.
 
+mod paging;
 mod sge;
 mod window;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use paging::Pages;
 pub(crate) use sge::{Piece, SgeList, pieces, total_length};
 pub(crate) use window::Window;
 
@@ -42,6 +44,8 @@ pub(crate) struct Target {
 pub(crate) struct Keys {
     pub regions: Table<MrId, Region>,
     pub windows: Table<MwId, Window>,
+    /// For each region that is paged on demand, the numbers of the pages that its NIC has.
+    pub present_pages: BTreeMap<MrId, BTreeSet<u64>>,
     owners: BTreeMap<u32, KeyOwner>,
     next_index: u32,
 }
@@ -54,6 +58,7 @@ impl Keys {
         Self {
             regions: Table::new(limits::MAX_MR),
             windows: Table::new(limits::MAX_MW),
+            present_pages: BTreeMap::new(),
             owners: BTreeMap::new(),
             next_index: FIRST_INDEX,
         }
@@ -126,7 +131,7 @@ impl Keys {
         check().map_err(|problem| KeyFault { remote: true, key: rkey.0, addr, length, problem })
     }
 
-    fn owner(&self, key: u32) -> Result<KeyOwner, KeyProblem> {
+    pub fn owner(&self, key: u32) -> Result<KeyOwner, KeyProblem> {
         match self.owners.get(&(key >> 8)) {
             Some(&owner) => Ok(owner),
             None if (FIRST_INDEX..self.next_index).contains(&(key >> 8)) => {

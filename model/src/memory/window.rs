@@ -91,8 +91,13 @@ impl Keys {
         }
     }
 
-    /// MW-5: only a type 2 window can be invalidated. Gives the region that it was bound to.
-    pub fn invalidate(&mut self, pd: PdId, rkey: Rkey) -> Result<Option<MrId>, WindowFault> {
+    /// MW-5: only a type 2 window can be invalidated, and only through the QP that bound it.
+    /// Gives the region that it was bound to.
+    pub fn invalidate(
+        &mut self,
+        (pd, qp): (PdId, QpId),
+        rkey: Rkey,
+    ) -> Result<Option<MrId>, WindowFault> {
         let refusal = WindowFault::CannotInvalidate(rkey);
         let Ok(KeyOwner::Window(mw)) = self.owner(rkey.0) else {
             return Err(refusal);
@@ -100,6 +105,9 @@ impl Keys {
         let window = self.windows.find(mw).ok_or(refusal)?;
         if window.mw_type != MwType::Two || window.rkey != rkey || window.pd != pd {
             return Err(refusal);
+        }
+        if window.binding.is_some_and(|binding| binding.qp != qp) {
+            return Err(WindowFault::OtherQp(rkey));
         }
         Ok(self.unbind(mw))
     }

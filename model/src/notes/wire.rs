@@ -38,6 +38,7 @@ pub enum Content {
     SequenceNak,
     RnrNak {
         timer: u8,
+        is_page_fault: bool,
     },
     /// With the status that the requester gets.
     FatalNak(Status),
@@ -87,7 +88,9 @@ impl From<&Packet> for Burst {
             Body::Response(Response::ReadData) => Content::ReadData,
             Body::Response(Response::AtomicResult(old)) => Content::AtomicResult(*old),
             Body::Response(Response::SequenceNak) => Content::SequenceNak,
-            Body::Response(Response::RnrNak { timer }) => Content::RnrNak { timer: *timer },
+            &Body::Response(Response::RnrNak { timer, is_page_fault }) => {
+                Content::RnrNak { timer, is_page_fault }
+            }
             Body::Response(Response::FatalNak(fault)) => {
                 Content::FatalNak(fault.requester_status())
             }

@@ -17,12 +17,13 @@ pub struct Work {
 }
 
 impl From<&SendWr<'_>> for Work {
-    fn from(&SendWr { wr_id, opcode, flags, payload, remote_addr, rkey, .. }: &SendWr) -> Self {
+    fn from(wr: &SendWr) -> Self {
+        let &SendWr { wr_id, opcode, flags, payload, remote_addr, rkey, .. } = wr;
         let buffer = match payload {
             Payload::Sges(sges) => sges.last().copied(),
             Payload::Inline(_) => None,
         };
-        let length = payload.length();
+        let length = wr.length();
         Self { wr_id, opcode: Some(opcode), flags, length, buffer, remote_addr, rkey }
     }
 }

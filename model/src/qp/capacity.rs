@@ -1,25 +1,30 @@
 //! What is granted of the capacities that were asked for (CAP-1).
 
 use crate::verbs::require;
-use crate::{Errno, Outcome, Profile, QpCaps, QpInit, QpType, limits};
+use crate::{Errno, NicLimits, Outcome, Profile, QpCaps, QpInit, QpType};
 
 pub(crate) fn check_limit(name: &str, asked: u32, most: u32) -> Outcome {
     require!(asked <= most, Errno::Invalid, "{name} is {asked}, and the device's limit is {most}");
     Ok(())
 }
 
-pub(crate) fn grant_qp(profile: &Profile, init: &QpInit) -> Outcome<QpCaps> {
+pub(crate) fn grant_qp(profile: &Profile, limits: &NicLimits, init: &QpInit) -> Outcome<QpCaps> {
     let mut caps = init.caps;
-    if init.srq.is_some() {
+    if !init.qp_type.can_send() {
+        (caps.max_send_wr, caps.max_send_sge, caps.max_inline_data) = (0, 0, 0);
+    }
+    if init.srq.is_some() || !init.qp_type.can_receive() {
         (caps.max_recv_wr, caps.max_recv_sge) = (0, 0);
     }
-    check_limit("max_send_wr", caps.max_send_wr, limits::MAX_QP_WR)?;
-    check_limit("max_recv_wr", caps.max_recv_wr, limits::MAX_QP_WR)?;
-    check_limit("max_send_sge", caps.max_send_sge, limits::MAX_SGE)?;
-    check_limit("max_recv_sge", caps.max_recv_sge, limits::MAX_SGE)?;
-    check_limit("max_inline_data", caps.max_inline_data, limits::MAX_INLINE_DATA)?;
+    check_limit("max_send_wr", caps.max_send_wr, limits.max_qp_wr)?;
+    check_limit("max_recv_wr", caps.max_recv_wr, limits.max_qp_wr)?;
+    check_limit("max_send_sge", caps.max_send_sge, limits.max_sge)?;
+    check_limit("max_recv_sge", caps.max_recv_sge, limits.max_sge)?;
+    check_limit("max_inline_data", caps.max_inline_data, limits.max_inline)?;
     if profile.rounds_capacities && caps.max_send_wr > 0 {
         round_send_queue(&mut caps, init.qp_type);
+        caps.max_send_wr = caps.max_send_wr.min(limits.max_qp_wr);
+        caps.max_inline_data = caps.max_inline_data.min(limits.max_inline);
     }
     if profile.rounds_capacities && caps.max_recv_wr > 0 {
         round_receive_queue(&mut caps);
@@ -36,8 +41,7 @@ fn round_send_queue(caps: &mut QpCaps, qp_type: QpType) {
     };
     let slot = (header + inline.max(16 * caps.max_send_sge)).next_multiple_of(64);
     caps.max_inline_data = (slot - header).saturating_sub(4);
-    caps.max_send_wr =
-        ((caps.max_send_wr * slot).next_power_of_two() / slot).min(limits::MAX_QP_WR);
+    caps.max_send_wr = (caps.max_send_wr * slot).next_power_of_two() / slot;
 }
 
 /// CAP-3.

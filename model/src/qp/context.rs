@@ -5,8 +5,8 @@ use std::sync::Arc;
 use crate::chance::Junk;
 use crate::fabric::Route;
 use crate::world::World;
+use crate::{Admission, QpName, QpState, QpType, Qpn};
 use crate::{Cause, ContextId, HostId, Mtu, NicId, Note, PdId, PortId, QpAttr, QpId, QpInit};
-use crate::{QpName, QpState, QpType, Qpn};
 
 pub(crate) struct QpContext {
     pub id: QpId,
@@ -16,8 +16,11 @@ pub(crate) struct QpContext {
     pub nic: NicId,
     pub init: QpInit,
     pub attr: QpAttr,
-    /// Of a connected QP, from RTR on.
+    /// Of a connected QP, from RTR on. Of a DCI, that of its present connection.
     pub route: Option<Route>,
+    pub admission: Option<Admission>,
+    /// Of a DCT, the initiator that it is serving.
+    pub initiator: Option<QpId>,
     pub multicast_groups: u32,
     pub(super) state: QpState,
     pub(super) reached_rts: bool,
@@ -38,6 +41,8 @@ impl QpContext {
             init,
             attr: QpAttr::default(),
             route: None,
+            admission: None,
+            initiator: None,
             multicast_groups: 0,
             state: QpState::Reset,
             reached_rts: false,

@@ -13,20 +13,22 @@ pub(crate) use capacity::{check_limit, grant_qp, grant_ring, grant_srq_sges};
 pub(crate) use context::QpContext;
 use requester::Requester;
 pub(crate) use responder::Departed;
-use responder::Responder;
+use responder::{Connections, Responder};
 use step::Step;
 
 use crate::fabric::Role;
-use crate::packet::{Body, Origin, Packet};
+use crate::packet::{Body, Gateway, Header, Origin, Packet};
 use crate::timers::QpTimer;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Env, Notice, Outcome, QpAttr, QpAttrMask, QpInfo, QpState};
-use crate::{RecvWr, SendWr, Side, Silence, WorkQueue};
+use crate::{QpType, RecvWr, SendWr, Side, Silence, WorkQueue};
 
 pub(crate) struct Qp {
     pub context: QpContext,
     pub requester: Requester,
     pub responder: Responder,
+    /// Only a DCT has any.
+    connections: Connections,
 }
 
 /// What stops a QP. Whoever returns it has already reported it, by a completion or an event.
@@ -39,7 +41,8 @@ type Progress = Result<(), Failure>;
 
 impl Qp {
     pub fn new(context: QpContext) -> Self {
-        Self { requester: Requester::default(), responder: Responder::new(&context), context }
+        let (requester, connections) = Default::default();
+        Self { requester, responder: Responder::new(&context), connections, context }
     }
 
     pub fn info(&self) -> QpInfo {
@@ -85,6 +88,7 @@ impl Qp {
             (old, new) if old == new => return,
             (_, QpState::Reset) => {
                 requester.discard(step);
+                self.connections.discard(step);
                 responder.discard(step);
                 step.forget_past();
                 step.world.strays.outlive(step.qp.nic.host, step.qp.qpn);
@@ -98,6 +102,7 @@ impl Qp {
             (_, QpState::Sqe) => requester.flush(step),
             (_, QpState::Err) => {
                 requester.flush(step);
+                self.connections.discard(step);
                 responder.stop(step);
             }
             (_, QpState::Init) => {}
@@ -110,13 +115,31 @@ impl Qp {
     /// POST-11: all of them or none.
     pub fn post_sends(&mut self, world: &mut World, env: &mut Env, wrs: &[SendWr]) -> Outcome {
         for (wr, ahead) in wrs.iter().zip(0..) {
-            self.requester.admit(&self.context, &world.profile, wr, ahead)?;
+            self.requester.admit(&self.context, world, wr, ahead)?;
         }
         let step = &mut Step { qp: &mut self.context, world, env };
         for wr in wrs {
-            self.requester.post(step, wr);
+            self.requester.post(step, wr, None);
         }
         Ok(())
+    }
+
+    /// DV-1: what is in a direct queue is not refused. A request with a defect fails in its turn.
+    pub fn push_send(
+        &mut self,
+        world: &mut World,
+        env: &mut Env,
+        wr: &SendWr,
+        defect: Option<String>,
+    ) {
+        self.drive(world, env, |requester, _, step| {
+            requester.post(step, wr, defect.map(|defect| Cause::Malformed(defect).into()));
+            requester.proceed(step)
+        });
+    }
+
+    pub fn push_receive(&mut self, world: &mut World, env: &mut Env, wr: &RecvWr) {
+        self.responder.push(&mut Step { qp: &mut self.context, world, env }, wr);
     }
 
     pub fn post_receive(&mut self, world: &mut World, env: &mut Env, wr: &RecvWr) -> Outcome {
@@ -124,6 +147,12 @@ impl Qp {
     }
 
     pub fn on_packet(&mut self, world: &mut World, env: &mut Env, packet: Packet) {
+        if let Body::Request(header @ Header { gateway: Gateway::Dc(asked), .. }) = packet.body
+            && self.context.service() == QpType::Dct
+        {
+            let step = &mut Step { qp: &mut self.context, world, env };
+            return self.connections.on_request(step, asked, header, packet);
+        }
         self.drive(world, env, |requester, responder, step| match packet.body {
             Body::Request(header) => responder.on_request(step, header, packet),
             Body::Response(_) => requester.on_response(step, packet),
@@ -131,6 +160,9 @@ impl Qp {
     }
 
     pub fn on_turn(&mut self, world: &mut World, env: &mut Env, role: Role) {
+        if self.connections.on_turn(&mut Step { qp: &mut self.context, world, env }) {
+            return;
+        }
         self.drive(world, env, |requester, responder, step| match role {
             Role::Requester => requester.on_turn(step),
             Role::Responder => responder.on_turn(step),
@@ -138,9 +170,10 @@ impl Qp {
     }
 
     pub fn on_timer(&mut self, world: &mut World, env: &mut Env, timer: QpTimer) {
+        self.connections.send_replies(&mut Step { qp: &mut self.context, world, env });
         self.drive(world, env, |requester, responder, step| match timer {
             QpTimer::Start => requester.proceed(step),
-            QpTimer::RnrRetry => requester.end_rnr_wait(step),
+            QpTimer::RnrRetry | QpTimer::PageRetry => requester.end_rnr_wait(step),
             QpTimer::Retransmit => requester.retry(step),
             QpTimer::LateResponse => requester.take_due_responses(step),
             QpTimer::Respond => responder.send_replies(step),

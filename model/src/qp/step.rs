@@ -11,7 +11,7 @@ use crate::placement::{Effect, Kind, Load};
 use crate::timers::{Alarm, Event, QpTimer};
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Choice, Completion, Element, Entity, Env, QpAttr, QpName, Qpn};
-use crate::{RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode};
+use crate::{RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue};
 
 pub(super) struct Step<'a, 'e> {
     pub qp: &'a mut QpContext,
@@ -109,6 +109,8 @@ impl Step<'_, '_> {
             written: if sparing { defined | WcFields::OPCODE } else { WcFields::all() },
             qp: self.qp.id,
             side,
+            srq: None,
+            solicited: false,
             sequence: 0,
             true_opcode: opcode,
             timestamp: self.now(),
@@ -147,7 +149,7 @@ impl Step<'_, '_> {
     /// Hands a completion to its CQ, maybe late.
     pub fn complete(&mut self, completion: Completion, slot: RequestId, solicited: bool) {
         let delay = self.draw_delay(Choice::CompletionDelay);
-        self.publish(Entry { completion, slot, solicited }, delay);
+        self.publish(Entry { completion: Completion { solicited, ..completion }, slot }, delay);
     }
 
     /// FL-1, FL-4: flushes requests in order. One draw makes them all late.
@@ -159,16 +161,20 @@ impl Step<'_, '_> {
         for (wr_id, opcode, slot) in requests {
             let completion = self.failure(wr_id, opcode, cause.clone());
             let delay = *drawn.get_or_insert_with(|| self.draw_delay(Choice::CompletionDelay));
-            self.publish(Entry { completion, slot, solicited: false }, delay);
+            self.publish(Entry { completion, slot }, delay);
         }
     }
 
     fn publish(&mut self, mut entry: Entry, delay: Duration) {
         entry.completion.sequence = entry.slot.sequence;
         let side = entry.completion.side;
+        let srq = if let WorkQueue::Shared(srq) = entry.slot.queue { Some(srq) } else { None };
+        entry.completion.srq = srq;
+        // XRC-2: an XRC SRQ has a CQ of its own.
+        let xrc = srq.and_then(|srq| self.world.srqs.find(srq)?.xrc);
         let cq = match side {
             Side::Send => self.qp.init.send_cq,
-            Side::Receive => self.qp.init.recv_cq,
+            Side::Receive => xrc.map_or(self.qp.init.recv_cq, |xrc| xrc.cq),
         };
         let effect = self.effect(Kind::Completion(side));
         self.world.publish(self.env, self.qp.nic, effect, delay, Load::Completion(cq, entry));

@@ -6,7 +6,8 @@ use crate::fabric::Route;
 use crate::verbs::require;
 use crate::world::World;
 use crate::{
-    Errno, Mtu, Outcome, Profile, QpAttr, QpAttrMask as Mask, QpState, QpType, Qpn, limits,
+    Errno, Mtu, NicLimits, Outcome, Profile, QpAttr, QpAttrMask as Mask, QpState, QpType, Qpn,
+    limits,
 };
 
 /// A QP as a legal modification leaves it.
@@ -18,6 +19,30 @@ pub(super) struct Change {
 
 /// The required and the optional attributes of a transition, if it exists.
 fn attributes_of(service: QpType, from: QpState, to: QpState) -> Option<(Mask, Mask)> {
+    use QpState::{Err, Init, Reset, Rtr, Rts};
+    let (none, place) = (Mask::empty(), Mask::PKEY_INDEX | Mask::PORT);
+    let usual = two_sided_attributes(service, from, to);
+    // XRC-1: the kernel ignores what is meant for the half that the QP lacks.
+    let ignoring =
+        |ignored| usual.map(|(required, optional)| (required - ignored, optional | ignored));
+    match (service, from, to) {
+        (QpType::XrcSend, ..) => ignoring(Mask::MAX_DEST_RD_ATOMIC | Mask::MIN_RNR_TIMER),
+        (QpType::XrcRecv, ..) => {
+            ignoring(Mask::MAX_QP_RD_ATOMIC | Mask::RETRY_CNT | Mask::RNR_RETRY)
+        }
+        // DC-1.
+        (QpType::Dci, Reset, Init) => Some((place, none)),
+        (QpType::Dci, Init, Init) => Some((none, place)),
+        (QpType::Dci, Init, Rtr) => Some((Mask::PATH_MTU, Mask::PKEY_INDEX | Mask::AV)),
+        (QpType::Dci, Rtr | Rts, Rts) => usual.map(|(required, _)| (required, Mask::MIN_RNR_TIMER)),
+        (QpType::Dci, _, Reset | Err) | (QpType::Dct, Reset, Init) => usual,
+        (QpType::Dct, Init, Rtr) => Some((Mask::AV | Mask::PATH_MTU | Mask::MIN_RNR_TIMER, none)),
+        (QpType::Dci | QpType::Dct, ..) => None,
+        _ => usual,
+    }
+}
+
+fn two_sided_attributes(service: QpType, from: QpState, to: QpState) -> Option<(Mask, Mask)> {
     use QpState::{Err, Init, Reset, Rtr, Rts, Sqd, Sqe};
     let none = Mask::empty();
     let rc = |mask| if service.is_reliable() { mask } else { none };
@@ -70,7 +95,8 @@ pub(super) fn check(
     let state = check_transition(qp, &world.profile, given, mask)?;
     let resumes = (qp.state, state) == (QpState::Sqd, QpState::Rts);
     require!(drained || !resumes, Errno::Invalid, "the send queue has not drained yet");
-    check_ranges(given, mask)?;
+    let given = &if world.profile.masks_attributes { masked(*given) } else { *given };
+    check_ranges(given, mask, &world.fabric.topology.device(qp.nic).limits)?;
 
     let mut attr = merge(qp.attr, given, mask);
     if world.profile.rounds_capacities {
@@ -80,8 +106,12 @@ pub(super) fn check(
         world.fabric.port_of(qp.nic, attr.port_num)?;
     }
     let mut route = qp.route;
-    if mask.contains(Mask::AV) {
-        route = Some(world.fabric.route(qp.nic, attr.ah_attr)?);
+    if qp.service() == QpType::Dct {
+        attr.max_dest_rd_atomic = world.fabric.topology.device(qp.nic).limits.max_rd_atomic;
+    }
+    // DC-1: the address of a DC QP names no peer.
+    if mask.contains(Mask::AV) && !matches!(qp.service(), QpType::Dci | QpType::Dct) {
+        route = Some(world.fabric.resolve(qp.nic, attr.ah_attr)?);
         attr.port_num = attr.ah_attr.port_num;
     }
     if let (Some(route), Some(mtu)) = (route, Mtu::from_raw(attr.path_mtu)) {
@@ -127,9 +157,20 @@ fn check_transition(
     Ok(to)
 }
 
+/// QP-12: the driver writes each into a bit field of the QP's context.
+fn masked(attr: QpAttr) -> QpAttr {
+    QpAttr {
+        timeout: attr.timeout & 31,
+        min_rnr_timer: attr.min_rnr_timer & 31,
+        retry_cnt: attr.retry_cnt & 7,
+        rnr_retry: attr.rnr_retry & 7,
+        ..attr
+    }
+}
+
 /// QP-11, QP-12.
-fn check_ranges(attr: &QpAttr, mask: Mask) -> Outcome {
-    let depths = 0..=u32::from(limits::MAX_QP_RD_ATOM);
+fn check_ranges(attr: &QpAttr, mask: Mask, nic: &NicLimits) -> Outcome {
+    let depths = 0..=u32::from(nic.max_rd_atomic);
     let pkeys = 0..=u32::from(limits::PKEY_TBL_LEN - 1);
     for (bit, name, value, range) in [
         (Mask::PKEY_INDEX, "pkey_index", attr.pkey_index.into(), pkeys),

@@ -112,6 +112,26 @@ pub struct QpInit {
     pub sq_sig_all: bool,
 }
 
+/// An XRC domain, by a number that the caller gives it. Processes of one host may share it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct XrcDomain(pub u32);
+
+/// What a QP that only receives lets in.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Admission {
+    /// XRC-2: requests for the SRQs of this domain.
+    Domain(XrcDomain),
+    /// DC-2: initiators that have this key.
+    Key(u64),
+}
+
+/// What an XRC SRQ has besides.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct XrcSrq {
+    pub domain: XrcDomain,
+    pub cq: CqId,
+}
+
 /// `ibv_qp_attr`. Enums are raw, because fields outside the mask may hold anything (OK-12).
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct QpAttr {

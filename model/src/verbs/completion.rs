@@ -4,7 +4,7 @@ use std::sync::Arc;
 
 use bitflags::bitflags;
 
-use super::{QpId, Qpn};
+use super::{QpId, Qpn, SrqId};
 use crate::{Cause, SimTime};
 
 c_enum! {
@@ -35,8 +35,10 @@ c_enum! {
         FetchAdd = 4 "FETCH_ADD",
         BindMw = 5 "BIND_MW",
         LocalInv = 6 "LOCAL_INV",
+        AtomicWrite = 9 "ATOMIC_WRITE",
         Recv = 128 "RECV",
         RecvWriteWithImm = 129 "RECV_RDMA_WITH_IMM",
+        Nop = 135 "NOP",
     }
 }
 
@@ -90,6 +92,9 @@ pub struct Completion {
     /// The QP, which may have been destroyed since.
     pub qp: QpId,
     pub side: Side,
+    /// Where its receive was posted, if not to the QP.
+    pub srq: Option<SrqId>,
+    pub solicited: bool,
     /// The request's place among all those posted to its queue, from 1.
     pub sequence: u64,
     /// What the request really was.

@@ -3,25 +3,60 @@
 use std::fmt;
 use std::net::{Ipv4Addr, Ipv6Addr};
 
+/// Which device a NIC is: its ids, its GID table and its features. How much freedom it takes is
+/// the profile's matter.
+#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
+pub enum NicModel {
+    /// Of no real vendor, so that programs use plain verbs.
+    #[default]
+    Generic,
+    ConnectX,
+}
+
+/// The limits in which NICs may differ (CAP-9).
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct NicLimits {
+    pub max_inline: u32,
+    pub max_sge: u32,
+    pub max_rd_atomic: u8,
+    pub max_qp_wr: u32,
+    pub max_msg_size: u32,
+}
+
+/// Those of a ConnectX.
+impl Default for NicLimits {
+    fn default() -> Self {
+        Self {
+            max_inline: 828,
+            max_sge: 30,
+            max_rd_atomic: 16,
+            max_qp_wr: 32_768,
+            max_msg_size: 1 << 30,
+        }
+    }
+}
+
+impl NicLimits {
+    /// A slot of an SRQ has no header, so it takes one SGE more than a QP's.
+    pub fn max_srq_sge(&self) -> u32 {
+        self.max_sge + 1
+    }
+}
+
 /// The limits of every device, after a ConnectX. Names are those of `ibv_device_attr`.
 pub mod limits {
     pub const MAX_QP: u32 = 131_072;
-    pub const MAX_QP_WR: u32 = 32_768;
-    pub const MAX_SGE: u32 = 30;
-    pub const MAX_INLINE_DATA: u32 = 828;
     pub const MAX_CQ: u32 = 131_072;
     pub const MAX_CQE: u32 = 4_194_303;
     pub const MAX_MR: u32 = 1_000_000;
     pub const MAX_MW: u32 = 1_000_000;
     pub const MAX_PD: u32 = 131_072;
     pub const MAX_AH: u32 = 1_000_000;
-    pub const MAX_QP_RD_ATOM: u8 = 16;
     pub const MAX_SRQ: u32 = 131_072;
     pub const MAX_SRQ_WR: u32 = 32_767;
-    pub const MAX_SRQ_SGE: u32 = 31;
     pub const MAX_MCAST_GRP: u32 = 8_192;
     pub const MAX_MCAST_QP_ATTACH: u32 = 240;
-    pub const MAX_MSG_SZ: u32 = 1 << 30;
+    pub const PAGE_BYTES: u64 = 4096;
     /// The one entry is [`DEFAULT_PKEY`].
     pub const PKEY_TBL_LEN: u16 = 1;
     pub const DEFAULT_PKEY: u16 = 0xffff;
@@ -65,6 +100,10 @@ impl Gid {
 
     pub fn to_ipv4(self) -> Option<Ipv4Addr> {
         Ipv6Addr::from(self.0).to_ipv4_mapped()
+    }
+
+    pub fn is_link_local(self) -> bool {
+        Ipv6Addr::from(self.0).is_unicast_link_local()
     }
 
     pub fn is_multicast(self) -> bool {

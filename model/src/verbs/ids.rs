@@ -57,6 +57,13 @@ wire_numbers! {
     Rkey,
 }
 
+impl SrqId {
+    /// What XRC requests call it. No other live SRQ has these bits.
+    pub fn number(self) -> u32 {
+        self.0 & 0xff_ffff
+    }
+}
+
 impl Qpn {
     /// The destination of datagrams sent to a multicast group.
     pub const MULTICAST: Self = Self(0xff_ffff);

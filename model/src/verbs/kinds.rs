@@ -1,7 +1,7 @@
 //! The tables of opcodes and of QP types. Other code asks a row, and names a variant only for
 //! what that one alone does.
 
-use super::{WcFlags, WcOpcode};
+use super::{NicModel, WcFlags, WcOpcode};
 
 /// A `c_enum` in which each variant also has a row.
 macro_rules! c_table {
@@ -33,6 +33,8 @@ pub enum Action {
     Atomic,
     /// It changes a memory window, and sends no packet.
     Window,
+    /// It only completes, behind the requests before it.
+    Mark,
 }
 
 /// What `imm_data` brings to the responder.
@@ -57,13 +59,24 @@ pub enum Delivery {
 /// What it does and brings, its completion's opcode, and the least delivery that has it.
 struct OpcodeRow(Action, Extra, WcOpcode, Delivery);
 
-/// Its delivery, the bytes that an mlx5 send slot has before its SGEs (CAP-2), and the top bits of
-/// its packets' opcodes.
-struct QpTypeRow(Delivery, u32, u8);
+/// Which halves of a QP work.
+#[derive(Clone, Copy, PartialEq, Eq)]
+enum Halves {
+    Both,
+    /// It only sends, to a QP of this type.
+    Initiator(QpType),
+    /// It only receives.
+    Target,
+}
 
-use Action::{Atomic, Read, Send, Window, Write};
+/// Its delivery, the bytes that an mlx5 send slot has before its SGEs (CAP-2), the top bits of its
+/// packets' opcodes, and its halves. Captures show XRC and DC as RC.
+struct QpTypeRow(Delivery, u32, u8, Halves);
+
+use Action::{Atomic, Mark, Read, Send, Window, Write};
 use Delivery::{Datagram, Reliable, Unreliable};
 use Extra::{Immediate, Key, Nothing};
+use Halves::{Both, Initiator, Target};
 
 c_table! {
     /// `ibv_wr_opcode`. Any other value is refused with EINVAL (POST-7).
@@ -78,15 +91,21 @@ c_table! {
         LocalInv = 7 "LOCAL_INV" (Window, Nothing, WcOpcode::LocalInv, Unreliable),
         BindMw = 8 "BIND_MW" (Window, Nothing, WcOpcode::BindMw, Unreliable),
         SendWithInv = 9 "SEND_WITH_INV" (Send, Key, WcOpcode::Send, Reliable),
+        Nop = 11 "NOP" (Mark, Nothing, WcOpcode::Nop, Datagram),
+        AtomicWrite = 15 "ATOMIC_WRITE" (Write, Nothing, WcOpcode::AtomicWrite, Reliable),
     }
 }
 
 c_table! {
-    /// `ibv_qp_type`
+    /// `ibv_qp_type`. The two of DC have the kernel's numbers.
     QpType: QpTypeRow {
-        Rc = 2 "RC" (Reliable, 192, 0x00),
-        Uc = 3 "UC" (Unreliable, 192, 0x20),
-        Ud = 4 "UD" (Datagram, 64, 0x60),
+        Rc = 2 "RC" (Reliable, 192, 0x00, Both),
+        Uc = 3 "UC" (Unreliable, 192, 0x20, Both),
+        Ud = 4 "UD" (Datagram, 64, 0x60, Both),
+        XrcSend = 9 "XRC_SEND" (Reliable, 192, 0x00, Initiator(QpType::XrcRecv)),
+        XrcRecv = 10 "XRC_RECV" (Reliable, 0, 0x00, Target),
+        Dci = 0x1002 "DCI" (Reliable, 240, 0x00, Initiator(QpType::Dct)),
+        Dct = 0x1003 "DCT" (Reliable, 0, 0x00, Target),
     }
 }
 
@@ -135,6 +154,15 @@ impl Opcode {
         self.is_send() || self.is_write()
     }
 
+    /// POST-7: whether `ibv_post_send` knows it on this model. Only a direct queue has a NOP.
+    pub(crate) fn is_verb_of(self, model: NicModel) -> bool {
+        match self {
+            Self::Nop => false,
+            Self::AtomicWrite => model == NicModel::Generic,
+            _ => true,
+        }
+    }
+
     /// Whether it uses up one of the responder's receives.
     pub fn takes_receive(self) -> bool {
         self.is_send() || self.extra() != Nothing
@@ -173,13 +201,37 @@ impl QpType {
         self.delivery() == Datagram
     }
 
+    pub fn can_send(self) -> bool {
+        self.row().3 != Target
+    }
+
+    pub fn can_receive(self) -> bool {
+        !matches!(self.row().3, Initiator(_))
+    }
+
+    /// Whether only a ConnectX has it (XRC-1, DC-1).
+    pub fn is_one_sided(self) -> bool {
+        self.row().3 != Both
+    }
+
+    /// The type of QP that takes its packets.
+    pub(crate) fn target(self) -> Self {
+        if let Initiator(target) = self.row().3 { target } else { self }
+    }
+
+    /// Whether each request names its peer.
+    pub fn addresses_requests(self) -> bool {
+        self.is_datagram() || self == Self::Dci
+    }
+
     /// POST-8.
     pub fn has(self, opcode: Opcode) -> bool {
         opcode.row().3 <= self.delivery()
     }
 
     /// The [`Opcode::bit`] of each opcode that it has.
-    pub(crate) fn opcodes(self) -> u32 {
-        Opcode::ALL.iter().filter(|&&opcode| self.has(opcode)).map(|opcode| opcode.bit()).sum()
+    pub(crate) fn opcodes(self, model: NicModel) -> u32 {
+        let known = Opcode::ALL.iter().filter(|opcode| opcode.is_verb_of(model));
+        known.filter(|&&opcode| self.has(opcode)).map(|opcode| opcode.bit()).sum()
     }
 }

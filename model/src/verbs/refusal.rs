@@ -4,6 +4,8 @@
 #[derive(Clone, Copy, Debug, PartialEq, Eq, serde::Serialize, serde::Deserialize)]
 #[repr(i32)]
 pub enum Errno {
+    /// `EPERM`
+    NotPermitted = 1,
     /// `ENOENT`
     NoEntry = 2,
     /// `ENOMEM`
@@ -20,8 +22,12 @@ pub enum Errno {
     AddressInUse = 98,
     /// `EADDRNOTAVAIL`
     AddressNotAvailable = 99,
+    /// `ENETUNREACH`
+    NetworkUnreachable = 101,
     /// `EISCONN`
     IsConnected = 106,
+    /// `ETIMEDOUT`
+    TimedOut = 110,
 }
 
 impl Errno {

@@ -2,7 +2,7 @@
 
 use bitflags::bitflags;
 
-use super::{Access, AhId, Lkey, MrId, MwId, Opcode, Qpn, Rkey, WorkQueue};
+use super::{Access, AhAttr, AhId, Lkey, MrId, MwId, Opcode, Qpn, Rkey, WorkQueue};
 
 bitflags! {
     /// `ibv_send_flags`
@@ -48,12 +48,31 @@ impl Payload<'_> {
     }
 }
 
-/// `wr.ud`
+/// The way to a request's peer.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct UdTarget {
-    pub ah: AhId,
-    pub remote_qpn: Qpn,
-    pub remote_qkey: u32,
+pub enum Address {
+    Handle(AhId),
+    /// As a request in a direct queue spells it out.
+    Vector(AhAttr),
+}
+
+/// The peer of a request on a UD QP or a DCI.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Destination {
+    pub address: Address,
+    pub qpn: Qpn,
+    /// The qkey, or the DCT's access key.
+    pub key: u64,
+}
+
+/// ATM-5: what makes an atomic one of a ConnectX's masked ones.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct AtomicMasks {
+    /// 4 or 8.
+    pub bytes: u8,
+    /// The bits that are compared, or those from which an addition carries nothing.
+    pub compare_add: u64,
+    pub swap: u64,
 }
 
 /// `bind_mw`, for both types of window.
@@ -74,6 +93,8 @@ pub struct SendWr<'a> {
     pub wr_id: u64,
     pub opcode: Opcode,
     pub flags: SendFlags,
+    /// Inline bytes that go before the payload. Only a direct queue can mix the two.
+    pub prefix: &'a [u8],
     pub payload: Payload<'a>,
     /// `imm_data`, which travels unchanged, or `invalidate_rkey`.
     pub imm_data: u32,
@@ -81,24 +102,33 @@ pub struct SendWr<'a> {
     pub rkey: Rkey,
     pub compare_add: u64,
     pub swap: u64,
-    pub ud: Option<UdTarget>,
+    pub masks: Option<AtomicMasks>,
+    pub destination: Option<Destination>,
+    pub remote_srqn: u32,
     pub bind: Option<Bind>,
 }
 
 impl<'a> SendWr<'a> {
+    pub fn length(&self) -> u64 {
+        self.prefix.len() as u64 + self.payload.length()
+    }
+
     /// An unsignaled request with every other field zero.
     pub fn new(wr_id: u64, opcode: Opcode, payload: Payload<'a>) -> Self {
         Self {
             wr_id,
             opcode,
             flags: SendFlags::empty(),
+            prefix: &[],
             payload,
             imm_data: 0,
             remote_addr: 0,
             rkey: Rkey(0),
             compare_add: 0,
             swap: 0,
-            ud: None,
+            masks: None,
+            destination: None,
+            remote_srqn: 0,
             bind: None,
         }
     }

@@ -4,7 +4,7 @@ mod buffers;
 mod events;
 mod host;
 
-use std::collections::VecDeque;
+use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
 use buffers::Buffers;
@@ -21,7 +21,7 @@ use crate::receive_queue::Srq;
 use crate::table::Table;
 use crate::timers::{Event, Timers};
 use crate::{AhId, ChannelId, ContextId, CqId, NicId, Notice, PdId, PortId, Profile, QpId};
-use crate::{RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, limits};
+use crate::{RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, XrcDomain, limits};
 
 pub(crate) struct Pd {
     pub context: ContextId,
@@ -48,6 +48,8 @@ pub(crate) struct World {
     pub channels: Table<ChannelId, Channel>,
     pub cqs: Table<CqId, Cq>,
     pub srqs: Table<SrqId, Srq>,
+    /// By domain and number.
+    pub xrc_srqs: BTreeMap<(XrcDomain, u32), SrqId>,
     pub buffers: Buffers,
     pub notices: VecDeque<Notice>,
     pub notes: Notes,
@@ -74,6 +76,7 @@ impl World {
             channels: Table::new(limits::MAX_CQ),
             cqs: Table::new(limits::MAX_CQ),
             srqs: Table::new(limits::MAX_SRQ),
+            xrc_srqs: BTreeMap::new(),
             buffers: Buffers::default(),
             notices: VecDeque::new(),
             notes: Notes::default(),

@@ -85,10 +85,10 @@ fn a_one_way_partition_delivers_a_request_and_loses_its_answer() {
 #[test]
 fn ae_5_a_gid_that_has_moved_serves_old_qps_and_no_new_address() {
     let mut rig = rc(SPEC).connected();
+    let (pd, mut path) = (rig.ends[A].pd, rig.path_to_peer(A));
     rig.model.move_gid(port(0, 0));
     assert_eq!(rig.events(A), [GidChange]);
     rig.run(A, write(0, 0, 8));
-    let (pd, mut path) = (rig.ends[A].pd, rig.path_to_peer(A));
     assert_refused(rig.model.create_ah(pd, path), Errno::Invalid, "no GID at index 1");
     path.grh = path.grh.map(|grh| GlobalRoute { sgid_index: 2, ..grh });
     rig.model.create_ah(pd, path).unwrap();

@@ -20,12 +20,22 @@ fn mr_1_remote_writes_need_local_write() {
 #[test]
 fn mr_2_the_range_is_exact_and_in_iova_terms() {
     let mut rig = rc(SPEC).connected();
-    let moved = MrRange { iova: BASE + 4096, ..range(B, 64, 16) };
+    let moved = MrRange { iova: BASE + 4160, ..range(B, 64, 16) };
     let rkey = rig.model.reg_mr(rig.ends[B].pd, moved, ALL_ACCESS).unwrap().rkey;
     rig.store(A, 0, 1);
-    rig.run(A, write(0, 4096 + 8, 8).rkey(rkey));
+    rig.run(A, write(0, 4160 + 8, 8).rkey(rkey));
     assert_eq!(rig.load(B, 72), 1);
-    rig.write_is_refused(A, 4096 + 9, rkey, "covers 16 bytes at 0x101000");
+    rig.write_is_refused(A, 4160 + 9, rkey, "covers 16 bytes at 0x101040");
+}
+
+#[test]
+fn mr_9_a_region_touches_a_page_and_its_iova_keeps_the_offset() {
+    let mut rig = rc(SPEC).connected();
+    let mut register = |range| rig.model.reg_mr(rig.ends[A].pd, range, ALL_ACCESS);
+    let shifted = MrRange { iova: 0, ..range(A, 16, 64) };
+    assert_refused(register(shifted), Errno::Invalid, "offset 16 of its page, and the iova at 0");
+    assert_refused(register(range(A, 0, 0)), Errno::Invalid, "touches no page");
+    register(range(A, 16, 0)).unwrap();
 }
 
 #[test]

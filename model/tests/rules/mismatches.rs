@@ -71,10 +71,12 @@ fn rc_18_a_timeout_says_why_the_peer_was_silent() {
         attr.ah_attr.grh.as_mut().unwrap().dgid = Gid::from_ipv4(address(host));
     }
     times_out(misconfigured(A, |attr| attr.dest_qp_num = Qpn(7)), "QP 0x7 on b does not exist");
-    times_out(
-        misconfigured(A, |attr| aim(attr, 5)),
-        "no port has the address GID ::ffff:198.18.0.6",
-    );
+    let mut rig = rc(SPEC).on_infiniband().in_states(QpState::Init, QpState::Rts);
+    let mut attr = rig.attr(A, QpState::Rtr);
+    attr.ah_attr.dlid = 6;
+    rig.modify(A, attr, required(QpType::Rc, QpState::Rtr)).unwrap();
+    rig.bring_up(A, QpState::Rts);
+    times_out(rig, "no port has the address LID 6");
     times_out(
         misconfigured(A, |attr| aim(attr, 9)),
         "not on the port that was addressed, mlx5_1:1 on b",

@@ -138,7 +138,7 @@ fn cap_7_rc_14_only_mlx5_reads_with_a_depth_of_0() {
 #[test]
 fn post_9_cap_8_err_4_too_long_a_message_fails_in_its_completion() {
     let mut rig = rc(SPEC).connected();
-    rig.post(A, write(0, 0, limits::MAX_MSG_SZ + 1));
+    rig.post(A, write(0, 0, NicLimits::default().max_msg_size + 1));
     rig.fails(A, 1, "max_msg_sz");
     assert_eq!(granted(MLX5, (0, 0, 0)), Ok(QpCaps::default()));
 }
@@ -176,7 +176,7 @@ fn post_8_each_service_has_its_opcodes() {
         let rig = service(SPEC).connected();
         rig.model.post_limits(WorkQueue::Send(rig.ends[A].qp)).unwrap().opcodes
     });
-    assert_eq!(opcodes, [0b11_1111_1111, 0b1_1000_1111, 0b1100]);
+    assert_eq!(opcodes, [0b1000_0011_1111_1111, 0b1_1000_1111, 0b1100]);
 }
 
 #[test]

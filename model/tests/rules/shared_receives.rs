@@ -37,12 +37,12 @@ fn srq_1_srq_2_receives_are_taken_in_order_and_complete_in_any() {
 fn srq_3_the_limit_fires_once_when_the_count_falls_below_it() {
     let (mut rig, srq) = with_shared(&[0, 0, 0]);
     assert_refused(rig.model.modify_srq(srq, None, Some(8)), Errno::Invalid, "depth is 7");
-    rig.model.modify_srq(srq, Some(20), Some(2)).unwrap();
+    rig.model.modify_srq(srq, None, Some(2)).unwrap();
     for events in [&[][..], &[AsyncEventKind::SrqLimitReached], &[]] {
         rig.run(A, send(0, 8));
         assert_eq!(rig.events(B), events);
     }
-    assert_eq!(rig.model.query_srq(srq), Ok(SrqAttr { max_wr: 20, max_sge: 1, srq_limit: 0 }));
+    assert_eq!(rig.model.query_srq(srq), Ok(SrqAttr { max_wr: 7, max_sge: 1, srq_limit: 0 }));
 }
 
 #[test]
@@ -63,11 +63,8 @@ fn srq_4_srq_5_err_flushes_only_the_receive_that_was_taken() {
 }
 
 #[test]
-fn an_srq_shrinks_no_further_than_its_receives_and_its_limit() {
+fn srq_6_an_srq_cannot_be_resized() {
     let (mut rig, srq) = with_shared(&[0, 0, 0]);
-    assert_refused(rig.model.modify_srq(srq, Some(2), None), Errno::Invalid, "holds 3 receives");
-    rig.model.modify_srq(srq, Some(3), Some(3)).unwrap();
-    assert_refused(rig.try_receive(B, 0, &[]), Errno::NoMemory, "full: depth 3");
-    let limits = PostLimits { max_sge: 1, ..PostLimits::default() };
-    assert_eq!(rig.model.post_limits(WorkQueue::Shared(srq)), Ok(limits));
+    assert_refused(rig.model.modify_srq(srq, Some(20), Some(2)), Errno::Invalid, "cannot resize");
+    assert_eq!(rig.model.query_srq(srq), Ok(SrqAttr { max_wr: 7, max_sge: 1, srq_limit: 0 }));
 }

@@ -104,7 +104,8 @@ fn ud_6_only_mlx5_copies_the_address_handle() {
         let (path, qpn) = (rig.path_to_peer(A), rig.ends[B].qpn);
         let wr = rig.datagram(path, qpn, QKEY);
         rig.post(A, wr.clone());
-        rig.model.destroy_ah(wr.raw.ud.unwrap().ah).unwrap();
+        let Address::Handle(ah) = wr.raw.destination.unwrap().address else { unreachable!() };
+        rig.model.destroy_ah(ah).unwrap();
         assert_eq!(rig.results(A), [(0, status)]);
     }
 }

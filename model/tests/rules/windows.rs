@@ -183,3 +183,15 @@ fn a_request_that_is_no_bind_ignores_its_bind_fields_and_a_bind_needs_them() {
     rig.fails(B, 6, "the memory window does not exist");
     rig.deregister(rig.ends[B].mr).unwrap();
 }
+
+#[test]
+fn mw_5_only_the_qp_that_bound_a_window_can_invalidate_it() {
+    let mut rig = rc(SPEC).connected();
+    let bind = window(&mut rig, MwType::Two);
+    rig.run(B, binding(bind));
+    let other = rig.add_qp_beside(B, QpType::Rc);
+    rig.bring_up(other, QpState::Rts);
+    rig.post(other, op(Opcode::LocalInv, 0, 0, 0).imm(bind.rkey.0));
+    rig.fails(other, 6, "another QP bound the window");
+    rig.run(A, write(0, 72, 8).rkey(bind.rkey));
+}

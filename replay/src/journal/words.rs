@@ -206,6 +206,7 @@ impl Journal {
             Content::ReadData => bytes(burst.payload),
             Content::AtomicResult(_) => "the result".to_owned(),
             Content::SequenceNak => "a sequence NAK".to_owned(),
+            Content::RnrNak { is_page_fault: true, .. } => "an RNR NAK (a page fault)".to_owned(),
             Content::RnrNak { .. } => "an RNR NAK (no receive is posted)".to_owned(),
             Content::FatalNak(status) => format!("a NAK ({status})"),
         };

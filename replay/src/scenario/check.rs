@@ -4,7 +4,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use std::net::Ipv4Addr;
 use std::time::Duration;
 
-use super::network::{MAX_HOSTS, MAX_PORTS_PER_HOST, mtu_of};
+use super::network::{MAX_HOSTS, MAX_PORTS_PER_HOST};
 use super::{Check, Host, Scenario, TimeSpan};
 use crate::document::Step::{Field, Index};
 use crate::document::{Mistake, require, unknown_name};
@@ -128,12 +128,7 @@ fn complete_nics(host: &mut Host) -> Result<(), Mistake> {
             require(names.insert(nic.name.clone()), "name", || {
                 format!("two NICs of this host are called `{}`", nic.name)
             })?;
-            require(nic.ports > 0, "ports", || "a NIC needs at least one port".to_owned())?;
-            require(nic.mtu.is_none_or(|bytes| mtu_of(bytes).is_some()), "mtu", || {
-                "an RDMA MTU is 256, 512, 1024, 2048 or 4096; on RoCE, an Ethernet MTU of 1500 \
-                 gives 1024, and one of 9000 gives 4096"
-                    .to_owned()
-            })
+            nic.check()
         };
         check().map_err(|mistake| mistake.within(&[Field("nics"), Index(index)]))?;
     }

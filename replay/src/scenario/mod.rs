@@ -3,6 +3,7 @@
 mod check;
 mod findings;
 mod network;
+mod nic;
 mod script;
 #[cfg(test)]
 mod tests;
@@ -15,6 +16,7 @@ use serde::{Deserialize, Serialize};
 
 use crate::document::{Document, FileError, FileKind};
 pub use findings::{Check, Level};
+pub use nic::{LinkLayer, Nic};
 pub use script::{Injection, ScriptedFault, When};
 pub(crate) use units::written_as_text;
 pub use units::{Bandwidth, TimeSpan};
@@ -69,25 +71,6 @@ pub struct Host {
     pub daemon: bool,
     #[serde(default = "one_nic")]
     pub nics: Vec<Nic>,
-}
-
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
-#[serde(default, deny_unknown_fields)]
-pub struct Nic {
-    /// Empty only until [`Scenario::complete`] has named the NIC after its position.
-    pub name: String,
-    pub ports: u8,
-    /// The active MTU of each port, in bytes. The default depends on the link layer.
-    #[serde(skip_serializing_if = "is_default")]
-    #[serde(deserialize_with = "units::optional_size")]
-    pub mtu: Option<u32>,
-    pub link_layer: LinkLayer,
-}
-
-#[derive(Clone, Copy, Debug, PartialEq, Eq, Serialize, Deserialize)]
-pub enum LinkLayer {
-    RoCE,
-    InfiniBand,
 }
 
 /// Fields that are not set come from the model.
@@ -160,12 +143,6 @@ impl Host {
     /// A host with every default.
     pub fn running(command: Vec<String>) -> Self {
         Self { name: String::new(), command, env: BTreeMap::new(), daemon: false, nics: one_nic() }
-    }
-}
-
-impl Default for Nic {
-    fn default() -> Self {
-        Self { name: String::new(), ports: 1, mtu: None, link_layer: LinkLayer::RoCE }
     }
 }
 

@@ -53,6 +53,8 @@ impl Scenario {
         let mut rails = 0..;
         let nics = self.host(host).nics.iter().map(|nic| model::Nic {
             name: nic.name.clone(),
+            model: nic.model,
+            limits: nic.limits(),
             ports: rails
                 .by_ref()
                 .take(nic.ports.into())
@@ -80,13 +82,12 @@ impl Link {
 
 fn port(nic: &Nic, host: HostId, rail: u16) -> model::Port {
     let address = address(host, rail);
-    let port = match nic.link_layer {
+    nic.fit(match nic.link_layer {
         LinkLayer::RoCE => model::Port::roce(address),
         LinkLayer::InfiniBand => {
             model::Port::infiniband(address, 1 + host.0 + rail * MAX_HOSTS as u16)
         }
-    };
-    model::Port { active_mtu: nic.mtu.and_then(mtu_of).unwrap_or(port.active_mtu), ..port }
+    })
 }
 
 /// No address ends in 0 or 255, which some programs take for a network or a broadcast.

@@ -4,8 +4,8 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{
     Access, AhAttr, ChannelId, ContextId, CqId, Env, Gid, GlobalRoute, Memory, Model, MrInfo,
-    MrRange, Mtu, NicId, Outcome, Payload, PdId, PortId, Profile, QpAttr, QpAttrMask, QpCaps, QpId,
-    QpInit, QpState, QpType, Qpn, RecvWr, SendFlags, SendWr, Sge, SpaceId, Unmapped, limits,
+    MrRange, Mtu, NicId, NicLimits, Outcome, Payload, PdId, PortId, Profile, QpAttr, QpAttrMask,
+    QpCaps, QpId, QpInit, QpState, QpType, Qpn, RecvWr, SendFlags, SendWr, Sge, SpaceId, Unmapped,
 };
 
 use super::file::Goal;
@@ -144,8 +144,8 @@ impl<'a> Cluster<'a> {
             dest_qp_num: self.qps[end ^ 1].qpn,
             qp_access_flags: full_access(),
             ah_attr: AhAttr { grh, port_num: 1, ..AhAttr::default() },
-            max_rd_atomic: limits::MAX_QP_RD_ATOM,
-            max_dest_rd_atomic: limits::MAX_QP_RD_ATOM,
+            max_rd_atomic: NicLimits::default().max_rd_atomic,
+            max_dest_rd_atomic: NicLimits::default().max_rd_atomic,
             min_rnr_timer: 12,
             port_num: 1,
             timeout: settings.timeout,

@@ -37,10 +37,10 @@ fn cm_1_calls_out_of_turn_and_taken_ports_are_refused() {
 }
 
 #[test]
-fn cm_1_an_address_outside_the_simulation_is_an_address_error() {
+fn cm_1_an_address_outside_the_simulation_has_no_route() {
     let program = compile("channels");
     Run::host(&program, &["resolve", "192.0.2.1"]).finish().assert_failed_with(&[
-        "host1 got the rdma_cm event ADDR_ERROR",
+        "rdma_resolve_addr returned ENETUNREACH",
         "192.0.2.1 is outside the simulated network",
     ]);
 }

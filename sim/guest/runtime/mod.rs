@@ -4,6 +4,7 @@
 mod call_buffers;
 mod checked;
 mod clock;
+pub mod doorbell;
 mod exec;
 mod frames;
 mod huge_pages;

@@ -120,6 +120,8 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
         (SIGSYS, SYS_USER_DISPATCH) => watch::let_call_through(&mut context.registers),
         (SIGSYS, SI_QUEUE) if info.address as i32 == ARM_TRAPS => watch::arm(),
         (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
+        (SIGSEGV, SEGV_ACCERR)
+            if super::doorbell::serve_fault(info.address, &mut context.registers) => {}
         (SIGSEGV | SIGBUS, 1..) if checked::recover(&mut context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {
             _ = pace::is_debugged() && report_stop(stepped::BY_WATCH, context);

@@ -1,5 +1,7 @@
 //! Address handles, and the way back to the sender of a datagram.
 
+use core::cell::Cell;
+
 use super::abi::{Ah, Context, Pd};
 use super::libc::{EINVAL, EPROTONOSUPPORT};
 use super::supervisor::{Errno, call, create, destroy, input, or_null, output, zero_or_minus_one};
@@ -10,6 +12,23 @@ type RoutingHeader = [u8; 40];
 
 const NEXT_HEADER_UDP: u8 = 17;
 const NEXT_HEADER_IB: u8 = 0x1b;
+
+#[repr(C)]
+pub struct Address {
+    base: Ah,
+    /// A post does not read the program's copy.
+    pub handle: u32,
+    pub attr: AhAttr,
+    /// In a ConnectX's format, once the program has asked for that.
+    pub vector: Cell<[u8; 48]>,
+}
+
+impl Ah {
+    pub fn address(&self) -> &Address {
+        // SAFETY: every address handle that a program has came from `ibv_create_ah`.
+        unsafe { &*core::ptr::from_ref(self).cast() }
+    }
+}
 
 struct Arrival {
     /// With the sender as its destination.
@@ -80,10 +99,18 @@ fn address_of_sender(
 
 #[unsafe(no_mangle)]
 extern "C" fn ibv_create_ah(pd: &Pd, attr: *const AhAttr) -> *mut Ah {
-    create(|_| {
+    let address = create(|_| {
         let handle = call(Call::CreateAh, [pd.handle.into(), input(attr)])? as u32;
-        Ok(Ah { context: pd.context, pd, handle })
-    })
+        // SAFETY: the supervisor has just read it.
+        let (attr, vector) = (unsafe { *attr }, Cell::new([0; _]));
+        Ok(Address {
+            base: Ah { context: pd.context, pd, handle, _behind: Default::default() },
+            handle,
+            attr,
+            vector,
+        })
+    });
+    address.cast()
 }
 
 #[unsafe(no_mangle)]
@@ -104,14 +131,13 @@ extern "C" fn ibv_init_ah_from_wc(
 }
 
 #[unsafe(no_mangle)]
-unsafe extern "C" fn ibv_create_ah_from_wc(
+extern "C" fn ibv_create_ah_from_wc(
     pd: &Pd,
     wc: &Wc,
     header: Option<&RoutingHeader>,
     port: u8,
 ) -> *mut Ah {
-    // SAFETY: by the verbs contract a PD's context is open.
-    let attr = address_of_sender(unsafe { &*pd.context }, port, wc, header);
+    let attr = address_of_sender(pd.context(), port, wc, header);
     or_null(attr.map(|attr| ibv_create_ah(pd, &attr)))
 }
 

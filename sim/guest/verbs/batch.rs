@@ -11,8 +11,9 @@ use super::post::bind_record;
 use super::supervisor::{Errno, call, input, output};
 use super::wire::{
     Call, HIDE_ERRNO, HIDE_REFUSAL, Header, MAX_PAYLOAD, Payload, RECORD_SEND, SEND_INLINE,
-    SendRecord, Sge, WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD, WR_LOCAL_INV, WR_RDMA_READ,
-    WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM, WR_SEND, WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
+    SendRecord, Sge, WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD, WR_ATOMIC_WRITE, WR_LOCAL_INV,
+    WR_RDMA_READ, WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM, WR_SEND, WR_SEND_WITH_IMM,
+    WR_SEND_WITH_INV,
 };
 use crate::runtime::pace;
 
@@ -86,7 +87,7 @@ fn begin(qp: &Qp, opcode: u32, body: SendRecord) {
     // Here the call that sets the data says whether it is inline.
     let flags = pair.ex.wr_flags.get() & !SEND_INLINE;
     pair.batch.push(Record {
-        header: Header { kind: RECORD_SEND, size, handle: qp.handle, count: 0 },
+        header: Header { kind: RECORD_SEND, size, handle: pair.send.handle, count: 0 },
         body: SendRecord { wr_id: pair.ex.wr_id.get(), opcode, flags, ..body },
     });
 }
@@ -145,11 +146,34 @@ unsafe extern "C" fn wr_set_inline_data(qp: &Qp, addr: *const u8, length: usize)
     unsafe { wr_set_inline_data_list(qp, 1, &DataBuf { addr, length }) }
 }
 
-extern "C" fn wr_set_ud_addr(qp: &Qp, ah: &Ah, remote_qpn: u32, remote_qkey: u32) {
+fn change_last(qp: &Qp, change: impl FnOnce(&mut SendRecord)) {
     if let Some(last) = qp.pair().batch.last_record() {
         // SAFETY: `push` wrote it, and nothing else refers to it.
-        let body = unsafe { &mut (*last).body };
-        (body.ah, body.remote_qpn, body.remote_qkey) = (ah.handle, remote_qpn, remote_qkey);
+        change(unsafe { &mut (*last).body });
+    }
+}
+
+pub fn set_destination(qp: &Qp, ah: &Ah, qpn: u32, key: u64) {
+    change_last(qp, |it| (it.ah, it.remote_qpn, it.remote_key) = (ah.address().handle, qpn, key));
+}
+
+extern "C" fn wr_set_ud_addr(qp: &Qp, ah: &Ah, remote_qpn: u32, remote_qkey: u32) {
+    set_destination(qp, ah, remote_qpn, remote_qkey.into());
+}
+
+extern "C" fn wr_set_xrc_srqn(qp: &Qp, srqn: u32) {
+    change_last(qp, |body| body.remote_srqn = srqn);
+}
+
+unsafe extern "C" fn wr_atomic_write(qp: &Qp, rkey: u32, remote_address: u64, word: *const u8) {
+    begin(qp, WR_ATOMIC_WRITE, SendRecord { rkey, remote_address, ..SendRecord::default() });
+    change_last(qp, |body| (body.flags, body.inline_length) = (body.flags | SEND_INLINE, 8));
+    if let Some(last) = qp.pair().batch.last_record() {
+        // SAFETY: by the verbs contract there are 8 bytes, and room for a payload follows the record.
+        unsafe {
+            last.add(1).cast::<u8>().copy_from(word, 8);
+            (*last).header.size += 8;
+        }
     }
 }
 
@@ -236,7 +260,7 @@ pub const QP_OPS: QpOps = QpOps {
     wr_send_inv,
     wr_send_tso: [0; 1],
     wr_set_ud_addr,
-    wr_set_xrc_srqn: [0; 1],
+    wr_set_xrc_srqn,
     wr_set_inline_data,
     wr_set_inline_data_list,
     wr_set_sge,
@@ -244,5 +268,6 @@ pub const QP_OPS: QpOps = QpOps {
     wr_start,
     wr_complete,
     wr_abort,
-    wr_atomic_write: [0; 2],
+    wr_atomic_write,
+    _wr_flush: [0; 1],
 };

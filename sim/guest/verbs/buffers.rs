@@ -3,11 +3,9 @@
 use core::ptr;
 
 use super::abi::{Mr, Opaque, Pd};
-use super::libc::{self, EINVAL, ENODATA};
+use super::libc::{self, EINVAL, ENODATA, PAGE};
 use super::memory::ibv_reg_mr_iova2;
 use super::supervisor::{create, lacking, or_null, zero_or_minus_one};
-
-const PAGE: usize = 4096;
 
 const HAS_IOVA: u64 = 1 << 0;
 const HAS_ADDR: u64 = 1 << 1;

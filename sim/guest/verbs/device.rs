@@ -6,22 +6,27 @@ use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
 use super::abi::{Context, ContextOps, Device, VerbsContext};
 use super::libc::{self, ENOMEM, Mutex};
-use super::query::{ibv_query_device, ibv_query_port, query_device_ex, query_port};
-use super::supervisor::{Errno, call, create, or_null, output};
-use super::wire::{Call, ContextInfo, DeviceInfo};
-use super::{completion, lacking, memory, poll, post, queue_pair, shared_queue};
+use super::query::{
+    ibv_query_device, ibv_query_port, query_device_ex, query_port, query_rt_values,
+};
+use super::supervisor::{Errno, call, create, or_null, output, report_lack};
+use super::wire::{Call, ContextInfo, DeviceInfo, LACKED_BY_GENERIC};
+use super::{
+    completion, device_memory, domains, lacking, memory, poll, post, qp_creation, shared_queue, xrc,
+};
 
 const NODE_CA: i32 = 1;
 const TRANSPORT_IB: i32 = 0;
 const MAX_DEVICES: usize = 256;
 
-/// libmlx5 and libefa know their devices by the word after the `ibv_device`, so it matches none.
+/// libefa and its kin know their devices by the word after the `ibv_device`, so it matches none.
 #[repr(C)]
 struct SimulatedDevice {
     device: Device,
     provider_private: [usize; 6],
     index: u32,
     guid: u64,
+    is_connectx: bool,
 }
 
 #[repr(C)]
@@ -39,12 +44,26 @@ impl Device {
         // SAFETY: every device that a program has came from `DEVICES`.
         unsafe { &*ptr::from_ref(self).cast() }
     }
+
+    pub fn is_connectx(&self) -> bool {
+        self.simulated().is_connectx
+    }
+
+    /// Fails, and has the feature named in the report, unless this is a ConnectX.
+    pub fn require_connectx(&self, feature: &str) -> Result<(), Errno> {
+        if self.is_connectx() { Ok(()) } else { Err(report_lack(feature, LACKED_BY_GENERIC)) }
+    }
 }
 
 impl Context {
     fn open_device(&self) -> *mut OpenDevice {
         let offset = offset_of!(OpenDevice, verbs.context);
         ptr::from_ref(self).wrapping_byte_sub(offset).cast_mut().cast()
+    }
+
+    pub fn device(&self) -> &Device {
+        // SAFETY: devices are never freed.
+        unsafe { &*self.device }
     }
 
     pub fn handle(&self) -> u64 {
@@ -75,7 +94,13 @@ fn describe(index: u32, info: &DeviceInfo) -> SimulatedDevice {
         dev_path: formatted!(256, c"/sys/class/infiniband_verbs/uverbs%u", index),
         ibdev_path: formatted!(256, c"/sys/class/infiniband/%s", name.as_ptr()),
     };
-    SimulatedDevice { device, provider_private: [0; 6], index, guid: info.guid }
+    SimulatedDevice {
+        device,
+        provider_private: [0; 6],
+        index,
+        guid: info.guid,
+        is_connectx: info.is_connectx != 0,
+    }
 }
 
 fn discover_devices() -> Result<&'static [AtomicPtr<SimulatedDevice>], Errno> {
@@ -161,25 +186,27 @@ const CONTEXT_OPS: ContextOps = ContextOps {
 fn extended(context: Context) -> VerbsContext {
     VerbsContext {
         query_port,
-        advise_mr: lacking::ibv_advise_mr,
+        advise_mr: memory::advise_mr,
         alloc_null_mr: lacking::ibv_alloc_null_mr,
         read_counters: [0; 2],
         create_counters: lacking::ibv_create_counters,
-        destroy_counters: [0; 2],
-        alloc_dm: lacking::ibv_alloc_dm,
-        free_dm: [0; 3],
+        destroy_counters: [0; 1],
+        reg_dm_mr: device_memory::reg_dm_mr,
+        alloc_dm: device_memory::alloc_dm,
+        free_dm: device_memory::free_dm,
+        modify_flow_action_esp: [0; 2],
         create_flow_action_esp: lacking::ibv_create_flow_action_esp,
         modify_qp_rate_limit: lacking::ibv_modify_qp_rate_limit,
-        alloc_parent_domain: lacking::ibv_alloc_parent_domain,
-        dealloc_td: [0; 1],
-        alloc_td: lacking::ibv_alloc_td,
+        alloc_parent_domain: domains::alloc_parent_domain,
+        dealloc_td: domains::dealloc_td,
+        alloc_td: domains::alloc_td,
         modify_cq: lacking::ibv_modify_cq,
         post_srq_ops: lacking::post_srq_ops,
         destroy_rwq_ind_table: [0; 1],
         create_rwq_ind_table: lacking::ibv_create_rwq_ind_table,
         destroy_wq: [0; 2],
         create_wq: lacking::ibv_create_wq,
-        query_rt_values: lacking::ibv_query_rt_values_ex,
+        query_rt_values,
         create_cq_ex: completion::create_cq_ex,
         _priv: [0; 1],
         query_device_ex,
@@ -187,21 +214,24 @@ fn extended(context: Context) -> VerbsContext {
         ibv_create_flow: lacking::ibv_create_flow,
         _placeholder1: [0; 1],
         open_qp: lacking::ibv_open_qp,
-        create_qp_ex: queue_pair::create_qp_ex,
-        get_srq_num: lacking::ibv_get_srq_num,
+        create_qp_ex: qp_creation::create_qp_ex,
+        get_srq_num: shared_queue::get_srq_num,
         create_srq_ex: shared_queue::create_srq_ex,
-        open_xrcd: lacking::ibv_open_xrcd,
-        close_xrcd: [0; 2],
+        open_xrcd: xrc::open_xrcd,
+        close_xrcd: xrc::close_xrcd,
+        _placeholder3: [0; 1],
         sz: size_of::<VerbsContext>(),
         context,
     }
 }
 
 #[unsafe(no_mangle)]
-extern "C" fn ibv_open_device(device: &Device) -> *mut Context {
-    let open = create(|_| {
+pub extern "C" fn ibv_open_device(device: &Device) -> *mut Context {
+    let open = create(|start| {
+        let address = start + offset_of!(OpenDevice, verbs.context) as u64;
         let mut info = ContextInfo::default();
-        let handle = call(Call::OpenDevice, [device.simulated().index.into(), output(&mut info)])?;
+        let handle =
+            call(Call::OpenDevice, [device.simulated().index.into(), output(&mut info), address])?;
         let context = Context {
             device,
             ops: CONTEXT_OPS,

@@ -4,7 +4,7 @@ use core::cell::Cell;
 
 use super::abi::{Opaque, Srq};
 use super::libc::EOPNOTSUPP;
-use super::supervisor::{lacking, or_null, status, unsupported};
+use super::supervisor::{lacking, or_null, status};
 
 /// Verbs that return an object. `#[unsafe(no_mangle)]` marks those that are not inline in the header.
 macro_rules! no_object {
@@ -31,15 +31,17 @@ macro_rules! unsupported {
     ($($name:ident)*) => {$(
         #[unsafe(no_mangle)]
         extern "C" fn $name() -> i32 {
-            unsupported(stringify!($name))
+            $crate::verbs::supervisor::unsupported(stringify!($name))
         }
     )*};
 }
 
+pub(super) use {no_effect, no_object, unsupported};
+
 no_object! {
-    ibv_alloc_null_mr ibv_create_counters ibv_alloc_dm ibv_create_flow_action_esp
-    ibv_alloc_parent_domain ibv_alloc_td ibv_create_rwq_ind_table ibv_create_wq ibv_create_flow
-    ibv_open_qp ibv_open_xrcd
+    ibv_alloc_null_mr ibv_create_counters ibv_create_flow_action_esp
+    ibv_create_rwq_ind_table ibv_create_wq ibv_create_flow
+    ibv_open_qp
     #[unsafe(no_mangle)] ibv_reg_dmabuf_mr
     #[unsafe(no_mangle)] ibv_import_device
     #[unsafe(no_mangle)] ibv_import_pd
@@ -50,7 +52,7 @@ no_object! {
 }
 
 no_effect! {
-    ibv_advise_mr ibv_modify_qp_rate_limit ibv_modify_cq ibv_query_rt_values_ex ibv_get_srq_num
+    ibv_modify_qp_rate_limit ibv_modify_cq
     #[unsafe(no_mangle)] ibv_query_port_speed
     #[unsafe(no_mangle)] _ibv_query_comp_cntr_caps
 }

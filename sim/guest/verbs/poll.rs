@@ -6,6 +6,7 @@ use core::ptr;
 
 use super::abi::{Cq, CqEx, CqOps};
 use super::libc::{EINVAL, ENOENT, Mutex};
+use super::mlx5::Rings;
 use super::wire::{
     Header, Limits, RECORD_ARMED, RECORD_POLLED, RECORD_POLLED_UNSAFELY, WRITES_BYTE_LEN,
     WRITES_IMM_DATA, WRITES_OPCODE, WRITES_SOURCE, WRITES_VENDOR_ERR, Wc, Window, WindowEntry,
@@ -16,12 +17,20 @@ use crate::runtime::pace;
 #[repr(C)]
 pub struct CompletionQueue {
     ex: CqEx,
+    /// A poll does not read the program's copy.
+    handle: u32,
     window: *mut Window,
     /// Held through a poll, and from `ibv_start_poll` to `ibv_end_poll`.
     lock: Option<Mutex>,
     usage: Cell<Usage>,
     /// What the `ibv_wc_read_*` calls return.
     current: Cell<Wc>,
+    timestamp: Cell<u64>,
+    /// What turns that into the time of day.
+    epoch: u64,
+    /// The size of its entries in a ConnectX's format.
+    pub entry_bytes: Cell<u32>,
+    pub rings: Rings,
 }
 
 #[derive(Clone, Copy, PartialEq)]
@@ -35,7 +44,7 @@ enum Usage {
 }
 
 impl Cq {
-    fn queue(&self) -> &CompletionQueue {
+    pub fn queue(&self) -> &CompletionQueue {
         // SAFETY: every CQ that a program has came from `create_cq_ex`.
         unsafe { &*ptr::from_ref(self).cast() }
     }
@@ -46,19 +55,24 @@ impl Cq {
 }
 
 impl CompletionQueue {
-    pub fn new(base: Cq, window: u32, has_lock: bool) -> Self {
+    pub fn new(base: Cq, window: u32, has_lock: bool, epoch: u64) -> Self {
         Self {
+            handle: base.handle,
             ex: CqEx { base, comp_mask: 0, status: Cell::new(0), wr_id: Cell::new(0), ops: CQ_OPS },
             window: log::shared(window),
             lock: has_lock.then(Mutex::default),
             usage: Cell::new(Usage::Usable),
             current: Cell::default(),
+            timestamp: Cell::new(0),
+            epoch,
+            entry_bytes: Cell::new(64),
+            rings: Rings::default(),
         }
     }
 
     fn lock(&self) {
         if self.usage.get() != Usage::Usable {
-            log::note(RECORD_POLLED_UNSAFELY, self.ex.base.handle, 0);
+            log::note(RECORD_POLLED_UNSAFELY, self.handle, 0);
         } else if self.lock.is_none() {
             self.usage.set(Usage::BeingPolled);
         }
@@ -109,7 +123,7 @@ impl CompletionQueue {
             window.head.next += count as u32;
             let has_more = window.head.has_more != 0;
             if count != 0 {
-                log::note(RECORD_POLLED, self.ex.base.handle, count as u32);
+                log::note(RECORD_POLLED, self.handle, count as u32);
             }
             taken += count;
             if taken == wanted || !has_more {
@@ -121,7 +135,10 @@ impl CompletionQueue {
 
     fn advance(&self) -> bool {
         let mut current = self.current.get();
-        let found = self.take(1, |_, entry| deliver(entry, &mut current)) == 1;
+        let found = self.take(1, |_, entry| {
+            deliver(entry, &mut current);
+            self.timestamp.set(entry.timestamp);
+        }) == 1;
         if found {
             self.current.set(current);
             self.ex.wr_id.set(current.wr_id);
@@ -169,7 +186,7 @@ pub unsafe extern "C" fn poll_cq(cq: &Cq, capacity: i32, out: *mut Wc) -> i32 {
 
 unsafe extern "C" fn poll_at(cq: &Cq, capacity: i32, out: *mut Wc, site: u64) -> i32 {
     if cq.queue().is_empty() {
-        pace::polled_in_vain(site, cq.handle);
+        pace::polled_in_vain(site, cq.queue().handle);
         return 0;
     }
     // SAFETY: by the verbs contract there are `capacity` entries.
@@ -202,7 +219,9 @@ unsafe fn poll_waiting(queue: &CompletionQueue, capacity: i32, out: *mut Wc) -> 
 
 pub extern "C" fn req_notify_cq(cq: &Cq, solicited_only: i32) -> i32 {
     // A completion must be able to arrive between this and the poll before it or after (CQ-5, CQ-7).
-    pace::around_arming(|| log::note(RECORD_ARMED, cq.handle, (solicited_only != 0).into()));
+    pace::around_arming(|| {
+        log::note(RECORD_ARMED, cq.queue().handle, (solicited_only != 0).into())
+    });
     0
 }
 
@@ -224,7 +243,7 @@ extern "C" fn start_poll_at(cq: &Cq, comp_mask: Option<&u32>, _: u64, site: u64)
         }
         queue.unlock();
     }
-    pace::polled_in_vain(site, cq.handle);
+    pace::polled_in_vain(site, cq.queue().handle);
     ENOENT
 }
 
@@ -239,6 +258,14 @@ extern "C" fn next_poll(cq: &Cq) -> i32 {
 
 extern "C" fn end_poll(cq: &Cq) {
     cq.queue().unlock();
+}
+
+extern "C" fn read_completion_ts(cq: &Cq) -> u64 {
+    cq.queue().timestamp.get()
+}
+
+extern "C" fn read_completion_wallclock_ns(cq: &Cq) -> u64 {
+    cq.queue().epoch + read_completion_ts(cq)
 }
 
 macro_rules! reader {
@@ -264,7 +291,9 @@ const CQ_OPS: CqOps = CqOps {
     read_slid: reader!(slid: u32),
     read_sl: reader!(sl: u8),
     read_dlid_path_bits: reader!(dlid_path_bits: u8),
-    read_completion_ts: [0; 5],
+    read_completion_ts,
+    read_cvlan: [0; 3],
+    read_completion_wallclock_ns,
 };
 
 fn polled() {

@@ -7,9 +7,9 @@ use super::freeing;
 use super::libc::EINVAL;
 use super::supervisor::status;
 use super::wire::{
-    ACCESS_ZERO_BASED, QPT_UD, SendRecord, WR_ATOMIC_CMP_AND_SWP, WR_ATOMIC_FETCH_AND_ADD,
-    WR_BIND_MW, WR_LOCAL_INV, WR_RDMA_READ, WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM,
-    WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
+    ACCESS_ZERO_BASED, QPT_UD, QPT_XRC_SEND, SendRecord, WR_ATOMIC_CMP_AND_SWP,
+    WR_ATOMIC_FETCH_AND_ADD, WR_ATOMIC_WRITE, WR_BIND_MW, WR_LOCAL_INV, WR_RDMA_READ,
+    WR_RDMA_WRITE, WR_RDMA_WRITE_WITH_IMM, WR_SEND_WITH_IMM, WR_SEND_WITH_INV,
 };
 
 /// # Safety
@@ -17,10 +17,10 @@ use super::wire::{
 pub unsafe fn bind_record(mw: &Mw, rkey: u32, info: &MwBindInfo) -> SendRecord {
     SendRecord {
         opcode: WR_BIND_MW,
-        mw: mw.handle,
+        mw: mw.rkey.get(),
         rkey,
         // SAFETY: the caller vouches for it.
-        mr: unsafe { info.mr.as_ref() }.map_or(0, |mr| mr.handle),
+        mr: unsafe { info.mr.as_ref() }.map_or(0, |mr| mr.lkey.get()),
         remote_address: info.addr,
         bind_length: info.length,
         bind_access: info.mw_access_flags,
@@ -38,11 +38,11 @@ unsafe fn send_record(qp: &Qp, wr: &SendWr) -> SendRecord {
     unsafe {
         match wr.opcode {
             _ if qp.qp_type == QPT_UD => {
-                record.ah = (*wr.wr.ud.ah).handle;
+                record.ah = (*wr.wr.ud.ah).address().handle;
                 record.remote_qpn = wr.wr.ud.remote_qpn;
-                record.remote_qkey = wr.wr.ud.remote_qkey;
+                record.remote_key = wr.wr.ud.remote_qkey.into();
             }
-            WR_RDMA_WRITE | WR_RDMA_WRITE_WITH_IMM | WR_RDMA_READ => {
+            WR_RDMA_WRITE | WR_RDMA_WRITE_WITH_IMM | WR_RDMA_READ | WR_ATOMIC_WRITE => {
                 record.remote_address = wr.wr.rdma.remote_addr;
                 record.rkey = wr.wr.rdma.rkey;
             }
@@ -62,6 +62,9 @@ unsafe fn send_record(qp: &Qp, wr: &SendWr) -> SendRecord {
     }
     if let WR_RDMA_WRITE_WITH_IMM | WR_SEND_WITH_IMM | WR_LOCAL_INV | WR_SEND_WITH_INV = wr.opcode {
         record.immediate = wr.imm_data;
+    }
+    if qp.qp_type == QPT_XRC_SEND {
+        record.remote_srqn = wr.qp_type;
     }
     SendRecord { wr_id: wr.wr_id, opcode: wr.opcode, flags: wr.send_flags, ..record }
 }

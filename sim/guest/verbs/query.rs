@@ -4,10 +4,12 @@ use core::ffi::{CStr, c_char};
 use core::mem::offset_of;
 use core::ptr;
 
-use super::abi::{Context, DeviceAttrEx, Opaque};
+use super::abi::{Context, DeviceAttrEx, OdpCaps, Opaque, ValuesEx};
 use super::libc::{self, EINVAL, ENODATA, set_errno};
 use super::supervisor::{Errno, call, output, status, zero_or_minus_one};
-use super::wire::{Call, DeviceAttr, GID_TYPE_ROCE_V2, Gid, GidEntry, PortAttr};
+use super::wire::{
+    Call, DEVICE_MEMORY_BYTES, DeviceAttr, DeviceTime, GID_TYPE_ROCE_V2, Gid, GidEntry, PortAttr,
+};
 
 impl Context {
     /// An empty entry has a GID of zeros.
@@ -21,13 +23,19 @@ impl Context {
         Ok(self.port(port)?.gid_tbl_len)
     }
 
-    fn port(&self, port: u8) -> Result<PortAttr, Errno> {
+    pub fn port(&self, port: u8) -> Result<PortAttr, Errno> {
         let mut attr = PortAttr::default();
         call(Call::QueryPort, [self.handle(), port.into(), output(&mut attr)])?;
         Ok(attr)
     }
 
-    fn attributes(&self) -> Result<DeviceAttr, Errno> {
+    pub fn time(&self) -> Result<DeviceTime, Errno> {
+        let mut time = DeviceTime::default();
+        call(Call::ReadClock, [self.handle(), output(&mut time)])?;
+        Ok(time)
+    }
+
+    pub fn attributes(&self) -> Result<DeviceAttr, Errno> {
         let mut attr = DeviceAttr::default();
         call(Call::QueryDevice, [self.handle(), output(&mut attr)])?;
         Ok(attr)
@@ -56,6 +64,37 @@ pub extern "C" fn ibv_query_device(context: &Context, attr: *mut DeviceAttr) -> 
     status(call(Call::QueryDevice, [context.handle(), output(attr)]))
 }
 
+/// Every operation can meet pages on demand: SEND, receive, WRITE, READ, atomic and SRQ receive.
+pub const ALL_ODP_OPERATIONS: u32 = 0x3f;
+
+fn of_connectx(attr: DeviceAttrEx) -> DeviceAttrEx {
+    const EXPLICIT_AND_IMPLICIT: u64 = 0b11;
+    const ONLY_SEND: u32 = 1;
+    DeviceAttrEx {
+        odp_caps: OdpCaps {
+            general_caps: EXPLICIT_AND_IMPLICIT,
+            per_transport_caps: [ALL_ODP_OPERATIONS, 0, ONLY_SEND],
+        },
+        xrc_odp_caps: ALL_ODP_OPERATIONS,
+        completion_timestamp_mask: u64::MAX >> 1,
+        // In kHz.
+        hca_core_clock: 1_000_000,
+        max_dm_size: DEVICE_MEMORY_BYTES,
+        ..attr
+    }
+}
+
+/// As mlx5 does, it gives all the ticks as nanoseconds.
+pub extern "C" fn query_rt_values(context: &Context, values: &mut ValuesEx) -> i32 {
+    const RAW_CLOCK: u32 = 1;
+    if values.comp_mask & !RAW_CLOCK != 0 {
+        return status::<()>(Err(EINVAL));
+    }
+    let time =
+        context.device().require_connectx("ibv_query_rt_values_ex").and_then(|()| context.time());
+    status(time.map(|time| values.raw_clock = [0, time.ticks]))
+}
+
 pub unsafe extern "C" fn query_device_ex(
     context: &Context,
     _input: Opaque,
@@ -68,6 +107,12 @@ pub unsafe extern "C" fn query_device_ex(
             device_cap_flags_ex: orig_attr.device_cap_flags.into(),
             phys_port_cnt_ex: orig_attr.phys_port_cnt.into(),
             ..DeviceAttrEx::default()
+        };
+        let attr = if context.device().is_connectx() {
+            of_connectx(attr)
+        } else {
+            const ATOMIC_WRITE: u64 = 1 << 40;
+            DeviceAttrEx { device_cap_flags_ex: attr.device_cap_flags_ex | ATOMIC_WRITE, ..attr }
         };
         // SAFETY: the header passes the size of its struct.
         unsafe { write_sized(&attr, out, size) }

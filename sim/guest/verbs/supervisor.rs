@@ -5,7 +5,7 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicUsize};
 
 use super::libc::{self, ENOMEM, set_errno};
-use super::wire::Call;
+use super::wire::{Call, LACKED_BY_ALL};
 use crate::protocol::FIRST_VERBS_CALL;
 use crate::runtime;
 
@@ -43,6 +43,12 @@ pub fn or_null<T>(result: Result<*mut T, Errno>) -> *mut T {
     result.inspect_err(|&errno| set_errno(errno)).unwrap_or(ptr::null_mut())
 }
 
+/// The object that [`create`] has just made, or why it could not.
+pub fn created<T>(object: *mut T) -> Result<&'static T, Errno> {
+    // SAFETY: it is live until the library itself destroys it.
+    unsafe { object.as_ref() }.ok_or_else(libc::errno)
+}
+
 /// An object on the program's heap, as the real library's are. `make` gets its future address.
 pub fn create<T>(make: impl FnOnce(u64) -> Result<T, Errno>) -> *mut T {
     let object = libc::malloc(size_of::<T>()).cast::<T>();
@@ -63,13 +69,22 @@ pub fn create<T>(make: impl FnOnce(u64) -> Result<T, Errno>) -> *mut T {
     }
 }
 
+/// Every object begins with the address of its context.
+///
+/// # Safety
+/// `object` came from [`create`].
+pub unsafe fn call_destroy<T>(destroy: Call, handle: u32, object: *mut T) -> Result<u64, Errno> {
+    // SAFETY: the caller vouches for it.
+    call(destroy, [handle.into(), unsafe { object.cast::<u64>().read() }])
+}
+
 /// Frees `object` if the supervisor destroys `handle`.
 ///
 /// # Safety
 /// `object` came from [`create`], and `handle` is its own.
 pub unsafe fn destroy<T>(destroy: Call, handle: u32, object: *mut T) -> i32 {
     // SAFETY: the supervisor destroys a handle only once.
-    status(call(destroy, [handle.into()]).map(|_| unsafe { libc::free(object.cast()) }))
+    unsafe { status(call_destroy(destroy, handle, object).map(|_| libc::free(object.cast()))) }
 }
 
 /// As [`destroy`], but the queue stays allocated for a while, so that a thread which still uses it
@@ -78,10 +93,8 @@ pub unsafe fn destroy<T>(destroy: Call, handle: u32, object: *mut T) -> i32 {
 /// # Safety
 /// As for `destroy`.
 pub unsafe fn destroy_queue<T>(destroy: Call, handle: u32, queue: *mut T) -> i32 {
-    status(call(destroy, [handle.into()]).map(|_| {
-        // SAFETY: the supervisor destroys a handle only once.
-        unsafe { free_later(queue.cast()) }
-    }))
+    // SAFETY: the supervisor destroys a handle only once.
+    unsafe { status(call_destroy(destroy, handle, queue).map(|_| free_later(queue.cast()))) }
 }
 
 /// # Safety
@@ -96,8 +109,13 @@ pub unsafe fn free_later(memory: *mut u8) {
 
 /// Fails as a device without the feature does. The supervisor keeps its name for the report.
 pub fn lacking<T>(name: &str) -> Result<T, Errno> {
-    let answer = call(Call::Lacking, [input(name.as_ptr()), name.len() as u64]);
-    Err(answer.err().unwrap_or(libc::EOPNOTSUPP))
+    Err(report_lack(name, LACKED_BY_ALL))
+}
+
+/// `lack` is a `LACKED_*`.
+pub fn report_lack(name: &str, lack: u64) -> Errno {
+    let answer = call(Call::Lacking, [input(name.as_ptr()), name.len() as u64, lack]);
+    answer.err().unwrap_or(libc::EOPNOTSUPP)
 }
 
 /// Ends the run with no verdict, naming the call.

@@ -35,6 +35,8 @@ pub(crate) struct Observations {
     pub(crate) faults: BTreeMap<Choice, u64>,
     #[serde(skip_serializing_if = "BTreeMap::is_empty")]
     pub(crate) error_paths: BTreeMap<String, u64>,
+    #[serde(skip_serializing_if = "std::ops::Not::not")]
+    pub(crate) misses_connectx: bool,
     /// In seeds, like the next.
     pub(crate) strategies: BTreeMap<Strategy, u64>,
     pub(crate) gave_up: u64,
@@ -59,6 +61,7 @@ impl Observations {
             warnings: warnings.map(warning).collect(),
             faults,
             error_paths: run.record.error_paths.clone(),
+            misses_connectx: run.record.misses_connectx,
             strategies: run.recording.strategy.map(|it| (it, 1)).into_iter().collect(),
             gave_up: gave_up.is_some().into(),
             last_words: Vec::from_iter(gave_up.map(group)),
@@ -77,6 +80,7 @@ impl Observations {
         add_counts(&mut self.faults, later.faults);
         add_counts(&mut self.error_paths, later.error_paths);
         add_counts(&mut self.strategies, later.strategies);
+        self.misses_connectx |= later.misses_connectx;
         self.gave_up += later.gave_up;
         match (&mut self.gave_up_unharmed, later.gave_up_unharmed) {
             (Some(known), Some(more)) => known.seeds += more.seeds,

@@ -87,6 +87,7 @@ mod tests {
             address: BUFFER,
             length: 64,
             is_writable: true,
+            is_paged: false,
         })
     }
 

@@ -125,7 +125,8 @@ mod tests {
             posted().fail_request(SENDS, 1, Cause::LocalKey(Opcode::Send, fault)).pass(),
             Found::Reported(Check::SwappedKeys)
         );
-        let too_long = || posted().fail_request(SENDS, 1, Cause::TooLong { length: 1 << 32 });
+        let too_long =
+            || posted().fail_request(SENDS, 1, Cause::TooLong { length: 1 << 32, limit: 1 << 30 });
         assert_eq!(too_long().pass(), Found::Nothing);
         assert_eq!(too_long().fail(), Found::Reported(Check::LimitExceeded));
     }

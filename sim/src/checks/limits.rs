@@ -2,8 +2,8 @@
 //!
 //! Libraries find a device's limits by trying, so a later success clears the suspicion.
 
-use rdmasim_model::limits::*;
-use rdmasim_model::{HostId, QpAttrMask as Mask};
+use rdmasim_model::limits::{MAX_CQE, MAX_SRQ_WR};
+use rdmasim_model::{HostId, NicLimits, QpAttrMask as Mask};
 use rdmasim_replay::Check;
 
 use super::Checker;
@@ -24,11 +24,13 @@ impl Checker for Limits {
             Event::QpModified { host, .. } => {
                 cx.findings.withdraw(Check::LimitExceeded, subject(host, Verb::ModifyQp))
             }
-            Event::CreateRefused { verb, asked, ref reason, .. } if are_excessive(asked) => {
+            Event::CreateRefused { verb, asked, limits, ref reason }
+                if are_excessive(asked, limits) =>
+            {
                 report(Check::LimitExceeded, verb, reason, cx)
             }
-            Event::ModifyRefused { ref attr, mask, ref reason, .. } => {
-                if let Some(check) = fault_in_attributes(attr, mask) {
+            Event::ModifyRefused { ref attr, mask, limits, ref reason } => {
+                if let Some(check) = fault_in_attributes(attr, mask, limits) {
                     report(check, Verb::ModifyQp, reason, cx);
                 }
             }
@@ -50,27 +52,32 @@ fn report(check: Check, verb: Verb, reason: &str, cx: &mut Context<'_, '_>) {
     }
 }
 
-fn are_excessive(capacities: Capacities) -> bool {
+fn are_excessive(capacities: Capacities, limits: NicLimits) -> bool {
     match capacities {
         Capacities::Qp(cap) => {
-            cap.max_send_wr.max(cap.max_recv_wr) > MAX_QP_WR
-                || cap.max_send_sge.max(cap.max_recv_sge) > MAX_SGE
-                || cap.max_inline_data > MAX_INLINE_DATA
+            cap.max_send_wr.max(cap.max_recv_wr) > limits.max_qp_wr
+                || cap.max_send_sge.max(cap.max_recv_sge) > limits.max_sge
+                || cap.max_inline_data > limits.max_inline
         }
-        Capacities::Srq(attr) => attr.max_wr > MAX_SRQ_WR || attr.max_sge > MAX_SRQ_SGE,
+        Capacities::Srq(attr) => attr.max_wr > MAX_SRQ_WR || attr.max_sge > limits.max_srq_sge(),
         Capacities::Cq(depth) => depth > MAX_CQE,
     }
 }
 
 /// What is wrong with the values that `ibv_modify_qp` was given.
-fn fault_in_attributes(attr: &wire::QpAttr, mask: Mask) -> Option<Check> {
+fn fault_in_attributes(attr: &wire::QpAttr, mask: Mask, limits: NicLimits) -> Option<Check> {
     let values = [
         (Mask::TIMEOUT, attr.timeout, 31, Check::AttributeRange),
         (Mask::MIN_RNR_TIMER, attr.min_rnr_timer, 31, Check::AttributeRange),
         (Mask::RETRY_CNT, attr.retry_cnt, 7, Check::AttributeRange),
         (Mask::RNR_RETRY, attr.rnr_retry, 7, Check::AttributeRange),
-        (Mask::MAX_QP_RD_ATOMIC, attr.max_rd_atomic, MAX_QP_RD_ATOM, Check::LimitExceeded),
-        (Mask::MAX_DEST_RD_ATOMIC, attr.max_dest_rd_atomic, MAX_QP_RD_ATOM, Check::LimitExceeded),
+        (Mask::MAX_QP_RD_ATOMIC, attr.max_rd_atomic, limits.max_rd_atomic, Check::LimitExceeded),
+        (
+            Mask::MAX_DEST_RD_ATOMIC,
+            attr.max_dest_rd_atomic,
+            limits.max_rd_atomic,
+            Check::LimitExceeded,
+        ),
     ];
     let mut values = values.into_iter();
     values.find(|&(bit, value, most, _)| mask.contains(bit) && value > most).map(|it| it.3)
@@ -90,6 +97,7 @@ mod tests {
             Rig::<Limits>::new().see(Event::CreateRefused {
                 verb,
                 asked: Capacities::Cq(u32::MAX),
+                limits: NicLimits::default(),
                 reason: String::new(),
             })
         };
@@ -102,7 +110,10 @@ mod tests {
     #[test]
     fn only_attributes_in_the_mask_are_judged() {
         let attr = wire::QpAttr { retry_cnt: 8, ..wire::QpAttr::default() };
-        assert_eq!(fault_in_attributes(&attr, Mask::RETRY_CNT), Some(Check::AttributeRange));
-        assert_eq!(fault_in_attributes(&attr, Mask::TIMEOUT), None);
+        assert_eq!(
+            fault_in_attributes(&attr, Mask::RETRY_CNT, NicLimits::default()),
+            Some(Check::AttributeRange)
+        );
+        assert_eq!(fault_in_attributes(&attr, Mask::TIMEOUT, NicLimits::default()), None);
     }
 }

@@ -156,6 +156,8 @@ pub fn completion(sequence: u64, status: Status) -> Completion {
         true_opcode: WcOpcode::Send,
         timestamp: SimTime::ZERO + Duration::from_secs(3600),
         cause: None,
+        srq: None,
+        solicited: false,
     }
 }
 

@@ -88,6 +88,7 @@ mod tests {
             address: BUFFER,
             length: 64,
             is_writable: true,
+            is_paged: false,
         };
         let lost = (Sysno::munmap, Site { turn: given_up_in, ..Site::START });
         rig.post(SENDS, send(1)).see(Event::OldPageReached(Box::new(OldPageAccess {

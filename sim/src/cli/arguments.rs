@@ -104,6 +104,9 @@ pub(super) struct RunArguments {
     /// How much freedom the NIC takes, least to most [default: portable]
     #[arg(long, value_parser = profile_parser())]
     pub(super) profile: Option<ProfileName>,
+    /// Give every host this NIC, such as "model: ConnectX, ports: 2" (repeatable)
+    #[arg(long, value_name = "FIELDS")]
+    pub(super) nic: Vec<String>,
     /// This host never exits: stop it 10 s after the others are done (repeatable)
     #[arg(long, value_name = "HOST")]
     pub(super) daemon: Vec<String>,

@@ -3,7 +3,7 @@
 use std::ops::RangeInclusive;
 use std::path::Path;
 
-use rdmasim_replay::Faults;
+use rdmasim_replay::{Faults, Nic};
 use rustix::fs::Access;
 
 use super::arguments::{FaultLevel, RunArguments};
@@ -49,6 +49,7 @@ pub(super) fn print_report(
 
 pub(super) fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
     arguments.out.as_deref().map(check_writable).transpose()?;
+    nics(arguments)?;
     let default = Plan::default();
     let seeds = seeds(arguments)?.unwrap_or(default.seeds);
     Ok(Plan {
@@ -97,6 +98,10 @@ fn subject(arguments: &RunArguments) -> Result<Subject, Error> {
     with_options(subject, arguments)
 }
 
+fn nics(arguments: &RunArguments) -> Result<Vec<Nic>, Error> {
+    arguments.nic.iter().map(|fields| Ok(Nic::from_fields("--nic", fields)?)).collect()
+}
+
 pub(super) fn with_options(
     mut subject: Subject,
     arguments: &RunArguments,
@@ -119,6 +124,10 @@ pub(super) fn with_options(
     scenario.deny.extend(&arguments.deny);
     if !arguments.judge.is_empty() {
         scenario.judge.clone_from(&arguments.judge);
+    }
+    let nics = nics(arguments)?;
+    if !nics.is_empty() {
+        scenario.hosts.iter_mut().for_each(|host| host.nics.clone_from(&nics));
     }
     for name in &arguments.daemon {
         let unknown = || Error::Usage(format!("--daemon: {}", scenario.unknown_host(name)));

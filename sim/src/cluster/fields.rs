@@ -15,6 +15,10 @@ impl Fields {
         self.values.insert(name.to_owned(), value);
     }
 
+    pub(super) fn has_list(&self, name: &str) -> bool {
+        self.lists.contains_key(name)
+    }
+
     pub(super) fn list(&mut self, name: &'static str) -> &mut Vec<String> {
         self.lists.entry(name).or_default()
     }

@@ -41,8 +41,11 @@ impl Host {
         self
     }
 
-    pub(super) fn text(&self, own_command: &[String]) -> String {
+    pub(super) fn text(&self, own_command: &[String], common_nics: &[String]) -> String {
         let mut fields = self.fields.clone();
+        if !fields.has_list("nics") {
+            common_nics.iter().for_each(|nic| fields.list("nics").push(format!("({nic})")));
+        }
         fields.set("name", format!("{:?}", self.name));
         fields.set("command", format!("{:?}", self.command.as_deref().unwrap_or(own_command)));
         fields.set("env", format!("{:?}", self.env));

@@ -42,6 +42,7 @@ pub use levels::{Faults, Profile};
 #[derive(Debug)]
 pub struct Sim {
     hosts: Vec<Host>,
+    nics: Vec<String>,
     fields: Fields,
     pub(crate) expected_kind: Option<String>,
     pub(crate) expected_texts: Vec<String>,
@@ -73,6 +74,12 @@ impl Sim {
     /// Sets how much freedom the NICs take.
     pub fn profile(&mut self, profile: Profile) -> &mut Self {
         self.fields.set("profile", format!("{profile:?}").to_lowercase());
+        self
+    }
+
+    /// Adds an RDMA device, as in `model: ConnectX`, to every host that is given none of its own.
+    pub fn nic(&mut self, fields: &str) -> &mut Self {
+        self.nics.push(fields.to_owned());
         self
     }
 
@@ -149,6 +156,7 @@ impl Sim {
     pub(crate) fn of(body: impl FnOnce(&mut Self)) -> Self {
         let mut sim = Self {
             hosts: Vec::new(),
+            nics: Vec::new(),
             fields: Fields::default(),
             expected_kind: None,
             expected_texts: Vec::new(),
@@ -174,7 +182,9 @@ impl Sim {
         let mut own_command = vec![program.display().to_string()];
         own_command.extend(own_arguments.iter().map(|&word| word.to_owned()));
         let mut fields = self.fields.clone();
-        fields.list("hosts").extend(self.hosts.iter().map(|host| host.text(&own_command)));
+        fields
+            .list("hosts")
+            .extend(self.hosts.iter().map(|host| host.text(&own_command, &self.nics)));
         Ok(fields.to_string())
     }
 }

@@ -44,6 +44,7 @@ impl Run<'_> {
                     }
                     Some(0)
                 }
+                (Request::Library(op::RANG), [saved_at, ..]) => Some(self.note_doorbell(saved_at)?),
                 (Request::Library(op::STEPPED), [_, stepped::TO_BE_PARKED, ..]) => {
                     return Ok(Some(call));
                 }
@@ -100,7 +101,11 @@ impl Run<'_> {
     /// The running thread waits in `notification`, the call at `site`.
     pub fn stop_if_sought(&mut self, site: Site, notification: u64) -> Result<(), Stop> {
         let Some(Question::Locate(wanted)) = self.options.question else { return Ok(()) };
-        if site == wanted || site.kind == SiteKind::EndOfTurn && site.turn == wanted.turn {
+        if site == wanted
+            || wanted.kind != SiteKind::Ring
+                && site.kind == SiteKind::EndOfTurn
+                && site.turn == wanted.turn
+        {
             self.place =
                 Some(self.kernel.last_backtrace(site.thread, Some(notification)).in_brief());
             return Err(Stop::Verdict(Verdict::Abandoned));

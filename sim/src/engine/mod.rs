@@ -1,5 +1,6 @@
 //! One run of real programs as simulated hosts: one guest thread at a time, in virtual time.
 
+mod doorbells;
 mod faults;
 mod judge;
 mod limits;

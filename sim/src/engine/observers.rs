@@ -7,7 +7,7 @@ use rdmasim_model::HostId;
 use super::faults::Injector;
 use crate::checks::{Checks, Live};
 use crate::event::Event;
-use crate::journal::{Coverage, ErrorPaths, EvidenceLog, JournalWriter, Keep};
+use crate::journal::{Coverage, ErrorPaths, EvidenceLog, JournalWriter, Keep, Lacks};
 use crate::kernel::Kernel;
 use crate::nic::Nics;
 use crate::verdict::Failure;
@@ -17,6 +17,7 @@ pub(super) struct Observers<'a> {
     pub journal: Option<Box<JournalWriter>>,
     pub evidence: EvidenceLog,
     pub error_paths: ErrorPaths,
+    pub lacks: Lacks,
     pub coverage: Option<Coverage>,
     findings_seen: usize,
     /// An empty buffer, to swap for the kernel's.
@@ -31,6 +32,7 @@ impl<'a> Observers<'a> {
             journal: JournalWriter::begin(kernel, keep),
             evidence: EvidenceLog::default(),
             error_paths: ErrorPaths::default(),
+            lacks: Lacks::default(),
             coverage: is_measured.then(|| Coverage::new(kernel.scenario().hosts.len())),
             findings_seen: 0,
             spare: Vec::new(),
@@ -50,6 +52,7 @@ impl<'a> Observers<'a> {
             }
             self.evidence.observe(event, kernel, nics.outstanding());
             self.error_paths.observe(event);
+            self.lacks.observe(event, kernel.site());
             injector.observe(event, kernel.site(), kernel.now(), nics.work_requests());
             self.checks.observe(event, &Live { kernel, nics });
             self.note_findings(kernel);

@@ -25,6 +25,8 @@ pub struct RunRecord {
     pub findings: Vec<Finding>,
     /// How often it reached each error path.
     pub error_paths: BTreeMap<String, u64>,
+    /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
+    pub misses_connectx: bool,
     pub gave_up: Option<Surrender>,
     pub unconfirmed: Vec<Unconfirmed>,
     /// The answer to [`super::Question::Locate`], to follow a sentence.

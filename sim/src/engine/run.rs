@@ -95,6 +95,7 @@ impl<'a> Run<'a> {
             hosts_awaited: scenario.hosts.iter().filter(|host| !host.daemon).count(),
         };
         run.watch_departures();
+        run.watch_doorbells();
         run
     }
 
@@ -130,6 +131,7 @@ impl<'a> Run<'a> {
     fn into_record(mut self, verdict: Verdict) -> RunRecord {
         self.hand_on_events();
         let verdict = self.panics.revise(&self.kernel, verdict);
+        let verdict = self.observers.lacks.revise(verdict);
         match &verdict {
             Verdict::Passed => self.observers.conclude(&mut self.kernel, &self.nics, None),
             Verdict::Failed(failure) => {
@@ -157,7 +159,8 @@ impl<'a> Run<'a> {
                 .for_each(|id| self.kernel.collect_edges(id));
         }
         self.hand_on_events();
-        let Observers { checks, journal, evidence, error_paths, coverage, .. } = self.observers;
+        let Observers { checks, journal, evidence, error_paths, lacks, coverage, .. } =
+            self.observers;
         let (findings, unconfirmed) = checks.into_findings();
         RunRecord {
             journal: journal.map(|journal| Box::new(journal.finish(self.kernel.now(), &verdict))),
@@ -169,6 +172,7 @@ impl<'a> Run<'a> {
             evidence: if has_passed { Vec::new() } else { evidence.conclude(&self.kernel) },
             findings,
             error_paths: error_paths.into_counts(self.nics.model().setbacks()),
+            misses_connectx: lacks.misses_connectx,
             gave_up: self.injector.into_surrender(),
             unconfirmed,
             place: self.place,

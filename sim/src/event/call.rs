@@ -4,6 +4,7 @@ use rdmasim_model::{HostId, SimTime};
 use syscalls::Sysno;
 
 use super::site::{ProcessId, ThreadId};
+use crate::abi::wire;
 use crate::sys::{GuestMemory, Request};
 
 /// A call that has not been answered. One that blocks is served again, from the top, each time
@@ -38,5 +39,24 @@ impl Call {
         let transfers = [read, readv, write, writev, recvfrom, recvmsg, sendto, sendmsg];
         let waits = [accept, accept4, connect, epoll_wait, epoll_pwait, epoll_pwait2];
         (transfers.contains(&number) || waits.contains(&number)).then(|| self.int(0))
+    }
+}
+
+/// Which simulated NICs lack a feature.
+#[derive(Clone, Copy, PartialEq, Eq)]
+pub enum Lack {
+    Everywhere,
+    OnGeneric,
+    /// The program only asked whether the NIC is a ConnectX.
+    Probe,
+}
+
+impl From<u64> for Lack {
+    fn from(raw: u64) -> Self {
+        match raw {
+            wire::LACKED_BY_GENERIC => Self::OnGeneric,
+            wire::LACKED_IN_PROBE => Self::Probe,
+            _ => Self::Everywhere,
+        }
     }
 }

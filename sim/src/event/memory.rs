@@ -51,6 +51,8 @@ pub struct Region {
     pub address: u64,
     pub length: u64,
     pub is_writable: bool,
+    /// If so, it pins no page.
+    pub is_paged: bool,
 }
 
 /// Pages that are about to go, and the call that takes them.

@@ -14,9 +14,9 @@ use std::path::PathBuf;
 use std::time::Duration;
 
 use rdmasim_model::{
-    AsyncEvent, AsyncEventKind, Completion, CqId, HostBytes, HostId, KeyFault, Note, Overtaking,
-    QpAttrMask, QpId, QpState, Qpn, RequestId, Rkey, SimTime, SrqId, StuckQp, UnplacedWrite,
-    WorkQueue, cm,
+    AsyncEvent, AsyncEventKind, Completion, CqId, HostBytes, HostId, KeyFault, NicLimits, Note,
+    Overtaking, QpAttrMask, QpId, QpState, Qpn, RequestId, Rkey, SimTime, SrqId, StuckQp,
+    UnplacedWrite, WorkQueue, cm,
 };
 use rdmasim_replay::Draw;
 use rdmasim_replay::journal::Segment;
@@ -26,7 +26,7 @@ use syscalls::Sysno;
 
 use crate::abi::{Verb, wire};
 use crate::sys::{Ending, Stream};
-pub use call::Call;
+pub use call::{Call, Lack};
 pub use memory::{Dma, Loss, Region, Span};
 pub use request::{Capacities, PostFault, Queue, WorkRequest};
 pub use site::{ProcessId, Site, SiteKind, ThreadId};
@@ -108,6 +108,8 @@ pub enum Event {
     Model(Option<SimTime>, Box<Note>),
     /// Detail: the record at this offset of the running thread's log is about to be taken in.
     LogRecord(usize),
+    /// Detail: what the running thread did to a ring is about to be taken in, at a site of its own.
+    RingUsed,
     /// Detail: a verbs or rdma_cm call.
     CallSucceeded {
         host: HostId,
@@ -131,6 +133,7 @@ pub enum Event {
     FeatureLacking {
         host: HostId,
         feature: String,
+        lack: Lack,
     },
 
     // From the NICs: objects.
@@ -143,6 +146,7 @@ pub enum Event {
     CreateRefused {
         verb: Verb,
         asked: Capacities,
+        limits: NicLimits,
         reason: String,
     },
     /// The program has queried or resized the queue.
@@ -157,6 +161,7 @@ pub enum Event {
     ModifyRefused {
         attr: Box<wire::QpAttr>,
         mask: QpAttrMask,
+        limits: NicLimits,
         reason: String,
     },
     /// A destroy call waits, since fetched less acknowledged `events` make `unacked`.

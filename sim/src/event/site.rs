@@ -35,6 +35,8 @@ pub struct Site {
 pub enum SiteKind {
     /// The call changes a mapping, and the turn goes on.
     Remapping,
+    /// Stores to a queue that the program drives itself. `logged` only tells these apart.
+    Ring,
     Logged,
     EndOfTurn,
 }

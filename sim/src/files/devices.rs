@@ -4,7 +4,7 @@ use rdmasim_model::{Host, LinkLayer, Nic, Port, limits};
 
 use super::processors::{cpu_list, cpu_mask};
 use super::tree::{Device, Node, Tree, colon_hex};
-use crate::abi::identity;
+use crate::abi::Identity;
 use crate::net::{Interface, MEGABITS_PER_SECOND, pci_address};
 
 pub fn pci_directory(nic: usize) -> String {
@@ -39,13 +39,13 @@ pub fn describe(tree: &mut Tree, host: &Host, interfaces: &[Interface]) {
         tree.values(&verbs, &[("ibdev", &nic.name)]);
 
         let directory = add_to_class(tree, index, "infiniband", &nic.name);
-        let guid = colon_hex(&nic.guid(), 2);
+        let (guid, identity) = (colon_hex(&nic.guid(), 2), Identity::of(nic.model));
         tree.values(
             &directory,
             &[
-                ("board_id", &identity::DRIVER),
-                ("fw_ver", &identity::FIRMWARE),
-                ("hca_type", &identity::DRIVER),
+                ("board_id", &identity.board),
+                ("fw_ver", &identity.firmware),
+                ("hca_type", &identity.hca_type),
                 ("hw_rev", &"0x0"),
                 ("node_desc", &format!("{} {}", host.name, nic.name)),
                 ("node_guid", &guid),
@@ -63,9 +63,8 @@ pub fn describe(tree: &mut Tree, host: &Host, interfaces: &[Interface]) {
 }
 
 fn describe_function(tree: &mut Tree, index: usize, nic: &Nic) {
-    const DRIVER: &str = "/sys/bus/pci/drivers/rdmasim";
-    let directory = pci_directory(index);
-    let (vendor, device) = (identity::PCI_VENDOR, identity::PART);
+    let Identity { pci_vendor: vendor, part: device, driver, .. } = Identity::of(nic.model);
+    let (directory, driver) = (pci_directory(index), format!("/sys/bus/pci/drivers/{driver}"));
     let is_infiniband = nic.ports.iter().any(|port| port.link_layer == LinkLayer::InfiniBand);
     let subclass: u8 = if is_infiniband { 7 } else { 0 };
     let alias = format!(
@@ -99,8 +98,8 @@ fn describe_function(tree: &mut Tree, index: usize, nic: &Nic) {
     tree.file(format!("{directory}/config"), header);
     tree.file(format!("{directory}/resource"), "");
     tree.link(format!("/sys/bus/pci/devices/{}", pci_address(index)), &directory);
-    tree.link(format!("{DRIVER}/{}", pci_address(index)), &directory);
-    tree.link(format!("{directory}/driver"), DRIVER);
+    tree.link(format!("{driver}/{}", pci_address(index)), &directory);
+    tree.link(format!("{directory}/driver"), &driver);
     tree.link(format!("{directory}/subsystem"), "/sys/bus/pci");
 }
 
@@ -128,7 +127,10 @@ fn describe_port(tree: &mut Tree, directory: &str, port: &Port, interface: &str)
         add("gids", &colon_hex(&gid.unwrap_or_default().0, 2));
         match gid {
             Some(_) if is_roce => {
-                add("gid_attrs/types", "RoCE v2");
+                add(
+                    "gid_attrs/types",
+                    if port.is_roce_v1(index) { "IB/RoCE v1" } else { "RoCE v2" },
+                );
                 add("gid_attrs/ndevs", interface);
             }
             Some(_) => add("gid_attrs/types", "IB/RoCE v1"),

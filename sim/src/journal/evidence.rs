@@ -116,7 +116,7 @@ impl EvidenceLog {
             Event::CallIgnored { host, call, ref reason, .. } => {
                 self.misused(kernel, host, call, reason)
             }
-            Event::FeatureLacking { host, ref feature } => self.lacking(kernel, host, feature),
+            Event::FeatureLacking { host, ref feature, .. } => self.lacking(kernel, host, feature),
             Event::AsyncEventRaised { host, ref event, qpn } => {
                 self.async_event(kernel, host, event, qpn)
             }

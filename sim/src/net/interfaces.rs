@@ -2,7 +2,7 @@
 
 use std::net::{IpAddr, Ipv4Addr, Ipv6Addr};
 
-use rdmasim_model::{Host, LinkLayer, Mtu, Port};
+use rdmasim_model::{Host, LinkLayer, Mtu, NicModel, Port};
 
 /// What every port reports, whatever its links carry.
 pub const MEGABITS_PER_SECOND: u32 = 100_000;
@@ -25,6 +25,7 @@ pub struct Interface {
 #[derive(Clone, Copy)]
 pub struct Attachment {
     pub nic: usize,
+    pub model: NicModel,
     /// From 1.
     pub port_number: usize,
     pub port: Port,
@@ -43,7 +44,12 @@ impl Interface {
                     name: format!("{kind}{ordinal}"),
                     address: port.address,
                     prefix_length: RAIL_PREFIX_LENGTH,
-                    attachment: Some(Attachment { nic, port_number, port }),
+                    attachment: Some(Attachment {
+                        nic,
+                        model: host.nics[nic].model,
+                        port_number,
+                        port,
+                    }),
                 });
             }
         }

@@ -79,15 +79,22 @@ impl Nics {
                     reason: reason.clone(),
                     handle,
                 });
+                let nic = self.nic_of(call).ok().and_then(|nic| self.model.topology().nic(nic));
+                let limits = nic.map(|nic| nic.limits).unwrap_or_default();
                 if let Some(asked) = arguments.capacities {
-                    kernel.emit(Event::CreateRefused { verb, asked, reason });
+                    kernel.emit(Event::CreateRefused { verb, asked, limits, reason });
                 } else if DESTROYS.contains(&verb) && *errno == Errno::BUSY {
                     kernel.emit(Event::DestroyRefused { host, verb, handle: call.args[0], reason });
                 } else if verb == Verb::ModifyQp
                     && let Ok(attr) = call.memory.read(call.args[1])
                 {
                     let mask = QpAttrMask::from_bits_retain(call.args[2] as u32);
-                    kernel.emit(Event::ModifyRefused { attr: Box::new(attr), mask, reason });
+                    kernel.emit(Event::ModifyRefused {
+                        attr: Box::new(attr),
+                        mask,
+                        limits,
+                        reason,
+                    });
                 }
             }
             Err(_) => {}

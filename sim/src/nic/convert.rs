@@ -141,6 +141,7 @@ impl From<&model::Completion> for wire::WindowEntry {
             sl: completion.sl,
             ..wire::Wc::default()
         };
-        Self { wc, written: completion.written.bits(), ..Self::default() }
+        let (timestamp, written) = (completion.timestamp.as_nanos(), completion.written.bits());
+        Self { wc, timestamp, written, ..Self::default() }
     }
 }

@@ -1,6 +1,7 @@
 //! Destroying CQs, QPs and SRQs, and forgetting what the model no longer has.
 
 use rdmasim_model::{QpId, WorkQueue};
+use rustix::io::Errno;
 
 use super::Nics;
 use super::denial::{Answer, Denial, invalid};
@@ -39,6 +40,30 @@ fn await_acks(
 }
 
 impl Nics {
+    /// QP-18: the kernel looks an object up among those of its kind in the caller's context.
+    pub(super) fn check_destruction(&mut self, call: &Call, verb: Verb) -> Answer<()> {
+        let is_of_kind: fn(Object) -> bool = match verb {
+            Verb::DeallocPd => |it| matches!(it, Object::Pd(_)),
+            Verb::DeregMr => |it| matches!(it, Object::Mr(_)),
+            Verb::DeallocMw => |it| matches!(it, Object::Mw(_)),
+            Verb::DestroyAh => |it| matches!(it, Object::Ah(_)),
+            Verb::DestroyCq => |it| matches!(it, Object::Cq(_) | Object::Destroyed),
+            Verb::DestroyQp => |it| matches!(it, Object::Qp(_) | Object::Destroyed),
+            Verb::DestroySrq => |it| matches!(it, Object::Srq(_) | Object::Destroyed),
+            Verb::CloseXrcd => |it| matches!(it, Object::Xrcd(_)),
+            Verb::FreeDm => |it| matches!(it, Object::DeviceMemory(_)),
+            _ => return Ok(()),
+        };
+        let entry = self.hosts[call.host.index()].handles.entry(call.args[0]);
+        let context = entry.filter(|it| is_of_kind(it.object)).map(|it| it.context);
+        let reason = match context.and_then(|context| self.contexts.get(&context)) {
+            Some(context) if context.address == call.args[1] => return Ok(()),
+            Some(_) => "it belongs to another device context",
+            None => "it was destroyed already, or never existed",
+        };
+        Err(Denial::Refused(Errno::NOENT, reason.into()))
+    }
+
     /// As in the real library, the queue goes at once and the call then waits for acknowledgements.
     pub(super) fn destroy_queue(
         &mut self,
@@ -93,6 +118,7 @@ impl Nics {
         match object {
             Object::Cq(id) => {
                 let Some(Cq { owner, channel, window, .. }) = self.cqs.remove(&id) else { return };
+                self.forget_rings(owner.host, Queue::Cq(id));
                 self.host(owner.host).notifying.remove(&id);
                 self.host(owner.host)
                     .shared
@@ -103,6 +129,7 @@ impl Nics {
             }
             Object::Qp(id) => {
                 let Some(qp) = self.qps.remove(&id) else { return };
+                self.forget_rings(qp.owner.host, Queue::Qp(id));
                 self.empty_qp(kernel, id, &qp, Outstanding::close);
                 let (shared, arena) =
                     (&mut self.host(qp.owner.host).shared, kernel.arena(qp.owner.host).bytes());
@@ -112,6 +139,7 @@ impl Nics {
             }
             Object::Srq(id) => {
                 let Some(Srq { owner, limits, .. }) = self.srqs.remove(&id) else { return };
+                self.forget_rings(owner.host, Queue::Srq(id));
                 let queue = WorkQueue::Shared(id);
                 kernel.emit(Event::Dropped {
                     host: owner.host,

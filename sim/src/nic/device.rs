@@ -1,13 +1,13 @@
 //! Opening and closing devices, and what they say about themselves.
 
-use rdmasim_model::{ContextId, Gid, LinkLayer, Mtu, Nic, NicId, Port, PortId, limits};
+use rdmasim_model::{ContextId, Gid, LinkLayer, Mtu, Nic, NicId, NicModel, Port, PortId, limits};
 use rustix::io::Errno;
 
 use super::Nics;
 use super::denial::{Answer, invalid};
 use super::events::Source;
 use super::handles::Object;
-use crate::abi::{identity, wire};
+use crate::abi::{Identity, wire};
 use crate::event::Call;
 use crate::kernel::{DescriptorId, Kernel};
 
@@ -15,9 +15,12 @@ use crate::kernel::{DescriptorId, Kernel};
 pub const COMPLETION_VECTORS: u32 = 63;
 /// The loopback interface has index 1; a host's ports follow it in order.
 const FIRST_INTERFACE_INDEX: u32 = 2;
+const GID_TYPE_ROCE_V1: u32 = 1;
 
 pub struct Context {
     pub nic: NicId,
+    /// Of the guest's object.
+    pub address: u64,
     pub async_events: DescriptorId,
 }
 
@@ -35,30 +38,33 @@ fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
     const SYS_IMAGE_GUID: u32 = 1 << 11;
     const RC_RNR_NAK_GEN: u32 = 1 << 12;
     const MEM_WINDOW: u32 = 1 << 17;
+    const XRC: u32 = 1 << 20;
     const MEM_MGT_EXTENSIONS: u32 = 1 << 21;
     const MEM_WINDOW_TYPE_2B: u32 = 1 << 24;
     const ATOMIC_HCA: u32 = 1;
 
     let guid = u64::from_ne_bytes(nic.guid());
-    let reads = u32::from(limits::MAX_QP_RD_ATOM);
+    let reads = u32::from(nic.limits.max_rd_atomic);
+    let identity = Identity::of(nic.model);
     wire::DeviceAttr {
-        fw_ver: c_string(identity::FIRMWARE),
+        fw_ver: c_string(identity.firmware),
         node_guid: guid,
         sys_image_guid: guid,
         max_mr_size: u64::MAX,
         page_size_cap: !0xfff,
-        vendor_id: identity::VENDOR,
-        vendor_part_id: identity::PART.into(),
+        vendor_id: identity.vendor,
+        vendor_part_id: identity.part.into(),
         device_cap_flags: PORT_ACTIVE_EVENT
             | SYS_IMAGE_GUID
             | RC_RNR_NAK_GEN
             | MEM_WINDOW
             | MEM_MGT_EXTENSIONS
-            | MEM_WINDOW_TYPE_2B,
+            | MEM_WINDOW_TYPE_2B
+            | if nic.model == NicModel::ConnectX { XRC } else { 0 },
         max_qp: limits::MAX_QP,
-        max_qp_wr: limits::MAX_QP_WR,
-        max_sge: limits::MAX_SGE,
-        max_sge_rd: limits::MAX_SGE,
+        max_qp_wr: nic.limits.max_qp_wr,
+        max_sge: nic.limits.max_sge,
+        max_sge_rd: nic.limits.max_sge,
         max_cq: limits::MAX_CQ,
         max_cqe: limits::MAX_CQE,
         max_mr: limits::MAX_MR,
@@ -74,7 +80,7 @@ fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
         max_ah: limits::MAX_AH,
         max_srq: limits::MAX_SRQ,
         max_srq_wr: limits::MAX_SRQ_WR,
-        max_srq_sge: limits::MAX_SRQ_SGE,
+        max_srq_sge: nic.limits.max_srq_sge(),
         max_pkeys: limits::PKEY_TBL_LEN,
         local_ca_ack_delay: 16,
         phys_port_cnt: nic.ports.len() as u8,
@@ -82,7 +88,7 @@ fn device_attributes(nic: &Nic) -> wire::DeviceAttr {
     }
 }
 
-fn port_attributes(port: &Port) -> wire::PortAttr {
+fn port_attributes(nic: &Nic, port: &Port) -> wire::PortAttr {
     const DOWN: u32 = 1;
     const ACTIVE: u32 = 4;
     const DISABLED: u8 = 3;
@@ -99,7 +105,7 @@ fn port_attributes(port: &Port) -> wire::PortAttr {
         active_mtu: port.active_mtu as u32,
         gid_tbl_len: limits::GID_TBL_LEN.into(),
         port_cap_flags: CM_SUPPORTED,
-        max_msg_sz: limits::MAX_MSG_SZ,
+        max_msg_sz: nic.limits.max_msg_size,
         pkey_tbl_len: limits::PKEY_TBL_LEN,
         lid: port.lid,
         max_vl_num: 1,
@@ -124,8 +130,9 @@ impl Nics {
         let nics = &self.model.topology().hosts[call.host.index()].nics;
         if let Some(nic) = nics.get(call.args[1] as usize) {
             let guid = u64::from_ne_bytes(nic.guid());
-            call.memory
-                .write(call.args[0], &wire::DeviceInfo { name: c_string(&nic.name), guid })?;
+            let (name, is_connectx) =
+                (c_string(&nic.name), (nic.model == NicModel::ConnectX).into());
+            call.memory.write(call.args[0], &wire::DeviceInfo { name, guid, is_connectx })?;
         }
         Ok(nics.len() as u64)
     }
@@ -137,7 +144,7 @@ impl Nics {
         let (_, cmd_fd) = self.open_descriptor(kernel, call, Source::Commands(id))?;
         let (async_events, async_fd) =
             self.open_descriptor(kernel, call, Source::AsyncEvents(id))?;
-        self.contexts.insert(id, Context { nic, async_events });
+        self.contexts.insert(id, Context { nic, address: call.args[2], async_events });
         let info = wire::ContextInfo { cmd_fd, async_fd, completion_vectors: COMPLETION_VECTORS };
         call.memory.write(call.args[1], &info)?;
         Ok(self.host(call.host).handles.add(id, Object::Context(id)))
@@ -158,9 +165,9 @@ impl Nics {
         self.take_notices(kernel);
     }
 
-    /// The NIC of the context that is the call's first argument.
-    fn nic_of(&self, call: &Call) -> Answer<NicId> {
-        let context = self.handles(call.host).context(call.args[0])?;
+    /// The NIC of the object that is the call's first argument.
+    pub(super) fn nic_of(&self, call: &Call) -> Answer<NicId> {
+        let context = self.handles(call.host).context_of(call.args[0])?;
         Ok(self.contexts.get(&context).ok_or(Errno::NODEV)?.nic)
     }
 
@@ -178,7 +185,9 @@ impl Nics {
     }
 
     pub(super) fn query_port(&self, call: &Call) -> Answer {
-        call.memory.write(call.args[2], &port_attributes(self.port_of(call)?.1))?;
+        let (id, port) = self.port_of(call)?;
+        let nic = self.model.topology().nic(id.nic).ok_or(Errno::NODEV)?;
+        call.memory.write(call.args[2], &port_attributes(nic, port))?;
         Ok(0)
     }
 
@@ -199,7 +208,11 @@ impl Nics {
                 let nics = &self.model.topology().hosts[call.host.index()].nics;
                 let earlier_nics = &nics[..id.nic.index.into()];
                 let earlier: usize = earlier_nics.iter().map(|nic| nic.ports.len()).sum();
-                entry.gid_type = wire::GID_TYPE_ROCE_V2;
+                entry.gid_type = if port.is_roce_v1(index as u8) {
+                    GID_TYPE_ROCE_V1
+                } else {
+                    wire::GID_TYPE_ROCE_V2
+                };
                 entry.ndev_ifindex = FIRST_INTERFACE_INDEX + earlier as u32 + entry.port_num - 1;
             }
         }

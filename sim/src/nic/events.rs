@@ -1,5 +1,7 @@
 //! The descriptors through which guests hear of completions and asynchronous events.
 
+use std::collections::VecDeque;
+
 use rdmasim_model::{ChannelId, ContextId, CqId, Element, HostId, PortId, SimTime};
 use rustix::io::Errno;
 
@@ -27,6 +29,8 @@ pub struct Channel {
     pub descriptor: DescriptorId,
     /// Its number in the guest.
     pub fd: i32,
+    /// Those of subscribed QPs whose event has come.
+    pub cookies: VecDeque<u64>,
 }
 
 /// What a CQ that has a channel holds.
@@ -67,13 +71,14 @@ impl Nics {
         let context = self.handles(call.host).context(call.args[0])?;
         let id = self.model.create_channel(context)?;
         let (descriptor, fd) = self.open_descriptor(kernel, call, Source::Channel(context, id))?;
-        self.channels.insert(id, Channel { descriptor, fd });
+        self.channels.insert(id, Channel { descriptor, fd, cookies: VecDeque::new() });
         call.memory.write(call.args[1], &fd)?;
         Ok(self.host(call.host).handles.add(context, Object::Channel(id)))
     }
 
     pub(super) fn destroy_channel(&mut self, kernel: &mut Kernel<'_>, call: &Call) -> Answer {
         let id = self.handles(call.host).channel(call.args[0])?;
+        self.cancel_subscriptions(id)?;
         self.model.destroy_channel(id)?;
         self.forget(kernel, Object::Channel(id));
         self.release(call)
@@ -153,7 +158,9 @@ impl Nics {
 
     /// Some events were taken away. Those that are left raise no new edge for `EPOLLET`.
     pub(super) fn refresh_channel(&self, kernel: &mut Kernel<'_>, id: ChannelId) {
-        if let (Some(channel), Ok(0)) = (self.channels.get(&id), self.model.pending_cq_events(id)) {
+        if let (Some(channel), Ok(0)) = (self.channels.get(&id), self.model.pending_cq_events(id))
+            && channel.cookies.is_empty()
+        {
             kernel.set_readable(channel.descriptor, false);
         }
     }
@@ -178,7 +185,15 @@ impl Nics {
         if length < SIZE {
             return Err(Errno::INVAL.into());
         }
-        let cq = self.model.get_cq_event(channel).ok().flatten();
+        let of_qp = self.channels.get_mut(&channel).and_then(|it| it.cookies.pop_front());
+        let cq = of_qp.is_none().then(|| self.model.get_cq_event(channel).ok()?).flatten();
+        if let Some(cookie) = of_qp.or_else(|| self.cqs.get(&cq?)?.cookie) {
+            // Nothing acknowledges it.
+            self.refresh_channel(kernel, channel);
+            self.emit_notes(kernel);
+            call.memory.write(address, &cookie)?;
+            return Ok(Outcome::Return(SIZE as i64));
+        }
         let Some((cq, owner)) = cq.and_then(|cq| Some((cq, self.cqs.get(&cq)?.owner))) else {
             return nothing_to_read(file, "in ibv_get_cq_event for a completion event");
         };
@@ -199,7 +214,7 @@ impl Nics {
         Ok(Outcome::Return(SIZE as i64))
     }
 
-    fn owner_of(&self, element: Element) -> Option<Owner> {
+    pub(super) fn owner_of(&self, element: Element) -> Option<Owner> {
         match element {
             Element::Cq(id) => self.cqs.get(&id).map(|cq| cq.owner),
             Element::Qp(id) => self.qps.get(&id).map(|qp| qp.owner),

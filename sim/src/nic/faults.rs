@@ -71,7 +71,9 @@ fn errno_of(verb: Verb, call: &Call) -> Option<Errno> {
     use Verb::*;
     match verb {
         DescribeDevice | OpenDevice | AllocPd | RegMr | ReregMr | AllocMw | CreateCq | ResizeCq
-        | CreateQp | CreateSrq | CreateAh | AttachMulticast => Some(Errno::NOMEM),
+        | CreateQp | CreateSrq | CreateAh | AttachMulticast | OpenXrcd | AllocDm => {
+            Some(Errno::NOMEM)
+        }
         CreateChannel => Some(Errno::MFILE),
         QueryDevice | QueryPort | QueryGid | QueryPkey | QueryQp | QuerySrq | ModifySrq => {
             Some(Errno::IO)

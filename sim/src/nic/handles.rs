@@ -1,8 +1,9 @@
 //! The numbers by which a host's guests name the model's objects.
 
-use rdmasim_model::{AhId, ChannelId, ContextId, CqId, MwId, PdId, QpId, SrqId};
+use rdmasim_model::{AhId, ChannelId, ContextId, CqId, MwId, NicId, PdId, QpId, SrqId};
 
 use super::denial::{Answer, invalid};
+use super::domains::Xrcd;
 use crate::event::{Queue, Region};
 
 #[derive(Clone, Copy)]
@@ -16,6 +17,9 @@ pub enum Object {
     Cq(CqId),
     Qp(QpId),
     Srq(SrqId),
+    Xrcd(Xrcd),
+    /// So many bytes of this NIC.
+    DeviceMemory((NicId, u64)),
     /// A CQ, QP or SRQ whose destroy call waits for acknowledgements.
     Destroyed,
 }
@@ -87,6 +91,17 @@ impl Handles {
         Some(self.0.get(position(handle))?.as_ref()?.object)
     }
 
+    pub fn context_of(&self, handle: u64) -> Answer<ContextId> {
+        let entry = self.0.get(position(handle)).and_then(Option::as_ref);
+        Ok(entry
+            .ok_or_else(|| invalid("the device context was destroyed, or never existed"))?
+            .context)
+    }
+
+    pub fn objects(&self) -> impl Iterator<Item = Object> {
+        self.0.iter().flatten().map(|entry| entry.object)
+    }
+
     /// Removes the entries that `is_doomed` picks, and gives them.
     pub fn extract(&mut self, is_doomed: impl Fn(&Entry) -> bool) -> Vec<Entry> {
         self.0.iter_mut().filter_map(|slot| slot.take_if(|entry| is_doomed(entry))).collect()
@@ -102,5 +117,6 @@ impl Handles {
         cq Cq CqId "completion queue",
         qp Qp QpId "queue pair",
         srq Srq SrqId "shared receive queue",
+        xrcd Xrcd Xrcd "XRC domain",
     }
 }

@@ -2,9 +2,7 @@
 
 use std::mem;
 
-use rdmasim_model::{
-    Completion, HostId, Opcode, Payload, QpType, SendFlags, Sge, Status, WcFields,
-};
+use rdmasim_model::{Completion, CqId, HostId, Opcode, Payload, SendFlags, Sge, Status, WcFields};
 use rustix::io::Errno;
 use smallvec::SmallVec;
 use zerocopy::{FromBytes, IntoBytes};
@@ -116,6 +114,18 @@ impl Nics {
         host: HostId,
         mut after_record: impl FnMut(&mut Kernel<'_>, &Self),
     ) {
+        match self.memory_with_rings(kernel, host) {
+            Some(memory) => self.take_rings_and_log(kernel, memory, &mut after_record),
+            None => self.take_log(kernel, host, &mut after_record),
+        }
+    }
+
+    pub(super) fn take_log(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        host: HostId,
+        after_record: &mut impl FnMut(&mut Kernel<'_>, &Self),
+    ) {
         let arena = kernel.arena(host).bytes();
         let length = clear(arena).min(LOG_CAPACITY);
         if length == 0 {
@@ -169,7 +179,12 @@ impl Nics {
                 kernel.emit(Event::Freed(start..end));
                 return Ok(());
             }
-            wire::RECORD_POLLED => return self.retire(kernel, host, handle, count),
+            wire::RECORD_POLLED => {
+                let cq = self.handles(host).cq(handle)?;
+                self.retire(kernel, host, cq, count)?;
+                self.release_ring(host, cq);
+                return Ok(());
+            }
             wire::RECORD_ARMED => {
                 let cq = self.handles(host).cq(handle)?;
                 kernel.emit(self.arming(cq, count != 0));
@@ -213,15 +228,14 @@ impl Nics {
         Ok(entry)
     }
 
-    /// The guest took `count` completions from the CQ's window.
-    fn retire(
+    /// The guest took `count` completions from the CQ.
+    pub(super) fn retire(
         &mut self,
         kernel: &mut Kernel<'_>,
         host: HostId,
-        handle: u32,
+        id: CqId,
         count: u32,
     ) -> Answer<()> {
-        let id = self.handles(host).cq(handle)?;
         kernel.emit(Event::CqPolled(id));
         let mut polled = mem::take(&mut self.spare_completions);
         let count = self.model.poll_cq(id, count as usize, &mut polled)?;
@@ -248,7 +262,7 @@ impl Nics {
             .map(|queue| self.outstanding.retire(queue, completion.sequence))
             .unwrap_or_default();
         let is_reliable =
-            self.qps.get(&completion.qp).is_some_and(|qp| qp.init.qp_type == QpType::Rc);
+            self.qps.get(&completion.qp).is_some_and(|qp| qp.init.qp_type.is_reliable());
         kernel.emit(Event::Polled { host, queue, completion, is_reliable, retired });
     }
 }

@@ -74,7 +74,8 @@ impl Nics {
         let wire::MrSetup { address, length, .. } = request;
         let access = Access::from_bits_retain(request.access);
         let is_writable = access.intersects(WRITING);
-        if !access.contains(Access::ON_DEMAND) {
+        let is_paged = access.contains(Access::ON_DEMAND);
+        if !is_paged {
             check_mapped(call.memory, address, length, is_writable)?;
         }
         let info = self.model.reg_mr(pd, range(call, &request), access)?;
@@ -87,6 +88,7 @@ impl Nics {
             address,
             length,
             is_writable,
+            is_paged,
         };
         self.pinned.add(kernel, region);
         self.host(call.host).handles.add_beside(parent, Object::Mr(region))
@@ -96,7 +98,7 @@ impl Nics {
         let [handle, flags, pd, request_at, ..] = call.args;
         let changes = |flag| flags as u32 & flag != 0;
         let handles = self.handles(call.host);
-        let mut region = handles.mr(handle)?;
+        let mut region @ Region { is_paged: was_paged, .. } = handles.mr(handle)?;
         let request: wire::MrSetup = call.memory.read(request_at)?;
         let change = MrChange {
             range: changes(wire::REREG_TRANSLATION).then(|| range(call, &request)),
@@ -109,15 +111,18 @@ impl Nics {
         }
         if let Some(access) = change.access {
             region.is_writable = access.intersects(WRITING);
+            region.is_paged = access.contains(Access::ON_DEMAND);
         }
         let memory = kernel.process(region.process).memory()?;
-        check_mapped(memory, region.address, region.length, region.is_writable)?;
+        if !region.is_paged {
+            check_mapped(memory, region.address, region.length, region.is_writable)?;
+        }
         let info = self.model.rereg_mr(&mut kernel.env(), region.id, change)?;
         region.id = info.id;
         if let Some(entry) = self.host(call.host).handles.entry(handle) {
             entry.object = Object::Mr(region);
         }
-        if changes(wire::REREG_TRANSLATION) {
+        if changes(wire::REREG_TRANSLATION) || region.is_paged != was_paged {
             self.pinned.add(kernel, region);
         }
         call.memory.write(request_at, &with_keys(request, info))?;

@@ -7,6 +7,8 @@ mod convert;
 mod denial;
 mod destruction;
 mod device;
+mod direct;
+mod domains;
 mod events;
 mod faults;
 mod handles;
@@ -18,12 +20,14 @@ mod pinned;
 mod posts;
 mod publish;
 mod queues;
+mod subscriptions;
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use cm::Connections;
 use denial::{Answer, Denial};
 use device::Context;
+use direct::Rings;
 use events::{Channel, Source};
 use handles::Handles;
 use pinned::PinnedRegions;
@@ -49,6 +53,7 @@ pub use outstanding::{Outstanding, list_wr_ids};
 struct Host {
     handles: Handles,
     shared: Shared,
+    rings: Rings,
     /// Whether a NIC has written its memory since one of its threads last ran.
     was_written: bool,
     /// Its CQs that have a channel.
@@ -75,6 +80,8 @@ pub struct Nics {
     pinned: PinnedRegions,
     alterations: Vec<Alteration>,
     dead: Vec<NicId>,
+    /// How many have been made.
+    xrc_domains: u32,
     work_requests: u64,
     was_called: bool,
     /// A host whose log made no sense, so that nothing it does can be trusted any more.
@@ -109,6 +116,7 @@ impl Nics {
             pinned: PinnedRegions::default(),
             alterations,
             dead: Vec::new(),
+            xrc_domains: 0,
             work_requests: 0,
             was_called: false,
             spare_log: Vec::new(),
@@ -161,6 +169,7 @@ impl Nics {
     }
 
     fn dispatch(&mut self, kernel: &mut Kernel<'_>, call: &Call, verb: Verb) -> Answer {
+        self.check_destruction(call, verb)?;
         match verb {
             Verb::DescribeDevice => self.describe_device(call),
             Verb::OpenDevice => self.open_device(kernel, call),
@@ -194,12 +203,19 @@ impl Nics {
             Verb::DestroyCq | Verb::DestroyQp | Verb::DestroySrq => {
                 self.destroy_queue(kernel, call, verb)
             }
+            Verb::OpenXrcd => self.open_xrcd(call),
+            Verb::CloseXrcd | Verb::FreeDm => self.release(call),
+            Verb::AdviseMr => self.advise_mr(kernel, call),
+            Verb::AllocDm => self.alloc_dm(call),
+            Verb::ReadClock => self.read_clock(kernel, call),
+            Verb::MapRing => self.map_ring(kernel, call),
+            Verb::Subscribe => self.subscribe(call),
             Verb::PostSend | Verb::PostRecv | Verb::PostSrqRecv => self.post_slowly(kernel, call),
             Verb::PostBatch => self.post_batch(kernel, call),
             Verb::Sync => Ok(0),
             Verb::Lacking => {
-                let feature = denial::feature_named_by(call)?;
-                kernel.emit(Event::FeatureLacking { host: call.host, feature });
+                let (feature, lack) = (denial::feature_named_by(call)?, call.args[2].into());
+                kernel.emit(Event::FeatureLacking { host: call.host, feature, lack });
                 Err(Errno::OPNOTSUPP.into())
             }
             Verb::Unsupported => Err(Denial::Unsupported(denial::feature_named_by(call)?)),

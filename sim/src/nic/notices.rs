@@ -63,13 +63,17 @@ impl Nics {
             }
         }
 
+        self.write_to_ring(kernel, host, id, examined);
         self.host(host).shared.outdate_window(id);
         kernel.tell_pollers(host, news);
     }
 
     fn raise(&mut self, kernel: &mut Kernel<'_>, context: ContextId, event: &AsyncEvent) {
+        let is_diverted = self.divert(kernel, context, event);
         let Some(context) = self.contexts.get(&context) else { return };
-        kernel.signal_readable(context.async_events);
+        if !is_diverted {
+            kernel.signal_readable(context.async_events);
+        }
 
         let qpn = match event.element {
             Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),

@@ -61,7 +61,7 @@ impl Outstanding {
         let account = self.accounts.entry(queue).or_default();
         account.posts += 1;
         // FL-7: what a destroyed QP had taken from an SRQ is never polled.
-        if account.held.len() > limits::MAX_QP_WR as usize {
+        if account.held.len() > limits::MAX_SRQ_WR as usize {
             account.held.pop_front();
         }
         request.sequence = account.posts;

@@ -30,6 +30,9 @@ impl PinnedRegions {
     /// The region has pinned the pages that are mapped now.
     pub fn add(&mut self, kernel: &mut Kernel<'_>, region: Region) {
         self.remove(kernel, region.id);
+        if region.is_paged {
+            return;
+        }
         self.0.insert(
             region.id,
             Pinned { region, registered: kernel.site(), space: None, losses: Vec::new() },
@@ -53,6 +56,7 @@ impl Nics {
     pub fn keep_pages(&mut self, kernel: &mut Kernel<'_>, loss: &Loss) -> bool {
         let site @ Site { process, .. } = kernel.site();
         let Ok(memory) = kernel.process(process).memory() else { return false };
+        self.model.drop_pages(process.space(), loss.pages.clone());
         let (mut budget, mut has_kept) = (MOST_BYTES_KEPT, false);
         for pinned in self.pinned.0.values_mut().filter(|it| it.region.process == process) {
             let pages = pages_of(&pinned.region, &loss.pages);

@@ -3,8 +3,8 @@
 use std::{mem, slice};
 
 use rdmasim_model::{
-    Access, Bind, HostId, Opcode, Payload, QpId, QpType, Qpn, RecvWr, Refusal, Rkey, SendFlags,
-    SendWr, Sge, UdTarget, WorkQueue,
+    Access, Address, Bind, Destination, HostId, Lkey, Opcode, Payload, QpId, Qpn, RecvWr, Refusal,
+    Rkey, SendFlags, SendWr, Sge, WorkQueue,
 };
 use rdmasim_replay::journal::wr_id_text;
 use zerocopy::FromBytes;
@@ -127,10 +127,19 @@ impl Nics {
         if let Err(refusal) = result {
             return Err(Denial::from(self.with_held_receives(queue, wr_id, refusal)));
         }
-
-        self.work_requests += 1;
-        kernel.trace(host, "recv", &[record.header.handle.into(), Payload::Sges(sges).length()]);
+        self.received(kernel, host, record.header.handle, Payload::Sges(sges).length());
         Ok(())
+    }
+
+    pub(super) fn received(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        host: HostId,
+        handle: u32,
+        length: u64,
+    ) {
+        self.work_requests += 1;
+        kernel.trace(host, "recv", &[handle.into(), length]);
     }
 
     /// Adds what a full queue holds to the reason why a receive was refused.
@@ -178,45 +187,50 @@ impl Nics {
                 Payload::Sges(sges)
             }
         };
-        let is_datagram = init.qp_type == QpType::Ud;
-        let is_bind = opcode == Opcode::BindMw && !is_datagram;
+        let is_addressed = init.qp_type.addresses_requests();
+        let is_bind = opcode == Opcode::BindMw && !init.qp_type.is_datagram();
         Ok(SendWr {
-            wr_id: body.wr_id,
-            opcode,
             flags: SendFlags::from_bits_truncate(body.flags),
-            payload,
             imm_data: body.immediate,
             remote_addr: body.remote_address,
             rkey: Rkey(body.rkey),
             compare_add: body.compare_or_add,
             swap: body.swap,
-            ud: is_datagram.then(|| self.datagram_target(host, &body)).transpose()?,
-            bind: is_bind.then(|| self.bind(host, &body)).transpose()?,
+            remote_srqn: body.remote_srqn,
+            destination: is_addressed.then(|| self.destination(host, &body)).transpose()?,
+            bind: is_bind.then(|| self.bind(&body)),
+            ..SendWr::new(body.wr_id, opcode, payload)
         })
     }
 
-    fn datagram_target(&self, host: HostId, body: &SendRecord) -> Answer<UdTarget> {
-        let ah = self.handles(host).ah(body.ah)?;
-        Ok(UdTarget { ah, remote_qpn: Qpn(body.remote_qpn), remote_qkey: body.remote_qkey })
+    fn destination(&self, host: HostId, body: &SendRecord) -> Answer<Destination> {
+        let address = Address::Handle(self.handles(host).ah(body.ah)?);
+        Ok(Destination { address, qpn: Qpn(body.remote_qpn), key: body.remote_key })
     }
 
-    fn bind(&self, host: HostId, body: &SendRecord) -> Answer<Bind> {
-        let handles = self.handles(host);
-        Ok(Bind {
-            mw: handles.mw(body.mw)?,
+    fn bind(&self, body: &SendRecord) -> Bind {
+        let (mw, mr) = self.model.bind_operands(Rkey(body.mw), Lkey(body.mr));
+        Bind {
+            mw,
             rkey: Rkey(body.rkey),
-            mr: (body.mr != 0).then(|| handles.mr(body.mr)).transpose()?.map(|region| region.id),
+            mr,
             addr: body.remote_address,
             length: body.bind_length,
             access: Access::from_bits_retain(body.bind_access),
-        })
+        }
     }
 
-    fn sent(&mut self, kernel: &mut Kernel<'_>, host: HostId, handle: u32, request: &SendWr) {
+    pub(super) fn sent(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        host: HostId,
+        handle: u32,
+        request: &SendWr,
+    ) {
         self.work_requests += 1;
 
         let (opcode, flags) = (request.opcode as u64, request.flags.bits().into());
-        kernel.trace(host, "send", &[handle.into(), opcode, flags, request.payload.length()]);
+        kernel.trace(host, "send", &[handle.into(), opcode, flags, request.length()]);
     }
 }
 

@@ -133,7 +133,8 @@ impl Nics {
 
     /// The queue whose request this completes, unless its QP is gone.
     pub(super) fn queue_of(&self, completion: &Completion) -> Option<WorkQueue> {
-        Some(match (completion.side, self.qps.get(&completion.qp)?.init.srq) {
+        self.qps.get(&completion.qp)?;
+        Some(match (completion.side, completion.srq) {
             (Side::Send, _) => WorkQueue::Send(completion.qp),
             (Side::Receive, None) => WorkQueue::Receive(completion.qp),
             (Side::Receive, Some(srq)) => WorkQueue::Shared(srq),

@@ -1,7 +1,8 @@
 //! Creating, changing and querying CQs, QPs and SRQs.
 
 use rdmasim_model::{
-    Gid, HostId, Model, Opcode, Outcome, QpAttrMask, QpId, QpInit, QpState, QpType, Qpn, WorkQueue,
+    Admission, ChannelId, Gid, HostId, Model, NicId, Opcode, Outcome, QpAttrMask, QpId, QpInit,
+    QpState, QpType, Qpn, WorkQueue, XrcSrq,
 };
 
 use super::Nics;
@@ -18,13 +19,15 @@ use crate::kernel::Kernel;
 pub struct Owner {
     pub host: HostId,
     pub handle: u32,
-    /// Of the guest's object.
+    /// Of the guest's object, or 0 if DEVX made it.
     pub address: u64,
 }
 
 pub struct Cq {
     pub owner: Owner,
-    pub channel: Option<rdmasim_model::ChannelId>,
+    pub channel: Option<ChannelId>,
+    /// What its events give, if its channel has subscribed to them.
+    pub cookie: Option<u64>,
     pub window: u32,
     /// How many of its visible completions have been looked at for errors.
     pub examined: usize,
@@ -33,12 +36,17 @@ pub struct Cq {
 #[derive(Clone)]
 pub struct Qp {
     pub owner: Owner,
+    pub nic: NicId,
     pub qpn: Qpn,
     pub init: QpInit,
     pub send_limits: u32,
     pub recv_limits: u32,
     /// If so, a completion may be of a request whose slot is already free.
     pub was_reset: bool,
+    /// What its entries in a ring of completions carry.
+    pub user_index: u32,
+    /// Who gets which cookie when its last receive has completed.
+    pub subscriber: Option<(ChannelId, u64)>,
 }
 
 pub struct Srq {
@@ -68,7 +76,7 @@ impl Nics {
         let (id, depth) = self.model.create_cq(context, setup.depth, channel, ignores_overrun)?;
         (setup.depth, setup.window) = (depth, self.host(call.host).shared.add_window(id));
         let owner = self.next_owner(call, setup.address);
-        self.cqs.insert(id, Cq { owner, channel, window: setup.window, examined: 0 });
+        self.cqs.insert(id, Cq { owner, channel, cookie: None, window: setup.window, examined: 0 });
         self.host(call.host).notifying.extend(channel.map(|_| id));
         let handle = self.host(call.host).handles.add(context, Object::Cq(id));
         call.memory.write(call.args[1], &setup)?;
@@ -92,19 +100,31 @@ impl Nics {
             caps: setup.cap.into(),
             sq_sig_all: setup.signals_all != 0,
         };
+        let admission = match init.qp_type {
+            QpType::XrcRecv => Some(Admission::Domain(handles.xrcd(setup.xrcd)?.domain)),
+            QpType::Dct => Some(Admission::Key(setup.dc_key)),
+            _ => None,
+        };
+        let nic = self.nic_of(call)?;
         self.host(call.host).shared.check_room()?;
-        let info = self.model.create_qp(pd, init)?;
+        let info = match admission {
+            Some(admission) => self.model.create_target(pd, init, admission),
+            None => self.model.create_qp(pd, init),
+        }?;
         let shared = &mut self.host(call.host).shared;
         setup.send_limits = shared.add_limits(WorkQueue::Send(info.id));
         setup.recv_limits = shared.add_limits(WorkQueue::Receive(info.id));
         (setup.cap, setup.number) = (info.init.caps.into(), info.qpn.0);
         let qp = Qp {
             owner: self.next_owner(call, setup.address),
+            nic,
             qpn: info.qpn,
             init: info.init,
             send_limits: setup.send_limits,
             recv_limits: setup.recv_limits,
             was_reset: false,
+            user_index: setup.user_index,
+            subscriber: None,
         };
         self.qps.insert(info.id, qp);
         for queue in Queue::Qp(info.id).work_queues() {
@@ -133,6 +153,7 @@ impl Nics {
             shared.outdate_windows_of(&qp.init);
             let qp = qp.clone();
             self.empty_qp(kernel, id, &qp, Outstanding::discard);
+            self.rewind_rings(kernel, call.host, id);
         }
         Ok(0)
     }
@@ -160,10 +181,18 @@ impl Nics {
     }
 
     pub(super) fn create_srq(&mut self, call: &Call) -> Answer {
-        let pd = self.handles(call.host).pd(call.args[0])?;
-        let mut setup: wire::SrqSetup = call.memory.read(call.args[1])?;
         self.host(call.host).shared.check_room()?;
-        let (id, granted) = self.model.create_srq(pd, setup.attr.into())?;
+        let handles = self.handles(call.host);
+        let pd = handles.pd(call.args[0])?;
+        let mut setup: wire::SrqSetup = call.memory.read(call.args[1])?;
+        let (id, granted) = if setup.xrcd == 0 {
+            self.model.create_srq(pd, setup.attr.into())
+        } else {
+            let xrc =
+                XrcSrq { domain: handles.xrcd(setup.xrcd)?.domain, cq: handles.cq(setup.cq)? };
+            self.model.create_xrc_srq(pd, setup.attr.into(), xrc)
+        }?;
+        setup.number = id.number();
         setup.limits = self.host(call.host).shared.add_limits(WorkQueue::Shared(id));
         (setup.attr.max_wr, setup.attr.max_sge) = (granted.max_wr, granted.max_sge);
         let owner = self.next_owner(call, setup.address);

@@ -22,6 +22,11 @@ pub(crate) fn lines(seen: &Observations) -> Vec<String> {
         lines.extend(listing("harsh faults", faults(true), MAX_LISTED));
     }
     lines.extend(listing("error paths", seen.error_paths.clone().into_iter(), MAX_LISTED));
+    if seen.misses_connectx {
+        lines.push(
+            r#"note: a program looked for a ConnectX; --nic "model: ConnectX" gives one"#.into(),
+        );
+    }
     if seen.gave_up > 0 {
         lines.push(format!("a host gave up cleanly in {}", counted(seen.gave_up, "seed")));
         let mut groups = Vec::from_iter(&seen.last_words);

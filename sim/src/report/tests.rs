@@ -45,6 +45,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
     });
     let record = RunRecord {
         error_paths: Default::default(),
+        misses_connectx: false,
         gave_up: None,
         reached: Vec::new(),
         journal: None,

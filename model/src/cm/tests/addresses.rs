@@ -46,9 +46,9 @@ fn cm_1_a_call_out_of_turn_is_invalid() {
 fn cm_1_an_address_that_no_host_has_is_an_error_and_the_id_can_try_again() {
     let mut cluster = Cluster::new();
     let id = cluster.id(CLIENT, PortSpace::Tcp);
-    cluster.resolve(id, "192.0.2.1:7471").unwrap();
-    let event = cluster.expect(CLIENT, AddrError, status::NETWORK_UNREACHABLE);
-    assert_eq!(event.cause.unwrap(), "192.0.2.1 is outside the simulated network");
+    let refusal = cluster.resolve(id, "192.0.2.1:7471").unwrap_err();
+    assert_eq!(refusal.errno, Errno::NetworkUnreachable);
+    assert_eq!(refusal.reason, "192.0.2.1 is outside the simulated network");
     cluster.resolve(id, "198.18.0.9:7471").unwrap();
     cluster.expect(CLIENT, AddrError, status::TIMED_OUT);
     assert_eq!((cluster.now - SimTime::ZERO).as_secs(), 2);

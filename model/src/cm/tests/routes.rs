@@ -13,7 +13,7 @@ fn bind(cluster: &mut Cluster, local: &str) -> Outcome<u16> {
 fn with_more_nics(ports: &[(HostId, Port)]) -> Cluster {
     let mut topology = roce();
     for &(host, port) in ports {
-        topology.hosts[host.index()].nics.push(Nic { name: "more".into(), ports: vec![port] });
+        topology.hosts[host.index()].nics.push(Nic::generic("more", port));
     }
     Cluster::on(topology)
 }
@@ -48,14 +48,14 @@ fn cm_1_the_source_address_has_the_form_of_the_target() {
 
 #[test]
 fn cm_1_the_simulated_network_is_198_18_0_0_15() {
-    for (target, status) in
-        [("198.19.255.255:1", -110), ("198.16.0.1:1", -101), ("[2001:db8::1]:1", -101)]
-    {
-        let mut cluster = Cluster::new();
+    let mut cluster = Cluster::new();
+    for outside in ["198.16.0.1:1", "[2001:db8::1]:1"] {
         let id = cluster.id(CLIENT, PortSpace::Tcp);
-        cluster.resolve(id, target).unwrap();
-        cluster.expect(CLIENT, AddrError, status);
+        assert_eq!(errno(cluster.resolve(id, outside)), Errno::NetworkUnreachable);
     }
+    let id = cluster.id(CLIENT, PortSpace::Tcp);
+    cluster.resolve(id, "198.19.255.255:1").unwrap();
+    cluster.expect(CLIENT, AddrError, status::TIMED_OUT);
 }
 
 #[test]

@@ -1,5 +1,6 @@
 //! The send queue: requests from their post to their completion.
 
+mod addressing;
 mod overtaking;
 mod post;
 mod recovery;
@@ -15,17 +16,18 @@ use recovery::Recovery;
 use super::{Failure, Progress, QpContext, Step};
 use crate::fabric::Route;
 use crate::memory::SgeList;
-use crate::packet::{Header, Packet};
+use crate::packet::{DcConnection, Header, Packet};
 use crate::timers::Alarm;
 use crate::world::World;
 use crate::{AsyncEventKind, Bind, Cause, Opcode, Psn, QpState, SendFlags, Side, SimTime, Stall};
-use crate::{RequestId, Sge, UdTarget, WorkQueue};
+use crate::{Destination, RequestId, Sge, WorkQueue};
 
 struct Request {
     sequence: u64,
     wr_id: u64,
     flags: SendFlags,
     header: Header,
+    prefix: Vec<u8>,
     buffer: Buffer,
     operand: Operand,
     not_before: SimTime,
@@ -46,7 +48,7 @@ enum Operand {
     None,
     Bind(Box<Bind>),
     /// With the route, once the address handle has been read.
-    Datagram(Box<(UdTarget, Option<Route>)>),
+    Addressed(Box<(Destination, Option<Route>)>),
 }
 
 /// A READ or an atomic that has started and not completed.
@@ -70,6 +72,8 @@ pub(crate) struct Requester {
     unsent_psn: Psn,
     next_psn: Psn,
     fetches: VecDeque<Fetch>,
+    /// Of a DCI.
+    connection: Option<DcConnection>,
     /// A message that arrives behind the next.
     overtaken: Option<Box<Packet>>,
     posted: u64,
@@ -195,7 +199,7 @@ impl Requester {
     }
 
     fn halt(&mut self, step: &mut Step) {
-        (self.started, self.cursor) = (0, 0);
+        (self.started, self.cursor, self.connection) = (0, 0, None);
         self.fetches.clear();
         self.late_responses.clear();
         self.recovery.abandon(step);

@@ -56,8 +56,7 @@ struct Gap {
 
 /// RC-6, RC-8.
 fn ack_timeout(profile: &Profile, timeout: u8) -> Option<Duration> {
-    let period = Duration::from_nanos(4096 << timeout.max(profile.min_timeout));
-    (timeout != 0).then(|| period * profile.timeout_periods)
+    (timeout != 0).then(|| Duration::from_nanos(4096 << timeout.max(profile.min_timeout)))
 }
 
 impl Recovery {
@@ -213,7 +212,12 @@ impl Requester {
 
     /// RC-11. While chance holds something up, that may be why no receive is posted, so a QP that
     /// retries at all spends nothing.
-    pub(super) fn wait_for_receive(&mut self, step: &mut Step, timer: u8) -> Progress {
+    pub(super) fn wait_for_receive(
+        &mut self,
+        step: &mut Step,
+        timer: u8,
+        is_page_fault: bool,
+    ) -> Progress {
         let (now, rnr_retry) = (step.now(), step.qp.attr.rnr_retry);
         step.world.setbacks.rnr_naks += 1;
         let since = *self.recovery.not_ready_since.get_or_insert(now);
@@ -223,17 +227,17 @@ impl Requester {
             wait = wait.max(MAX_BACKOFF.min((now - since) / BACKOFF));
         } else {
             if self.recovery.rnr_retries >= rnr_retry {
-                return self.give_up(step, |opcode, step| Cause::NoReceive {
-                    opcode,
-                    peer: step.peer_name(),
-                    rnr_retry,
+                return self.give_up(step, |opcode, step| match step.peer_name() {
+                    peer if is_page_fault => Cause::PageFault { opcode, peer, rnr_retry },
+                    peer => Cause::NoReceive { opcode, peer, rnr_retry },
                 });
             }
             self.recovery.rnr_retries += 1;
         }
         self.recovery.next_attempt(step);
         self.recovery.awaits_receive = true;
-        step.set_alarm(&mut self.recovery.alarm, now + wait, QpTimer::RnrRetry);
+        let timer = if is_page_fault { QpTimer::PageRetry } else { QpTimer::RnrRetry };
+        step.set_alarm(&mut self.recovery.alarm, now + wait, timer);
         self.go_back();
         Ok(())
     }

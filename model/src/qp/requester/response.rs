@@ -94,9 +94,17 @@ impl Requester {
         }
         match response {
             Response::ReadData => self.take_result(step, packet, &packet.data),
-            Response::AtomicResult(old) => self.take_result(step, packet, &old.to_ne_bytes()),
+            // ATM-5: a ConnectX turns only results of 8 bytes into host order.
+            Response::AtomicResult(old) => match self.queue.front() {
+                Some(head) if head.header.length == 4 => {
+                    self.take_result(step, packet, &(*old as u32).to_be_bytes())
+                }
+                _ => self.take_result(step, packet, &old.to_le_bytes()),
+            },
             Response::SequenceNak if current => self.retry(step),
-            Response::RnrNak { timer } if current => self.wait_for_receive(step, *timer),
+            &Response::RnrNak { timer, is_page_fault } if current => {
+                self.wait_for_receive(step, timer, is_page_fault)
+            }
             Response::FatalNak(fault) if upto == self.acked_psn => {
                 self.give_up(step, |opcode, step| Cause::Refused {
                     opcode,

@@ -1,27 +1,15 @@
 //! When a request may start, and what the NIC checks when it does.
 
+use std::time::Duration;
+
 use super::{Buffer, Fetch, Operand, Request, Requester};
-use crate::fabric::Route;
-use crate::memory::total_length;
-use crate::packet::Datagram;
+use crate::memory::{Pages, total_length};
 use crate::qp::{QpContext, Step};
-use crate::{
-    Action, AhAttr, Cause, Choice, LinkLayer, Opcode, QpState, Rkey, SendFlags, WindowFault, limits,
-};
+use crate::timers::QpTimer;
+use crate::{Action, Cause, Choice, Opcode, QpState, QpType, Rkey, SendFlags, WindowFault};
 
-/// UD-3: a qkey with this bit stands for the QP's own.
-const OWN_QKEY: u32 = 1 << 31;
-
-/// UD-7: RoCE has no service level, and a ConnectX reports the kind of packet in its place.
-fn reported_service_level(link_layer: LinkLayer, path: &AhAttr) -> u8 {
-    const UDP_IN_IPV6: u8 = 0b1001;
-    const UDP_IN_IPV4: u8 = 0b1010;
-    match link_layer {
-        LinkLayer::InfiniBand => path.sl,
-        _ if path.grh.is_some_and(|grh| grh.dgid.to_ipv4().is_some()) => UDP_IN_IPV4,
-        _ => UDP_IN_IPV6,
-    }
-}
+/// ODP-2: how long the driver takes to get a request's pages.
+const PAGE_FAULT_TIME: Duration = Duration::from_micros(200);
 
 impl Requester {
     /// QP-13, RC-14, ORD-6.
@@ -34,6 +22,26 @@ impl Requester {
         qp.state == QpState::Rts
             && !too_deep
             && !self.fetches.iter().any(|fetch| fenced || fetch.holds_up(opcode))
+    }
+
+    /// Whether the request at the cursor has its pages (ODP-2) and its connection. Sets the alarm
+    /// if only time is lacking.
+    pub(super) fn is_ready(&mut self, step: &mut Step) -> Result<bool, Cause> {
+        let request = &mut self.queue[self.cursor];
+        let opcode = request.header.opcode;
+        if step.world.keys.pages_on_demand() && (opcode.carries_data() || opcode.fetches()) {
+            let pages =
+                step.world.keys.fault_in_list(step.env, step.qp.pd, request.sges(), u32::MAX);
+            if pages.map_err(|fault| Cause::LocalKey(opcode, fault))? == Pages::Faulted {
+                request.not_before = step.now() + PAGE_FAULT_TIME;
+                step.set_alarm(&mut self.start_alarm, request.not_before, QpTimer::Start);
+                return Ok(false);
+            }
+        }
+        if step.qp.service() == QpType::Dci && (opcode.carries_data() || opcode.fetches()) {
+            return self.connect(step);
+        }
+        Ok(true)
     }
 
     /// Gives the request at the cursor its PSNs (RC-2), or its fault.
@@ -76,12 +84,16 @@ impl Request {
             self.change_window(step).map_err(|fault| Cause::Window(opcode, fault))?;
             return Ok(0);
         }
-        let length = self.length(step)?;
+        if opcode.action() == Action::Mark {
+            return Ok(0);
+        }
+        let length = self.prefix.len() as u64 + self.length(step)?;
         if service.is_datagram() {
             return self.address_datagram(step, length);
         }
-        if length > limits::MAX_MSG_SZ.into() {
-            return Err(Cause::TooLong { length });
+        let limit = step.world.fabric.topology.device(step.qp.nic).limits.max_msg_size;
+        if length > limit.into() {
+            return Err(Cause::TooLong { length, limit });
         }
         self.header.length = length as u32;
         Ok(step.qp.path_mtu().packets(self.header.length))
@@ -90,51 +102,25 @@ impl Request {
     /// ERR-5, ATM-4.
     fn length(&mut self, step: &Step) -> Result<u64, Cause> {
         let opcode = self.header.opcode;
+        let wanted = self.header.masks.map_or(8, |masks| masks.bytes.into());
+        let is_word = opcode.is_atomic() || opcode == Opcode::AtomicWrite;
+        let checked = |length| match length {
+            _ if is_word && length != u64::from(wanted) => {
+                Err(Cause::AtomicLength { length, wanted })
+            }
+            _ => Ok(length),
+        };
         let sges = match &mut self.buffer {
             Buffer::Inline(_) if opcode.fetches() => return Err(Cause::InlineFetch(opcode)),
-            Buffer::Inline(bytes) => return Ok(bytes.len() as u64),
+            Buffer::Inline(bytes) => return checked(bytes.len() as u64),
             Buffer::Sges(sges) => sges,
         };
         if opcode.is_atomic() && step.world.profile.ignores_atomic_length {
             sges.retain(|sge| sge.length > 0);
             sges.truncate(1);
-            sges.iter_mut().for_each(|sge| sge.length = 8);
+            sges.iter_mut().for_each(|sge| sge.length = wanted);
         }
-        match total_length(sges) {
-            length if opcode.is_atomic() && length != 8 => Err(Cause::AtomicLength { length }),
-            length => Ok(length),
-        }
-    }
-
-    /// UD-3, UD-4, UD-6.
-    fn address_datagram(&mut self, step: &Step, length: u64) -> Result<u32, Cause> {
-        let Operand::Datagram(operand) = &mut self.operand else {
-            return Err(Cause::BadAddressHandle);
-        };
-        let (target, copied) = &mut **operand;
-        let ah = step.world.ahs.find(target.ah).filter(|ah| ah.pd == step.qp.pd);
-        let route = copied.or(ah.map(|ah| ah.route)).ok_or(Cause::BadAddressHandle)?;
-        let from = step.qp.port();
-        *copied = Some(Route { from, ..route });
-
-        let port = step.world.fabric.port(from);
-        let active_mtu = port.active_mtu;
-        if length > active_mtu.bytes().into() {
-            let fails = step.world.profile.oversize_datagram_fails;
-            return if fails { Err(Cause::DatagramTooLong { length, active_mtu }) } else { Ok(0) };
-        }
-        self.header.length = length as u32;
-        self.header.datagram = Some(Datagram {
-            qkey: if target.remote_qkey & OWN_QKEY == 0 {
-                target.remote_qkey
-            } else {
-                step.qp.attr.qkey
-            },
-            has_grh: route.attr.grh.is_some(),
-            slid: port.lid,
-            sl: reported_service_level(port.link_layer, &route.attr),
-        });
-        Ok(1)
+        checked(total_length(sges))
     }
 
     /// MW-1, MW-5.
@@ -142,7 +128,9 @@ impl Request {
         let (qp, world) = (&*step.qp, &mut *step.world);
         let released = match (&self.operand, self.header.opcode) {
             (Operand::Bind(bind), _) => world.keys.bind(&world.profile, (qp.pd, qp.id), bind)?,
-            (_, Opcode::LocalInv) => world.keys.invalidate(qp.pd, Rkey(self.header.imm_data))?,
+            (_, Opcode::LocalInv) => {
+                world.keys.invalidate((qp.pd, qp.id), Rkey(self.header.imm_data))?
+            }
             _ => return Err(WindowFault::NoWindow),
         };
         if let Some(mr) = released {

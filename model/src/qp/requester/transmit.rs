@@ -25,7 +25,12 @@ impl Requester {
         self.awaits_turn = false;
         if self.can_send(step) {
             if self.cursor == self.started {
-                self.start_next(step);
+                match self.is_ready(step) {
+                    Ok(true) => self.start_next(step),
+                    // An alarm or the next answer asks for another turn.
+                    Ok(false) => return Ok(()),
+                    Err(cause) => self.queue[self.cursor].fault = Some(cause.into()),
+                }
             }
             if self.cursor < self.started
                 && let Err(cause) = self.send_burst(step)
@@ -111,7 +116,7 @@ impl Requester {
         };
         let (from, to, src_qpn) = (route.from, route.to.unwrap_or(route.from), step.qp.qpn);
         let is_unfilled = offset == 0 && !data.is_empty() && self.sends_unfilled_result();
-        let body = Body::Request(Header { is_unfilled, ..header });
+        let body = Body::Request(Header { is_unfilled, is_roce_v1: route.is_roce_v1, ..header });
         Ok(Packet { from, to, src_qpn, dest_qpn, mtu, psn, count, offset, data, origin, body })
     }
 
@@ -119,7 +124,8 @@ impl Requester {
         if !step.qp.service().is_reliable() && step.harm(Choice::DatagramLoss).is_some() {
             return;
         }
-        if let Some(group) = route.multicast_group().filter(|_| packet.dest_qpn == Qpn::MULTICAST) {
+        let is_multicast = packet.dest_qpn == Qpn::MULTICAST && step.qp.service().is_datagram();
+        if let Some(group) = route.multicast_group().filter(|_| is_multicast) {
             // UD-7: one copy for each attached QP.
             let delay = fabric_delay(step, &packet);
             let link_layer = |step: &Step, port| step.world.fabric.port(port).link_layer;
@@ -190,9 +196,7 @@ fn fabric_delay(step: &mut Step, packet: &Packet) -> Duration {
 impl Request {
     fn destination(&self, step: &Step) -> Option<(Route, Qpn)> {
         match &self.operand {
-            Operand::Datagram(operand) => {
-                Some((operand.1?, Qpn(operand.0.remote_qpn.0 & Qpn::MULTICAST.0)))
-            }
+            Operand::Addressed(operand) => Some((operand.1?, operand.0.qpn)),
             _ => Some((step.qp.route?, step.qp.attr.dest_qp_num)),
         }
     }
@@ -205,14 +209,19 @@ impl Request {
         offset: u32,
         length: u32,
     ) -> Result<Vec<u8>, Cause> {
-        let prefix = if self.header.datagram.is_some() { GRH_BYTES } else { 0 };
-        let mut data = step.world.buffers.take(prefix + length);
-        let (grh, payload) = data.split_at_mut(prefix as usize);
-        if prefix > 0 {
+        let room = if self.header.datagram.is_some() { GRH_BYTES } else { 0 };
+        let mut data = step.world.buffers.take(room + length);
+        let (grh, payload) = data.split_at_mut(room as usize);
+        if room > 0 {
             let link_layer = step.world.fabric.port(route.from).link_layer;
             let immediate = if self.header.opcode.extra() == Extra::Immediate { 4 } else { 0 };
             grh.copy_from_slice(&route.grh(link_layer, immediate + length));
         }
+        let head = self.prefix.get(offset as usize..).unwrap_or_default();
+        let (first, payload) = payload.split_at_mut(head.len().min(length as usize));
+        first.copy_from_slice(&head[..first.len()]);
+        let (offset, length) =
+            (offset.saturating_sub(self.prefix.len() as u32), payload.len() as u32);
         match &self.buffer {
             Buffer::Inline(bytes) => {
                 payload.copy_from_slice(&bytes[offset as usize..][..length as usize])

@@ -10,10 +10,13 @@ use crate::memory::{Piece, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
 use crate::placement::{Kind, Span, WriteInfo};
 use crate::qp::Step;
-use crate::{Access, Choice, Extra, Hazard, Note, Notice, RequestFault, Rkey, WcFields, WcFlags};
+use crate::{
+    Access, Choice, Extra, Hazard, Note, Notice, Opcode, RequestFault, Rkey, WcFields, WcFlags,
+};
 
 pub(super) enum Rejection {
     NoReceive,
+    PageFault,
     Fault(RequestFault),
 }
 
@@ -25,7 +28,7 @@ impl From<RequestFault> for Rejection {
 
 impl Header {
     /// UD-2: a datagram's GRH counts towards its length at the receiver.
-    fn received_length(&self) -> u32 {
+    pub(super) fn received_length(&self) -> u32 {
         self.length + self.datagram.map_or(0, |_| GRH_BYTES)
     }
 
@@ -41,6 +44,12 @@ pub(super) fn check_qp_right(step: &Step, right: Access) -> Result<(), RequestFa
     granted.then_some(()).ok_or(RequestFault::QpLacksRight(right))
 }
 
+/// ERR-11.
+pub(super) fn check_alignment(header: &Header) -> Result<(), RequestFault> {
+    let (addr, size) = (header.remote_addr, header.length);
+    addr.is_multiple_of(size.into()).then_some(()).ok_or(RequestFault::Misaligned { addr, size })
+}
+
 /// ERR-9: where `length` bytes at `offset` of a request's remote range lie.
 pub(super) fn locate(
     step: &Step,
@@ -50,7 +59,13 @@ pub(super) fn locate(
     right: Access,
 ) -> Result<Target, RequestFault> {
     let addr = header.remote_addr.wrapping_add(offset.into());
-    let target = step.world.keys.remote((step.qp.pd, step.qp.id), header.rkey, addr, length, right);
+    let target = step.world.keys.remote(
+        (step.pd_for(header)?, step.qp.id),
+        header.rkey,
+        addr,
+        length,
+        right,
+    );
     target.map_err(RequestFault::Key)
 }
 
@@ -66,7 +81,7 @@ impl Responder {
         if !requester.agrees_with(responder, length) {
             return Err(RequestFault::MtuMismatch { length, requester, responder }.into());
         }
-        if header.needs_receive(packet) && !self.has_receive(step.qp, step.world) {
+        if header.needs_receive(packet) && !self.has_receive(step.world) {
             if header.opcode.is_write() && packet.count > 1 {
                 let early = (packet.count - 1) * requester.bytes();
                 self.write(step, header, packet, &packet.data[..early as usize])?;
@@ -97,6 +112,9 @@ impl Responder {
         check_qp_right(step, Access::REMOTE_WRITE)?;
         if data.is_empty() {
             return Ok(());
+        }
+        if header.opcode == Opcode::AtomicWrite {
+            check_alignment(header)?;
         }
         let target = locate(step, header, packet.offset, data.len() as u32, Access::REMOTE_WRITE)?;
         if packet.offset == 0 {
@@ -204,7 +222,10 @@ impl Responder {
         packet: &Packet,
     ) -> Result<(), RequestFault> {
         if header.opcode.extra() == Extra::Key {
-            let invalidated = step.world.keys.invalidate(step.qp.pd, Rkey(header.imm_data));
+            let invalidated = step
+                .world
+                .keys
+                .invalidate((step.pd_for(header)?, step.qp.id), Rkey(header.imm_data));
             invalidated.map_err(RequestFault::Invalidate)?;
         }
         self.take_receive(step);

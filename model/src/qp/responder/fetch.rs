@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use super::Responder;
-use super::execute::{check_qp_right, locate};
+use super::execute::{check_alignment, check_qp_right, locate};
 use super::reply::{Duty, Reply};
 use crate::chance::LatePart;
 use crate::packet::{Header, Packet, Response};
@@ -58,24 +58,19 @@ impl Responder {
     ) -> Result<(), RequestFault> {
         check_qp_right(step, Access::REMOTE_ATOMIC)?;
         self.check_fetch_depth(step)?;
-        if !header.remote_addr.is_multiple_of(8) {
-            return Err(RequestFault::Misaligned { addr: header.remote_addr });
-        }
-        let target = locate(step, header, 0, 8, Access::REMOTE_ATOMIC)?;
-        let effect = step.effect(Kind::Atomic(Span { target, length: 8 }));
+        check_alignment(header)?;
+        let (length, size) = (header.length, header.length as usize);
+        let target = locate(step, header, 0, length, Access::REMOTE_ATOMIC)?;
+        let effect = step.effect(Kind::Atomic(Span { target, length }));
         step.world.make_way_for(step.env, step.qp.nic, effect);
         let mut word = [0; 8];
-        target.read(step.env, &mut word);
-        let old = u64::from_ne_bytes(word);
-        let new = match header.opcode {
-            Opcode::FetchAdd => Some(old.wrapping_add(header.compare_add)),
-            Opcode::CompareSwap => (old == header.compare_add).then_some(header.swap),
-            other => unreachable!("{other} is an atomic with no effect of its own"),
-        };
+        target.read(step.env, &mut word[..size]);
+        let old = u64::from_le_bytes(word);
+        let new = header.apply_atomic(old);
         let mut reply = Reply::to(packet, Response::AtomicResult(old));
         if let Some(new) = new {
             let gap = step.draw_delay(Choice::AtomicGap);
-            step.world.place(step.env, step.qp.nic, effect, gap, &new.to_ne_bytes(), None);
+            step.world.place(step.env, step.qp.nic, effect, gap, &new.to_le_bytes()[..size], None);
             reply.not_before = step.now() + gap;
         }
         self.ledger.accept(packet.origin, 1);
@@ -93,6 +88,25 @@ impl Responder {
             .filter(|reply| matches!(&reply.duty, Duty::Read(reading) if !reading.is_repeat));
         let has_room = serving.count() < max_dest_rd_atomic.into();
         has_room.then_some(()).ok_or(RequestFault::TooManyFetches { max_dest_rd_atomic })
+    }
+}
+
+impl Header {
+    /// ATM-1, ATM-5: what the word becomes, if it is written.
+    fn apply_atomic(&self, old: u64) -> Option<u64> {
+        let operand = self.compare_add;
+        match self.opcode {
+            Opcode::FetchAdd => {
+                let ends = self.masks.map_or(0, |masks| masks.compare_add);
+                Some((old & !ends).wrapping_add(operand & !ends) ^ (old ^ operand) & ends)
+            }
+            Opcode::CompareSwap => {
+                let (compared, swapped) =
+                    self.masks.map_or((!0, !0), |it| (it.compare_add, it.swap));
+                ((old ^ operand) & compared == 0).then_some(old & !swapped | self.swap & swapped)
+            }
+            other => unreachable!("{other} is an atomic with no effect of its own"),
+        }
     }
 }
 

@@ -2,8 +2,8 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use crate::packet::{Header, Origin, Packet, Response};
-use crate::{Psn, Qpn, RequestId, SimTime, limits};
+use crate::packet::{Gateway, Header, Origin, Packet, Response};
+use crate::{Psn, QpId, Qpn, RequestId, SimTime};
 
 #[derive(Default)]
 pub(super) struct Ledger {
@@ -32,7 +32,8 @@ impl Ledger {
     }
 
     pub fn save_atomic_result(&mut self, psn: Psn, old: u64) {
-        if self.atomic_results.len() == limits::MAX_QP_RD_ATOM.into() {
+        // No requester can have more in flight, whatever its NIC.
+        if self.atomic_results.len() == u8::MAX.into() {
             self.atomic_results.pop_front();
         }
         self.atomic_results.push_back((psn, old));
@@ -50,12 +51,15 @@ impl Ledger {
     }
 }
 
+/// A QP, and for a DCT one of its initiators.
+type Owner = (Qpn, Option<QpId>);
+
 /// The ledgers of a host's QPs that have stopped. They still acknowledge what they had accepted,
 /// so that losing the last ACK before a peer exits fails nothing.
 #[derive(Default)]
 pub(crate) struct Departed {
-    ledgers: BTreeMap<Qpn, Ledger>,
-    oldest_first: VecDeque<Qpn>,
+    ledgers: BTreeMap<Owner, Ledger>,
+    oldest_first: VecDeque<Owner>,
     /// Those that a harsh fault keeps from it.
     silenced: Vec<Qpn>,
 }
@@ -63,9 +67,9 @@ pub(crate) struct Departed {
 impl Departed {
     const KEPT: usize = 16_384;
 
-    pub(super) fn remember(&mut self, qpn: Qpn, ledger: Ledger) {
-        if ledger.accepted > 0 && self.ledgers.insert(qpn, ledger).is_none() {
-            self.oldest_first.push_back(qpn);
+    pub(super) fn remember(&mut self, owner: Owner, ledger: Ledger) {
+        if ledger.accepted > 0 && self.ledgers.insert(owner, ledger).is_none() {
+            self.oldest_first.push_back(owner);
         }
         if self.oldest_first.len() > Self::KEPT
             && let Some(oldest) = self.oldest_first.pop_front()
@@ -80,7 +84,8 @@ impl Departed {
 
     /// The answer to a packet, and the time before which it must not arrive.
     pub fn answer(&self, header: &Header, packet: &Packet) -> Option<(Response, SimTime)> {
-        let ledger = self.ledgers.get(&packet.dest_qpn)?;
+        let initiator = matches!(header.gateway, Gateway::Dc(_)).then_some(packet.origin.qp);
+        let ledger = self.ledgers.get(&(packet.dest_qpn, initiator))?;
         // A requester that was reset may use the same PSNs for later requests.
         let (last, request) = (ledger.last_request?, RequestId::from(packet.origin));
         let known = !packet.origin.first_try

@@ -1,9 +1,12 @@
 //! The receiving half of a QP: which inbound packets it takes, and its receive queue.
 
+mod admission;
+mod dynamic;
 mod execute;
 mod fetch;
 mod ledger;
 mod overtaking;
+mod paging;
 mod reliable;
 mod reply;
 mod unreliable;
@@ -13,6 +16,7 @@ use std::ops::Range;
 use std::sync::Arc;
 use std::time::Duration;
 
+pub(super) use dynamic::Connections;
 pub(crate) use ledger::Departed;
 use ledger::Ledger;
 use reply::Reply;
@@ -25,11 +29,13 @@ use crate::timers::Alarm;
 use crate::verbs::require;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Element, Errno, Opcode, Outcome, PostLimits, QpName, QpState};
-use crate::{RecvWr, RequestFault, Side, Silence, SimTime, WcOpcode, WorkQueue};
+use crate::{RecvWr, RequestFault, Side, Silence, SimTime, SrqId, WcOpcode, WorkQueue};
 
 pub(crate) struct Responder {
     /// Of depth 0 if the QP uses an SRQ.
     pub receives: ReceiveQueue,
+    /// The QP's SRQ. On XRC, that of the present message.
+    srq: Option<SrqId>,
     ledger: Ledger,
     /// The receive that the present message has taken.
     receive: Option<Receive>,
@@ -54,6 +60,7 @@ impl Responder {
         let (id, caps) = (WorkQueue::Receive(qp.id), qp.init.caps);
         Self {
             receives: ReceiveQueue::new(id, qp.pd, caps.max_recv_wr, caps.max_recv_sge),
+            srq: qp.init.srq,
             ledger: Ledger::default(),
             receive: None,
             late: (0..0, Duration::ZERO),
@@ -75,8 +82,8 @@ impl Responder {
         }
     }
 
-    pub fn has_receive(&self, qp: &QpContext, world: &World) -> bool {
-        self.receive.is_some() || self.queue(qp, world).available() > 0
+    pub fn has_receive(&self, world: &World) -> bool {
+        self.receive.is_some() || self.queue(world).available() > 0
     }
 
     /// POST-6, FL-3.
@@ -84,11 +91,16 @@ impl Responder {
         let unfit = step.world.profile.unfit_post;
         require!(step.qp.state != QpState::Reset, Errno::Invalid, "the QP is in state RESET");
         require!(step.qp.init.srq.is_none(), unfit, "the QP takes its receives from an SRQ");
-        self.receives.post(wr, &mut step.world.notes)?;
+        self.receives.admit(wr)?;
+        self.push(step, wr);
+        Ok(())
+    }
+
+    pub(super) fn push(&mut self, step: &mut Step, wr: &RecvWr) {
+        self.receives.push(wr, &mut step.world.notes);
         if step.qp.state == QpState::Err {
             self.flush(step);
         }
-        Ok(())
     }
 
     /// The QP has entered RTR.
@@ -102,7 +114,7 @@ impl Responder {
     pub(super) fn stop(&mut self, step: &mut Step) {
         self.leave(step);
         self.flush(step);
-        if step.qp.init.srq.is_some() {
+        if step.qp.init.srq.is_some() && step.qp.service().can_receive() {
             let effect = step.effect(Kind::Completion(Side::Receive));
             let event = Load::LastWqeReached(step.qp.owner);
             step.world.publish(step.env, step.qp.nic, effect, Duration::ZERO, event);
@@ -128,7 +140,7 @@ impl Responder {
         }
         if step.qp.service().is_reliable() {
             let departed = &mut step.world.hosts[step.qp.nic.host.index()].departed;
-            departed.remember(step.qp.qpn, std::mem::take(&mut self.ledger));
+            departed.remember((step.qp.qpn, step.qp.initiator), std::mem::take(&mut self.ledger));
         }
     }
 
@@ -145,13 +157,14 @@ impl Responder {
         header: Header,
         mut packet: Packet,
     ) -> Progress {
-        if let Some(silence) = mismatch(step, &packet) {
+        if let Some(silence) = mismatch(step, &header, &packet) {
             step.leave_unanswered(packet.origin, silence);
             return Ok(());
         }
         let first = !std::mem::replace(&mut self.has_seen_packet, true);
         // AE-4.
-        if first && step.qp.state == QpState::Rtr && !step.qp.service().is_datagram() {
+        let is_connected = !step.qp.service().is_datagram() && step.qp.initiator.is_none();
+        if first && step.qp.state == QpState::Rtr && is_connected {
             step.raise(AsyncEventKind::CommunicationEstablished, None);
         }
         if !step.qp.service().is_reliable() {
@@ -162,8 +175,8 @@ impl Responder {
         self.send_replies(step)
     }
 
-    fn queue<'a>(&'a self, qp: &QpContext, world: &'a World) -> &'a ReceiveQueue {
-        let shared = qp.init.srq.and_then(|srq| world.srqs.find(srq));
+    fn queue<'a>(&'a self, world: &'a World) -> &'a ReceiveQueue {
+        let shared = self.srq.and_then(|srq| world.srqs.find(srq));
         shared.map_or(&self.receives, |srq| &srq.queue)
     }
 
@@ -172,7 +185,7 @@ impl Responder {
         if self.receive.is_some() {
             return;
         }
-        let shared = step.qp.init.srq.and_then(|id| Some((id, step.world.srqs.find_mut(id)?)));
+        let shared = self.srq.and_then(|id| Some((id, step.world.srqs.find_mut(id)?)));
         let Some((id, srq)) = shared else {
             return self.receive = self.receives.take();
         };
@@ -196,7 +209,7 @@ impl Responder {
         if let Some(receive) = self.receive.take() {
             let completion = step.failure(receive.wr_id, WcOpcode::Recv, cause.clone());
             step.complete(completion, receive.slot, false);
-        } else {
+        } else if step.qp.initiator.is_none() {
             step.raise(fault.event(), Some(cause.clone()));
         }
         Err(Failure { side: Side::Receive, cause })
@@ -204,12 +217,14 @@ impl Responder {
 }
 
 /// RC-18: why a packet is not for this QP. RC-19: its source QP is not checked.
-fn mismatch(step: &Step, packet: &Packet) -> Option<Silence> {
-    if packet.origin.service != step.qp.service() {
+fn mismatch(step: &Step, header: &Header, packet: &Packet) -> Option<Silence> {
+    if packet.origin.service.target() != step.qp.service() {
         Some(Silence::PeerType(step.name(), step.qp.service()))
     } else if packet.to != step.qp.port() {
         let addressed = step.world.fabric.port_name(packet.to);
         Some(Silence::PeerOnOtherPort { peer: step.name(), addressed })
+    } else if step.qp.route.is_some_and(|route| route.is_roce_v1 != header.is_roce_v1) {
+        Some(Silence::RoceVersion { peer: step.name(), sent_v1: header.is_roce_v1 })
     } else {
         let route = step.qp.route.filter(|route| route.to != Some(packet.from))?;
         let to = step.world.fabric.destination_name(&route);

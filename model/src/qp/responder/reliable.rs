@@ -31,29 +31,47 @@ impl Responder {
         if !header.opcode.is_read() {
             self.note_passing(step);
         }
-        let outcome = match header.opcode.action() {
-            Action::Read => self.accept_read(step, header, packet).map_err(Rejection::Fault),
-            Action::Atomic => self.execute_atomic(step, header, packet).map_err(Rejection::Fault),
-            Action::Window => unreachable!("a request that changes a window sends no packet"),
-            Action::Send | Action::Write => self.execute_message(step, header, packet).map(|()| {
-                let ends_message = packet.end_offset() == header.length;
-                self.replies.push_back(Reply::to(packet, Response::Ack { ends_message }));
-            }),
-        };
+        let outcome = self.execute(step, header, packet);
         match outcome {
             Ok(()) => step.world.notes.acceptance(step.qp.id, packet.origin.into()),
-            // RC-9.
-            Err(Rejection::NoReceive) => {
-                self.nak(packet, Response::RnrNak { timer: step.qp.attr.min_rnr_timer })
+            // RC-9, ODP-3.
+            Err(why @ (Rejection::NoReceive | Rejection::PageFault)) => {
+                let is_page_fault = matches!(why, Rejection::PageFault);
+                self.nak(
+                    packet,
+                    Response::RnrNak { timer: step.qp.attr.min_rnr_timer, is_page_fault },
+                )
             }
             Err(Rejection::Fault(fault)) => {
-                if header.opcode.takes_receive() {
+                let was_admitted = step.admit(header).is_ok();
+                if header.opcode.takes_receive() && was_admitted {
                     self.take_receive(step);
                 }
                 (self.refusing, self.nak_sent) = (true, Some(packet.origin.attempt));
                 self.replies.push_back(Reply::refusal(packet, header.opcode, fault));
             }
         }
+    }
+
+    fn execute(
+        &mut self,
+        step: &mut Step,
+        header: &Header,
+        packet: &Packet,
+    ) -> Result<(), Rejection> {
+        self.srq = step.admit(header)?;
+        self.check_pages(step, header, packet)?;
+        match header.opcode.action() {
+            Action::Read => self.accept_read(step, header, packet)?,
+            Action::Atomic => self.execute_atomic(step, header, packet)?,
+            Action::Window | Action::Mark => unreachable!("{} sends no packet", header.opcode),
+            Action::Send | Action::Write => {
+                self.execute_message(step, header, packet)?;
+                let ends_message = packet.end_offset() == header.length;
+                self.replies.push_back(Reply::to(packet, Response::Ack { ends_message }));
+            }
+        }
+        Ok(())
     }
 
     /// RC-3: an early packet draws one NAK, and those that follow it none.

@@ -24,7 +24,7 @@ impl Responder {
     ) -> Progress {
         let behind = self.lacks_receive(step, &header, &packet)
             && step.world.was_disturbed_since(step.now())
-            && self.queue(step.qp, step.world).occupied() > 0;
+            && self.queue(step.world).occupied() > 0;
         if !behind && self.backlog.is_empty() {
             return self.deliver(step, &header, packet);
         }
@@ -46,7 +46,7 @@ impl Responder {
     }
 
     fn lacks_receive(&self, step: &Step, header: &Header, packet: &Packet) -> bool {
-        header.needs_receive(packet) && !self.has_receive(step.qp, step.world)
+        header.needs_receive(packet) && !self.has_receive(step.world)
     }
 
     fn deliver(&mut self, step: &mut Step, header: &Header, packet: Packet) -> Progress {
@@ -56,11 +56,13 @@ impl Responder {
             discard(step, &packet, why);
             return Ok(());
         }
-        let outcome = self.execute_message(step, header, &packet);
+        let outcome = self.check_pages(step, header, &packet);
+        let outcome = outcome.and_then(|()| self.execute_message(step, header, &packet));
         self.in_message = outcome.is_ok();
         match outcome {
             Ok(()) => step.world.notes.acceptance(step.qp.id, packet.origin.into()),
             Err(Rejection::NoReceive) => discard(step, &packet, "no receive is posted"),
+            Err(Rejection::PageFault) => discard(step, &packet, "it met a page fault"),
             Err(Rejection::Fault(fault)) => discard(step, &packet, fault),
         }
         step.world.buffers.recycle(packet.data);

@@ -97,6 +97,15 @@ impl Rig {
         self.ends.len() - 1
     }
 
+    /// One more QP, in RESET, that shares all else with an end.
+    pub fn add_qp_beside(&mut self, end: usize, qp_type: QpType) -> usize {
+        let end = self.ends[end];
+        let init = QpInit { qp_type, ..self.model.query_qp(end.qp).unwrap().init };
+        let QpInfo { id: qp, qpn, .. } = self.model.create_qp(end.pd, init).unwrap();
+        self.ends.push(End { qp, qpn, ..end });
+        self.ends.len() - 1
+    }
+
     /// One more connection between two ports.
     pub fn add_pair(&mut self, a: PortId, b: PortId) -> (usize, usize) {
         let first = self.ends.len();
@@ -111,7 +120,7 @@ impl Rig {
         let to = self.model.topology().port(self.ends[peer].port).unwrap();
         let grh = to.gids().nth(1).map(|dgid| GlobalRoute {
             dgid,
-            sgid_index: 1,
+            sgid_index: self.model.topology().port(port).unwrap().ipv4_gid_index,
             hop_limit: 64,
             ..GlobalRoute::default()
         });

@@ -67,6 +67,10 @@ impl Wr {
         self.with(|wr| wr.raw.imm_data = imm_data)
     }
 
+    pub fn to(self, address: Address, qpn: Qpn, key: u64) -> Self {
+        self.with(|wr| wr.raw.destination = Some(Destination { address, qpn, key }))
+    }
+
     pub fn fenced(self) -> Self {
         self.with(|wr| wr.raw.flags |= SendFlags::FENCE)
     }
@@ -86,9 +90,10 @@ impl Rig {
             rkey: wr.rkey.unwrap_or(self.ends[peer].mr.rkey),
             ..wr.raw
         };
-        if self.setup.service == QpType::Ud && raw.ud.is_none() {
+        if self.setup.service == QpType::Ud && raw.destination.is_none() {
             let ah = self.model.create_ah(pd, self.path_to_peer(end))?;
-            raw.ud = Some(UdTarget { ah, remote_qpn: self.ends[peer].qpn, remote_qkey: QKEY });
+            let (address, qpn) = (Address::Handle(ah), self.ends[peer].qpn);
+            raw.destination = Some(Destination { address, qpn, key: QKEY.into() });
         }
         self.call(|model, env| model.post_send(env, qp, &raw))
     }
@@ -96,7 +101,7 @@ impl Rig {
     /// A SEND of 8 bytes from A.
     pub fn datagram(&mut self, path: AhAttr, remote_qpn: Qpn, remote_qkey: u32) -> Wr {
         let ah = self.model.create_ah(self.ends[A].pd, path).unwrap();
-        send(0, 8).with(|wr| wr.raw.ud = Some(UdTarget { ah, remote_qpn, remote_qkey }))
+        send(0, 8).to(Address::Handle(ah), remote_qpn, remote_qkey.into())
     }
 
     pub fn post(&mut self, end: usize, wr: Wr) {

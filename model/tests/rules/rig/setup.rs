@@ -94,9 +94,18 @@ impl Setup {
         })
     }
 
+    pub fn on_connectx(self) -> Self {
+        self.with(|setup| {
+            for nic in setup.topology.hosts.iter_mut().flat_map(|host| &mut host.nics) {
+                nic.model = NicModel::ConnectX;
+                nic.ports[0] = nic.ports[0].of_model(nic.model);
+            }
+        })
+    }
+
     /// B gets a second NIC.
     pub fn with_second_nic(self) -> Self {
-        let nic = Nic { name: "mlx5_1".into(), ports: vec![Port::roce(address(9))] };
+        let nic = Nic::generic("mlx5_1", Port::roce(address(9)));
         self.with(|setup| setup.topology.hosts[B].nics.push(nic))
     }
 

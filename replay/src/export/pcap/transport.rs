@@ -16,6 +16,7 @@ mod opcode {
     pub const COMPARE_SWAP: u8 = 0x13;
     pub const FETCH_ADD: u8 = 0x14;
     pub const SEND_LAST_WITH_INVALIDATE: u8 = 0x16;
+    pub const ATOMIC_WRITE: u8 = 0x1d;
 }
 
 pub const DATAGRAM: u8 = QpType::Ud.wire_bits() | opcode::SEND_ONLY;
@@ -112,6 +113,7 @@ fn request(burst: &Burst, ask: &Header, position: Position) -> (u8, Vec<u8>) {
         Opcode::Read => return (opcode::READ_REQUEST, range()),
         Opcode::CompareSwap => return (opcode::COMPARE_SWAP, atomic(ask.swap, ask.compare_add)),
         Opcode::FetchAdd => return (opcode::FETCH_ADD, atomic(ask.compare_add, 0)),
+        Opcode::AtomicWrite => return (opcode::ATOMIC_WRITE, range()),
         Opcode::SendWithInv if position.is_last() => {
             let opcode = opcode::SEND_LAST_WITH_INVALIDATE + u8::from(position.is_first());
             return (opcode, ask.imm_data.to_be_bytes().to_vec());
@@ -119,7 +121,7 @@ fn request(burst: &Burst, ask: &Header, position: Position) -> (u8, Vec<u8>) {
         Opcode::Write | Opcode::WriteWithImm => {
             (opcode::WRITE_FIRST, if position.is_first() { range() } else { Vec::new() })
         }
-        Opcode::LocalInv | Opcode::BindMw => unreachable!("it sends no packet"),
+        Opcode::LocalInv | Opcode::BindMw | Opcode::Nop => unreachable!("it sends no packet"),
         Opcode::Send | Opcode::SendWithImm | Opcode::SendWithInv => {
             let header = ask.datagram.map(|datagram| datagram_header(datagram.qkey, burst.src_qpn));
             (opcode::SEND_FIRST, header.unwrap_or_default())
@@ -149,7 +151,7 @@ fn response(burst: &Burst, position: Position) -> (u8, Vec<u8>) {
             return (opcode::ATOMIC_ACKNOWLEDGE, [&header(ACK)[..], &old.to_be_bytes()].concat());
         }
         Content::Ack | Content::Request(_) => ACK,
-        Content::RnrNak { timer } => RNR_NAK | timer & 0x1f,
+        Content::RnrNak { timer, .. } => RNR_NAK | timer & 0x1f,
         Content::SequenceNak => NAK,
         Content::FatalNak(Status::RemoteInvalidRequest) => NAK | 1,
         Content::FatalNak(Status::RemoteAccess) => NAK | 2,

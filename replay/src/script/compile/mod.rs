@@ -121,7 +121,7 @@ impl Compiler {
             let nics = &mut self.program.topology.hosts[host.index()].nics;
             for index in nics.len() as u8..=index {
                 let port = Port::roce(Ipv4Addr::new(198, 18, index, host.0 as u8 + 1));
-                nics.push(Nic { name: format!("mlx5_{index}"), ports: vec![port] });
+                nics.push(Nic::generic(format!("mlx5_{index}"), port));
             }
             let (nic, settings) = (NicId { host, index }, connection.clone());
             self.program.ends.push(End {

@@ -10,6 +10,7 @@ use super::*;
 pub struct Pd {
     pub context: *const Context,
     pub handle: u32,
+    pub _behind: ChangesBehind,
 }
 
 #[repr(C)]
@@ -37,6 +38,7 @@ pub struct Ah {
     pub context: *const Context,
     pub pd: *const Pd,
     pub handle: u32,
+    pub _behind: ChangesBehind,
 }
 
 #[repr(C)]
@@ -85,7 +87,9 @@ pub struct CqOps {
     pub read_slid: Reader<u32>,
     pub read_sl: Reader<u8>,
     pub read_dlid_path_bits: Reader<u8>,
-    pub read_completion_ts: Unused<5>,
+    pub read_completion_ts: Reader<u64>,
+    pub read_cvlan: Unused<3>,
+    pub read_completion_wallclock_ns: Reader<u64>,
 }
 
 #[repr(C)]
@@ -124,7 +128,9 @@ pub struct SrqInitAttrEx {
     pub comp_mask: u32,
     pub srq_type: u32,
     pub pd: Option<&'static Pd>,
-    pub _xrc_and_tag_matching: [u64; 3],
+    pub xrcd: Option<&'static Xrcd>,
+    pub cq: Option<&'static Cq>,
+    pub tm_cap: [u32; 2],
 }
 
 #[repr(C)]
@@ -136,7 +142,7 @@ pub struct Qp {
     pub recv_cq: *const Cq,
     pub srq: *const Srq,
     pub handle: u32,
-    pub qp_num: u32,
+    pub qp_num: Cell<u32>,
     pub state: Cell<u32>,
     pub qp_type: u32,
     pub mutex: Mutex,
@@ -176,7 +182,7 @@ pub struct QpInitAttrEx {
     pub sq_sig_all: u32,
     pub comp_mask: u32,
     pub pd: *const Pd,
-    pub xrcd: Opaque,
+    pub xrcd: *const Xrcd,
     pub create_flags: u32,
     pub _offloads: [u64; 5],
     pub send_ops_flags: u64,

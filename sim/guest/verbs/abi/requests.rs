@@ -99,7 +99,7 @@ pub struct QpOps {
     pub wr_send_inv: extern "C" fn(&Qp, u32),
     pub wr_send_tso: Unused<1>,
     pub wr_set_ud_addr: extern "C" fn(&Qp, &Ah, u32, u32),
-    pub wr_set_xrc_srqn: Unused<1>,
+    pub wr_set_xrc_srqn: extern "C" fn(&Qp, u32),
     pub wr_set_inline_data: unsafe extern "C" fn(&Qp, *const u8, usize),
     pub wr_set_inline_data_list: unsafe extern "C" fn(&Qp, usize, *const DataBuf),
     pub wr_set_sge: extern "C" fn(&Qp, u32, u64, u32),
@@ -107,5 +107,6 @@ pub struct QpOps {
     pub wr_start: extern "C" fn(&Qp),
     pub wr_complete: extern "C" fn(&Qp) -> i32,
     pub wr_abort: extern "C" fn(&Qp),
-    pub wr_atomic_write: Unused<2>,
+    pub wr_atomic_write: unsafe extern "C" fn(&Qp, u32, u64, *const u8),
+    pub _wr_flush: Unused<1>,
 }

@@ -4,8 +4,17 @@ pub type Gid = [u8; 16];
 
 pub const GID_TYPE_ROCE_V2: u32 = 2;
 
+pub const LINK_LAYER_ETHERNET: u8 = 2;
+
+pub const QPT_RC: u32 = 2;
 pub const QPT_UC: u32 = 3;
 pub const QPT_UD: u32 = 4;
+pub const QPT_XRC_SEND: u32 = 9;
+pub const QPT_XRC_RECV: u32 = 10;
+/// Programs see both kinds of DC QP as this type.
+pub const QPT_DRIVER: u32 = 0xff;
+pub const QPT_DCI: u32 = 0x1002;
+pub const QPT_DCT: u32 = 0x1003;
 
 pub const WR_RDMA_WRITE: u32 = 0;
 pub const WR_RDMA_WRITE_WITH_IMM: u32 = 1;
@@ -17,12 +26,14 @@ pub const WR_ATOMIC_FETCH_AND_ADD: u32 = 6;
 pub const WR_LOCAL_INV: u32 = 7;
 pub const WR_BIND_MW: u32 = 8;
 pub const WR_SEND_WITH_INV: u32 = 9;
+pub const WR_ATOMIC_WRITE: u32 = 15;
 
 pub const SEND_INLINE: u32 = 1 << 3;
 
 pub const WC_GRH: u32 = 1 << 0;
 
 pub const ACCESS_ZERO_BASED: u32 = 1 << 5;
+pub const ACCESS_ON_DEMAND: u32 = 1 << 6;
 
 pub const REREG_TRANSLATION: u32 = 1 << 0;
 pub const REREG_PD: u32 = 1 << 1;

@@ -1,6 +1,7 @@
 //! The control path: one supervisor call for each verb, answered with a number or a negative errno.
 //!
 //! The supervisor names each object by a handle, which is never 0 and never used twice on a host.
+//! A call that destroys one also gives the address of its context.
 
 use super::{QpCap, SrqAttr};
 
@@ -24,7 +25,7 @@ macro_rules! calls {
 calls! {
     /// `(*mut DeviceInfo, index) -> the number of devices`
     DescribeDevice "ibv_get_device_list",
-    /// `(index, *mut ContextInfo) -> context`; it lives until every copy of `cmd_fd` is closed.
+    /// `(index, *mut ContextInfo, its address) -> context`; it lives until every copy of `cmd_fd` is closed.
     OpenDevice "ibv_open_device",
     /// `(context, *mut DeviceAttr)`
     QueryDevice "ibv_query_device",
@@ -86,6 +87,22 @@ calls! {
     AttachMulticast "ibv_attach_mcast",
     /// `(qp, *const Gid, lid)`
     DetachMulticast "ibv_detach_mcast",
+    /// `(context, device, inode, O_CREAT and O_EXCL) -> xrcd`; with inode 0, always a new domain.
+    OpenXrcd "ibv_open_xrcd",
+    /// `(xrcd)`
+    CloseXrcd "ibv_close_xrcd",
+    /// `(pd, advice, flags, *const Sge, count)`
+    AdviseMr "ibv_advise_mr",
+    /// `(context, length) -> dm`; the bytes themselves are the guest's.
+    AllocDm "ibv_alloc_dm",
+    /// `(dm)`
+    FreeDm "ibv_free_dm",
+    /// `(context, *mut DeviceTime)`
+    ReadClock "ibv_query_rt_values_ex",
+    /// `(cq, qp or srq, *const RingSetup)`
+    MapRing "mlx5dv_init_obj",
+    /// `(channel, cq or qp, cookie)`; a read of the channel then gives the cookie.
+    Subscribe "mlx5dv_devx_subscribe_devx_event",
     /// `(record, size, place in its list, *mut HIDE_*)`: a record that the limits do not cover.
     PostSend "ibv_post_send",
     /// As `PostSend`.
@@ -96,18 +113,57 @@ calls! {
     PostBatch "ibv_wr_complete",
     /// `()`: the log is full or a window is used up. Like any call, this mends both.
     Sync "ibv_poll_cq",
-    /// `(name, length) -> -EOPNOTSUPP`: a feature that the simulated device does not have.
+    /// `(name, length, LACKED_*) -> -EOPNOTSUPP`: a feature that the simulated device does not have.
     Lacking "a call that the device lacks",
     /// `(name, length)`: ends the run with no verdict.
     Unsupported "an unsupported call",
 }
 
+/// No simulated device has the feature.
+pub const LACKED_BY_ALL: u64 = 0;
+/// A ConnectX has it.
+pub const LACKED_BY_GENERIC: u64 = 1;
+/// The program only asked whether the device is a ConnectX.
+pub const LACKED_IN_PROBE: u64 = 2;
+
+pub const DEVICE_MEMORY_BYTES: u64 = 128 << 10;
+
+pub const RING_SEND: u32 = 0;
+/// A QP's own receives.
+pub const RING_RECEIVE: u32 = 1;
+/// An SRQ in which each entry names the next.
+pub const RING_LINKED: u32 = 2;
+/// An SRQ that is used in order.
+pub const RING_CYCLIC: u32 = 3;
+pub const RING_COMPLETIONS: u32 = 4;
+
 plain! {
+    /// A queue in a ConnectX's format, in the guest's own memory.
+    pub struct RingSetup {
+        pub address: u64,
+        /// Of its doorbell record, which is two words.
+        pub doorbell: u64,
+        /// A `RING_*`.
+        pub kind: u32,
+        /// A power of two, like the next.
+        pub entries: u32,
+        pub entry_bytes: u32,
+        pub _padding: u32,
+    }
+
+    /// In nanoseconds, as the clock of a NIC runs at 1 GHz.
+    pub struct DeviceTime {
+        pub ticks: u64,
+        /// The time of day when it read 0.
+        pub epoch: u64,
+    }
+
     pub struct DeviceInfo {
         /// Padded with zeros, of which there is at least one.
         pub name: [[u8; 32]; 2],
         /// In network byte order.
         pub guid: u64,
+        pub is_connectx: u64,
     }
 
     pub struct ContextInfo {
@@ -129,7 +185,7 @@ plain! {
 
     /// The supervisor fills in the granted depth and the window.
     pub struct CqSetup {
-        /// The guest's object, by which events name it.
+        /// As in [`QpSetup`].
         pub address: u64,
         pub depth: u32,
         /// 0 for none.
@@ -143,8 +199,10 @@ plain! {
 
     /// The supervisor fills in the granted capacities, and the fields after them.
     pub struct QpSetup {
-        /// The guest's object, by which events name it.
+        /// The guest's object, by which events name it. With 0, only a subscriber gets them.
         pub address: u64,
+        /// Of a DCT.
+        pub dc_key: u64,
         pub qp_type: u32,
         pub send_cq: u32,
         pub recv_cq: u32,
@@ -157,16 +215,26 @@ plain! {
         pub send_limits: u32,
         /// The offset of the receive queue's `Limits`.
         pub recv_limits: u32,
+        /// Of an XRC_RECV QP.
+        pub xrcd: u32,
+        /// What its completions carry in a ConnectX's format.
+        pub user_index: u32,
         pub _padding: u32,
     }
 
-    /// The supervisor fills in the granted capacities and the limits.
+    /// The supervisor fills in the granted capacities, the limits and the number.
     pub struct SrqSetup {
         /// The guest's object, by which events name it.
         pub address: u64,
         pub attr: SrqAttr,
         /// The offset of its `Limits`.
         pub limits: u32,
+        /// 0, like the next, unless it is for XRC.
+        pub xrcd: u32,
+        pub cq: u32,
+        /// What XRC requests call it.
+        pub number: u32,
+        pub _padding: u32,
     }
 
     /// `struct ibv_async_event`, and what a read of `async_fd` gives.

@@ -72,6 +72,8 @@ plain! {
         pub compare_or_add: u64,
         pub swap: u64,
         pub bind_length: u64,
+        /// The qkey, or a DCT's access key.
+        pub remote_key: u64,
         pub opcode: u32,
         pub flags: u32,
         /// The immediate data, or the key to invalidate.
@@ -81,9 +83,10 @@ plain! {
         pub inline_length: u32,
         pub ah: u32,
         pub remote_qpn: u32,
-        pub remote_qkey: u32,
+        pub remote_srqn: u32,
+        /// The window's present key.
         pub mw: u32,
-        /// 0 for none.
+        /// The region's lkey, or 0 for none.
         pub mr: u32,
         pub bind_access: u32,
         pub _padding: u32,
@@ -101,6 +104,7 @@ plain! {
 
     pub struct WindowEntry {
         pub wc: Wc,
+        pub timestamp: u64,
         /// `WRITES_*` bits.
         pub written: u32,
         /// How many slots polling it frees (CAP-4, CAP-5), or fewer.

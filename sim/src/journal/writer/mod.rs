@@ -91,6 +91,7 @@ impl JournalWriter {
             Event::Model(at, ref note) => {
                 return self.note_step(at.unwrap_or(now), (**note).clone());
             }
+            Event::RingUsed => return self.note_ring(kernel),
             Event::LogRecord(offset) => return self.note_record(kernel, offset),
             Event::ThreadStarted(id) => return self.note_birth(kernel, id),
             Event::ProcessEnded(id, ending) => return self.note_end_of(kernel, id, ending),

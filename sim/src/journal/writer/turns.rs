@@ -19,6 +19,8 @@ pub(super) struct Turns {
     passings: VecDeque<Passing>,
     /// The marks that have been taken in.
     passed: Vec<Mark>,
+    /// Where it has posted the entries of direct queues.
+    rung: BTreeMap<Site, StackId>,
 }
 
 struct Passing {
@@ -77,6 +79,7 @@ impl JournalWriter {
     pub fn end_turn(&mut self) {
         self.acting = None;
         self.turns.passings.clear();
+        self.turns.rung.clear();
     }
 
     /// The event has the stack of the call that created the thread.
@@ -148,6 +151,21 @@ impl JournalWriter {
             site: Some(kernel.turn().within_turn(SiteKind::Logged, offset)),
             ..actor
         });
+    }
+
+    /// The running thread rings the doorbell for the entries that will have these sites.
+    pub fn note_doorbell(&mut self, kernel: &Kernel<'_>, sites: &[Site], registers: &Registers) {
+        if let Some(stack) = self.stacks.at(kernel, kernel.turn().thread, registers) {
+            self.turns.rung.extend(sites.iter().map(|&site| (site, stack)));
+        }
+    }
+
+    /// What the running thread did to a ring has a stack only if it rang a doorbell for that.
+    pub(super) fn note_ring(&mut self, kernel: &Kernel<'_>) {
+        if let Some(actor) = &mut self.acting {
+            (actor.stack, actor.site) =
+                (self.turns.rung.remove(&kernel.site()), Some(kernel.site()));
+        }
     }
 
     /// How many events there have been, and the marks that were taken in since the last time.

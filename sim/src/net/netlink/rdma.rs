@@ -6,7 +6,7 @@ use zerocopy::FromBytes;
 
 use super::message::{NetlinkBody, attribute};
 use super::{Answer, Tables};
-use crate::abi::identity;
+use crate::abi::Identity;
 use crate::net::interfaces::{Attachment, Interface};
 
 /// A message's kind is its client, `RDMA_NL_NLDEV`, and then one of that client's commands.
@@ -83,7 +83,7 @@ fn device(it @ (_, nic): (usize, &Nic)) -> NetlinkBody {
     let is_roce = nic.ports.iter().all(|port| port.link_layer == LinkLayer::Ethernet);
     named(it)
         .with(PORT_INDEX, &(nic.ports.len() as u32))
-        .with_text(FIRMWARE, identity::FIRMWARE)
+        .with_text(FIRMWARE, Identity::of(nic.model).firmware)
         .with(NODE_GUID, &guid)
         .with(IMAGE_GUID, &guid)
         .with(NODE_TYPE, &CHANNEL_ADAPTER)

@@ -78,7 +78,7 @@ pub fn openat(cx: &mut Context<'_, '_>, directory: i32, path: u64, flags: i32) -
     let path = Path(directory, path);
     let Ok(text) = cx.memory().read_string(path.1) else { return CONTINUE };
     let name = text.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    if name.starts_with(b"libibverbs.so") {
+    if name.starts_with(b"libibverbs.so") || name.starts_with(b"libmlx5.so") {
         let library = format!("/proc/{}/fd/{LIBRARY_FD}", cx.memory().0.as_raw_pid());
         return returned(cx.kernel.install(
             cx.call,

@@ -5,7 +5,7 @@ use std::net::Ipv4Addr;
 use rustix::io::Errno;
 use zerocopy::IntoBytes;
 
-use crate::abi::identity;
+use crate::abi::Identity;
 use crate::kernel::{DONE, Served, unsupported};
 use crate::net::{
     Address, Family, Interface, MEGABITS_PER_SECOND, QUEUE_LENGTH, SocketId, netlink, pci_address,
@@ -115,13 +115,14 @@ fn ethtool(memory: GuestMemory, argument: u64, interface: &Interface) -> Served 
     const GET_LINK_SETTINGS: u32 = 0x4c;
     const FULL_DUPLEX: u8 = 1;
     const MASK_WORDS: i8 = 3;
-    let nic = interface.attachment.ok_or(Errno::OPNOTSUPP)?.nic;
+    let attachment = interface.attachment.ok_or(Errno::OPNOTSUPP)?;
     let speed = MEGABITS_PER_SECOND.to_le_bytes();
     // What follows the command's number in its structure.
     let answer = match memory.read::<u32>(argument)? {
         GET_LINK => 1u32.to_ne_bytes().to_vec(),
         GET_DRIVER => {
-            let texts = [identity::DRIVER, "", identity::FIRMWARE, &pci_address(nic)];
+            let Identity { driver, firmware, .. } = Identity::of(attachment.model);
+            let texts = [driver, "", firmware, &pci_address(attachment.nic)];
             padded(texts.map(|text| padded(text, 32)).concat(), 192)
         }
         GET_SETTINGS => {

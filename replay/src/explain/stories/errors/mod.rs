@@ -125,9 +125,11 @@ fn stuck_queue<'a>(case: &Case<'a>) -> Option<Story<'a>> {
 pub(super) fn long_rnr_wait<'a>(case: &Case<'a>) -> Option<Story<'a>> {
     const LONG: Duration = Duration::from_millis(10);
     let timer_of = |event: &Event| match event.note()? {
-        Note::Sent(Burst { content: Content::RnrNak { timer }, request, .. }) => {
-            Some((*timer, *request))
-        }
+        Note::Sent(Burst {
+            content: Content::RnrNak { timer, is_page_fault: false },
+            request,
+            ..
+        }) => Some((*timer, *request)),
         _ => None,
     };
     let (nak, (timer, request)) = case.all().rev().find_map(|it| Some((it, timer_of(it)?)))?;

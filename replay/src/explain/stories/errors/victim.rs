@@ -19,6 +19,9 @@ impl<'a> Victim<'_, 'a> {
         let story = match cause {
             Cause::NoAnswer { silence, .. } => self.silence(story, silence),
             Cause::NoReceive { peer, .. } => self.no_receive(story, peer),
+            Cause::PageFault { .. } => story
+                .rule("ODP-3: a NIC that lacks a page answers with an RNR NAK while it gets it")
+                .fix("allow RNR retries, or prefetch the pages with ibv_advise_mr"),
             Cause::Refused { fault, .. } | Cause::BadRequest { fault, .. } => {
                 self.refusal(story, fault)
             }

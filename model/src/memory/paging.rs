@@ -1,0 +1,84 @@
+//! On-demand paging: which pages of a region its NIC has.
+
+use std::ops::Range;
+
+use super::{Keys, Piece, Target, pieces};
+use crate::limits::PAGE_BYTES;
+use crate::{Access, Env, KeyFault, KeyProblem, PdId, Sge, SpaceId, Unmapped};
+
+/// What an access found.
+#[derive(Clone, Copy, PartialEq, Eq, PartialOrd, Ord)]
+pub(crate) enum Pages {
+    Present,
+    /// Some were absent. The NIC has them when it tries again.
+    Faulted,
+}
+
+fn page_numbers(bytes: Range<u64>) -> Range<u64> {
+    bytes.start / PAGE_BYTES..bytes.end.div_ceil(PAGE_BYTES)
+}
+
+impl Keys {
+    /// Whether any region is paged on demand. If none is, no access needs a look.
+    pub fn pages_on_demand(&self) -> bool {
+        !self.present_pages.is_empty()
+    }
+
+    /// ODP-2, ODP-4: gets the pages of an access that has passed its checks.
+    pub fn fault_in(
+        &mut self,
+        env: &mut Env,
+        target: Target,
+        length: u32,
+    ) -> Result<Pages, Unmapped> {
+        let Some(present) = self.present_pages.get_mut(&target.mr).filter(|_| length > 0) else {
+            return Ok(Pages::Present);
+        };
+        let mut found = Pages::Present;
+        for page in page_numbers(target.addr..target.addr + u64::from(length)) {
+            if !present.contains(&page) {
+                env.memory.read(target.space, target.addr.max(page * PAGE_BYTES), &mut [0])?;
+                present.insert(page);
+                found = Pages::Faulted;
+            }
+        }
+        Ok(found)
+    }
+
+    /// As [`Self::fault_in`], for the first `length` bytes of a list. A bad key is left to the
+    /// access itself, which reports it in its turn.
+    pub fn fault_in_list(
+        &mut self,
+        env: &mut Env,
+        pd: PdId,
+        sges: &[Sge],
+        length: u32,
+    ) -> Result<Pages, KeyFault> {
+        let mut found = Pages::Present;
+        for Piece { sge, addr, bytes } in pieces(sges, 0, length as usize) {
+            let (key, length, problem) = (sge.lkey.0, bytes.len() as u32, KeyProblem::NotMapped);
+            if let Ok(target) = self.local(pd, sge.lkey, addr, length, Access::empty()) {
+                let pages = self.fault_in(env, target, length);
+                found = found.max(pages.or(Err(KeyFault {
+                    remote: false,
+                    key,
+                    addr,
+                    length,
+                    problem,
+                }))?);
+            }
+        }
+        Ok(found)
+    }
+
+    /// ODP-4.
+    pub fn drop_pages(&mut self, space: SpaceId, bytes: Range<u64>) {
+        let dropped = page_numbers(bytes);
+        for (&mr, present) in &mut self.present_pages {
+            if self.regions.find(mr).is_some_and(|region| region.range.space == space) {
+                let lost = Vec::from_iter(present.range(dropped.clone()).copied());
+                lost.iter().for_each(|page| _ = present.remove(page));
+            }
+        }
+    }
+}

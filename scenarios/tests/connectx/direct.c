@@ -1,0 +1,191 @@
+/* Work queue entries written by hand, and completions read from the ring. */
+#include "../verbs/loopback.h"
+#include <endian.h>
+#include <infiniband/mlx5dv.h>
+
+enum { DEPTH = 4, BLOCK = MLX5_SEND_WQE_BB };
+
+static struct connection c;
+static struct mlx5dv_qp qp;
+static struct mlx5dv_cq cq;
+static unsigned blocks, receives, consumed;
+
+static void map_queues(struct ibv_comp_channel *channel)
+{
+    c = loopback(&(struct ibv_qp_cap){ DEPTH, DEPTH, 1, 1, 32 }, channel);
+    struct mlx5dv_obj objects = { .qp = { c.qp, &qp }, .cq = { c.cq, &cq } };
+    CHECK(mlx5dv_init_obj(&objects, MLX5DV_OBJ_QP | MLX5DV_OBJ_CQ) == 0);
+}
+
+/* `entry` has room for a control segment, which this fills in. */
+static void ring(uint8_t opcode, void *entry, size_t size, uint32_t immediate)
+{
+    mlx5dv_set_ctrl_seg(entry, blocks, opcode, 0, c.qp->qp_num, MLX5_WQE_CTRL_CQ_UPDATE, size / 16, 0, immediate);
+    for (size_t at = 0; at < size; at += BLOCK)
+        memcpy((char *)qp.sq.buf + blocks++ % qp.sq.wqe_cnt * BLOCK, (char *)entry + at, size - at < BLOCK ? size - at : BLOCK);
+    __atomic_store_n(&qp.dbrec[MLX5_SND_DBR], htobe32(blocks & 0xffff), __ATOMIC_RELEASE);
+    *(volatile uint64_t *)qp.bf.reg = *(uint64_t *)entry; /* the doorbell */
+}
+
+static void ring_bare(uint8_t opcode) { ring(opcode, (uint64_t[2]){0}, 16, 0); }
+
+static void ring_receive(void *buffer, uint32_t length)
+{
+    mlx5dv_set_data_seg((void *)((char *)qp.rq.buf + receives++ % qp.rq.wqe_cnt * qp.rq.stride), length, mr->lkey, (uintptr_t)buffer);
+    __atomic_store_n(&qp.dbrec[MLX5_RCV_DBR], htobe32(receives & 0xffff), __ATOMIC_RELEASE);
+}
+
+static struct mlx5_cqe64 peek(void)
+{
+    struct mlx5_cqe64 *entry = (struct mlx5_cqe64 *)cq.buf + consumed % cq.cqe_cnt;
+    for (;;) {
+        uint8_t last = __atomic_load_n(&entry->op_own, __ATOMIC_ACQUIRE);
+        if (last >> 4 != MLX5_CQE_INVALID && (last & 1) == !!(consumed & cq.cqe_cnt))
+            return consumed++, *entry;
+    }
+}
+
+static struct mlx5_cqe64 take(void)
+{
+    struct mlx5_cqe64 entry = peek();
+    __atomic_store_n(&cq.dbrec[0], htobe32(consumed), __ATOMIC_RELEASE);
+    return entry;
+}
+
+static void expect_error(unsigned index, uint8_t syndrome)
+{
+    union { struct mlx5_cqe64 plain; struct mlx5_err_cqe error; } entry = { take() };
+    CHECK(mlx5dv_get_cqe_opcode(&entry.plain) == MLX5_CQE_REQ_ERR);
+    CHECK(entry.error.syndrome == syndrome && be16toh(entry.error.wqe_counter) == index);
+}
+
+/* Entries of three blocks, so that they straddle the ring's end. */
+static void laps(void)
+{
+    map_queues(NULL);
+    for (unsigned round = 0; round < 2 * cq.cqe_cnt + 3; round++) {
+        struct {
+            struct mlx5_wqe_ctrl_seg control;
+            uint32_t inline_length;
+            char header[108];
+            struct mlx5_wqe_data_seg data;
+        } entry = { .inline_length = htobe32(MLX5_INLINE_SEG | 100) };
+        char *source = memory + 2000, *target = memory + 4096;
+        unsigned index = blocks;
+        memset(entry.header, round, 100);
+        memset(source, round + 1, 2000);
+        mlx5dv_set_data_seg(&entry.data, 2000, mr->lkey, (uintptr_t)source);
+        ring_receive(target, 4096);
+        ring(MLX5_OPCODE_SEND_IMM, &entry, sizeof entry, htobe32(round));
+        struct mlx5_cqe64 both[2] = { take() };
+        both[1] = take();
+        int first_is_send = mlx5dv_get_cqe_opcode(both) == MLX5_CQE_REQ;
+        struct mlx5_cqe64 sent = both[!first_is_send], got = both[first_is_send];
+        CHECK(mlx5dv_get_cqe_opcode(&sent) == MLX5_CQE_REQ && be16toh(sent.wqe_counter) == index);
+        CHECK(be32toh(sent.sop_drop_qpn) == (MLX5_OPCODE_SEND_IMM << 24 | c.qp->qp_num));
+        CHECK(mlx5dv_get_cqe_opcode(&got) == MLX5_CQE_RESP_SEND_IMM && be16toh(got.wqe_counter) == round);
+        CHECK(be32toh(got.byte_cnt) == 2100 && be32toh(got.imm_inval_pkey) == round);
+        CHECK(memcmp(target, entry.header, 100) == 0 && memcmp(target + 100, source, 2000) == 0);
+    }
+}
+
+static void reset_and_reconnect(void)
+{
+    CHECK(ibv_modify_qp(c.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_RESET }, IBV_QP_STATE) == 0);
+    connect_to_self(c.qp);
+    blocks = 0;
+}
+
+static void malformed(void)
+{
+    map_queues(NULL);
+    /* No such opcode, and a WRITE with no remote address. */
+    for (int i = 0; i < 2; i++) {
+        ring_bare(MLX5_OPCODE_NOP);
+        ring_bare(i ? MLX5_OPCODE_RDMA_WRITE : 0x7e);
+        ring_bare(MLX5_OPCODE_NOP);
+        CHECK(take().op_own >> 4 == MLX5_CQE_REQ);
+        expect_error(1, MLX5_CQE_SYNDROME_LOCAL_QP_OP_ERR);
+        expect_error(2, MLX5_CQE_SYNDROME_WR_FLUSH_ERR);
+        reset_and_reconnect();
+    }
+    /* A length of 0 means 2 GiB. */
+    struct { struct mlx5_wqe_ctrl_seg control; struct mlx5_wqe_data_seg data; } entry;
+    mlx5dv_set_data_seg(&entry.data, 0, mr->lkey, (uintptr_t)memory);
+    ring(MLX5_OPCODE_SEND, &entry, sizeof entry, 0);
+    expect_error(0, MLX5_CQE_SYNDROME_LOCAL_LENGTH_ERR);
+}
+
+static void events(void)
+{
+    struct ibv_comp_channel *channel = ibv_create_comp_channel(pd->context);
+    map_queues(channel);
+    for (unsigned round = 0; round < 6; round++) {
+        /* In odd rounds the completion is there before the CQ is armed. */
+        if (round % 2)
+            ring_bare(MLX5_OPCODE_NOP), usleep(100000);
+        __atomic_store_n(&cq.dbrec[1], htobe32(round % 4 << 28 | consumed), __ATOMIC_RELEASE);
+        if (round % 2 == 0)
+            usleep(10), ring_bare(MLX5_OPCODE_NOP);
+        struct ibv_cq *fired;
+        void *context;
+        CHECK(ibv_get_cq_event(channel, &fired, &context) == 0 && fired == c.cq);
+        ibv_ack_cq_events(fired, 1);
+        CHECK(be16toh(take().wqe_counter) == round);
+    }
+}
+
+/* Queues whose rings were only looked at still work through verbs. */
+static void verbs_after_mapping(void)
+{
+    map_queues(NULL);
+    for (unsigned round = 0; round < 3 * cq.cqe_cnt; round++) {
+        struct ibv_send_wr wr = { .wr_id = 1000 + round, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED }, *bad;
+        CHECK(ibv_post_send(c.qp, &wr, &bad) == 0);
+        struct ibv_wc wc;
+        if (round < 2 * cq.cqe_cnt) {
+            while (ibv_poll_cq(c.cq, 1, &wc) == 0) {}
+            CHECK(wc.status == IBV_WC_SUCCESS && wc.wr_id == wr.wr_id);
+            consumed++;
+        } else {
+            CHECK(be16toh(take().wqe_counter) == round);
+            usleep(1);
+        }
+    }
+}
+
+static void forgets_consumer_index(void)
+{
+    map_queues(NULL);
+    for (unsigned round = 0; round <= cq.cqe_cnt; round++)
+        ring_bare(MLX5_OPCODE_NOP), peek();
+}
+
+static void swapped_key(void)
+{
+    map_queues(NULL);
+    struct { struct mlx5_wqe_ctrl_seg control; struct mlx5_wqe_raddr_seg remote; struct mlx5_wqe_data_seg data; } entry = {0};
+    entry.remote = (struct mlx5_wqe_raddr_seg){ htobe64((uintptr_t)memory), htobe32(mr->rkey) };
+    mlx5dv_set_data_seg(&entry.data, 8, mr->rkey, (uintptr_t)memory);
+    ring_bare(MLX5_OPCODE_NOP);
+    ring(MLX5_OPCODE_RDMA_WRITE, &entry, sizeof entry, 0); /* the culprit */
+    ring_bare(MLX5_OPCODE_NOP);
+    take();
+    exit(take().op_own >> 4 == MLX5_CQE_REQ_ERR);
+}
+
+static void lacking_opcode(void)
+{
+    map_queues(NULL);
+    ring_bare(MLX5_OPCODE_UMR);
+    exit(take().op_own >> 4 == MLX5_CQE_REQ_ERR);
+}
+
+static void unknown_command(void)
+{
+    uint32_t in[4] = { htobe32(0x930 << 16) }, out[4];
+    exit(!mlx5dv_devx_obj_create(pd->context, in, sizeof in, out, sizeof out) && errno == EOPNOTSUPP);
+}
+
+MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
+     CASE(lacking_opcode), CASE(unknown_command))
