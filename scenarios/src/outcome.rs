@@ -66,6 +66,11 @@ impl Outcome {
         }
     }
 
+    /// Where it ran.
+    pub fn directory(&self) -> &std::path::Path {
+        self.directory.path()
+    }
+
     /// Standard output, and then standard error.
     pub fn printed(&self) -> String {
         format!("{}{}", self.stdout, self.stderr)

@@ -30,6 +30,24 @@ fn corners_of_futex_epoll_sockets_and_processes_match_the_kernel() {
 }
 
 #[test]
+fn calls_on_files_match_the_kernel_and_change_no_real_file() {
+    let filled = || {
+        let directory = Scratch::new();
+        std::fs::create_dir(directory.path().join("folder")).unwrap();
+        directory.write("folder/inner", "inner");
+        directory.write("old", "real\n");
+        directory.write("large", vec![b'r'; 3 << 20]);
+        directory
+    };
+    let native = Build::file("os/files.c").flags(&["-DNATIVE", "-Wl,--as-needed"]).compile();
+    assert!(Command::new(native.path()).current_dir(filled().path()).status().unwrap().success());
+    // Each run would trip over what the one before had changed.
+    let program = program("files");
+    let run = Run::host(&program, &[]).seeds(3).flag("--check-determinism");
+    run.finish_through(Command::new(cli_path()), filled()).assert_status(0);
+}
+
+#[test]
 fn clocks_sleeps_and_timers_agree() {
     assert_passes_repeatably(Run::host(&program("clocks"), &[]));
 }
@@ -119,9 +137,7 @@ fn an_unsupported_call_is_named_and_gives_no_verdict() {
 #[test]
 fn hosts_wait_for_each_other_at_locks_and_fifos() {
     let program = program("shared_files");
-    let run = Run::pair(&program).seeds(PASSING_SEEDS.min(100)).jobs(1);
-    let [one, two] = [(); 2].map(|()| run.clone().finish().assert_passed());
-    assert_eq!(one.digest, two.digest);
+    assert_passes_repeatably(Run::pair(&program));
 }
 
 #[test]

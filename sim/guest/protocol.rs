@@ -54,10 +54,16 @@ pub mod op {
     /// registers, whether it stores, and whether it has the kernel do so.
     pub const TOUCHED: u32 = 13;
     /// The thread wants a lock. Takes the descriptor, and what this last returned or 0. Returns once
-    /// locks may have changed since then, or at once with [`super::UNCONTENDED`].
+    /// locks may have changed since then.
     pub const AWAIT_LOCK: u32 = 14;
     /// It has made a call about locks. Takes the address of a `flock` that it has found, or 0.
     pub const LOCKED: u32 = 15;
+    /// Takes the directory, path and flags of `execveat`, and room for [`super::PROGRAM_BYTES`].
+    /// Puts there the real path, and then the words that replace the first argument, each with a
+    /// NUL. Returns how many words there are.
+    pub const FIND_PROGRAM: u32 = 60;
+    /// The process is `ssh`. Takes its arguments and their number; returns its exit status.
+    pub const LOG_IN: u32 = 61;
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
@@ -114,9 +120,12 @@ pub const HARMLESS_SIGNALS: [i32; 4] = [17, 18, 23, 28];
 
 pub const FIRST_VERBS_CALL: u32 = 0x100;
 pub const SERVE_FORKS: i64 = 1;
-/// No process of the run has a lock on the file. The thread waits in the kernel for any other,
-/// such as another worker's guest, which takes no virtual time.
-pub const UNCONTENDED: i64 = 0;
+pub const PROGRAM_BYTES: usize = 16 << 10;
+/// A program whose first argument is this does not start. The runtime acts as `ssh` in its place.
+pub const REMOTE_SHELL: &core::ffi::CStr = c"ssh (simulated)";
+/// If a fork server's child gets a length from [`op::BORN`], it is to run a shell for `ssh`. This
+/// descriptor then holds that many bytes: the shell's arguments, each with a NUL.
+pub const COMMAND_FD: i32 = 3;
 /// A value that a guest which scribbles on the arena will not hit upon.
 pub const YIELDING: u64 = u64::from_le_bytes(*b"yielding");
 

@@ -18,6 +18,7 @@ impl Scenario {
     /// Names the hosts and NICs that have no name, and checks everything. The other methods
     /// rely on it.
     pub fn complete(mut self) -> Result<Self, Mistake> {
+        self.add_idle_hosts()?;
         let count = self.hosts.len();
         require((1..=MAX_HOSTS).contains(&count), "hosts", || {
             format!("a scenario needs 1 to {MAX_HOSTS} hosts, and this one has {count}")
@@ -43,6 +44,8 @@ impl Scenario {
             let message = self.unknown_host(&self.judge[index]);
             return Err(Mistake::new([Field("judge"), Index(index)], message));
         }
+        check_variables(&self.env)?;
+        self.check_paths()?;
         self.check_links(&names)?;
         self.check_script()?;
         Ok(self)
@@ -52,6 +55,28 @@ impl Scenario {
     pub fn unknown_host(&self, name: &str) -> String {
         let known: Vec<_> = self.hosts.iter().map(|host| &host.name).collect();
         unknown_name("host", name, &known)
+    }
+
+    /// They get the NICs of the last host, so that they can reach it.
+    fn add_idle_hosts(&mut self) -> Result<(), Mistake> {
+        let Some(total) = self.total_hosts.take().map(usize::from) else { return Ok(()) };
+        let given = self.hosts.len();
+        require((given..=MAX_HOSTS).contains(&total), "total_hosts", || {
+            format!("the number of hosts must be from the {given} that are given to {MAX_HOSTS}")
+        })?;
+        if let Some(nics) = self.hosts.last().map(|host| host.nics.clone()) {
+            self.hosts.resize(total, Host { idle: true, nics, ..Host::running(Vec::new()) });
+        }
+        Ok(())
+    }
+
+    fn check_paths(&self) -> Result<(), Mistake> {
+        check_path_names("shared_paths", &self.shared_paths)?;
+        check_path_names("local_paths", &self.local_paths)?;
+        let both = self.local_paths.iter().find(|path| self.shared_paths.contains(path));
+        both.map_or(Ok(()), |path| {
+            Err(Mistake::new([Field("local_paths")], format!("{path:?} is both shared and local")))
+        })
     }
 
     fn check_links(&self, names: &BTreeMap<String, usize>) -> Result<(), Mistake> {
@@ -98,19 +123,37 @@ fn complete_host(host: &mut Host, position: usize) -> Result<(), Mistake> {
     let is_address =
         host.name.parse::<Ipv4Addr>().is_ok() || host.name.eq_ignore_ascii_case("localhost");
     require(!is_address, "name", || format!("`{}` already stands for an address", host.name))?;
+    if host.idle {
+        require(host.command.is_empty() || host.command == [Host::SHELL], "command", || {
+            format!("host `{}` is idle, so it takes no command", host.name)
+        })?;
+        (host.command, host.daemon) = (vec![Host::SHELL.to_owned()], true);
+    }
     require(host.command.first().is_some_and(|program| !program.is_empty()), "command", || {
         format!("host `{}` has no program to run", host.name)
     })?;
     require(!host.command.iter().any(|word| word.contains('\0')), "command", || {
         "a command cannot hold a NUL character".to_owned()
     })?;
-    for (name, value) in &host.env {
+    check_path_names("directory", host.directory.as_slice())?;
+    check_variables(&host.env)?;
+    complete_nics(host)
+}
+
+fn check_path_names(field: &'static str, paths: &[String]) -> Result<(), Mistake> {
+    require(paths.iter().all(|path| !path.is_empty() && !path.contains('\0')), field, || {
+        "a path cannot be empty or hold a NUL character".to_owned()
+    })
+}
+
+fn check_variables(variables: &BTreeMap<String, String>) -> Result<(), Mistake> {
+    for (name, value) in variables {
         let is_valid = !name.is_empty() && !name.contains(['=', '\0']) && !value.contains('\0');
         require(is_valid, "env", || {
             format!("variable {name:?} needs a name without `=`, and cannot hold a NUL character")
         })?;
     }
-    complete_nics(host)
+    Ok(())
 }
 
 fn complete_nics(host: &mut Host) -> Result<(), Mistake> {

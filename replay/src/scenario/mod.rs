@@ -28,6 +28,17 @@ pub struct Scenario {
     #[serde(default, skip_serializing_if = "is_default")]
     pub version: Option<u32>,
     pub hosts: Vec<Host>,
+    /// [`Scenario::complete`] adds idle hosts up to this number, and takes it away.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub total_hosts: Option<u16>,
+    /// For every host that does not set them itself.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub env: BTreeMap<String, String>,
+    /// Paths that all hosts share, and paths that are each host's own, against the defaults.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub shared_paths: Vec<String>,
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub local_paths: Vec<String>,
     /// What joins two hosts that `links` does not mention.
     #[serde(default, skip_serializing_if = "is_default")]
     pub link: Link,
@@ -63,9 +74,19 @@ pub struct Host {
     #[serde(default)]
     pub name: String,
     /// The program, then its arguments.
+    #[serde(default)]
     pub command: Vec<String>,
+    /// The host runs only what `ssh` starts on it. It is a daemon whose program is that shell.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub idle: bool,
+    /// Its working directory, from the scenario's.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub directory: Option<String>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub env: BTreeMap<String, String>,
+    /// Variables whose values a recording leaves out, each with its length in bytes.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub secrets: BTreeMap<String, u16>,
     /// The host never exits, and is stopped a while after the others are done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub daemon: bool,
@@ -140,9 +161,21 @@ impl Scenario {
 }
 
 impl Host {
+    /// What runs the commands that `ssh` brings.
+    pub const SHELL: &str = "/bin/sh";
+
     /// A host with every default.
     pub fn running(command: Vec<String>) -> Self {
-        Self { name: String::new(), command, env: BTreeMap::new(), daemon: false, nics: one_nic() }
+        Self {
+            name: String::new(),
+            command,
+            idle: false,
+            directory: None,
+            env: BTreeMap::new(),
+            secrets: BTreeMap::new(),
+            daemon: false,
+            nics: one_nic(),
+        }
     }
 }
 

@@ -1,7 +1,5 @@
 //! One stock client and its server, and how they are run.
 
-use std::path::Path;
-
 use rdmasim_scenarios::{Run, Scratch};
 use serde::Deserialize;
 
@@ -20,7 +18,7 @@ pub struct Case {
     /// The server never exits.
     #[serde(default)]
     daemon: bool,
-    /// The file that must arrive at `{copy}`.
+    /// The file that must arrive as `copy`.
     pub copies: Option<String>,
     /// It runs for a fixed time, so it gets a slow link and few seeds.
     #[serde(default)]
@@ -40,9 +38,9 @@ impl Case {
     }
 
     /// Writes its scenario into `scratch`.
-    pub fn run(&self, scratch: &Scratch, copy: &Path) -> Run {
+    pub fn run(&self, scratch: &Scratch) -> Run {
         let host = |command: &str, daemon: bool| {
-            let words = command.split(' ').map(|it| it.replace("{copy}", &copy.to_string_lossy()));
+            let words = command.split(' ');
             format!("(command: {:?}, daemon: {daemon}),", words.collect::<Vec<_>>())
         };
         let server = self.server.as_ref().map(|it| host(it, self.daemon)).unwrap_or_default();

@@ -1,9 +1,9 @@
 //! Debian's own RDMA programs, untouched. The slower tests run with `--include-ignored`.
 
 mod case;
+mod mpi;
 
 use std::fs;
-use std::path::Path;
 use std::process::ExitCode;
 
 use libtest_mimic::{Arguments, Trial};
@@ -13,14 +13,15 @@ use case::Case;
 
 fn passes_on_an_ideal_fabric(case: &Case) {
     let scratch = Scratch::new();
-    let copy = scratch.path().join("copy");
-    let outcome = case.run(&scratch, &copy).faults("none").seed(0).finish_as_text();
+    let outcome = case.run(&scratch).faults("none").seed(0).finish_as_text();
     let printed = outcome.assert_status(0).printed();
     assert!(printed.contains(&case.prints), "{:?} is missing\n{outcome}", case.prints);
     // perftest prints these, and still exits 0, if the clock and the cycle counter disagree.
     let is_nonsense = |word| matches!(word, "inf" | "-inf" | "nan" | "-nan" | "Correlation");
     assert!(!printed.split_whitespace().any(is_nonsense), "{outcome}");
     if let Some(original) = &case.copies {
+        let saved = printed.lines().find_map(|line| line.strip_prefix("files written: ")).unwrap();
+        let copy = outcome.directory().join(saved).join("host1/cwd/copy");
         assert!(fs::read(original).unwrap() == fs::read(copy).unwrap(), "the copy differs");
     }
 }
@@ -28,8 +29,7 @@ fn passes_on_an_ideal_fabric(case: &Case) {
 fn repeats_under_faults(case: &Case) {
     let scratch = Scratch::new();
     let seeds = if case.timed { 2 } else { 20 };
-    // Runs side by side must not write one real file, and each has a /dev/shm of its own.
-    let run = case.run(&scratch, Path::new("/dev/shm/copy")).seeds(seeds).flag("--keep-going");
+    let run = case.run(&scratch).seeds(seeds).flag("--keep-going");
     let [one, two] = [1, 2].map(|jobs| {
         let outcome = run.clone().jobs(jobs).finish();
         let report = outcome.report();
@@ -58,5 +58,5 @@ fn main() -> ExitCode {
             trial_of(&case, "repeats_under_faults", repeats_under_faults, case.quick),
         ]
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
+    libtest_mimic::run(&Arguments::from_args(), trials.chain(mpi::trials()).collect()).exit_code()
 }

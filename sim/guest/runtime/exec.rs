@@ -1,11 +1,12 @@
-//! `execve`: the next program must load this library too, whatever environment it is given.
+//! `execve`. The supervisor finds the file in the run's view, and the next program must load this
+//! library too, whatever environment it is given.
 
 use core::ffi::{CStr, c_char};
 use core::slice;
 
 use super::kernel::{self, ENOMEM, nr};
 use super::{call, checked, clock};
-use crate::protocol::{LIBRARY_PATH, op};
+use crate::protocol::{LIBRARY_PATH, PROGRAM_BYTES, op};
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
 
@@ -21,12 +22,47 @@ pub unsafe fn entries<'a>(list: *const *const c_char) -> &'a [*const c_char] {
     }
 }
 
+/// The addresses of strings that follow each other, each with a NUL.
+///
+/// # Safety
+/// No more are taken than there are.
+pub unsafe fn strings_at(first: u64) -> impl Iterator<Item = u64> {
+    // SAFETY: the caller's duty.
+    let length = |string: u64| unsafe { CStr::from_ptr(string as *const c_char) }.count_bytes();
+    core::iter::successors(Some(first), move |&string| Some(string + length(string) as u64 + 1))
+}
+
 /// # Safety
 /// The arguments are those of `execveat`.
 pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u64) -> i64 {
-    if let Err(errno) = checked::check_strings(envp) {
+    if let Err(errno) = checked::check_strings(argv).and(checked::check_strings(envp)) {
         return -errno;
     }
+    // Each interpreter of a script adds two words at most.
+    const MOST_WORDS: usize = 16;
+    // SAFETY: `argv` is a list of C strings.
+    let arguments = unsafe { entries(argv as *const *const c_char) };
+    let bytes = (PROGRAM_BYTES + (MOST_WORDS + arguments.len()) * size_of::<u64>()) as u64;
+    let Some(program) = kernel::allocate(bytes) else { return -ENOMEM };
+    let list = program + PROGRAM_BYTES as u64;
+    let error = match call(op::FIND_PROGRAM, [directory, path, flags, program, 0]) {
+        error @ ..0 => error,
+        // SAFETY: the supervisor has put the strings there, and the zeroed list has room.
+        count => unsafe {
+            let kept = arguments.iter().skip((count > 0).into()).map(|&word| word as u64);
+            let words = strings_at(program).skip(1).take(count as usize).chain(kept);
+            words.enumerate().for_each(|(index, word)| *(list as *mut u64).add(index) = word);
+            execute_real(program, list, envp)
+        },
+    };
+    // SAFETY: nothing refers to the allocation any more.
+    unsafe { kernel::syscall(nr::MUNMAP, [program, bytes, 0, 0, 0, 0]) };
+    error
+}
+
+/// # Safety
+/// The arguments are those of `execve`.
+unsafe fn execute_real(path: u64, argv: u64, envp: u64) -> i64 {
     // SAFETY: `envp` is a list of C strings.
     let variables = unsafe { entries(envp as *const *const c_char) };
     // SAFETY: as above.
@@ -58,9 +94,8 @@ pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u6
     call(op::EXECUTING, [0; 5]);
     // The dynamic linker reads the counter before any handler is in place.
     clock::trap_counter(false);
-    // SAFETY: the guest's own call, with the new environment.
-    let error =
-        unsafe { kernel::unfiltered(nr::EXECVEAT, directory as u32, [path, argv, list, flags]) };
+    // SAFETY: the guest's own call, with the new environment and an absolute path.
+    let error = unsafe { kernel::unfiltered(nr::EXECVEAT, 0, [path, argv, list, 0]) };
     clock::trap_counter(true);
     call(op::EXEC_FAILED, [0; 5]);
     // SAFETY: nothing refers to the allocation any more.

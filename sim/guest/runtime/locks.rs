@@ -3,7 +3,7 @@
 
 use super::call;
 use super::kernel::{self, EAGAIN, nr};
-use crate::protocol::{UNCONTENDED, op};
+use crate::protocol::op;
 
 const LOCK_NB: u32 = 4;
 const F_GETLK: u32 = 5;
@@ -27,16 +27,17 @@ pub unsafe fn control(number: u32, fd: u32, command: u32, lock: u64) -> i64 {
         (_, F_OFD_SETLKW) => F_OFD_SETLK,
         _ => command,
     };
-    let mut result = if without_waiting == command { attempt(command) } else { -EAGAIN };
     let mut seen = 0;
-    while without_waiting != command && result == -EAGAIN {
+    let result = loop {
         seen = call(op::AWAIT_LOCK, [fd.into(), seen as u64, 0, 0, 0]);
-        result = match seen {
-            ..0 => return seen,
-            UNCONTENDED => attempt(command),
-            _ => attempt(without_waiting),
-        };
-    }
+        if seen < 0 {
+            return seen;
+        }
+        let result = attempt(without_waiting);
+        if without_waiting == command || result != -EAGAIN {
+            break result;
+        }
+    };
     let has_found = (number, result) == (nr::FCNTL, 0) && matches!(command, F_GETLK | F_OFD_GETLK);
     call(op::LOCKED, [if has_found { lock } else { 0 }, 0, 0, 0, 0]);
     result

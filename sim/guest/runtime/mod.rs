@@ -13,6 +13,7 @@ mod locks;
 pub mod pace;
 mod pending;
 mod random;
+mod remote_shell;
 mod segments;
 mod signal_stacks;
 mod signals;

@@ -35,26 +35,33 @@ pub fn clone(caller: &mut Registers, flags: u64, stack: u64, tids: [u64; 2], tls
 }
 
 /// Returns 0 in the child once it is its turn, 1 in the parent, or a negative errno.
+fn fork() -> i64 {
+    fork_with(|_| ())
+}
+
+/// The child first calls `begin` with the answer to [`op::BORN`].
 ///
 /// Every guest process is really the supervisor's child. So the supervisor may reach its memory
 /// and learns how it ended, and it dies with the supervisor.
-pub fn fork() -> i64 {
+pub fn fork_with(begin: impl FnOnce(u64)) -> i64 {
     const PR_SET_PDEATHSIG: u32 = 1;
     const SIGKILL: u64 = 9;
     // SAFETY: a plain fork.
     let result = unsafe { kernel::unfiltered(nr::CLONE, (CLONE_PARENT | SIGCHLD) as u32, [0; 4]) };
     if result == 0 {
         kernel::set_option(PR_SET_PDEATHSIG, SIGKILL);
-        await_first_turn(0);
+        begin(await_first_turn(0));
     }
     result.min(1)
 }
 
-fn await_first_turn(stack_lease: u64) {
-    if call(op::BORN, [stack_lease, 0, 0, 0, 0]) < 0 {
+fn await_first_turn(stack_lease: u64) -> u64 {
+    let answer = call(op::BORN, [stack_lease, 0, 0, 0, 0]);
+    if answer < 0 {
         // SAFETY: the supervisor is gone, so the process ends.
         unsafe { kernel::unfiltered(nr::EXIT_GROUP, 1, [0; 4]) };
     }
+    answer as u64
 }
 
 extern "C" fn enter_thread() {

@@ -5,7 +5,7 @@ use core::arch::asm;
 use core::ffi::{c_char, c_int, c_void};
 
 use super::kernel::{self, nr};
-use super::{call, clock, exec, signal_stacks, signals, spawn, unsupported};
+use super::{call, clock, exec, remote_shell, signal_stacks, signals, spawn, unsupported};
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
 
 type Strings = *const *const c_char;
@@ -19,7 +19,7 @@ unsafe extern "C" {
     fn setvbuf(stream: *mut c_void, buffer: *mut c_char, mode: c_int, size: usize) -> c_int;
 }
 
-unsafe extern "C" fn start(_argc: c_int, _argv: Strings, envp: Strings) {
+unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     const AT_RANDOM: u64 = 25;
     const AT_SYSINFO_EHDR: u64 = 33;
     const LINE_BUFFERED: c_int = 1;
@@ -37,8 +37,10 @@ unsafe extern "C" fn start(_argc: c_int, _argv: Strings, envp: Strings) {
     clock::trap_counter(true);
     wipe_unused_stack();
     if role == SERVE_FORKS {
-        serve_forks();
+        serve_forks(envp);
     }
+    // SAFETY: the dynamic linker passes the kernel's arguments.
+    unsafe { remote_shell::log_in_if_asked(argc, argv) };
     // After the fork, because a sanitizer's runtime starts up at the first call into libc.
     // As on a terminal, so that a report has the lines printed before a crash or a stall.
     // SAFETY: the stream is still unused.
@@ -91,12 +93,12 @@ fn wipe_unused_stack() {
 }
 
 /// Returns in a fresh child for each run.
-fn serve_forks() {
+fn serve_forks(envp: Strings) {
     // SAFETY: the supervisor has its own copy by now.
     unsafe { kernel::unfiltered(nr::CLOSE, LISTENER_FD as u32, [0; 4]) };
     let mut forked: i64 = 1;
     while call(op::AWAIT_RUN, [forked as u64, 0, 0, 0, 0]) == 0 {
-        forked = spawn::fork();
+        forked = spawn::fork_with(|command_bytes| remote_shell::run_if_asked(command_bytes, envp));
         if forked == 0 {
             return;
         }

@@ -7,6 +7,7 @@ mod outcome;
 mod plan;
 mod progress;
 mod results;
+mod saved_files;
 mod seeds;
 mod tally;
 
@@ -20,6 +21,7 @@ use outcome::{RECORDED_FAILURES, SHRUNK_FAILURES};
 use progress::ProgressLine;
 use rdmasim_replay::{Fingerprints, Hash64, Recorder, Source};
 use results::Header;
+use saved_files::SAVED_FAILURES;
 use tally::{Counted, Tally};
 
 use crate::error::Error;
@@ -31,6 +33,7 @@ pub(crate) use observations::{GaveUp, Observations, Warning};
 pub(crate) use outcome::{Outcome, SeedEnding, SeedResult, Totals};
 pub(crate) use plan::{DEFAULT_OUT, DEFAULT_SEEDS, Keeping, Plan};
 pub(crate) use results::{Gap, Merged, merge};
+pub(crate) use saved_files::SavedFiles;
 pub(crate) use seeds::Shard;
 
 /// What the workers share.
@@ -51,6 +54,7 @@ struct Shown {
     first_failure: Option<Box<Run>>,
     /// The first run without a verdict, or a single seed's passing one.
     other: Option<Box<Run>>,
+    saved_files: Vec<SavedFiles>,
 }
 
 pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
@@ -68,11 +72,13 @@ pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
         let shown = shown?;
         all.first_failure = all.first_failure.or(shown.first_failure);
         all.other = all.other.or(shown.other);
+        all.saved_files.extend(shown.saved_files);
     }
+    all.saved_files.sort_by_key(|saved| saved.seed);
     let campaign = campaign.into_inner().expect("a worker has started")?;
     let outcome = campaign.ledger.into_inner().unwrap_or_else(PoisonError::into_inner).close()?;
     let shown = if outcome.failures.is_empty() { all.other } else { all.first_failure };
-    Ok(Outcome { shown, ..outcome })
+    Ok(Outcome { shown, saved_files: all.saved_files, ..outcome })
 }
 
 /// However a worker ends, the others must not wait for its seed.
@@ -144,6 +150,8 @@ impl<'a> Campaign<'a> {
         runner: &mut Runner,
         shown: &mut Shown,
     ) -> Result<SeedResult, Error> {
+        let (seed, out) = (result.seed, self.plan.files_out.unwrap_or(self.plan.out));
+        let save = |run: &Run| SavedFiles::of(seed, run, &self.subject.scenario, out);
         match run {
             Some(run) if run.failure().is_some() && before.failed < RECORDED_FAILURES => {
                 self.progress.look_into(result.seed);
@@ -151,11 +159,15 @@ impl<'a> Campaign<'a> {
                 let shrinks = before.failed < SHRUNK_FAILURES && !self.plan.is_single_seed();
                 let (ending, run) = self.record_failure(runner, result.seed, *run, shrinks)?;
                 result.ending = ending;
+                if before.failed < SAVED_FAILURES {
+                    shown.saved_files.extend(save(&run));
+                }
                 if before.failed == 0 {
                     shown.first_failure = Some(Box::new(run));
                 }
             }
             Some(run) if run.failure().is_none() && before.without_verdict == 0 => {
+                shown.saved_files.extend(save(&run));
                 shown.other = Some(run);
             }
             _ => {}

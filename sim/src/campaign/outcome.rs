@@ -3,7 +3,7 @@
 use rdmasim_replay::Hash64;
 use serde::{Deserialize, Serialize};
 
-use super::Observations;
+use super::{Observations, SavedFiles};
 use crate::experiment::Run;
 use crate::explain::Case;
 use crate::verdict::Verdict;
@@ -109,6 +109,8 @@ pub(crate) struct Outcome {
     pub(crate) totals: Totals,
     pub(crate) observations: Observations,
     /// In seed order.
+    pub(crate) saved_files: Vec<SavedFiles>,
+    /// In seed order.
     pub(crate) failures: Vec<Case>,
     /// The lowest seed without a verdict, and the reason.
     pub(crate) no_verdict: Option<(u64, String)>,
@@ -122,6 +124,7 @@ impl Outcome {
         Self {
             totals: Totals::NONE,
             observations: Observations::default(),
+            saved_files: Vec::new(),
             failures: Vec::new(),
             no_verdict: None,
             shown: None,

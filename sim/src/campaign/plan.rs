@@ -6,8 +6,8 @@ use std::thread;
 use std::time::Duration;
 
 use super::Shard;
+pub(crate) use crate::files::view::DEFAULT_OUT;
 
-pub(crate) const DEFAULT_OUT: &str = "rdmasim-out";
 pub(crate) const DEFAULT_SEEDS: u64 = 100;
 
 pub(crate) struct Plan<'a> {
@@ -20,6 +20,8 @@ pub(crate) struct Plan<'a> {
     pub(crate) jobs: usize,
     /// Where replay files and results go.
     pub(crate) out: &'a Path,
+    /// Where the files that guests wrote go, if not there too.
+    pub(crate) files_out: Option<&'a Path>,
     pub(crate) keeping: Keeping,
     pub(crate) shows_progress: bool,
 }
@@ -49,6 +51,7 @@ impl Default for Plan<'_> {
             checks_determinism: false,
             jobs: thread::available_parallelism().map_or(1, usize::from),
             out: Path::new(DEFAULT_OUT),
+            files_out: None,
             keeping: Keeping::Never,
             shows_progress: true,
         }

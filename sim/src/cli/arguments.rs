@@ -1,5 +1,6 @@
 //! The command line's grammar, with the options of `run`, which `cargo rdmasim test` shares.
 
+use std::env;
 use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
@@ -81,7 +82,7 @@ pub(super) enum Command {
 }
 
 #[derive(Args)]
-#[command(group = ArgGroup::new("hosts").required(true).args(["scenario", "commands"]))]
+#[command(group = ArgGroup::new("subject").required(true).args(["scenario", "commands"]))]
 pub(super) struct RunArguments {
     /// A file that describes the hosts, their programs and the network
     #[arg(value_name = "SCENARIO.ron")]
@@ -107,6 +108,12 @@ pub(super) struct RunArguments {
     /// Give every host this NIC, such as "model: ConnectX, ports: 2" (repeatable)
     #[arg(long, value_name = "FIELDS")]
     pub(super) nic: Vec<String>,
+    /// Add idle hosts up to N, on which `ssh HOST COMMAND` starts programs
+    #[arg(long, value_name = "N")]
+    pub(super) hosts: Option<u16>,
+    /// Give every host this variable; without a value, yours (repeatable)
+    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
+    pub(super) env: Vec<(String, String)>,
     /// This host never exits: stop it 10 s after the others are done (repeatable)
     #[arg(long, value_name = "HOST")]
     pub(super) daemon: Vec<String>,
@@ -158,4 +165,11 @@ pub(super) enum FaultLevel {
 pub(super) fn profile_parser() -> impl TypedValueParser<Value = ProfileName> {
     PossibleValuesParser::new(ProfileName::ALL.map(ProfileName::as_str))
         .try_map(|name| name.parse())
+}
+
+fn variable(text: &str) -> Result<(String, String), env::VarError> {
+    match text.split_once('=') {
+        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
+        None => Ok((text.to_owned(), env::var(text)?)),
+    }
 }

@@ -48,7 +48,8 @@ pub(super) fn replay(arguments: &ReplayArguments) -> Result<Status, Error> {
         let warnings = changed
             .iter()
             .map(|name| format!("warning: {} has changed since the recording", printable(name)));
-        paragraphs.push(warnings.chain([conclusion]).collect());
+        let notes = subject.replay_notes().into_iter().map(|note| printable(&note));
+        paragraphs.push(notes.chain(warnings).chain([conclusion]).collect());
         print_paragraphs(&paragraphs)?;
     }
     Ok(Status::of(&outcome))

@@ -11,7 +11,7 @@ use super::{Status, complain, print_json, print_paragraphs, reporter};
 use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
 use crate::report::text::{GuestOutput, summary};
-use crate::report::{coverage, json};
+use crate::report::{coverage, json, surroundings};
 use crate::subject::Subject;
 
 pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
@@ -22,7 +22,9 @@ pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
         complain(unsaved);
     }
     if arguments.json {
-        print_json(&json::outcome(&outcome))?;
+        let mut object = json::outcome(&outcome);
+        surroundings::add_to_json(&mut object, &subject, &outcome);
+        print_json(&object)?;
     } else {
         // Of one ordinary seed, the guests' output says more.
         let scenario = &subject.scenario;
@@ -42,6 +44,7 @@ pub(super) fn print_report(
     mut closing: Vec<String>,
 ) -> Result<(), Error> {
     let mut paragraphs = reporter(&subject.scenario, GuestOutput::of(plan)).findings(outcome);
+    closing.extend(surroundings::lines(subject, outcome));
     closing.push(summary(outcome.totals));
     paragraphs.push(closing);
     print_paragraphs(&paragraphs)
@@ -64,6 +67,7 @@ pub(super) fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
         time_limit: arguments.time_limit.map(|limit| limit.0),
         keep_going: arguments.keep_going,
         checks_determinism: arguments.check_determinism,
+        files_out: None,
         jobs: arguments.jobs.map_or(default.jobs, usize::from),
         out: arguments.out.as_deref().unwrap_or(default.out),
     })
@@ -112,6 +116,12 @@ pub(super) fn with_options(
         Some(FaultLevel::Legal) => Some(Faults::Legal),
         Some(FaultLevel::Harsh) => Some(Faults::Harsh),
     };
+    subject.set_variables(&arguments.env);
+    if let Some(total) = arguments.hosts {
+        subject
+            .add_idle_hosts(total)
+            .map_err(|it| Error::Usage(format!("--hosts: {}", it.message)))?;
+    }
     let scenario = &mut subject.scenario;
     // Defaults are spelled out, so that a replay file does not depend on them.
     scenario.faults = Some(faults.or(scenario.faults).unwrap_or_default());

@@ -27,10 +27,16 @@ impl Host {
         self
     }
 
-    /// Sets an environment variable. A host inherits only `PATH`, `LD_LIBRARY_PATH` and those
-    /// by which cargo describes the package.
+    /// Sets an environment variable. A host also inherits those of yours that its program names,
+    /// and those by which cargo describes the package.
     pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
         self.env.insert(name.to_owned(), value.to_owned());
+        self
+    }
+
+    /// Sets its working directory, from the package's. It is made if it does not exist.
+    pub fn directory(&mut self, path: &str) -> &mut Self {
+        self.fields.set("directory", format!("{path:?}"));
         self
     }
 

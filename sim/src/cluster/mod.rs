@@ -8,6 +8,7 @@ mod host;
 mod hosted;
 mod levels;
 
+use std::collections::BTreeMap;
 use std::env;
 use std::ffi::OsStr;
 use std::path::Path;
@@ -43,6 +44,7 @@ pub use levels::{Faults, Profile};
 pub struct Sim {
     hosts: Vec<Host>,
     nics: Vec<String>,
+    env: BTreeMap<String, String>,
     fields: Fields,
     pub(crate) expected_kind: Option<String>,
     pub(crate) expected_texts: Vec<String>,
@@ -69,6 +71,20 @@ impl Sim {
     ) -> &mut Host {
         let words = command.into_iter().map(|word| word.as_ref().display().to_string());
         self.add(name, Some(words.collect()))
+    }
+
+    /// Adds idle hosts up to `total`, on which `ssh HOST COMMAND` starts programs. They are named
+    /// after their position, as in `host3`.
+    pub fn hosts(&mut self, total: u16) -> &mut Self {
+        self.fields.set("total_hosts", total.to_string());
+        self
+    }
+
+    /// Sets an environment variable for every host that does not set it itself.
+    pub fn env(&mut self, name: &str, value: &str) -> &mut Self {
+        self.env.insert(name.to_owned(), value.to_owned());
+        self.fields.set("env", format!("{:?}", self.env));
+        self
     }
 
     /// Sets how much freedom the NICs take.
@@ -157,6 +173,7 @@ impl Sim {
         let mut sim = Self {
             hosts: Vec::new(),
             nics: Vec::new(),
+            env: BTreeMap::new(),
             fields: Fields::default(),
             expected_kind: None,
             expected_texts: Vec::new(),

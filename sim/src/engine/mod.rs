@@ -16,6 +16,7 @@ mod turn;
 
 use std::collections::BTreeSet;
 use std::path::Path;
+use std::rc::Rc;
 use std::sync::{PoisonError, RwLock};
 
 use rdmasim_replay::{Recorder, Scenario};
@@ -24,7 +25,8 @@ use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::cpu::Habits;
-use crate::files::{Description, Files};
+use crate::files::view::{Layout, Moves};
+use crate::files::{Description, Files, Loader};
 use crate::kernel::{Kernel, first_pid};
 use crate::sys::{ForkServer, SetupError, cannot, library_file, requirements};
 pub use options::{Onlookers, Question, RunOptions};
@@ -42,18 +44,28 @@ pub struct Engine<'a> {
     scenario: &'a Scenario,
     servers: Vec<ForkServer>,
     descriptions: Vec<Description>,
+    layout: Rc<Layout>,
     habits: Vec<Habits>,
 }
 
 impl<'a> Engine<'a> {
     /// Each host's program must be given by its path. `directory` is the guests' working directory.
-    pub fn start(scenario: &'a Scenario, directory: &Path) -> Result<Self, SetupError> {
+    pub fn start(
+        scenario: &'a Scenario,
+        directory: &Path,
+        moves: &Moves,
+    ) -> Result<Self, SetupError> {
         let _alone = STARTING.write().unwrap_or_else(PoisonError::into_inner);
         requirements::demand()?;
         allow_many_descriptors().map_err(cannot("raise the limit on open files"))?;
         let library = library_file().map_err(cannot("unpack the guest library"))?;
-        let start =
-            |host| ForkServer::start(scenario.host(host), first_pid(host), directory, &library);
+        let layout = Layout::new(scenario, directory, moves, &library);
+        let layout = Rc::new(layout.map_err(cannot("look at the file system"))?);
+        let start = |host| {
+            let files = &mut Loader::new(layout.clone(), host);
+            let directory = moves.real(directory);
+            ForkServer::start(scenario.host(host), first_pid(host), &directory, &library, files)
+        };
         Ok(Self {
             scenario,
             servers: scenario.host_ids().map(start).collect::<Result<_, _>>()?,
@@ -61,6 +73,7 @@ impl<'a> Engine<'a> {
                 .host_ids()
                 .map(|host| Description::new(host, &scenario.model_host(host)))
                 .collect(),
+            layout,
             habits: scenario.host_ids().map(|_| Habits::default()).collect(),
         })
     }
@@ -89,8 +102,14 @@ impl<'a> Engine<'a> {
         let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
         let kernel = Kernel::new(self.scenario, recorder, &mut self.servers)
             .map_err(cannot("begin a run"))?;
-        Run::new(kernel, Files::new(&self.descriptions), &mut self.habits, options, onlookers)
-            .finish()
+        Run::new(
+            kernel,
+            Files::new(&self.descriptions, self.layout.clone()),
+            &mut self.habits,
+            options,
+            onlookers,
+        )
+        .finish()
     }
 }
 

@@ -6,6 +6,7 @@ use rdmasim_model::SimTime;
 use rdmasim_replay::journal::Journal;
 
 use crate::checks::{Finding, Unconfirmed};
+use crate::files::view::Written;
 use crate::journal::{Evidence, Reached};
 use crate::kernel::OutputLine;
 use crate::sys::Image;
@@ -19,6 +20,7 @@ pub struct RunRecord {
     /// By host. Empty unless coverage is measured.
     pub reached: Vec<Reached>,
     pub output: Vec<OutputLine>,
+    pub written: Written,
     /// In time order, and only of a run that did not pass.
     pub evidence: Vec<Evidence>,
     /// The first of each check, in time order.

@@ -101,6 +101,10 @@ impl<'a> Run<'a> {
 
     /// Nothing if the run has to start again.
     pub fn finish(mut self) -> Result<Option<RunRecord>, SetupError> {
+        let scenario = self.kernel.scenario();
+        for host in scenario.host_ids().filter(|&host| scenario.host(host).idle) {
+            self.start_host(host)?;
+        }
         let verdict = loop {
             self.steps += 1;
             let steps = self.steps;
@@ -170,6 +174,7 @@ impl<'a> Run<'a> {
             reached: coverage.map(Coverage::into_reached).unwrap_or_default(),
             output: self.kernel.take_output(),
             evidence: if has_passed { Vec::new() } else { evidence.conclude(&self.kernel) },
+            written: self.files.into_written(),
             findings,
             error_paths: error_paths.into_counts(self.nics.model().setbacks()),
             misses_connectx: lacks.misses_connectx,
@@ -274,6 +279,10 @@ impl<'a> Run<'a> {
                         && self.nics.cm_is_still())
         };
         let next = self.hosts_started as u16;
+        if kernel.scenario().host(HostId(next)).idle {
+            self.hosts_started += 1;
+            return self.start_next_host();
+        }
         if (0..next).rev().map(HostId).all(is_ready) {
             self.hosts_started += 1;
             self.start_host(HostId(next))?;

@@ -63,6 +63,17 @@ impl Run<'_> {
         }
     }
 
+    /// The file that the running thread is about to map may be incomplete.
+    pub fn prepare_mapping(&mut self, mut call: Call) -> Result<(), Stop> {
+        match self.route(&mut call) {
+            Err(Refusal::Unsupported(what)) => {
+                Err(Stop::unsupported(self.kernel.host_name(call.host), &what))
+            }
+            // The kernel finds the same fault with the arguments.
+            _ => Ok(()),
+        }
+    }
+
     fn serve(&mut self, mut call: Call) -> Result<(), Stop> {
         let id = call.thread;
         self.kernel.emit(Event::Serving(call.clone()));

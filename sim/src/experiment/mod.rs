@@ -76,7 +76,8 @@ pub(crate) struct Runner<'a> {
 
 impl<'a> Runner<'a> {
     pub(crate) fn start(subject: &'a Subject) -> Result<Self, Error> {
-        let engine = Engine::start(&subject.scenario, Path::new(&subject.directory))?;
+        let engine =
+            Engine::start(&subject.scenario, Path::new(&subject.directory), &subject.moves)?;
         Ok(Self {
             subject,
             engine,

@@ -108,10 +108,10 @@ impl Examined {
     ) -> ReplayFile {
         let recording = &self.run.recording;
         ReplayFile {
-            failure: self.failure.clone(),
+            failure: subject.without_secrets(self.failure.clone()),
             trace_hash: recording.trace_hash,
             directory: subject.directory.clone(),
-            scenario: subject.scenario.clone(),
+            scenario: subject.recorded_scenario(),
             fingerprints: Fingerprints { rdmasim: fingerprint::of_rdmasim(), programs },
             draws: Draws { seed, ..recording.draws.clone() },
             checkpoints: recording.checkpoints.clone(),

@@ -1,33 +1,42 @@
-//! The files that describe a simulated host, all in memory.
+//! The files of a run: its private [`view`] of the real ones, and those that describe each host.
 //!
-//! They replace the whole of `/sys`, `/proc`, `/dev/shm` and `/dev/infiniband`, and single files
-//! elsewhere.
+//! The latter are all in memory. They replace the whole of `/sys`, `/proc` and `/dev/infiniband`,
+//! and single files elsewhere.
 
 mod devices;
+mod listings;
+mod loader;
 mod names;
+mod namespace;
 mod network;
+mod paths;
 mod process;
 mod processors;
+mod program;
 mod resolve;
+mod status;
 mod system;
 mod tree;
+pub mod view;
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::os::fd::OwnedFd;
 use std::rc::Rc;
 
 use rdmasim_model::{Host, HostId, Nic};
-use rustix::io::Errno;
-use tree::Tree;
 
 use crate::kernel::Kernel;
 use crate::net::{Interface, netlink};
-use crate::sys::Inode;
-pub use resolve::{Found, real_directory};
+use listings::Listings;
+pub use loader::Loader;
+pub use namespace::{Found, Namespace};
+pub use program::{Executable, padded};
+use resolve::Walker;
+pub use resolve::{End, LastLink};
+pub use status::FileStatus;
 pub use system::MEMORY_BYTES;
+use tree::Tree;
 pub use tree::{Content, Device, Node};
-
-pub const SHARED_DIRECTORY: &str = "/dev/shm";
+use view::{Layout, Written};
 
 /// What a host's files say about it when a run begins.
 pub struct Description {
@@ -44,30 +53,37 @@ impl Description {
 }
 
 /// One run's view of the files.
-#[derive(Default)]
 pub struct Files<'a> {
     /// By host.
     descriptions: &'a [Description],
     /// Those of hosts whose ports a fault has changed.
     changed: BTreeMap<HostId, Description>,
-    /// The files of each host's `/dev/shm`, by name.
-    shared: BTreeMap<HostId, BTreeMap<String, Rc<OwnedFd>>>,
-    /// The simulated files that were opened, by the inode of the real file that stands in for each:
-    /// a memfd, whose offset is the simulated file's, or a simulated descriptor.
-    opened: BTreeMap<Inode, (String, Node)>,
-    /// Hosts that have used a real file through which one can wait for another: a lock or a FIFO.
+    namespace: Namespace,
+    listings: Listings,
+    /// Hosts that have used a file through which one can wait for another: a lock, a FIFO or a pipe.
     sharers: BTreeSet<HostId>,
     /// How often one of them may have changed such a file.
     shared_changes: u64,
 }
 
 impl<'a> Files<'a> {
-    pub fn new(descriptions: &'a [Description]) -> Self {
-        Self { descriptions, ..Self::default() }
+    pub fn new(descriptions: &'a [Description], layout: Rc<Layout>) -> Self {
+        Self {
+            descriptions,
+            changed: BTreeMap::new(),
+            namespace: Namespace::new(layout),
+            listings: Listings::default(),
+            sharers: BTreeSet::new(),
+            shared_changes: 0,
+        }
     }
 
-    fn tree(&self, host: HostId) -> &Tree {
-        &self.changed.get(&host).unwrap_or(&self.descriptions[host.index()]).tree
+    pub fn namespace(&mut self) -> &mut Namespace {
+        &mut self.namespace
+    }
+
+    pub fn into_written(self) -> Written {
+        self.namespace.into_view().into_written()
     }
 
     pub fn interfaces(&self, host: HostId) -> &'a [Interface] {
@@ -88,35 +104,7 @@ impl<'a> Files<'a> {
 
     /// The host has crashed, and lost what it kept in memory.
     pub fn reset_host(&mut self, host: HostId) {
-        self.shared.remove(&host);
-    }
-
-    pub fn shared_file(&self, host: HostId, name: &str) -> Option<Rc<OwnedFd>> {
-        self.shared.get(&host)?.get(name).cloned()
-    }
-
-    pub fn link_shared(&mut self, host: HostId, name: String, file: Rc<OwnedFd>) {
-        self.shared.entry(host).or_default().insert(name, file);
-    }
-
-    pub fn unlink_shared(&mut self, host: HostId, name: &str) -> Result<(), Errno> {
-        self.shared
-            .get_mut(&host)
-            .and_then(|files| files.remove(name))
-            .map(drop)
-            .ok_or(Errno::NOENT)
-    }
-
-    pub fn has_opened_any(&self) -> bool {
-        !self.opened.is_empty()
-    }
-
-    pub fn opened(&self, inode: Inode) -> Option<&(String, Node)> {
-        self.opened.get(&inode)
-    }
-
-    pub fn note_opened(&mut self, inode: Inode, path: String, node: Node) {
-        self.opened.insert(inode, (path, node));
+        self.namespace.view().reboot(host);
     }
 
     /// Gives a number, never 0, that changes whenever a sharer may have changed a lock or a FIFO.

@@ -2,6 +2,7 @@
 
 use rdmasim_model::HostId;
 
+use super::program::REMOTE_SHELLS;
 use super::tree::{Node, Tree};
 use crate::kernel::Kernel;
 
@@ -30,6 +31,9 @@ pub fn describe(tree: &mut Tree, host: HostId, name: &str) {
     tree.file("/etc/resolv.conf", "");
     for hidden in HIDDEN {
         tree.add(hidden, Node::Missing);
+    }
+    for name in REMOTE_SHELLS {
+        tree.add(format!("/usr/bin/{name}"), Node::RemoteShell);
     }
     // Libraries compare these ids, or only a part of them, to tell whether a peer is local.
     let number = u32::from(host.0) + 1;

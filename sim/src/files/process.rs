@@ -10,8 +10,9 @@ use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LIMITS, State};
 
 /// These name no id and count no time, so the real process's own will do.
-const REAL: [&str; 10] =
-    ["auxv", "cmdline", "cwd", "environ", "exe", "fd", "maps", "mem", "root", "smaps"];
+const REAL: [&str; 6] = ["auxv", "cmdline", "environ", "maps", "mem", "smaps"];
+/// Those that lead to a process's files.
+const OF_FILES: [&str; 4] = ["cwd", "exe", "fd", "root"];
 const SIMULATED: [&str; 13] = [
     "cgroup",
     "comm",
@@ -72,6 +73,13 @@ fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<No
         ["stat"] => Node::File(Content::OfThread(id, statistics)),
         ["statm"] => fixed(&format!("{PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n")),
         ["status"] => Node::File(Content::OfThread(id, status)),
+        ["cwd"] => Node::WorkingDirectory(kernel.thread(id).process),
+        ["root"] => Node::Link("/".into()),
+        ["fd"] => Node::Directory,
+        ["exe"] | ["fd", _] => {
+            let real = format!("/proc/{}/{}", kernel.thread(id).real_tid, path.join("/"));
+            fs::symlink_metadata(&real).is_ok().then_some(Node::Held(real))?
+        }
         [name] if REAL.contains(name) => {
             Node::Real(format!("/proc/{}/{name}", kernel.thread(id).real_tid))
         }
@@ -91,9 +99,15 @@ pub fn names(kernel: &Kernel<'_>, call: &Call, directory: &str) -> Vec<String> {
         ["proc", _, "task"] => {
             host.threads.iter().map(|&id| kernel.thread(id).tid.to_string()).collect()
         }
+        ["proc", .., owner, "fd"] => {
+            let real = thread_named(kernel, call, owner).map(|id| kernel.thread(id).real_tid);
+            let entries = real.and_then(|real| fs::read_dir(format!("/proc/{real}/fd")).ok());
+            let entries = entries.into_iter().flatten().flatten();
+            entries.filter_map(|entry| entry.file_name().into_string().ok()).collect()
+        }
         ["proc", .., "ns"] => owned(&NAMESPACES),
         ["proc", ..] => {
-            let mut names = [owned(&REAL), owned(&SIMULATED)].concat();
+            let mut names = [owned(&REAL), owned(&OF_FILES), owned(&SIMULATED)].concat();
             names.retain(|name| {
                 node(kernel, call, &format!("{}/{name}", &directory["/proc/".len()..])).is_some()
             });

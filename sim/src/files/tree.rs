@@ -1,13 +1,11 @@
 //! The files that describe a host, by absolute path.
 
 use std::collections::BTreeMap;
-use std::os::fd::OwnedFd;
-use std::rc::Rc;
 
 use rdmasim_model::{Host, HostId};
 
-use super::{SHARED_DIRECTORY, devices, names, network, process, processors, system};
-use crate::event::{Call, ThreadId};
+use super::{devices, names, network, process, processors, system};
+use crate::event::{Call, ProcessId, ThreadId};
 use crate::kernel::Kernel;
 use crate::net::Interface;
 
@@ -17,10 +15,14 @@ pub enum Node {
     File(Content),
     Link(String),
     Device(Device),
-    /// A file that a guest made in `/dev/shm`.
-    Shared(Rc<OwnedFd>),
-    /// The real machine's file of this path.
+    /// The real kernel's file of this path in `/proc`.
     Real(String),
+    /// A link to a file that a process holds, with the path of the real link.
+    Held(String),
+    /// A link to it.
+    WorkingDirectory(ProcessId),
+    /// The program `ssh`.
+    RemoteShell,
     /// Hides a real file.
     Missing,
 }
@@ -71,8 +73,7 @@ pub(super) struct Tree(BTreeMap<String, Node>);
 
 impl Tree {
     pub fn new(id: HostId, host: &Host, interfaces: &[Interface]) -> Self {
-        let roots = ["/sys", "/proc", "/dev/infiniband", SHARED_DIRECTORY]
-            .map(|root| (root.into(), Node::Directory));
+        let roots = ["/sys", "/proc", "/dev/infiniband"].map(|root| (root.into(), Node::Directory));
         let mut tree = Self(roots.into());
         names::describe(&mut tree, id, &host.name);
         system::describe(&mut tree);

@@ -12,6 +12,8 @@ use crate::sys::Notification;
 #[derive(Default)]
 pub struct HostState {
     pub started_at: Option<SimTime>,
+    /// It has crashed or was stopped, and has not started again.
+    pub is_down: bool,
     /// Those that have not ended, oldest first.
     pub threads: Vec<ThreadId>,
     /// Those that have not been waited for, oldest first.
@@ -46,10 +48,11 @@ impl Kernel<'_> {
         &mut self.hosts[host.index()]
     }
 
-    /// Whether its first process has started, and has not ended.
+    /// Whether its first process has started, and has not ended. An idle host runs while it has any.
     pub fn is_running(&self, host: HostId) -> bool {
+        let is_idle = self.scenario().host(host).idle;
         let mut processes = self.host(host).processes.iter().map(|&id| &self.processes[id]);
-        processes.any(|process| process.is_first && process.ending.is_none())
+        processes.any(|process| (process.is_first || is_idle) && process.ending.is_none())
     }
 
     /// The host has crashed, and is about to start again.

@@ -22,6 +22,9 @@ impl Kernel<'_> {
         self.host_mut(host).started_at = Some(self.now);
 
         self.draw_slowness(host);
+        if self.scenario().host(host).idle {
+            return Ok(());
+        }
         let born = self.servers[host.index()].fork()?;
         let thread = self.add_process(host, None, born).map_err(cannot("watch a new process"))?;
         self.threads[thread].clear_on_exit = self.server(host).tid_address();
@@ -53,6 +56,7 @@ impl Kernel<'_> {
             real: Some(RealProcess::adopt(born.real_tid)?),
             ending: None,
             vfork: None,
+            remote_shell: None,
             executing: false,
             loading: false,
             last_fault: None,
@@ -184,6 +188,7 @@ impl Kernel<'_> {
 
     /// Kills all of the host's processes. No verdict follows from these deaths.
     pub fn kill_processes(&mut self, host: HostId) {
+        self.host_mut(host).is_down = true;
         for id in self.host(host).processes.clone() {
             if self.processes[id].ending.is_none() {
                 self.processes[id].is_first = false;

@@ -17,6 +17,7 @@ mod old_pages;
 mod output;
 mod processes;
 mod remapping;
+mod remote_shell;
 mod robust_mutexes;
 mod sanitizer;
 mod schedule;

@@ -33,6 +33,8 @@ pub struct Process {
     pub ending: Option<Ending>,
     /// If that made it, until it execs or ends.
     pub(super) vfork: Option<Vfork>,
+    /// What it has started on another host, if it is `ssh`.
+    pub remote_shell: Option<ProcessId>,
     /// Whether the running thread is inside `execve`.
     pub executing: bool,
     /// Whether its new program has yet to load the guest library.

@@ -8,7 +8,7 @@ use super::Kernel;
 use crate::event::{Loss, ProcessId};
 use crate::sys::{GuestMemory, Mapping, PAGE};
 
-/// The filter lets `mmap` and `madvise` through unless they replace or drop pages.
+/// The filter lets `mmap` and `madvise` through unless they replace or drop pages, or map a file.
 pub const REMAPPING: [Sysno; 5] =
     [Sysno::munmap, Sysno::mremap, Sysno::brk, Sysno::mmap, Sysno::madvise];
 /// A turn ends after this many, so that time passes for a loop of them.
@@ -45,6 +45,7 @@ impl Kernel<'_> {
         let lost = match (call, process.memory()) {
             (Sysno::mremap, Ok(memory)) => lost_by_mremap(memory, args),
             (_, Err(_)) => [0..0, 0..0],
+            (Sysno::mmap, _) if args[3] as i32 & libc::MAP_FIXED == 0 => [0..0, 0..0],
             (Sysno::brk, _) if args[0] == 0 => [0..0, 0..0],
             (Sysno::brk, _) => {
                 let end = pages(0, args[0]).end;

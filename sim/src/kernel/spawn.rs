@@ -69,11 +69,7 @@ impl Kernel<'_> {
         } else {
             self.add_process(call.host, Some(call.process), born)?
         };
-        if self.host(call.host).threads.len() > MOST_THREADS_PER_HOST {
-            return unsupported(format!(
-                "more than {MOST_THREADS_PER_HOST} threads and processes at once"
-            ));
-        }
+        self.check_thread_count(call.host)?;
         self.inherit_settings(call.thread, thread);
         let (tid, process) = (self.threads[thread].tid, self.threads[thread].process);
         if has(libc::CLONE_PARENT_SETTID) {
@@ -90,6 +86,15 @@ impl Kernel<'_> {
             self.processes[process].vfork = Some(Vfork::new(call.thread, stack_pointer, memory));
         }
         Ok(tid)
+    }
+
+    pub(super) fn check_thread_count(&self, host: HostId) -> Result<(), Refusal> {
+        if self.host(host).threads.len() > MOST_THREADS_PER_HOST {
+            return unsupported(format!(
+                "more than {MOST_THREADS_PER_HOST} threads and processes at once"
+            ));
+        }
+        Ok(())
     }
 
     /// Whether a child that the caller made by `vfork` has yet to exec or end.

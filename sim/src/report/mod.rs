@@ -6,6 +6,7 @@ pub(crate) mod divergence;
 pub(crate) mod json;
 pub(crate) mod junit;
 pub(crate) mod merged;
+pub(crate) mod surroundings;
 #[cfg(test)]
 mod tests;
 pub(crate) mod text;

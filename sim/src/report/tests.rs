@@ -57,6 +57,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         verdict,
         ended_at: SimTime::from_nanos(90_000),
         work_requests: 4,
+        written: Default::default(),
         output: lines.collect(),
         evidence: Vec::new(),
     };
@@ -96,6 +97,7 @@ fn case(seed: u64) -> Case {
 fn outcome(failed: u64, output: &[(HostId, &[u8])]) -> Outcome {
     let run = run(Recorder::of_draws(recorded(&[0])), server_failed(), output);
     Outcome {
+        saved_files: Vec::new(),
         observations: Observations::default(),
         totals: Totals { seeds: 40, failed, work_requests: 160, ..Totals::NONE },
         failures: (3..3 + failed).map(case).collect(),

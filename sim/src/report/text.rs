@@ -16,7 +16,7 @@ const MAX_LISTED_CHOICES: usize = 5;
 const MAX_LISTED_FAILURES: usize = 10;
 
 pub(crate) const UNREPEATABLE: &str = "the same choices gave another trace when run again, so \
-    this failure may not replay; look for files that the programs keep between runs";
+    this failure may not replay; look for real files that change between runs";
 
 #[derive(Clone, Copy, PartialEq)]
 pub(crate) enum GuestOutput {

@@ -18,31 +18,36 @@ const SCRIPT_EXTENSIONS: [&str; 2] = ["py", "sh"];
 const MOST_BYTES_HASHED: u64 = 8 << 20;
 
 /// Of each host's program, of the programs and scripts among its arguments, as in
-/// `env X=1 ./server` or `python3 test.py`, and of `libraries`.
+/// `env X=1 ./server` or `python3 test.py`, and of `libraries`, which are real paths.
 pub(crate) fn of_programs(
     subject: &Subject,
     libraries: BTreeSet<String>,
 ) -> BTreeMap<String, Hash64> {
-    let mut paths = libraries;
+    let as_seen = |path: String| subject.moves.seen(path.as_ref()).display().to_string();
+    let mut paths = BTreeSet::from_iter(libraries.into_iter().map(as_seen));
     for host in &subject.scenario.hosts {
         for word in &host.command {
             let path = Path::new(&subject.directory).join(word);
             if SCRIPT_EXTENSIONS.iter().any(|&it| path.extension() == Some(it.as_ref())) {
                 paths.insert(path.display().to_string());
             } else {
-                paths.extend(lookup::program(word, host, &subject.directory));
+                paths.extend(lookup::program(word, host, subject));
             }
         }
     }
-    paths.into_iter().filter_map(|path| of_file(&path).ok().map(|hash| (path, hash))).collect()
+    paths.into_iter().filter_map(|path| as_moved(&path, subject).map(|hash| (path, hash))).collect()
+}
+
+fn as_moved(path: &str, subject: &Subject) -> Option<Hash64> {
+    of_file(&subject.moves.real(path.as_ref())).ok()
 }
 
 pub(crate) fn of_rdmasim() -> Hash64 {
     static HASH: LazyLock<Hash64> = LazyLock::new(|| {
         // What `cargo-rdmasim` records is replayed by the `rdmasim` that was installed with it.
         let subcommand = env::current_exe().ok().filter(|own| own.ends_with("cargo-rdmasim"));
-        let twin = subcommand.and_then(|own| of_file(own.with_file_name("rdmasim").to_str()?).ok());
-        twin.or_else(|| of_file("/proc/self/exe").ok()).unwrap_or(Hash64::EMPTY)
+        let twin = subcommand.and_then(|own| of_file(&own.with_file_name("rdmasim")).ok());
+        twin.or_else(|| of_file("/proc/self/exe".as_ref()).ok()).unwrap_or(Hash64::EMPTY)
     });
     *HASH
 }
@@ -51,15 +56,16 @@ pub(crate) fn of_rdmasim() -> Hash64 {
 pub(crate) fn changed_since(recorded: &Fingerprints, subject: &Subject) -> Vec<String> {
     let programs = subject.scenario.hosts.iter().map(|host| &host.command[0]);
     let paths = BTreeSet::from_iter(recorded.programs.keys().chain(programs));
-    let has_changed = |path: &&String| of_file(path).ok() != recorded.programs.get(*path).copied();
+    let has_changed =
+        |path: &&String| as_moved(path, subject) != recorded.programs.get(*path).copied();
     let rdmasim = (of_rdmasim() != recorded.rdmasim).then(|| "rdmasim".to_owned());
     paths.into_iter().filter(has_changed).cloned().chain(rdmasim).collect()
 }
 
-fn of_file(path: &str) -> io::Result<Hash64> {
+fn of_file(path: &Path) -> io::Result<Hash64> {
     const CHUNK_BYTES: u64 = 1 << 16;
     // A pipe or a device might never end.
-    if !Path::new(path).is_file() {
+    if !path.is_file() {
         return Err(io::ErrorKind::InvalidInput.into());
     }
     let mut file = File::open(path)?;

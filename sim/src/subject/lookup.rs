@@ -5,12 +5,17 @@ use std::path::{Path, PathBuf};
 use rdmasim_replay::Host;
 use rustix::fs::Access;
 
+use super::Subject;
+
 /// What `execvp` searches when there is no `PATH`.
 const DEFAULT_PATH: &str = "/bin:/usr/bin";
 
 /// The program's absolute path, or why it has none. Links are not followed, because a program
 /// may go by the name under which it is called.
-pub(super) fn program(name: &str, host: &Host, directory: &str) -> Result<String, String> {
+pub(super) fn program(name: &str, host: &Host, subject: &Subject) -> Result<String, String> {
+    let directory = &subject.directory;
+    let real = |path: &Path| subject.moves.real(path);
+    let is_executable = |path: &Path| is_executable(&real(path));
     let within =
         |folder| PathBuf::from_iter(Path::new(directory).join(folder).join(name).components());
     let here = within("");
@@ -23,8 +28,8 @@ pub(super) fn program(name: &str, host: &Host, directory: &str) -> Result<String
     if let Some(path) = found {
         return Ok(path.display().to_string());
     }
-    let reason = match (name.contains('/'), here.metadata()) {
-        _ if name.contains(' ') && !here.exists() => {
+    let reason = match (name.contains('/'), real(&here).metadata()) {
+        _ if name.contains(' ') && !real(&here).exists() => {
             "there is no such program; give each argument as a word of its own".to_owned()
         }
         (false, _) if is_executable(&here) => format!("it is not in PATH; write \"./{name}\""),

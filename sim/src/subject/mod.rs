@@ -2,17 +2,21 @@
 
 pub(crate) mod fingerprint;
 pub(crate) mod lookup;
+mod travel;
+mod variables;
 
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::{env, fs};
+use std::{fs, mem};
 
 use rdmasim_replay::Step::{Field, Index};
-use rdmasim_replay::{Document, Host, Mistake, ReplayFile, Scenario};
+use rdmasim_replay::{Document, Host, Mistake, RecordedFailure, ReplayFile, Scenario};
 
 use crate::error::Error;
+use crate::files::view::Moves;
+use variables::secrets;
 
 const HOST_SEPARATOR: &str = ":::";
-const INHERITED_VARIABLES: [&str; 2] = ["PATH", "LD_LIBRARY_PATH"];
 
 /// Everything but the draws that decides how a run goes.
 #[derive(Clone, Debug)]
@@ -21,6 +25,9 @@ pub(crate) struct Subject {
     pub(crate) scenario: Scenario,
     /// The guests' working directory: absolute, and valid UTF-8.
     pub(crate) directory: String,
+    /// Where the files of a replay that has travelled are now.
+    pub(crate) moves: Moves,
+    inherited: Vec<String>,
 }
 
 impl Subject {
@@ -51,41 +58,107 @@ impl Subject {
         Ok(Self::resolve(scenario, directory).map_err(|mistake| document.blame(&mistake))?)
     }
 
-    /// Takes nothing from the caller's environment or directory.
+    /// Takes nothing from the caller's environment but secrets, which the file leaves out.
     pub(crate) fn from_replay_file(path: &Path) -> Result<(Self, ReplayFile), Error> {
         let document = Document::read(path, ReplayFile::MAX_FILE_MIB)?;
         let file = ReplayFile::parse(&document)?;
-        if !Path::new(&file.directory).is_absolute() || !Path::new(&file.directory).is_dir() {
-            let message = "the guests' directory does not exist, or its path is not absolute";
+        if !Path::new(&file.directory).is_absolute() {
+            let message = "the path of the guests' directory is not absolute";
             return Err(document.blame(&Mistake::new([Field("directory")], message)).into());
         }
-        let mut subject =
-            Self { scenario: file.scenario.clone(), directory: file.directory.clone() };
+        let mut subject = Self::new(file.scenario.clone(), file.directory.clone());
+        subject.moves = travel::moves(&file, path);
+        subject.spread_variables();
+        subject.scenario.hosts.iter_mut().for_each(secrets::restore);
         let found = subject.find_programs();
         found.map_err(|mistake| document.blame(&mistake.within(&[Field("scenario")])))?;
         Ok((subject, file))
     }
 
-    fn resolve(mut scenario: Scenario, directory: String) -> Result<Self, Mistake> {
-        for name in INHERITED_VARIABLES {
-            let Some(value) = env::var_os(name) else { continue };
-            for host in &mut scenario.hosts {
-                let value = || value.to_string_lossy().into_owned();
-                host.env.entry(name.to_owned()).or_insert_with(value);
-            }
-        }
-        let mut subject = Self { scenario, directory };
+    fn new(scenario: Scenario, directory: String) -> Self {
+        Self { scenario, directory, moves: Moves::default(), inherited: Vec::new() }
+    }
+
+    fn resolve(scenario: Scenario, directory: String) -> Result<Self, Mistake> {
+        let mut subject = Self::new(scenario, directory);
+        subject.offer_variables(variables::basic());
         subject.find_programs()?;
+        let wanted = variables::wanted_by(&subject);
+        subject.inherited = wanted.keys().cloned().collect();
+        subject.offer_variables(wanted);
         Ok(subject)
     }
 
     fn find_programs(&mut self) -> Result<(), Mistake> {
-        for (index, host) in self.scenario.hosts.iter_mut().enumerate() {
+        for index in 0..self.scenario.hosts.len() {
             let place = [Field("hosts"), Index(index), Field("command"), Index(0)];
-            host.command[0] = lookup::program(&host.command[0], host, &self.directory)
-                .map_err(|message| Mistake::new(place, message))?;
+            let host = &self.scenario.hosts[index];
+            self.scenario.hosts[index].command[0] =
+                lookup::program(&host.command[0], host, self)
+                    .map_err(|message| Mistake::new(place, message))?;
         }
         Ok(())
+    }
+
+    /// For the hosts that do not have them.
+    fn offer_variables(&mut self, mut variables: BTreeMap<String, String>) {
+        variables.append(&mut self.scenario.env);
+        self.scenario.env = variables;
+        self.spread_variables();
+    }
+
+    fn spread_variables(&mut self) {
+        for host in &mut self.scenario.hosts {
+            let own = mem::replace(&mut host.env, self.scenario.env.clone());
+            host.env.extend(own);
+        }
+    }
+
+    /// For every host, whatever it had.
+    pub(crate) fn set_variables(&mut self, variables: &[(String, String)]) {
+        self.inherited.retain(|name| variables.iter().all(|(given, _)| given != name));
+        let own = self.scenario.hosts.iter_mut().map(|host| &mut host.env);
+        own.chain([&mut self.scenario.env]).for_each(|env| env.extend(variables.iter().cloned()));
+    }
+
+    pub(crate) fn add_idle_hosts(&mut self, total: u16) -> Result<(), Mistake> {
+        self.scenario =
+            Scenario { total_hosts: Some(total), ..self.scenario.clone() }.complete()?;
+        self.spread_variables();
+        Ok(())
+    }
+
+    /// The user's variables that guests get because they may read them.
+    pub(crate) fn inherited(&self) -> &[String] {
+        &self.inherited
+    }
+
+    /// The scenario as files hold it.
+    pub(crate) fn recorded_scenario(&self) -> Scenario {
+        let mut scenario = Scenario { env: BTreeMap::new(), ..self.scenario.clone() };
+        scenario.hosts.iter_mut().for_each(secrets::withhold);
+        scenario
+    }
+
+    /// A panic's message, say, may quote one.
+    pub(crate) fn without_secrets(&self, mut failure: RecordedFailure) -> RecordedFailure {
+        let RecordedFailure { summary, details, causes, .. } = &mut failure;
+        for text in [summary].into_iter().chain(details).chain(causes) {
+            self.scenario.hosts.iter().for_each(|host| secrets::blot_out(host, text));
+        }
+        failure
+    }
+
+    /// What a replay does not find as it was recorded.
+    pub(crate) fn replay_notes(&self) -> Vec<String> {
+        let moved = self.moves.pairs().map(|(seen, real)| {
+            format!("note: {} stands in for {}", real.display(), seen.display())
+        });
+        let missing = BTreeSet::from_iter(self.scenario.hosts.iter().flat_map(secrets::missing));
+        let missing = missing.into_iter().map(|name| {
+            format!("note: the file leaves out the secret {name}; if its value matters, set it")
+        });
+        moved.chain(missing).collect()
     }
 }
 

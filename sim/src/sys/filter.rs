@@ -15,10 +15,7 @@ const ALLOWED: &[Sysno] = &[
     mprotect, msync, mincore, membarrier, pkey_mprotect, pkey_alloc, pkey_free,
     rt_sigreturn, sigaltstack, arch_prctl, personality, restart_syscall,
     dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
-    lseek, pread64, pwrite64, preadv, pwritev, fsync, fdatasync, sync, syncfs,
-    sync_file_range, ftruncate, truncate, fallocate, fadvise64, readahead, fstatfs,
-    getcwd, symlink, symlinkat, mknod, mknodat, chmod, fchmod, fchmodat, chown, fchown, lchown,
-    fchownat, umask, utime, utimes, utimensat, fgetxattr, flistxattr, setxattr, fsetxattr,
+    fsync, fdatasync, sync, syncfs, sync_file_range, fadvise64, readahead,
     getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, capget,
     sched_get_priority_min, sched_get_priority_max,
 ];
@@ -144,8 +141,19 @@ pub fn program() -> Vec<sock_filter> {
     );
     let trap_if_set = |index, bits: u32| [argument(index), skip_unless_set(bits, 1), trap];
     rule(memfd_create, &[&trap_if_set(1, libc::MFD_HUGETLB), &[allow]]);
-    // MR-5: only the forms that take pages away.
-    rule(mmap, &[&trap_if_set(3, libc::MAP_HUGETLB as u32), &if_set(3, libc::MAP_FIXED)]);
+    // A file's copy may be incomplete.
+    let if_past_data = if_among(&[libc::SEEK_END, libc::SEEK_DATA, libc::SEEK_HOLE], notify);
+    rule(lseek, &[&[argument(2)], &if_past_data, &[allow]]);
+    // MR-5: of anonymous memory, only the forms that take pages away.
+    let if_of_file = [argument(3), skip_unless_set(libc::MAP_ANONYMOUS as u32, 2)];
+    rule(
+        mmap,
+        &[
+            &trap_if_set(3, libc::MAP_HUGETLB as u32),
+            &if_of_file,
+            &[skip_if_set(libc::MAP_FIXED as u32, 1), allow, notify],
+        ],
+    );
     let if_dropping = if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED], notify);
     rule(madvise, &[&[argument(2)], &if_dropping, &[allow]]);
     for (call, mask) in TRAPPED_WITH_MASK {
@@ -174,6 +182,10 @@ fn skip_if_equal(value: u32, then: u8, otherwise: u8) -> sock_filter {
 
 fn skip_unless_set(bits: u32, count: u8) -> sock_filter {
     sock_filter { code: (BPF_JMP | BPF_JSET | BPF_K) as u16, jt: 0, jf: count, k: bits }
+}
+
+fn skip_if_set(bits: u32, count: u8) -> sock_filter {
+    sock_filter { jt: count, jf: 0, ..skip_unless_set(bits, 0) }
 }
 
 fn give(action: u32) -> sock_filter {

@@ -33,7 +33,7 @@ use crate::abi::{LIBRARY_PATH, LISTENER_FD, SERVE_FORKS, op};
 pub const LOADING: &[Sysno] = {
     use Sysno::*;
     &[
-        open, openat, read, close, stat, fstat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
+        open, openat, read, pread64, close, getcwd, stat, fstat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
         getrandom, getpid, prctl, set_tid_address, writev, exit_group, mmap, munmap, brk,
     ]
 };
@@ -49,6 +49,25 @@ pub enum Stream {
     Stderr,
     /// What `--verbose` says of the host.
     Log,
+}
+
+/// What the kernel executes for a host's command.
+pub struct Start {
+    pub path: Vec<u8>,
+    pub arguments: Vec<Vec<u8>>,
+}
+
+/// The files as a host's program sees them while it is loaded.
+pub trait LoaderFiles {
+    fn start(&mut self, command: &[String]) -> Result<Start, Errno>;
+
+    /// Nothing if the kernel may run the call.
+    fn serve(
+        &mut self,
+        server: (&RealProcess, &Listener),
+        call: &Notification,
+        number: Sysno,
+    ) -> Result<Option<i64>, Errno>;
 }
 
 /// What a wait on a host's listener found.
@@ -103,16 +122,18 @@ impl ForkServer {
         pid: i32,
         directory: &Path,
         library: &File,
+        files: &mut dyn LoaderFiles,
     ) -> Result<Self, SetupError> {
         let program = &host.command[0];
         let refused = |reason: String| SetupError::Program { program: program.clone(), reason };
-        let c_strings = |strings: &[String]| {
-            let converted = strings.iter().map(|string| CString::new(string.as_str()));
-            converted
-                .collect::<Result<Vec<_>, _>>()
-                .map_err(|_| refused("an argument or variable holds a NUL".into()))
+        let c_string = |bytes: Vec<u8>| {
+            CString::new(bytes).map_err(|_| refused("an argument or variable holds a NUL".into()))
         };
-        let (arguments, environment) = (c_strings(&host.command)?, c_strings(&environment(host))?);
+        let c_strings = |all: Vec<Vec<u8>>| all.into_iter().map(c_string).collect::<Result<_, _>>();
+        let start = files.start(&host.command);
+        let start = start.map_err(|errno| refused(io::Error::from(errno).to_string()))?;
+        let arguments = (c_string(start.path)?, c_strings(start.arguments)?);
+        let environment = c_strings(environment(host).into_iter().map(Vec::from).collect())?;
 
         let arena = Arena::new().map_err(cannot(
             "map 1 GiB of address space for each host of each job; see `ulimit -v`",
@@ -120,8 +141,9 @@ impl ForkServer {
         let (stdout, stdout_writer) = output_pipe().map_err(cannot("make a pipe"))?;
         let (stderr, stderr_writer) = output_pipe().map_err(cannot("make a pipe"))?;
         let mut command = Command::new(program);
+        // Guests' working directory is simulated, and need not exist. This one is for `ps` and gdb.
         command
-            .current_dir(directory)
+            .current_dir(if directory.is_dir() { directory } else { Path::new("/") })
             .stdin(Stdio::null())
             .stdout(stdout_writer)
             .stderr(stderr_writer);
@@ -155,12 +177,17 @@ impl ForkServer {
             modules: Modules::new(directory),
             counters: None,
         };
-        server.load(program, pid)?;
+        server.load(program, pid, files)?;
         Ok(server)
     }
 
     /// Answers the dynamic linker, until the guest library waits for a run.
-    fn load(&mut self, program: &str, pid: i32) -> Result<(), SetupError> {
+    fn load(
+        &mut self,
+        program: &str,
+        pid: i32,
+        files: &mut dyn LoaderFiles,
+    ) -> Result<(), SetupError> {
         let not_dynamic = || {
             SetupError::Unsupported(format!(
                 "{program} does not load the guest library: rdmasim runs only x86-64 programs that are dynamically linked with glibc"
@@ -204,7 +231,9 @@ impl ForkServer {
                     let written = memory.write_bytes(address, &bytes);
                     Some(written.map_or(-i64::from(libc::EFAULT), |()| bytes.len() as i64))
                 }
-                (Request::System(call), _) if LOADING.contains(&call) => None,
+                (Request::System(number), _) if LOADING.contains(&number) => files
+                    .serve((&self.process, &self.listener), &call, number)
+                    .unwrap_or_else(|errno| Some((-errno.raw_os_error()).into())),
                 _ => return Err(not_dynamic()),
             };
             self.listener.answer(call.id, answer);

@@ -5,6 +5,7 @@ use std::io::{self, BufRead, BufReader};
 use std::ops::Range;
 
 use super::memory::GuestMemory;
+use super::real_process::Inode;
 
 /// Of the file in memory that holds the guest library.
 pub const LIBRARY_NAME: &str = "libibverbs.so.1";
@@ -69,6 +70,13 @@ impl Mapping {
 
     pub fn is_guest_library(&self) -> bool {
         self.path.strip_prefix("/memfd:").is_some_and(|name| name.starts_with(LIBRARY_NAME))
+    }
+
+    pub fn inode(&self) -> Option<Inode> {
+        let (device, number) = self.file_id.split_once(' ')?;
+        let (major, minor) = device.split_once(':')?;
+        let [major, minor] = [major, minor].map(|it| u32::from_str_radix(it, 16).ok());
+        Some((rustix::fs::makedev(major?, minor?), number.parse().ok()?))
     }
 
     /// Where in its file the byte at `address` lies.

@@ -96,10 +96,15 @@ impl GuestMemory {
 
     /// A C string of at most the length of a path, without its terminator.
     pub fn read_string(self, address: u64) -> Result<Vec<u8>, Errno> {
+        self.read_text(address, libc::PATH_MAX as usize)
+    }
+
+    /// A C string of about `limit` bytes at most, without its terminator.
+    pub fn read_text(self, address: u64, limit: usize) -> Result<Vec<u8>, Errno> {
         // Aligned pieces never cross into a page that the string does not reach.
         const PIECE: u64 = 256;
         let mut text = Vec::new();
-        while text.len() < libc::PATH_MAX as usize {
+        while text.len() < limit {
             let next = address.wrapping_add(text.len() as u64);
             let piece: Vec<u8> = self.read_array(next, (PIECE - next % PIECE) as usize)?;
             let end = piece.iter().position(|&byte| byte == 0);

@@ -26,7 +26,7 @@ mod vdso;
 pub use arena::Arena;
 pub use debug::{ignore_interrupts, watch_words};
 pub use fork_server::{
-    GUEST_LIBRARY, Heard, LOADING, STATIC_PROGRAM, Stream, attach, library_file,
+    GUEST_LIBRARY, Heard, LOADING, LoaderFiles, STATIC_PROGRAM, Start, Stream, attach, library_file,
 };
 use process::spawn_filtered;
 pub use process::{OPEN_FILES, STACK_BYTES, processor_time, queue_signal, send_probe};

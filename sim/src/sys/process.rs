@@ -1,6 +1,6 @@
 //! Starting a guest under the filter, and sending it signals.
 
-use std::ffi::{CString, c_char};
+use std::ffi::CString;
 use std::io;
 use std::os::fd::{AsRawFd, BorrowedFd};
 use std::os::unix::process::CommandExt;
@@ -21,11 +21,11 @@ pub const OPEN_FILES: u64 = 4096;
 const LIMITS: [(Resource, u64); 3] =
     [(Resource::Stack, STACK_BYTES), (Resource::Nofile, OPEN_FILES), (Resource::Core, 0)];
 
-/// Runs `arguments[0]` with exactly `environment`, under `filter`. `command` gives only the
+/// Runs the program at `path` with exactly `environment`, under `filter`. `command` gives only the
 /// directory and the standard streams. The child keeps the filter's listener at [`LISTENER_FD`].
 pub fn spawn_filtered(
     mut command: Command,
-    arguments: Vec<CString>,
+    (path, arguments): (CString, Vec<CString>),
     environment: Vec<CString>,
     [library, arena]: [BorrowedFd<'_>; 2],
     filter: Vec<libc::sock_filter>,
@@ -37,7 +37,7 @@ pub fn spawn_filtered(
     let enter = move || {
         isolate(inherited)?;
         let listener = install_filter(&filter)?;
-        let path = argv[0] as *const c_char;
+        let path = path.as_ptr();
         // SAFETY: both lists end with a null pointer, and their strings outlive `spawn`.
         unsafe {
             checked(libc::syscall(libc::SYS_dup2, unfiltered(listener), LISTENER_FD))?;

@@ -67,6 +67,13 @@ impl RealProcess {
         Ok((fd, stat))
     }
 
+    pub fn closes_on_exec(&self, fd: i32) -> bool {
+        let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.pid.as_raw_pid()));
+        let flags = info.as_deref().unwrap_or("").lines().find_map(|it| it.strip_prefix("flags:"));
+        let flags = flags.and_then(|octal| i32::from_str_radix(octal.trim(), 8).ok());
+        flags.is_some_and(|flags| flags & libc::O_CLOEXEC != 0)
+    }
+
     /// Needed whenever it closes or replaces a descriptor, which the copy would keep open.
     pub fn forget_file(&self) {
         self.last_file.take();

@@ -7,6 +7,7 @@ use rustix::fs::{FileType, OFlags, fcntl_getfl};
 use rustix::io::Errno;
 use rustix::net::sockopt::{Timeout, socket_timeout};
 
+use super::files::bytes::AT_OFFSET;
 use super::socket::{self, OpenSocket};
 use super::vectors::Buffers;
 use super::{Context, files, returned, signal_descriptor, system, time, timer};
@@ -59,7 +60,9 @@ fn read_into(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
             cx.nics.read(cx.kernel, cx.call, &file, id, buffers.first())
         }
         Target::Simulated(_, Kind::Cm) => Err(Errno::INVAL.into()),
-        Target::Real(kind) if never_blocks(kind) => files::read(cx, &file),
+        Target::Real(kind) if never_blocks(kind) => {
+            files::bytes::read(cx, fd, AT_OFFSET, buffers.length())
+        }
         Target::Real(_) if buffers.length() == 0 => CONTINUE,
         // An event counter refuses it at once.
         Target::Real(FileType::Unknown) if buffers.length() < 8 => CONTINUE,
@@ -130,7 +133,9 @@ fn write_from(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
         Target::Simulated(id, Kind::Cm) => {
             cx.nics.write_cm(cx.kernel, cx.faults, cx.call, &file, id, buffers.first())
         }
-        Target::Real(kind) if never_blocks(kind) => files::write(cx, &file, &buffers),
+        Target::Real(kind) if never_blocks(kind) => {
+            files::bytes::write(cx, fd, AT_OFFSET, &buffers)
+        }
         Target::Real(FileType::CharacterDevice) => CONTINUE,
         Target::Real(_) => write_real(cx, &file, &buffers, 0),
     }
@@ -230,6 +235,10 @@ pub fn ioctl(cx: &mut Context<'_, '_>, fd: i32, request: u32, argument: u64) -> 
         }
         Target::Simulated(_, Kind::Socket(number)) => {
             socket::options::ioctl(cx, cx.socket_id(number), request, argument)
+        }
+        // Others could change a real file through a descriptor that may only read it.
+        Target::Real(FileType::RegularFile) if request != libc::FIONREAD => {
+            Err(Errno::NOTTY.into())
         }
         Target::Real(_) => CONTINUE,
         _ => Err(Errno::NOTTY.into()),

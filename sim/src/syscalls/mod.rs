@@ -15,6 +15,7 @@ mod limits;
 mod numa;
 mod poll;
 mod process;
+mod remote_shell;
 mod scheduling;
 mod shared_memory;
 mod signal;

@@ -59,6 +59,11 @@ pub fn spawned(
     if !cx.call.waited {
         let spawn = Spawn { flags, parent_word, child_word, stack_pointer };
         cx.call.args[5] = cx.kernel.register_child(cx.call, spawn)? as u64;
+        if flags & libc::CLONE_THREAD == 0
+            && let Some(&child) = cx.kernel.host(cx.call.host).processes.last()
+        {
+            cx.files.namespace().inherit(cx.call.process, child);
+        }
     }
     if cx.kernel.is_in_vfork(cx.call) {
         return Wait::parked("in vfork").on_signal(OnSignal::Defer).forever();

@@ -9,6 +9,7 @@ use rustix::io::Errno;
 use rustix::pipe::{self, SpliceFlags};
 
 use super::arguments::Ptr;
+use super::files::bytes::{self, AT_OFFSET};
 use super::io::{PIPE_BUF, broken_pipe};
 use super::socket::OpenSocket;
 use super::socket::receive::wait_for_data;
@@ -27,6 +28,7 @@ pub fn splice(
     most: u64,
     flags: u32,
 ) -> Served {
+    bytes::read_if_regular(cx, from, offset.read_if_given()?.unwrap_or(AT_OFFSET), most)?;
     let (source, sink) = (cx.file(from)?, cx.file(to)?);
     let stream = |file| match file {
         &OpenFile { target: Target::Simulated(_, Kind::Socket(number)), .. } => {

@@ -5,11 +5,12 @@ use syscalls::Sysno;
 
 use super::arguments::Handler;
 use super::{
-    Context, children, epoll, files, futex, identity, io, limits, numa, poll, process, scheduling,
-    shared_memory, signal, signal_descriptor, socket, splice, system, time, timer, unserved, users,
+    Context, children, epoll, files, futex, identity, io, limits, numa, poll, process,
+    remote_shell, scheduling, shared_memory, signal, signal_descriptor, socket, splice, system,
+    time, timer, unserved, users,
 };
 use crate::abi::op;
-use crate::kernel::{CONTINUE, DONE, Outcome, REMAPPING, Served, unsupported};
+use crate::kernel::{CONTINUE, DONE, Outcome, Served, unsupported};
 use crate::sys::{LOADING, STATIC_PROGRAM};
 
 /// Makes a function that serves a call by these arms, and for tests one that tells which it serves.
@@ -30,12 +31,10 @@ macro_rules! table {
 }
 
 pub fn system_call(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
-    match number {
-        _ if cx.process().loading && !LOADING.contains(&number) => unsupported(STATIC_PROGRAM),
-        // A turn has had too many of these, so this one has ended it.
-        _ if REMAPPING.contains(&number) => CONTINUE,
-        _ => dispatch(cx, number),
+    if cx.process().loading && !LOADING.contains(&number) {
+        return unsupported(STATIC_PROGRAM);
     }
+    dispatch(cx, number)
 }
 
 table! {
@@ -49,31 +48,70 @@ table! {
         Sysno::ioctl => io::ioctl.serve(cx),
         Sysno::fcntl => io::fcntl.serve(cx),
 
-        Sysno::open => files::open.serve(cx),
-        Sysno::openat => files::openat.serve(cx),
-        Sysno::creat => files::creat.serve(cx),
+        Sysno::open => files::opening::open.serve(cx),
+        Sysno::openat => files::opening::openat.serve(cx),
+        Sysno::creat => files::opening::creat.serve(cx),
+
         Sysno::stat => files::status::stat.serve(cx),
         Sysno::lstat => files::status::lstat.serve(cx),
         Sysno::newfstatat => files::status::fstatat.serve(cx),
         Sysno::fstat => files::status::fstat.serve(cx),
         Sysno::statfs => files::status::statfs.serve(cx),
+        Sysno::fstatfs => files::status::fstatfs.serve(cx),
         Sysno::access => files::status::access.serve(cx),
         Sysno::faccessat => files::status::faccessat.serve(cx),
         Sysno::readlink => files::status::readlink.serve(cx),
         Sysno::readlinkat => files::status::readlinkat.serve(cx),
-        Sysno::getxattr | Sysno::lgetxattr | Sysno::listxattr | Sysno::llistxattr => files::status::getxattr.serve(cx),
-        Sysno::getdents64 => files::getdents64.serve(cx),
-        Sysno::unlink | Sysno::rmdir => files::names::unlink.serve(cx),
-        Sysno::unlinkat => files::names::unlinkat.serve(cx),
+
+        Sysno::pread64 => files::bytes::pread.serve(cx),
+        Sysno::pwrite64 => files::bytes::pwrite.serve(cx),
+        Sysno::preadv | Sysno::preadv2 => files::bytes::preadv.serve(cx),
+        Sysno::pwritev | Sysno::pwritev2 => files::bytes::pwritev.serve(cx),
+        Sysno::lseek => files::bytes::lseek.serve(cx),
+        Sysno::truncate => files::bytes::truncate.serve(cx),
+        Sysno::ftruncate => files::bytes::ftruncate.serve(cx),
+        Sysno::fallocate => files::bytes::fallocate.serve(cx),
+        Sysno::mmap => files::bytes::mmap.serve(cx),
+        Sysno::mremap => files::bytes::mremap.serve(cx),
+
+        Sysno::getdents64 => files::directories::getdents64.serve(cx),
+        Sysno::chdir => files::directories::chdir.serve(cx),
+        Sysno::fchdir => files::directories::fchdir.serve(cx),
+        Sysno::getcwd => files::directories::getcwd.serve(cx),
+
+        Sysno::umask => files::names::umask.serve(cx),
         Sysno::mkdir => files::names::mkdir.serve(cx),
         Sysno::mkdirat => files::names::mkdirat.serve(cx),
+        Sysno::mknod => files::names::mknod.serve(cx),
+        Sysno::mknodat => files::names::mknodat.serve(cx),
+        Sysno::symlink => files::names::symlink.serve(cx),
+        Sysno::symlinkat => files::names::symlinkat.serve(cx),
         Sysno::link => files::names::link.serve(cx),
         Sysno::linkat => files::names::linkat.serve(cx),
+        Sysno::unlink => files::names::unlink.serve(cx),
+        Sysno::unlinkat => files::names::unlinkat.serve(cx),
+        Sysno::rmdir => files::names::rmdir.serve(cx),
         Sysno::rename => files::names::rename.serve(cx),
         Sysno::renameat => files::names::renameat.serve(cx),
         Sysno::renameat2 => files::names::renameat2.serve(cx),
-        Sysno::chdir => files::chdir.serve(cx),
-        Sysno::fchdir => files::fchdir.serve(cx),
+
+        Sysno::chmod => files::attributes::chmod.serve(cx),
+        Sysno::fchmod => files::attributes::fchmod.serve(cx),
+        Sysno::fchmodat => files::attributes::fchmodat.serve(cx),
+        Sysno::chown => files::attributes::chown.serve(cx),
+        Sysno::lchown => files::attributes::lchown.serve(cx),
+        Sysno::fchown => files::attributes::fchown.serve(cx),
+        Sysno::fchownat => files::attributes::fchownat.serve(cx),
+        Sysno::utime => files::attributes::utime.serve(cx),
+        Sysno::utimes => files::attributes::utimes.serve(cx),
+        Sysno::futimesat => files::attributes::futimesat.serve(cx),
+        Sysno::utimensat => files::attributes::utimensat.serve(cx),
+        Sysno::getxattr | Sysno::lgetxattr | Sysno::fgetxattr => files::attributes::getxattr.serve(cx),
+        Sysno::listxattr | Sysno::llistxattr | Sysno::flistxattr => files::attributes::listxattr.serve(cx),
+        Sysno::setxattr | Sysno::lsetxattr | Sysno::fsetxattr => files::attributes::setxattr.serve(cx),
+        Sysno::removexattr | Sysno::lremovexattr | Sysno::fremovexattr => files::attributes::removexattr.serve(cx),
+        // A turn has had too many of these, so this one has ended it.
+        Sysno::munmap | Sysno::brk | Sysno::madvise => CONTINUE,
 
         Sysno::shmget => shared_memory::shmget.serve(cx),
         Sysno::shmctl => shared_memory::shmctl.serve(cx),
@@ -209,6 +247,8 @@ pub fn runtime_call(cx: &mut Context<'_, '_>, operation: u32) -> Served {
         op::OPEN_SIGNALS => signal_descriptor::open.serve(cx),
         op::HOLD_SIGNAL => signal_descriptor::hold.serve(cx),
         op::RELEASE_SIGNALS => signal_descriptor::release.serve(cx),
+        op::FIND_PROGRAM => files::exec::find_program.serve(cx),
+        op::LOG_IN => remote_shell::log_in.serve(cx),
         op::AWAIT_LOCK => files::sharing::await_lock.serve(cx),
         op::LOCKED => files::sharing::locked.serve(cx),
         op::OPEN_SEGMENT => shared_memory::open_segment.serve(cx),

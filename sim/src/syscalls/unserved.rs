@@ -45,7 +45,6 @@ fn error_of(number: Sysno) -> Option<Errno> {
 #[cfg(test)]
 mod tests {
     use super::*;
-    use crate::kernel::REMAPPING;
     use crate::sys::is_filtered;
     use crate::syscalls::table::has_handler;
 
@@ -55,7 +54,7 @@ mod tests {
         let (_, unsupported) = manual.split_once("| Area | Not supported |").unwrap();
         let (unsupported, _) = unsupported.split_once("\n\n").unwrap();
         let is_amiss = |&call: &Sysno| {
-            let works = has_handler(call) || is_filtered(call) || REMAPPING.contains(&call);
+            let works = has_handler(call) || is_filtered(call);
             let ways =
                 [works, error_of(call).is_some(), unsupported.contains(&format!("`{call}`"))];
             ways.into_iter().filter(|&way| way).count() != 1

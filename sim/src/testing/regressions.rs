@@ -73,6 +73,8 @@ fn portable(scenario: &Scenario) -> Scenario {
             host.command.clear();
         }
         host.env.clear();
+        host.secrets.clear();
     }
+    scenario.env.clear();
     scenario
 }

@@ -7,8 +7,8 @@ use super::{Answer, ShouldPanic, Test, arguments_for, rerun};
 use crate::campaign::{self, Outcome, Plan};
 use crate::cluster::Sim;
 use crate::error::Error;
-use crate::report::coverage;
 use crate::report::text::{GuestOutput, Reporter, summary};
+use crate::report::{coverage, surroundings};
 use crate::subject::Subject;
 
 pub(super) struct SeedSearch<'a> {
@@ -38,11 +38,14 @@ pub(super) fn run(test: &Test, sim: &Sim) -> Result<Answer, Error> {
 
 impl SeedSearch<'_> {
     pub(super) fn campaign(&self, seeds: RangeInclusive<u64>, out: &Path) -> Result<Answer, Error> {
-        let plan = Plan { seeds, out, shows_progress: false, ..Plan::default() };
+        // Regressions are checked in, and what guests wrote should not be.
+        let files_out = Some(&*rerun::out_of_the_way());
+        let plan = Plan { seeds, out, files_out, shows_progress: false, ..Plan::default() };
         let outcome = campaign::run(&self.subject, &plan)?;
         let output = if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
         let mut closing = coverage::lines(&outcome.observations);
         closing.retain(|_| outcome.totals.all_passed());
+        closing.extend(surroundings::lines(&self.subject, &outcome));
         closing.push(summary(outcome.totals));
         Ok(self.answer(&outcome, output, closing.join("\n")))
     }

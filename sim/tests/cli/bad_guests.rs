@@ -1,10 +1,9 @@
-use std::fs::{self, File};
+use std::fs;
 use std::path::{Path, PathBuf};
 use std::process::{Child, Command, Stdio};
 use std::thread::sleep;
 use std::time::Duration;
 
-use rustix::fs::{FlockOperation, flock};
 use rustix::process::{Pid, Resource, Rlimit, Signal, kill_process, prlimit};
 use serde_json::Value;
 
@@ -130,14 +129,13 @@ fn failures_outlive_an_interrupted_or_killed_campaign() {
 fn a_full_disk_loses_no_failure_and_leaves_no_half_file() {
     const SEEDS: usize = 24;
     let workspace = misbehaving(&[]);
-    let gate = File::create(workspace.path("gate")).unwrap();
-    flock(&gate, FlockOperation::LockExclusive).unwrap();
     let options = format!("--json --keep-going --seeds {SEEDS} --jobs 1 --out rdmasim-out");
+    let options = format!("{options} --max-steps {}", 1_u64 << 40);
     let campaign = start(&workspace, &format!("run {options} -- ./guest fail_behind_gate"));
     wait_until("a guest has started", || processes_in(&workspace.path("")) >= 3);
     let limit = Rlimit { current: Some(8192), maximum: Some(8192) };
     prlimit(Some(Pid::from_child(&campaign)), Resource::Fsize, limit).unwrap();
-    flock(&gate, FlockOperation::Unlock).unwrap();
+    workspace.write("open", "");
 
     let output = campaign.wait_with_output().unwrap();
     let complaints = String::from_utf8(output.stderr).unwrap();
@@ -153,7 +151,8 @@ fn a_full_disk_loses_no_failure_and_leaves_no_half_file() {
     let (replays, others): (Vec<_>, Vec<_>) =
         files_written(&workspace).into_iter().partition(|file| is_replay_file(file));
     assert_eq!((replays.len(), others.len()), (kept, 1), "{replays:?} {others:?}");
-    for file in replays {
+    // The first seed has waited for the file.
+    for file in replays.iter().filter(|file| !file.to_string_lossy().contains("seed-0-")) {
         workspace.json("replay", file.to_str().unwrap(), 1);
     }
     assert!(fs::read_to_string(&others[0]).unwrap().ends_with('\n'));

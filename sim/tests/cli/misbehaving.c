@@ -154,10 +154,11 @@ static void hide(void)
     pause();
 }
 
-/* Each seed fails, once whoever has locked the gate lets it. */
+/* Each seed fails, once the real file "open" exists. */
 static void fail_behind_gate(void)
 {
-    CHECK(flock(creat("gate", 0600), LOCK_SH) == 0);
+    while (access("open", F_OK) != 0)
+        ;
     struct connection c = connected();
     for (int i = 0; i < 20; i++)
         send_and_wait(&c);

@@ -91,12 +91,16 @@ fn a_failure_that_does_not_repeat_gets_a_warning() {
     let workspace = Workspace::new();
     let source = r#"
         #include "connect.h"
+        #include <sys/mman.h>
         int main(void)
         {
             open_nic(0);
-            if (!fopen("marker", "wx"))
-                return 0;
-            FAIL("only the first time");
+            /* The real kernel numbers each shared mapping's inode anew. */
+            mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            FILE *maps = fopen("/proc/self/maps", "r");
+            for (char line[999]; fgets(line, sizeof line, maps);)
+                fputs(line, stdout);
+            FAIL("never twice the same");
         }"#;
     workspace.compile("once", source, &[]);
     let report = workspace.rdmasim("run --jobs 1 -- ./once", 1).stdout;

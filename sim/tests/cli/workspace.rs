@@ -104,9 +104,10 @@ pub fn replay_path(failure: &Value) -> &str {
 
 /// Hides hashes, times and the like, which any change to the model moves.
 pub fn without_figures(report: &str) -> String {
-    // How many frames libc has depends on its build.
-    let report: String =
-        report.split_inclusive('\n').filter(|line| !line.contains("libc.so")).collect();
+    // How many frames libc has depends on its build, and the variables on who runs the tests.
+    let is_stable =
+        |line: &&str| !line.contains("libc.so") && !line.starts_with("variables passed");
+    let report: String = report.split_inclusive('\n').filter(is_stable).collect();
     let words = report.split_inclusive(|c: char| !c.is_ascii_alphanumeric());
     let masked = words.map(|piece| {
         let word = piece.trim_end_matches(|c: char| !c.is_ascii_alphanumeric());

@@ -52,7 +52,7 @@ impl Header {
     pub(super) fn new(subject: &Subject, plan: &Plan, fingerprints: Fingerprints) -> Self {
         let shard = plan.shard.unwrap_or(Shard::WHOLE);
         let campaign = Definition {
-            scenario: subject.scenario.clone(),
+            scenario: subject.recorded_scenario(),
             seeds: plan.seeds.clone(),
             keep_going: plan.keep_going,
             checks_determinism: plan.checks_determinism,

@@ -1,7 +1,6 @@
 //! Parts the options of `rdmasim run` from the arguments of `cargo test`.
 
 use std::collections::BTreeMap;
-use std::env;
 
 use clap::error::ErrorKind;
 use clap::{Arg, CommandFactory, FromArgMatches, Parser};
@@ -24,9 +23,6 @@ Examples:
 pub(super) struct TestArguments {
     #[command(flatten)]
     pub(super) run: RunArguments,
-    /// Give the tests this variable; without a value, yours (repeatable)
-    #[arg(long, value_name = "NAME[=VALUE]", value_parser = variable)]
-    env: Vec<(String, String)>,
     /// Build with this profile of cargo's
     #[arg(long, value_name = "NAME")]
     cargo_profile: Option<String>,
@@ -38,7 +34,7 @@ impl TestArguments {
     /// Exits if they ask for help or make no sense.
     pub(super) fn from_words(words: &[String]) -> Self {
         let mut grammar = Self::command()
-            .mut_group("hosts", |hosts| hosts.required(false))
+            .mut_group("subject", |subject| subject.required(false))
             .mut_args(|it| if it.is_positional() { it.hide(true) } else { it });
         grammar.build();
         // Cargo puts the subcommand's name first.
@@ -66,7 +62,7 @@ impl TestArguments {
     }
 
     pub(super) fn variables(&self) -> BTreeMap<String, String> {
-        self.env.iter().cloned().collect()
+        self.run.env.iter().cloned().collect()
     }
 }
 
@@ -74,11 +70,4 @@ fn is_named_by(option: &Arg, word: &str) -> bool {
     let long = word.strip_prefix("--").and_then(|rest| rest.split('=').next());
     long.is_some() && option.get_long() == long
         || option.get_short().is_some_and(|short| word == format!("-{short}"))
-}
-
-fn variable(text: &str) -> Result<(String, String), env::VarError> {
-    match text.split_once('=') {
-        Some((name, value)) => Ok((name.to_owned(), value.to_owned())),
-        None => Ok((text.to_owned(), env::var(text)?)),
-    }
 }

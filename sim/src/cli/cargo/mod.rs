@@ -18,6 +18,7 @@ use super::run::{plan, with_options};
 use super::{Status, conclude, print, print_json, print_paragraphs};
 use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
+use crate::report::surroundings;
 use crate::report::text::{self, GuestOutput, Reporter};
 use crate::subject::Subject;
 use crate::text::printable;
@@ -112,7 +113,10 @@ fn print_findings(subject: &Subject, plan: &Plan, outcome: &mut Outcome) -> Resu
     let guest_output =
         if plan.is_single_seed() { GuestOutput::Whole } else { GuestOutput::Excerpt };
     let reporter = Reporter { scenario: &subject.scenario, rdmasim: "rdmasim", guest_output };
-    let paragraphs = reporter.findings(outcome);
+    let mut paragraphs = reporter.findings(outcome);
+    if !outcome.totals.all_passed() {
+        paragraphs.extend(Some(surroundings::lines(subject, outcome)).filter(|it| !it.is_empty()));
+    }
     if paragraphs.is_empty() {
         Ok(())
     } else {

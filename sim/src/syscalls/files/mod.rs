@@ -1,238 +1,101 @@
-//! Opening, reading and listing files. Those that describe the host are simulated; the rest are real.
+//! The calls that name a path or use a file. This part finds what their arguments lead to.
 
+pub mod attributes;
+pub mod bytes;
+pub mod directories;
+pub mod exec;
 pub mod names;
+pub mod opening;
 pub mod sharing;
+pub mod sockets;
 pub mod status;
 
-use std::fs::File;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::AsFd;
 
-use rustix::fs::{self, MemfdFlags, Mode, OFlags, SeekFrom};
+use rustix::fs::{self, SeekFrom};
 use rustix::io::Errno;
 
-use super::vectors::Buffers;
-use super::{Context, returned};
-use crate::abi::LIBRARY_FD;
-use crate::files::{Content, Device, Found, Node};
-use crate::kernel::{CONTINUE, Kind, LONGEST_NAME, OpenFile, Outcome, Served, unsupported};
-use crate::nic::open_cm;
-use crate::sys::inode;
+use super::Context;
+use crate::files::view::{Caller, View};
+use crate::files::{End, Found, LastLink};
+use crate::kernel::OpenFile;
 
-/// A path as a call gives it: the descriptor that it is relative to, and its address.
-#[derive(Clone, Copy)]
-pub struct Path(pub i32, pub u64);
+const HERE: i32 = libc::AT_FDCWD;
 
-impl Path {
-    pub fn plain(address: u64) -> Self {
-        Self(libc::AT_FDCWD, address)
+impl Context<'_, '_> {
+    fn view(&mut self) -> &mut View {
+        self.files.namespace().view()
     }
-}
 
-fn opened(cx: &mut Context<'_, '_>, descriptor: i32) -> Option<(String, Node)> {
-    if descriptor < 0 || !cx.files.has_opened_any() {
-        return None;
+    fn caller(&mut self) -> Caller {
+        let clock = self.kernel.clock(self.call.host);
+        Caller { host: self.call.host, now: i128::from(clock.epoch) + i128::from(clock.now) }
     }
-    let inode = cx.file(descriptor).ok()?.inode;
-    cx.files.opened(inode).cloned()
-}
 
-/// `flags` may have `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
-fn find(cx: &mut Context<'_, '_>, path: Path, flags: i32) -> Result<Found, Errno> {
-    match cx.memory().read_string(path.1) {
-        Ok(text) => find_text(cx, path.0, &text, flags),
-        Err(_) => Ok(Found::Real),
+    fn working_directory(&mut self) -> Result<Found, Errno> {
+        self.files.namespace().directory(self.call.host, self.call.process)
     }
-}
 
-fn find_text(
-    cx: &mut Context<'_, '_>,
-    directory: i32,
-    path: &[u8],
-    flags: i32,
-) -> Result<Found, Errno> {
-    let Ok(path) = str::from_utf8(path) else { return Ok(Found::Real) };
-    let base = if path.starts_with('/') { None } else { opened(cx, directory) };
-    if path.is_empty() {
-        let base = base.filter(|_| flags & libc::AT_EMPTY_PATH != 0);
-        return Ok(base.map_or(Found::Real, |(path, node)| Found::Simulated(path, node)));
+    /// One of the caller's descriptors, and what it stands for.
+    fn held(&mut self, fd: i32) -> Result<(OpenFile, Found), Errno> {
+        let file = self.file(fd)?;
+        let found = self.behind(&file)?;
+        Ok((self.up_to_date(file, &found)?, found))
     }
-    let base = base.as_ref().map(|(path, _)| path.as_str());
-    cx.files.resolve(
-        cx.kernel,
-        cx.call,
-        (directory, base),
-        path,
-        flags & libc::AT_SYMLINK_NOFOLLOW == 0,
-    )
-}
 
-pub fn open(cx: &mut Context<'_, '_>, path: u64, flags: i32) -> Served {
-    openat(cx, libc::AT_FDCWD, path, flags)
-}
-
-pub fn creat(cx: &mut Context<'_, '_>, path: u64) -> Served {
-    open(cx, path, libc::O_CREAT | libc::O_WRONLY)
-}
-
-pub fn openat(cx: &mut Context<'_, '_>, directory: i32, path: u64, flags: i32) -> Served {
-    let path = Path(directory, path);
-    let Ok(text) = cx.memory().read_string(path.1) else { return CONTINUE };
-    let name = text.rsplit(|&byte| byte == b'/').next().unwrap_or_default();
-    if name.starts_with(b"libibverbs.so") || name.starts_with(b"libmlx5.so") {
-        let library = format!("/proc/{}/fd/{LIBRARY_FD}", cx.memory().0.as_raw_pid());
-        return returned(cx.kernel.install(
-            cx.call,
-            File::open(library).or(Err(Errno::IO))?.as_fd(),
-            flags,
-        )?);
+    fn behind(&mut self, file: &OpenFile) -> Result<Found, Errno> {
+        let found = self.files.namespace().behind(self.call.host, file.inode);
+        if let Some(Found::Stored(id)) = found {
+            self.view().hold(id, || rustix::io::fcntl_dupfd_cloexec(&file.fd, 0))?;
+        }
+        let real = || format!("/proc/{}/fd/{}", self.memory().0.as_raw_pid(), file.number);
+        Ok(found.unwrap_or_else(|| Found::Kernel(real())))
     }
-    let lookup = if flags & libc::O_NOFOLLOW == 0 { 0 } else { libc::AT_SYMLINK_NOFOLLOW };
-    let found = match find_text(cx, path.0, &text, lookup) {
-        Err(Errno::NOENT) if flags & libc::O_CREAT != 0 => {
-            return names::create(cx, path, flags);
+
+    /// A descriptor that was opened before the run made the file its own moves to the copy.
+    fn up_to_date(&mut self, file: OpenFile, found: &Found) -> Result<OpenFile, Errno> {
+        let &Found::Stored(id) = found else { return Ok(file) };
+        if !self.view().is_outdated(id, file.inode) {
+            return Ok(file);
         }
-        found => found?,
-    };
-    const EXCLUSIVELY: i32 = libc::O_CREAT | libc::O_EXCL;
-    match found {
-        Found::Real => sharing::open_real(cx, (path.0, &text), flags),
-        Found::Simulated(..) if flags & EXCLUSIVELY == EXCLUSIVELY => Err(Errno::EXIST.into()),
-        Found::Elsewhere(path) => {
-            let own_flags =
-                OFlags::from_bits_retain((flags & !libc::O_PATH) as u32) | OFlags::CLOEXEC;
-            let file = fs::open(path, own_flags, Mode::RUSR | Mode::WUSR)?;
-            returned(cx.kernel.install(cx.call, file.as_fd(), flags)?)
-        }
-        Found::Simulated(path, node) => open_simulated(cx, path, node, flags),
+        let copy = self.view().open(id, fs::fcntl_getfl(&file.fd)?)?;
+        fs::seek(&copy, SeekFrom::Start(fs::tell(&file.fd)?))?;
+        let real = self.process().real()?;
+        real.forget_file();
+        let closes = real.closes_on_exec(file.number);
+        let listener = self.kernel.listener(self.call.host);
+        listener.install(self.call.notification, copy.as_fd(), Some(file.number), closes)?;
+        self.file(file.number)
     }
-}
 
-fn open_simulated(cx: &mut Context<'_, '_>, path: String, node: Node, flags: i32) -> Served {
-    let writes = flags & libc::O_ACCMODE != libc::O_RDONLY;
-    let bytes = match &node {
-        Node::Link(_) if flags & libc::O_PATH == 0 => return Err(Errno::LOOP.into()),
-        Node::Directory if flags & libc::O_TMPFILE == libc::O_TMPFILE => {
-            return Err(Errno::OPNOTSUPP.into());
-        }
-        Node::Directory if writes => return Err(Errno::ISDIR.into()),
-        Node::Directory => Vec::new(),
-        _ if flags & libc::O_DIRECTORY != 0 => return Err(Errno::NOTDIR.into()),
-        Node::Shared(file) => return names::reopen(cx, file, flags),
-        &Node::Device(device) if flags & libc::O_PATH == 0 => {
-            let outcome = open_device(cx, device, flags)?;
-            if let Outcome::Return(descriptor) = outcome {
-                let inode = cx.file(descriptor as i32)?.inode;
-                cx.files.note_opened(inode, path, node);
-            }
-            return Ok(outcome);
-        }
-        Node::File(content)
-            if !writes || matches!(content, Content::ThreadName(_) | Content::Wish(_)) =>
-        {
-            content.bytes(cx.kernel, cx.call)
-        }
-        _ if writes => return Err(Errno::ACCESS.into()),
-        _ => Vec::new(),
-    };
-    let file = fs::memfd_create("rdmasim-file", MemfdFlags::CLOEXEC)?;
-    fill(&file, &bytes)?;
-    cx.files.note_opened(inode(&fs::fstat(&file)?), path, node);
-    returned(cx.kernel.install(cx.call, file.as_fd(), flags)?)
-}
-
-fn open_device(cx: &mut Context<'_, '_>, device: Device, flags: i32) -> Served {
-    match device {
-        Device::Random => {
-            let (id, descriptor) = cx.kernel.open_simulated(cx.call, Kind::Random, flags)?;
-            cx.kernel.signal_readable(id);
-            returned(descriptor)
-        }
-        Device::ConnectionManager => returned(open_cm(cx.kernel, cx.call, flags)?),
-        Device::Verbs { .. } => unsupported("a uverbs device directly, and not through libibverbs"),
+    /// What a descriptor that may be `AT_FDCWD` stands for.
+    fn base(&mut self, fd: i32) -> Result<Found, Errno> {
+        if fd == HERE { self.working_directory() } else { Ok(self.held(fd)?.1) }
     }
-}
 
-fn fill(file: &OwnedFd, bytes: &[u8]) -> Result<(), Errno> {
-    fs::ftruncate(file, bytes.len() as u64)?;
-    rustix::io::pwrite(file, bytes, 0).map(drop)
-}
-
-/// Reads a file that never blocks.
-pub fn read(cx: &mut Context<'_, '_>, file: &OpenFile) -> Served {
-    match cx.files.opened(file.inode) {
-        Some((_, Node::Directory)) => return Err(Errno::ISDIR.into()),
-        Some((_, Node::File(Content::Fixed(_)))) => {}
-        Some((_, Node::File(content))) if fs::tell(&file.fd)? == 0 => {
-            fill(&file.fd, &content.clone().bytes(cx.kernel, cx.call))?;
-        }
-        _ => {}
+    fn walk(&mut self, directory: i32, path: &[u8], last_link: LastLink) -> Result<End, Errno> {
+        let base = match path.first() {
+            None | Some(b'/') => Found::Stored(View::ROOT),
+            Some(_) => self.base(directory)?,
+        };
+        self.files.walk(self.kernel, self.call, base, path, last_link)
     }
-    CONTINUE
-}
 
-/// Writes to a file that never blocks.
-pub fn write(cx: &mut Context<'_, '_>, file: &OpenFile, buffers: &Buffers) -> Served {
-    match cx.files.opened(file.inode) {
-        None => CONTINUE,
-        Some(&(_, Node::File(Content::ThreadName(id)))) => {
-            let name = buffers.read(cx.memory(), 0, LONGEST_NAME as u64)?;
-            cx.kernel.name_thread(id, name);
-            returned(buffers.length())
+    /// `flags` may have `AT_SYMLINK_NOFOLLOW` and `AT_EMPTY_PATH`.
+    fn find(&mut self, directory: i32, path: u64, flags: i32) -> Result<Found, Errno> {
+        let may_be_empty = flags & libc::AT_EMPTY_PATH != 0;
+        let path =
+            if may_be_empty && path == 0 { Vec::new() } else { self.memory().read_string(path)? };
+        if may_be_empty && path.is_empty() {
+            return self.base(directory);
         }
-        Some((_, Node::File(Content::Wish(_)))) => returned(buffers.length()),
-        Some(_) => Err(Errno::BADF.into()),
+        let keeps = flags & libc::AT_SYMLINK_NOFOLLOW != 0;
+        let last_link = if keeps { LastLink::Kept } else { LastLink::Followed };
+        self.walk(directory, &path, last_link)?.found.ok_or(Errno::NOENT)
     }
-}
 
-/// A simulated directory's offset counts entries.
-pub fn getdents64(cx: &mut Context<'_, '_>, fd: i32, into: u64, room: u32) -> Served {
-    let file = cx.file(fd)?;
-    let path = match cx.files.opened(file.inode) {
-        Some((path, Node::Directory)) => path,
-        Some(_) => return Err(Errno::NOTDIR.into()),
-        None => return CONTINUE,
-    };
-    let dots = [".", ".."].map(|name| (name.to_owned(), Node::Directory));
-    let mut position = fs::tell(&file.fd)?;
-    let mut records = Vec::new();
-    for (name, node) in
-        dots.into_iter().chain(cx.files.entries(cx.kernel, cx.call, path)).skip(position as usize)
-    {
-        let length = (20 + name.len()).next_multiple_of(8);
-        if records.len() + length > room as usize {
-            if records.is_empty() {
-                return Err(Errno::INVAL.into());
-            }
-            break;
-        }
-        position += 1;
-        let end = records.len() + length;
-        records.extend(status::inode_number(&format!("{path}/{name}")).to_ne_bytes());
-        records.extend(position.to_ne_bytes());
-        records.extend((length as u16).to_ne_bytes());
-        records.push((status::mode(&node) >> 12) as u8);
-        records.extend(name.bytes());
-        records.resize(end, 0);
-    }
-    cx.memory().write_bytes(into, &records)?;
-    fs::seek(&file.fd, SeekFrom::Start(position))?;
-    returned(records.len())
-}
-
-pub fn chdir(cx: &mut Context<'_, '_>, path: u64) -> Served {
-    enter(find(cx, Path::plain(path), 0)?)
-}
-
-pub fn fchdir(cx: &mut Context<'_, '_>, fd: i32) -> Served {
-    enter(find_text(cx, fd, b"", libc::AT_EMPTY_PATH)?)
-}
-
-fn enter(found: Found) -> Served {
-    match found {
-        Found::Real => CONTINUE,
-        Found::Simulated(path, Node::Directory) | Found::Elsewhere(path) => {
-            unsupported(format!("{} as its working directory", path.escape_debug()))
-        }
-        Found::Simulated(..) => Err(Errno::NOTDIR.into()),
+    /// What is left of a new file's mode.
+    fn masked(&mut self, mode: u32) -> u32 {
+        mode & !*self.files.namespace().umask(self.call.process)
     }
 }

@@ -1,144 +1,176 @@
-//! Making, moving and removing names. Of the simulated directories only `/dev/shm` allows it.
+//! Making, moving and removing names.
 
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
-use std::rc::Rc;
+use std::ffi::OsString;
+use std::os::unix::ffi::OsStringExt;
 
-use rustix::fs::{self, MemfdFlags, Mode, OFlags};
 use rustix::io::Errno;
 
-use super::{Path, find_text};
-use crate::files::{Found, Node, SHARED_DIRECTORY};
-use crate::kernel::{CONTINUE, DONE, Served, unsupported};
+use super::HERE;
+use crate::files::view::{FileId, New, Renaming};
+use crate::files::{End, LastLink};
+use crate::kernel::{DONE, Served};
 use crate::syscalls::{Context, returned};
 
-/// The path's last name if it lies in `/dev/shm`, and nothing if it is real.
-fn shared_name(cx: &mut Context<'_, '_>, path: Path) -> Result<Option<String>, Errno> {
-    let Ok(text) = cx.memory().read_string(path.1) else { return Ok(None) };
-    let (parent, name) =
-        text.split_at(text.iter().rposition(|&byte| byte == b'/').map_or(0, |at| at + 1));
-    match find_text(cx, path.0, &[parent, b"."].concat(), 0)? {
-        Found::Simulated(directory, _) if directory == SHARED_DIRECTORY => {
-            String::from_utf8(name.to_vec()).map(Some).or(Err(Errno::INVAL))
-        }
-        Found::Real
-            if matches!(
-                find_text(cx, path.0, &text, libc::AT_SYMLINK_NOFOLLOW),
-                Ok(Found::Real)
-            ) =>
-        {
-            Ok(None)
-        }
-        _ => Err(Errno::ACCESS),
+type Entry = (FileId, OsString);
+
+/// Where a new file is to go.
+fn vacancy(
+    cx: &mut Context<'_, '_>,
+    directory: i32,
+    path: &[u8],
+    is_directory: bool,
+) -> Result<Entry, Errno> {
+    match cx.walk(directory, path, LastLink::AlwaysKept)? {
+        End { found: Some(_), .. } => Err(Errno::EXIST),
+        End { has_slash: true, .. } if !is_directory => Err(Errno::NOENT),
+        End { entry, .. } => entry.ok_or(Errno::ACCESS),
     }
 }
 
-/// Opens a file that does not exist with `O_CREAT`.
-pub fn create(cx: &mut Context<'_, '_>, path: Path, flags: i32) -> Served {
-    let name = shared_name(cx, path)?.ok_or(Errno::NOENT)?;
-    let file = Rc::new(fs::memfd_create("shm", MemfdFlags::CLOEXEC)?);
-    fs::fchmod(&file, Mode::RUSR | Mode::WUSR)?;
-    cx.files.link_shared(cx.call.host, name, Rc::clone(&file));
-    reopen(cx, &file, flags)
+/// The entry that a path names, which need not exist, and whether it must be a directory's.
+fn entry(
+    cx: &mut Context<'_, '_>,
+    directory: i32,
+    path: u64,
+    if_dot: Errno,
+) -> Result<(Entry, bool), Errno> {
+    let path = cx.memory().read_string(path)?;
+    let End { found, entry, has_slash } = cx.walk(directory, &path, LastLink::AlwaysKept)?;
+    match (found, entry) {
+        (Some(found), _) if has_slash && !cx.files.namespace().is_directory(&found) => {
+            Err(Errno::NOTDIR)
+        }
+        (_, Some(entry)) => Ok((entry, has_slash)),
+        (None, None) => Err(Errno::NOENT),
+        (Some(found), None) => found.stored(Errno::ACCESS).and(Err(if_dot)),
+    }
 }
 
-/// Gives the caller the file with an offset and an access mode of its own.
-pub fn reopen(cx: &mut Context<'_, '_>, file: &OwnedFd, flags: i32) -> Served {
-    let kept = flags & (libc::O_ACCMODE | libc::O_APPEND | libc::O_TRUNC) | libc::O_CLOEXEC;
-    let path = format!("/proc/self/fd/{}", file.as_raw_fd());
-    let copy = fs::open(path, OFlags::from_bits_retain(kept as u32), Mode::empty())?;
-    returned(cx.kernel.install(cx.call, copy.as_fd(), flags)?)
+pub(super) fn make(
+    cx: &mut Context<'_, '_>,
+    directory: i32,
+    path: &[u8],
+    new: New,
+    mode: u32,
+) -> Result<FileId, Errno> {
+    let (within, name) = vacancy(cx, directory, path, matches!(new, New::Directory))?;
+    let mode = if matches!(new, New::Link(_)) { mode } else { cx.masked(mode) };
+    let caller = cx.caller();
+    cx.view().create(caller, (within, &name), new, mode)
 }
 
-/// Also `rmdir`.
-pub fn unlink(cx: &mut Context<'_, '_>, path: u64) -> Served {
-    unlinkat(cx, libc::AT_FDCWD, path)
+pub fn umask(cx: &mut Context<'_, '_>, mask: u32) -> Served {
+    returned(std::mem::replace(cx.files.namespace().umask(cx.call.process), mask & 0o777))
 }
 
-pub fn unlinkat(cx: &mut Context<'_, '_>, directory: i32, path: u64) -> Served {
-    let path = Path(directory, path);
-    let Some(name) = shared_name(cx, path)? else { return CONTINUE };
-    cx.files.unlink_shared(cx.call.host, &name)?;
+pub fn mkdir(cx: &mut Context<'_, '_>, path: u64, mode: u32) -> Served {
+    mkdirat(cx, HERE, path, mode)
+}
+
+pub fn mkdirat(cx: &mut Context<'_, '_>, directory: i32, path: u64, mode: u32) -> Served {
+    make(cx, directory, &cx.memory().read_string(path)?, New::Directory, mode & 0o1777)?;
     DONE
 }
 
-pub fn mkdir(cx: &mut Context<'_, '_>, path: u64) -> Served {
-    mkdirat(cx, libc::AT_FDCWD, path)
+pub fn mknod(cx: &mut Context<'_, '_>, path: u64, mode: u32) -> Served {
+    mknodat(cx, HERE, path, mode)
 }
 
-pub fn mkdirat(cx: &mut Context<'_, '_>, directory: i32, path: u64) -> Served {
-    let path = Path(directory, path);
-    if let Ok(Found::Simulated(_, Node::Directory)) = super::find(cx, path, 0) {
-        return Err(Errno::EXIST.into());
-    }
-    shared_name(cx, path)?.map_or(CONTINUE, |_| unsupported("a directory in /dev/shm"))
+pub fn mknodat(cx: &mut Context<'_, '_>, directory: i32, path: u64, mode: u32) -> Served {
+    let new = match mode & libc::S_IFMT {
+        0 | libc::S_IFREG => New::Regular,
+        libc::S_IFIFO => New::Fifo,
+        libc::S_IFSOCK => New::Socket,
+        libc::S_IFCHR | libc::S_IFBLK | libc::S_IFDIR => return Err(Errno::PERM.into()),
+        _ => return Err(Errno::INVAL.into()),
+    };
+    make(cx, directory, &cx.memory().read_string(path)?, new, mode)?;
+    DONE
 }
 
-#[derive(Clone, Copy, PartialEq, Eq)]
-enum Naming {
-    Link,
-    Move,
-    MoveUnlessTaken,
+pub fn symlink(cx: &mut Context<'_, '_>, target: u64, path: u64) -> Served {
+    symlinkat(cx, target, HERE, path)
 }
 
-pub fn link(cx: &mut Context<'_, '_>, from: u64, to: u64) -> Served {
-    give_name(cx, [from, to].map(Path::plain), Naming::Link)
+pub fn symlinkat(cx: &mut Context<'_, '_>, target: u64, directory: i32, path: u64) -> Served {
+    let target = Some(cx.memory().read_string(target)?).filter(|it| !it.is_empty());
+    let link = New::Link(OsString::from_vec(target.ok_or(Errno::NOENT)?).into());
+    make(cx, directory, &cx.memory().read_string(path)?, link, 0o777)?;
+    DONE
+}
+
+pub fn link(cx: &mut Context<'_, '_>, old: u64, new: u64) -> Served {
+    linkat(cx, HERE, old, HERE, new, 0)
 }
 
 pub fn linkat(
     cx: &mut Context<'_, '_>,
-    from_base: i32,
-    from: u64,
-    to_base: i32,
-    to: u64,
+    from: i32,
+    old: u64,
+    to: i32,
+    new: u64,
+    flags: i32,
 ) -> Served {
-    give_name(cx, [Path(from_base, from), Path(to_base, to)], Naming::Link)
+    if flags & !(libc::AT_SYMLINK_FOLLOW | libc::AT_EMPTY_PATH) != 0 {
+        return Err(Errno::INVAL.into());
+    }
+    let keeps = if flags & libc::AT_SYMLINK_FOLLOW == 0 { libc::AT_SYMLINK_NOFOLLOW } else { 0 };
+    let found = cx.find(from, old, flags & libc::AT_EMPTY_PATH | keeps)?;
+    let (within, name) = vacancy(cx, to, &cx.memory().read_string(new)?, false)?;
+    let caller = cx.caller();
+    cx.view().link(caller, found.stored(Errno::XDEV)?, (within, &name))?;
+    DONE
 }
 
-pub fn rename(cx: &mut Context<'_, '_>, from: u64, to: u64) -> Served {
-    give_name(cx, [from, to].map(Path::plain), Naming::Move)
+pub fn unlink(cx: &mut Context<'_, '_>, path: u64) -> Served {
+    unlinkat(cx, HERE, path, 0)
 }
 
-pub fn renameat(
-    cx: &mut Context<'_, '_>,
-    from_base: i32,
-    from: u64,
-    to_base: i32,
-    to: u64,
-) -> Served {
-    renameat2(cx, from_base, from, to_base, to, 0)
+pub fn rmdir(cx: &mut Context<'_, '_>, path: u64) -> Served {
+    unlinkat(cx, HERE, path, libc::AT_REMOVEDIR)
+}
+
+pub fn unlinkat(cx: &mut Context<'_, '_>, directory: i32, path: u64, flags: i32) -> Served {
+    let (is_directory, if_dot) = match flags {
+        0 => (false, Errno::ISDIR),
+        libc::AT_REMOVEDIR => (true, Errno::INVAL),
+        _ => return Err(Errno::INVAL.into()),
+    };
+    let ((within, name), _) = entry(cx, directory, path, if_dot)?;
+    let caller = cx.caller();
+    cx.view().remove(caller, (within, &name), is_directory)?;
+    DONE
+}
+
+pub fn rename(cx: &mut Context<'_, '_>, old: u64, new: u64) -> Served {
+    renameat(cx, HERE, old, HERE, new)
+}
+
+pub fn renameat(cx: &mut Context<'_, '_>, from: i32, old: u64, to: i32, new: u64) -> Served {
+    renameat2(cx, from, old, to, new, 0)
 }
 
 pub fn renameat2(
     cx: &mut Context<'_, '_>,
-    from_base: i32,
-    from: u64,
-    to_base: i32,
-    to: u64,
+    from: i32,
+    old: u64,
+    to: i32,
+    new: u64,
     flags: u32,
 ) -> Served {
-    let naming = if flags == 0 { Naming::Move } else { Naming::MoveUnlessTaken };
-    give_name(cx, [Path(from_base, from), Path(to_base, to)], naming)
-}
-
-fn give_name(cx: &mut Context<'_, '_>, [from, to]: [Path; 2], naming: Naming) -> Served {
-    // A link to `/proc/self/fd/N` is how a nameless real file gets its name.
-    let from = shared_name(cx, from).or_else(|errno| match naming {
-        Naming::Link => Ok(None),
-        _ => Err(errno),
-    })?;
-    let (from, to) = match (from, shared_name(cx, to)?) {
-        (None, None) => return CONTINUE,
-        (Some(from), Some(to)) => (from, to),
-        _ => return Err(Errno::XDEV.into()),
+    let how = match flags {
+        0 => Renaming::Replace,
+        libc::RENAME_NOREPLACE => Renaming::UnlessTaken,
+        libc::RENAME_EXCHANGE => Renaming::Exchange,
+        _ => return Err(Errno::INVAL.into()),
     };
-    let host = cx.call.host;
-    let file = cx.files.shared_file(host, &from).ok_or(Errno::NOENT)?;
-    if naming != Naming::Move && cx.files.shared_file(host, &to).is_some() {
-        return Err(Errno::EXIST.into());
+    let ((from, old_name), _) = entry(cx, from, old, Errno::BUSY)?;
+    let ((to, new_name), needs_directory) = entry(cx, to, new, Errno::BUSY)?;
+    let caller = cx.caller();
+    let moved = cx.view().lookup(caller.host, (from, &old_name))?.ok_or(Errno::NOENT)?;
+    if needs_directory && !cx.view().file_type(moved).is_dir() {
+        return Err(Errno::NOTDIR.into());
     }
-    if naming != Naming::Link {
-        cx.files.unlink_shared(host, &from)?;
-    }
-    cx.files.link_shared(host, to, file);
+    cx.view().rename(caller, (from, &old_name), (to, &new_name), how)?;
     DONE
 }

@@ -4,9 +4,10 @@ use rustix::fs::{self, FileType, SeekFrom};
 use rustix::io::Errno;
 
 use super::{OpenSocket, receive, send, wait};
-use crate::kernel::{CONTINUE, Kind, OpenFile, Outcome, Refusal, Served, Target, unsupported};
+use crate::kernel::{Kind, OpenFile, Outcome, Refusal, Served, Target, unsupported};
 use crate::net::{Rights, SocketId, Style};
 use crate::syscalls::arguments::Argument;
+use crate::syscalls::files::bytes::{self, AT_OFFSET};
 use crate::syscalls::{Context, returned};
 
 /// `struct mmsghdr` is a `struct msghdr` and then a length.
@@ -83,10 +84,13 @@ fn for_each_entry(
 }
 
 pub fn sendfile(cx: &mut Context<'_, '_>, to: i32, from: i32, position: u64, most: u64) -> Served {
+    let start = if position == 0 { AT_OFFSET } else { cx.memory().read(position)? };
+    bytes::read_if_regular(cx, from, start, most)?;
     let (destination, source) = (cx.file(to)?, cx.file(from)?);
     let id = match (destination.target, source.target) {
         (Target::Real(FileType::RegularFile), Target::Real(FileType::RegularFile)) => {
-            return CONTINUE;
+            let size = fs::fstat(&source.fd)?.st_size as u64;
+            return bytes::change(cx, to, AT_OFFSET, most.min(size));
         }
         (Target::Simulated(_, Kind::Socket(number)), Target::Real(FileType::RegularFile))
             if cx.net[cx.socket_id(number)].style == Style::Stream =>
@@ -97,7 +101,7 @@ pub fn sendfile(cx: &mut Context<'_, '_>, to: i32, from: i32, position: u64, mos
         _ => return Err(Errno::INVAL.into()),
     };
     let memory = cx.memory();
-    let start = if position == 0 { fs::tell(&source.fd)? } else { memory.read(position)? };
+    let start = if position == 0 { fs::tell(&source.fd)? } else { start };
     let left = (fs::fstat(&source.fd)?.st_size as u64).saturating_sub(start);
     let length = most.min(cx.call.moved + left);
     let socket = OpenSocket { file: &destination, id, flags: 0 };

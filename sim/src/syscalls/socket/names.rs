@@ -8,6 +8,7 @@ use super::{OnPair, OpenSocket, interface, wait_or_give, with_socket, write_size
 use crate::kernel::{DONE, Served, failed};
 use crate::net::{Address, Phase, Protocol, UnixName};
 use crate::syscalls::Context;
+use crate::syscalls::files::sockets;
 
 pub fn bind(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Served {
     with_socket(cx, fd, OnPair::Refuse, |cx, OpenSocket { id, .. }| {
@@ -16,20 +17,31 @@ pub fn bind(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Ser
             Address::Ip(address) => cx.net.bind_ip(id, address, cx.kernel.now())?,
             Address::Netlink(0) => interface::bind_netlink(cx, id),
             Address::Netlink(port) => cx.net.bind_netlink(id, port)?,
-            Address::Unix(text) => cx.net.bind_unix(id, UnixName { text, file: None })?,
+            Address::Unix(text) => {
+                let makes_file = is_path(&text) && cx.net[id].local.is_none();
+                let file = makes_file.then(|| sockets::create(cx, &text)).transpose()?;
+                cx.net.bind_unix(id, UnixName { text, file })?
+            }
         }
         DONE
     })
 }
 
+fn is_path(name: &[u8]) -> bool {
+    name.first().is_some_and(|&first| first != 0)
+}
+
 /// The name that `connect` or `sendto` was given, with the file that it leads to.
 pub(super) fn look_up(
-    _cx: &mut Context<'_, '_>,
+    cx: &mut Context<'_, '_>,
     address: Option<Address>,
 ) -> Result<Option<UnixName>, Errno> {
     match address {
         Some(Address::Unix(text)) if text.is_empty() => Err(Errno::INVAL),
-        Some(Address::Unix(text)) => Ok(Some(UnixName { text, file: None })),
+        Some(Address::Unix(text)) => {
+            let file = is_path(&text).then(|| sockets::find(cx, &text)).transpose()?;
+            Ok(Some(UnixName { text, file }))
+        }
         _ => Ok(None),
     }
 }
