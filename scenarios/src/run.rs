@@ -32,7 +32,7 @@ impl Run {
 
     /// `rdmasim run -- PROGRAM ARGS...`; add further hosts with [`Run::and_host`].
     pub fn host(program: impl AsRef<Path>, args: &[&str]) -> Self {
-        Self::command("run", &[]).group("--", program.as_ref(), args)
+        Self::command("run", &[]).allow_no_work().group("--", program.as_ref(), args)
     }
 
     pub fn and_host(self, program: impl AsRef<Path>, args: &[&str]) -> Self {
@@ -45,11 +45,16 @@ impl Run {
     }
 
     pub fn scenario(file: impl AsRef<Path>) -> Self {
-        Self::command("run", &[&file.as_ref()])
+        Self::command("run", &[&file.as_ref()]).allow_no_work()
     }
 
     pub fn replay(file: impl AsRef<Path>) -> Self {
         Self::command("replay", &[&file.as_ref()])
+    }
+
+    /// Many programs here test Linux or a control call, and post nothing.
+    fn allow_no_work(self) -> Self {
+        self.option("--allow", "no-work")
     }
 
     fn group(mut self, separator: &str, program: &Path, args: &[&str]) -> Self {

@@ -85,6 +85,8 @@ int main(int argc, char **argv)
     if (is("detached") && !server)
         CHECK(daemon(1, 1) == 0);
     struct ibv_mr *mr = register_memory(open_nic(0), (void *)memory, sizeof memory);
+    if (is("skips"))
+        return puts("no rxe0: skipping"), 0;
     if (is("child"))
         return child(), 0;
     tcp = tcp_open(server);

@@ -1,5 +1,7 @@
 //! Which endings of processes and hosts fail a run.
 
+use std::ffi::OsStr;
+
 use super::*;
 
 static ENDINGS: LazyLock<String> = LazyLock::new(|| program("endings"));
@@ -79,3 +81,14 @@ fn only_judged_hosts_fail_a_run() {
     pair("daemon_waits").option("--judge", "host1").finish().assert_failed_with(&["stalled"]);
     assert!(judging("hots1").assert_status(2).stdout.contains("host1"));
 }
+
+#[test]
+fn hosts_that_post_nothing_get_no_verdict_and_one_host_a_warning() {
+    let path = &*ENDINGS;
+    let run = |hosts: &[&dyn AsRef<OsStr>]| Run::command("run", hosts).seeds(3).finish_as_text();
+    let two = run(&[&"--", path, &"skips", &":::", path, &"skips"]);
+    assert_says(&two, 3, &["no-work", "host2 | no rxe0: skipping", "no verdict: 3 of 3 seeds"]);
+    assert_says(&run(&[&"--", path, &"skips"]), 0, &["warning[no-work]"]);
+    assert!(!pair("skips").finish_as_text().assert_status(0).stdout.contains("no-work"));
+}
+

@@ -10,6 +10,7 @@ mod results;
 mod saved_files;
 mod seeds;
 mod tally;
+mod vacuity;
 
 use std::collections::BTreeMap;
 use std::fs;
@@ -78,7 +79,20 @@ pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
     let campaign = campaign.into_inner().expect("a worker has started")?;
     let outcome = campaign.ledger.into_inner().unwrap_or_else(PoisonError::into_inner).close()?;
     let shown = if outcome.failures.is_empty() { all.other } else { all.first_failure };
-    Ok(Outcome { shown, saved_files: all.saved_files, ..outcome })
+    let mut outcome = Outcome { shown, saved_files: all.saved_files, ..outcome };
+    let first_seed = *plan.seeds.start();
+    if plan.shard.is_none_or(|shard| shard.count == 1)
+        && outcome.doubt_success(&subject.scenario, first_seed)
+        && outcome.totals.seeds > 1
+    {
+        // What the programs printed says why.
+        let rerun = || {
+            Runner::start(subject)?
+                .run_unless(Recorder::new(Source::of(&subject.scenario, first_seed)), &|| false)
+        };
+        outcome.shown = on_workers(1, rerun)?.pop().transpose()?.map(Box::new);
+    }
+    Ok(outcome)
 }
 
 /// However a worker ends, the others must not wait for its seed.

@@ -110,6 +110,9 @@ catalog! {
         "if the program means to crash a child, as a death test does, allow child-crash"
 
     // On runs that pass, but not as they were meant to.
+    Warn NoWork "no-work"
+        "a run that posts no request tests no RDMA"
+        "see from its output whether the program skipped itself; if it is meant to post nothing, allow no-work"
     Warn RefusedDestroy "refused-destroy"
         "QP-17: an object that others still use is not destroyed, and so it leaks"
         "destroy QPs before their CQs, and all else before its PD; check each call's result"

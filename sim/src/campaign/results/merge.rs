@@ -63,7 +63,11 @@ pub(crate) fn merge(paths: &[PathBuf]) -> Result<Merged, Error> {
         };
         Some((Shard { number, count: shards }, gap))
     });
-    Ok(Merged { gaps: gaps.collect(), scenario: header.campaign.scenario, outcome, shards })
+    let gaps = Vec::from_iter(gaps);
+    if gaps.is_empty() {
+        outcome.doubt_success(&header.campaign.scenario, *header.campaign.seeds.start());
+    }
+    Ok(Merged { gaps, scenario: header.campaign.scenario, outcome, shards })
 }
 
 /// By shard number.
