@@ -91,4 +91,3 @@ fn hosts_that_post_nothing_get_no_verdict_and_one_host_a_warning() {
     assert_says(&run(&[&"--", path, &"skips"]), 0, &["warning[no-work]"]);
     assert!(!pair("skips").finish_as_text().assert_status(0).stdout.contains("no-work"));
 }
-

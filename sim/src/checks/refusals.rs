@@ -208,7 +208,13 @@ mod tests {
 
     #[test]
     fn going_on_without_the_request_needs_a_rerun() {
-        let found = refused_behind(send(1)).post(SENDS, request(Some(Opcode::Read), 3)).pass();
+        let read = |wr_id| request(Some(Opcode::Read), wr_id);
+        assert_eq!(
+            refused_behind(send(1)).post(SENDS, read(3)).pass(),
+            Found::Nothing,
+            "it only repeats"
+        );
+        let found = refused_behind(read(1)).post(SENDS, read(3)).pass();
         assert!(matches!(
             found,
             Found::IfConfirmed(Check::IgnoredPostError, Alteration::HideRefusal(_))

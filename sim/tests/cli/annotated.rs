@@ -43,6 +43,7 @@ fn read_a_byte(address: &str) -> io::Result<()> {
 #[rdmasim::test(seeds = 20)]
 fn hosts_are_processes_that_reach_each_other_by_name(sim: &mut Sim) {
     let borrowed = String::from("pid");
+    sim.allow("no-work");
     sim.host("server", || write!(accept()?, "{borrowed} {}", process::id()));
     sim.host("client", || {
         let text = io::read_to_string(TcpStream::connect("server:7471").unwrap()).unwrap();
@@ -52,6 +53,7 @@ fn hosts_are_processes_that_reach_each_other_by_name(sim: &mut Sim) {
 
 #[rdmasim::test(seeds = 2)]
 fn settings_reach_the_hosts(sim: &mut Sim) {
+    sim.allow("no-work");
     let server = sim.host("server", || {
         assert_eq!(device_names(), ["mlx5_0", "ib0"]);
         assert_eq!(env::var("QUOTED").unwrap(), "\"it's\"\n\u{7f}é");
@@ -187,9 +189,9 @@ fn a_panic_is_reported_past_the_hosts_own_hook(sim: &mut Sim) {
 #[rdmasim::test(seeds = 5)]
 fn under_harsh_faults_an_error_is_no_failure(sim: &mut Sim) {
     sim.faults(Faults::Harsh).host("alone", || {
-        let names = device_names();
+        device_names();
         thread::sleep(Duration::from_secs(1));
-        Err::<(), _>(names)
+        TcpStream::connect("alone:7471").map(drop)
     });
     sim.script(r#"Inject(fault: LinkFlap, host: "alone", when: At("10ms"))"#);
 }

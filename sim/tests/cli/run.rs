@@ -123,5 +123,8 @@ fn hundreds_of_hosts_start() {
     let workspace = Workspace::new();
     workspace.compile("opens", "#include \"connect.h\"\nint main(void) { open_nic(0); }", &[]);
     let hosts = ["./opens"; 200].join(" ::: ");
-    assert_eq!(workspace.json("run", &format!("--seed 0 -- {hosts}"), 0)["seeds"], 1);
+    assert_eq!(
+        workspace.json("run", &format!("--seed 0 --allow no-work -- {hosts}"), 0)["seeds"],
+        1
+    );
 }
