@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
 #include <sys/timerfd.h>
@@ -125,6 +126,21 @@ static void a_value_reaches_one_thread(void)
 	CHECK(pthread_sigqueue(thread, SIGUSR1, (union sigval){ 7 }) == 0 && pthread_join(thread, NULL) == 0);
 }
 
+static void each_process_reads_its_own_signals(void)
+{
+	sigset_t child_ended = only(SIGCHLD);
+	struct signalfd_siginfo info;
+	struct epoll_event event = { .events = EPOLLIN };
+	CHECK(sigprocmask(SIG_BLOCK, &child_ended, NULL) == 0);
+	int fd = signalfd(-1, &child_ended, 0), set = epoll_create1(0);
+	CHECK(epoll_ctl(set, EPOLL_CTL_ADD, fd, &event) == 0);
+	pid_t child = fork();
+	if (!child)
+		_exit(raise(SIGCHLD) || read(fd, &info, sizeof info) != sizeof info || info.ssi_code != SI_TKILL);
+	CHECK(epoll_wait(set, &event, 1, -1) == 1 && read(fd, &info, sizeof info) == sizeof info);
+	CHECK(info.ssi_pid == (uint32_t)child && exit_status_of(child) == 0);
+}
+
 static void a_worker_dies_with_its_parent_and_falls_to_the_reaper(void)
 {
 	int ready[2], number = 0, status;
@@ -150,6 +166,7 @@ int main(void)
 	cpu_time_passes_only_while_a_thread_runs();
 	timers_repeat_overrun_and_start_threads();
 	a_value_reaches_one_thread();
+	each_process_reads_its_own_signals();
 	a_worker_dies_with_its_parent_and_falls_to_the_reaper();
 	return 0;
 }

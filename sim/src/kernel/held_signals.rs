@@ -23,7 +23,8 @@ struct Held {
 pub(super) struct HeldSignals {
     /// Oldest first.
     pending: Vec<Held>,
-    /// Each descriptor's set. It shows the signals of the thread that has used it last.
+    /// Each descriptor's set, and the thread whose signals `epoll` finds on it. Any other call finds
+    /// its caller's.
     readers: BTreeMap<DescriptorId, (u64, ThreadId)>,
 }
 
@@ -108,16 +109,22 @@ impl Kernel<'_> {
         queued.map(|(_, number)| number)
     }
 
-    /// The descriptor shows the thread's signals from now on: those of `set`, if one is given.
+    /// In an `epoll` set, the descriptor shows the thread's signals from now on: those of `set`, if one is given.
     pub fn watch_signals(&mut self, descriptor: DescriptorId, thread: ThreadId, set: Option<u64>) {
         let before = self.held.readers.get(&descriptor).map(|&(set, _)| set);
         self.held.readers.insert(descriptor, (set.or(before).unwrap_or(0), thread));
         self.refresh_signal_readers(0);
     }
 
-    /// Takes the next signal that the descriptor shows.
-    pub fn read_signal(&mut self, descriptor: DescriptorId) -> Option<Signal> {
-        let &(set, thread) = self.held.readers.get(&descriptor)?;
+    pub(super) fn has_signal_to_read(&self, descriptor: DescriptorId, thread: ThreadId) -> bool {
+        self.held
+            .readers
+            .get(&descriptor)
+            .is_some_and(|(set, _)| self.held_signals(thread) & set != 0)
+    }
+
+    pub fn read_signal(&mut self, descriptor: DescriptorId, thread: ThreadId) -> Option<Signal> {
+        let &(set, _) = self.held.readers.get(&descriptor)?;
         let (index, held) = self.next_held(thread, set)?;
         self.held.pending.remove(index);
         self.refresh_signal_readers(0);

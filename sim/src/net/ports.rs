@@ -176,10 +176,10 @@ impl Network {
     /// The socket that takes a connection or a datagram: the one that names its route most closely.
     pub(super) fn receiver(&self, style: Style, route: Route) -> Option<SocketId> {
         let closeness = |socket: &Socket| {
-            let own = socket.held().filter(|&own| socket.claim_to(own).covers(route.to))?;
+            let own = socket.held().filter(|own| own.port() == route.to.port())?;
             let is_open = style == Style::Datagram || socket.phase == Phase::Listening;
             let hears = socket.remote.as_ref().is_none_or(|it| it.ip() == Some(route.from));
-            (socket.style == style && is_open && hears)
+            (socket.style == style && is_open && hears && socket.claim_to(own).covers(route.to))
                 .then(|| (socket.remote.is_some(), !own.ip().is_unspecified(), own.is_ipv4()))
         };
         let best = self.sockets_of(route.host).filter_map(|(_, socket)| closeness(socket)).max();

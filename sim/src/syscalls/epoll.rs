@@ -10,7 +10,7 @@ use super::arguments::Ptr;
 use super::io::let_kernel_change;
 use super::time::{self, TimePair};
 use super::{Context, poll, returned};
-use crate::kernel::{DONE, EpollChange, EpollEvent, Served, Target};
+use crate::kernel::{DONE, EpollChange, EpollEvent, Kind, Served, Target};
 
 /// `struct epoll_event`.
 #[repr(C, packed)]
@@ -27,7 +27,7 @@ pub fn epoll_ctl(
     fd: i32,
     event: Ptr<PackedEvent>,
 ) -> Served {
-    let Target::Simulated(id, _) = cx.file(fd)?.target else { return let_kernel_change(cx) };
+    let Target::Simulated(id, kind) = cx.file(fd)?.target else { return let_kernel_change(cx) };
     let event = || event.read().map(|PackedEvent { flags, data }| EpollEvent { flags, data });
     let change = match operation {
         libc::EPOLL_CTL_ADD => EpollChange::Add(event()?),
@@ -35,6 +35,9 @@ pub fn epoll_ctl(
         libc::EPOLL_CTL_DEL => EpollChange::Delete,
         _ => return Err(Errno::INVAL.into()),
     };
+    if let (Kind::Signals, EpollChange::Add(_)) = (kind, &change) {
+        cx.kernel.watch_signals(id, cx.call.thread, None);
+    }
     let set = cx.file(set)?;
     cx.kernel.change_epoll_set(set.fd.as_fd(), id, fd, change)?;
     cx.kernel.wake_waiters(cx.call.host);

@@ -28,7 +28,7 @@ fn guest_readiness(
     wanted: PollFlags,
 ) -> Result<PollFlags, Errno> {
     let file = cx.file(fd)?;
-    Ok(cx.kernel.readiness(&file, wanted))
+    Ok(cx.kernel.readiness(cx.call.thread, &file, wanted))
 }
 
 pub fn wait(cx: &mut Context<'_, '_>, what: String, timeout: Option<Duration>) -> Served {

@@ -54,8 +54,9 @@ pub fn read(
     if room == 0 {
         return Err(Errno::INVAL.into());
     }
-    let records =
-        Vec::from_iter(std::iter::from_fn(|| cx.kernel.read_signal(id)).take(room).map(record));
+    let records = Vec::from_iter(
+        std::iter::from_fn(|| cx.kernel.read_signal(id, cx.call.thread)).take(room).map(record),
+    );
     if records.is_empty() {
         return would_block(file, Wait::for_change("for a signal"));
     }

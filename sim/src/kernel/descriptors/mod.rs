@@ -182,9 +182,6 @@ impl Kernel<'_> {
                 None => Target::Real(FileType::from_raw_mode(stat.st_mode)),
             },
         };
-        if let Target::Simulated(id, Kind::Signals) = target {
-            self.watch_signals(id, call.thread, None);
-        }
         Ok(OpenFile { number, fd, target, inode: inode(&stat) })
     }
 }

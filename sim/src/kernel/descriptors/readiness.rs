@@ -5,7 +5,8 @@ use std::os::fd::{AsFd, BorrowedFd};
 use rustix::event::{PollFd, PollFlags, Timespec};
 use rustix::io::retry_on_intr;
 
-use super::{DescriptorId, OpenFile, Target};
+use super::{DescriptorId, Kind, OpenFile, Target};
+use crate::event::ThreadId;
 use crate::kernel::Kernel;
 
 /// What `poll` would report now of a real file.
@@ -25,8 +26,12 @@ pub(super) fn reported(mut ready: PollFlags, wanted: PollFlags) -> PollFlags {
 }
 
 impl Kernel<'_> {
-    pub fn readiness(&self, file: &OpenFile, wanted: PollFlags) -> PollFlags {
+    pub fn readiness(&self, asker: ThreadId, file: &OpenFile, wanted: PollFlags) -> PollFlags {
         match file.target {
+            Target::Simulated(id, Kind::Signals) if self.has_signal_to_read(id, asker) => {
+                reported(PollFlags::IN, wanted)
+            }
+            Target::Simulated(_, Kind::Signals) => PollFlags::empty(),
             Target::Simulated(id, _) => reported(self.ready(id), wanted),
             _ => real_readiness(file.fd.as_fd(), wanted),
         }
