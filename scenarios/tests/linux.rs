@@ -25,6 +25,8 @@ fn assert_sequences_match(kind: &str, count: u32) {
     record.args(["record", kind, "0", &count]).current_dir(directory.path());
     assert!(record.status().unwrap().success());
     let check = Run::host(&simulated, &["check", kind, "0", &count]).faults("none").seed(0);
+    // Some sequences end by a signal that stands for a crash.
+    let check = check.option("--allow", "child-crash");
     check.finish_through(Command::new(cli_path()), directory).assert_status(0);
 }
 
@@ -104,7 +106,7 @@ fn verbose_lists_failed_calls_and_changes_no_run() {
         int main(void) {
             struct sockaddr_in closed = {AF_INET, htons(9), {htonl(INADDR_LOOPBACK)}, {0}};
             open_nic(0);
-            CHECK(open("/sys/no/such\033file", O_RDONLY) == -1 && open("/dev/null", O_RDONLY) >= 0);
+            CHECK(open("/no/such\033file", O_RDONLY) == -1 && open("/dev/null", O_RDONLY) >= 0);
             CHECK(connect(socket(AF_INET, SOCK_STREAM, 0), (void *)&closed, sizeof closed) == -1);
         }
     "#;
@@ -112,7 +114,7 @@ fn verbose_lists_failed_calls_and_changes_no_run() {
     let run = Run::host(&program, &[]).seed(0);
     let [quiet, verbose] = [run.clone(), run.flag("--verbose")]
         .map(|run| run.finish_as_text().assert_status(0).printed());
-    assert!(verbose.contains(r#"[rdmasim] openat("/sys/no/such\x1bfile") = ENOENT"#), "{verbose}");
+    assert!(verbose.contains(r#"[rdmasim] openat("/no/such\x1bfile") = ENOENT"#), "{verbose}");
     assert!(verbose.contains("127.0.0.1:9) = ECONNREFUSED"), "{verbose}");
     assert!(!verbose.contains("/dev/null") && !quiet.contains("ENOENT"), "{verbose}");
     assert_eq!(quiet.lines().last(), verbose.lines().last());

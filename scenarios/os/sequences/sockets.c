@@ -28,7 +28,7 @@ int has_stray_edges(int slot) { return is_tcp() ? of[slot]->has_shut : type != S
 static void choose_addresses(void)
 {
 	uint32_t own = 127 << 24 | (getpid() % (1 << 22) + 1) << 1;
-	int is_abstract = 1;
+	int is_abstract = below(2);
 	for (int i = 0; i < ADDRESSES; i++) {
 		if (family == AF_UNIX) {
 			addresses[i].path.sun_family = AF_UNIX;

@@ -17,9 +17,13 @@ pub fn bind(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> Ser
             Address::Ip(address) => cx.net.bind_ip(id, address, cx.kernel.now())?,
             Address::Netlink(0) => interface::bind_netlink(cx, id),
             Address::Netlink(port) => cx.net.bind_netlink(id, port)?,
+            // Linux looks at the path before it looks at the socket.
+            Address::Unix(text) if is_path(&text) && cx.net[id].local.is_some() => {
+                let is_free = sockets::find(cx, &text) == Err(Errno::NOENT);
+                return Err(if is_free { Errno::INVAL } else { Errno::ADDRINUSE }.into());
+            }
             Address::Unix(text) => {
-                let makes_file = is_path(&text) && cx.net[id].local.is_none();
-                let file = makes_file.then(|| sockets::create(cx, &text)).transpose()?;
+                let file = is_path(&text).then(|| sockets::create(cx, &text)).transpose()?;
                 cx.net.bind_unix(id, UnixName { text, file })?
             }
         }
