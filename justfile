@@ -1,10 +1,10 @@
 # Debian's RDMA programs, headers and libraries, and the viewers of a failure, which only `conformance` needs.
-rdma_packages := "chromium g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev libmpich-dev libopenmpi-dev librdmacm-dev libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tshark ucx-utils"
+rdma_packages := "chromium g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev libmpich-dev libopenmpi-dev librdmacm-dev librte-eal23 libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tgt tshark ucx-utils"
 # What the build scripts of the RDMA crates in examples/ need.
 example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
 rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
 
-quick := "--features conformance --test clients --test cm --test connectx --test docs --test header --test pyverbs --test stock_pingpong --test verbs_conformance --test views"
+quick := "--features conformance --test clients --test cm --test connectx --test docs --test header --test pyverbs --test stock_pingpong --test systems --test verbs_conformance --test views"
 all := "--features conformance,thorough --tests -- --include-ignored"
 turmoil := "scenarios/benches/turmoil"
 

@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/sem.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
 #include <sys/time.h>
@@ -141,6 +142,22 @@ static void each_process_reads_its_own_signals(void)
 	CHECK(info.ssi_pid == (uint32_t)child && exit_status_of(child) == 0);
 }
 
+static void a_semaphore_is_given_back_when_its_holder_ends(void)
+{
+	int id = semget(IPC_PRIVATE, 2, 0600);
+	struct sembuf take = { 0, -1, SEM_UNDO }, tell = { 1, 1, 0 }, hear = { 1, -1, 0 };
+	struct semid_ds status;
+	CHECK(semctl(id, 0, SETVAL, 1) == 0);
+	FAILS_WITH(semtimedop(id, (struct sembuf[]){ take, hear }, 2, &(struct timespec){ 0, 1000 }), EAGAIN);
+	CHECK(semctl(id, 0, GETVAL) == 1 && semctl(id, 0, IPC_STAT, &status) == 0 && status.sem_nsems == 2 && !status.sem_otime);
+	pid_t child = fork();
+	if (!child)
+		_exit(semop(id, (struct sembuf[]){ take, tell }, 2) || usleep(1000));
+	CHECK(semop(id, &hear, 1) == 0 && semop(id, &take, 1) == 0 && exit_status_of(child) == 0);
+	CHECK(semctl(id, 0, IPC_RMID) == 0);
+	FAILS_WITH(semop(id, &tell, 1), EINVAL);
+}
+
 static void a_worker_dies_with_its_parent_and_falls_to_the_reaper(void)
 {
 	int ready[2], number = 0, status;
@@ -167,6 +184,7 @@ int main(void)
 	timers_repeat_overrun_and_start_threads();
 	a_value_reaches_one_thread();
 	each_process_reads_its_own_signals();
+	a_semaphore_is_given_back_when_its_holder_ends();
 	a_worker_dies_with_its_parent_and_falls_to_the_reaper();
 	return 0;
 }

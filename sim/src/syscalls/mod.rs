@@ -17,6 +17,7 @@ mod poll;
 mod process;
 mod remote_shell;
 mod scheduling;
+mod semaphores;
 mod shared_memory;
 mod signal;
 mod signal_descriptor;

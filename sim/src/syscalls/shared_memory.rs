@@ -35,6 +35,7 @@ struct SharedSegment {
 pub struct Segments {
     by_id: BTreeMap<i32, SharedSegment>,
     made: i32,
+    pub(super) semaphores: super::semaphores::Semaphores,
 }
 
 /// The id of the segment whose start is mapped there.

@@ -6,8 +6,8 @@ use syscalls::Sysno;
 use super::arguments::Handler;
 use super::{
     Context, children, epoll, files, futex, identity, io, limits, numa, poll, process,
-    remote_shell, scheduling, shared_memory, signal, signal_descriptor, socket, splice, system,
-    time, timer, unserved, users,
+    remote_shell, scheduling, semaphores, shared_memory, signal, signal_descriptor, socket, splice,
+    system, time, timer, unserved, users,
 };
 use crate::abi::op;
 use crate::kernel::{CONTINUE, DONE, Outcome, Served, unsupported};
@@ -115,6 +115,10 @@ table! {
 
         Sysno::shmget => shared_memory::shmget.serve(cx),
         Sysno::shmctl => shared_memory::shmctl.serve(cx),
+        Sysno::semget => semaphores::semget.serve(cx),
+        Sysno::semop => semaphores::semop.serve(cx),
+        Sysno::semtimedop => semaphores::semtimedop.serve(cx),
+        Sysno::semctl => semaphores::semctl.serve(cx),
         Sysno::process_vm_readv => shared_memory::process_vm_readv.serve(cx),
         Sysno::process_vm_writev => shared_memory::process_vm_writev.serve(cx),
         Sysno::set_mempolicy => numa::set_mempolicy.serve(cx),

@@ -82,7 +82,7 @@ pub fn read(cx: &Context<'_, '_>, clock: Clock) -> Duration {
     }
 }
 
-fn reading(cx: &Context<'_, '_>, id: i32) -> Result<Duration, Errno> {
+pub fn reading(cx: &Context<'_, '_>, id: i32) -> Result<Duration, Errno> {
     find_clock(cx, id).map(|clock| read(cx, clock))
 }
 
