@@ -34,6 +34,8 @@ pub struct Layout {
     boundaries: BTreeMap<PathBuf, Class>,
     /// These and their ancestors are directories, even if they do not really exist.
     folders: Vec<PathBuf>,
+    /// The real files in a memory folder that the scenario names.
+    named_in_memory: Vec<PathBuf>,
     directory: PathBuf,
     /// Each host's working directory.
     directories: Vec<PathBuf>,
@@ -71,10 +73,21 @@ impl Layout {
         folders.extend(moves.pairs().filter_map(|(seen, _)| Some(seen.parent()?.to_owned())));
         folders.sort();
         folders.dedup();
+        let words =
+            scenario.hosts.iter().flat_map(|host| host.command.iter().chain(host.env.values()));
+        let named = words.flat_map(|word| word.split([':', '=', ' '])).map(Path::new);
+        let named = named.chain([directory]).chain(directories.iter().map(PathBuf::as_path));
+        let is_in_memory = |path: &&Path| MEMORY_FOLDERS.iter().any(|(it, _)| path.starts_with(it));
+        // A build may be kept there. A plain file is what a native run has left.
+        let named = named.filter(is_in_memory).filter(|it| it.is_dir() || it.iter().count() > 4);
+        let programs = scenario.hosts.iter().flat_map(|host| host.command.first()).map(Path::new);
+        let named_in_memory =
+            named.chain(programs.filter(is_in_memory)).map(Path::to_owned).collect();
         Ok(Self {
             moves: moves.clone(),
             boundaries,
             folders,
+            named_in_memory,
             directory: directory.to_owned(),
             directories,
             root: stat("/")?,
@@ -133,11 +146,16 @@ impl Layout {
         self.boundaries.keys().any(|boundary| boundary != path && boundary.starts_with(path))
     }
 
-    /// The device number of the file system that begins here, if one does. Real files are hidden
-    /// in it unless the user works there.
+    /// The device number of the file system that begins here, if one does.
     pub(super) fn memory_device(&self, path: &Path) -> Option<u64> {
         let index = MEMORY_FOLDERS.iter().position(|(it, _)| path.as_os_str() == *it)?;
-        (!self.directory.starts_with(path)).then_some(FIRST_MEMORY_DEVICE + index as u64)
+        Some(FIRST_MEMORY_DEVICE + index as u64)
+    }
+
+    /// A memory folder shows only those real entries that lead to a path in the scenario.
+    pub(super) fn hides(&self, path: &Path) -> bool {
+        path.parent().is_some_and(|it| self.memory_device(it).is_some() && it != self.directory)
+            && !self.named_in_memory.iter().any(|named| named.starts_with(path))
     }
 
     /// What `statfs` gives for a device.

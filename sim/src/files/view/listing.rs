@@ -27,7 +27,7 @@ impl View {
                 let entry = entry?;
                 let name = OsString::from_vec(entry.file_name().to_bytes().to_vec());
                 match entry.file_type() {
-                    _ if name == "." || name == ".." => {}
+                    _ if name == "." || name == ".." || self.layout.hides(&origin.join(&name)) => {}
                     FileType::Unknown => to_look_up.push(name),
                     kind => {
                         listed.insert(name.clone(), (number_at(&origin.join(name)), kind));

@@ -96,7 +96,10 @@ impl View {
     fn find_real(&mut self, at: Name<'_>, path: PathBuf) -> Result<Option<FileId>, Errno> {
         if let Some(device) = self.layout.memory_device(&path) {
             let attributes = Attributes { device, ..Attributes::of_folder(&path, 0o1777, (0, 0)) };
-            return self.add_folder(at, None, attributes).map(Some);
+            return self.add_folder(at, path, attributes).map(Some);
+        }
+        if self.layout.hides(&path) && !self.layout.needs_folder(&path) {
+            return Ok(None);
         }
         let real = self.layout.moves().real(&path);
         // What has moved may well have become a link.
@@ -109,7 +112,7 @@ impl View {
         {
             let owners = (self.layout.user, self.layout.groups[0]);
             let attributes = Attributes::of_folder(&path, 0o755, owners);
-            return self.add_folder(at, Some(path), attributes).map(Some);
+            return self.add_folder(at, path, attributes).map(Some);
         }
         match status {
             Ok(status) => self.take_in(at, real, &status).map(Some),
@@ -123,11 +126,14 @@ impl View {
     fn add_folder(
         &mut self,
         at: Name<'_>,
-        origin: Option<PathBuf>,
+        origin: PathBuf,
         attributes: Attributes,
     ) -> Result<FileId, Errno> {
-        let directory =
-            Directory { origin, owner: self.directory(at.0)?.owner, ..Directory::default() };
+        let directory = Directory {
+            origin: Some(origin),
+            owner: self.directory(at.0)?.owner,
+            ..Directory::default()
+        };
         Ok(self.add(Kind::Directory(directory), attributes, at))
     }
 
@@ -142,7 +148,7 @@ impl View {
         let (attributes, key) =
             (Attributes::of_real(&path, status), (directory.owner, real_id(status)));
         let kind = match FileType::from_raw_mode(status.st_mode) {
-            FileType::Directory => return self.add_folder(at, Some(path), attributes),
+            FileType::Directory => return self.add_folder(at, path, attributes),
             // Another name of a file that the run knows.
             _ if self.by_inode.contains_key(&key) => return Ok(self.by_inode[&key]),
             FileType::RegularFile => {

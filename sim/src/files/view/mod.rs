@@ -140,7 +140,16 @@ impl View {
         path
     }
 
-    fn add(&mut self, kind: Kind, attributes: Attributes, (directory, name): Name<'_>) -> FileId {
+    fn add(
+        &mut self,
+        kind: Kind,
+        mut attributes: Attributes,
+        (directory, name): Name<'_>,
+    ) -> FileId {
+        // A file is on its directory's device, unless it begins a file system of its own.
+        if attributes.device == layout::DISK_DEVICE && directory != Self::ROOT {
+            attributes.device = self.attributes(directory).device;
+        }
         let place = (directory, name.to_owned());
         self.files.push(File { kind, attributes, place, writer: None });
         FileId(self.files.len() as u32 - 1)

@@ -125,10 +125,7 @@ impl View {
             New::Socket => (Kind::Socket, libc::S_IFSOCK),
         };
         let (number, owners) = (self.files.len() as u64, (self.layout.user, self.layout.groups[0]));
-        let attributes = Attributes {
-            device: self.attributes(at.0).device,
-            ..Attributes::new(number, file_type | mode & 0o7777, owners, caller.now)
-        };
+        let attributes = Attributes::new(number, file_type | mode & 0o7777, owners, caller.now);
         let id = self.add(kind, attributes, at);
         self.files[id].writer = Some(caller.host);
         self.note_copy(id)?;

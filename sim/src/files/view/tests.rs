@@ -110,6 +110,22 @@ fn hosts_share_the_working_directory_even_within_a_folder_of_their_own() {
 }
 
 #[test]
+fn shared_memory_shows_only_the_real_folder_that_holds_a_program() {
+    let [build, other] = [(); 2].map(|()| TempDir::new_in("/dev/shm").unwrap());
+    let command = vec![build.path().join("server").display().to_string()];
+    let scenario = Scenario { hosts: vec![Host::running(command)], ..Scenario::default() };
+    let library = tempfile::tempfile().unwrap();
+    let mut view = View::new(
+        Layout::new(&scenario, "/".as_ref(), &Moves::default(), &library).unwrap().into(),
+    );
+    let memory = view.directory_at(ONE.host, "/dev/shm".as_ref()).unwrap();
+    let names = Vec::from_iter(view.list(ONE.host, memory).unwrap().into_keys());
+    assert_eq!(names, [build.path().file_name().unwrap()]);
+    assert!(view.directory_at(ONE.host, build.path()).is_ok());
+    assert_eq!(view.directory_at(ONE.host, other.path()), Err(Errno::NOENT));
+}
+
+#[test]
 fn a_reboot_empties_only_that_hosts_shared_memory() {
     let mut it = Fixture::new();
     for caller in [ONE, TWO] {

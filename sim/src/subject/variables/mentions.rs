@@ -2,6 +2,7 @@
 //! that those lead to.
 
 use std::collections::{BTreeSet, VecDeque};
+use std::env;
 use std::ffi::OsStr;
 use std::fs::{self, File};
 use std::io::{Read, Seek};
@@ -22,6 +23,8 @@ const SYSTEM_FOLDERS: [&str; 5] = ["/usr", "/bin", "/sbin", "/lib", "/lib64"];
 /// What an interpreter adds to the name of a module.
 const MODULE_ENDINGS: [&str; 7] =
     [".py", "/__init__.py", "/__main__.py", ".pm", ".rb", ".js", ".class"];
+/// Where it looks for one.
+const MODULE_PATHS: [&str; 5] = ["PYTHONPATH", "PERL5LIB", "RUBYLIB", "NODE_PATH", "CLASSPATH"];
 /// Bounds on the work, since an argument may as well be a large input.
 const MOST_FILES: usize = 400;
 const MOST_SCRIPT_BYTES: u64 = 1 << 20;
@@ -117,7 +120,12 @@ impl Search<'_> {
         self.note_names(text, usize::MAX);
         let words = text.split(|byte| !is_of_path(byte)).filter_map(|it| str::from_utf8(it).ok());
         let words = BTreeSet::from_iter(words.filter(|word| word.contains(char::is_alphabetic)));
-        let folders = BTreeSet::from([folder, Path::new(&self.subject.directory)]);
+        let directory = Path::new(&self.subject.directory);
+        let lists = MODULE_PATHS.map(|name| host.env.get(name).cloned().or(env::var(name).ok()));
+        let listed = lists.iter().flatten().flat_map(|list| list.split(':'));
+        let folders = BTreeSet::from_iter(
+            listed.map(|it| directory.join(it)).chain([folder.into(), directory.into()]),
+        );
         for word in words.into_iter().take(MOST_WORDS_FOLLOWED) {
             if let Ok(program) = lookup::program(word, host, self.subject) {
                 self.add(program.as_ref(), false);

@@ -8,7 +8,7 @@ use rustix::io::Errno;
 use super::{HERE, bytes, sharing};
 use crate::files::view::{FileId, New, View};
 use crate::files::{Content, Device, End, Found, LastLink, Node};
-use crate::kernel::{Kind, Outcome, Served, unsupported};
+use crate::kernel::{Kind, Outcome, Refusal, Served, unsupported};
 use crate::nic::open_cm;
 use crate::sys::inode;
 use crate::syscalls::{Context, returned};
@@ -55,7 +55,8 @@ pub fn openat(
         End { has_slash: true, .. } => return Err(Errno::ISDIR.into()),
         End { entry: None, .. } => return Err(Errno::ACCESS.into()),
         End { entry: Some((within, name)), .. } => {
-            let id = cx.view().create(caller, (within, &name), New::Regular, mode)?;
+            let id =
+                cx.view().create(caller, (within, &name), New::Regular, mode).map_err(own_limit)?;
             return give(cx, id, flags);
         }
     };
@@ -78,6 +79,16 @@ pub fn openat(
     }
 }
 
+/// The supervisor holds a descriptor for each file that the run writes. Its limit is not the guest's.
+fn own_limit(errno: Errno) -> Refusal {
+    match errno {
+        Errno::MFILE | Errno::NFILE => {
+            Refusal::Unsupported("more files than `ulimit -Hn` lets rdmasim hold".into())
+        }
+        _ => errno.into(),
+    }
+}
+
 fn writes(flags: OFlags) -> bool {
     flags.intersects(OFlags::ACCMODE)
 }
@@ -87,7 +98,7 @@ pub(super) fn install(cx: &mut Context<'_, '_>, file: impl AsFd, flags: OFlags) 
 }
 
 fn give(cx: &mut Context<'_, '_>, id: FileId, flags: OFlags) -> Served {
-    let file = cx.view().open(id, flags)?;
+    let file = cx.view().open(id, flags).map_err(own_limit)?;
     install(cx, file, flags)
 }
 
