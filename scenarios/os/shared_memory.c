@@ -17,6 +17,8 @@ static void by_key(void)
 	FAILS_WITH(shmget(key, 9000, 0600), EINVAL);
 	char *bytes = shmat(id, NULL, 0);
 	CHECK(bytes != (void *)-1 && bytes[4999] == 0);
+	int next = socket(AF_INET, SOCK_STREAM, 0); /* it gets the number that attaching has used */
+	CHECK(listen(next, 1) == 0 && close(next) == 0);
 	printf("segment %d at %p\n", id, bytes);
 	pid_t child = fork();
 	if (!child) {

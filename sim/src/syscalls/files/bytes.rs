@@ -211,9 +211,13 @@ pub fn mmap(
     fd: i32,
     position: u64,
 ) -> Served {
-    if flags & libc::MAP_ANONYMOUS == 0
-        && let (file, Found::Stored(id)) = cx.held(fd)?
-    {
+    if flags & libc::MAP_ANONYMOUS != 0 {
+        return CONTINUE;
+    }
+    let (file, found) = cx.held(fd)?;
+    // The runtime closes a System V segment's descriptor without a call.
+    cx.process().real()?.forget_file();
+    if let Found::Stored(id) = found {
         fetch(cx, id, position..position.saturating_add(length))?;
         if flags & libc::MAP_SHARED != 0 && is_regular(cx, id) && is_writable(&file) {
             let host = cx.call.host;
