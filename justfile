@@ -1,5 +1,7 @@
 # Debian's RDMA programs, headers and libraries, and the viewers of a failure, which only `conformance` needs.
 rdma_packages := "chromium g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev libmpich-dev libopenmpi-dev librdmacm-dev librte-eal23 libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tgt tshark ucx-utils"
+# For the tests of spins in other languages, which only `conformance all` runs.
+language_packages := "default-jdk-headless golang-go python3"
 # What the build scripts of the RDMA crates in examples/ need.
 example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
 rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
@@ -33,7 +35,7 @@ format:
     cargo fmt --manifest-path fuzz/Cargo.toml
 
 # Run the suites that need Debian's RDMA packages: `all` at full counts with the rest, or `quick`.
-conformance extent="all": _have-packages
+conformance extent="all": (_have-packages (if extent == "all" { rdma_packages + " " + language_packages } else { rdma_packages }))
     cargo test --package rdmasim-scenarios --no-fail-fast {{ if extent == "quick" { quick } else if extent == "all" { all } else { error("give `all` or `quick`") } }}
 
 # Run clippy on the crates whose dependencies take minutes to build.

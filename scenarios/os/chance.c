@@ -1,6 +1,5 @@
 /* Prints what differs from run to run on a real machine. */
 #include "check.h"
-#include <dlfcn.h>
 #include <sys/auxv.h>
 #include <sys/random.h>
 #include <x86intrin.h>
@@ -31,9 +30,9 @@ int main(void)
 	CHECK(getrandom(&random[0], 8, 0) == 8 && read(open("/dev/urandom", O_RDONLY), &random[1], 8) == 8);
 	CHECK(random[0] != random[1] && gethostname(name, sizeof name) == 0);
 	printf("random %lx %lx\n", random[0], random[1]);
-	unsigned (*cpp_random_device)(void) = dlsym(RTLD_DEFAULT, "_ZNSt13random_device9_M_getvalEv");
-	CHECK(cpp_random_device && cpp_random_device() != cpp_random_device());
-	printf("device %x\n", cpp_random_device());
+	__asm__ volatile("rdrand %0; rdseed %1" : "=r"(random[0]), "=r"(random[1]) : : "cc");
+	CHECK(random[0] != random[1]);
+	printf("instructions %lx %lx\n", random[0], random[1]);
 	printf("%s, pid %d, cpu %d, time %ld, tsc %llu\n", name, getpid(), sched_getcpu(), time(NULL), __rdtsc());
 	printf("stack %p, heap %p, code %p\n", (void *)name, malloc(1), (void *)main);
 	printf("AT_RANDOM %lx, junk %lx\n", *(uint64_t *)getauxval(AT_RANDOM), junk);

@@ -1,5 +1,8 @@
 //! What the guest library's runtime and the supervisor agree on. Both compile this file.
 
+#[path = "area.rs"]
+pub mod area;
+
 /// The unused system call number that carries calls to the supervisor: an operation, then five
 /// arguments.
 pub const CALL_SYSCALL: u32 = 1000;
@@ -80,6 +83,10 @@ pub mod op {
     pub const OPEN_SIGNALS: u32 = 53;
     /// Takes whether SIGCHLD's action has `SA_NOCLDWAIT` from now on.
     pub const DISOWN_CHILDREN: u32 = 54;
+    /// The dynamic linker has loaded a file. Takes an address in it, its load bias, and where to put
+    /// the address and the size of its [`super::area`]; returns a descriptor to map there. It does
+    /// not end the turn.
+    pub const FIND_PATCHES: u32 = 70;
     /// A host of a `Sim` has got past the test harness and the test's body.
     #[cfg(not(guest))]
     pub const HOST_BEGINS: u32 = 35;
@@ -92,20 +99,26 @@ pub mod op {
 pub mod stepped {
     pub const BY_PROBE: u64 = 0;
     pub const BY_STEP: u64 = 1;
-    pub const BY_BREAKPOINT: u64 = 2;
-    pub const TO_BE_PARKED: u64 = 3;
+    /// The page traps are lifted, as was asked, and the turn ends.
+    pub const TO_END_TURN: u64 = 3;
     /// A probe came while the runtime was serving a page trap, and is dropped.
     pub const BY_UNTIMELY_PROBE: u64 = 4;
     /// Only under gdb: by a fault, which may be a breakpoint, or after a store that may be watched.
     pub const BY_FAULT: u64 = 5;
     pub const BY_WATCH: u64 = 6;
+    /// One of the counters in [`super::Pace`] has run out.
+    pub const BY_ROUNDS: u64 = 7;
+    pub const BY_PAUSES: u64 = 8;
+    pub const BY_ATOMICS: u64 = 9;
+    /// Only under gdb: the runtime has carried out an instruction that a patch had made trap.
+    pub const BY_EMULATION: u64 = 10;
 
     pub const RUN_ON: i64 = 0;
     /// Stop again after one instruction.
     pub const STEP: i64 = 1;
     /// The breakpoint is the guest's own.
     pub const NOT_OURS: i64 = 2;
-    /// Lift the page traps, and call again to be parked.
+    /// Lift the page traps, and call again to end the turn.
     pub const LIFT_TRAPS: i64 = 3;
     /// Go on, stepping or not as before the stop. The guest does so for any answer not named here.
     #[cfg(not(guest))]
@@ -134,6 +147,13 @@ pub type VdsoTargets = [u64; 4];
 
 /// Empty polls and clock reads that a thread may make after progress before it yields.
 pub const FIRST_IDLE_BUDGET: u64 = 128;
+
+/// Loop rounds and `pause`s that a thread may make after a call, a post, a poll or a read of a clock
+/// before it yields.
+pub const FIRST_ROUNDS: u64 = 4096;
+pub const FIRST_PAUSES: u64 = 128;
+
+pub const NANOS_PER_CLOCK_READ: u64 = 10;
 
 /// What the monotonic clocks and the time stamp counter read when a run begins.
 pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
@@ -182,6 +202,16 @@ pub struct Pace {
     pub held_signals: u64,
     /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.
     pub cpu_lags: [u64; 2],
+    /// Patched code counts these down, and reaches them through `gs`.
+    pub rounds_left: u64,
+    pub pauses_left: u64,
+    pub atomics_left: u64,
+    /// Where that code keeps a register for a moment.
+    pub spare: u64,
+    /// Whether the thread takes single steps, up to the access at which it is preempted.
+    pub is_stepped: u64,
+    /// Whether the guest library is amid something that no other thread may see.
+    pub is_held: u64,
 }
 
 /// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].
@@ -189,7 +219,8 @@ pub const MARKS_OFFSET: u64 = 4095;
 
 /// Where in the arena the [`TrapList`] is.
 pub const TRAP_LIST_OFFSET: u64 = 256;
-/// A queued SIGSYS with this for its sender's pid makes the runtime set the listed traps.
+/// A queued SIGSYS with this for its sender's pid makes the runtime set the listed traps, and begin
+/// the steps of [`Pace::is_stepped`].
 pub const ARM_TRAPS: i32 = -1;
 pub const MOST_TRAPS: usize = 16;
 

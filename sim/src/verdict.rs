@@ -34,8 +34,6 @@ pub enum FailureKind {
 pub enum Stop {
     Verdict(Verdict),
     Broken(SetupError),
-    /// The run has taught the supervisor something that it needed from the start.
-    StartAgain,
 }
 
 impl From<SetupError> for Stop {

@@ -30,6 +30,8 @@ pub enum Family {
     Timing,
     /// Which thread runs first.
     Priority,
+    /// Where a thread is interrupted between calls. A run of any length has only a few.
+    Interruption,
     /// A seed aims a few of these at the occasions that a run offers.
     Harsh,
 }

@@ -126,4 +126,14 @@ choices! {
     ConnectReject: harsh(Connection), "a connection is refused";
     ConnectTimeout: harsh(Connection), "a connection times out";
     ResolveFailure: harsh(Connection), "an address or a route is not resolved";
+
+    // These are drawn for each turn of a thread that has rivals. The value says how far it gets.
+    LoopPreemption: legal(Family::Interruption, Thread).may_fizzle(),
+        "a thread is interrupted in a loop";
+    /// So also where it takes or gives up a lock.
+    AtomicPreemption: legal(Family::Interruption, Thread).may_fizzle(),
+        "a thread is interrupted before an atomic instruction";
+    /// Or between the load and the store of one instruction that has no `lock`.
+    AccessPreemption: legal(Family::Interruption, Thread).may_fizzle(),
+        "a thread is interrupted between two accesses to memory";
 }

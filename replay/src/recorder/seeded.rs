@@ -25,8 +25,8 @@ pub(super) struct Mix {
     levels: Levels,
     /// Half of the entities are left alone, which makes one QP or thread slow beside another.
     spares_some: bool,
-    /// The nth draw is 1/n as frequent, so a run of any length has only a few.
-    fades: bool,
+    /// If not 0, the nth draw is this over n as frequent, so a run of any length has only a few.
+    fading: u64,
 }
 
 /// How a seed searches.
@@ -76,6 +76,10 @@ impl Mix {
                 (Family::Harsh, _) => return None,
                 (Family::Priority, _) if by_priority => (&[NEARLY_ALWAYS], &[Any], &[false]),
                 (Family::Priority, _) => return None,
+                (Family::Interruption, true) => return None,
+                (Family::Interruption, false) => {
+                    (&[OFF, OFTEN, NEARLY_ALWAYS, NEARLY_ALWAYS], &[Any], &[false])
+                }
                 // Random delays would upset the priorities.
                 _ if by_priority && choice == Choice::ThreadDelay => return None,
                 (Family::Entropy, _) => (&[ALWAYS], &[Any], &[false]),
@@ -94,7 +98,11 @@ impl Mix {
             frequency: pick(words, frequencies),
             levels: pick(words, levels),
             spares_some: pick(words, sparing),
-            fades: choice == Choice::Demotion,
+            fading: match choice {
+                Choice::Demotion => 1,
+                _ if Family::of(choice) == Family::Interruption => 4,
+                _ => 0,
+            },
         };
         (mix.frequency != OFF).then_some(mix)
     }
@@ -120,7 +128,8 @@ impl SeededValues {
         if top == 0 || below((word >> 32) as u32, ALWAYS) >= self.mix.frequency {
             return 0;
         }
-        if self.mix.fades && !(word >> 8).is_multiple_of(ordinal + 4) {
+        let fading = self.mix.fading;
+        if fading != 0 && (word >> 8) % (ordinal + fading + 3) >= fading {
             return 0;
         }
         match self.mix.levels {

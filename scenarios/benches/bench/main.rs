@@ -1,5 +1,6 @@
 //! `just bench`: prints the tables of docs/performance.md.
 
+mod cpu;
 mod measure;
 mod model;
 mod scale;
@@ -14,13 +15,17 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench) -> Vec<Figure>);
 
-const ROWS: [Row; 12] = [
+const ROWS: [Row; 16] = [
     ("round-trip", speed::round_trip),
     ("seed", speed::seed),
     ("model", speed::model),
     ("writes", speed::writes),
     ("checks", speed::checks),
     ("jobs", speed::jobs),
+    ("spins", cpu::spins),
+    ("counter", cpu::counter),
+    ("computing", cpu::computing),
+    ("stalls", cpu::stalls),
     ("all-to-all", scale::all_to_all),
     ("untouched", scale::untouched),
     ("idle", scale::idle),

@@ -1,7 +1,12 @@
-//! Threads that spin on memory, and the places that reports name.
+//! The CPU clock: threads that spin or compute, preemption, and the places that reports name.
 
+#[cfg(feature = "thorough")]
+mod languages;
 mod places;
+mod races;
+mod stalls;
 
+use std::path::PathBuf;
 use std::process::Command;
 
 use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run, Scratch, source_path, under_load};
@@ -12,7 +17,16 @@ fn compile(name: &str, level: &str) -> Program {
     Build::file(format!("tests/spinning/{name}.c")).flag(level).compile()
 }
 
-/// Passes, with one digest however the seeds are spread over workers and so whatever they learned.
+fn compile_rust(name: &str, level: u8, scratch: &Scratch) -> PathBuf {
+    let program = scratch.path().join(format!("{name}-{level}"));
+    let mut rustc = Command::new("rustc");
+    rustc.args(["--edition=2024", &format!("-Copt-level={level}"), "-o"]).arg(&program);
+    let compiled = rustc.arg(source_path(format!("tests/spinning/guest/{name}.rs"))).status();
+    assert!(compiled.expect("rustc runs").success());
+    program
+}
+
+/// Passes, with one digest however the seeds are spread over workers.
 fn assert_repeats(run: &Run) {
     let [alone, shared] = [1, 3].map(|jobs| run.clone().jobs(jobs).finish().assert_passed());
     assert_eq!(alone, shared);
@@ -32,7 +46,7 @@ fn loops_that_repeat_their_state_yield() {
 
 #[test]
 fn long_cycles_yield() {
-    assert_waits_repeat(&["scan", "backoff"]);
+    assert_waits_repeat(&["scan", "backoff", "checksum"]);
 }
 
 #[test]
@@ -41,7 +55,7 @@ fn signals_and_other_processes_end_a_spin() {
 }
 
 #[test]
-fn a_loop_that_takes_a_lock_is_parked_without_it() {
+fn a_loop_that_takes_a_lock_lets_others_have_it() {
     assert_waits_repeat(&["under_spin_lock", "under_mutex", "under_rwlock"]);
 }
 
@@ -54,6 +68,8 @@ fn loops_that_count_yield_at_the_same_count() {
         "countdown",
         "counted_backoff",
         "busy",
+        "round_robin",
+        "random_backoff",
     ]);
 }
 
@@ -63,7 +79,7 @@ fn a_bounded_loop_runs_out_if_nothing_comes() {
 }
 
 #[test]
-fn a_loop_that_soon_gives_up_is_made_to_wait_if_the_run_would_fail() {
+fn a_million_retries_outlast_the_delays_of_a_healthy_cluster() {
     for level in LEVELS {
         assert_repeats(&Run::pair(&compile("brief", level)).seeds(6));
     }
@@ -79,9 +95,9 @@ fn such_a_loop_is_still_blamed_if_nothing_comes_and_its_run_replays() {
 }
 
 #[test]
-fn a_longer_loop_that_outruns_the_probes_waits_too() {
-    let program = Build::file("tests/spinning/brief.c").flag("-DROUNDS=11000000").compile();
-    assert_repeats(&Run::pair(&program).seeds(4));
+fn a_few_retries_outlast_an_ideal_fabric() {
+    let program = Build::file("tests/spinning/brief.c").flag("-DROUNDS=50000").compile();
+    Run::pair(&program).faults("none").seed(0).finish().assert_passed();
 }
 
 #[test]
@@ -90,26 +106,39 @@ fn loops_that_call_now_and_then_are_left_alone() {
 }
 
 #[test]
-fn a_loop_that_only_looks_like_a_wait_yields_in_the_end() {
+fn patched_code_does_the_same_in_programs_and_libraries() {
+    let scratch = Scratch::new();
+    let library = scratch.path().join("library.so");
+    let flags = ["-DLIBRARY", "-O2", "-shared", "-fPIC"];
+    Build::file("tests/spinning/patched.c").flags(&flags).compile_to(&library);
+    for flags in [&["-O0"][..], &["-O2"], &["-O2", "-no-pie", "-fno-pie"]] {
+        let program = Build::file("tests/spinning/patched.c").flags(flags).compile();
+        assert_repeats(&Run::host(&program, &[library.to_str().unwrap()]).seeds(3));
+    }
+}
+
+#[test]
+fn a_program_that_the_run_has_written_is_patched_too() {
     let program = compile("waits", "-O2");
-    Run::host(&program, &["round_robin"]).seeds(3).jobs(1).finish().assert_passed();
+    let script = format!("cp {} copy && ./copy countdown", program.path().display());
+    assert_repeats(&Run::host("sh", &["-c", &script]).seeds(2));
+}
+
+#[test]
+fn a_loop_that_a_program_has_made_itself_yields_though_it_counts() {
+    Run::host(&compile("patched", "-O2"), &["made"]).seed(0).finish().assert_passed();
 }
 
 #[test]
 fn rust_loops_yield() {
     let scratch = Scratch::new();
-    let program = scratch.path().join("waits");
-    for level in ["-Copt-level=0", "-Copt-level=3"] {
-        let mut rustc = Command::new("rustc");
-        rustc.args(["--edition=2024", level, "-o"]).arg(&program);
-        let compiled = rustc.arg(source_path("tests/spinning/guest/waits.rs")).status();
-        assert!(compiled.expect("rustc runs").success());
-        assert_repeats(&Run::host(&program, &[]).seeds(2));
+    for level in [0, 3] {
+        assert_repeats(&Run::host(compile_rust("waits", level, &scratch), &[]).seeds(2));
     }
 }
 
 #[test]
-fn computation_is_no_wait() {
+fn computation_takes_time_and_is_no_wait() {
     for level in LEVELS {
         let program = compile("work", level);
         assert_repeats(&Run::host(&program, &[]).seeds(1));

@@ -56,14 +56,19 @@ fn a_stall_says_where_each_thread_is_and_replays() {
     }
 }
 
-/// Each takes half a minute.
+#[test]
+fn a_thread_that_computes_on_and_on_gets_no_verdict() {
+    let program = compile("places", "-O0");
+    let outcome = Run::host(&program, &["wander"]).seed(0).option("--max-steps", 50_000).finish();
+    let message = &outcome.assert_status(3).stdout;
+    assert!(message.contains("loop rounds") && message.contains(&place("wander")), "{outcome}");
+}
+
+/// It takes half a minute.
 #[cfg(feature = "thorough")]
 #[test]
-fn a_thread_that_stays_silent_gets_no_verdict() {
-    let program = compile("places", "-O0");
-    for (way, what) in [("wander", "cannot prove"), ("in_kernel", "leaves to the kernel")] {
-        let outcome = fail(&program, way);
-        let message = &outcome.assert_status(3).stdout;
-        assert!(message.contains(what) && message.contains(&place(way)), "{outcome}");
-    }
+fn a_thread_that_stays_in_the_kernel_gets_no_verdict() {
+    let outcome = fail(&compile("places", "-O0"), "in_kernel");
+    let message = &outcome.assert_status(3).stdout;
+    assert!(message.contains("leaves to the kernel") && message.contains(&place("in_kernel")));
 }

@@ -2,7 +2,7 @@
  * Ways to wait for another thread without a call. Each prints how often it went round and when it
  * ended, so that anything left to chance shows in the trace hash.
  *
- * Usage: waits NAME...
+ * Usage: waits NAME...     With NEVER set, nothing ends a wait.
  */
 #define _GNU_SOURCE
 #include "connect.h"
@@ -220,6 +220,26 @@ static long counted_backoff(void)
     return rounds;
 }
 
+static long random_backoff(void)
+{
+    unsigned state = 1;
+    while (!flag)
+        for (unsigned left = (state = state * 1664525 + 1013904223) >> 26; left; left--)
+            RELAX();
+    return state;
+}
+
+static long checksum(void)
+{
+    for (;;) {
+        unsigned sum = 0;
+        for (size_t i = 0; i < sizeof buffer; i += 8)
+            sum = sum * 31 + ((volatile char *)buffer)[i + 7];
+        if (sum)
+            return sum;
+    }
+}
+
 static long yielding(void)
 {
     long spins = 0;
@@ -257,7 +277,8 @@ static const struct way {
     WAY(under_mutex, set_under_mutex), WAY(under_rwlock, set_under_rwlock), WAY(counting, set_flag),
     WAY(ticking, watch_ticks), WAY(bounded, set_flag), WAY(countdown, set_flag), WAY(gives_up, nothing),
     WAY(busy, set_flag), WAY(backoff, set_flag), WAY(counted_backoff, set_flag), WAY(yielding, set_flag),
-    WAY(sleeping, set_flag), WAY(round_robin, set_last_flag),
+    WAY(sleeping, set_flag), WAY(round_robin, set_last_flag), WAY(random_backoff, set_flag),
+    WAY(checksum, set_last_byte),
 };
 
 static volatile int releasing;
@@ -265,6 +286,8 @@ static volatile int releasing;
 static void *release_later(void *way)
 {
     usleep(2000);
+    if (getenv("NEVER"))
+        return NULL;
     releasing = 1;
     ((const struct way *)way)->release();
     return NULL;

@@ -1,6 +1,6 @@
 /*
- * Computation that must not be taken for a wait, and that must not notice being probed. It takes no
- * virtual time, so the clock moves only by what the calls cost.
+ * Computation that must not be taken for a wait, and that must not notice being stepped. A round of
+ * it takes a nanosecond.
  */
 #include "connect.h"
 #include <signal.h>
@@ -45,7 +45,7 @@ static long fill_and_sum(void)
     for (int pass = 0; pass < 100; pass++) {
         memset(buffer, pass, sizeof buffer);
         for (size_t i = 0; i < sizeof buffer; i += 64)
-            sum += buffer[i];
+            sum += ((volatile unsigned char *)buffer)[i];
     }
     return sum;
 }
@@ -89,7 +89,7 @@ static long own_breakpoint(void)
     return traps;
 }
 
-/* Silences of about the length after which a probe is sent, so that some land on a call. */
+/* Stretches of many lengths, so that some are being stepped through when they reach a call. */
 static long between_calls(void)
 {
     long sum = 0;
@@ -115,7 +115,7 @@ int main(void)
     ibv_free_device_list(ibv_get_device_list(NULL));
     for (size_t i = 0; i < sizeof jobs / sizeof *jobs; i++) {
         long start = nanos(), result = jobs[i](), took = nanos() - start;
-        if (took > 100)
+        if (took < 1000000 || took > 8 * rounds)
             FAIL("job %zu took %ld ns", i, took);
         printf("%ld\n", result);
     }

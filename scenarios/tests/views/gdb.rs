@@ -165,18 +165,18 @@ fn ctrl_c_goes_to_gdb() {
         .unwrap();
     let mut input = rdmasim.stdin.take().unwrap();
     let mut lines = BufReader::new(rdmasim.stdout.take().unwrap()).lines().map(Result::unwrap);
-    // This makes its loop take a minute.
-    let commands = "break computes\ncontinue\nnext\nset var goes_on = 1\ncontinue";
+    // This makes its loop take a minute, and so it stops once more where the run should have failed.
+    let commands = "break computes\ncontinue\nnext\nset var goes_on = 1\ncontinue\ncontinue";
     writeln!(input, "{commands}").unwrap();
-    assert!(lines.by_ref().filter(|line| line.ends_with("Continuing.")).nth(1).is_some());
+    assert!(lines.by_ref().filter(|line| line.ends_with("Continuing.")).nth(2).is_some());
     // A terminal sends it to the whole process group.
     let group = format!("sleep 0.5; kill -INT -{}", rdmasim.id());
     assert!(Command::new("sh").args(["-c", &group]).status().unwrap().success());
     writeln!(input, "set var goes_on = 0\ncontinue\ncontinue").unwrap();
     drop(input);
-    let expected = ["signal SIGINT", "with code 01", &failed.failure.trace_hash];
+    let expected = ["signal SIGINT", "with code 01", "the replay diverged"];
     assert_in_order(&String::from_iter(lines), &expected);
-    assert_eq!(rdmasim.wait().unwrap().code(), Some(1));
+    assert_eq!(rdmasim.wait().unwrap().code(), Some(3));
 }
 
 #[test]

@@ -76,7 +76,7 @@ pub fn emulate_counter(registers: &mut Registers) -> bool {
         registers.rip += 2;
     } else if byte(1) == 0x01 && byte(2) == 0xf9 {
         registers.rip += 3;
-        registers.rcx = 0;
+        registers.rcx = super::pace::cpu().into();
     } else {
         return false;
     }

@@ -107,6 +107,22 @@ pub struct Registers {
 }
 
 impl Registers {
+    /// By its number in machine code: rax, rcx, rdx, rbx, rsp, rbp, rsi, rdi, r8 and so on.
+    pub fn general(&mut self, number: u8) -> &mut u64 {
+        const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
+        // SAFETY: the first sixteen fields are words.
+        unsafe { &mut *(&raw mut *self).cast::<u64>().add(PLACES[usize::from(number & 15)]) }
+    }
+
+    /// A byte of the next instruction.
+    ///
+    /// # Safety
+    /// The instruction has faulted, and the bytes before this one say that it is so long.
+    pub unsafe fn code(&self, index: u64) -> u8 {
+        // SAFETY: the caller's duty.
+        unsafe { *((self.rip + index) as *const u8) }
+    }
+
     /// Of the system call that the thread is making.
     pub fn arguments(&self) -> [u64; 6] {
         [self.rdi, self.rsi, self.rdx, self.r10, self.r8, self.r9]

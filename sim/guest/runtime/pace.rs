@@ -1,13 +1,15 @@
 //! Yielding on the data path, which makes no call of its own.
 
 use super::call;
-use crate::protocol::{ARENA_ADDRESS, FIRST_IDLE_BUDGET, Pace, YIELDING, op, stop};
+use crate::protocol::{
+    ARENA_ADDRESS, FIRST_IDLE_BUDGET, FIRST_PAUSES, FIRST_ROUNDS, NANOS_PER_CLOCK_READ, Pace,
+    YIELDING, op, stop,
+};
 
-const NANOS_PER_CLOCK_READ: u64 = 10;
 /// By this empty poll in a row, a thread is most likely in the loop in which it waits.
 const MARKED_POLL: u64 = 8;
 
-fn update<T>(change: impl FnOnce(&mut Pace) -> T) -> T {
+pub(super) fn update<T>(change: impl FnOnce(&mut Pace) -> T) -> T {
     // SAFETY: the arena stays mapped, and nobody else runs while this borrow lasts.
     change(unsafe { &mut *(ARENA_ADDRESS as *mut Pace) })
 }
@@ -39,6 +41,17 @@ fn count_call() {
         give_way(op::PREEMPTED);
     }
     update(|pace| pace.calls_left = pace.calls_left.saturating_sub(1));
+}
+
+/// No other thread runs during `work`, even if it calls patched code such as a sanitizer's `memcpy`.
+#[inline(always)]
+pub fn without_preemption(work: impl FnOnce()) {
+    // SAFETY: the arena stays mapped. A signal's handler reads the word.
+    let hold =
+        |value| unsafe { (&raw mut (*(ARENA_ADDRESS as *mut Pace)).is_held).write_volatile(value) };
+    hold(1);
+    work();
+    hold(0);
 }
 
 /// Call before each post. It may yield.
@@ -79,6 +92,7 @@ fn progressed(stop: u64) {
         pace.progressed = 1;
         (pace.idled, pace.marked_poll, pace.site) = (0, 0, 0);
         pace.idle_left = FIRST_IDLE_BUDGET;
+        (pace.rounds_left, pace.pauses_left) = (FIRST_ROUNDS, FIRST_PAUSES);
     });
     count_call();
 }
@@ -105,6 +119,8 @@ pub fn idled() {
     let left = update(|pace| {
         pace.idled = pace.idled.saturating_add(1);
         pace.idle_left = pace.idle_left.saturating_sub(1);
+        // A loop that comes here yields by this count, and needs no other.
+        (pace.rounds_left, pace.pauses_left) = (FIRST_ROUNDS, FIRST_PAUSES);
         pace.idle_left
     });
     if left == 0 {

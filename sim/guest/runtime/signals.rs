@@ -5,7 +5,10 @@
 use core::arch::naked_asm;
 
 use super::kernel::{self, Context, EINTR, EINVAL, MASK_BYTES, SignalInfo, TRAP_FLAG, nr};
-use super::{call, call_under_traps, checked, clock, frames, pace, pending, traps, watch};
+use super::{
+    call, call_under_traps, checked, clock, frames, fuel, pace, patches, pending, processor, traps,
+    watch,
+};
 use crate::protocol::{ARM_TRAPS, HARMLESS_SIGNALS, SIGNAL_CODE_MARK, op, stepped};
 
 const SIGILL: u32 = 4;
@@ -115,26 +118,45 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
     const TRAP_HWBKPT: i32 = 4;
     const SI_TKILL: i32 = -6;
     const SI_KERNEL: i32 = 0x80;
+    let rip = context.registers.rip;
     match (signal, info.code) {
         (SIGSYS, SYS_SECCOMP) => context.registers.rax = traps::serve(context) as u64,
         (SIGSYS, SYS_USER_DISPATCH) => watch::let_call_through(&mut context.registers),
-        (SIGSYS, SI_QUEUE) if info.address as i32 == ARM_TRAPS => watch::arm(),
+        (SIGSYS, SI_QUEUE) if info.address as i32 == ARM_TRAPS => {
+            fuel::begin_steps(&mut context.registers);
+            watch::arm();
+        }
         (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
         (SIGSEGV, SEGV_ACCERR)
-            if super::doorbell::serve_fault(info.address, &mut context.registers) => {}
+            if super::doorbell::serve_fault(info.address, &mut context.registers) =>
+        {
+            // A store that is skipped is a step all the same, as in a run that wants no stacks.
+            let has_stepped =
+                context.registers.rip != rip && context.registers.flags & TRAP_FLAG != 0;
+            _ = has_stepped
+                && !fuel::passes_over_step(&context.registers)
+                && report_stop(stepped::BY_STEP, context);
+        }
         (SIGSEGV | SIGBUS, 1..) if checked::recover(&mut context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {
             _ = pace::is_debugged() && report_stop(stepped::BY_WATCH, context);
         }
         (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
+        (SIGSEGV, SI_KERNEL) if fuel::serve_trap(context) => {}
         (SIGTRAP, SI_TKILL) if watch::turns_probe_away(&mut context.registers) => {
             call_under_traps(op::STEPPED, [0, stepped::BY_UNTIMELY_PROBE, 0, 0, 0]);
         }
         (SIGTRAP, SI_TKILL) if report_stop(stepped::BY_PROBE, context) => {}
+        (SIGTRAP, TRAP_TRACE) if fuel::passes_over_step(&context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if report_stop(stepped::BY_STEP, context) => {}
-        (SIGTRAP, SI_KERNEL) if report_stop(stepped::BY_BREAKPOINT, context) => {}
         (SIGTRAP, TRAP_HWBKPT) if report_stop(stepped::BY_WATCH, context) => {}
         (SIGSEGV, 1..) if pace::is_debugged() && report_stop(stepped::BY_FAULT, context) => {}
+        (SIGSEGV, SI_KERNEL)
+            if patches::serve_linker(&mut context.registers)
+                || processor::emulate(&mut context.registers) =>
+        {
+            _ = pace::is_debugged() && report_stop(stepped::BY_EMULATION, context);
+        }
         _ => {
             if let Some(action) = guest_action(signal).filter(|_| has_handler(signal))
                 && action.flags & SA_ONSTACK == 0
@@ -155,24 +177,31 @@ extern "C" fn deliver(signal: u32, info: &mut SignalInfo, context: &mut Context)
     let registers = &raw const context.registers as u64;
     // A fault ends any stepping.
     context.registers.flags &= !TRAP_FLAG;
+    // Handlers and unwinders know a moved instruction by the address that it had.
+    let (real, original) = (context.registers.rip, patches::origin(context.registers.rip));
+    context.registers.rip = original;
     if info.code > 0 {
         let (code, is_fatal) = (info.code as u64, !has_handler(signal));
         call(op::FAULTED, [info.address, registers, signal.into(), code, is_fatal.into()]);
     }
     pass_to_guest(signal, info, context);
+    if context.registers.rip == original {
+        context.registers.rip = real;
+    }
 }
 
 /// Whether the supervisor caused the stop.
-fn report_stop(cause: u64, context: &mut Context) -> bool {
+pub fn report_stop(cause: u64, context: &mut Context) -> bool {
     const ARCH_GET_FS: u64 = 0x1003;
     let mut thread_pointer: u64 = 0;
     // SAFETY: the kernel stores one word there. Reading `fs:0` instead could meet a page trap.
     unsafe {
         kernel::syscall(nr::ARCH_PRCTL, [ARCH_GET_FS, &raw mut thread_pointer as u64, 0, 0, 0, 0])
     };
-    let args = |cause| [&raw const context.registers as u64, cause, thread_pointer, 0, 0];
+    let args =
+        |cause| [&raw const context.registers as u64, cause, thread_pointer, fuel::STOP_MARK, 0];
     let answer = match call_under_traps(op::STEPPED, args(cause)) {
-        stepped::LIFT_TRAPS => call(op::STEPPED, args(stepped::TO_BE_PARKED)),
+        stepped::LIFT_TRAPS => call(op::STEPPED, args(stepped::TO_END_TURN)),
         answer => answer,
     };
     match answer {
@@ -180,6 +209,7 @@ fn report_stop(cause: u64, context: &mut Context) -> bool {
         stepped::RUN_ON => context.registers.flags &= !TRAP_FLAG,
         _ => {}
     }
+    fuel::begin_steps(&mut context.registers);
     answer != stepped::NOT_OURS
 }
 
@@ -270,7 +300,9 @@ extern "C" fn enter_guest_handler() {
         "2:",
         "imul ecx, edi, {size}",
         "lea r11, [rip + {actions}]",
-        "jmp [r11 + rcx]",
+        "mov r11, [r11 + rcx]",
+        "jmp {enter}",
+        enter = sym fuel::enter_with_program_context,
         mark = const SIGNAL_CODE_MARK,
         size = const size_of::<Action>(),
         actions = sym GUEST_ACTIONS,

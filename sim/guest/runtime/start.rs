@@ -5,7 +5,7 @@ use core::arch::asm;
 use core::ffi::{c_char, c_int, c_void};
 
 use super::kernel::{self, nr};
-use super::{call, clock, exec, remote_shell, signal_stacks, signals, spawn, unsupported};
+use super::{call, clock, exec, patches, remote_shell, signal_stacks, signals, spawn, unsupported};
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
 
 type Strings = *const *const c_char;
@@ -35,6 +35,7 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     signals::install();
     signal_stacks::take();
     clock::trap_counter(true);
+    patches::start();
     wipe_unused_stack();
     if role == SERVE_FORKS {
         serve_forks(envp);

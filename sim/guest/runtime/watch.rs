@@ -87,7 +87,7 @@ fn is_armed() -> bool {
     IS_ARMED.load(Relaxed)
 }
 
-fn own_code() -> Range<u64> {
+pub fn own_code() -> Range<u64> {
     let (start, end): (u64, u64);
     // SAFETY: only takes the addresses of two symbols that the linker defines.
     unsafe {
@@ -105,6 +105,9 @@ fn own_code() -> Range<u64> {
 
 pub fn arm() {
     const PR_SET_SYSCALL_USER_DISPATCH: u32 = 59;
+    if list().count == 0 {
+        return;
+    }
     let Range { start, end } = own_code();
     let dispatch = [1, start, end - start, IS_ARMED.as_ptr() as u64];
     // SAFETY: the selector is a static byte that is 0 or 1.

@@ -43,7 +43,8 @@ pub unsafe fn append(size: usize, write: impl FnOnce(*mut u8)) {
     runtime::mark(start as u64);
     // SAFETY: the caller checked that the record lies within the log.
     unsafe {
-        write(shared::<LogHead>(LOG_START).add(1).cast::<u8>().add(start));
+        let record = shared::<LogHead>(LOG_START).add(1).cast::<u8>().add(start);
+        runtime::pace::without_preemption(|| write(record));
         (*shared::<LogHead>(LOG_START)).length = (start + size) as u64;
     }
 }

@@ -60,11 +60,7 @@ pub(super) fn replay(
     });
     let host = host.transpose()?;
 
-    let (mut surveyed, mut survey) = take_survey(runner, file)?;
-    if survey.attempts > 1 {
-        // It may have started again to learn of a spin, which no later run has to do.
-        (surveyed, survey) = take_survey(runner, file)?;
-    }
+    let (surveyed, survey) = take_survey(runner, file)?;
     let place = arguments.at.unwrap_or(StopPoint::Failure);
     if place == StopPoint::Failure && surveyed.run.failure().is_none() {
         tell("warning: gdb is not started, since the run does not fail; try `--at start`");

@@ -7,7 +7,7 @@ use rustc_hash::FxHashMap;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use zerocopy::IntoBytes;
 
-use super::instruction::{Instruction, number, reads, register_value, writes};
+use super::instruction::{Instruction, is_plain, number, reads, register_value, writes};
 use crate::abi::{ARENA_ADDRESS, ARENA_SIZE};
 use crate::sys::{GuestMemory, Registers, VECTORS_POINTER};
 
@@ -51,15 +51,6 @@ pub struct Step {
 }
 
 impl Step {
-    pub fn addresses(&self) -> impl Iterator<Item = u64> {
-        self.accesses.iter().map(|access| access.address)
-    }
-
-    /// Whether it is the same instruction, on the same addresses.
-    pub fn does_the_same(&self, other: &Self) -> bool {
-        self.registers.rip == other.registers.rip && self.addresses().eq(other.addresses())
-    }
-
     /// Its stores that leave memory different.
     pub fn changes(&self) -> impl Iterator<Item = &Access> {
         self.accesses.iter().filter(|access| access.writes && access.before != access.after)
@@ -78,7 +69,7 @@ impl Step {
 #[derive(Default)]
 pub struct History {
     /// The last has yet to run.
-    pub steps: Vec<Step>,
+    steps: Vec<Step>,
     /// A hash of how memory differs from what it was at the first step.
     written: u64,
     /// The latest step that began in each state, by the state's hash.
@@ -87,33 +78,37 @@ pub struct History {
     visits: FxHashMap<u64, usize>,
     /// The earlier step that began in the same state as the last.
     repeats: Option<usize>,
-    /// Whether an instruction has touched one address and later another.
-    pub roams: bool,
 }
 
 impl History {
     /// Notes the thread's next instruction. Fails if that must not be stepped.
-    pub fn push(&mut self, halt: &Halt) -> Option<()> {
+    pub fn push(&mut self, halt: &Halt) -> Option<&Step> {
         self.note_writes(halt.memory)?;
         let mut registers = halt.registers;
         registers.flags &= PROGRAM_FLAGS;
         let vectors = match self.steps.last() {
             Some(last) if !last.instruction.writes_vectors() => last.vectors,
-            _ => hash_vectors(halt)?,
+            _ => halt.hash_vectors()?,
         };
         let index = self.steps.len();
         let earlier = self.visits.insert(registers.rip, index).map(|index| &self.steps[index]);
         let instruction = match earlier {
             Some(earlier) => Rc::clone(&earlier.instruction),
-            None => Rc::new(Instruction::at(halt.memory, registers.rip)?),
+            None => Rc::new(
+                Instruction::at(halt.memory, registers.rip).filter(|it| is_plain(&it.decoded))?,
+            ),
         };
         let step =
             Step { registers, vectors, accesses: accesses(&instruction, halt)?, instruction };
-        self.roams |= earlier.is_some_and(|earlier| !earlier.does_the_same(&step));
         let state = xxh3_64_with_seed(registers.as_bytes(), vectors ^ self.written);
         self.repeats = self.states.insert(state, index);
         self.steps.push(step);
-        Some(())
+        self.steps.last()
+    }
+
+    /// The steps that have run.
+    pub fn finished(&self) -> &[Step] {
+        self.steps.split_last().map_or(&[], |(_, finished)| finished)
     }
 
     fn note_writes(&mut self, memory: GuestMemory) -> Option<()> {
@@ -138,6 +133,9 @@ impl History {
 
 /// Fails at the arena, which only the guest library touches: a loop through that yields by itself.
 fn accesses(instruction: &Instruction, halt: &Halt) -> Option<Vec<Access>> {
+    if instruction.reads_the_clock() {
+        return None;
+    }
     let describe = |used| {
         let (address, size) = instruction.locate(used, &halt.registers, halt.thread_pointer)?;
         if (ARENA_ADDRESS..ARENA_ADDRESS + ARENA_SIZE).contains(&address) {
@@ -148,18 +146,21 @@ fn accesses(instruction: &Instruction, halt: &Halt) -> Option<Vec<Access>> {
         let before = halt.memory.read_array(address, kept).ok()?;
         Some(Access { address, size, reads, writes, before, after: Vec::new() })
     };
-    instruction.memory.iter().map(describe).collect()
+    instruction.memory.iter().filter(|_| !instruction.is_counting()).map(describe).collect()
 }
 
-fn hash_vectors(halt: &Halt) -> Option<u64> {
-    // Parts of the XSAVE layout: what the kernel saved, and where it notes the size.
-    const X87_AND_SSE: std::ops::Range<usize> = 32..416;
-    const EXTENSIONS: usize = 576;
-    const SIZE_FIELD: u64 = 480;
-    const LARGEST: usize = 16 << 10;
-    let area: u64 = halt.memory.read(halt.saved_at.wrapping_add(VECTORS_POINTER)).ok()?;
-    let size: u32 = halt.memory.read(area.wrapping_add(SIZE_FIELD)).ok()?;
-    let saved: Vec<u8> =
-        halt.memory.read_array(area, (size as usize).clamp(EXTENSIONS, LARGEST)).ok()?;
-    Some(xxh3_64_with_seed(&saved[EXTENSIONS..], xxh3_64(&saved[X87_AND_SSE])))
+impl Halt {
+    /// A hash of the registers that are not general ones.
+    pub fn hash_vectors(&self) -> Option<u64> {
+        // Parts of the XSAVE layout: what the kernel saved, and where it notes the size.
+        const X87_AND_SSE: std::ops::Range<usize> = 32..416;
+        const EXTENSIONS: usize = 576;
+        const SIZE_FIELD: u64 = 480;
+        const LARGEST: usize = 16 << 10;
+        let area: u64 = self.memory.read(self.saved_at.wrapping_add(VECTORS_POINTER)).ok()?;
+        let size: u32 = self.memory.read(area.wrapping_add(SIZE_FIELD)).ok()?;
+        let saved: Vec<u8> =
+            self.memory.read_array(area, (size as usize).clamp(EXTENSIONS, LARGEST)).ok()?;
+        Some(xxh3_64_with_seed(&saved[EXTENSIONS..], xxh3_64(&saved[X87_AND_SSE])))
+    }
 }

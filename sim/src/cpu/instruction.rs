@@ -1,18 +1,20 @@
 //! What an instruction reads and writes.
 
+use std::mem::offset_of;
+
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, OpKind,
-    Register, UsedMemory, UsedRegister,
+    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register,
+    UsedMemory, UsedRegister,
 };
 
+use crate::abi::Pace;
 use crate::sys::{GuestMemory, PAGE, Registers};
 
 const LONGEST_INSTRUCTION: u64 = 15;
 
 pub struct Instruction {
     pub decoded: iced_x86::Instruction,
-    pub code: Vec<u8>,
-    pub registers: Vec<UsedRegister>,
+    registers: Vec<UsedRegister>,
     pub memory: Vec<UsedMemory>,
 }
 
@@ -26,7 +28,7 @@ pub fn writes(access: OpAccess) -> bool {
 }
 
 /// The low `bytes` bytes of `value`.
-pub fn truncate(value: u64, bytes: usize) -> u64 {
+fn truncate(value: u64, bytes: usize) -> u64 {
     value & u64::MAX >> (64 - 8 * bytes.clamp(1, 8))
 }
 
@@ -47,21 +49,47 @@ pub fn register_value(registers: &Registers, register: Register) -> Option<u64> 
 }
 
 impl Instruction {
-    /// Nothing if the instruction must not be stepped.
     pub fn at(memory: GuestMemory, address: u64) -> Option<Self> {
-        let mut code: Vec<u8> = [LONGEST_INSTRUCTION, PAGE - address % PAGE]
+        let code: Vec<u8> = [LONGEST_INSTRUCTION, PAGE - address % PAGE]
             .into_iter()
             .find_map(|length| memory.read_array(address, length as usize).ok())?;
         let decoded = Decoder::with_ip(64, &code, address, DecoderOptions::NONE).decode();
-        code.truncate(decoded.len());
         let mut factory = InstructionInfoFactory::new();
         let info = factory.info(&decoded);
         let (registers, memory) = (info.used_registers().to_vec(), info.used_memory().to_vec());
-        is_plain(&decoded).then_some(Self { decoded, code, registers, memory })
+        Some(Self { decoded, registers, memory })
     }
 
     pub fn is_atomic(&self) -> bool {
         self.decoded.has_lock_prefix() || self.decoded.mnemonic() == Mnemonic::Xchg
+    }
+
+    pub fn shows_the_trap_flag(&self) -> bool {
+        use Mnemonic::{Iret, Iretd, Iretq, Popf, Popfq, Pushf, Pushfq};
+        matches!(self.decoded.mnemonic(), Pushf | Pushfq | Popf | Popfq | Iret | Iretd | Iretq)
+    }
+
+    /// Whether a patch has added it. Only those use `gs`.
+    pub fn is_counting(&self) -> bool {
+        self.decoded.segment_prefix() == Register::GS
+    }
+
+    pub fn counts_a_pause(&self) -> bool {
+        self.uses_word(offset_of!(Pace, pauses_left))
+    }
+
+    /// Whether it begins what stands for `rdtsc`.
+    pub fn reads_the_clock(&self) -> bool {
+        self.uses_word(offset_of!(Pace, idle_left))
+    }
+
+    fn uses_word(&self, offset: usize) -> bool {
+        self.is_counting() && self.decoded.memory_displacement64() == offset as u64
+    }
+
+    /// Whether it loads and then stores in two accesses, whatever it finds.
+    pub fn always_updates_memory(&self) -> bool {
+        !self.is_atomic() && self.memory.iter().any(|used| used.access() == OpAccess::ReadWrite)
     }
 
     /// Whether it stores to memory that it also reads.
@@ -98,14 +126,6 @@ impl Instruction {
         let is_string = self.decoded.is_string_instruction();
         let size = if is_string { self.decoded.memory_size() } else { used.memory_size() }.size();
         (size > 0 && address.checked_add(size as u64).is_some()).then_some((address, size))
-    }
-
-    /// The size of the first operand.
-    pub fn width(&self) -> usize {
-        match self.decoded.op0_kind() {
-            OpKind::Register => self.decoded.op0_register().size(),
-            _ => self.decoded.memory_size().size(),
-        }
     }
 }
 

@@ -1,93 +1,80 @@
-//! What a thread does between its calls: spinning, and touching watched memory.
+//! What a thread does between its calls: computing, spinning, being preempted, and touching watched
+//! memory. See `docs/spinning.md`.
 //!
-//! Some threads wait by reading memory in a loop, and so make no call.
-//! See `docs/spinning.md`.
-//!
-//! A silent thread is stopped and single-stepped. That happens at a moment of real time, so it
-//! leaves no mark on the run unless it proves that the thread waits. The thread is then parked in a
-//! state that does not depend on that moment.
+//! Patches make each thread count its loop rounds, so it stops where its fuel runs out, at a point
+//! that depends on the program alone. Only code that no file holds needs a probe in real time.
 
-mod counting;
 mod history;
 mod instruction;
 mod lookout;
-mod parking;
-mod pilot;
-mod presumed;
+mod loops;
+mod meter;
+mod preemption;
 mod probe;
-mod scout;
-mod sites;
-mod spinners;
-mod taint;
-mod tempo;
+mod thread;
 mod traps;
+mod turn;
+mod watched;
 
-use std::collections::{BTreeMap, BTreeSet};
-use std::rc::Rc;
+use std::collections::BTreeMap;
 
-use spinners::Spinners;
-use traps::PageTraps;
+use rdmasim_model::SimTime;
 
-use crate::event::ThreadId;
+use crate::event::{Call, ThreadId};
+use crate::kernel::{Kernel, LONG_QUIET, Rest};
 pub use instruction::{Instruction, is_plain};
 pub use lookout::Lookout;
-
-pub use parking::Spin;
-pub use pilot::Pilot;
+pub use loops::Loop;
+use thread::ThreadState;
+use traps::PageTraps;
 pub use traps::{Lapse, TrapOutcome, TrapPlan};
 
-/// What a host's runs have shown about its program. It saves later runs the time to find out.
 #[derive(Default)]
-pub struct Habits {
-    sites: sites::Sites,
-    tempo: tempo::Tempo,
-    /// Loops that have once been presumed to wait.
-    presumed: BTreeSet<u64>,
-    /// The sites of loops that give up soon. Only a run that heeds them is any different for it.
-    brief_waits: BTreeSet<u64>,
-}
-
-impl Habits {
-    /// It grows whenever a loop is learnt.
-    pub fn known_waits(&self) -> usize {
-        self.sites.all().len() + self.brief_waits.len()
-    }
-
-    pub fn has_brief_waits(&self) -> bool {
-        !self.brief_waits.is_empty()
-    }
-}
-
-pub struct Cpu<'a> {
-    /// By host.
-    habits: &'a mut [Habits],
-    /// The loop of each thread, from when it is parked until it runs again.
-    spins: BTreeMap<ThreadId, Rc<Spin>>,
-    spinners: Spinners,
+pub struct Cpu {
+    threads: BTreeMap<ThreadId, ThreadState>,
+    /// The threads that rest in a loop that may be a wait, and when each is due.
+    spinners: BTreeMap<ThreadId, SimTime>,
     traps: PageTraps,
-    heeds_brief_waits: bool,
-    pilot: Option<&'a mut Pilot>,
 }
 
-impl<'a> Cpu<'a> {
-    pub fn new(
-        habits: &'a mut [Habits],
-        heeds_brief_waits: bool,
-        mut pilot: Option<&'a mut Pilot>,
-    ) -> Self {
-        pilot.iter_mut().for_each(|pilot| pilot.begin_run());
-        Self {
-            habits,
-            spins: BTreeMap::new(),
-            spinners: Spinners::default(),
-            traps: PageTraps::default(),
-            heeds_brief_waits,
-            pilot,
-        }
+impl Cpu {
+    /// The loop that the thread is known to wait in.
+    pub fn wait(&self, thread: ThreadId) -> Option<&Loop> {
+        self.threads.get(&thread)?.wait()
     }
 
-    /// The loop in which the thread is parked.
-    pub fn spin(&self, thread: ThreadId) -> Option<&Spin> {
-        self.spins.get(&thread).map(Rc::as_ref)
+    /// How many loop rounds the thread has made since its last call, unless it is known to wait.
+    pub fn silent_rounds(&self, thread: ThreadId) -> u64 {
+        let state = self.threads.get(&thread).filter(|state| state.wait().is_none());
+        state.map_or(0, ThreadState::silent_rounds)
+    }
+
+    /// The thread runs another program now.
+    pub fn forget(&mut self, thread: ThreadId) {
+        self.threads.remove(&thread);
+    }
+
+    /// The thread's turn has ended between two instructions, in `call`.
+    pub fn rest(&mut self, kernel: &mut Kernel<'_>, call: Call, rest: Rest, has_posted: bool) {
+        let thread = call.thread;
+        let due = kernel.rest(call, rest, has_posted);
+        self.spinners.extend(rest.is_a_wait().then_some((thread, due)));
+    }
+
+    /// After a thread's turn, wakes those whose memory it has changed. A spinner on another host
+    /// notices a change to a shared file by itself, unless it rests for very long.
+    pub fn wake_spinners(&mut self, kernel: &mut Kernel<'_>, after: ThreadId) {
+        let host = kernel.thread(after).host;
+        self.spinners.retain(|&id, _| kernel.thread(id).call().is_some());
+        for &id in self.spinners.keys().filter(|&&id| id != after) {
+            let (Some(call), Some(state)) = (kernel.thread(id).call(), self.threads.get_mut(&id))
+            else {
+                continue;
+            };
+            if (call.host == host || state.waited() >= LONG_QUIET) && state.sees_news(call.memory) {
+                kernel.set_calls_in_vain(id, 0);
+                kernel.hasten_if_blocked(id);
+            }
+        }
     }
 }

@@ -35,7 +35,7 @@ pub struct TrapOutcome {
     pub allowed_steps: u64,
     pub steps: u64,
     pub lapse: Option<Lapse>,
-    /// When a spinning thread is parked is left to chance, and so are its steps.
+    /// When a probe parks a thread is left to chance, and so are its steps.
     pub is_parked: bool,
 }
 
@@ -65,16 +65,23 @@ impl PageTraps {
     }
 }
 
-impl Cpu<'_> {
+/// A signal of ours would change how the kernel ends an interrupted call, and `sigwait` could take it.
+pub(super) fn can_signal(kernel: &Kernel<'_>, call: &Call) -> bool {
+    !kernel.thread(call.thread).signalled
+        && !kernel.process(call.process).executing
+        && call.request != Request::System(Sysno::rt_sigtimedwait)
+}
+
+/// Has the runtime set the turn's traps and begin its steps, as the thread returns from `call`.
+pub(super) fn signal_runtime(kernel: &Kernel<'_>, call: &Call) -> bool {
+    let tid = Some(kernel.thread(call.thread).real_tid);
+    queue_signal(call.memory.0, tid, libc::SIGSYS, 0, [ARM_TRAPS, 0, 0, 0]).is_ok()
+}
+
+impl Cpu {
     /// The thread is about to return from `call`.
     pub fn set_traps(&mut self, kernel: &mut Kernel<'_>, call: &Call, mut plan: TrapPlan) {
-        let thread = kernel.thread(call.thread);
-        // A signal of ours would change how the kernel ends an interrupted call, and `sigwait`
-        // could take it.
-        let can_signal = !thread.signalled
-            && !kernel.process(call.process).executing
-            && call.request != Request::System(Sysno::rt_sigtimedwait);
-        let (tid, wanted) = (thread.real_tid, plan.spans.len());
+        let (can_signal, wanted) = (can_signal(kernel, call), plan.spans.len());
         plan.spans.retain(|span| can_signal && self.traps.can_protect(span, call));
         plan.spans.sort_by_key(|span| span.bytes.start);
         let list = kernel.arena(call.host).traps();
@@ -88,9 +95,8 @@ impl Cpu<'_> {
         for (range, span) in list.ranges.iter_mut().zip(&plan.spans) {
             *range = TrappedRange { start: span.bytes.start, end: span.bytes.end };
         }
-        let arm = || queue_signal(call.memory.0, Some(tid), libc::SIGSYS, 0, [ARM_TRAPS, 0, 0, 0]);
-        self.traps.planned =
-            Some((plan.steps, list.count > 0 && arm().is_ok() && plan.spans.len() == wanted));
+        let is_armed = list.count > 0 && signal_runtime(kernel, call);
+        self.traps.planned = Some((plan.steps, is_armed && plan.spans.len() == wanted));
     }
 
     /// The turn has ended, in the call `next` if the process lives. Nothing if it had no traps.
@@ -115,7 +121,7 @@ impl Cpu<'_> {
             allowed_steps,
             steps,
             lapse,
-            is_parked: self.spin(call.thread).is_some(),
+            is_parked: self.threads.get(&call.thread).is_some_and(|it| it.is_parked()),
         })
     }
 }

@@ -12,6 +12,7 @@ use gdbstub::target::ext::breakpoints::*;
 use gdbstub::target::ext::{auxv, thread_extra_info};
 use gdbstub::target::{Target, TargetError, TargetResult};
 
+use super::patched::PatchedCode;
 use super::snapshot::{GdbRegisters, Snapshot};
 use crate::sys::GuestMemory;
 
@@ -24,7 +25,9 @@ pub(super) struct Debuggee {
     /// With their descriptions. The one that stopped comes first.
     pub threads: Vec<(Tid, String)>,
     pub snapshots: BTreeMap<Tid, Snapshot>,
-    pub breakpoints: BTreeSet<u64>,
+    pub code: PatchedCode,
+    /// As gdb knows them.
+    breakpoints: BTreeSet<u64>,
     /// What each watched range held when it was last seen, by address and length.
     pub watches: BTreeMap<(u64, u64), Vec<u8>>,
     pub stepping: Option<Tid>,
@@ -39,12 +42,23 @@ impl Debuggee {
             memory,
             threads: Vec::new(),
             snapshots: BTreeMap::new(),
+            code: PatchedCode::default(),
             breakpoints: BTreeSet::new(),
             watches: BTreeMap::new(),
             stepping: None,
             resumed: Vec::new(),
             is_locked: false,
         }
+    }
+
+    /// The real addresses.
+    pub fn breakpoints(&self) -> impl Iterator<Item = u64> {
+        self.breakpoints.iter().map(|&address| self.code.real(address))
+    }
+
+    pub fn has_breakpoint(&self, address: u64) -> bool {
+        self.breakpoints.contains(&self.code.shown(address))
+            && self.breakpoints().any(|it| it == address)
     }
 
     pub fn may_report(&self, tid: Tid) -> bool {
@@ -114,13 +128,13 @@ impl Target for Debuggee {
 
 impl MultiThreadBase for Debuggee {
     fn read_registers(&mut self, into: &mut GdbRegisters, tid: Tid) -> TargetResult<(), Self> {
-        *into = self.snapshots.get(&tid).ok_or(())?.for_gdb();
+        *into = self.snapshots.get(&tid).ok_or(())?.for_gdb(&self.code);
         Ok(())
     }
 
     fn write_registers(&mut self, new: &GdbRegisters, tid: Tid) -> TargetResult<(), Self> {
         let snapshot = self.snapshots.get_mut(&tid).filter(|it| it.saved_at.is_some()).ok_or(())?;
-        snapshot.change(self.memory, new).or(Err(TargetError::NonFatal))
+        snapshot.change(self.memory, new, &self.code).or(Err(TargetError::NonFatal))
     }
 
     fn read_addrs(&mut self, address: u64, into: &mut [u8], _: Tid) -> TargetResult<usize, Self> {

@@ -1,15 +1,15 @@
-//! Breakpoints, steps and watchpoints, by way of the halts that spin probes use.
+//! Breakpoints, steps and watchpoints, by way of the halts that the runtime reports.
 //!
 //! A breakpoint is a `hlt`, whose fault no probe can hide, and it is in memory only while its
-//! thread runs freely. Every halt is also offered to the lookout as a probe, so a thread that is
-//! stepped through a spin is parked as it would be otherwise.
+//! thread runs freely. The CPU hears of every halt too, so it counts and steps as in any other run.
 
 use std::collections::{BTreeMap, BTreeSet};
 
 use gdbstub::common::{Signal, Tid};
-use iced_x86::{Decoder, DecoderOptions};
+use iced_x86::Mnemonic;
 
 use super::gdb::{Reason, quietly};
+use super::patched::instruction_at;
 use super::session::{Session, tid_of};
 use super::snapshot::Snapshot;
 use crate::abi::{op, stepped};
@@ -30,6 +30,8 @@ pub(super) enum GdbStep {
     Flagged,
     /// Its instruction could tell the flag, so it ends at a breakpoint here.
     Until(u64),
+    /// Its instruction traps into the runtime, so it ends at the next halt.
+    Trapped,
 }
 
 #[derive(Default)]
@@ -94,13 +96,14 @@ impl Session {
         let Some(debuggee) = &self.debuggee else { return BTreeSet::new() };
         let step = match self.halts.step.filter(|_| debuggee.stepping == Some(tid)) {
             Some(GdbStep::From(address) | GdbStep::Until(address)) => Some(address),
-            Some(GdbStep::Flagged) | None => None,
+            Some(GdbStep::Flagged | GdbStep::Trapped) | None => None,
         };
-        let goal = self.goal.as_ref().map(|goal| goal.address);
-        debuggee.breakpoints.iter().copied().chain(step).chain(goal).collect()
+        let goal = self.goal.as_ref().map(|goal| debuggee.code.real(goal.address));
+        debuggee.breakpoints().chain(step).chain(goal).collect()
     }
 
     pub(super) fn begin_turn(&mut self, kernel: &mut Kernel<'_>, call: &Call) {
+        self.debuggee.iter_mut().for_each(|debuggee| debuggee.code.refresh(call.memory));
         let Some(debuggee) = &self.debuggee else { return };
         let tid = tid_of(kernel, call.thread);
         let mut addresses = self.breakpoints(tid);
@@ -116,11 +119,11 @@ impl Session {
         self.halts.plant(call.memory, addresses);
     }
 
-    /// The answer for a thread that has stopped between two instructions, or none if it is parked.
+    /// The answer for a thread that has stopped between two instructions, or none if its turn ends.
     pub(super) fn halt(
         &mut self,
         kernel: &mut Kernel<'_>,
-        cpu: &mut Cpu<'_>,
+        cpu: &mut Cpu,
         lookout: &mut Lookout,
         call: &Notification,
         args: [u64; 6],
@@ -132,7 +135,8 @@ impl Session {
         let Some(before) = snapshot() else { return Ok(Some(stepped::NOT_OURS)) };
         let rip = before.registers.rip;
         let is_breakpoint = self.halts.planted.contains_key(&rip)
-            || self.debuggee.as_ref().is_some_and(|it| it.breakpoints.contains(&rip));
+            || self.debuggee.as_ref().is_some_and(|it| it.has_breakpoint(rip))
+                && instruction_at(memory, rip).mnemonic() != Mnemonic::Hlt;
         match cause {
             stepped::BY_FAULT if lookout.is_stepped || !is_breakpoint => {
                 return Ok(Some(stepped::NOT_OURS));
@@ -144,21 +148,25 @@ impl Session {
             }
             _ => self.halts.lift(memory),
         }
-        if let Some(debuggee) = self.debuggee.as_mut().filter(|_| cause != stepped::BY_BREAKPOINT) {
+        // If a counter ends the thread's turn, gdb hears of this place when it goes on.
+        let is_spent = (stepped::BY_ROUNDS..=stepped::BY_ATOMICS).contains(&cause);
+        if is_spent && cpu.halted(kernel, lookout, args).is_none() {
+            return Ok(None);
+        }
+        if let Some(debuggee) = &mut self.debuggee {
             debuggee.snapshots.insert(tid, before);
+            if cause == stepped::BY_EMULATION {
+                debuggee.code.refresh(memory);
+            }
             if debuggee.may_report(tid) {
                 self.report(kernel, lookout, rip, cause)?;
             }
         }
-        let answer = match cause {
-            stepped::BY_PROBE | stepped::BY_BREAKPOINT => cpu.stepped(kernel, lookout, args)?,
-            _ => cpu.probe_here(kernel, lookout, args)?,
-        };
-        let (Some(stepped::STEP | stepped::RUN_ON), Some(now)) = (answer, snapshot()) else {
-            return Ok(answer);
-        };
-        lookout.is_stepped =
-            self.go_on(memory, tid, now.registers.rip, answer == Some(stepped::STEP));
+        if !is_spent && cpu.halted(kernel, lookout, args).is_none() {
+            return Ok(None);
+        }
+        let Some(now) = snapshot() else { return Ok(Some(stepped::RUN_ON)) };
+        lookout.is_stepped = self.go_on(memory, tid, now.registers.rip, lookout.wants_steps());
         let answer = if lookout.is_stepped { stepped::STEP } else { stepped::RUN_ON };
 
         let wanted = self.debuggee.as_ref().map(|it| it.watched_words()).unwrap_or_default();
@@ -181,18 +189,23 @@ impl Session {
         cause: u64,
     ) -> Result<(), Stop> {
         let (id, tid) = (lookout.thread, tid_of(kernel, lookout.thread));
-        if let Some(mut goal) = self.goal.take_if(|goal| goal.address == rip) {
+        let Some(debuggee) = &self.debuggee else { return Ok(()) };
+        if let Some(mut goal) = self.goal.take_if(|goal| debuggee.code.real(goal.address) == rip) {
             if goal.visits_to_skip == 0 {
                 return Ok(self.stop(kernel, id, quietly(tid), Some(&goal.what))?);
             }
             goal.visits_to_skip -= 1;
             self.goal = Some(goal);
         }
-        let Some(debuggee) = &self.debuggee else { return Ok(()) };
         let step = self.halts.step.filter(|_| debuggee.stepping == Some(tid));
         let has_stepped = step == Some(GdbStep::Until(rip))
+            || step == Some(GdbStep::Trapped) && cause != stepped::BY_PROBE
             || step == Some(GdbStep::Flagged) && cause == stepped::BY_STEP;
-        let reason = if debuggee.breakpoints.contains(&rip) && step != Some(GdbStep::From(rip)) {
+        let is_midway = has_stepped && debuggee.code.is_added(&instruction_at(lookout.memory, rip));
+        let reason = if is_midway {
+            self.halts.step = Some(GdbStep::From(rip));
+            None
+        } else if debuggee.has_breakpoint(rip) && step != Some(GdbStep::From(rip)) {
             Some(Reason::SwBreak(tid))
         } else {
             has_stepped.then_some(Reason::SignalWithThread { tid, signal: Signal::SIGTRAP })
@@ -204,19 +217,20 @@ impl Session {
     }
 
     /// Prepares for the thread to go on from `rip`. Returns whether it needs the trap flag.
-    fn go_on(&mut self, memory: GuestMemory, tid: Tid, rip: u64, is_probed: bool) -> bool {
-        let mut code = [0; 16];
-        let length = memory.inspect(rip, &mut code).unwrap_or(0);
-        let instruction = Decoder::with_ip(64, &code[..length], rip, DecoderOptions::NONE).decode();
+    fn go_on(&mut self, memory: GuestMemory, tid: Tid, rip: u64, wants_steps: bool) -> bool {
+        let instruction = instruction_at(memory, rip);
         let can_flag = is_plain(&instruction);
         let must_halt_next = self.breakpoints(tid).contains(&rip);
         let is_stepping = self.debuggee.as_ref().is_some_and(|it| it.stepping == Some(tid));
         if is_stepping && self.halts.step == Some(GdbStep::From(rip)) {
-            let step =
-                if can_flag { GdbStep::Flagged } else { GdbStep::Until(instruction.next_ip()) };
+            let step = match instruction.mnemonic() {
+                _ if can_flag => GdbStep::Flagged,
+                Mnemonic::Hlt => GdbStep::Trapped,
+                _ => GdbStep::Until(instruction.next_ip()),
+            };
             self.halts.step = Some(step);
         }
-        let is_flagged = is_probed || must_halt_next && can_flag;
+        let is_flagged = wants_steps || must_halt_next && can_flag;
         if !is_flagged {
             let mut addresses = self.breakpoints(tid);
             addresses.remove(&rip);

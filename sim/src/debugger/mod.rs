@@ -7,12 +7,12 @@
 mod debuggee;
 mod gdb;
 mod halts;
+mod patched;
 mod plan;
 mod session;
 mod snapshot;
 mod survey;
 
-use crate::abi::stepped;
 use crate::cpu::{Cpu, Lookout};
 use crate::event::{Call, ThreadId};
 use crate::journal::JournalWriter;
@@ -84,21 +84,18 @@ impl Debugger {
     pub fn halted(
         &mut self,
         kernel: &mut Kernel<'_>,
-        cpu: &mut Cpu<'_>,
+        cpu: &mut Cpu,
         lookout: &mut Lookout,
         call: &Notification,
     ) -> Result<Option<i64>, Stop> {
         let args = Request::decode(call).1;
-        let Self::Debugging(session) = self else { return cpu.halted(kernel, lookout, args) };
-        let answer = if session.process == kernel.thread(lookout.thread).process {
-            session.halt(kernel, cpu, lookout, call, args)
-        } else {
-            cpu.halted(kernel, lookout, args)
-        };
-        match answer {
-            // The survey has shown that the run does not need what a probe has just learnt.
-            Err(Stop::StartAgain) => Ok(Some(stepped::RUN_ON)),
-            answer => answer,
+        match self {
+            Self::Debugging(session)
+                if session.process == kernel.thread(lookout.thread).process =>
+            {
+                session.halt(kernel, cpu, lookout, call, args)
+            }
+            _ => Ok(cpu.halted(kernel, lookout, args)),
         }
     }
 }

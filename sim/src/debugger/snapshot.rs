@@ -2,6 +2,7 @@
 
 use rustix::io::Errno;
 
+use super::patched::PatchedCode;
 use crate::abi::{op, stepped};
 use crate::event::ThreadId;
 use crate::kernel::Kernel;
@@ -118,9 +119,10 @@ impl Snapshot {
         memory.map(|memory| kernel.backtrace(host, memory, &self.registers)).unwrap_or_default()
     }
 
-    pub fn for_gdb(&self) -> GdbRegisters {
+    pub fn for_gdb(&self, code: &PatchedCode) -> GdbRegisters {
         let general = GENERAL.map(|number| self.registers.general(number));
-        let words = general.into_iter().chain([self.registers.rip, self.registers.flags]);
+        let words =
+            general.into_iter().chain([code.shown(self.registers.rip), self.registers.flags]);
         let mut bytes: Vec<u8> = words.flat_map(u64::to_le_bytes).collect();
         bytes.resize(BYTES, 0);
         bytes[XMM..][..XMM_BYTES].copy_from_slice(&self.xmm);
@@ -128,11 +130,18 @@ impl Snapshot {
         GdbRegisters(bytes)
     }
 
-    pub fn change(&mut self, memory: GuestMemory, new: &GdbRegisters) -> Result<(), Errno> {
+    pub fn change(
+        &mut self,
+        memory: GuestMemory,
+        new: &GdbRegisters,
+        code: &PatchedCode,
+    ) -> Result<(), Errno> {
         for (index, number) in GENERAL.into_iter().enumerate() {
             self.registers.set_general(number, new.word(8 * index));
         }
-        self.registers.rip = new.word(RIP);
+        if new.word(RIP) != code.shown(self.registers.rip) {
+            self.registers.rip = code.real(new.word(RIP));
+        }
         self.registers.flags = new.word(FLAGS) & u64::from(u32::MAX);
         self.xmm = new.0[XMM..][..XMM_BYTES].to_vec();
         self.store(memory)

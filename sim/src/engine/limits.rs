@@ -1,5 +1,6 @@
 //! Ends a run that goes on and on. It may be a long and correct one, so it gets no verdict.
 
+use crate::cpu::Cpu;
 use crate::kernel::Kernel;
 use crate::verdict::Verdict;
 
@@ -7,22 +8,29 @@ const DEFAULT_MAX_STEPS: u64 = 50_000_000;
 // The other limits grow with that on steps, so that one setting lifts them all.
 const STEPS_PER_CALL_IN_VAIN: u64 = 50;
 const STEPS_PER_THREAD: u64 = 1000;
+const ROUNDS_PER_STEP: u64 = 256;
 const OUTPUT_BYTES_PER_STEP: u64 = 20;
 
 /// No thread can run after a verdict.
-pub fn verdict_if_passed(kernel: &mut Kernel<'_>, steps: u64) -> Option<Verdict> {
+pub fn verdict_if_passed(kernel: &mut Kernel<'_>, cpu: &Cpu, steps: u64) -> Option<Verdict> {
     let most = kernel.scenario().max_steps.unwrap_or(DEFAULT_MAX_STEPS);
     let (calls, threads) = (most / STEPS_PER_CALL_IN_VAIN, most / STEPS_PER_THREAD);
     let bytes = most.saturating_mul(OUTPUT_BYTES_PER_STEP);
     let started: u64 =
         kernel.scenario().host_ids().map(|host| u64::from(kernel.host(host).threads_made)).sum();
     let looping = kernel.live_threads().find(|&id| kernel.calls_in_vain(id) > calls);
+    let rounds = most.saturating_mul(ROUNDS_PER_STEP);
+    let silent = kernel.live_threads().find(|&id| cpu.silent_rounds(id) > rounds);
     let excess = if kernel.output().printed() > bytes {
         format!("the hosts printed more than {bytes} bytes")
-    } else if let Some(id) = looping {
+    } else if let Some(id) = looping.or(silent) {
         let call = kernel.thread(id).call().map(|call| call.notification);
         let place = kernel.last_backtrace(id, call).in_brief();
-        format!("{} made {calls} calls while nothing moved on{place}", kernel.describe(id))
+        let deed = match looping {
+            Some(_) => format!("{calls} calls while nothing moved on"),
+            None => format!("{rounds} loop rounds with no call"),
+        };
+        format!("{} made {deed}{place}", kernel.describe(id))
     } else if started > threads + kernel.scenario().hosts.len() as u64 {
         format!("the hosts started more than {threads} threads and processes")
     } else if steps > most {

@@ -9,16 +9,16 @@ use crate::cpu::Lookout;
 use crate::event::{Call, Site, SiteKind};
 use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN};
 use crate::nic::log_length;
-use crate::sys::{ERESTARTNOINTR, Image, Notification, Request};
+use crate::sys::{ERESTARTNOINTR, Image, Notification, Request, hand_over_area};
 use crate::verdict::{Stop, Verdict};
 
 impl Run<'_> {
-    /// Nothing if its process died instead. A thread that spins is parked in a call of [`op::STEPPED`].
-    pub fn await_call(&mut self, mut lookout: Lookout) -> Result<Option<Notification>, Stop> {
+    /// Nothing if its process died instead. One that stops between two instructions calls [`op::STEPPED`].
+    pub fn await_call(&mut self, lookout: &mut Lookout) -> Result<Option<Notification>, Stop> {
         let host = self.kernel.thread(lookout.thread).host;
         let mut remappings = 0;
         while let Some(mut call) =
-            self.cpu.listen(&mut self.kernel, &mut lookout, self.options.abandon)?
+            self.cpu.listen(&mut self.kernel, lookout, self.options.abandon)?
         {
             let answer = match Request::decode(&call) {
                 (Request::System(number), args) if REMAPPING.contains(&number) => {
@@ -26,7 +26,7 @@ impl Run<'_> {
                     remappings += 1;
                     if remappings <= REMAPPINGS_PER_TURN {
                         None
-                    } else if self.cpu.may_end_turn(&self.kernel, &lookout) {
+                    } else if lookout.may_end_turn(&self.kernel) {
                         return Ok(Some(call));
                     } else {
                         Some(ERESTARTNOINTR)
@@ -45,19 +45,26 @@ impl Run<'_> {
                     Some(0)
                 }
                 (Request::Library(op::RANG), [saved_at, ..]) => Some(self.note_doorbell(saved_at)?),
-                (Request::Library(op::STEPPED), [_, stepped::TO_BE_PARKED, ..]) => {
+                (Request::Library(op::STEPPED), [_, stepped::TO_END_TURN, ..]) => {
                     return Ok(Some(call));
                 }
                 (Request::Library(op::STEPPED), [_, stepped::BY_UNTIMELY_PROBE, ..]) => {
                     lookout.signal_is_out = false;
                     Some(stepped::RUN_ON)
                 }
+                (
+                    Request::Library(op::STEPPED),
+                    [_, stepped::BY_ROUNDS..=stepped::BY_ATOMICS, ..],
+                ) if !lookout.may_end_turn(&self.kernel) => Some(ERESTARTNOINTR),
+                (Request::Library(op::FIND_PATCHES), args) => {
+                    Some(hand_over_area(self.kernel.listener(host), call.id, lookout.memory, args))
+                }
                 (Request::Library(op::STEPPED), args) => {
                     let answer = match &mut self.debugger {
                         Some(debugger) => {
-                            debugger.halted(&mut self.kernel, &mut self.cpu, &mut lookout, &call)?
+                            debugger.halted(&mut self.kernel, &mut self.cpu, lookout, &call)?
                         }
-                        None => self.cpu.halted(&mut self.kernel, &mut lookout, args)?,
+                        None => self.cpu.halted(&mut self.kernel, lookout, args),
                     };
                     match answer {
                         None if self.kernel.arena(host).traps().count == 0 => {
@@ -67,7 +74,7 @@ impl Run<'_> {
                         answer => answer,
                     }
                 }
-                _ if self.cpu.may_end_turn(&self.kernel, &lookout) => return Ok(Some(call)),
+                _ if lookout.may_end_turn(&self.kernel) => return Ok(Some(call)),
                 _ => Some(ERESTARTNOINTR),
             };
             self.kernel.listener(host).answer(call.id, answer);

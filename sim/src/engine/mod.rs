@@ -24,7 +24,6 @@ use run::Run;
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
-use crate::cpu::Habits;
 use crate::files::view::{Layout, Moves};
 use crate::files::{Description, Files, Loader};
 use crate::kernel::{Kernel, first_pid};
@@ -45,7 +44,6 @@ pub struct Engine<'a> {
     servers: Vec<ForkServer>,
     descriptions: Vec<Description>,
     layout: Rc<Layout>,
-    habits: Vec<Habits>,
 }
 
 impl<'a> Engine<'a> {
@@ -74,7 +72,6 @@ impl<'a> Engine<'a> {
                 .map(|host| Description::new(host, &scenario.model_host(host)))
                 .collect(),
             layout,
-            habits: scenario.host_ids().map(|_| Habits::default()).collect(),
         })
     }
 
@@ -88,28 +85,18 @@ impl<'a> Engine<'a> {
         self.servers.iter_mut().for_each(ForkServer::measure_coverage);
     }
 
-    pub fn habits(&self) -> &[Habits] {
-        &self.habits
-    }
-
-    /// One run, decided by the recorder's draws. Nothing if it has to start again.
+    /// One run, decided by the recorder's draws.
     pub fn run(
         &mut self,
         recorder: &mut Recorder,
         options: &RunOptions<'_>,
         onlookers: Onlookers<'_>,
-    ) -> Result<Option<RunRecord>, SetupError> {
+    ) -> Result<RunRecord, SetupError> {
         let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
         let kernel = Kernel::new(self.scenario, recorder, &mut self.servers)
             .map_err(cannot("begin a run"))?;
-        Run::new(
-            kernel,
-            Files::new(&self.descriptions, self.layout.clone()),
-            &mut self.habits,
-            options,
-            onlookers,
-        )
-        .finish()
+        Run::new(kernel, Files::new(&self.descriptions, self.layout.clone()), options, onlookers)
+            .finish()
     }
 }
 

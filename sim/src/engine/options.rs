@@ -3,7 +3,6 @@
 use rdmasim_replay::{Check, Forced};
 
 use crate::checks::Verifier;
-use crate::cpu::Pilot;
 use crate::debugger::Debugger;
 use crate::event::Site;
 use crate::journal::Keep;
@@ -14,8 +13,6 @@ pub struct RunOptions<'a> {
     pub alteration: Option<Alteration>,
     /// Draws that are made in place of the recorder's own.
     pub forced: Vec<Forced>,
-    /// Loops that pilots have found to give up soon are made to wait. See `docs/spinning.md`.
-    pub heeds_brief_waits: bool,
     pub journal: Keep,
     pub question: Option<Question>,
     /// Asked now and then whether the run is still wanted.
@@ -27,7 +24,6 @@ impl Default for RunOptions<'_> {
         Self {
             alteration: None,
             forced: Vec::new(),
-            heeds_brief_waits: false,
             journal: Keep::Nothing,
             question: None,
             abandon: &|| false,
@@ -52,5 +48,4 @@ pub enum Question {
 pub struct Onlookers<'a> {
     pub verifier: &'a mut Verifier,
     pub debugger: Option<&'a mut Debugger>,
-    pub pilot: Option<&'a mut Pilot>,
 }

@@ -35,8 +35,6 @@ pub struct RunRecord {
     pub place: Option<String>,
     /// The answer to [`super::Question::CopyAfter`].
     pub image: Option<Image>,
-    /// A question about this run must do the same.
-    pub heeded_brief_waits: bool,
     /// If it was asked for.
     pub journal: Option<Box<Journal>>,
 }

@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{Chance, Choice, Entity, HostId};
+use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 
 use super::faults::Injector;
 use super::judge::verdict_with;
@@ -13,7 +13,7 @@ use super::options::{Onlookers, Question, RunOptions};
 use super::panics::Panics;
 use super::record::RunRecord;
 use crate::checks::{Buffers, Checks};
-use crate::cpu::{Cpu, Habits};
+use crate::cpu::Cpu;
 use crate::debugger::{Debugger, Tick};
 use crate::event::Event;
 use crate::files::Files;
@@ -29,6 +29,8 @@ pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tes
 
 /// How long a host that never waits keeps the next from starting.
 const HEAD_START: Duration = Duration::from_secs(1);
+/// The time that it computes does not count, up to this.
+const LONGEST_COMPUTATION: Duration = Duration::from_secs(4);
 
 const STEPS_BETWEEN_LIMIT_CHECKS: u64 = 1024;
 
@@ -40,7 +42,7 @@ pub(super) struct Run<'a> {
     pub nics: Nics,
     /// System V shared memory, by host.
     pub segments: Vec<Segments>,
-    pub cpu: Cpu<'a>,
+    pub cpu: Cpu,
     pub injector: Injector,
     pub observers: Observers<'a>,
     pub panics: Panics,
@@ -61,9 +63,8 @@ impl<'a> Run<'a> {
     pub fn new(
         mut kernel: Kernel<'a>,
         files: Files<'a>,
-        habits: &'a mut [Habits],
         options: &'a RunOptions<'a>,
-        Onlookers { verifier, debugger, pilot }: Onlookers<'a>,
+        Onlookers { verifier, debugger }: Onlookers<'a>,
     ) -> Self {
         let scenario = kernel.scenario();
         let alterations = options.alteration.into_iter().chain(verifier.alteration()).collect();
@@ -80,7 +81,7 @@ impl<'a> Run<'a> {
             files,
             nics: Nics::new(&mut kernel, alterations),
             segments: scenario.host_ids().map(|_| Segments::default()).collect(),
-            cpu: Cpu::new(habits, options.heeds_brief_waits, pilot),
+            cpu: Cpu::default(),
             injector: Injector::new(&mut kernel),
             kernel,
             observers,
@@ -99,8 +100,7 @@ impl<'a> Run<'a> {
         run
     }
 
-    /// Nothing if the run has to start again.
-    pub fn finish(mut self) -> Result<Option<RunRecord>, SetupError> {
+    pub fn finish(mut self) -> Result<RunRecord, SetupError> {
         let scenario = self.kernel.scenario();
         for host in scenario.host_ids().filter(|&host| scenario.host(host).idle) {
             self.start_host(host)?;
@@ -112,7 +112,8 @@ impl<'a> Run<'a> {
                 if (self.options.abandon)() {
                     break Verdict::Abandoned;
                 }
-                if let Some(verdict) = limits::verdict_if_passed(&mut self.kernel, steps) {
+                if let Some(verdict) = limits::verdict_if_passed(&mut self.kernel, &self.cpu, steps)
+                {
                     break verdict;
                 }
             }
@@ -125,11 +126,10 @@ impl<'a> Run<'a> {
                 }
                 Err(Stop::Verdict(verdict)) => break verdict,
                 Err(Stop::Broken(error)) => return Err(error),
-                Err(Stop::StartAgain) => return Ok(None),
             }
         };
         self.tick(Tick::End)?;
-        Ok(Some(self.into_record(verdict)))
+        Ok(self.into_record(verdict))
     }
 
     fn into_record(mut self, verdict: Verdict) -> RunRecord {
@@ -182,7 +182,6 @@ impl<'a> Run<'a> {
             unconfirmed,
             place: self.place,
             image: self.image,
-            heeded_brief_waits: self.options.heeds_brief_waits,
         }
     }
 
@@ -232,7 +231,8 @@ impl<'a> Run<'a> {
                 Some(Due::Segment(number)) => self.net.receive_segment(&mut self.kernel, number),
                 Some(Due::Expiry(timer)) => self.kernel.expire(timer),
                 Some(Due::Fault(number)) => self.on_timed(number)?,
-                Some(Due::HeadStartOver) | None => {}
+                Some(Due::HeadStartOver) => self.prolong_head_start(),
+                None => {}
             },
         }
         if self.injector.is_active() {
@@ -273,7 +273,7 @@ impl<'a> Run<'a> {
         let is_ready = |id: HostId| {
             let host = kernel.host(id);
             !self.injector.is_restarting(id)
-                && (host.started_at.is_some_and(|started| started + HEAD_START <= kernel.now())
+                && (self.end_of_head_start(id).is_some_and(|end| end <= kernel.now())
                     || self.net.is_still()
                         && host.threads.iter().all(|&id| kernel.thread(id).waits_with_no_timeout())
                         && self.nics.cm_is_still())
@@ -288,6 +288,20 @@ impl<'a> Run<'a> {
             self.start_host(HostId(next))?;
         }
         Ok(())
+    }
+
+    fn end_of_head_start(&self, host: HostId) -> Option<SimTime> {
+        let computed = self.kernel.time_computed(host).min(LONGEST_COMPUTATION);
+        Some(self.kernel.host(host).started_at? + HEAD_START + computed)
+    }
+
+    fn prolong_head_start(&mut self) {
+        let ends = self.kernel.scenario().host_ids().map(|host| self.end_of_head_start(host));
+        let ends = Vec::from_iter(ends);
+        let latest = ends.iter().flatten().max().filter(|&&end| end > self.kernel.now());
+        if let Some(&end) = latest.filter(|_| ends.contains(&None)) {
+            self.kernel.schedule(end, Due::HeadStartOver);
+        }
     }
 
     pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {

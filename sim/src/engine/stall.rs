@@ -1,14 +1,17 @@
 //! Noticing that a run can get no further, and saying what each thread waits for.
 
+use std::time::Duration;
+
 use super::run::Run;
 use crate::abi::op;
-use crate::cpu::Spin;
-use crate::kernel::{LONG_QUIET, State, Thread};
+use crate::cpu::Loop;
+use crate::kernel::{CALLS_IN_VAIN, LONG_QUIET, State, Thread};
 use crate::sys::Request;
 use crate::verdict::{Failure, FailureKind};
 
-/// So many calls in vain take a bare `ibv_poll_cq` loop 40 million rounds.
-const CALLS_IN_VAIN: u64 = 10_000;
+/// A thread that reads a clock may wait for a deadline, so it gets this long, or so many calls.
+const LONGEST_DEADLINE: Duration = Duration::from_secs(25 * 3600);
+const CALLS_UNTIL_A_DEADLINE: u64 = 100_000;
 
 impl Run<'_> {
     /// Whether each thread waits with no timeout, or has polled for so long that it will not give up.
@@ -27,6 +30,15 @@ impl Run<'_> {
             && kernel
                 .live_threads()
                 .all(|id| kernel.thread(id).waits_with_no_timeout() || polls_in_vain(id))
+            && !self.may_await_deadline()
+    }
+
+    fn may_await_deadline(&self) -> bool {
+        let kernel = &self.kernel;
+        kernel.is_wait_timed()
+            && kernel.now() - kernel.last_progress() < LONGEST_DEADLINE
+            && kernel.expiries_since_a_turn() < CALLS_IN_VAIN
+            && kernel.live_threads().all(|id| kernel.calls_in_vain(id) < CALLS_UNTIL_A_DEADLINE)
     }
 
     fn are_all_blocked(&self) -> bool {
@@ -48,7 +60,7 @@ impl Run<'_> {
         let details = threads.into_iter().map(|id| {
             let backtrace =
                 kernel.last_backtrace(id, kernel.thread(id).call().map(|call| call.notification));
-            let doing = occupation(kernel.thread(id), self.cpu.spin(id));
+            let doing = occupation(kernel.thread(id), self.cpu.wait(id));
             if let Some(journal) = &mut self.observers.journal {
                 journal.note_stalled(kernel, id, &backtrace, doing.clone());
             }
@@ -58,7 +70,7 @@ impl Run<'_> {
     }
 }
 
-fn occupation(thread: &Thread, spin: Option<&Spin>) -> String {
+fn occupation(thread: &Thread, spin: Option<&Loop>) -> String {
     if let Some(spin) = spin {
         return match spin.awaited {
             Some(address) => format!("spins on address {address:#x}"),

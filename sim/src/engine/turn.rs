@@ -7,9 +7,12 @@ use syscalls::Sysno;
 use super::options::Question;
 use super::run::Run;
 use crate::abi::{FIRST_VERBS_CALL, op};
+use crate::cpu::Lookout;
 use crate::debugger::Tick;
 use crate::event::{Call, Event, SiteKind, ThreadId};
-use crate::kernel::{Kind, OnSignal, Outcome, Refusal, Served, State, Wait, failed, unsupported};
+use crate::kernel::{
+    Kind, OnSignal, Outcome, Refusal, Rest, RestKind, Served, State, Wait, failed, unsupported,
+};
 use crate::net::SocketId;
 use crate::nic::leave_room_in_log;
 use crate::sys::requirements::SIGNALS_CAN_UNDO_ANSWERS;
@@ -54,7 +57,6 @@ impl Run<'_> {
             Request::Library(op @ FIRST_VERBS_CALL..) => {
                 cx.nics.serve(cx.kernel, cx.faults, cx.call, op)
             }
-            Request::Library(op::STEPPED) => self.cpu.serve_parked(cx.kernel, cx.call),
             Request::Library(op::HOST_BEGINS) => self.panics.host_begins(cx.kernel, cx.call),
             Request::Library(op::PANICKED) => self.panics.panicked(cx.kernel, cx.call),
             Request::Library(op) => runtime_call(cx, op),
@@ -128,13 +130,12 @@ impl Run<'_> {
             self.kernel.log(host, &describe());
         }
         self.injector.note_answer(&mut self.kernel, call, result);
-        self.prepare_turn(call)?;
-        let lookout = self.cpu.post_lookout(&mut self.kernel, call, result.is_none());
+        let mut lookout = self.prepare_turn(call, result.is_none())?;
         self.tick(Tick::Release(call))?;
         self.kernel.listener(host).answer(call.notification, result);
 
-        let mut next = self.await_call(lookout)?;
-        self.cpu.end_turn(host, next.map(|_| call.memory))?;
+        let mut next = self.await_call(&mut lookout)?;
+        let rest = self.cpu.end_turn(&mut self.kernel, lookout);
         if let Some(next) = &mut next {
             if let Some(debugger) = &mut self.debugger {
                 debugger.end_turn(&mut self.kernel, thread, next)?;
@@ -144,14 +145,15 @@ impl Run<'_> {
         }
         let has_posted = self.take_in_turn(call, next.as_ref());
         match next {
-            Some(next) => self.queue_next_call(call, next, has_posted),
+            Some(next) => self.queue_next_call(call, next, rest, has_posted),
             None => self.kernel.reap(call.process),
         }
         Ok(())
     }
 
-    /// In order: the NICs publish their queues, the checks set their traps, and the kernel sets the pace.
-    fn prepare_turn(&mut self, call: &Call) -> Result<(), Stop> {
+    /// In order: the NICs publish their queues, the checks set their traps, the kernel sets the pace,
+    /// and the CPU gives fuel.
+    fn prepare_turn(&mut self, call: &Call, left_to_kernel: bool) -> Result<Lookout, Stop> {
         let &Call { host, thread, .. } = call;
         self.kernel.emit(Event::Resuming(thread));
         self.kernel.release_held_file(thread);
@@ -161,11 +163,12 @@ impl Run<'_> {
         if let Some(plan) = buffers.plan_turn(call, kernel.last_progress()) {
             self.cpu.set_traps(kernel, call, plan);
         }
+        kernel.begin_turn(thread, buffers.turn_limits(host));
+        let lookout = self.cpu.post_lookout(kernel, call, left_to_kernel);
         let is_signalled = kernel.take_signalled(thread);
         if *SIGNALS_CAN_UNDO_ANSWERS && (is_signalled || kernel.arena(host).traps().count != 0) {
             kernel.listener(host).synchronise(call.notification);
         }
-        kernel.begin_turn(thread, buffers.turn_limits(host));
         match self.options.question {
             // A guest that finds the log full makes a call instead.
             Some(Question::Locate(wanted))
@@ -178,7 +181,7 @@ impl Run<'_> {
             }
             _ => {}
         }
-        Ok(())
+        Ok(lookout)
     }
 
     /// The checks look at memory first, and then the log is replayed. Gives whether it had a post.
@@ -198,12 +201,19 @@ impl Run<'_> {
         self.nics.work_requests() != earlier_posts
     }
 
-    fn queue_next_call(&mut self, last: &Call, mut notification: Notification, has_posted: bool) {
+    fn queue_next_call(
+        &mut self,
+        last: &Call,
+        mut notification: Notification,
+        rest: Option<Rest>,
+        has_posted: bool,
+    ) {
         if let Some(journal) = &mut self.observers.journal {
             journal.note_call(&mut self.kernel, &mut notification);
         }
         let (request, args) = Request::decode(&notification);
         if self.kernel.finish_exec(last.thread, request) {
+            self.cpu.forget(last.thread);
             self.nics.memory_gone(&mut self.kernel, last.process);
         }
         if self.kernel.host(last.host).unsettled {
@@ -214,6 +224,14 @@ impl Run<'_> {
         }
         let next =
             Call { notification: notification.id, request, args, waited: false, moved: 0, ..*last };
+        if let Some(rest) = rest {
+            if let (RestKind::Preempted(choice), Some(journal)) =
+                (rest.kind, &mut self.observers.journal)
+            {
+                journal.note_preemption(&self.kernel, &next, choice);
+            }
+            return self.cpu.rest(&mut self.kernel, next, rest, has_posted);
+        }
         self.kernel.queue_call(
             next,
             self.observers.checks.buffers().turn_limits(last.host),

@@ -119,13 +119,7 @@ impl Runner<'_> {
         question: Question,
         options: RunOptions<'_>,
     ) -> Result<Run, Error> {
-        let mut recorder = Recorder::of_draws(run.recording.draws.clone());
-        let (question, heeds_brief_waits) = (Some(question), run.record.heeded_brief_waits);
-        let record = self.drive(
-            &mut recorder,
-            &RunOptions { question, heeds_brief_waits, ..options },
-            None,
-        )?;
-        Ok(Run { record, recording: recorder.finish() })
+        let recorder = Recorder::of_draws(run.recording.draws.clone());
+        self.drive(recorder, &RunOptions { question: Some(question), ..options })
     }
 }

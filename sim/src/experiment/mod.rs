@@ -1,10 +1,9 @@
 //! Runs a subject. This is the only code that runs a seed again.
 //!
 //! One seed may take several runs, of which only the last counts: to test what a check on buffers
-//! suspects, to wait in a loop that was found too late, and to confirm a finding.
+//! suspects, and to confirm a finding.
 
 mod follow_up;
-mod pilots;
 mod workers;
 
 use std::collections::BTreeSet;
@@ -13,7 +12,6 @@ use std::path::Path;
 use rdmasim_replay::{Check, Draws, Faults, Occasions, Recorder, Recording, Source};
 
 use crate::checks::{Extent, Verifier};
-use crate::cpu::Pilot;
 use crate::debugger::Debugger;
 use crate::engine::{Engine, Onlookers, Question, RunOptions, RunRecord};
 use crate::error::Error;
@@ -70,7 +68,6 @@ pub(crate) struct Runner<'a> {
     debugger: Option<Debugger>,
     /// Where harsh faults can strike, once a seed has needed to know.
     occasions: Option<Occasions>,
-    has_sought_brief_waits: bool,
     warned_of: BTreeSet<Check>,
 }
 
@@ -78,14 +75,7 @@ impl<'a> Runner<'a> {
     pub(crate) fn start(subject: &'a Subject) -> Result<Self, Error> {
         let engine =
             Engine::start(&subject.scenario, Path::new(&subject.directory), &subject.moves)?;
-        Ok(Self {
-            subject,
-            engine,
-            debugger: None,
-            occasions: None,
-            has_sought_brief_waits: false,
-            warned_of: BTreeSet::new(),
-        })
+        Ok(Self { subject, engine, debugger: None, occasions: None, warned_of: BTreeSet::new() })
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -129,28 +119,22 @@ impl<'a> Runner<'a> {
     fn judge(&mut self, recorder: Recorder, options: RunOptions<'_>) -> Result<Run, Error> {
         let is_harsh = self.subject.scenario.faults == Some(Faults::Harsh);
         if is_harsh && recorder.aims() && self.occasions.is_none() {
-            let ideal = self.heed_brief_waits(Recorder::new(Source::Ideal), &options)?;
+            let ideal = self.drive(Recorder::new(Source::Ideal), &options)?;
             if ideal.record.verdict == Verdict::Abandoned {
                 return Ok(Run { record: ideal.record, recording: recorder.finish() });
             }
             self.occasions = Some(ideal.recording.occasions);
         }
-        let mut run = self.heed_brief_waits(recorder, &options)?;
+        let mut run = self.drive(recorder, &options)?;
         self.confirm_errors(&mut run, options.journal)?;
         Ok(run)
     }
 
-    /// The one driver: it runs as often as the checks on buffers and the search for spins need.
-    fn drive(
-        &mut self,
-        recorder: &mut Recorder,
-        options: &RunOptions<'_>,
-        mut pilot: Option<&mut Pilot>,
-    ) -> Result<RunRecord, Error> {
+    /// The one driver: it runs as often as the checks on buffers need.
+    fn drive(&mut self, mut recorder: Recorder, options: &RunOptions<'_>) -> Result<Run, Error> {
         let (scenario, mut verifier) = (&self.subject.scenario, Verifier::default());
         // The record of a run that confirms a finding takes the place of the first run's.
-        let may_count =
-            pilot.is_none() && matches!(options.question, None | Some(Question::Confirm(_)));
+        let may_count = matches!(options.question, None | Some(Question::Confirm(_)));
         loop {
             if scenario.faults == Some(Faults::Harsh) {
                 recorder.allow_harm(self.occasions.as_ref().unwrap_or(&Occasions::new()));
@@ -158,14 +142,11 @@ impl<'a> Runner<'a> {
             verifier.begin_run();
             let debugger =
                 self.debugger.as_mut().filter(|_| may_count).and_then(Debugger::begin_attempt);
-            let onlookers =
-                Onlookers { verifier: &mut verifier, debugger, pilot: pilot.as_deref_mut() };
-            if let Some(record) = self.engine.run(recorder, options, onlookers)? {
-                let extent =
-                    Extent { ended_at: record.ended_at, work_requests: record.work_requests };
-                if !verifier.goes_on(&record.verdict, extent, scenario) {
-                    return Ok(record);
-                }
+            let onlookers = Onlookers { verifier: &mut verifier, debugger };
+            let record = self.engine.run(&mut recorder, options, onlookers)?;
+            let extent = Extent { ended_at: record.ended_at, work_requests: record.work_requests };
+            if !verifier.goes_on(&record.verdict, extent, scenario) {
+                return Ok(Run { record, recording: recorder.finish() });
             }
             recorder.start_again();
         }

@@ -94,11 +94,13 @@ fn describe_cpu(tree: &mut Tree, directory: &str, cpu: u32) {
 
 fn cpu_info(cpu: u32) -> String {
     format!(
-        "processor\t: {cpu}\nvendor_id\t: rdmasim\ncpu family\t: 6\nmodel\t\t: 0\n\
-         model name\t: Simulated CPU @ {:.2}GHz\nstepping\t: 0\ncpu MHz\t\t: {MEGAHERTZ}.000\n\
+        "processor\t: {cpu}\nvendor_id\t: GenuineIntel\ncpu family\t: 6\nmodel\t\t: 79\n\
+         model name\t: Simulated CPU @ {:.2}GHz\nstepping\t: 1\ncpu MHz\t\t: {MEGAHERTZ}.000\n\
          cache size\t: 32768 KB\nphysical id\t: 0\nsiblings\t: {CPUS}\ncore id\t\t: {cpu}\n\
          cpu cores\t: {CPUS}\napicid\t\t: {cpu}\n\
-         flags\t\t: fpu tsc cx8 cmov clflush mmx fxsr sse sse2 syscall nx rdtscp lm constant_tsc nonstop_tsc\n\
+         flags\t\t: fpu tsc cx8 cmov clflush mmx fxsr sse sse2 syscall nx rdtscp lm constant_tsc nonstop_tsc \
+         pni pclmulqdq ssse3 fma cx16 sse4_1 sse4_2 movbe popcnt aes xsave avx f16c rdrand lahf_lm abm \
+         fsgsbase bmi1 avx2 bmi2 rdseed adx\n\
          bogomips\t: {}.00\nclflush size\t: 64\ncache_alignment\t: 64\n\
          address sizes\t: 46 bits physical, 48 bits virtual\n\n",
         f64::from(MEGAHERTZ) / 1000.0,

@@ -55,15 +55,16 @@ pub use lifecycle::first_pid;
 pub use output::OutputLine;
 pub use processes::{Fault, Process};
 pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN};
-pub use schedule::{LONG_QUIET, News, TurnLimits};
+pub use schedule::{
+    CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, News, Rest, RestKind, TurnLimits, stretched,
+    time_of_polls,
+};
 pub use settings::{ALL_CPUS, CPUS, LIMITS, Limit, ThreadSettings};
 pub use signals::Signal;
 pub use spawn::Spawn;
 pub use threads::{LONGEST_NAME, Look, State, Thread};
 pub use timers::{Clock, TimerEffect, TimerId};
-pub use wait::{
-    CONTINUE, Condition, DONE, OnSignal, Outcome, Refusal, Served, Wait, failed, unsupported,
-};
+pub use wait::{CONTINUE, DONE, OnSignal, Outcome, Refusal, Served, Wait, failed, unsupported};
 
 pub struct Kernel<'a> {
     now: SimTime,

@@ -1,7 +1,6 @@
 //! What can become of a guest's call.
 
 use std::borrow::Cow;
-use std::rc::Rc;
 
 use rdmasim_model::SimTime;
 use rustix::io::Errno;
@@ -50,12 +49,6 @@ pub struct Wait {
     /// Whether it is also served again at [`super::Kernel::wake_waiters`].
     pub on_change: bool,
     pub on_signal: OnSignal,
-    /// Tested whenever anything happens on the host. The call is served again once it is met.
-    pub ends_if: Option<Rc<dyn Condition>>,
-}
-
-pub trait Condition {
-    fn is_met(&self) -> bool;
 }
 
 /// What becomes of a blocked call after a signal's handler has run.
@@ -76,7 +69,6 @@ impl Wait {
             until: None,
             on_change: true,
             on_signal: OnSignal::RestartIfAsked,
-            ends_if: None,
         }
     }
 

@@ -45,7 +45,11 @@ pub struct Entry {
 
 /// Handles count from 1 and are never reused, so a stale one names nothing.
 #[derive(Default)]
-pub struct Handles(Vec<Option<Entry>>);
+pub struct Handles {
+    entries: Vec<Option<Entry>>,
+    live: usize,
+    most_live: usize,
+}
 
 macro_rules! lookups {
     ($($method:ident $variant:ident $type:ident $noun:literal,)+) => {$(
@@ -65,12 +69,24 @@ fn position(handle: impl Into<u64>) -> usize {
 impl Handles {
     /// The handle that the next object gets.
     pub fn next(&self) -> u32 {
-        self.0.len() as u32 + 1
+        self.entries.len() as u32 + 1
+    }
+
+    /// The most objects that there have been at once.
+    pub fn most_live(&self) -> usize {
+        self.most_live
     }
 
     pub fn add(&mut self, context: ContextId, object: Object) -> u64 {
-        self.0.push(Some(Entry { context, object, unacked_completions: 0, unacked_async: 0 }));
-        self.0.len() as u64
+        self.live += 1;
+        self.most_live = self.most_live.max(self.live);
+        self.entries.push(Some(Entry {
+            context,
+            object,
+            unacked_completions: 0,
+            unacked_async: 0,
+        }));
+        self.entries.len() as u64
     }
 
     /// Adds an object to the context that `parent` belongs to.
@@ -80,31 +96,36 @@ impl Handles {
     }
 
     pub fn remove(&mut self, handle: u64) {
-        self.0.get_mut(position(handle)).and_then(Option::take);
+        let removed = self.entries.get_mut(position(handle)).and_then(Option::take);
+        self.live -= usize::from(removed.is_some());
     }
 
     pub fn entry(&mut self, handle: impl Into<u64>) -> Option<&mut Entry> {
-        self.0.get_mut(position(handle))?.as_mut()
+        self.entries.get_mut(position(handle))?.as_mut()
     }
 
     pub fn object(&self, handle: impl Into<u64>) -> Option<Object> {
-        Some(self.0.get(position(handle))?.as_ref()?.object)
+        Some(self.entries.get(position(handle))?.as_ref()?.object)
     }
 
     pub fn context_of(&self, handle: u64) -> Answer<ContextId> {
-        let entry = self.0.get(position(handle)).and_then(Option::as_ref);
+        let entry = self.entries.get(position(handle)).and_then(Option::as_ref);
         Ok(entry
             .ok_or_else(|| invalid("the device context was destroyed, or never existed"))?
             .context)
     }
 
     pub fn objects(&self) -> impl Iterator<Item = Object> {
-        self.0.iter().flatten().map(|entry| entry.object)
+        self.entries.iter().flatten().map(|entry| entry.object)
     }
 
     /// Removes the entries that `is_doomed` picks, and gives them.
     pub fn extract(&mut self, is_doomed: impl Fn(&Entry) -> bool) -> Vec<Entry> {
-        self.0.iter_mut().filter_map(|slot| slot.take_if(|entry| is_doomed(entry))).collect()
+        let slots = self.entries.iter_mut();
+        let doomed =
+            Vec::from_iter(slots.filter_map(|slot| slot.take_if(|entry| is_doomed(entry))));
+        self.live -= doomed.len();
+        doomed
     }
 
     lookups! {

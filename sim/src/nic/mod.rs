@@ -147,9 +147,13 @@ impl Nics {
         };
         self.was_called = true;
         let arguments = self.arguments_of(call, verb);
+        let most_objects = self.handles(call.host).most_live();
         let answer = self
             .fail_verb(kernel, faults, call, verb)
             .and_then(|()| self.dispatch(kernel, call, verb));
+        if self.handles(call.host).most_live() > most_objects {
+            kernel.note_growth(call.host);
+        }
         self.emit_notes(kernel);
         self.announce(kernel, (call, verb), arguments, &answer);
         self.take_notices(kernel);

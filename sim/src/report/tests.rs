@@ -49,7 +49,6 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         gave_up: None,
         reached: Vec::new(),
         journal: None,
-        heeded_brief_waits: false,
         unconfirmed: Vec::new(),
         place: None,
         image: None,

@@ -219,6 +219,10 @@ impl ForkServer {
                     attach(memory, vdso, targets).map_err(cannot("patch a guest's clocks"))?;
                     Some(SERVE_FORKS)
                 }
+                (Request::Library(op::FIND_PATCHES), args) => {
+                    let memory = GuestMemory(self.process.pid);
+                    Some(super::hand_over_area(&self.listener, call.id, memory, args))
+                }
                 (Request::System(Sysno::set_tid_address), [address, ..]) => {
                     self.tid_address = address;
                     super::hide_vdso_random(memory).map_err(cannot("patch a guest's vDSO"))?;
@@ -338,7 +342,8 @@ impl ForkServer {
 
     pub fn mapped_files(&self) -> impl Iterator<Item = String> {
         let mappings = Mapping::all(GuestMemory(self.process.pid)).into_iter().flatten();
-        mappings.map(|mapping| mapping.path).filter(|path| path.starts_with('/'))
+        let files = mappings.filter(|mapping| !mapping.is_area());
+        files.map(|mapping| mapping.path).filter(|path| path.starts_with('/'))
     }
 
     pub fn stream_of(&self, inode: Inode) -> Option<Stream> {

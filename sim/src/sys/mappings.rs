@@ -6,6 +6,7 @@ use std::ops::Range;
 
 use super::memory::GuestMemory;
 use super::real_process::Inode;
+use crate::abi::area;
 
 /// Of the file in memory that holds the guest library.
 pub const LIBRARY_NAME: &str = "libibverbs.so.1";
@@ -66,6 +67,11 @@ impl Mapping {
             file_id: format!("{} {}", fields.next()?, fields.next()?),
             path: fields.next().unwrap_or_default().trim_start().to_owned(),
         })
+    }
+
+    /// Whether it holds the code that patches have added to a file.
+    pub fn is_area(&self) -> bool {
+        self.path.strip_prefix("/memfd:").is_some_and(|name| name.starts_with(area::NAME))
     }
 
     pub fn is_guest_library(&self) -> bool {

@@ -1,6 +1,7 @@
 //! The real kernel: seccomp, fork servers, and guests' memory, maps and stacks. All of the
 //! supervisor's `unsafe` is here.
 
+mod areas;
 mod arena;
 mod backtrace;
 mod counters;
@@ -14,6 +15,8 @@ mod inside;
 mod listener;
 mod mappings;
 mod memory;
+mod moves;
+mod plan_cache;
 mod process;
 mod real_process;
 mod registers;
@@ -23,6 +26,7 @@ mod signals;
 mod trial;
 mod vdso;
 
+pub use areas::hand_over_area;
 pub use arena::Arena;
 pub use debug::{ignore_interrupts, watch_words};
 pub use fork_server::{
@@ -44,6 +48,7 @@ pub use inside::{announce_host, announce_panic};
 pub use listener::{Listener, NARROW_CALL, Notification};
 pub use mappings::Mapping;
 pub use memory::{GuestMemory, PAGE};
+pub use moves::Moves;
 pub use real_process::{Ending, Inode, RealProcess, inode};
 pub use registers::{Registers, VECTORS_POINTER};
 pub use request::{ERESTARTNOINTR, ERESTARTSYS, Request, errno_name};

@@ -1,99 +1,99 @@
-//! Waiting, in real time, for the running thread's next call, and probing it while it is silent.
+//! One turn: giving the thread its fuel, waiting in real time for its next call, and answering its stops.
 
 mod silence;
 
-use std::rc::Rc;
-use std::time::Duration;
-
-use rdmasim_model::HostId;
 use syscalls::Sysno;
 
 use super::Cpu;
 use super::history::Halt;
-use super::probe::{Decision, Probe};
-use super::scout::Scout;
-use crate::abi::stepped;
+use super::preemption::Preemptions;
+use super::traps::{can_signal, signal_runtime};
+use super::turn::{Answer, Turn};
+use crate::abi::{op, stepped};
 use crate::event::{Call, ThreadId};
-use crate::kernel::{Kernel, Thread};
-use crate::sys::{self, GuestMemory, Heard, Notification, Registers, Request, cannot};
+use crate::kernel::{Kernel, Rest, RestKind, Thread};
+use crate::sys::requirements::SIGNALS_CAN_UNDO_ANSWERS;
+use crate::sys::{GuestMemory, Heard, Notification, Registers, Request, cannot};
 use crate::verdict::{Stop, Verdict};
+use silence::Silence;
 
-/// How long to listen to a thread that is about to be heard from.
-const PATIENCE: Duration = Duration::from_millis(10);
-
-/// One turn's watch.
 pub struct Lookout {
     pub thread: ThreadId,
     pub memory: GuestMemory,
-    probe: Probe,
-    /// Takes the place of probes in the turn that a pilot is to step through.
-    scout: Option<Box<Scout>>,
     /// Whether a probe's signal has been sent and its handler has yet to call.
     pub signal_is_out: bool,
     /// Whether the thread takes single steps under gdb.
     pub is_stepped: bool,
-    has_probed: bool,
+    turn: Turn,
+    /// Set once the turn has ended between two instructions.
+    rest: Option<Rest>,
     has_listened: bool,
-    /// Set if the turn begins with a `sigwait` that takes one of these signals.
-    pending_before_taking: Option<u64>,
-    /// The process's processor time when the thread was first found silent.
-    silent_since: Option<Duration>,
-    silence: Duration,
-    time_in_kernel: Duration,
-    last_look: usize,
+    silence: Silence,
 }
 
 impl Lookout {
-    fn is_about_to_call(&self) -> bool {
-        self.signal_is_out || self.is_stepped || self.probe.is_stepping() || self.scout.is_some()
+    /// Whether the CPU wants the thread to stop after each instruction.
+    pub fn wants_steps(&self) -> bool {
+        self.turn.is_stepping()
     }
 
-    fn note_used(&mut self, processor_time: Duration) {
-        let since = *self.silent_since.get_or_insert(processor_time);
-        self.silence = self.probe.earlier_silence + processor_time.saturating_sub(since);
+    /// Whether a call may end the turn. If not, a probe's signal is pending, which must not outlast
+    /// the turn: its handler has to run, and the call then comes again.
+    pub fn may_end_turn(&self, kernel: &Kernel<'_>) -> bool {
+        !(self.signal_is_out && self.is_probe_pending(kernel))
     }
 }
 
-impl Cpu<'_> {
-    /// Before the thread is let go from `call`, which the kernel may yet have to run.
+impl Cpu {
+    /// Before the thread is let go from `call`, which the kernel may yet have to run. The kernel has
+    /// set the pace, and has yet to forget whether the thread is signalled.
     pub fn post_lookout(
         &mut self,
         kernel: &mut Kernel<'_>,
         call: &Call,
         left_to_kernel: bool,
     ) -> Lookout {
-        let &Call { thread: id, memory, .. } = call;
+        let &Call { thread: id, host, memory, .. } = call;
+        let state = self.threads.entry(id).or_default();
+        if let Some(due) = self.spinners.remove(&id) {
+            if kernel.now() < due {
+                state.meter.wake();
+            }
+            if state.sees_news(memory) {
+                kernel.set_calls_in_vain(id, 0);
+            }
+        }
+        let (is_signalled, entity) = (kernel.thread(id).signalled, kernel.thread(id).entity());
+        // A signal's handler would run first, and see the old value.
+        state.loaded.take().filter(|_| !is_signalled).inspect(|loaded| loaded.restore(memory));
+
+        let has_rivals = kernel.host(host).threads.len() > 1 && state.wait().is_none();
+        let mut preemptions = if has_rivals {
+            Preemptions::draw(kernel.recorder(), entity)
+        } else {
+            Preemptions::default()
+        };
+        preemptions.accesses.take_if(|it| it.rounds == 0 && !begin_steps(kernel, call));
         let takes_signal =
             left_to_kernel && call.request == Request::System(Sysno::rt_sigtimedwait);
         let pending_before_taking = takes_signal.then(|| kernel.signal_sets(id).pending);
-        let host = call.host;
-        let spin = self.spins.remove(&id).filter(|spin| spin.expired.get().is_some());
-        let (expired, silence) =
-            spin.map(|spin| (spin.expired.get(), spin.silence)).unwrap_or_default();
-        let is_scouted = self.pilot.as_mut().is_some_and(|pilot| pilot.begin_turn(memory))
-            && kernel.can_probe(id)
-            && sys::send_probe(memory.0, kernel.thread(id).real_tid).is_ok();
-        for site in self.habits[host.index()].sites.all() {
-            if is_scouted || expired == Some(site.address) {
-                site.lift(memory)
-            } else {
-                site.plant(memory)
-            };
-        }
+        let pace = kernel.arena(host).pace();
+        let turn = Turn::begin(state.meter.fuel(), preemptions, pace);
+        let silence = Silence::new(
+            state.unpark(),
+            state.last_parked().is_some(),
+            pace,
+            pending_before_taking,
+        );
         Lookout {
             thread: id,
             memory,
-            probe: Probe::new(expired, silence, self.heeds_brief_waits),
-            scout: is_scouted.then(Box::default),
             signal_is_out: false,
             is_stepped: false,
-            has_probed: false,
+            turn,
+            rest: None,
             has_listened: false,
-            pending_before_taking,
-            silent_since: None,
             silence,
-            time_in_kernel: Duration::ZERO,
-            last_look: 0,
         }
     }
 
@@ -112,111 +112,73 @@ impl Cpu<'_> {
             return Ok(Some(call));
         }
         loop {
-            let is_due = lookout.is_about_to_call();
-            let patience = if is_due {
-                PATIENCE
-            } else {
-                self.habits[host.index()].tempo.patience(lookout.silence + lookout.time_in_kernel)
-            };
+            let patience = lookout.patience();
             let real = kernel.process(process).real().map_err(cannot("find the running guest"))?;
             match kernel.server(host).listen(real, Some(patience))? {
                 Heard::Call(call) => return Ok(Some(call)),
                 Heard::Death => return Ok(None),
                 Heard::Silence if abandon() => return Err(Stop::Verdict(Verdict::Abandoned)),
-                Heard::Silence => self.note_silence(kernel, lookout, patience, is_due)?,
+                Heard::Silence => lookout.note_silence(kernel, patience)?,
             }
         }
     }
 
-    /// Whether an ordinary call ends the turn. If not, a probe's signal is pending, which must not
-    /// outlast the turn: its handler has to run, and the call then comes again.
-    pub fn may_end_turn(&mut self, kernel: &Kernel<'_>, lookout: &Lookout) -> bool {
-        let may_end = !(lookout.signal_is_out && lookout.is_probe_pending(kernel));
-        if may_end && lookout.has_probed {
-            self.habits[kernel.thread(lookout.thread).host.index()].tempo.probed_in_vain();
-        }
-        may_end
-    }
-
-    /// The turn is over. The process has no `memory` if it has died.
-    pub fn end_turn(&mut self, host: HostId, memory: Option<GuestMemory>) -> Result<(), Stop> {
-        self.pilot.as_mut().map_or(Ok(()), |pilot| pilot.end_turn(host, memory))
-    }
-
-    /// As [`Self::stepped`], for a thread that no debugger has planted anything in.
+    /// The answer for a thread that has stopped between two instructions, or none if its turn ends.
     pub fn halted(
         &mut self,
         kernel: &mut Kernel<'_>,
         lookout: &mut Lookout,
         args: [u64; 6],
-    ) -> Result<Option<i64>, Stop> {
-        match args[1] {
-            stepped::BY_FAULT => Ok(Some(stepped::NOT_OURS)),
-            stepped::BY_WATCH => Ok(Some(stepped::RUN_ON)),
-            _ => self.stepped(kernel, lookout, args),
-        }
-    }
-
-    /// As [`Self::stepped`], for a stop that gdb has caused. It serves as a probe, or as its step.
-    pub fn probe_here(
-        &mut self,
-        kernel: &mut Kernel<'_>,
-        lookout: &mut Lookout,
-        mut args: [u64; 6],
-    ) -> Result<Option<i64>, Stop> {
-        if let Ok(used) = sys::processor_time(lookout.memory.0) {
-            lookout.note_used(used);
-        }
-        args[1] = if lookout.probe.is_stepping() { stepped::BY_STEP } else { stepped::BY_PROBE };
-        self.stepped(kernel, lookout, args)
-    }
-
-    /// The answer for a thread that has stopped between two instructions, or none if it is parked.
-    pub fn stepped(
-        &mut self,
-        kernel: &mut Kernel<'_>,
-        lookout: &mut Lookout,
-        args: [u64; 6],
-    ) -> Result<Option<i64>, Stop> {
-        let [saved_at, cause, thread_pointer, ..] = args;
-        let memory = lookout.memory;
+    ) -> Option<i64> {
+        let ([saved_at, cause, thread_pointer, ..], memory) = (args, lookout.memory);
         let Ok(registers) = memory.read::<Registers>(saved_at) else {
-            return Ok(Some(stepped::RUN_ON));
+            return Some(stepped::RUN_ON);
         };
-        let mut halt = Halt { memory, registers, saved_at, thread_pointer };
-        let host = kernel.thread(lookout.thread).host;
-        let habits = &mut self.habits[host.index()];
-        if let Some(scout) = &mut lookout.scout {
-            let step = scout.goes_on(&halt, habits).then_some(Some(stepped::STEP));
-            return step.ok_or(Stop::Verdict(Verdict::Abandoned));
-        }
-        // The kernel drops a breakpoint's signal if a probe's is pending, so either may bring it.
-        let before = registers.rip.wrapping_sub(1);
-        let is_breakpoint = cause != stepped::BY_STEP
-            && habits.sites.at(before).any(|site| site.is_planted(memory));
-        if cause == stepped::BY_PROBE {
-            lookout.signal_is_out = false;
-        }
-        if is_breakpoint {
-            halt.registers.rip = before;
-            memory.write(saved_at, &halt.registers).map_err(cannot("move a guest back"))?;
-        } else if cause == stepped::BY_BREAKPOINT {
-            return Ok(Some(stepped::NOT_OURS));
-        } else if lookout.probe.is_stepping() != (cause == stepped::BY_STEP) {
-            // A probe that came too late, or a step that nobody waits for.
-            return Ok(Some(stepped::RUN_ON));
-        } else if cause == stepped::BY_PROBE {
-            lookout.probe.allow(habits.tempo.budget(lookout.silence, &mut lookout.last_look));
-        }
-        match lookout.probe.decide(&halt, habits, lookout.silence) {
-            Decision::Step => Ok(Some(stepped::STEP)),
-            Decision::RunOn => Ok(Some(stepped::RUN_ON)),
-            Decision::StartAgain => Err(Stop::StartAgain),
-            Decision::Park(spin) => {
-                self.spins.insert(lookout.thread, Rc::new(spin));
-                self.spinners.add(host, lookout.thread);
-                Ok(None)
+        let halt = Halt { memory, registers, saved_at, thread_pointer };
+        let pace = kernel.arena(kernel.thread(lookout.thread).host).pace();
+        let (state, turn) = (self.threads.entry(lookout.thread).or_default(), &mut lookout.turn);
+        let answer = match cause {
+            stepped::BY_STEP => turn.step(state, &halt, pace),
+            stepped::BY_ROUNDS..=stepped::BY_ATOMICS => turn.run_out(state, &halt, pace, cause),
+            stepped::BY_PROBE if std::mem::take(&mut lookout.signal_is_out) => {
+                turn.probe(state, &halt, pace, lookout.silence.used())
+            }
+            stepped::BY_FAULT => Answer::Resume(stepped::NOT_OURS),
+            _ => Answer::Resume(stepped::AS_BEFORE),
+        };
+        match answer {
+            Answer::Resume(answer) => Some(answer),
+            Answer::EndTurn(rest) => {
+                lookout.rest = Some(rest);
+                None
             }
         }
     }
+
+    /// Gives the thread's rest, unless its turn has ended in a call.
+    pub fn end_turn(&mut self, kernel: &mut Kernel<'_>, lookout: Lookout) -> Option<Rest> {
+        let pace = kernel.arena(kernel.thread(lookout.thread).host).pace();
+        pace.is_stepped = 0;
+        let is_silent = lookout.rest.is_some_and(|rest| match rest.kind {
+            RestKind::Preempted(_) => pace.idled == 0 && pace.progressed == 0,
+            _ => true,
+        });
+        if let Some(state) = self.threads.get_mut(&lookout.thread).filter(|_| !is_silent) {
+            state.meter.end_stretch();
+        }
+        lookout.rest
+    }
+}
+
+/// Has the runtime set the trap flag as the thread returns from `call`, if it can.
+fn begin_steps(kernel: &Kernel<'_>, call: &Call) -> bool {
+    if call.request == Request::Library(op::STEPPED) {
+        return true;
+    }
+    let is_sent =
+        can_signal(kernel, call) && kernel.can_probe(call.thread) && signal_runtime(kernel, call);
+    if is_sent && *SIGNALS_CAN_UNDO_ANSWERS {
+        kernel.listener(call.host).synchronise(call.notification);
+    }
+    is_sent
 }

@@ -6,7 +6,7 @@ mod turns;
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{HostId, Note, SimTime};
+use rdmasim_model::{Family, HostId, Note, SimTime};
 use rdmasim_replay::journal::{EventId, Lane, StackId, What, Writer};
 use stacks::Stacks;
 use turns::Turns;
@@ -84,6 +84,9 @@ impl JournalWriter {
     pub fn observe(&mut self, event: &Event, kernel: &Kernel<'_>) {
         let now = kernel.now();
         let (host, what) = match *event {
+            Event::Drew(draw) if Family::of(draw.choice) == Family::Interruption => {
+                return self.turns.preemptions.push(draw);
+            }
             Event::Drew(draw) => {
                 self.write(now, Lane::Host(draw.entity.host).into(), What::Chose(draw), None);
                 return;

@@ -3,6 +3,8 @@
 use std::collections::{BTreeMap, VecDeque};
 use std::ops::Range;
 
+use rdmasim_model::Choice;
+use rdmasim_replay::Draw;
 use rdmasim_replay::journal::{Lane, StackId, What};
 
 use super::{Actor, JournalWriter, lane};
@@ -19,6 +21,8 @@ pub(super) struct Turns {
     passings: VecDeque<Passing>,
     /// The marks that have been taken in.
     passed: Vec<Mark>,
+    /// The draws that may preempt the running thread.
+    pub(super) preemptions: Vec<Draw>,
     /// Where it has posted the entries of direct queues.
     rung: BTreeMap<Site, StackId>,
 }
@@ -79,7 +83,18 @@ impl JournalWriter {
     pub fn end_turn(&mut self) {
         self.acting = None;
         self.turns.passings.clear();
+        self.turns.preemptions.clear();
         self.turns.rung.clear();
+    }
+
+    /// A draw has ended the running thread's turn in `call`. Only now does it have a place.
+    pub fn note_preemption(&mut self, kernel: &Kernel<'_>, call: &Call, choice: Choice) {
+        let draw = self.turns.preemptions.iter().find(|draw| draw.choice == choice);
+        if let (Some(&draw), Ok(registers)) = (draw, call.memory.read(call.args[0])) {
+            let stack = self.stacks.at(kernel, call.thread, &registers);
+            let actor = Actor { lane: lane(kernel, call.thread), stack, site: None };
+            self.write(kernel.now(), actor, What::Chose(draw), None);
+        }
     }
 
     /// The event has the stack of the call that created the thread.

@@ -4,8 +4,12 @@ mod pace;
 mod poll_history;
 mod priorities;
 mod replies;
+mod rest;
 mod wake;
-pub use pace::{LONG_QUIET, Polling, Progress, TurnLimits};
+pub use pace::{
+    LARGEST_IDLE_BUDGET, LONG_QUIET, Polling, Progress, TurnLimits, stretched, time_of_polls,
+};
 pub use poll_history::PollHistory;
 pub use priorities::{Pacing, Standing};
 pub use replies::{News, Replies};
+pub use rest::{CALLS_IN_VAIN, Rest, RestKind};

@@ -1,6 +1,6 @@
 //! How much virtual time threads take.
 //!
-//! Computing is free, and a call costs a little. A thread that polls in vain is charged for each
+//! A call costs a little, and `rest.rs` charges for computing. A thread that polls in vain is charged for each
 //! poll, at first about what it costs on hardware and then ever more. So short waits keep their
 //! true length, and long ones take few real polls.
 
@@ -28,9 +28,9 @@ const CHEAP_CALLS: u64 = 20_000;
 
 const POLL_NANOS: u64 = 100;
 /// How long a poller takes to notice news. What comes close behind is seen in the same turn.
-const POLL_LATENCY: Duration = Duration::from_nanos(400);
+pub(super) const POLL_LATENCY: Duration = Duration::from_nanos(400);
 const POLLS_PER_EXTRA_NANO: u64 = 500;
-const LARGEST_IDLE_BUDGET: u64 = 4096;
+pub const LARGEST_IDLE_BUDGET: u64 = 4096;
 /// A system call that finds nothing counts as this many empty polls.
 const POLLS_PER_CALL: u64 = 64;
 
@@ -53,6 +53,8 @@ pub struct Progress {
     at: SimTime,
     count: u64,
     is_winding_down: bool,
+    /// Whether a thread has read a clock since.
+    is_timed: bool,
 }
 
 /// Where a turn must end for the checks' sake, whatever chance allows.
@@ -77,16 +79,21 @@ pub struct Polling {
     /// Empty polls that the thread has not yet waited for.
     unpaid: u64,
     /// Whether anything happened on its host since its turn began.
-    was_notified: bool,
+    pub(super) was_notified: bool,
     /// Calls since progress number `since`.
     calls: u64,
     since: u64,
 }
 
 /// How long so many empty polls in a row take.
-fn time_of_polls(count: u64) -> Duration {
+pub fn time_of_polls(count: u64) -> Duration {
     let growth = count.saturating_mul(count) / (2 * POLLS_PER_EXTRA_NANO);
     Duration::from_nanos(count.saturating_mul(POLL_NANOS).saturating_add(growth))
+}
+
+/// What some more polls take, after a wait of this length.
+pub fn stretched(cost: Duration, waited: Duration) -> Duration {
+    if waited < LONG_QUIET { cost } else { cost.max((waited / 64).min(LONG_QUIET)) }
 }
 
 impl Polling {
@@ -108,10 +115,7 @@ impl Polling {
         self.streak = self.streak.saturating_add(mem::take(&mut self.unpaid));
         let before = time_of_polls(self.charged);
         self.charged = self.charged.max(self.streak).max(foreseen);
-        let mut cost = time_of_polls(self.charged) - before;
-        if self.paid >= LONG_QUIET {
-            cost = cost.max((self.paid / 64).min(LONG_QUIET));
-        }
+        let cost = stretched(time_of_polls(self.charged) - before, self.paid);
         self.paid += cost;
         cost
     }
@@ -137,6 +141,15 @@ impl Kernel<'_> {
         self.progress.is_winding_down = true;
     }
 
+    /// How long a loop that makes no call takes. That grows too, for a daemon that nobody waits for.
+    pub(super) fn length_of_rest(&self, length: Duration) -> Duration {
+        if self.progress.is_winding_down {
+            length.max((self.now - self.progress.at) / 32)
+        } else {
+            length
+        }
+    }
+
     /// When a timed wait ends. One of a daemon that nobody waits for grows, if it is part of a
     /// polling loop, or ten seconds of it would take longer than the run before them.
     pub(super) fn end_of_wait(&self, id: ThreadId, until: SimTime) -> SimTime {
@@ -146,9 +159,28 @@ impl Kernel<'_> {
         if is_poll { until.max(self.now + (self.now - self.progress.at) / 32) } else { until }
     }
 
+    pub fn set_calls_in_vain(&mut self, id: ThreadId, calls: u64) {
+        let polling = &mut self.threads[id].polling;
+        (polling.calls, polling.since) = (calls, self.progress.count);
+    }
+
+    /// Whether a thread has read a clock since then, and so may be waiting for a deadline.
+    pub fn is_wait_timed(&self) -> bool {
+        self.progress.is_timed
+    }
+
+    /// The host has more objects than ever. A loop that creates them is no wait, however it polls.
+    pub fn note_growth(&mut self, host: HostId) {
+        // It wakes pollers, which a start-up need not pay for.
+        if self.now - self.progress.at >= Duration::from_secs(1) {
+            self.made_progress(host);
+        }
+    }
+
     /// The run has moved on, in a way that a poller on `host` could notice.
     pub fn made_progress(&mut self, host: HostId) {
         (self.progress.at, self.progress.count) = (self.now, self.progress.count + 1);
+        self.progress.is_timed = false;
         self.wake_pollers(host);
     }
 
@@ -228,6 +260,7 @@ impl Kernel<'_> {
         let pace @ Pace { now, idled, progressed, .. } = *self.arena(host).pace();
         let began = self.clock(host).now;
         self.threads[id].poll_history.note_turn(&pace, now != began);
+        self.progress.is_timed |= now != began;
         // Guests can write to these, so they count only within reason.
         let latest = SimTime::from_nanos(began) + Duration::from_millis(10);
         self.host_mut(host).clock = SimTime::from_nanos(now).min(latest);

@@ -9,7 +9,7 @@ use crate::kernel::Kernel;
 use crate::kernel::threads::State;
 
 const PRIORITIES: u32 = 8;
-const PREEMPTION: Duration = Duration::from_micros(20);
+pub(super) const PREEMPTION: Duration = Duration::from_micros(20);
 /// Linux starves no thread for good, and programs rely on that.
 const LONGEST_WAIT: Duration = Duration::from_micros(250);
 
@@ -19,6 +19,8 @@ pub struct Pacing {
     slowness: Duration,
     paused_until: SimTime,
     demotions: u32,
+    /// How long its threads have computed.
+    pub(super) computed: Duration,
 }
 
 #[derive(Default)]

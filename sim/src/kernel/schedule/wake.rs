@@ -5,13 +5,11 @@ use std::time::Duration;
 use rdmasim_model::{HostId, SimTime};
 
 use super::replies::News;
-use crate::abi::op;
 use crate::event::{Call, Event, ThreadId};
 use crate::kernel::Kernel;
 use crate::kernel::agenda::Due;
 use crate::kernel::threads::State;
 use crate::kernel::wait::Wait;
-use crate::sys::Request;
 
 impl Kernel<'_> {
     /// Something happened that a polling thread of the host could notice.
@@ -36,9 +34,6 @@ impl Kernel<'_> {
             match &thread.state {
                 State::Idle(..) => self.hasten_to(id, self.now + latency),
                 State::Blocked(_, wait) if waiters_too && wait.on_change => self.hasten(id),
-                State::Blocked(_, wait) if wait.ends_if.as_ref().is_some_and(|it| it.is_met()) => {
-                    self.hasten(id)
-                }
                 _ => {}
             }
         }
@@ -97,8 +92,7 @@ impl Kernel<'_> {
         if !call.waited {
             self.emit_detail(|| Event::Blocked { host: call.host, what: wait.what.to_string() });
         }
-        // A thread that is parked in a loop stands for one that spins.
-        self.set_running(id, call.request == Request::Library(op::STEPPED));
+        self.set_running(id, false);
         self.set_turn(id, wait.until.map(|until| self.end_of_wait(id, until)));
         self.threads[id].state = State::Blocked(call, wait);
     }

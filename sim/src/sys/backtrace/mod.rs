@@ -51,6 +51,9 @@ impl Modules {
 
     fn frame(&self, memory: GuestMemory, mappings: &[Mapping], address: u64) -> Frame {
         let mapping = mappings.iter().find(|mapping| mapping.range.contains(&address));
+        let origin = mapping.and_then(|it| super::Moves::read(memory, it)?.origin(address));
+        let address = origin.map_or(address, |(origin, _)| origin);
+        let mapping = mappings.iter().find(|mapping| mapping.range.contains(&address));
         let within = mapping.and_then(|mapping| {
             let module = (self.by_file.borrow_mut().entry(mapping.file_id.clone()))
                 .or_insert_with(|| Module::open(memory, mapping, &self.directory).map(Rc::new))

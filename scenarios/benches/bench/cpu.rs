@@ -1,0 +1,71 @@
+//! What the CPU clock costs: spins, reads of the counter, computation, and verdicts on stalls.
+
+use std::fs;
+use std::process::Command;
+
+use rdmasim_scenarios::Build;
+
+use crate::Bound::AtMost;
+use crate::Figure;
+use crate::measure::{Bench, compile, pair, with_arguments, words};
+use crate::speed::ratio;
+
+const SPINS: [&str; 5] = ["plain", "counting", "paused", "backoff", "random"];
+const ENDLESS_WAITS: [&str; 7] =
+    ["plain", "scan", "under_mutex", "counting", "round_robin", "random_backoff", "checksum"];
+const PYTHON: &str = "
+totals = {}
+for i in range(12_000_000):
+    totals[i % 1000] = totals.get(i % 1000, 0) + i * i
+";
+
+pub fn spins(bench: &Bench) -> Vec<Figure> {
+    let program = compile("waiting");
+    let run = |way| bench.run_hosts("--seeds 200", &pair(with_arguments(&program, way), 1));
+    let times = SPINS.map(|way| (bench.compare([run(way), run("cq")]).map(|cost| cost.time), way));
+    let (times, way) = times.into_iter().max().unwrap();
+    let work = "A ping-pong on a polled word against one on a CQ: the slowest of five back-offs";
+    let figure = ratio(work, times, "×", AtMost(3.), None);
+    vec![Figure { basis: format!("{}, `{way}`", figure.basis), ..figure }]
+}
+
+pub fn counter(bench: &Bench) -> Vec<Figure> {
+    let program = compile("waiting");
+    let run = |way| bench.run_hosts("--seeds 50", &[with_arguments(&program, way)]);
+    let times = bench.compare([run("rdtsc"), run("clock_gettime")]).map(|cost| cost.time);
+    vec![ratio("A loop that reads `rdtsc`, against `clock_gettime`", times, "×", AtMost(1.5), None)]
+}
+
+pub fn computing(bench: &Bench) -> Vec<Figure> {
+    let line = |number: u64| format!("{:x}\n", number.wrapping_mul(0x9e37_79b9_7f4a_7c15));
+    fs::write(bench.scratch.path().join("lines"), String::from_iter((0..2_000_000).map(line)))
+        .unwrap();
+    fs::write(bench.scratch.path().join("totals.py"), PYTHON).unwrap();
+    let jobs = [
+        ("gzip as a guest, against native", "gzip -c lines"),
+        ("sort as a guest, against native", "sort --parallel=1 -S 1G -o sorted lines"),
+        ("CPython as a guest, against native", "/usr/bin/python3 totals.py"),
+    ];
+    let figure = |(work, job)| {
+        // A run has a verdict only if a host uses RDMA.
+        let script = format!("export LC_ALL=C; ibv_devices; {job} >/dev/null");
+        let guest = [words("sh -c"), vec![script]].concat();
+        let mut native = Command::new("sh");
+        native.args(["-c", &guest[2]]);
+        let times = bench.compare([bench.run_hosts("--seeds 1", &[guest]), native]);
+        ratio(work, times.map(|cost| cost.time), "×", AtMost(2.), Some(1.3))
+    };
+    jobs.map(figure).into()
+}
+
+pub fn stalls(bench: &Bench) -> Vec<Figure> {
+    let program = Build::file("tests/spinning/waits.c").flag("-O2").compile();
+    let time = |way| {
+        let host = [words("env NEVER=1"), with_arguments(&program, way)].concat();
+        (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way)
+    };
+    let (time, way) = ENDLESS_WAITS.map(time).into_iter().max().unwrap();
+    let work = "The verdict on a spin that nothing ends: the slowest of seven";
+    let basis = format!("`{way}`");
+    vec![Figure { work, value: time.as_secs_f64(), unit: "s", must: AtMost(3.), aim: None, basis }]
+}

@@ -1,0 +1,42 @@
+//! Spins in Go, Python and Java. They need Debian's packages of those.
+
+use std::path::PathBuf;
+use std::process::Command;
+
+use rdmasim_scenarios::{Run, Scratch, source_path, under_load};
+
+use super::assert_repeats;
+
+fn source(name: &str) -> PathBuf {
+    source_path(format!("tests/spinning/guest/{name}"))
+}
+
+fn build(command: &mut Command) {
+    let status = command.status().unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
+    assert!(status.success(), "{command:?}");
+}
+
+#[test]
+fn go_loops_yield_and_can_be_stopped_by_the_collector() {
+    let scratch = Scratch::new();
+    let program = scratch.path().join("waits");
+    for mode in ["-buildmode=exe", "-buildmode=pie"] {
+        let flags = ["build", mode, "-ldflags=-s", "-o"];
+        build(Command::new("go").args(flags).arg(&program).arg(source("waits.go")));
+        under_load(|| assert_repeats(&Run::host(&program, &[]).seeds(200)));
+    }
+}
+
+#[test]
+fn python_loops_yield() {
+    let run = Run::host("/usr/bin/python3", &[source("waits.py").to_str().unwrap()]);
+    under_load(|| assert_repeats(&run.seeds(50)));
+}
+
+#[test]
+fn java_loops_yield() {
+    let scratch = Scratch::new();
+    build(Command::new("javac").arg("-d").arg(scratch.path()).arg(source("Waits.java")));
+    let script = format!("ibv_devices && java -cp {} Waits", scratch.path().display());
+    under_load(|| assert_repeats(&Run::host("sh", &["-c", &script]).seeds(4)));
+}

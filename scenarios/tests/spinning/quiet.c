@@ -1,0 +1,48 @@
+/*
+ * Long stretches with no traffic, which look like stalls and are none.
+ *
+ * Usage: quiet deadline | creating | relay
+ */
+#include "connect.h"
+#include <pthread.h>
+#include <time.h>
+
+enum { HANDOVERS = 22000 };
+
+static volatile int baton;
+
+static void *relay(void *first)
+{
+    for (int turn = first != NULL; turn < HANDOVERS; turn += 2) {
+        while (baton != turn)
+            __builtin_ia32_pause();
+        baton = turn + 1;
+    }
+    return NULL;
+}
+
+int main(int argc, char **argv)
+{
+    static char byte;
+    struct ibv_mr *mr = register_memory(open_nic(0), &byte, 1);
+    CHECK(argc == 2);
+    if (!strcmp(argv[1], "deadline")) {
+        for (time_t end = time(NULL) + 1800; time(NULL) < end;)
+            usleep(50000);
+    } else if (!strcmp(argv[1], "creating")) {
+        /* Each poll makes a wait seem longer. */
+        struct ibv_cq *cq = ibv_create_cq(mr->context, 1, NULL, NULL, 0);
+        for (int i = 0; i < 12000; i++) {
+            CHECK(ibv_reg_mr(mr->pd, &byte, 1, 0));
+            for (int polls = 0; polls < 4096; polls++)
+                ibv_poll_cq(cq, 1, &(struct ibv_wc){0});
+        }
+    } else {
+        pthread_t thread;
+        sleep(3600);
+        CHECK(pthread_create(&thread, NULL, relay, mr) == 0);
+        relay(NULL);
+        CHECK(pthread_join(thread, NULL) == 0);
+    }
+    return 0;
+}

@@ -1,0 +1,76 @@
+//! A thread that has used up its loop rounds, `pause`s or atomic instructions.
+
+use core::arch::naked_asm;
+use core::mem::offset_of;
+
+use super::kernel::{Context, Registers, TRAP_FLAG};
+use super::{pace, signals, watch};
+use crate::protocol::area::TRAP;
+use crate::protocol::{Pace, op, stepped};
+
+/// How much longer a thread goes on that cannot stop where it is.
+const GRACE: u64 = 64;
+/// As the fourth argument of a call, this says that the first points to the program's registers.
+pub const STOP_MARK: u64 = u64::from_le_bytes(*b"stopped.");
+
+/// Whether the fault was a counter's trap. The thread goes on in the program's own code.
+pub fn serve_trap(context: &mut Context) -> bool {
+    let registers = &mut context.registers;
+    // SAFETY: each byte is read only if those before it are a trap's.
+    let byte = |index: u64| unsafe { registers.code(index) };
+    if !(0..).zip(TRAP).all(|(index, expected)| byte(index) == expected) {
+        return false;
+    }
+    let (counter, distance) = (usize::from(byte(5)), i32::from_le_bytes([6, 7, 8, 9].map(byte)));
+    registers.rip = (registers.rip + 10).wrapping_add_signed(distance.into());
+    let (cause, is_held) = pace::update(|pace| {
+        let (left, cause) = match counter {
+            _ if counter == offset_of!(Pace, pauses_left) => {
+                (&mut pace.pauses_left, stepped::BY_PAUSES)
+            }
+            _ if counter == offset_of!(Pace, atomics_left) => {
+                (&mut pace.atomics_left, stepped::BY_ATOMICS)
+            }
+            _ => (&mut pace.rounds_left, stepped::BY_ROUNDS),
+        };
+        *left = GRACE;
+        (cause, pace.is_held != 0)
+    });
+    is_held || signals::report_stop(cause, context)
+}
+
+/// Sets the trap flag, if the turn is one of single steps.
+pub fn begin_steps(registers: &mut Registers) {
+    if pace::update(|pace| pace.is_stepped) != 0 {
+        registers.flags |= TRAP_FLAG;
+    }
+}
+
+/// No thread is preempted within this library, so the supervisor need not hear of a step there.
+pub fn passes_over_step(registers: &Registers) -> bool {
+    let (is_stepped, is_held) = pace::update(|pace| (pace.is_stepped != 0, pace.is_held != 0));
+    is_stepped && (is_held || watch::own_code().contains(&registers.rip))
+}
+
+/// Goes on to the signal handler in `r11`. A thread that is stopped between two instructions waits in
+/// a handler of the runtime, but the guest's must see the program's registers: Go preempts by them.
+#[unsafe(naked)]
+pub extern "C" fn enter_with_program_context() {
+    naked_asm!(
+        "mov rcx, {mark}",
+        "cmp [rdx + {fourth}], rcx",
+        "jne 2f",
+        "cmp qword ptr [rdx + {operation}], {stepped}",
+        "jne 2f",
+        "mov rdx, [rdx + {first}]",
+        "sub rdx, {registers}",
+        "2:",
+        "jmp r11",
+        mark = const STOP_MARK,
+        stepped = const op::STEPPED,
+        operation = const offset_of!(Context, registers.rdi),
+        first = const offset_of!(Context, registers.rsi),
+        fourth = const offset_of!(Context, registers.r8),
+        registers = const offset_of!(Context, registers),
+    )
+}

@@ -1,0 +1,80 @@
+//! The time that a thread takes whose turn has ended between two instructions, and not in a call.
+
+use std::time::Duration;
+
+use rdmasim_model::{Choice, HostId, SimTime};
+
+use super::pace::{LONG_QUIET, POLL_LATENCY};
+use super::priorities::PREEMPTION;
+use crate::event::Call;
+use crate::kernel::Kernel;
+use crate::kernel::threads::State;
+
+/// So many calls in vain take a bare `ibv_poll_cq` loop 40 million rounds.
+pub const CALLS_IN_VAIN: u64 = 10_000;
+
+#[derive(Clone, Copy)]
+pub struct Rest {
+    pub kind: RestKind,
+    pub length: Duration,
+}
+
+#[derive(Clone, Copy, PartialEq)]
+pub enum RestKind {
+    Computing,
+    /// It ends early if anything happens on the host.
+    MaybeWaiting,
+    /// It also counts as a call in vain.
+    Waiting,
+    /// It counts as all the calls in vain that a stall takes.
+    Parked,
+    Preempted(Choice),
+}
+
+impl Rest {
+    pub const PARKED: Self = Self { kind: RestKind::Parked, length: LONG_QUIET };
+
+    pub fn preempted(choice: Choice) -> Self {
+        Self { kind: RestKind::Preempted(choice), length: PREEMPTION }
+    }
+
+    pub fn is_a_wait(self) -> bool {
+        !matches!(self.kind, RestKind::Computing | RestKind::Preempted(_))
+    }
+}
+
+impl Kernel<'_> {
+    /// The thread goes on from `call` after its rest. Gives when that is due.
+    pub fn rest(&mut self, call: Call, rest: Rest, has_posted: bool) -> SimTime {
+        let id = call.thread;
+        self.threads[id].replies.note_turn(has_posted, call.request, self.now);
+        self.threads[id].poll_history.note_other_call();
+        let calls = self.calls_in_vain(id);
+        match rest.kind {
+            RestKind::Computing | RestKind::MaybeWaiting => {
+                self.host_mut(call.host).pacing.computed += rest.length
+            }
+            RestKind::Waiting => self.set_calls_in_vain(id, calls + 1),
+            RestKind::Parked => self.set_calls_in_vain(id, CALLS_IN_VAIN.max(calls + 1)),
+            RestKind::Preempted(choice) => {
+                self.recorder.count_fired(choice);
+                self.note_delay(rest.length);
+            }
+        }
+        let delay = self.draw_thread_delay(id);
+        let due = SimTime::from_nanos(self.clock(call.host).now)
+            + self.length_of_rest(rest.length)
+            + delay;
+        let thread = &mut self.threads[id];
+        let has_news = rest.is_a_wait() && (thread.polling.was_notified || thread.signalled);
+        thread.state =
+            if rest.is_a_wait() { State::Idle(call, 0) } else { State::Answered(call, 0) };
+        self.set_turn(id, Some(if has_news { self.now + POLL_LATENCY + delay } else { due }));
+        due
+    }
+
+    /// How long the host's threads have computed, all together.
+    pub fn time_computed(&self, host: HostId) -> Duration {
+        self.host(host).pacing.computed
+    }
+}
