@@ -9,6 +9,7 @@ const SUITE: &str = "/usr/share/doc/rdma-core/tests";
 
 /// Those that pass on Soft-RoCE, and those that skip there for want of a feature that we have.
 const MUST_PASS: &str = include_str!("verbs/pyverbs.txt");
+const ON_CONNECTX: &str = include_str!("connectx/pyverbs.txt");
 
 /// Debian compresses the larger files.
 fn unpack_suite() -> Scratch {
@@ -33,10 +34,10 @@ fn listed(excused: &[&str]) -> Vec<&'static str> {
     tests.collect()
 }
 
-fn run(suite: &Scratch, names: &[&str]) -> Run {
+fn run(suite: &Scratch, names: &[&str], gid: &str) -> Run {
     let runner = suite.path().join("tests/run_tests.py");
     let names: Vec<String> = names.iter().map(|name| format!("tests.{name}")).collect();
-    let mut arguments = vec!["-B", runner.to_str().unwrap(), "--dev", "mlx5_0", "--gid", "1", "-v"];
+    let mut arguments = vec!["-B", runner.to_str().unwrap(), "--dev", "mlx5_0", "--gid", gid, "-v"];
     arguments.extend(names.iter().map(String::as_str));
     Run::host("/usr/bin/python3", &arguments)
 }
@@ -46,7 +47,8 @@ fn all_pass_on_an_ideal_fabric() {
     let suite = unpack_suite();
     for (profile, excused) in [("mlx5", &["VIS-2", "FL-7"][..]), ("portable", &["VIS-2"])] {
         let names = listed(excused);
-        let outcome = run(&suite, &names).faults("none").profile(profile).seed(0).finish_as_text();
+        let outcome =
+            run(&suite, &names, "1").faults("none").profile(profile).seed(0).finish_as_text();
         let output = outcome.assert_status(0).to_string();
         assert!(output.contains(&format!("Ran {} tests", names.len())), "{output}");
         assert!(!output.contains("skipped"), "{output}");
@@ -54,6 +56,16 @@ fn all_pass_on_an_ideal_fabric() {
 }
 
 #[test]
+fn more_pass_on_a_connectx() {
+    let (suite, names) = (unpack_suite(), Vec::from_iter(ON_CONNECTX.lines().skip(1)));
+    let run = run(&suite, &names, "3").option("--nic", "model: ConnectX");
+    let outcome = run.faults("none").profile("mlx5").seed(0).finish_as_text();
+    let output = outcome.assert_status(0).to_string();
+    assert!(output.contains(&format!("Ran {} tests", names.len())), "{output}");
+    assert!(!output.contains("skipped"), "{output}");
+}
+
+#[test]
 fn those_that_keep_to_the_rules_pass_under_legal_faults() {
-    run(&unpack_suite(), &listed(&[])).seeds(4).finish().assert_passed();
+    run(&unpack_suite(), &listed(&[]), "1").seeds(4).finish().assert_passed();
 }

@@ -174,6 +174,18 @@ static void swapped_key(void)
     exit(take().op_own >> 4 == MLX5_CQE_REQ_ERR);
 }
 
+/* The WRITE is refused, as bytes that arrived would end the watch on its source. */
+static void reuses_its_source(void)
+{
+    map_queues(NULL);
+    struct { struct mlx5_wqe_ctrl_seg control; struct mlx5_wqe_raddr_seg remote; struct mlx5_wqe_data_seg data; } entry = {0};
+    mlx5dv_set_data_seg(&entry.data, 256, mr->lkey, (uintptr_t)memory);
+    ring(MLX5_OPCODE_RDMA_WRITE, &entry, sizeof entry, 0);
+    take();
+    memset(memory, 1, 256);
+    usleep(1);
+}
+
 static void lacking_opcode(void)
 {
     map_queues(NULL);
@@ -188,4 +200,4 @@ static void unknown_command(void)
 }
 
 MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
-     CASE(lacking_opcode), CASE(unknown_command))
+     CASE(reuses_its_source), CASE(lacking_opcode), CASE(unknown_command))

@@ -1,5 +1,7 @@
 //! What only a ConnectX has: queues that programs drive themselves, and the rarer verbs.
 
+mod stock;
+
 use std::sync::LazyLock;
 
 use rdmasim_scenarios::{Build, Program, Run};
@@ -28,6 +30,11 @@ fn direct_queues_work() {
     for name in ["laps", "malformed", "events", "verbs_after_mapping"] {
         case(&DIRECT, name).seeds(2).finish().assert_passed();
     }
+}
+
+#[test]
+fn a_source_is_free_once_its_completion_is_in_the_ring() {
+    case(&DIRECT, "reuses_its_source").seeds(20).finish().assert_passed();
 }
 
 #[test]

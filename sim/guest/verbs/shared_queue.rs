@@ -5,7 +5,7 @@ use core::ptr;
 
 use super::abi::{Context, Cq, Opaque, Pd, Srq, SrqInitAttr, SrqInitAttrEx, Xrcd};
 use super::domains::Users;
-use super::libc::{EINVAL, EOPNOTSUPP, Mutex};
+use super::libc::{EINVAL, Mutex};
 use super::mlx5::Rings;
 use super::supervisor::{call, create, destroy_queue, input, lacking, or_null, output, status};
 use super::wire::{Call, SrqAttr, SrqSetup};
@@ -21,7 +21,7 @@ pub struct SharedQueue {
     queue: WorkQueue,
     pub granted: SrqAttr,
     /// Its domain and its number.
-    pub xrc: Option<(&'static Xrcd, u32)>,
+    xrc: Option<(&'static Xrcd, u32)>,
     pub rings: Rings,
 }
 
@@ -37,6 +37,11 @@ impl Srq {
 }
 
 impl SharedQueue {
+    /// A ConnectX gives every SRQ one, and programs ask for it with DC too.
+    pub fn number(&self) -> u32 {
+        self.xrc.map_or(self.base.handle, |(_, number)| number)
+    }
+
     /// The counts that it is in.
     fn users(&self) -> impl Iterator<Item = &Users> {
         // SAFETY: a PD outlives its SRQs.
@@ -97,7 +102,9 @@ pub extern "C" fn create_srq_ex(_: &Context, init: &SrqInitAttrEx) -> *mut Srq {
 }
 
 pub extern "C" fn get_srq_num(srq: &Srq, number: &mut u32) -> i32 {
-    status(srq.shared().xrc.map(|xrc| *number = xrc.1).ok_or(EOPNOTSUPP))
+    // SAFETY: a context outlives its SRQs.
+    let offered = unsafe { &*srq.context }.device().require_connectx("ibv_get_srq_num");
+    status(offered.map(|()| *number = srq.shared().number()))
 }
 
 #[unsafe(no_mangle)]

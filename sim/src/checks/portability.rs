@@ -8,7 +8,7 @@ use rdmasim_replay::Check;
 
 use super::Checker;
 use super::context::Context;
-use crate::event::{Event, WorkRequest};
+use crate::event::{Event, SiteKind, WorkRequest};
 
 #[derive(Default)]
 pub struct Portability {
@@ -46,7 +46,10 @@ impl Checker for Portability {
 impl Portability {
     /// ATM-4, CAP-7.
     fn check_fetch(&self, queue: WorkQueue, request: &WorkRequest, cx: &mut Context<'_, '_>) {
-        let is_misfit = request.opcode.is_some_and(Opcode::is_atomic) && request.length != 8;
+        // ATM-5.
+        let is_half_word = request.site.kind == SiteKind::Ring && request.length == 4;
+        let is_misfit =
+            request.opcode.is_some_and(Opcode::is_atomic) && request.length != 8 && !is_half_word;
         for (check, is_met, remark) in [
             (Check::AtomicLength, is_misfit, "with a result buffer of other than 8 bytes"),
             (Check::ZeroReadDepth, self.without_depth.contains(&queue), "whose max_rd_atomic is 0"),

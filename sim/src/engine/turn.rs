@@ -190,6 +190,9 @@ impl Run<'_> {
         if let Some(traps) = self.cpu.collect_traps(&mut self.kernel, call, next) {
             self.observers.checks.buffers().note_traps(call.host, traps, self.kernel.now());
         }
+        self.nics.collect_ring_polls(&mut self.kernel, call.host, |kernel, nics| {
+            self.observers.read(kernel, nics, &mut self.injector)
+        });
         self.kernel.emit(Event::Stopped(call.thread));
         self.hand_on_events();
         let earlier_posts = self.nics.work_requests();

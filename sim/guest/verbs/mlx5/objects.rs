@@ -125,7 +125,7 @@ unsafe fn view_srq(srq: &Srq, view: *mut SrqView) -> Result<(), Errno> {
         ((*view).entry_bytes, (*view).head, (*view).tail) = (ring.entry_bytes, 0, entries - 1);
         (*view).comp_mask &= HAS_NUMBER;
         if (*view).comp_mask != 0 {
-            (*view).number = shared.xrc.map_or(srq.handle, |(_, number)| number);
+            (*view).number = shared.number();
         }
     }
     Ok(())

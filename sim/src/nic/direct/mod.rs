@@ -18,7 +18,7 @@ use super::Nics;
 use super::denial::{Answer, invalid};
 use super::handles::Object;
 use crate::abi::wire::{self, RingSetup};
-use crate::event::{Call, Event, Queue, SiteKind};
+use crate::event::{Call, Event, Queue, Site, SiteKind};
 use crate::kernel::Kernel;
 use crate::sys::GuestMemory;
 
@@ -95,8 +95,24 @@ impl Nics {
         has_rings.then(|| kernel.process(kernel.turn().process).memory().ok())?
     }
 
-    /// Takes in the running thread's turn in the only order that is sure to be right: it consumed
-    /// completions, posted, and then armed CQs.
+    /// A thread of the host has just stopped. No poll of a ring ends a turn, so its completions
+    /// must be retired before anything judges what the turn did to their buffers.
+    #[inline]
+    pub fn collect_ring_polls(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        host: HostId,
+        mut after_each: impl FnMut(&mut Kernel<'_>, &Self),
+    ) {
+        if let Some(memory) = self.memory_with_rings(kernel, host) {
+            let Site { kind, logged, .. } = kernel.site();
+            self.take_consumed(kernel, &mut Doorbells::of(memory), &mut after_each);
+            kernel.enter_site(kind, logged as usize);
+        }
+    }
+
+    /// Takes in the rest of that turn in the only order that is sure to be right: the thread
+    /// posted, and then armed CQs.
     pub(super) fn take_rings_and_log(
         &mut self,
         kernel: &mut Kernel<'_>,
@@ -104,7 +120,6 @@ impl Nics {
         after_each: &mut impl FnMut(&mut Kernel<'_>, &Self),
     ) {
         let doorbells = &mut Doorbells::of(memory);
-        self.take_consumed(kernel, doorbells, after_each);
         self.take_log(kernel, kernel.turn().host, after_each);
         self.take_posted(kernel, memory, doorbells, after_each);
         self.take_notices(kernel);
