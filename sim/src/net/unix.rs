@@ -101,6 +101,10 @@ impl Network {
 
     /// What an earlier peer has sent is dropped, and that peer is told.
     fn set_datagram_peer(&mut self, kernel: &mut Kernel<'_>, id: SocketId, peer: Option<SocketId>) {
+        // A sender that waits for room at the earlier peer must look again.
+        if self[id].peer().is_some() {
+            self.refresh(kernel, id, PollFlags::OUT);
+        }
         let remote = peer.and_then(|peer| self[peer].local.clone());
         let socket = self.socket_mut(id);
         let earlier = socket.peer().filter(|&earlier| Some(earlier) != peer);
