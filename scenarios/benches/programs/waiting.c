@@ -54,7 +54,7 @@ int main(int argc, char **argv)
         return 0;
     }
     int tcp = tcp_open(is_client ? argv[2] : NULL);
-    struct connection c = connect_to_peer(tcp, mr, 1, ROUND_TRIPS);
+    struct connection c = connect_to_peer(tcp, mr, ROUND_TRIPS, ROUND_TRIPS);
     for (int i = 0; uses_cq && i < ROUND_TRIPS; i++)
         post_recv(&c, 0, NULL, 0);
     tcp_barrier(tcp);

@@ -135,9 +135,10 @@ fn threads_that_spin_can_be_stepped_and_stopped_inside_their_loops() {
         lines.filter(|(line, _)| line.contains("while (turn") || line.contains("spins++"));
     let breakpoints = in_loops
         .zip(1..)
-        .map(|((_, line), n)| format!("break debuggee.c:{line}; ignore {n} 99999; "));
-    let commands =
-        String::from_iter(breakpoints) + "break add; ignore 4 99; continue; info breakpoints 4";
+        .map(|((_, line), n)| format!("tbreak debuggee.c:{line}; ignore {n} 100; "));
+    // A spin makes thousands of rounds, so each of those stops once and is then gone.
+    let commands = String::from_iter(breakpoints)
+        + "break add; ignore 4 99; continue; continue; continue; continue; info breakpoints 4";
     assert_in_order(&debug(&failed, &["--at", "start"], &commands), &["already hit 7 times"]);
 }
 
