@@ -2,6 +2,7 @@
 
 use std::cmp::Reverse;
 use std::collections::BinaryHeap;
+use std::time::Duration;
 
 use slab::Slab;
 
@@ -17,11 +18,32 @@ pub struct Ticket {
     slot: usize,
 }
 
+/// When an event is due, and when it would be if chance did not delay it.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub struct Deadline {
+    pub at: SimTime,
+    pub earliest: SimTime,
+}
+
+impl Deadline {
+    pub fn fixed(at: SimTime) -> Self {
+        Self { at, earliest: at }
+    }
+
+    pub fn delayed(earliest: SimTime, delay: Duration) -> Self {
+        Self { at: earliest + delay, earliest }
+    }
+
+    pub fn is_delayed(self) -> bool {
+        self.earliest < self.at
+    }
+}
+
 /// Events are large, so they stay in their slots and only tickets are sorted.
 pub struct Agenda<E> {
     /// May hold cancelled tickets, but never as its first.
     tickets: BinaryHeap<Reverse<Ticket>>,
-    events: Slab<(Ticket, E)>,
+    events: Slab<(Ticket, SimTime, E)>,
     added: u64,
 }
 
@@ -31,16 +53,21 @@ impl<E> Default for Agenda<E> {
     }
 }
 
-fn is_valid<E>(ticket: Ticket, events: &Slab<(Ticket, E)>) -> bool {
-    events.get(ticket.slot).is_some_and(|(holder, _)| *holder == ticket)
+fn is_valid<E>(ticket: Ticket, events: &Slab<(Ticket, SimTime, E)>) -> bool {
+    events.get(ticket.slot).is_some_and(|(holder, ..)| *holder == ticket)
 }
 
 impl<E> Agenda<E> {
     #[inline]
     pub fn add(&mut self, at: SimTime, event: E) -> Ticket {
+        self.add_by(Deadline::fixed(at), event)
+    }
+
+    #[inline]
+    pub fn add_by(&mut self, Deadline { at, earliest }: Deadline, event: E) -> Ticket {
         self.added += 1;
         let ticket = Ticket { at, sequence: self.added, slot: self.events.vacant_key() };
-        self.events.insert((ticket, event));
+        self.events.insert((ticket, earliest, event));
         self.tickets.push(Reverse(ticket));
         ticket
     }
@@ -49,7 +76,7 @@ impl<E> Agenda<E> {
     #[inline]
     pub fn cancel(&mut self, ticket: Option<Ticket>) -> Option<E> {
         let ticket = ticket.filter(|&ticket| is_valid(ticket, &self.events))?;
-        let (_, event) = self.events.remove(ticket.slot);
+        let (.., event) = self.events.remove(ticket.slot);
         self.sweep();
         Some(event)
     }
@@ -58,11 +85,16 @@ impl<E> Agenda<E> {
         self.tickets.peek().map(|first| first.0.at)
     }
 
+    pub fn next_deadline(&self) -> Option<Deadline> {
+        let Reverse(first) = self.tickets.peek()?;
+        Some(Deadline { at: first.at, earliest: self.events[first.slot].1 })
+    }
+
     #[inline]
     pub fn pop(&mut self) -> Option<E> {
         let Reverse(first) = self.tickets.pop()?;
         self.sweep();
-        Some(self.events.remove(first.slot).1)
+        Some(self.events.remove(first.slot).2)
     }
 
     /// The first event and its time, if that has come.
@@ -72,10 +104,21 @@ impl<E> Agenda<E> {
         Some((at, self.pop()?))
     }
 
+    /// The first event, if it is `due` then and only a delay keeps it from happening `now`.
+    pub fn pop_early(&mut self, due: SimTime, now: SimTime) -> Option<E> {
+        self.next_deadline().filter(|first| first.at == due && first.earliest <= now)?;
+        self.pop()
+    }
+
     /// In no particular order.
     pub fn events(&self) -> impl Iterator<Item = &E> {
+        self.entries().map(|(.., event)| event)
+    }
+
+    /// Each event with its ticket and its earliest time, in no particular order.
+    pub fn entries(&self) -> impl Iterator<Item = &(Ticket, SimTime, E)> {
         let valid = self.tickets.iter().filter(|ticket| is_valid(ticket.0, &self.events));
-        valid.map(|ticket| &self.events[ticket.0.slot].1)
+        valid.map(|ticket| &self.events[ticket.0.slot])
     }
 
     fn sweep(&mut self) {

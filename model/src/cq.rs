@@ -4,7 +4,9 @@ use std::collections::VecDeque;
 
 use crate::timers::Event;
 use crate::world::World;
-use crate::{AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Element, Notice};
+use crate::{
+    AsyncEventKind, Cause, ChannelId, Completion, ContextId, CqId, Deadline, Element, Notice,
+};
 use crate::{Choice, Entity, Env, Hazard, Note, QpId, RequestId, SimTime, Status};
 
 pub(crate) struct Entry {
@@ -88,7 +90,7 @@ impl World {
             }
             self.disarm(id);
             self.disturb(now + delay);
-            self.timers.schedule(now + delay, Event::LateNotification(id));
+            self.timers.schedule_by(Deadline::delayed(now, delay), Event::LateNotification(id));
         }
     }
 

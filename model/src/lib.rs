@@ -28,7 +28,7 @@ mod topology;
 mod verbs;
 mod world;
 
-pub use agenda::{Agenda, Ticket};
+pub use agenda::{Agenda, Deadline, Ticket};
 pub use chance::{Chance, Choice, Class, Entity, Family, Part, Victim};
 pub use diagnosis::{
     Cause, Hazard, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence,

@@ -8,7 +8,8 @@ use crate::table::Table;
 use crate::timers::Event;
 use crate::world::World;
 use crate::{
-    Cause, Env, HostId, Notice, PortId, Profile, QpId, Qpn, Silence, SimTime, Topology, limits,
+    Cause, Deadline, Env, HostId, Notice, PortId, Profile, QpId, Qpn, Silence, SimTime, Topology,
+    limits,
 };
 
 /// Every NIC of a cluster and the fabric between them.
@@ -50,9 +51,28 @@ impl Model {
         let until = env.now;
         while let Some((at, event)) = self.world.timers.pop_due(until) {
             (env.now, self.world.notes.time) = (at, Some(at));
-            self.handle(env, event);
+            self.handle(env, event, at);
         }
         (env.now, self.world.notes.time) = (until, None);
+    }
+
+    /// As `next_deadline`, with the time at which [`Self::end_delay`] could bring it about.
+    pub fn next_event(&self) -> Option<Deadline> {
+        self.world.timers.first()
+    }
+
+    /// Does now what is next due, if only a delay holds it. No two events change places by this.
+    pub fn end_delay(&mut self, env: &mut Env) {
+        let Some(due) = self.next_deadline() else { return };
+        while let Some(event) = self.world.timers.pop_early(due, env.now) {
+            self.handle(env, event, due);
+            self.advance(env);
+        }
+    }
+
+    /// When the last delay that chance has drawn is due to end.
+    pub fn delayed_until(&self) -> SimTime {
+        self.world.disturbed_until
     }
 
     pub fn next_notice(&mut self) -> Option<Notice> {
@@ -69,18 +89,21 @@ impl Model {
         self.world.hosts[host.index()].qpns.get(&qpn).copied()
     }
 
-    fn handle(&mut self, env: &mut Env, event: Event) {
+    /// `due` is later than `env.now` if a delay ends early.
+    fn handle(&mut self, env: &mut Env, event: Event, due: SimTime) {
         match event {
             Event::Arrival(packet) => self.arrive(env, packet),
-            Event::PortFree(port) => self.give_turn(env, port),
-            Event::Placement(nic) => self.world.release_due(env, nic),
+            Event::PortFree(port) => self.give_turn(env, port, due),
+            Event::Placement(nic) => self.world.release_until(env, nic, due),
             Event::Unanswered(origin, silence) => {
                 self.with_qp(origin.qp, |qp, world| qp.on_silence(world, env, origin, silence));
             }
             Event::CqOverrun { qp, depth } => {
                 self.with_qp(qp, |qp, world| _ = qp.fail(world, env, Cause::CqOverrun { depth }))
             }
-            Event::Qp(qp, timer) => self.with_qp(qp, |qp, world| qp.on_timer(world, env, timer)),
+            Event::Qp(qp, timer) => {
+                self.with_qp(qp, |qp, world| qp.on_timer(world, env, timer, due))
+            }
             Event::LateNotification(cq) => self.world.deliver_cq_event(cq),
             Event::LateAsyncEvents(context) => self.world.release_events(context),
         }
@@ -93,8 +116,8 @@ impl Model {
         }
     }
 
-    fn give_turn(&mut self, env: &mut Env, port: PortId) {
-        if let Some((qp, role)) = self.world.fabric.egress(port).begin_turn() {
+    fn give_turn(&mut self, env: &mut Env, port: PortId, due: SimTime) {
+        if let Some((qp, role)) = self.world.fabric.egress(port).begin_turn(due) {
             self.with_qp(qp, |qp, world| qp.on_turn(world, env, role));
         }
         self.world.fabric.egress(port).end_turn();

@@ -1,7 +1,7 @@
 //! The model's events.
 
 use crate::packet::{Origin, Packet};
-use crate::{Agenda, ContextId, CqId, NicId, PortId, QpId, Silence, SimTime, Ticket};
+use crate::{Agenda, ContextId, CqId, Deadline, NicId, PortId, QpId, Silence, SimTime, Ticket};
 
 pub(crate) enum Event {
     /// A burst reaches its port.
@@ -54,10 +54,18 @@ impl Timers {
         self.set(&mut Alarm(None), at, event);
     }
 
+    pub fn schedule_by(&mut self, deadline: Deadline, event: Event) {
+        self.set_by(&mut Alarm(None), deadline, event);
+    }
+
     pub fn set(&mut self, alarm: &mut Alarm, at: SimTime, event: Event) {
+        self.set_by(alarm, Deadline::fixed(at), event);
+    }
+
+    pub fn set_by(&mut self, alarm: &mut Alarm, deadline: Deadline, event: Event) {
         self.cancel(alarm);
         // No wait ends later, so a retry there would follow another for ever.
-        alarm.0 = (at != SimTime::NEVER).then(|| self.0.add(at, event));
+        alarm.0 = (deadline.at != SimTime::NEVER).then(|| self.0.add_by(deadline, event));
     }
 
     pub fn cancel(&mut self, alarm: &mut Alarm) {
@@ -66,6 +74,14 @@ impl Timers {
 
     pub fn next_deadline(&self) -> Option<SimTime> {
         self.0.next_time()
+    }
+
+    pub fn first(&self) -> Option<Deadline> {
+        self.0.next_deadline()
+    }
+
+    pub fn pop_early(&mut self, due: SimTime, now: SimTime) -> Option<Event> {
+        self.0.pop_early(due, now)
     }
 
     pub fn pop_due(&mut self, now: SimTime) -> Option<(SimTime, Event)> {

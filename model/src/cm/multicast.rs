@@ -5,7 +5,7 @@ use std::net::{IpAddr, Ipv6Addr};
 use super::addresses::{ROCE_HOP_LIMIT, as_gid};
 use super::endpoint::Phase;
 use super::events::News;
-use super::timers::{LOOKUP_TIME, Timer, draw_delay};
+use super::timers::{LOOKUP_TIME, Timer, draw_deadline};
 use super::{Channel, Cm, EventKind, Id, Membership, Params, PortSpace};
 use crate::verbs::require;
 use crate::{AhAttr, Env, Errno, Gid, GlobalRoute, LinkLayer, Outcome, Qpn};
@@ -49,7 +49,7 @@ impl Cm {
         let address = AhAttr { grh, dlid, port_num: port_id.number, ..AhAttr::default() };
         self.members_made += 1;
         self.members.insert(membership, Member { id, context, events_fetched: 0, address });
-        self.timers.add(env.now + LOOKUP_TIME + draw_delay(env, id), Timer::Joined(membership));
+        self.timers.add_by(draw_deadline(env, id, LOOKUP_TIME), Timer::Joined(membership));
         Ok(membership)
     }
 

@@ -7,7 +7,7 @@ use std::time::Duration;
 use super::addresses::{ROCE_HOP_LIMIT, as_gid, is_wildcard};
 use super::endpoint::Phase;
 use super::events::News;
-use super::timers::{LOOKUP_TIME, Timer, draw_delay};
+use super::timers::{LOOKUP_TIME, Timer, draw_deadline};
 use super::{Cm, EventKind, Id, Path, Route, status};
 use crate::faults::INJECTED;
 use crate::verbs::require;
@@ -98,8 +98,8 @@ impl Cm {
         resolution: Resolution,
     ) {
         self.set_phase(id, phase);
-        let at = env.now + wait + draw_delay(env, id);
-        self.set_timer(id, at, Timer::Resolved(id, resolution));
+        let at = draw_deadline(env, id, wait);
+        self.live(id).timer = Some(self.timers.add_by(at, Timer::Resolved(id, resolution)));
     }
 
     pub(super) fn end_resolution(&mut self, id: Id, resolution: Resolution) {

@@ -5,9 +5,9 @@ use std::time::Duration;
 use super::endpoint::Phase;
 use super::events::News;
 use super::messages::{Body, Message};
-use super::timers::{Timer, draw_delay, exponential};
+use super::timers::{Timer, draw_deadline, exponential};
 use super::{Cm, EventKind, Id, status};
-use crate::{Choice, Env, INJECTED, Model, Note, SimTime};
+use crate::{Choice, Deadline, Env, INJECTED, Model, Note, SimTime};
 
 /// What the two kernels add to a message's trip.
 const HANDLING_TIME: Duration = Duration::from_micros(20);
@@ -104,11 +104,11 @@ impl Cm {
         // Only a draw lets data overtake the message that brings ESTABLISHED (CM-4).
         let handling =
             if matches!(message.body, Body::Ready) { Duration::ZERO } else { HANDLING_TIME };
-        let at = env.now + handling + draw_delay(env, id);
+        let drawn = draw_deadline(env, id, handling);
         let endpoint = self.live(id);
-        endpoint.lane = endpoint.lane.max(at);
-        let at = endpoint.lane;
-        self.timers.add(at, Timer::Departure(message));
+        endpoint.lane = endpoint.lane.max(drawn.at);
+        let deadline = Deadline { at: endpoint.lane, ..drawn };
+        self.timers.add_by(deadline, Timer::Departure(message));
     }
 
     pub(super) fn depart(&mut self, now: SimTime, model: &mut Model, message: Message) {

@@ -8,7 +8,7 @@ use super::messages::Message;
 use super::resolve::Resolution;
 use super::send::TRIES;
 use super::{Cm, EventKind, Id, Membership};
-use crate::{Choice, Entity, Env, Model, Note, SimTime};
+use crate::{Choice, Deadline, Entity, Env, Model, Note, SimTime};
 
 /// What resolving an address or a route takes, or joining a group.
 pub(super) const LOOKUP_TIME: Duration = Duration::from_micros(100);
@@ -34,8 +34,8 @@ pub(super) enum Timer {
     TimeWaitOver(Id),
 }
 
-pub(super) fn draw_delay(env: &mut Env, id: Id) -> Duration {
-    env.chance.delay(Choice::CmDelay, id.entity())
+pub(super) fn draw_deadline(env: &mut Env, id: Id, takes: Duration) -> Deadline {
+    Deadline::delayed(env.now + takes, env.chance.delay(Choice::CmDelay, id.entity()))
 }
 
 impl Id {
@@ -60,22 +60,40 @@ impl Cm {
     /// Does what is due. Messages share the links of `model`, and their scripted losses.
     pub fn advance(&mut self, env: &mut Env, model: &mut Model) {
         while let Some((_, timer)) = self.timers.pop_due(env.now) {
-            match timer {
-                Timer::Departure(message) => self.depart(env.now, model, message),
-                Timer::Arrival(message) => {
-                    model.world.notes.add(|| Note::CmArrived(self.noted(&message)));
-                    self.receive(env, message);
-                }
-                Timer::Retry { id, tries: TRIES, .. } => self.give_up(env, id),
-                Timer::Retry { id, message, tries, interval } => {
-                    self.try_sending(env, id, message, tries + 1, interval);
-                }
-                Timer::Resolved(id, resolution) => self.end_resolution(id, resolution),
-                Timer::Joined(membership) => self.end_join(membership),
-                Timer::TimeWaitOver(id) => {
-                    self.set_phase(id, Phase::Closed);
-                    self.tell(id, News::of(EventKind::TimewaitExit));
-                }
+            self.handle(env, model, timer);
+        }
+    }
+
+    /// As [`Model::next_event`].
+    pub fn next_event(&self) -> Option<Deadline> {
+        self.timers.next_deadline()
+    }
+
+    /// As [`Model::end_delay`].
+    pub fn end_delay(&mut self, env: &mut Env, model: &mut Model) {
+        if let Some(timer) =
+            self.next_deadline().and_then(|due| self.timers.pop_early(due, env.now))
+        {
+            self.handle(env, model, timer);
+        }
+    }
+
+    fn handle(&mut self, env: &mut Env, model: &mut Model, timer: Timer) {
+        match timer {
+            Timer::Departure(message) => self.depart(env.now, model, message),
+            Timer::Arrival(message) => {
+                model.world.notes.add(|| Note::CmArrived(self.noted(&message)));
+                self.receive(env, message);
+            }
+            Timer::Retry { id, tries: TRIES, .. } => self.give_up(env, id),
+            Timer::Retry { id, message, tries, interval } => {
+                self.try_sending(env, id, message, tries + 1, interval);
+            }
+            Timer::Resolved(id, resolution) => self.end_resolution(id, resolution),
+            Timer::Joined(membership) => self.end_join(membership),
+            Timer::TimeWaitOver(id) => {
+                self.set_phase(id, Phase::Closed);
+                self.tell(id, News::of(EventKind::TimewaitExit));
             }
         }
     }

@@ -3,7 +3,7 @@
 use std::collections::VecDeque;
 use std::time::Duration;
 
-use crate::{QpId, SimTime};
+use crate::{Deadline, QpId, SimTime};
 
 /// A port stops while this many of its bytes are on their way, which bounds our memory.
 const MAX_IN_FLIGHT: usize = 16 << 20;
@@ -18,6 +18,7 @@ pub(crate) enum Role {
 #[derive(Default)]
 pub(crate) struct Egress {
     free_at: SimTime,
+    paused_until: SimTime,
     waiting: VecDeque<(QpId, Role)>,
     in_flight: usize,
     turn_scheduled: bool,
@@ -29,16 +30,20 @@ impl Egress {
     }
 
     /// When to give the next turn, if one is wanted and not yet scheduled.
-    pub fn schedule_turn(&mut self, now: SimTime) -> Option<SimTime> {
+    pub fn schedule_turn(&mut self, now: SimTime) -> Option<Deadline> {
         if self.turn_scheduled || self.waiting.is_empty() || self.in_flight >= MAX_IN_FLIGHT {
             return None;
         }
         self.turn_scheduled = true;
-        Some(self.free_at.max(now))
+        let earliest = self.free_at.max(now);
+        Some(Deadline { at: earliest.max(self.paused_until), earliest })
     }
 
     /// Whose turn it is. No other is scheduled until [`Self::end_turn`].
-    pub fn begin_turn(&mut self) -> Option<(QpId, Role)> {
+    pub fn begin_turn(&mut self, due: SimTime) -> Option<(QpId, Role)> {
+        if self.paused_until <= due {
+            self.paused_until = SimTime::ZERO;
+        }
         self.waiting.pop_front()
     }
 
@@ -52,7 +57,7 @@ impl Egress {
 
     /// The next burst waits, but not one whose turn is already scheduled.
     pub fn pause(&mut self, until: SimTime) {
-        self.free_at = self.free_at.max(until);
+        self.paused_until = self.paused_until.max(until);
     }
 
     pub fn departed(&mut self, bytes: usize) {

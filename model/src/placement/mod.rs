@@ -14,7 +14,7 @@ pub(crate) use queue::{Load, Placement, WriteInfo};
 
 use crate::timers::Event;
 use crate::world::World;
-use crate::{AsyncEventKind, Element, Env, MrId, NicId, QpId, SimTime};
+use crate::{AsyncEventKind, Deadline, Element, Env, MrId, NicId, QpId, SimTime};
 
 impl World {
     /// Places bytes after `delay`, or as soon after as the order allows.
@@ -51,8 +51,8 @@ impl World {
         }
     }
 
-    pub fn release_due(&mut self, env: &mut Env, nic: NicId) {
-        while let Some(item) = self.placement(nic).pop_due(env.now) {
+    pub fn release_until(&mut self, env: &mut Env, nic: NicId, time: SimTime) {
+        while let Some(item) = self.placement(nic).pop_due(time) {
             self.release(env, item);
         }
         self.set_placement_alarm(nic);
@@ -93,7 +93,7 @@ impl World {
         self.disturb(item.due);
         let queue = self.placement(nic);
         if queue.insert(item) || queue.is_crowded() {
-            self.release_due(env, nic);
+            self.release_until(env, nic, env.now);
         }
     }
 
@@ -125,7 +125,10 @@ impl World {
     fn set_placement_alarm(&mut self, nic: NicId) {
         let queue = &mut self.hosts[nic.host.index()].placements[usize::from(nic.index)];
         match queue.next_due() {
-            Some(due) => self.timers.set(&mut queue.alarm, due, Event::Placement(nic)),
+            Some(at) => {
+                let deadline = Deadline { at, earliest: SimTime::ZERO };
+                self.timers.set_by(&mut queue.alarm, deadline, Event::Placement(nic));
+            }
             None => self.timers.cancel(&mut queue.alarm),
         }
     }

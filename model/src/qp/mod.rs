@@ -21,7 +21,7 @@ use crate::packet::{Body, Gateway, Header, Origin, Packet};
 use crate::timers::QpTimer;
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Env, Notice, Outcome, QpAttr, QpAttrMask, QpInfo, QpState};
-use crate::{QpType, RecvWr, SendWr, Side, Silence, WorkQueue};
+use crate::{QpType, RecvWr, SendWr, Side, Silence, SimTime, WorkQueue};
 
 pub(crate) struct Qp {
     pub context: QpContext,
@@ -169,14 +169,14 @@ impl Qp {
         });
     }
 
-    pub fn on_timer(&mut self, world: &mut World, env: &mut Env, timer: QpTimer) {
+    pub fn on_timer(&mut self, world: &mut World, env: &mut Env, timer: QpTimer, due: SimTime) {
         self.connections.send_replies(&mut Step { qp: &mut self.context, world, env });
         self.drive(world, env, |requester, responder, step| match timer {
-            QpTimer::Start => requester.proceed(step),
+            QpTimer::Start => requester.end_source_delay(step, due),
             QpTimer::RnrRetry | QpTimer::PageRetry => requester.end_rnr_wait(step),
             QpTimer::Retransmit => requester.retry(step),
-            QpTimer::LateResponse => requester.take_due_responses(step),
-            QpTimer::Respond => responder.send_replies(step),
+            QpTimer::LateResponse => requester.take_responses_until(step, due),
+            QpTimer::Respond => responder.end_reply_delay(step, due),
             QpTimer::Backlog => responder.work_off_backlog(step),
         });
     }

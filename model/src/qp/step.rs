@@ -11,7 +11,7 @@ use crate::placement::{Effect, Kind, Load};
 use crate::timers::{Alarm, Event, QpTimer};
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Choice, Completion, Element, Entity, Env, QpAttr, QpName, Qpn};
-use crate::{RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue};
+use crate::{Deadline, RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue};
 
 pub(super) struct Step<'a, 'e> {
     pub qp: &'a mut QpContext,
@@ -56,6 +56,12 @@ impl Step<'_, '_> {
         self.world.timers.set(alarm, at, Event::Qp(self.qp.id, timer));
     }
 
+    /// For a wait that is only chance's doing, and so may end early.
+    pub fn set_delay_alarm(&mut self, alarm: &mut Alarm, at: SimTime, timer: QpTimer) {
+        let deadline = Deadline { at, earliest: self.env.now };
+        self.world.timers.set_by(alarm, deadline, Event::Qp(self.qp.id, timer));
+    }
+
     pub fn transmit(&mut self, packet: Packet, lane: &mut SimTime, delay: Duration) {
         self.world.transmit(self.env.now, packet, lane, delay);
     }
@@ -67,7 +73,7 @@ impl Step<'_, '_> {
     pub fn raise(&mut self, kind: AsyncEventKind, cause: Option<Arc<Cause>>) {
         let delay = self.draw_delay(Choice::EventDelay);
         if !delay.is_zero() {
-            self.world.hold_events(self.qp.owner, self.env.now + delay);
+            self.world.hold_events(self.qp.owner, Deadline::delayed(self.env.now, delay));
         }
         self.world.raise(self.qp.owner, kind, Element::Qp(self.qp.id), cause);
     }

@@ -5,7 +5,7 @@ use std::sync::Arc;
 
 use super::World;
 use crate::timers::Event;
-use crate::{AsyncEvent, AsyncEventKind, Cause, ContextId, Element, NicId, Note, Notice, SimTime};
+use crate::{AsyncEvent, AsyncEventKind, Cause, ContextId, Deadline, Element, NicId, Note, Notice};
 
 pub(crate) struct Context {
     pub nic: NicId,
@@ -34,10 +34,10 @@ impl World {
     }
 
     /// The context's events are late from now on, and keep their order.
-    pub fn hold_events(&mut self, context: ContextId, until: SimTime) {
+    pub fn hold_events(&mut self, context: ContextId, until: Deadline) {
         if let Some(owner) = self.contexts.find_mut(context) {
             owner.held.get_or_insert_default();
-            self.timers.schedule(until, Event::LateAsyncEvents(context));
+            self.timers.schedule_by(until, Event::LateAsyncEvents(context));
         }
     }
 

@@ -21,7 +21,7 @@ use crate::receive_queue::Srq;
 use crate::table::Table;
 use crate::timers::{Event, Timers};
 use crate::{AhId, ChannelId, ContextId, CqId, NicId, Notice, PdId, PortId, Profile, QpId};
-use crate::{RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, XrcDomain, limits};
+use crate::{Deadline, RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, XrcDomain, limits};
 
 pub(crate) struct Pd {
     pub context: ContextId,
@@ -119,8 +119,8 @@ impl World {
     }
 
     pub fn schedule_turn(&mut self, now: SimTime, port: PortId) {
-        if let Some(at) = self.fabric.egress(port).schedule_turn(now) {
-            self.timers.schedule(at, Event::PortFree(port));
+        if let Some(turn) = self.fabric.egress(port).schedule_turn(now) {
+            self.timers.schedule_by(turn, Event::PortFree(port));
         }
     }
 
@@ -132,7 +132,8 @@ impl World {
             Ok(arrival) => {
                 *lane = (arrival + delay).max(*lane);
                 self.fabric.egress(packet.from).departed(packet.data.len());
-                self.timers.schedule(*lane, Event::Arrival(packet));
+                self.timers
+                    .schedule_by(Deadline { at: *lane, earliest: arrival }, Event::Arrival(packet));
             }
             Err(silence) => {
                 self.leave_unanswered(now, packet.origin, silence);

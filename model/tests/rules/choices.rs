@@ -233,3 +233,26 @@ fn each_delay_makes_a_completion_that_much_later() {
         assert_eq!(takes(choice, &wr, 4) - takes(choice, &wr, 0), 15 * MICROSECOND, "{choice:?}");
     }
 }
+
+#[test]
+fn a_delay_that_is_ended_early_takes_no_time_and_the_link_keeps_its_own() {
+    let takes = |choice, wr: &Wr, value| {
+        let mut rig = rc(SPEC).connected();
+        rig.draws.next(choice, value);
+        (0..2).for_each(|_| rig.post(A, wr.clone()));
+        while rig.hurry() {}
+        assert_eq!(rig.results(A), [(0, 0); 2], "{choice:?}");
+        rig.elapsed()
+    };
+    let of_writes = [SourceDelay, Congestion, PortPause, AckDelay, CompletionDelay, PlacementDelay];
+    let of_fetches = [
+        (Overtaking, read(0, 0, 8)),
+        (AtomicGap, fetch_add(0, 0, 1)),
+        (ReadSplit, read(0, 0, 128)),
+    ];
+    let of_writes = of_writes.into_iter().chain([RequestLoss]).map(|it| (it, write(0, 0, 8)));
+    for (choice, wr) in of_writes.chain(of_fetches) {
+        let (calm, hurried) = (takes(choice, &wr, 0), takes(choice, &wr, TOP));
+        assert!(calm <= hurried && hurried <= 2 * calm, "{choice:?}: {calm:?}, {hurried:?}");
+    }
+}

@@ -66,7 +66,8 @@ fn check(setup: Setup, seed: u64) {
             }
             received.push(last);
         }
-        if !rig.step() {
+        let has_stepped = if seed % 4 == 3 { rig.hurry() } else { rig.step() };
+        if !has_stepped {
             break;
         }
     }

@@ -111,7 +111,8 @@ impl Recovery {
             None => None,
             Some(Gap { silence: None, .. }) => {
                 step.disturb_for(REPAIR_DELAY);
-                Some(REPAIR_DELAY)
+                let at = step.now() + REPAIR_DELAY;
+                return step.set_delay_alarm(&mut self.alarm, at, QpTimer::Retransmit);
             }
             Some(gap) if self.is_by_chance(step, gap) => {
                 let waited = gap.since - self.silent_since.unwrap_or(gap.since);

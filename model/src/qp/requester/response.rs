@@ -40,24 +40,24 @@ impl Requester {
             if due == step.now() {
                 return self.take(step, packet);
             }
-            step.set_alarm(&mut self.response_alarm, due, QpTimer::LateResponse);
+            step.set_delay_alarm(&mut self.response_alarm, due, QpTimer::LateResponse);
         }
         self.late_responses.push_back((due, packet));
         Ok(())
-    }
-
-    pub(in crate::qp) fn take_due_responses(&mut self, step: &mut Step) -> Progress {
-        self.take_responses_until(step, step.now())
     }
 
     pub(in crate::qp) fn take_all_late_responses(&mut self, step: &mut Step) -> Progress {
         self.take_responses_until(step, SimTime::NEVER)
     }
 
-    fn take_responses_until(&mut self, step: &mut Step, time: SimTime) -> Progress {
+    pub(in crate::qp) fn take_responses_until(
+        &mut self,
+        step: &mut Step,
+        time: SimTime,
+    ) -> Progress {
         while let Some(&(due, _)) = self.late_responses.front() {
             if due > time {
-                step.set_alarm(&mut self.response_alarm, due, QpTimer::LateResponse);
+                step.set_delay_alarm(&mut self.response_alarm, due, QpTimer::LateResponse);
                 break;
             }
             if let Some((_, packet)) = self.late_responses.pop_front() {

@@ -8,7 +8,7 @@ use crate::fabric::{Role, Route};
 use crate::packet::{Body, GRH_BYTES, Header, Origin, Packet};
 use crate::qp::{Progress, Step};
 use crate::timers::QpTimer;
-use crate::{Cause, Choice, Extra, Note, Qpn, Silence};
+use crate::{Cause, Choice, Extra, Note, Qpn, Silence, SimTime};
 
 /// An RC requester waits once this many bytes' worth of PSNs is unacknowledged.
 const WINDOW_BYTES: u32 = 4 << 20;
@@ -41,6 +41,13 @@ impl Requester {
         self.proceed(step)
     }
 
+    pub(in crate::qp) fn end_source_delay(&mut self, step: &mut Step, due: SimTime) -> Progress {
+        if let Some(request) = self.queue.get_mut(self.cursor).filter(|it| it.not_before <= due) {
+            request.not_before = SimTime::ZERO;
+        }
+        self.proceed(step)
+    }
+
     /// Sets the alarm if only time is lacking.
     fn can_send(&mut self, step: &mut Step) -> bool {
         let Some(request) = self.queue.get(self.cursor) else {
@@ -54,7 +61,7 @@ impl Requester {
             return false;
         }
         if request.not_before > step.now() {
-            step.set_alarm(&mut self.start_alarm, request.not_before, QpTimer::Start);
+            step.set_delay_alarm(&mut self.start_alarm, request.not_before, QpTimer::Start);
             return false;
         }
         true

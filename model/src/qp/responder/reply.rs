@@ -50,7 +50,7 @@ impl Responder {
     pub(in crate::qp) fn send_replies(&mut self, step: &mut Step) -> Progress {
         while let Some(reply) = self.replies.front() {
             if reply.not_before > step.now() {
-                step.set_alarm(&mut self.alarm, reply.not_before, QpTimer::Respond);
+                step.set_delay_alarm(&mut self.alarm, reply.not_before, QpTimer::Respond);
                 break;
             }
             if matches!(reply.duty, Duty::Read(_)) {
@@ -73,6 +73,13 @@ impl Responder {
             }
         }
         Ok(())
+    }
+
+    pub(in crate::qp) fn end_reply_delay(&mut self, step: &mut Step, due: SimTime) -> Progress {
+        if let Some(reply) = self.replies.front_mut().filter(|reply| reply.not_before <= due) {
+            reply.not_before = SimTime::ZERO;
+        }
+        self.send_replies(step)
     }
 
     pub(in crate::qp) fn on_turn(&mut self, step: &mut Step) -> Progress {

@@ -171,6 +171,14 @@ impl Rig {
         deadline.inspect(|&deadline| self.run_for(deadline - self.now)).is_some()
     }
 
+    /// As `step`, but no time is spent waiting for a delay.
+    pub fn hurry(&mut self) -> bool {
+        let Some(next) = self.model.next_event() else { return false };
+        self.now = self.now.max(next.earliest);
+        self.call(Model::end_delay);
+        true
+    }
+
     pub fn settle(&mut self) {
         while !self.model.is_quiescent() {
             assert!(self.step());
