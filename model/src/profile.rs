@@ -13,7 +13,7 @@ use crate::Errno;
 pub enum ProfileName {
     /// What a ConnectX with default settings is known to do.
     Mlx5,
-    /// `Spec`, less three freedoms that most transports assume a NIC does not take.
+    /// `Spec`, less four freedoms that most transports assume a NIC does not take.
     #[default]
     Portable,
     /// Everything that the specification allows.
@@ -130,6 +130,7 @@ impl Profile {
         accepts_oversize_mtu: true,
         orders_writes: true,
         read_flushes_writes: true,
+        tearing_unit: 64,
         ..Self::SPEC
     };
 

@@ -205,6 +205,7 @@ fn a_profile_is_named_as_it_is_typed() {
         accepts_oversize_mtu: false,
         orders_writes: false,
         read_flushes_writes: false,
+        tearing_unit: 8,
         ..PORTABLE
     };
     assert_eq!(strict, SPEC);

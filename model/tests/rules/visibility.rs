@@ -99,6 +99,15 @@ fn msg_2_msg_5_mlx5_places_a_prefix_of_whole_lines_and_spec_any_whole_words() {
 }
 
 #[test]
+fn msg_5_portable_places_whole_lines_in_any_order() {
+    for part in 0..8 {
+        assert!(placed(&mut with_late_write(rc(PORTABLE), part)).is_multiple_of(64));
+    }
+    let mut rig = with_late_write(rc(PORTABLE), TOP);
+    assert_eq!((placed(&mut rig), rig.bytes(B, 63, 2).to_vec()), (128, vec![1, 0]));
+}
+
+#[test]
 fn msg_3_only_mlx5_promises_data_in_order() {
     let promises = |rig: Rig| rig.model.data_in_order(rig.ends[B].qp, Opcode::Write).unwrap();
     assert!(promises(rc(MLX5).connected()) && !promises(rc(PORTABLE).connected()));
