@@ -4,6 +4,7 @@ mod delays;
 mod junk;
 mod late_part;
 mod row;
+mod split;
 mod table;
 
 use std::time::Duration;
@@ -11,6 +12,7 @@ use std::time::Duration;
 pub(crate) use junk::Junk;
 pub(crate) use late_part::LatePart;
 pub use row::{Class, Family, Part, Victim};
+pub(crate) use split::Split;
 pub use table::Choice;
 
 use crate::HostId;

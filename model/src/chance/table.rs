@@ -7,7 +7,7 @@ use super::Part::{Host, Path, Port, Qp};
 use super::Victim::{Call, CmMessage, Connection, Nobody, Segment, Struck, Thread, Traffic};
 use super::delays::{BRIEF, DETOUR, OFF_CPU, OUTAGE, PER_CALL, PLACEMENT, REBOOT, SEGMENT};
 use super::row::{Row, harsh, legal, setting};
-use super::{Family, JITTER_STEPS, Junk, LatePart};
+use super::{Family, JITTER_STEPS, Junk, LatePart, Split};
 
 macro_rules! choices {
     (
@@ -136,4 +136,7 @@ choices! {
     /// Or between the load and the store of one instruction that has no `lock`.
     AccessPreemption: legal(Family::Interruption, Thread).may_fizzle(),
         "a thread is interrupted between two accesses to memory";
+    /// Its value says where the message is parted.
+    MessageSplit: legal(Timing, Traffic), "the packets of a message after {} are late",
+        Split::from_draw(value);
 }

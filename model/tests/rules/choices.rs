@@ -141,10 +141,10 @@ fn a_draw_is_described_with_its_value() {
 
 #[test]
 fn chance_has_its_say_once_for_each_message_however_long() {
-    let start =
-        [(SourceDelay, 8), (Congestion, 8), (PortPause, 8), (RequestLoss, 2), (Duplicate, 2)];
+    let sending = [(Congestion, 8), (PortPause, 8), (RequestLoss, 2), (Duplicate, 2)];
     let end = [(AckLoss, 2), (AckDelay, 8), (CompletionDelay, 8)];
-    for length in [8, 300_000] {
+    for (length, parting) in [(8, &[][..]), (300_000, &[(MessageSplit, 4)])] {
+        let start = [&[(SourceDelay, 8)], parting, &sending].concat();
         let mut rig = rc(SPEC).connected();
         let written = draws_of(&mut rig, write(0, 0, length));
         assert_eq!(written, [&start[..], &[(PlacementDelay, 8)], &end].concat());

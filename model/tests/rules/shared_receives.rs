@@ -68,3 +68,16 @@ fn srq_6_an_srq_cannot_be_resized() {
     assert_refused(rig.model.modify_srq(srq, Some(20), Some(2)), Errno::Invalid, "cannot resize");
     assert_eq!(rig.model.query_srq(srq), Ok(SrqAttr { max_wr: 7, max_sge: 1, srq_limit: 0 }));
 }
+
+#[test]
+fn srq_4_a_qp_that_stops_in_the_middle_of_a_short_message_flushes_its_receive() {
+    for (split, status) in [(0, 0), (1, 5), (2, 5), (3, 5)] {
+        let mut rig = rc(SPEC).with(|setup| setup.srq = true).connected();
+        rig.receive(B, 0, 4096);
+        rig.draws.next(Choice::MessageSplit, split);
+        rig.post(A, send(0, 4096));
+        rig.run_for(10 * MICROSECOND);
+        rig.move_to(B, QpState::Err).unwrap();
+        assert_eq!(rig.results(B), [(0, status)]);
+    }
+}

@@ -5,6 +5,7 @@ mod overtaking;
 mod post;
 mod recovery;
 mod response;
+mod split;
 mod start;
 mod transmit;
 

@@ -96,17 +96,24 @@ impl Requester {
     }
 
     /// RC-2. BUF-1, BUF-2: the source is read, and its key checked, at every transmission.
-    fn next_burst(&self, step: &mut Step, route: &Route, dest_qpn: Qpn) -> Result<Packet, Cause> {
+    fn next_burst(
+        &mut self,
+        step: &mut Step,
+        route: &Route,
+        dest_qpn: Qpn,
+    ) -> Result<Packet, Cause> {
         let request = &self.queue[self.cursor];
-        let (header, mtu, psn) = (request.header, step.qp.path_mtu(), self.send_psn);
+        let (header, sequence) = (request.header, request.sequence);
+        let (mtu, psn) = (step.qp.path_mtu(), self.send_psn);
         let offset = psn.since(request.psn) * mtu.bytes();
         let mut count = request.end_psn.since(psn);
         let mut data = Vec::new();
         if header.opcode.carries_data() {
             if count > 1 {
                 count = count.min(step.world.fabric.burst_packets(step.now(), route, mtu));
+                count = self.part_burst(step, count);
             }
-            data = request.read(
+            data = self.queue[self.cursor].read(
                 step,
                 route,
                 offset,
@@ -116,7 +123,7 @@ impl Requester {
         let origin = Origin {
             qp: step.qp.id,
             service: step.qp.service(),
-            sequence: request.sequence,
+            sequence,
             attempt: self.recovery.attempt(),
             first_try: psn == self.unsent_psn,
             until: psn.plus(count),
