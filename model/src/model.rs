@@ -101,6 +101,10 @@ impl Model {
             Event::CqOverrun { qp, depth } => {
                 self.with_qp(qp, |qp, world| _ = qp.fail(world, env, Cause::CqOverrun { depth }))
             }
+            Event::QpFails(qp) => {
+                let cause = Cause::Injected("the QP failed");
+                self.with_qp(qp, |qp, world| _ = qp.fail(world, env, cause))
+            }
             Event::Qp(qp, timer) => {
                 self.with_qp(qp, |qp, world| qp.on_timer(world, env, timer, due))
             }

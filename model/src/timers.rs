@@ -17,6 +17,8 @@ pub(crate) enum Event {
         qp: QpId,
         depth: u32,
     },
+    /// A fault stops a QP that has just sent.
+    QpFails(QpId),
     Qp(QpId, QpTimer),
     /// A CQ's event reaches its channel late.
     LateNotification(CqId),

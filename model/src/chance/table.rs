@@ -139,4 +139,6 @@ choices! {
     /// Its value says where the message is parted.
     MessageSplit: legal(Timing, Traffic), "the packets of a message after {} are late",
         Split::from_draw(value);
+    /// What has left is placed.
+    MessageCut: harsh(Traffic), "a QP enters ERR in the middle of a message that it sends";
 }

@@ -202,3 +202,13 @@ fn faults_of_datagrams_spare_rc_and_only_ud_is_overtaken() {
         assert!(rig.elapsed() < MILLISECOND);
     }
 }
+
+#[test]
+fn a_write_that_is_cut_leaves_its_first_half_and_is_flushed() {
+    let mut rig = rc(SPEC).connected();
+    rig.bytes(A, 0, 4096).fill(1);
+    rig.draws.next(Choice::MessageCut, 1);
+    rig.post(A, write(0, 0, 4096));
+    assert_eq!((rig.results(A), rig.state(A)), (vec![(0, 5)], QpState::Err));
+    assert_eq!(rig.bytes(B, 2047, 2), [1, 0]);
+}

@@ -6,6 +6,7 @@ use super::Requester;
 use crate::Choice;
 use crate::chance::Split;
 use crate::qp::Step;
+use crate::timers::Event;
 
 /// How long after the first part of a message the rest leaves.
 const GAP: Duration = Duration::from_micros(40);
@@ -24,6 +25,10 @@ impl Requester {
             && !header.remote_addr.is_multiple_of(step.world.profile.tearing_unit)
         {
             return most;
+        }
+        if step.harm(Choice::MessageCut).is_some() {
+            step.world.timers.schedule(step.env.now, Event::QpFails(step.qp.id));
+            return Split::InHalf.head(most);
         }
         let split = Split::from_draw(step.draw(Choice::MessageSplit, Split::KINDS));
         if split != Split::Nowhere {
