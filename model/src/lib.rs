@@ -29,13 +29,13 @@ mod verbs;
 mod world;
 
 pub use agenda::{Agenda, Deadline, Ticket};
-pub use chance::{Chance, Choice, Class, Entity, Family, Part, Victim};
+pub use chance::{Chance, Choice, Class, Entity, Family, HoldPoint, Part, Victim};
 pub use diagnosis::{
     Cause, Hazard, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence,
     Stall, StuckQp, UnplacedWrite, WindowFault,
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
-pub use fabric::{Cut, Departure, internet_checksum};
+pub use fabric::{Cut, Departure, Jam, internet_checksum};
 pub use faults::{INJECTED, Setbacks};
 pub use model::Model;
 pub use notes::{Burst, CmKind, CmMessage, Content, Note, Work};

@@ -21,13 +21,13 @@ pub use draws::{Draw, Draws, Family};
 pub use explain::{Explanation, Facts, explain};
 pub use hash::Hash64;
 pub use recorder::{
-    Asked, Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Rules, Source, Strategy,
-    Traced,
+    Asked, Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Rules, Source, Stage,
+    Strategy, Traced,
 };
 pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{
     Bandwidth, Check, Faults, Host, Injection, Level, Link, LinkLayer, Nic, PairLink, Scenario,
-    ScriptedFault, TimeSpan, When,
+    ScriptedFault, Start, TimeSpan, When, fault_named,
 };
 pub use script::{
     Claim, Expectation, Exploration, MAX_SCRIPT_DEPTH, Observations, Script, Sighting,

@@ -52,7 +52,7 @@ pub const BUGS: &[Bug] = &[
     bug("recovery", "", &["stalled", "in write_batch"]).harsh(),
     bug("recovery", "CACHED_GID", &["from connect_qp", "GID index changes"]).harsh(),
     bug("recovery", "LEAK", &["ibv_dealloc_pd returned EBUSY"]).harsh(),
-    bug("stale-datagrams", "", &["from server", "UD packet is lost"]).harsh(),
+    bug("stale-datagrams", "", &["from server", "injected a fault on host", " UD "]).harsh(),
     bug("stale-datagrams", "REUSED_QPN", &["from server", "next owner of its QP number"]).harsh(),
 
     // Mistakes in the use of queues, events and objects.

@@ -16,3 +16,8 @@ pub(super) const PER_CALL: &Delays = &[0, 1, 2, 3, 5, 8, 12, 20];
 pub(super) const OUTAGE: &Delays = &[0, 100, 2 * MS, 50 * MS, 400 * MS, 2 * S, 20 * S, 150 * S];
 pub(super) const REBOOT: &Delays = &[0, MS, 10 * MS, 100 * MS, S, 3 * S, 10 * S, 60 * S];
 pub(super) const DETOUR: &Delays = &[0, 5, 20, 100, 500, 2 * MS, 20 * MS, 200 * MS];
+/// RC's usual settings survive the longest, and no packet outlives rdma_cm's time-wait.
+pub(super) const JAM: &Delays = &[0, 100, 500, 2 * MS, 10 * MS, 50 * MS, 100 * MS, 250 * MS];
+/// As under swapping, a garbage collector or a migrating virtual machine.
+pub(super) const FREEZE: &Delays =
+    &[0, 5 * MS, 50 * MS, 300 * MS, 1500 * MS, 4 * S, 12 * S, 40 * S];

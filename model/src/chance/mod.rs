@@ -1,6 +1,7 @@
 //! The one door through which anything left to chance enters a run.
 
 mod delays;
+mod hold_point;
 mod junk;
 mod late_part;
 mod row;
@@ -9,6 +10,7 @@ mod table;
 
 use std::time::Duration;
 
+pub use hold_point::HoldPoint;
 pub(crate) use junk::Junk;
 pub(crate) use late_part::LatePart;
 pub use row::{Class, Family, Part, Victim};

@@ -12,7 +12,9 @@ pub enum Class {
     Setting,
     /// A healthy cluster may do this.
     Legal,
-    /// A healthy cluster never does this.
+    /// A fault that heals, so that a program can recover from it.
+    Transient,
+    /// A program may give up on this.
     Harsh,
 }
 
@@ -28,6 +30,8 @@ pub enum Family {
     /// The values are alternatives and not amounts, so a seed takes them all alike.
     Shape,
     Timing,
+    /// Outlasts every other delay, so it is never so frequent that it would hide them.
+    Hold,
     /// Which thread runs first.
     Priority,
     /// Where a thread is interrupted between calls. A run of any length has only a few.
@@ -41,6 +45,8 @@ pub enum Family {
 pub enum Victim {
     /// Nobody: it sets the run up.
     Nobody,
+    /// The start of a host.
+    Start,
     Thread,
     /// What a socket sends.
     Segment,
@@ -76,6 +82,7 @@ pub(super) struct Row {
     delays: Option<&'static Delays>,
     may_fizzle: bool,
     is_endless_in_scripts: bool,
+    mild_form: Option<Choice>,
 }
 
 pub(super) const fn setting(family: Family, victim: Victim) -> Row {
@@ -84,8 +91,19 @@ pub(super) const fn setting(family: Family, victim: Victim) -> Row {
 
 pub(super) const fn legal(family: Family, victim: Victim) -> Row {
     assert!(!matches!(family, Family::Harsh), "only a harsh fault is aimed");
-    let class = Class::Legal;
-    Row { class, family, victim, delays: None, may_fizzle: false, is_endless_in_scripts: false }
+    Row {
+        class: Class::Legal,
+        family,
+        victim,
+        delays: None,
+        may_fizzle: false,
+        is_endless_in_scripts: false,
+        mild_form: None,
+    }
+}
+
+pub(super) const fn transient(victim: Victim) -> Row {
+    Row { class: Class::Transient, ..harsh(victim) }
 }
 
 pub(super) const fn harsh(victim: Victim) -> Row {
@@ -97,6 +115,10 @@ pub(super) const fn harsh(victim: Victim) -> Row {
 impl Row {
     pub const fn lasting(self, delays: &'static Delays) -> Self {
         Self { delays: Some(delays), ..self }
+    }
+
+    pub const fn worsens(self, legal: Choice) -> Self {
+        Self { mild_form: Some(legal), ..self }
     }
 
     pub const fn may_fizzle(self) -> Self {
@@ -121,6 +143,11 @@ impl Choice {
 
     pub fn victim(self) -> Victim {
         self.row().victim
+    }
+
+    /// The legal fault that this one is a longer form of. That name stands for both in a list.
+    pub fn mild_form(self) -> Option<Self> {
+        self.row().mild_form
     }
 
     pub fn is_fault(self) -> bool {
@@ -155,6 +182,11 @@ impl Choice {
     /// The bound of a choice that is about time, or that only happens or not.
     pub fn levels(self) -> u32 {
         self.row().delays.map_or(2, |delays| delays.len() as u32)
+    }
+
+    /// The bound that keeps it from lasting longer than `longest`.
+    pub fn levels_within(self, longest: Duration) -> u32 {
+        (0..self.levels()).take_while(|&value| self.delay(value) <= longest).count() as u32
     }
 
     /// Zero if the choice is not about time.

@@ -4,10 +4,12 @@ use serde::{Deserialize, Serialize};
 
 use super::Family::{Loss, Placement, Shape, Timing};
 use super::Part::{Host, Path, Port, Qp};
-use super::Victim::{Call, CmMessage, Connection, Nobody, Segment, Struck, Thread, Traffic};
-use super::delays::{BRIEF, DETOUR, OFF_CPU, OUTAGE, PER_CALL, PLACEMENT, REBOOT, SEGMENT};
-use super::row::{Row, harsh, legal, setting};
-use super::{Family, JITTER_STEPS, Junk, LatePart, Split};
+use super::Victim::{Call, CmMessage, Connection, Nobody, Segment, Start, Struck, Thread, Traffic};
+use super::delays::{
+    BRIEF, DETOUR, FREEZE, JAM, OFF_CPU, OUTAGE, PER_CALL, PLACEMENT, REBOOT, SEGMENT,
+};
+use super::row::{Row, harsh, legal, setting, transient};
+use super::{Family, HoldPoint, JITTER_STEPS, Junk, LatePart, Split};
 
 macro_rules! choices {
     (
@@ -97,20 +99,20 @@ choices! {
     Demotion: legal(Family::Priority, Thread), "a thread drops to the lowest priority";
 
     // A harsh fault that strikes is drawn as its host makes a call (object 0), or as a QP sends.
-    LinkFlap: harsh(Struck(Port)).lasting(OUTAGE).endless_in_scripts(),
+    LinkFlap: transient(Struck(Port)).lasting(OUTAGE).endless_in_scripts(),
         "a link is down for {span}";
-    GidChange: harsh(Struck(Port)).lasting(OUTAGE),
+    GidChange: transient(Struck(Port)).lasting(OUTAGE),
         "a link is down for {span}, and its GID index changes";
     /// The host's port stays up.
-    Partition: harsh(Struck(Path)).lasting(OUTAGE).endless_in_scripts(),
+    Partition: transient(Struck(Path)).lasting(OUTAGE).endless_in_scripts(),
         "a partition cuts the host off for {span}";
-    OneWayPartition: harsh(Struck(Path)).lasting(OUTAGE).endless_in_scripts(),
+    OneWayPartition: transient(Struck(Path)).lasting(OUTAGE).endless_in_scripts(),
         "what the host sends is lost for {span}";
     /// It stops for good, and tells nobody.
     HostCrash: harsh(Struck(Host)), "the host crashes";
     HostRestart: harsh(Struck(Host)).lasting(REBOOT),
         "the host crashes, and restarts after {span}";
-    QpError: harsh(Struck(Qp)), "a QP enters ERR";
+    QpError: transient(Struck(Qp)), "a QP enters ERR";
     /// Its calls fail until it has recovered.
     DeviceFatal: harsh(Struck(Port)).lasting(OUTAGE).endless_in_scripts(),
         "a NIC is dead for {span}";
@@ -123,7 +125,7 @@ choices! {
     StaleDatagram: harsh(Traffic),
         "a UC or UD message is held up, for the next owner of its QP number";
     LastAckLoss: harsh(Traffic), "an ACK is lost, and not repeated once the peer has gone";
-    ConnectReject: harsh(Connection), "a connection is refused";
+    ConnectReject: transient(Connection), "a connection is refused";
     ConnectTimeout: harsh(Connection), "a connection times out";
     ResolveFailure: harsh(Connection), "an address or a route is not resolved";
 
@@ -141,4 +143,21 @@ choices! {
         Split::from_draw(value);
     /// What has left is placed.
     MessageCut: harsh(Traffic), "a QP enters ERR in the middle of a message that it sends";
+    /// Unlike `Congestion`, it lets the senders' timers run.
+    HeavyCongestion: transient(Struck(Port)).lasting(JAM).worsens(Choice::Congestion),
+        "packets for a port queue for {span}";
+    /// Unlike `PortPause`, it lets the senders' timers run.
+    PauseStorm: transient(Struck(Port)).lasting(JAM).worsens(Choice::PortPause),
+        "pause frames hold up what a port sends for {span}";
+    /// The host's NIC works on.
+    LongPause: transient(Struck(Host)).lasting(FREEZE).worsens(Choice::HostPause),
+        "all threads stop for {span}";
+    /// Its value says where in the thread's next turn.
+    ThreadHold: legal(Family::Hold, Thread).may_fizzle(),
+        "a thread is held {} until the others have done all they can", HoldPoint::from_draw(value);
+    /// Drawn only if the host before it is a client too.
+    EarlyStart: legal(Shape, Start), "the host starts together with the one before it";
+    /// Its kernel lives, so its peers see their connections close.
+    ProcessKill: harsh(Struck(Host)), "a process is killed";
+    DeviceRemoval: harsh(Struck(Port)), "a NIC is removed";
 }

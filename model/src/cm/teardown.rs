@@ -1,10 +1,11 @@
 //! Disconnecting and destroying (CM-11 to CM-15).
 
-use super::endpoint::Phase;
+use super::endpoint::{Endpoint, Phase};
+use super::events::News;
 use super::messages::Body;
 use super::timers::{Timer, exponential};
-use super::{Cm, Id};
-use crate::{Env, Outcome};
+use super::{Cm, EventKind, Id};
+use crate::{Env, INJECTED, NicId, Outcome};
 
 impl Cm {
     /// It does nothing to an id whose handshake is unfinished, or that has disconnected before.
@@ -58,6 +59,17 @@ impl Cm {
         self.members.retain(|_, member| member.id != id);
         if let Some(endpoint) = self.endpoints.remove(&id) {
             self.ports.release(id, &endpoint);
+        }
+    }
+
+    /// CM-18: each id that has the NIC is told, and can then only be destroyed.
+    pub fn remove_device(&mut self, nic: NicId) {
+        let has_nic = |endpoint: &Endpoint| endpoint.route.port.is_some_and(|port| port.nic == nic);
+        let ids =
+            self.endpoints.iter().filter_map(|(&id, endpoint)| has_nic(endpoint).then_some(id));
+        for id in Vec::from_iter(ids) {
+            self.set_phase(id, Phase::Closed);
+            self.tell(id, News::failure(EventKind::DeviceRemoval, 0, INJECTED.into()));
         }
     }
 

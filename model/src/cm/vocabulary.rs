@@ -44,6 +44,7 @@ c_enum! {
         Rejected = 8 "REJECTED",
         Established = 9 "ESTABLISHED",
         Disconnected = 10 "DISCONNECTED",
+        DeviceRemoval = 11 "DEVICE_REMOVAL",
         MulticastJoin = 12 "MULTICAST_JOIN",
         TimewaitExit = 15 "TIMEWAIT_EXIT",
     }

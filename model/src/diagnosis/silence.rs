@@ -24,6 +24,10 @@ pub enum Silence {
         from: Arc<str>,
         to: Arc<str>,
     },
+    /// A fault holds packets up for longer than the retries last.
+    Jammed {
+        port: Arc<str>,
+    },
     /// RC-18, like the next five.
     PeerAbsent(QpName),
     PeerDestroyed(QpName),
@@ -65,6 +69,12 @@ impl fmt::Display for Silence {
             Self::NoSuchPort { address } => write!(f, "no port has the address {address}"),
             Self::Lost { from, to } => {
                 write!(f, "packets are lost on the link from {from} to {to}")
+            }
+            Self::Jammed { port } => {
+                write!(
+                    f,
+                    "packets queue at port {port} for longer than timeout and retry_cnt allow"
+                )
             }
             Self::PeerAbsent(peer) => write!(f, "peer {peer} does not exist"),
             Self::PeerDestroyed(peer) => {

@@ -13,7 +13,7 @@ pub(crate) use address::Route;
 pub use address::internet_checksum;
 pub(crate) use egress::{Egress, Role};
 use loss::Losses;
-pub use outage::{Cut, Departure};
+pub use outage::{Cut, Departure, Jam};
 
 use crate::packet::Packet;
 use crate::{Gid, Host, HostId, Link, LinkLayer, Mtu, Nic, Port, PortId, QpId, QpName, Qpn};
@@ -45,6 +45,8 @@ pub(crate) struct Fabric {
     pub topology: Topology,
     pub groups: BTreeMap<Gid, Vec<Member>>,
     pub cuts: Vec<Cut>,
+    /// Each with its end.
+    pub jams: Vec<(Jam, SimTime)>,
     /// `None` unless the caller has asked for them.
     pub departures: Option<Vec<Departure>>,
     /// Every packet travels alone, so that the caller can act between any two.
@@ -77,6 +79,7 @@ impl Fabric {
         Self {
             groups: BTreeMap::new(),
             cuts: Vec::new(),
+            jams: Vec::new(),
             departures: None,
             splits_bursts: false,
             lost_packets: 0,

@@ -29,6 +29,13 @@ impl Cut {
     }
 }
 
+/// A place where RDMA packets queue for so long that their senders' timers notice.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub enum Jam {
+    To(PortId),
+    From(PortId),
+}
+
 /// A burst that has left its port, whether or not it arrives.
 #[derive(Clone, Copy, Debug)]
 pub struct Departure {
@@ -40,6 +47,16 @@ pub struct Departure {
 }
 
 impl Fabric {
+    /// The port at which a packet that leaves now is jammed longest, and until when.
+    pub fn jam_of(&mut self, now: SimTime, from: PortId, to: PortId) -> Option<(SimTime, PortId)> {
+        self.jams.retain(|&(_, until)| now < until);
+        let met = self.jams.iter().filter_map(|&(jam, until)| match jam {
+            Jam::To(port) => (port == to).then_some((until, port)),
+            Jam::From(port) => (port == from).then_some((until, port)),
+        });
+        met.max_by_key(|&(until, _)| until).filter(|_| from != to)
+    }
+
     /// Notes that packets leave, and tells whether a cut or a scripted loss takes them.
     pub(super) fn loses(&mut self, now: SimTime, departure: Departure, to: PortId) -> bool {
         let Departure { from, packets, .. } = departure;

@@ -6,7 +6,7 @@ pub(crate) use strays::Strays;
 
 use crate::qp::Qp;
 use crate::{AsyncEventKind, Cause, Cut, Departure, Element, Env, HostId, LinkLayer, Model, NicId};
-use crate::{PortId, QpState, Qpn};
+use crate::{Jam, PortId, QpState, Qpn, SimTime};
 
 /// The reason that diagnoses give for what a fault has done.
 pub const INJECTED: &str = "rdmasim injected this fault";
@@ -48,6 +48,11 @@ impl Model {
         self.follow_link(cut);
     }
 
+    /// RC-6: packets wait there, and are not lost.
+    pub fn jam(&mut self, jam: Jam, until: SimTime) {
+        self.world.fabric.jams.push((jam, until));
+    }
+
     /// AE-5: a port's state follows its link, and no QP's does.
     fn follow_link(&mut self, cut: Cut) {
         let Cut::Port(id) = cut else { return };
@@ -83,6 +88,11 @@ impl Model {
         let qps = self.qps.iter().map(|(_, qp)| &qp.context);
         let chosen = qps.filter(|qp| qp.nic.host == host && (peer.is_none() || qp.peer() == peer));
         chosen.map(|qp| qp.qpn).collect()
+    }
+
+    /// Whether the host has made a QP since it last started.
+    pub fn has_made_qp(&self, host: HostId) -> bool {
+        self.world.hosts[host.index()].has_made_qp()
     }
 
     /// AE-5: every QP of the NIC enters ERR, with no event of its own.

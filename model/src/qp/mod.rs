@@ -170,7 +170,7 @@ impl Qp {
     }
 
     pub fn on_timer(&mut self, world: &mut World, env: &mut Env, timer: QpTimer, due: SimTime) {
-        self.connections.send_replies(&mut Step { qp: &mut self.context, world, env });
+        self.connections.send_replies(&mut Step { qp: &mut self.context, world, env }, due);
         self.drive(world, env, |requester, responder, step| match timer {
             QpTimer::Start => requester.end_source_delay(step, due),
             QpTimer::RnrRetry | QpTimer::PageRetry => requester.end_rnr_wait(step),

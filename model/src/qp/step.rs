@@ -11,7 +11,9 @@ use crate::placement::{Effect, Kind, Load};
 use crate::timers::{Alarm, Event, QpTimer};
 use crate::world::World;
 use crate::{AsyncEventKind, Cause, Choice, Completion, Element, Entity, Env, QpAttr, QpName, Qpn};
-use crate::{Deadline, RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue};
+use crate::{
+    Deadline, RequestId, Side, Silence, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue,
+};
 
 pub(super) struct Step<'a, 'e> {
     pub qp: &'a mut QpContext,

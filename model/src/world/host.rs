@@ -49,6 +49,10 @@ impl HostState {
         (self.next_qpn, self.departed) = (self.first_qpn, Departed::default());
     }
 
+    pub fn has_made_qp(&self) -> bool {
+        self.next_qpn != self.first_qpn
+    }
+
     pub fn ever_issued(&self, qpn: Qpn) -> bool {
         (self.first_qpn..self.next_qpn.max(self.issued_before)).contains(&qpn.0)
     }

@@ -129,7 +129,12 @@ impl World {
     pub fn transmit(&mut self, now: SimTime, packet: Packet, lane: &mut SimTime, delay: Duration) {
         self.notes.add(|| Note::Sent((&packet).into()));
         match self.fabric.carry(now, &packet) {
-            Ok(arrival) => {
+            Ok(mut arrival) => {
+                if let Some((until, port)) = self.fabric.jam_of(now, packet.from, packet.to) {
+                    arrival = arrival + (until - now);
+                    let silence = Silence::Jammed { port: self.fabric.port_name(port) };
+                    self.start_timeout(now, packet.origin, silence);
+                }
                 *lane = (arrival + delay).max(*lane);
                 self.fabric.egress(packet.from).departed(packet.data.len());
                 self.timers
@@ -142,10 +147,14 @@ impl World {
         }
     }
 
-    /// Every silent drop comes here. A requester's timer runs only after one, so that no delay
-    /// alone is ever taken for a loss, and a timeout always knows its cause.
+    /// Every silent drop comes here. A requester's timer runs only after one or in a jam, so that
+    /// no legal delay is ever taken for a loss, and a timeout always knows its cause.
     pub fn leave_unanswered(&mut self, now: SimTime, origin: Origin, silence: Silence) {
         self.notes.add(|| Note::Lost { request: origin.into(), why: Some(silence.clone()) });
+        self.start_timeout(now, origin, silence);
+    }
+
+    fn start_timeout(&mut self, now: SimTime, origin: Origin, silence: Silence) {
         if origin.service.is_reliable() {
             self.timers.schedule(now, Event::Unanswered(origin, silence));
         }

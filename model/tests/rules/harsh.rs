@@ -212,3 +212,21 @@ fn a_write_that_is_cut_leaves_its_first_half_and_is_flushed() {
     assert_eq!((rig.results(A), rig.state(A)), (vec![(0, 5)], QpState::Err));
     assert_eq!(rig.bytes(B, 2047, 2), [1, 0]);
 }
+
+#[test]
+fn rc_6_a_jam_fails_only_a_qp_whose_retries_it_outlasts() {
+    for jam in [Jam::To(port(1, 0)), Jam::From(port(1, 0)), Jam::From(port(0, 0))] {
+        // Timeouts of 8 µs, 4 ms and 67 ms.
+        for (timeout, retry_cnt, status) in [(1, 7, 12), (10, 1, 12), (10, 7, 0), (14, 0, 0)] {
+            let mut rig = rc(SPEC)
+                .with(|setup| {
+                    (setup.attr[A].timeout, setup.attr[A].retry_cnt) = (timeout, retry_cnt)
+                })
+                .connected();
+            rig.model.jam(jam, rig.now + 10 * MILLISECOND);
+            rig.post(A, fetch_add(0, 0, 1));
+            assert_eq!(rig.results(A), [(0, status)], "{jam:?}, {timeout}, {retry_cnt}");
+            assert_eq!(rig.load(B, 0), 1);
+        }
+    }
+}

@@ -215,7 +215,7 @@ impl Target {
             Thread => Self::Thread(Lane::Thread(entity.host, entity.object)),
             Segment => Self::Sockets(entity.host),
             CmMessage => Self::Cm(entity.host),
-            Nobody | Traffic | Connection | Call | Struck(_) => {
+            Nobody | Start | Traffic | Connection | Call | Struck(_) => {
                 Self::Qp(entity.host, Qpn(entity.object))
             }
         }

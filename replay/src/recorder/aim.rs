@@ -13,23 +13,38 @@ use rdmasim_model::Choice;
 
 use super::seeded::{Purpose, below, generator, pick};
 
-/// How many draws of each harsh kind a run asks for.
-pub type Occasions = BTreeMap<Choice, u64>;
+/// How many draws of each harsh kind a run asks for, in each of its stages.
+pub type Occasions = BTreeMap<(Stage, Choice), u64>;
+
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub enum Stage {
+    /// No QP has sent yet. Most programs give up on any fault here, and so test nothing else.
+    SetUp,
+    Traffic,
+}
 
 /// 2^64 divided by it.
 const GOLDEN_RATIO: u64 = 0x9e37_79b9_7f4a_7c15;
 const MOST_CALLS_COVERED: u64 = 48;
+/// One seed in so many has its first fault in the set-up.
+const SET_UP_ONE_IN: u64 = 3;
 
 /// A kind's share of the seeds. Each call has an error path of its own, while an outage does much
 /// the same from one packet to the next.
-fn weight(choice: Choice, occasions: u64) -> u64 {
-    occasions.min(if choice == Choice::CallFailure { MOST_CALLS_COVERED } else { 4 })
+fn weight(stage: Stage, choice: Choice, occasions: u64) -> u64 {
+    occasions.min(match (choice, stage) {
+        (Choice::CallFailure, _) => MOST_CALLS_COVERED,
+        (_, Stage::SetUp) => 1,
+        (_, Stage::Traffic) => 4,
+    })
 }
 
 pub(super) struct Aim {
     words: ChaCha8Rng,
     occasions: Occasions,
     faults_left: u32,
+    /// No countdown runs before this stage.
+    first_stage: Stage,
     /// For each kind that may come next, how many of its draws pass first.
     countdowns: BTreeMap<Choice, u64>,
 }
@@ -38,14 +53,23 @@ impl Aim {
     pub(super) fn new(seed: u64, occasions: Occasions) -> Self {
         let mut words = generator(seed, Purpose::Aim, 0, 0);
         let faults_left = pick(&mut words, &[0, 1, 1, 1, 1, 1, 1, 1, 1, 1, 2, 2, 2, 3, 3, 5]);
-        let mut aim = Self { words, occasions, faults_left, countdowns: BTreeMap::new() };
+        let mut aim = Self {
+            words,
+            occasions,
+            faults_left,
+            first_stage: Stage::SetUp,
+            countdowns: BTreeMap::new(),
+        };
         if faults_left > 0 {
             aim.place_first(seed);
         }
         aim
     }
 
-    pub(super) fn next(&mut self, choice: Choice, bound: u32) -> u32 {
+    pub(super) fn next(&mut self, stage: Stage, choice: Choice, bound: u32) -> u32 {
+        if stage < self.first_stage || bound < 2 {
+            return 0;
+        }
         match self.countdowns.get_mut(&choice) {
             Some(0) => {
                 self.place_next();
@@ -62,17 +86,27 @@ impl Aim {
     /// Successive seeds step by the golden ratio along a line that holds every kind and occasion,
     /// so that a few hundred leave no gap, as independent picks would.
     fn place_first(&mut self, seed: u64) {
+        let has = |stage| self.occasions.keys().any(|&(it, _)| it == stage);
+        let place = seed.wrapping_mul(GOLDEN_RATIO) >> 32;
+        let (stage, place) = match (place * SET_UP_ONE_IN).checked_sub(1 << 32) {
+            _ if !has(Stage::Traffic) => (Stage::SetUp, place),
+            _ if !has(Stage::SetUp) => (Stage::Traffic, place),
+            None => (Stage::SetUp, place * SET_UP_ONE_IN),
+            Some(beyond) => (Stage::Traffic, beyond / (SET_UP_ONE_IN - 1)),
+        };
+        self.first_stage = stage;
+        let kinds = self.occasions.iter().filter(|((it, _), _)| *it == stage);
         let weights =
-            self.occasions.iter().map(|(&choice, &count)| (choice, count, weight(choice, count)));
+            kinds.map(|(&(_, choice), &count)| (choice, count, weight(stage, choice, count)));
         let total: u64 = weights.clone().map(|(.., weight)| weight).sum();
-        let mut point = (seed.wrapping_mul(GOLDEN_RATIO) >> 32) * total;
+        let mut point = place * total;
         let found = weights.into_iter().find_map(|(choice, count, weight)| {
             let share = point / weight;
             point = point.wrapping_sub(weight << 32);
             Some((choice, count, u32::try_from(share).ok()?))
         });
         let Some((choice, count, share)) = found else { return };
-        // Set-up and teardown are a tiny part of a long run, so they get a share of their own.
+        // The start and the end are a tiny part of a long run, so they get a share of their own.
         let is_long = count > MOST_CALLS_COVERED;
         let position = match (choice, below(self.words.next_u32(), 4)) {
             (Choice::LastAckLoss, _) => count - 1 - self.mostly_small(count),
@@ -86,7 +120,11 @@ impl Aim {
     fn place_next(&mut self) {
         self.countdowns.clear();
         self.faults_left -= 1;
-        for (choice, count) in self.occasions.clone() {
+        let mut counts = BTreeMap::<_, u64>::new();
+        for (&(_, choice), count) in &self.occasions {
+            *counts.entry(choice).or_default() += count;
+        }
+        for (choice, count) in counts {
             if self.faults_left > 0 && below(self.words.next_u32(), 4) == 0 {
                 let distance = self.mostly_small(count);
                 self.countdowns.insert(choice, distance);

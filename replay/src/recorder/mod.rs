@@ -1,7 +1,10 @@
 //! Answers a run's draws and keeps what is needed to repeat the run.
 
 mod aim;
+mod answers;
 mod forced;
+mod harm;
+mod recording;
 mod rules;
 mod seeded;
 mod source;
@@ -13,52 +16,23 @@ use std::borrow::Cow;
 use std::collections::{BTreeMap, VecDeque};
 use std::time::Duration;
 
-use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+use rdmasim_model::{Choice, Entity, HostId, SimTime};
 use rustc_hash::FxHashMap;
 
-use crate::Hash64;
 use crate::draws::{Draw, Draws};
+use crate::{Faults, Scenario};
 use aim::Aim;
-pub use aim::Occasions;
+pub use aim::{Occasions, Stage};
 pub use forced::Forced;
 use forced::ForcedDraws;
+use harm::Harm;
+pub use recording::Recording;
 pub use rules::{Asked, Rules};
 pub use seeded::Strategy;
 pub use source::Source;
-use source::{Streams, Values, entity_word};
+use source::Streams;
 use trace::Trace;
 pub use trace::{Checkpoint, Divergence, Traced};
-
-/// A seed's draws of one kind are listed up to this many, and past it left to the seed.
-const MAX_LISTED_PER_KIND: u64 = 20_000;
-const MAX_LATEST: usize = 4096;
-
-/// What a finished run leaves behind.
-#[derive(Clone, Debug)]
-pub struct Recording {
-    pub trace_hash: Hash64,
-    pub events: u64,
-    pub checkpoints: Vec<Checkpoint>,
-    /// How many non-zero draws there were, listed or not.
-    pub choices: u64,
-    /// How many of each kind took effect, with the scripted faults.
-    pub fired: BTreeMap<Choice, u64>,
-    pub occasions: Occasions,
-    /// Absent unless a seed decided the run.
-    pub strategy: Option<Strategy>,
-    /// Empty unless [`Recorder::keep_every_event`] was called.
-    pub every_event: Vec<Traced>,
-    /// The non-zero draws, in the order in which the run made them.
-    pub draws: Draws,
-    /// The last of them, listed or not.
-    pub latest: Vec<Draw>,
-    /// Empty unless the source is [`Source::Ruled`].
-    pub asked: Asked,
-    /// Recorded draws that the run never asked for, or whose value was past its bound.
-    pub unapplied: Vec<Draw>,
-    /// Where the run left the checkpoints given to [`Recorder::replaying`], if its hash differs.
-    pub divergence: Divergence,
-}
 
 /// A choice source together with the trace of one run.
 pub struct Recorder {
@@ -75,8 +49,8 @@ pub struct Recorder {
     /// Besides those in `counts`.
     fired: BTreeMap<Choice, u64>,
     /// `None` unless harsh faults are drawn.
-    occasions: Option<Occasions>,
-    aim: Option<Box<Aim>>,
+    harm: Option<Box<Harm>>,
+    is_calm: bool,
     /// Harsh faults that the caller has yet to hear of.
     harms: Vec<(Choice, HostId, Duration)>,
 }
@@ -105,13 +79,13 @@ impl Recorder {
             trace: Trace::new(checkpoints),
             forced: ForcedDraws::default(),
             fired: BTreeMap::new(),
-            occasions: None,
-            aim: None,
+            harm: None,
+            is_calm: false,
             harms: Vec::new(),
         }
     }
 
-    /// Whether [`Self::allow_harm`] needs the occasions of a run without faults.
+    /// Whether [`Self::follow`] needs the occasions of a run without faults.
     pub fn aims(&self) -> bool {
         matches!(self.source, Source::Seeded(_))
     }
@@ -121,10 +95,35 @@ impl Recorder {
         matches!(self.source, Source::Recorded(_))
     }
 
-    /// Harsh faults are drawn from now on.
-    pub fn allow_harm(&mut self, expected: &Occasions) {
-        self.occasions = Some(Occasions::new());
-        self.aim = self.aims().then(|| Box::new(Aim::new(self.source.seed(), expected.clone())));
+    /// Draws the scenario's faults, and no others. Until then no harsh fault is drawn.
+    pub fn follow(&mut self, scenario: &Scenario, expected: &Occasions) {
+        scenario.barred_choices().for_each(|choice| self.streams.bar(choice));
+        let level = scenario.fault_level();
+        self.harm = (level > Faults::Legal).then(|| {
+            let aim = self.aims().then(|| Aim::new(self.source.seed(), expected.clone()));
+            Box::new(Harm::new(aim, level == Faults::Transient))
+        });
+    }
+
+    /// Whether any draw of this kind could be other than 0.
+    pub fn may_draw(&mut self, choice: Choice) -> bool {
+        self.streams.is_drawn(&self.source, choice)
+    }
+
+    /// Transient faults strike only a host that has made a QP.
+    pub fn note_qp(&mut self, host: HostId) {
+        if let Some(harm) = &mut self.harm {
+            harm.note_qp(host);
+        }
+    }
+
+    /// While it is calm, seeds and rules draw no legal fault. Recorded draws still apply.
+    pub fn set_calm(&mut self, is_calm: bool) {
+        self.is_calm = is_calm;
+    }
+
+    pub fn is_calm(&self) -> bool {
+        self.is_calm
     }
 
     /// The harsh faults since the last call, each with its length.
@@ -204,7 +203,7 @@ impl Recorder {
         Recording {
             fired,
             strategy,
-            occasions: self.occasions.unwrap_or_default(),
+            occasions: self.harm.map(|harm| harm.occasions).unwrap_or_default(),
             divergence: self.trace.divergence(),
             every_event: self.trace.every_event.unwrap_or_default(),
             trace_hash: self.trace.hash,
@@ -220,90 +219,5 @@ impl Recorder {
                 seed: self.source.seed(),
             },
         }
-    }
-
-    fn keep(&mut self, draw: Draw, from_seed: bool) {
-        if self.latest.len() == MAX_LATEST {
-            self.latest.pop_front();
-        }
-        self.latest.push_back(draw);
-        let count = self.counts.entry(draw.choice).or_default();
-        *count += 1;
-        if !from_seed || *count <= MAX_LISTED_PER_KIND {
-            self.applied.push(draw);
-        } else if *count == MAX_LISTED_PER_KIND + 1 {
-            self.applied.retain(|kept| kept.choice != draw.choice);
-            self.unlisted.push(draw.choice);
-        }
-    }
-
-    #[inline]
-    fn forced(&mut self, choice: Choice, host: HostId) -> Option<Forced> {
-        let forced = self.forced.take(choice, host)?;
-        if !choice.may_fizzle() {
-            self.count_fired(choice);
-        }
-        Some(forced)
-    }
-
-    fn draw_freely(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
-        let Some(stream) = self.streams.of(&self.source, choice, entity) else { return 0 };
-        let ordinal = stream.next_ordinal;
-        stream.next_ordinal += 1;
-        let value = match &mut stream.values {
-            Values::Zero => 0,
-            Values::Seeded(values) => values.next(ordinal, bound),
-            Values::Aimed => self.aim.as_mut().map_or(0, |aim| aim.next(choice, bound)),
-            Values::Ruled(values) => match values.next(ordinal, bound) {
-                1.. if rules::is_one_too_many(choice, &self.counts) => 0,
-                value => value,
-            },
-            Values::Listed => {
-                let key = (choice, entity, ordinal);
-                let listed = self.pending.get(&key).map(|&index| self.source.listed()[index].value);
-                let value = listed.filter(|&value| value < bound);
-                value.inspect(|_| _ = self.pending.remove(&key)).unwrap_or(0)
-            }
-        };
-        if value != 0 {
-            for word in [stream.label, entity_word(entity), ordinal, value.into()] {
-                self.trace.hash.add(word);
-            }
-            let from_seed = matches!(stream.values, Values::Seeded(_));
-            self.keep(Draw { choice, entity, ordinal, value }, from_seed);
-        }
-        value
-    }
-}
-
-impl Chance for Recorder {
-    fn draw(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
-        match self.forced(choice, entity.host) {
-            Some(forced) => forced.value.min(bound.saturating_sub(1)),
-            None => self.draw_freely(choice, entity, bound),
-        }
-    }
-
-    fn delay(&mut self, choice: Choice, entity: Entity) -> Duration {
-        match self.forced(choice, entity.host) {
-            Some(forced) => forced.delay,
-            None => match self.draw_freely(choice, entity, choice.levels()) {
-                0 => Duration::ZERO,
-                value => choice.delay(value),
-            },
-        }
-    }
-
-    fn harm(&mut self, choice: Choice, entity: Entity) -> Option<Duration> {
-        let length = match self.forced(choice, entity.host) {
-            Some(forced) => forced.delay,
-            None => {
-                *self.occasions.as_mut()?.entry(choice).or_default() += 1;
-                let value = self.draw_freely(choice, entity, choice.levels());
-                (value != 0).then(|| choice.delay(value))?
-            }
-        };
-        self.harms.push((choice, entity.host, length));
-        Some(length)
     }
 }

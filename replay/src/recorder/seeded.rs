@@ -82,6 +82,10 @@ impl Mix {
                 }
                 // Random delays would upset the priorities.
                 _ if by_priority && choice == Choice::ThreadDelay => return None,
+                (Family::Hold, false) if !by_priority => {
+                    (&[OFF, OFF, RARE, SOMETIMES, OFTEN, OFTEN], &[Any], &[false, true])
+                }
+                (Family::Hold, _) => return None,
                 (Family::Entropy, _) => (&[ALWAYS], &[Any], &[false]),
                 (Family::Shape, _) => (&[OFF, OFTEN, ALWAYS], &[Any], &[false]),
                 (Family::Placement, true) => (&[ALWAYS], &[Top], &[false, false, false, true]),

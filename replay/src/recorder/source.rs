@@ -38,6 +38,8 @@ pub(super) enum Values {
 #[derive(Clone, Copy)]
 enum ChoiceState {
     Unasked,
+    /// The scenario leaves it out.
+    Barred,
     /// True of most kinds in most runs, and then a draw costs no lookup.
     AlwaysZero,
     Drawn {
@@ -46,14 +48,40 @@ enum ChoiceState {
     },
 }
 
-#[derive(Default)]
 pub(super) struct Streams {
     /// By choice.
     kinds: Vec<ChoiceState>,
     all: FxHashMap<(Choice, Entity), Stream>,
 }
 
+impl Default for Streams {
+    fn default() -> Self {
+        Self { kinds: vec![ChoiceState::Unasked; Choice::ALL.len()], all: FxHashMap::default() }
+    }
+}
+
 impl Streams {
+    pub(super) fn bar(&mut self, choice: Choice) {
+        self.kinds[choice as usize] = ChoiceState::Barred;
+    }
+
+    pub(super) fn is_barred(&self, choice: Choice) -> bool {
+        matches!(self.kinds[choice as usize], ChoiceState::Barred)
+    }
+
+    pub(super) fn is_drawn(&mut self, source: &Source, choice: Choice) -> bool {
+        matches!(self.state(source, choice), ChoiceState::Drawn { .. })
+    }
+
+    #[inline]
+    fn state(&mut self, source: &Source, choice: Choice) -> ChoiceState {
+        let state = &mut self.kinds[choice as usize];
+        if matches!(state, ChoiceState::Unasked) {
+            *state = source.kind(choice);
+        }
+        *state
+    }
+
     /// `None` if every draw of this kind is 0.
     #[inline]
     pub(super) fn of(
@@ -62,14 +90,7 @@ impl Streams {
         choice: Choice,
         entity: Entity,
     ) -> Option<&mut Stream> {
-        let index = choice as usize;
-        if self.kinds.len() <= index {
-            self.kinds.resize(index + 1, ChoiceState::Unasked);
-        }
-        if matches!(self.kinds[index], ChoiceState::Unasked) {
-            self.kinds[index] = source.kind(choice);
-        }
-        let ChoiceState::Drawn { label, mix } = self.kinds[index] else { return None };
+        let ChoiceState::Drawn { label, mix } = self.state(source, choice) else { return None };
         let values = || source.values(mix, choice, entity);
         Some(self.all.entry((choice, entity)).or_insert_with(|| Stream {
             next_ordinal: 0,

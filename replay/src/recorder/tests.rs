@@ -1,3 +1,6 @@
+use rdmasim_model::Chance;
+
+use super::answers::{MAX_LATEST, MAX_LISTED_PER_KIND};
 use super::*;
 
 const HOST: HostId = HostId(1);
@@ -133,10 +136,16 @@ fn checkpoints_are_few_and_bracket_a_divergence() {
     assert_eq!(replay(600, None), [Some(512), Some(1_024), None]);
 }
 
+fn following(source: Source, faults: Faults, expected: &Occasions) -> Recorder {
+    let mut recorder = Recorder::new(source);
+    recorder.follow(&Scenario { faults: Some(faults), ..Scenario::default() }, expected);
+    recorder
+}
+
 /// The ordinals at which a seed crashes a host, in a run with so many occasions.
 fn crashes(seed: u64, occasions: u64) -> Vec<u64> {
-    let mut recorder = Recorder::new(Source::Seeded(seed));
-    recorder.allow_harm(&[(Choice::HostCrash, occasions)].into());
+    let expected = [((Stage::SetUp, Choice::HostCrash), occasions)].into();
+    let mut recorder = following(Source::Seeded(seed), Faults::Harsh, &expected);
     (0..occasions).filter(|_| recorder.harm(Choice::HostCrash, THREAD).is_some()).collect()
 }
 
@@ -154,14 +163,15 @@ fn a_seed_has_few_harsh_faults_anywhere_in_a_run_of_any_length() {
 }
 
 #[test]
-fn two_hundred_seeds_fail_each_call_of_a_small_program() {
+fn four_hundred_seeds_fail_each_call_of_a_small_set_up() {
     let others = [Choice::LinkFlap, Choice::Partition, Choice::HostCrash, Choice::QpError];
-    let occasions = others.map(|kind| (kind, 500)).into_iter().chain([(Choice::CallFailure, 40)]);
-    let occasions = Occasions::from_iter(occasions);
+    let mut occasions = Occasions::from([((Stage::SetUp, Choice::CallFailure), 40)]);
+    for stage in [Stage::SetUp, Stage::Traffic] {
+        occasions.extend(others.map(|kind| ((stage, kind), 500)));
+    }
     for first in [0, 77_777] {
-        let failed = (first..first + 200).filter_map(|seed| {
-            let mut recorder = Recorder::new(Source::Seeded(seed));
-            recorder.allow_harm(&occasions);
+        let failed = (first..first + 400).filter_map(|seed| {
+            let mut recorder = following(Source::Seeded(seed), Faults::Harsh, &occasions);
             (0..40).position(|_| recorder.harm(Choice::CallFailure, THREAD).is_some())
         });
         assert_eq!(std::collections::BTreeSet::from_iter(failed).len(), 40);
@@ -173,8 +183,45 @@ fn harsh_faults_are_not_even_drawn_unless_they_are_allowed() {
     let listed = vec![Draw { choice: Choice::LinkFlap, entity: THREAD, ordinal: 0, value: 2 }];
     let mut recorder = Recorder::new(Source::Recorded(Draws { listed, ..Draws::default() }));
     assert_eq!(recorder.harm(Choice::LinkFlap, THREAD), None);
-    recorder.allow_harm(&Occasions::new());
+    let harsh = Scenario { faults: Some(Faults::Harsh), ..Scenario::default() };
+    recorder.follow(&harsh, &Occasions::new());
     assert_eq!(recorder.harm(Choice::LinkFlap, THREAD), Some(Duration::from_millis(2)));
+}
+
+#[test]
+fn most_seeds_leave_the_set_up_alone() {
+    let (call, error) = (Choice::CallFailure, Choice::QpError);
+    let expected = [((Stage::SetUp, call), 40), ((Stage::Traffic, error), 4)].into();
+    let is_struck_in_traffic = |&seed: &u64| {
+        let mut recorder = following(Source::Seeded(seed), Faults::Harsh, &expected);
+        (0..40).all(|_| recorder.harm(call, THREAD).is_none())
+            && (0..4).any(|_| recorder.harm(error, THREAD).is_some())
+    };
+    assert!((115..135).contains(&(0..200).filter(is_struck_in_traffic).count()));
+}
+
+#[test]
+fn transient_faults_wait_for_a_qp_and_last_five_seconds_in_all() {
+    let always = Rules::from_bytes(&[Choice::LinkFlap as u8, 255, 0, 0, 0, 0, 0, 0]);
+    let mut recorder = following(Source::Ruled(always), Faults::Transient, &Occasions::new());
+    assert_eq!(recorder.harm(Choice::LinkFlap, THREAD), None);
+    recorder.note_qp(THREAD.host);
+    let lengths = (0..5).filter_map(|_| recorder.harm(Choice::LinkFlap, THREAD));
+    assert_eq!(Vec::from_iter(lengths.map(|it| it.as_millis())), [2000, 2000, 400, 400, 50]);
+}
+
+#[test]
+fn a_calm_spell_silences_a_seed_and_its_replay_needs_no_such_spell() {
+    let mut recorder =
+        Recorder::new(Source::Ruled(Rules::from_bytes(&[Choice::AckDelay as u8, 3])));
+    let values = [false, true, false].map(|is_calm| {
+        recorder.set_calm(is_calm);
+        recorder.draw(Choice::AckDelay, THREAD, 8)
+    });
+    assert_eq!(values, [3, 0, 3]);
+    let mut replay = Recorder::of_draws(recorder.finish().draws);
+    replay.set_calm(true);
+    assert_eq!([0; 3].map(|_| replay.draw(Choice::AckDelay, THREAD, 8)), values);
 }
 
 #[test]

@@ -48,6 +48,8 @@ impl Scenario {
         self.check_paths()?;
         self.check_links(&names)?;
         self.check_script()?;
+        self.check_menu()?;
+        self.check_starts()?;
         Ok(self)
     }
 

@@ -2,22 +2,26 @@
 
 mod check;
 mod findings;
+mod menu;
 mod network;
 mod nic;
 mod script;
+mod start;
 #[cfg(test)]
 mod tests;
 mod units;
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{HostId, ProfileName};
+use rdmasim_model::{Choice, HostId, ProfileName};
 use serde::{Deserialize, Serialize};
 
 use crate::document::{Document, FileError, FileKind};
 pub use findings::{Check, Level};
+pub use menu::{Faults, fault_named};
 pub use nic::{LinkLayer, Nic};
 pub use script::{Injection, ScriptedFault, When};
+pub use start::Start;
 pub(crate) use units::written_as_text;
 pub use units::{Bandwidth, TimeSpan};
 
@@ -53,6 +57,12 @@ pub struct Scenario {
     /// Only these hosts can fail a run. If there are none, all can.
     #[serde(default, skip_serializing_if = "is_default")]
     pub judge: Vec<String>,
+    /// Faults that no seed draws.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub without: Vec<Choice>,
+    /// Unless it is empty, seeds draw no other faults beyond the legal ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub only: Vec<Choice>,
     /// Findings to ignore.
     #[serde(default, skip_serializing_if = "is_default")]
     pub allow: Vec<Check>,
@@ -90,6 +100,9 @@ pub struct Host {
     /// The host never exits, and is stopped a while after the others are done.
     #[serde(default, skip_serializing_if = "is_default")]
     pub daemon: bool,
+    /// Without one, it starts once the hosts before it are ready.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub start: Option<Start>,
     #[serde(default = "one_nic")]
     pub nics: Vec<Nic>,
 }
@@ -117,19 +130,6 @@ pub struct PairLink {
     pub jitter: Option<TimeSpan>,
     #[serde(default, skip_serializing_if = "is_default")]
     pub bandwidth: Option<Bandwidth>,
-}
-
-/// What a seed may do to a run.
-#[derive(Clone, Copy, Debug, Default, PartialEq, Eq, Serialize, Deserialize)]
-#[serde(rename_all = "lowercase")]
-pub enum Faults {
-    /// An ideal fabric: every draw is 0.
-    None,
-    /// All that a healthy cluster may do.
-    #[default]
-    Legal,
-    /// Also dead links, dead peers and failing calls.
-    Harsh,
 }
 
 impl Scenario {
@@ -174,6 +174,7 @@ impl Host {
             env: BTreeMap::new(),
             secrets: BTreeMap::new(),
             daemon: false,
+            start: None,
             nics: one_nic(),
         }
     }

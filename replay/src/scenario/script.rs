@@ -23,7 +23,7 @@ const CALLS: &[&str] = &[
     "rdma_connect", "rdma_listen", "rdma_accept", "rdma_reject", "rdma_disconnect", "rdma_set_option",
     "rdma_notify", "rdma_join_multicast", "rdma_leave_multicast", "rdma_migrate_id",
 ];
-const LONGEST: TimeSpan = TimeSpan(Duration::from_secs(24 * 3600));
+pub(super) const LONGEST: TimeSpan = TimeSpan(Duration::from_secs(24 * 3600));
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]

@@ -119,7 +119,7 @@ fn mistakes_in_a_scripted_fault_are_shown_in_place() {
 fn mistakes_are_shown_in_place() {
     let edits = [
         ("daemon:", "deamon:"),
-        ("daemon:", "restart:"),
+        ("daemon:", "reboots:"),
         ("InfiniBand", "Infiniband"),
         ("faults: legal", "faults: hard"),
         ("version: 1,", "version: 2, racks: 4,"),

@@ -1,8 +1,11 @@
 //! Faults and search, as programs see them. docs/faults.md describes both.
 
 mod endings;
+mod pace;
 mod scripted;
 mod search;
+mod starts;
+mod transient;
 mod verdicts;
 
 use std::path::Path;

@@ -140,3 +140,30 @@ fn a_restarted_host_runs_its_program_again_before_the_next_host_starts() {
     let twice = "server | started as process 1000\n".repeat(2);
     assert_says(&outcome, 0, &[&(twice + "client | started"), "server | done"]);
 }
+
+#[test]
+fn the_peer_of_a_killed_process_sees_its_socket_close() {
+    let server = r#"host: "server", when: Call("ibv_modify_qp", 3)"#;
+    let outcome = careful(&format!("fault: ProcessKill, {server}"));
+    assert_says(&outcome, 1, &["client exited with status 1", "a process is killed"]);
+    // After a crash it would hear nothing until TCP gave up, two minutes later.
+    let fault = r#"fault: ProcessKill, host: "server", when: At("50ms")"#;
+    let outcome = scripted(&observers("chatters"), &[fault], ideal);
+    assert_says(&outcome, 1, &["client was killed by SIGPIPE"]);
+}
+
+#[test]
+fn a_removed_device_fails_its_qps_and_leaves_the_list() {
+    let outcome = careful(r#"fault: DeviceRemoval, host: "server", when: Packet(4)"#);
+    assert_says(&outcome, 1, &["server | event 8: the port does not answer", "server | status 5"]);
+    let outcome = careful(r#"fault: DeviceRemoval, host: "server""#);
+    assert_says(&outcome, 1, &["failed: devices && count > 0"]);
+}
+
+#[test]
+fn a_long_pause_or_a_jam_holds_the_run_up_for_its_length() {
+    for fault in ["LongPause", "HeavyCongestion", "PauseStorm"] {
+        let fault = format!(r#"fault: {fault}, host: "server", when: Packet(5), lasts: "200ms""#);
+        assert_takes(&careful(&fault), 200..320);
+    }
+}

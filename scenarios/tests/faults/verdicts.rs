@@ -101,3 +101,40 @@ fn reposting_flushed_receives_for_ever_is_a_hang() {
     let outcome = scripted(&observers("reposts"), &[SERVER_FAILS], ideal);
     assert_says(&outcome, 1, &["error[stall]", "none was delivered"]);
 }
+
+/// A client whose NIC dies under its one request.
+fn ticker(tick_us: &str, ticks: &str) -> Outcome {
+    static TICKER: LazyLock<String> = LazyLock::new(|| program("ticker"));
+    let command = format!("{:?}, {tick_us:?}, {ticks:?}", *TICKER);
+    let hosts = format!("(command: [{command}]), (command: [{command}, \"host1\"])");
+    let fault =
+        r#"fault: DeviceFatal, host: "host2", when: Call("ibv_post_send", 1), lasts: "1ms""#;
+    scripted(&hosts, &[fault], ideal)
+}
+
+#[test]
+fn timers_and_heartbeats_do_not_hide_a_hang() {
+    assert_says(&ticker("200000", "0"), 1, &["error[stall]", "RDMA delivered nothing"]);
+}
+
+#[test]
+#[cfg_attr(not(feature = "thorough"), ignore = "takes 100,000 rounds")]
+fn a_fast_timer_gets_to_its_deadline_or_its_verdict_in_few_ticks() {
+    assert_says(&ticker("100", "0"), 1, &["error[stall]", "RDMA delivered nothing"]);
+    ticker("100", "600000").assert_status(0);
+}
+
+#[test]
+fn a_failure_of_the_run_without_faults_is_that_of_any_seed() {
+    // Of a seed's runs, only the one without faults has these first random bytes.
+    let aborts_at = |bytes: &str| {
+        let line = format!(
+            "x=$(od -An -N4 -tx4 /dev/urandom); echo =$x=; [ $x != {bytes} ] || kill -ABRT $$"
+        );
+        Run::host("sh", &["-c", &line])
+    };
+    let printed = ideal(aborts_at("none")).stdout;
+    let bytes = printed.split('=').nth(1).unwrap().trim();
+    let outcome = aborts_at(bytes).faults("harsh").seeds(2).finish();
+    outcome.assert_failed_with(&["SIGABRT"]).assert_replays();
+}

@@ -103,11 +103,13 @@ fn describe(index: u32, info: &DeviceInfo) -> SimulatedDevice {
     }
 }
 
-fn discover_devices() -> Result<&'static [AtomicPtr<SimulatedDevice>], Errno> {
+/// Gives the devices, and how many they are. One that has been removed has no GUID.
+fn discover_devices() -> Result<([*mut Device; MAX_DEVICES], usize), Errno> {
+    let (mut present, mut found) = ([ptr::null_mut(); MAX_DEVICES], 0);
     for (index, slot) in DEVICES.iter().enumerate() {
         let mut info = DeviceInfo::default();
         let count = call(Call::DescribeDevice, [output(&mut info), index as u64])? as usize;
-        if index < count && slot.load(Relaxed).is_null() {
+        if info.guid != 0 && slot.load(Relaxed).is_null() {
             let device = create(|_| Ok(describe(index as u32, &info)));
             if device.is_null() {
                 return Err(ENOMEM);
@@ -117,25 +119,29 @@ fn discover_devices() -> Result<&'static [AtomicPtr<SimulatedDevice>], Errno> {
                 unsafe { libc::free(device.cast()) };
             }
         }
+        if info.guid != 0 {
+            present[found] = slot.load(Relaxed).cast();
+            found += 1;
+        }
         if index + 1 >= count {
-            return Ok(&DEVICES[..count]);
+            break;
         }
     }
-    Ok(&DEVICES)
+    Ok((present, found))
 }
 
 #[unsafe(no_mangle)]
 extern "C" fn ibv_get_device_list(count: Option<&mut i32>) -> *mut *mut Device {
     let devices = discover_devices();
     if let Some(count) = count {
-        *count = devices.map_or(0, |devices| devices.len() as i32);
+        *count = devices.map_or(0, |(_, found)| found as i32);
     }
-    or_null(devices.and_then(|devices| {
-        let list = libc::malloc((devices.len() + 1) * size_of::<usize>()).cast::<*mut Device>();
+    or_null(devices.and_then(|(devices, found)| {
+        let list = libc::malloc((found + 1) * size_of::<usize>()).cast::<*mut Device>();
         if list.is_null() {
             return Err(ENOMEM);
         }
-        let entries = devices.iter().map(|device| device.load(Relaxed).cast());
+        let entries = devices.into_iter().take(found);
         for (index, entry) in entries.chain([ptr::null_mut()]).enumerate() {
             // SAFETY: the list has room for each device and the terminator.
             unsafe { list.add(index).write(entry) };

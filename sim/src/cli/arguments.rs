@@ -5,8 +5,8 @@ use std::path::PathBuf;
 
 use clap::builder::{PossibleValuesParser, TypedValueParser};
 use clap::{ArgGroup, Args, Parser, ValueEnum, value_parser};
-use rdmasim_model::ProfileName;
-use rdmasim_replay::{Check, TimeSpan};
+use rdmasim_model::{Choice, ProfileName};
+use rdmasim_replay::{Check, Document, Start, TimeSpan, fault_named};
 
 use super::explain::ExplainArguments;
 use super::init::InitArguments;
@@ -50,7 +50,7 @@ pub(super) enum Command {
     Demo,
     /// Run programs on simulated hosts, seed after seed, until one fails
     #[command(override_usage = RUN_USAGE, after_help = RUN_EXAMPLES)]
-    Run(RunArguments),
+    Run(Box<RunArguments>),
     /// Repeat a failing run exactly
     #[command(after_help = "Example:\n  rdmasim replay rdmasim-out/seed-3-c41d08f2.ron")]
     Replay(ReplayArguments),
@@ -102,6 +102,12 @@ pub(super) struct RunArguments {
     /// What a seed may do to a run [default: legal]
     #[arg(long)]
     pub(super) faults: Option<FaultLevel>,
+    /// Seeds never draw these faults
+    #[arg(long, value_name = "FAULT,...", value_delimiter = ',', value_parser = fault_named)]
+    pub(super) without: Vec<Choice>,
+    /// Beyond the legal faults, seeds draw only these
+    #[arg(long, value_name = "FAULT,...", value_delimiter = ',', value_parser = fault_named)]
+    pub(super) only: Vec<Choice>,
     /// How much freedom the NIC takes, least to most [default: portable]
     #[arg(long, value_parser = profile_parser())]
     pub(super) profile: Option<ProfileName>,
@@ -117,6 +123,9 @@ pub(super) struct RunArguments {
     /// This host never exits: stop it 10 s after the others are done (repeatable)
     #[arg(long, value_name = "HOST")]
     pub(super) daemon: Vec<String>,
+    /// When a host starts, as in 'host3=Exits("host2")' (repeatable)
+    #[arg(long, value_name = "HOST=CONDITION", value_parser = host_and_start)]
+    pub(super) start: Vec<(String, Start)>,
     /// Ignore this kind of finding (repeatable)
     #[arg(long, value_name = "FINDING")]
     pub(super) allow: Vec<Check>,
@@ -158,8 +167,16 @@ pub(super) enum FaultLevel {
     None,
     /// All that a healthy cluster may do
     Legal,
+    /// Also faults that heal within 5 s; a program must recover from them
+    Transient,
     /// Also dead links, dead peers and failing calls; a clean non-zero exit is then no failure
     Harsh,
+}
+
+fn host_and_start(text: &str) -> Result<(String, Start), String> {
+    let (host, condition) = text.split_once('=').ok_or("it has no `=`")?;
+    let start = Document::new("--start", condition).parse().map_err(|error| error.to_string())?;
+    Ok((host.to_owned(), start))
 }
 
 pub(super) fn profile_parser() -> impl TypedValueParser<Value = ProfileName> {

@@ -28,7 +28,7 @@ pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
     } else {
         // Of one ordinary seed, the guests' output says more.
         let scenario = &subject.scenario;
-        let is_plain = scenario.script.is_empty() && scenario.faults != Some(Faults::Harsh);
+        let is_plain = scenario.script.is_empty() && scenario.fault_level() <= Faults::Legal;
         let closing =
             (!is_plain || !plan.is_single_seed()).then(|| coverage::lines(&outcome.observations));
         print_report(&subject, &plan, &outcome, closing.unwrap_or_default())?;
@@ -114,6 +114,7 @@ pub(super) fn with_options(
         None => None,
         Some(FaultLevel::None) => Some(Faults::None),
         Some(FaultLevel::Legal) => Some(Faults::Legal),
+        Some(FaultLevel::Transient) => Some(Faults::Transient),
         Some(FaultLevel::Harsh) => Some(Faults::Harsh),
     };
     subject.set_variables(&arguments.env);
@@ -123,8 +124,16 @@ pub(super) fn with_options(
             .map_err(|it| Error::Usage(format!("--hosts: {}", it.message)))?;
     }
     let scenario = &mut subject.scenario;
+    scenario.without.retain(|fault| !arguments.only.contains(fault));
+    scenario.without.extend(&arguments.without);
+    if !arguments.only.is_empty() {
+        scenario.only.clone_from(&arguments.only);
+    } else if faults.is_some_and(|level| level <= Faults::Legal) {
+        scenario.only.clear();
+    }
+    scenario.faults = faults.or(scenario.faults);
     // Defaults are spelled out, so that a replay file does not depend on them.
-    scenario.faults = Some(faults.or(scenario.faults).unwrap_or_default());
+    scenario.faults = Some(scenario.fault_level());
     scenario.profile = Some(arguments.profile.or(scenario.profile).unwrap_or_default());
     scenario.max_steps = arguments.max_steps.or(scenario.max_steps);
     scenario.verbose |= arguments.verbose;
@@ -143,6 +152,11 @@ pub(super) fn with_options(
         let unknown = || Error::Usage(format!("--daemon: {}", scenario.unknown_host(name)));
         let host = scenario.host_named(name).ok_or_else(unknown)?;
         scenario.hosts[host.index()].daemon = true;
+    }
+    for (name, start) in &arguments.start {
+        let unknown = || Error::Usage(format!("--start: {}", scenario.unknown_host(name)));
+        let host = scenario.host_named(name).ok_or_else(unknown)?;
+        scenario.hosts[host.index()].start = Some(start.clone());
     }
     subject.scenario =
         subject.scenario.complete().map_err(|mistake| Error::Usage(mistake.message))?;

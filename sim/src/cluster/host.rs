@@ -27,6 +27,12 @@ impl Host {
         self
     }
 
+    /// Says when the host starts, as in `Exits("loader")` or `Prints("server", "ready")`.
+    pub fn start(&mut self, condition: &str) -> &mut Self {
+        self.fields.set("start", condition.to_owned());
+        self
+    }
+
     /// Sets an environment variable. A host also inherits those of yours that its program names,
     /// and those by which cargo describes the package.
     pub fn env(&mut self, name: &str, value: &str) -> &mut Self {

@@ -25,4 +25,6 @@ pub enum Faults {
     /// Also dead links, dead peers and failing calls. A host may then return an error, but must
     /// not panic, crash or stall.
     Harsh,
+    /// `Legal`, and faults that heal within 5 s. A correct program recovers from them.
+    Transient,
 }

@@ -53,8 +53,8 @@ pub struct Sim {
 impl Sim {
     /// Adds a host that runs `main` in a process of its own, and that others reach as `name`.
     ///
-    /// It starts once the hosts before it have exited, wait with no timeout, or have run for one
-    /// virtual second. It fails if `main` panics or returns an `Err`. Its process ends when
+    /// It starts once the hosts before it listen or wait, unless [`Host::start`] says otherwise.
+    /// It fails if `main` panics or returns an `Err`. Its process ends when
     /// `main` returns, along with any threads that are left.
     pub fn host<T: Termination>(&mut self, name: &str, main: impl FnOnce() -> T) -> &mut Host {
         if own_name().is_some_and(|own| own == name) {
@@ -102,6 +102,18 @@ impl Sim {
     /// Sets what a seed may do to a run.
     pub fn faults(&mut self, faults: Faults) -> &mut Self {
         self.fields.set("faults", format!("{faults:?}").to_lowercase());
+        self
+    }
+
+    /// Keeps seeds from drawing one kind of fault, such as `"PlacementDelay"`.
+    pub fn without(&mut self, fault: &str) -> &mut Self {
+        self.fields.list("without").push(fault.to_owned());
+        self
+    }
+
+    /// Beyond the legal faults, seeds draw only those that are named so, such as `"LinkFlap"`.
+    pub fn only(&mut self, fault: &str) -> &mut Self {
+        self.fields.list("only").push(fault.to_owned());
         self
     }
 
@@ -209,7 +221,7 @@ impl Sim {
 pub(crate) fn subject_of(scenario_text: &str, directory: &Path) -> Result<Subject, Error> {
     let mut subject = Subject::from_document(&Document::new("Sim", scenario_text), directory)?;
     // Defaults are spelled out, so that a replay file does not depend on them.
-    subject.scenario.faults.get_or_insert_default();
+    subject.scenario.faults = Some(subject.scenario.fault_level());
     subject.scenario.profile.get_or_insert_default();
     Ok(subject)
 }

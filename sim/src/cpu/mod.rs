@@ -55,9 +55,9 @@ impl Cpu {
     }
 
     /// The thread's turn has ended between two instructions, in `call`.
-    pub fn rest(&mut self, kernel: &mut Kernel<'_>, call: Call, rest: Rest, has_posted: bool) {
+    pub fn rest(&mut self, kernel: &mut Kernel<'_>, call: Call, rest: Rest) {
         let thread = call.thread;
-        let due = kernel.rest(call, rest, has_posted);
+        let due = kernel.rest(call, rest);
         self.spinners.extend(rest.is_a_wait().then_some((thread, due)));
     }
 

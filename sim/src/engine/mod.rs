@@ -1,5 +1,7 @@
 //! One run of real programs as simulated hosts: one guest thread at a time, in virtual time.
 
+mod budget;
+mod delays;
 mod doorbells;
 mod faults;
 mod judge;
@@ -12,6 +14,7 @@ mod panics;
 mod record;
 mod run;
 mod stall;
+mod start;
 mod turn;
 
 use std::collections::BTreeSet;

@@ -1,5 +1,6 @@
 //! What a run is given besides its draws.
 
+use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Forced};
 
 use crate::checks::Verifier;
@@ -13,6 +14,8 @@ pub struct RunOptions<'a> {
     pub alteration: Option<Alteration>,
     /// Draws that are made in place of the recorder's own.
     pub forced: Vec<Forced>,
+    /// The [`super::RunRecord::clients`] of a run without faults.
+    pub clients: Vec<HostId>,
     pub journal: Keep,
     pub question: Option<Question>,
     /// Asked now and then whether the run is still wanted.
@@ -24,6 +27,7 @@ impl Default for RunOptions<'_> {
         Self {
             alteration: None,
             forced: Vec::new(),
+            clients: Vec::new(),
             journal: Keep::Nothing,
             question: None,
             abandon: &|| false,

@@ -2,7 +2,7 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::SimTime;
+use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::journal::Journal;
 
 use crate::checks::{Finding, Unconfirmed};
@@ -30,6 +30,8 @@ pub struct RunRecord {
     /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
     pub gave_up: Option<Surrender>,
+    /// The hosts that a later one need not have waited for.
+    pub clients: Vec<HostId>,
     pub unconfirmed: Vec<Unconfirmed>,
     /// The answer to [`super::Question::Locate`], to follow a sentence.
     pub place: Option<String>,

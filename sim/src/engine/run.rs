@@ -1,9 +1,8 @@
-//! The event loop, and the order in which hosts start.
+//! The event loop.
 
-use std::time::Duration;
+use rdmasim_model::HostId;
 
-use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
-
+use super::delays::Delays;
 use super::faults::Injector;
 use super::judge::verdict_with;
 use super::limits;
@@ -12,7 +11,8 @@ use super::observers::Observers;
 use super::options::{Onlookers, Question, RunOptions};
 use super::panics::Panics;
 use super::record::RunRecord;
-use crate::checks::{Buffers, Checks};
+use super::start::Starts;
+use crate::checks::Checks;
 use crate::cpu::Cpu;
 use crate::debugger::{Debugger, Tick};
 use crate::event::Event;
@@ -26,11 +26,6 @@ use crate::syscalls::Segments;
 use crate::verdict::{Failure, FailureKind, Stop, Verdict};
 
 pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tested nothing";
-
-/// How long a host that never waits keeps the next from starting.
-const HEAD_START: Duration = Duration::from_secs(1);
-/// The time that it computes does not count, up to this.
-const LONGEST_COMPUTATION: Duration = Duration::from_secs(4);
 
 const STEPS_BETWEEN_LIMIT_CHECKS: u64 = 1024;
 
@@ -54,7 +49,8 @@ pub(super) struct Run<'a> {
     pub image: Option<Image>,
     pub steps: u64,
     pub linger: Linger,
-    hosts_started: usize,
+    pub starts: Starts,
+    delays: Delays,
     /// Hosts that are no daemons and have not exited.
     hosts_awaited: usize,
 }
@@ -92,7 +88,8 @@ impl<'a> Run<'a> {
             image: None,
             steps: 0,
             linger: Linger::default(),
-            hosts_started: 0,
+            starts: Starts::default(),
+            delays: Delays::new(scenario),
             hosts_awaited: scenario.hosts.iter().filter(|host| !host.daemon).count(),
         };
         run.watch_departures();
@@ -179,6 +176,7 @@ impl<'a> Run<'a> {
             error_paths: error_paths.into_counts(self.nics.model().setbacks()),
             misses_connectx: lacks.misses_connectx,
             gave_up: self.injector.into_surrender(),
+            clients: self.starts.into_clients(),
             unconfirmed,
             place: self.place,
             image: self.image,
@@ -206,13 +204,12 @@ impl<'a> Run<'a> {
     /// In order: a host may start, the run may end, one thing happens, faults strike, and ended
     /// processes and DMA take effect.
     fn step(&mut self) -> Result<(), Stop> {
-        self.start_next_host()?;
-        let all_started = self.hosts_started == self.kernel.scenario().hosts.len();
-        if all_started && self.hosts_awaited == 0 && self.has_lingered() {
+        self.start_due_hosts()?;
+        if self.have_all_started() && self.hosts_awaited == 0 && self.has_lingered() {
             return Err(Stop::Verdict(self.passed()));
         }
-        let next = self.kernel.next_time();
-        if (next.is_none() || all_started && self.only_pollers_are_left())
+        if (self.kernel.next_time().is_none()
+            || self.only_pollers_are_left() && !self.is_start_coming())
             && self.nics.is_quiescent()
         {
             if self.is_hang_tolerated() || self.is_stall_excused() {
@@ -221,7 +218,13 @@ impl<'a> Run<'a> {
             self.tick(Tick::End)?;
             return Err(self.report_stall().into());
         }
+        if self.injector.is_active() {
+            self.check_ticking()?;
+        }
+        let has_stepped = self.delays.shorten(&mut self.kernel, &mut self.nics);
+        let next = self.kernel.next_time();
         match self.nics.next_deadline() {
+            _ if has_stepped => {}
             Some(deadline) if next.is_none_or(|next| deadline <= next) => {
                 self.kernel.advance_to(deadline);
                 self.nics.advance(&mut self.kernel);
@@ -265,65 +268,11 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    fn start_next_host(&mut self) -> Result<(), SetupError> {
-        let kernel = &self.kernel;
-        if self.hosts_started == kernel.scenario().hosts.len() {
-            return Ok(());
-        }
-        let is_ready = |id: HostId| {
-            let host = kernel.host(id);
-            !self.injector.is_restarting(id)
-                && (self.end_of_head_start(id).is_some_and(|end| end <= kernel.now())
-                    || self.net.is_still()
-                        && host.threads.iter().all(|&id| kernel.thread(id).waits_with_no_timeout())
-                        && self.nics.cm_is_still())
-        };
-        let next = self.hosts_started as u16;
-        if kernel.scenario().host(HostId(next)).idle {
-            self.hosts_started += 1;
-            return self.start_next_host();
-        }
-        if (0..next).rev().map(HostId).all(is_ready) {
-            self.hosts_started += 1;
-            self.start_host(HostId(next))?;
-        }
-        Ok(())
-    }
-
-    fn end_of_head_start(&self, host: HostId) -> Option<SimTime> {
-        let computed = self.kernel.time_computed(host).min(LONGEST_COMPUTATION);
-        Some(self.kernel.host(host).started_at? + HEAD_START + computed)
-    }
-
-    fn prolong_head_start(&mut self) {
-        let ends = self.kernel.scenario().host_ids().map(|host| self.end_of_head_start(host));
-        let ends = Vec::from_iter(ends);
-        let latest = ends.iter().flatten().max().filter(|&&end| end > self.kernel.now());
-        if let Some(&end) = latest.filter(|_| ends.contains(&None)) {
-            self.kernel.schedule(end, Due::HeadStartOver);
-        }
-    }
-
-    pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
-        let watches = self.kernel.recorder().draw(
-            Choice::Watch,
-            Entity { host, object: 0 },
-            Buffers::CHOICES,
-        );
-        self.observers.checks.watch(host, watches);
-        self.kernel.start_host(host)?;
-        if self.hosts_started < self.kernel.scenario().hosts.len() {
-            self.kernel.schedule(self.kernel.now() + HEAD_START, Due::HeadStartOver);
-        }
-        self.hand_on_events();
-        Ok(())
-    }
-
     pub fn stop_awaiting(&mut self, host: HostId) {
         self.hosts_awaited -= usize::from(!self.kernel.scenario().host(host).daemon);
     }
 
-    fn passed(&self) -> Verdict {
+    pub fn passed(&self) -> Verdict {
         if self.nics.was_called() || self.injector.was_harmed() {
             Verdict::Passed
         } else {

@@ -66,7 +66,9 @@ impl Run<'_> {
             }
             format!("{} {doing}{}", kernel.describe(id), backtrace.in_brief())
         });
-        Failure { kind: FailureKind::Stall, host: None, summary, details: details.collect() }
+        let mut details = Vec::from_iter(details);
+        details.extend(self.unmet_condition());
+        Failure { kind: FailureKind::Stall, host: None, summary, details }
     }
 }
 

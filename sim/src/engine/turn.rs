@@ -122,6 +122,9 @@ impl Run<'_> {
 
     /// Answers the call, or lets the real kernel run it, and takes in what the thread then does.
     fn resume(&mut self, call: &Call, result: Option<i64>) -> Result<(), Stop> {
+        if self.kernel.holds_at_return(call, result) {
+            return Ok(());
+        }
         let &Call { host, thread, .. } = call;
         let words = [self.kernel.thread(thread).ordinal.into(), result.unwrap_or_default() as u64];
         let (now, describe) = (self.kernel.now(), || describe_call(call, result));
@@ -143,9 +146,9 @@ impl Run<'_> {
             self.stop_if_sought(self.kernel.turn(), next.id)?;
             self.copy_if_sought(call, next)?;
         }
-        let has_posted = self.take_in_turn(call, next.as_ref());
+        self.take_in_turn(call, next.as_ref());
         match next {
-            Some(next) => self.queue_next_call(call, next, rest, has_posted),
+            Some(next) => self.queue_next_call(call, next, rest),
             None => self.kernel.reap(call.process),
         }
         Ok(())
@@ -184,8 +187,8 @@ impl Run<'_> {
         Ok(lookout)
     }
 
-    /// The checks look at memory first, and then the log is replayed. Gives whether it had a post.
-    fn take_in_turn(&mut self, call: &Call, next: Option<&Notification>) -> bool {
+    /// The checks look at memory first, and then the log is replayed.
+    fn take_in_turn(&mut self, call: &Call, next: Option<&Notification>) {
         self.kernel.end_turn(call.thread);
         if let Some(traps) = self.cpu.collect_traps(&mut self.kernel, call, next) {
             self.observers.checks.buffers().note_traps(call.host, traps, self.kernel.now());
@@ -195,22 +198,14 @@ impl Run<'_> {
         });
         self.kernel.emit(Event::Stopped(call.thread));
         self.hand_on_events();
-        let earlier_posts = self.nics.work_requests();
         self.nics.collect(&mut self.kernel, call.host, |kernel, nics| {
             self.observers.read(kernel, nics, &mut self.injector)
         });
         self.kernel.emit(Event::LogTaken(call.thread));
         self.hand_on_events();
-        self.nics.work_requests() != earlier_posts
     }
 
-    fn queue_next_call(
-        &mut self,
-        last: &Call,
-        mut notification: Notification,
-        rest: Option<Rest>,
-        has_posted: bool,
-    ) {
+    fn queue_next_call(&mut self, last: &Call, mut notification: Notification, rest: Option<Rest>) {
         if let Some(journal) = &mut self.observers.journal {
             journal.note_call(&mut self.kernel, &mut notification);
         }
@@ -233,13 +228,9 @@ impl Run<'_> {
             {
                 journal.note_preemption(&self.kernel, &next, choice);
             }
-            return self.cpu.rest(&mut self.kernel, next, rest, has_posted);
+            return self.cpu.rest(&mut self.kernel, next, rest);
         }
-        self.kernel.queue_call(
-            next,
-            self.observers.checks.buffers().turn_limits(last.host),
-            has_posted,
-        );
+        self.kernel.queue_call(next, self.observers.checks.buffers().turn_limits(last.host));
     }
 
     /// Catches up with what the real kernel did to the host's descriptors.

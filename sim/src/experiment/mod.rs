@@ -9,6 +9,7 @@ mod workers;
 use std::collections::BTreeSet;
 use std::path::Path;
 
+use rdmasim_model::{Choice, HostId};
 use rdmasim_replay::{Check, Draws, Faults, Occasions, Recorder, Recording, Source};
 
 use crate::checks::{Extent, Verifier};
@@ -61,13 +62,19 @@ pub(crate) enum Intervention {
     Journal(Keep),
 }
 
+/// What a run without faults has shown, and seeds aim by.
+struct IdealRun {
+    occasions: Occasions,
+    clients: Vec<HostId>,
+}
+
 /// Runs one subject, as often as asked.
 pub(crate) struct Runner<'a> {
     pub(crate) subject: &'a Subject,
     engine: Engine<'a>,
     debugger: Option<Debugger>,
-    /// Where harsh faults can strike, once a seed has needed to know.
-    occasions: Option<Occasions>,
+    /// Absent until a seed has needed it.
+    ideal: Option<IdealRun>,
     warned_of: BTreeSet<Check>,
 }
 
@@ -75,7 +82,7 @@ impl<'a> Runner<'a> {
     pub(crate) fn start(subject: &'a Subject) -> Result<Self, Error> {
         let engine =
             Engine::start(&subject.scenario, Path::new(&subject.directory), &subject.moves)?;
-        Ok(Self { subject, engine, debugger: None, occasions: None, warned_of: BTreeSet::new() })
+        Ok(Self { subject, engine, debugger: None, ideal: None, warned_of: BTreeSet::new() })
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -116,14 +123,21 @@ impl<'a> Runner<'a> {
     }
 
     /// Makes all the runs that a verdict needs.
-    fn judge(&mut self, recorder: Recorder, options: RunOptions<'_>) -> Result<Run, Error> {
-        let is_harsh = self.subject.scenario.faults == Some(Faults::Harsh);
-        if is_harsh && recorder.aims() && self.occasions.is_none() {
-            let ideal = self.drive(Recorder::new(Source::Ideal), &options)?;
-            if ideal.record.verdict == Verdict::Abandoned {
-                return Ok(Run { record: ideal.record, recording: recorder.finish() });
+    fn judge(&mut self, mut recorder: Recorder, mut options: RunOptions<'_>) -> Result<Run, Error> {
+        let scenario = &self.subject.scenario;
+        let programs = scenario.hosts.iter().filter(|host| !host.idle).count();
+        let may_start_early = programs > 2 && recorder.may_draw(Choice::EarlyStart);
+        if recorder.aims() && (scenario.fault_level() > Faults::Legal || may_start_early) {
+            if self.ideal.is_none() {
+                let run = self.drive(Recorder::new(Source::Ideal), &options)?;
+                // Any seed may give this run, so its failure is the seed's.
+                if matches!(run.record.verdict, Verdict::Abandoned | Verdict::Failed(_)) {
+                    return Ok(run);
+                }
+                let (occasions, clients) = (run.recording.occasions, run.record.clients);
+                self.ideal = Some(IdealRun { occasions, clients });
             }
-            self.occasions = Some(ideal.recording.occasions);
+            options.clients.extend(self.ideal.iter().flat_map(|ideal| &ideal.clients));
         }
         let mut run = self.drive(recorder, &options)?;
         self.confirm_errors(&mut run, options.journal)?;
@@ -136,9 +150,8 @@ impl<'a> Runner<'a> {
         // The record of a run that confirms a finding takes the place of the first run's.
         let may_count = matches!(options.question, None | Some(Question::Confirm(_)));
         loop {
-            if scenario.faults == Some(Faults::Harsh) {
-                recorder.allow_harm(self.occasions.as_ref().unwrap_or(&Occasions::new()));
-            }
+            let none = Occasions::new();
+            recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));
             verifier.begin_run();
             let debugger =
                 self.debugger.as_mut().filter(|_| may_count).and_then(Debugger::begin_attempt);

@@ -1,6 +1,6 @@
 //! The clock, and what is yet to happen.
 
-use rdmasim_model::SimTime;
+use rdmasim_model::{Deadline, SimTime};
 
 use super::Kernel;
 use super::timers::TimerId;
@@ -13,7 +13,7 @@ pub enum Due {
     Expiry(TimerId),
     Segment(u64),
     Fault(u64),
-    /// The host that started last has had its head start.
+    /// The next host may be due to start.
     HeadStartOver,
 }
 
@@ -29,6 +29,15 @@ impl Kernel<'_> {
 
     pub fn schedule(&mut self, at: SimTime, due: Due) {
         self.agenda.add(at, due);
+    }
+
+    /// For what chance has delayed, and may end early.
+    pub fn schedule_by(&mut self, deadline: Deadline, due: Due) {
+        self.agenda.add_by(deadline, due);
+    }
+
+    pub fn is_next_delayed(&self) -> bool {
+        self.agenda.next_deadline().is_some_and(Deadline::is_delayed)
     }
 
     pub fn next_time(&self) -> Option<SimTime> {

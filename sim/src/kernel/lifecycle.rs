@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use super::Kernel;
 use super::futexes::{ANY_BITS, FutexKey};
 use super::processes::Process;
-use super::schedule::{PollHistory, Polling, Replies, Standing};
+use super::schedule::{PollHistory, Polling, Standing};
 use super::threads::{State, Thread};
 use crate::abi::op;
 use crate::event::{Call, Event, ProcessId, Site, ThreadId};
@@ -95,7 +95,6 @@ impl Kernel<'_> {
             last_look: None,
             child: None,
             poll_history: PollHistory::default(),
-            replies: Replies::default(),
             preemptions: 0,
             site: Site { host, process, ..Site::START },
             held_file: None,
@@ -191,10 +190,15 @@ impl Kernel<'_> {
         self.host_mut(host).is_down = true;
         for id in self.host(host).processes.clone() {
             if self.processes[id].ending.is_none() {
-                self.processes[id].is_first = false;
-                self.end_process(id, Ending::Signaled(libc::SIGKILL));
+                self.kill_process(id);
             }
         }
+    }
+
+    /// A fault kills it, so no verdict follows from its death.
+    pub fn kill_process(&mut self, id: ProcessId) {
+        self.processes[id].is_first = false;
+        self.end_process(id, Ending::Signaled(libc::SIGKILL));
     }
 
     /// A process that has ended since the last time.

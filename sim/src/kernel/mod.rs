@@ -42,7 +42,7 @@ use schedule::Progress;
 use threads::Threads;
 use timers::Timers;
 
-use crate::event::{Event, ProcessId, Site, SiteKind};
+use crate::event::{Event, ProcessId, Site, SiteKind, ThreadId};
 use crate::sys::{Arena, ForkServer, Listener};
 pub use agenda::Due;
 pub use cpu_time::CpuClock;
@@ -56,7 +56,7 @@ pub use output::OutputLine;
 pub use processes::{Fault, Process};
 pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN};
 pub use schedule::{
-    CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, News, Rest, RestKind, TurnLimits, stretched,
+    CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, Rest, RestKind, TurnLimits, stretched,
     time_of_polls,
 };
 pub use settings::{ALL_CPUS, CPUS, LIMITS, Limit, ThreadSettings};
@@ -69,6 +69,8 @@ pub use wait::{CONTINUE, DONE, OnSignal, Outcome, Refusal, Served, Wait, failed,
 pub struct Kernel<'a> {
     now: SimTime,
     delayed_until: SimTime,
+    /// The thread that chance holds until the others have done all they can.
+    held_thread: Option<ThreadId>,
     agenda: Agenda<Due>,
     scenario: &'a Scenario,
     recorder: &'a mut Recorder,
@@ -103,6 +105,7 @@ impl<'a> Kernel<'a> {
         Ok(Self {
             now: SimTime::ZERO,
             delayed_until: SimTime::ZERO,
+            held_thread: None,
             agenda: Agenda::default(),
             scenario,
             recorder,

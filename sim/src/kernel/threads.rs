@@ -8,7 +8,7 @@ use rdmasim_model::{Entity, HostId, SimTime, Ticket};
 use rustix::io::Errno;
 
 use super::cpu_time::CpuTime;
-use super::schedule::{PollHistory, Polling, Replies, Standing};
+use super::schedule::{PollHistory, Polling, Standing};
 use super::wait::Wait;
 use super::{Kernel, ThreadSettings};
 use crate::event::{Call, ProcessId, Site, ThreadId};
@@ -66,7 +66,6 @@ pub struct Thread {
     /// What it has just created, until its call registers that.
     pub(super) child: Option<Notification>,
     pub(super) poll_history: PollHistory,
-    pub(super) replies: Replies,
     /// How many of its last turns in a row ended by preemption.
     pub(super) preemptions: u64,
     /// The file of its blocked call, if that has no descriptor: another thread has closed it since,
@@ -90,6 +89,20 @@ impl Thread {
             | State::Idle(call, _) => Some(call),
             State::Active | State::Gone => None,
         }
+    }
+
+    /// Whether it waits or polls, and nothing has come for it.
+    pub fn is_at_rest(&self, now: SimTime) -> bool {
+        match self.state {
+            State::Blocked(..) => self.turn.is_none_or(|turn| turn.at > now),
+            State::Idle(..) => !self.polling.was_notified(),
+            _ => false,
+        }
+    }
+
+    /// Whether it has found a CQ empty again and again, and waits for that to change.
+    pub fn polls_a_queue(&self) -> bool {
+        matches!(self.state, State::Idle(..)) && self.poll_history.site() != 0
     }
 
     pub fn waits_with_no_timeout(&self) -> bool {

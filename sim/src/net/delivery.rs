@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+use rdmasim_model::{Chance, Choice, Deadline, Entity, HostId};
 use rdmasim_replay::journal::{self, SegmentKind};
 
 use super::ports::Route;
@@ -92,18 +92,19 @@ impl Network {
         pause: Duration,
     ) {
         let host = content.host();
-        let mut at = kernel.now() + latency(kernel, from.host, host);
+        let mut due = Deadline::fixed(kernel.now() + latency(kernel, from.host, host));
         if host != from.host {
             let extra = kernel.recorder().delay(Choice::TcpDelay, from.entity());
-            at = at + kernel.note_delay(extra);
+            due.at = due.at + kernel.note_delay(extra);
         }
         if let Some(receiver) = content.stream().and_then(|to| self.sockets.get_mut(&to)) {
             let length = if let Parcel::Data(_, bytes) = &content { bytes.len() } else { 0 };
             let on_the_wire = Duration::from_nanos(length as u64 * NANOS_PER_BYTE);
-            at = at.max(receiver.last_arrival) + pause + on_the_wire;
-            receiver.last_arrival = at;
+            due.earliest = due.earliest + on_the_wire;
+            due.at = due.at.max(receiver.last_arrival) + pause + on_the_wire;
+            receiver.last_arrival = due.at;
         }
-        let number = self.dispatch(kernel, at, from, content);
+        let number = self.dispatch(kernel, due, from, content);
         kernel.emit_detail(|| {
             Event::SegmentSent(number, self.in_flight[&number].content.noted(from))
         });
@@ -113,14 +114,14 @@ impl Network {
     pub(super) fn dispatch(
         &mut self,
         kernel: &mut Kernel<'_>,
-        at: SimTime,
+        due: Deadline,
         from: SocketId,
         content: Parcel,
     ) -> u64 {
         self.segments_sent += 1;
         let number = self.segments_sent;
         self.in_flight.insert(number, Segment { from, content, number });
-        kernel.schedule(at, Due::Segment(number));
+        kernel.schedule_by(due, Due::Segment(number));
         number
     }
 
@@ -131,7 +132,7 @@ impl Network {
         peer: HostId,
     ) {
         let at = kernel.now() + latency(kernel, id.host, peer) + latency(kernel, peer, id.host);
-        self.dispatch(kernel, at, id, Parcel::Control(id, Control::Acknowledged));
+        self.dispatch(kernel, Deadline::fixed(at), id, Parcel::Control(id, Control::Acknowledged));
     }
 
     /// Tells of what one Unix socket has just done to another.

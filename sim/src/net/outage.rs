@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use rdmasim_model::{Chance, Choice, Cut, HostId, NicId, PortId, SimTime};
+use rdmasim_model::{Chance, Choice, Cut, Deadline, HostId, NicId, PortId, SimTime};
 
 use super::delivery::{Control, Parcel, Segment};
 use super::socket::Phase;
@@ -63,7 +63,7 @@ impl Network {
 
     fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
         let at = kernel.now() + CONNECT_TIMEOUT;
-        self.dispatch(kernel, at, id, Parcel::Control(id, Control::TimedOut));
+        self.dispatch(kernel, Deadline::fixed(at), id, Parcel::Control(id, Control::TimedOut));
     }
 
     /// Whether a harsh fault has taken the socket's attempt to connect.

@@ -129,7 +129,8 @@ impl Nics {
     pub(super) fn describe_device(&self, call: &Call) -> Answer {
         let nics = &self.model.topology().hosts[call.host.index()].nics;
         if let Some(nic) = nics.get(call.args[1] as usize) {
-            let guid = u64::from_ne_bytes(nic.guid());
+            let id = NicId { host: call.host, index: call.args[1] as u8 };
+            let guid = if self.removed.contains(&id) { 0 } else { u64::from_ne_bytes(nic.guid()) };
             let (name, is_connectx) =
                 (c_string(&nic.name), (nic.model == NicModel::ConnectX).into());
             call.memory.write(call.args[0], &wire::DeviceInfo { name, guid, is_connectx })?;

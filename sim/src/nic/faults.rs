@@ -1,7 +1,8 @@
 //! Calls that fail, and what faults do to the model.
 
 use rdmasim_model::{
-    Choice, Cut, Departure, HostId, INJECTED, NicId, PortId, QpAttrMask, QpState, Qpn, WorkQueue,
+    Choice, Cut, Departure, HostId, INJECTED, Jam, NicId, PortId, QpAttrMask, QpState, Qpn,
+    SimTime, WorkQueue,
 };
 use rustix::io::Errno;
 
@@ -163,6 +164,17 @@ impl Nics {
         self.dead.push(nic);
         self.model.fail_device(&mut kernel.env(), nic);
         self.take_notices(kernel);
+    }
+
+    /// It fails for good, and is no longer listed.
+    pub fn remove_device(&mut self, kernel: &mut Kernel<'_>, nic: NicId) {
+        self.removed.push(nic);
+        self.fail_device(kernel, nic);
+        self.connections.remove_device(kernel, nic);
+    }
+
+    pub fn jam(&mut self, jam: Jam, until: SimTime) {
+        self.model.jam(jam, until);
     }
 
     /// Undoes one [`Self::fail_device`].

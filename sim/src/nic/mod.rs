@@ -34,7 +34,7 @@ use pinned::PinnedRegions;
 use publish::Shared;
 use queues::{Cq, Qp, Srq};
 use rdmasim_model::{
-    ChannelId, Completion, ContextId, CqId, HostId, Model, NicId, QpId, SimTime, SrqId,
+    ChannelId, Completion, ContextId, CqId, Deadline, HostId, Model, NicId, QpId, SimTime, SrqId,
 };
 use rustix::io::Errno;
 
@@ -82,6 +82,7 @@ pub struct Nics {
     dead: Vec<NicId>,
     /// How many have been made.
     xrc_domains: u32,
+    removed: Vec<NicId>,
     work_requests: u64,
     was_called: bool,
     /// A host whose log made no sense, so that nothing it does can be trusted any more.
@@ -117,6 +118,7 @@ impl Nics {
             alterations,
             dead: Vec::new(),
             xrc_domains: 0,
+            removed: Vec::new(),
             work_requests: 0,
             was_called: false,
             spare_log: Vec::new(),
@@ -234,6 +236,28 @@ impl Nics {
     pub fn advance(&mut self, kernel: &mut Kernel<'_>) {
         self.model.excuse_delay(kernel.delayed_until());
         self.model.advance(&mut kernel.env());
+        self.catch_up(kernel);
+    }
+
+    /// As [`Self::next_deadline`], with the time at which [`Self::end_delay`] could bring it about.
+    pub fn next_event(&self) -> Option<Deadline> {
+        let events = self.model.next_event().into_iter().chain(self.connections.next_event());
+        events.min_by_key(|event| event.at)
+    }
+
+    /// Does now what is next due, as only a delay holds it.
+    pub fn end_delay(&mut self, kernel: &mut Kernel<'_>) {
+        self.model.excuse_delay(kernel.delayed_until());
+        if self.model.next_event() == self.next_event() {
+            self.model.end_delay(&mut kernel.env());
+        } else {
+            self.connections.end_delay(kernel, &mut self.model);
+        }
+        self.catch_up(kernel);
+    }
+
+    /// Follows whatever the model has done by itself.
+    fn catch_up(&mut self, kernel: &mut Kernel<'_>) {
         self.announce_old_pages(kernel);
         self.connections.advance(kernel, &mut self.model);
         for host in kernel.written_hosts() {

@@ -1,12 +1,12 @@
 //! Passing on what the model announces.
 
 use rdmasim_model::{
-    AsyncEvent, ContextId, CqId, Element, Hazard, HostBytes, Notice, Overtaking, Status, WcOpcode,
+    AsyncEvent, ContextId, CqId, Element, Hazard, HostBytes, Notice, Overtaking, Status,
 };
 
 use super::Nics;
 use crate::event::Event;
-use crate::kernel::{Kernel, News};
+use crate::kernel::Kernel;
 
 impl Nics {
     /// Passes on all that the model has announced since the last time.
@@ -52,11 +52,7 @@ impl Nics {
         let host = cq.owner.host;
         let examined = std::mem::replace(&mut cq.examined, visible.len());
         kernel.emit(Event::CqFilled { cq: id, held: visible.len() });
-        let mut news = if visible.len() > examined { News::SendCompleted } else { News::Other };
         for completion in visible.skip(examined) {
-            if (completion.true_opcode, completion.status) != (WcOpcode::Send, Status::Success) {
-                news = News::Other;
-            }
             if !matches!(completion.status, Status::Success | Status::Flushed) {
                 let (queue, completion) = (self.queue_of(completion), completion.clone());
                 kernel.emit(Event::RequestFailed { host, queue, completion });
@@ -65,7 +61,7 @@ impl Nics {
 
         self.write_to_ring(kernel, host, id, examined);
         self.host(host).shared.outdate_window(id);
-        kernel.tell_pollers(host, news);
+        kernel.wake_pollers(host);
     }
 
     fn raise(&mut self, kernel: &mut Kernel<'_>, context: ContextId, event: &AsyncEvent) {

@@ -47,6 +47,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         error_paths: Default::default(),
         misses_connectx: false,
         gave_up: None,
+        clients: Vec::new(),
         reached: Vec::new(),
         journal: None,
         unconfirmed: Vec::new(),

@@ -40,3 +40,13 @@ fn cm_1_a_resolution_that_a_harsh_fault_has_failed_can_be_tried_again() {
         cluster.expect(CLIENT, kind, status);
     }
 }
+
+#[test]
+fn cm_18_only_the_ids_of_a_removed_device_are_told() {
+    let mut cluster = Cluster::new();
+    let (_, passive) = cluster.connected();
+    cluster.cm.remove_device(crate::NicId { host: SERVER, index: 0 });
+    assert_eq!(cluster.expect(SERVER, DeviceRemoval, 0).id, passive);
+    cluster.destroy(passive);
+    assert_eq!((cluster.next_event(SERVER), cluster.next_event(CLIENT)), (None, None));
+}

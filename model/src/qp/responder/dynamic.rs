@@ -6,7 +6,7 @@ use super::{Ledger, Responder};
 use crate::fabric::Route;
 use crate::packet::{DcConnection, Header, Packet};
 use crate::qp::{Progress, Step};
-use crate::{QpId, Qpn, Silence};
+use crate::{QpId, Qpn, Silence, SimTime};
 
 struct Connection {
     first_request: u64,
@@ -82,9 +82,9 @@ impl Connections {
         waiting.map(|(&id, connection)| connection.serve(id, step, Responder::on_turn)).is_some()
     }
 
-    pub fn send_replies(&mut self, step: &mut Step) {
+    pub fn send_replies(&mut self, step: &mut Step, due: SimTime) {
         for (&id, connection) in &mut self.0 {
-            connection.serve(id, step, Responder::send_replies);
+            connection.serve(id, step, |responder, step| responder.end_reply_delay(step, due));
         }
     }
 

@@ -17,7 +17,7 @@ const MOST_FAILED_CONNECTS: u32 = 1000;
 
 impl Injector {
     pub(super) fn note_failed_connect(&mut self, host: HostId, now: SimTime) {
-        if self.has_excuse() {
+        if self.may_lose_peers() {
             self.failed_connects.entry(host).or_insert((now, 0)).1 += 1;
         }
     }
@@ -39,6 +39,21 @@ impl Run<'_> {
         } else {
             self.injector.restarting.insert(host);
         }
+        true
+    }
+
+    /// Its host's kernel closes what it had open, so its peers are told.
+    pub(super) fn kill_process(&mut self, host: HostId) -> bool {
+        let first = self.kernel.host(host).processes.first();
+        let victim = self.injector.callers.get(&host).or(first).copied();
+        let Some(id) = victim.filter(|&id| self.kernel.process(id).ending.is_none()) else {
+            return false;
+        };
+        if self.kernel.process(id).is_first {
+            self.stop_awaiting(host);
+        }
+        self.injector.went_down.insert(host);
+        self.kernel.kill_process(id);
         true
     }
 

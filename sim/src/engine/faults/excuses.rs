@@ -35,7 +35,7 @@ impl Run<'_> {
         };
         let went_down = |host| self.injector.went_down.contains(&host);
         let mut awaited = hosts().filter(|&host| !kernel.scenario().host(host).daemon);
-        self.injector.has_excuse()
+        self.injector.may_lose_peers()
             && hosts().any(|host| went_down(host) || !kernel.is_running(host))
             && hosts().any(|host| kernel.is_running(host) && awaits_connection(host))
             && awaited.all(|host| {

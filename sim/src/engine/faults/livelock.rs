@@ -43,8 +43,7 @@ impl Injector {
         let has_failed = completion.status != Status::Success;
         // UC-1, UD-1: an unreliable send succeeds whether or not it arrives.
         if !has_failed && (is_reliable || completion.side == Side::Receive) {
-            self.livelock = None;
-            return;
+            return self.note_recovery();
         }
         if !self.has_excuse() || self.is_pending() {
             return;
@@ -67,7 +66,7 @@ impl Injector {
 impl Run<'_> {
     pub(super) fn check_livelock(&mut self) -> Result<(), Stop> {
         if !self.kernel.written_hosts().is_empty() {
-            self.injector.livelock = None;
+            self.injector.note_recovery();
         }
         let Some(Livelock { since, completed, is_endless: true, .. }) = self.injector.livelock
         else {

@@ -6,19 +6,23 @@ mod excuses;
 mod livelock;
 mod script;
 mod strike;
+mod ticking;
 mod troubles;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::time::Duration;
 
 use livelock::Livelock;
-use rdmasim_model::{Chance, Choice, Departure, Entity, HostId, PortId, Qpn, SimTime};
+use rdmasim_model::{
+    Chance, Choice, Departure, Entity, HostId, Part, PortId, Qpn, SimTime, Victim,
+};
 use rdmasim_replay::{Faults, Injection, Scenario};
 use script::WaitingFault;
+use ticking::Ticking;
 use troubles::Troubles;
 
 use super::record::Surrender;
-use crate::event::{Call, Event, Site};
+use crate::event::{Call, Event, ProcessId, Site};
 use crate::kernel::{Due, Kernel};
 use crate::net::first_port;
 use crate::nic::{CallFaults, Exposure};
@@ -43,7 +47,11 @@ enum Timed {
 pub(super) struct Injector {
     /// Otherwise none of this costs anything.
     is_active: bool,
-    is_harsh: bool,
+    level: Faults,
+    /// The faults that seeds aim at a host. Empty under `legal`.
+    strikes: Vec<Choice>,
+    /// The process of each host that last made a verbs or rdma_cm call.
+    callers: BTreeMap<HostId, ProcessId>,
     triggers: Vec<WaitingFault>,
     /// They strike between two steps of the run.
     due: Vec<Strike>,
@@ -54,6 +62,7 @@ pub(super) struct Injector {
     went_down: BTreeSet<HostId>,
     restarting: BTreeSet<HostId>,
     livelock: Option<Livelock>,
+    ticking: Option<Ticking>,
     failed_connects: BTreeMap<HostId, (SimTime, u32)>,
     was_harmed: bool,
     troubles: Troubles,
@@ -72,6 +81,7 @@ impl CallFaults for Injector {
         call: &str,
         exposure: Exposure,
     ) -> bool {
+        self.callers.insert(host, kernel.site().process);
         if exposure != Exposure::None {
             self.draw_strikes(kernel, first_port(host), None, None);
         }
@@ -83,9 +93,11 @@ impl CallFaults for Injector {
 
 impl Injector {
     pub fn new(kernel: &mut Kernel<'_>) -> Self {
-        let is_harsh = kernel.scenario().faults == Some(Faults::Harsh);
-        let is_active = is_harsh || kernel.scenario().injections().next().is_some();
-        let mut injector = Self { is_active, is_harsh, ..Self::default() };
+        let level = kernel.scenario().fault_level();
+        let is_active = level > Faults::Legal || kernel.scenario().injections().next().is_some();
+        let is_aimed = |fault: &Choice| level > Faults::Legal && fault.is_harsh();
+        let strikes = Choice::ALL.iter().copied().filter(is_aimed).filter(|it| it.strikes_host());
+        let mut injector = Self { is_active, level, strikes: strikes.collect(), ..Self::default() };
         injector.load_script(kernel);
         injector
     }
@@ -126,10 +138,20 @@ impl Injector {
         self.was_harmed || !self.went_down.is_empty()
     }
 
+    /// Under `transient` a peer stays, unless the script has crashed it.
+    fn may_lose_peers(&self) -> bool {
+        self.has_excuse() && (self.level != Faults::Transient || !self.went_down.is_empty())
+    }
+
+    /// RDMA has delivered something, or a fault has healed. A hang counts from here.
+    fn note_recovery(&mut self) {
+        (self.livelock, self.ticking) = (None, None);
+    }
+
     /// Whether the host has a reason to exit with an error.
     pub fn may_give_up(&self, scenario: &Scenario, host: HostId) -> bool {
         let has_lost_peer = !self.went_down.is_empty();
-        self.is_harsh && (has_lost_peer || self.troubles.has_met(host))
+        self.level == Faults::Harsh && (has_lost_peer || self.troubles.has_met(host))
             || !self.went_down.iter().all(|&peer| scenario.is_judged(peer))
     }
 
@@ -164,24 +186,16 @@ impl Injector {
         peer: Option<HostId>,
         qp: Option<Qpn>,
     ) {
-        use Choice::*;
-        if !self.is_harsh {
-            return;
-        }
         let entity = Entity { host: port.nic.host, object: qp.map_or(0, |qp| qp.0) };
         let nic = &kernel.scenario().host(entity.host).nics[usize::from(port.nic.index)];
         let has_peers = kernel.scenario().hosts.len() > 1;
-        for (fault, applies) in [
-            (LinkFlap, true),
-            (GidChange, nic.link_layer == rdmasim_replay::LinkLayer::RoCE),
-            (Partition, has_peers),
-            (OneWayPartition, has_peers),
-            (HostCrash, has_peers),
-            (HostRestart, true),
-            (DeviceFatal, true),
-            (QpError, qp.is_some()),
-            (PostFailure, qp.is_some()),
-        ] {
+        for &fault in &self.strikes {
+            let applies = match (fault, fault.victim()) {
+                (Choice::GidChange, _) => nic.link_layer == rdmasim_replay::LinkLayer::RoCE,
+                (Choice::HostCrash, _) | (_, Victim::Struck(Part::Path)) => has_peers,
+                (Choice::PostFailure, _) | (_, Victim::Struck(Part::Qp)) => qp.is_some(),
+                _ => true,
+            };
             if applies && let Some(lasts) = kernel.recorder().harm(fault, entity) {
                 self.due.push(Strike { fault, port, peer, qp, lasts });
             }

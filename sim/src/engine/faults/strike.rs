@@ -3,7 +3,7 @@
 use std::mem;
 use std::time::Duration;
 
-use rdmasim_model::{Choice, Cut, HostId, PortId};
+use rdmasim_model::{Choice, Cut, HostId, Jam, PortId};
 
 use super::{Strike, Timed};
 use crate::engine::run::Run;
@@ -21,6 +21,10 @@ impl Run<'_> {
     /// Follows every step of a run that has faults.
     pub fn strike_due(&mut self) -> Result<(), Stop> {
         self.hand_on_events();
+        let host = self.kernel.turn().host;
+        if self.nics.model().has_made_qp(host) {
+            self.kernel.recorder().note_qp(host);
+        }
         for departure in self.nics.take_departures() {
             self.injector.offer_departure(&mut self.kernel, departure);
         }
@@ -32,7 +36,10 @@ impl Run<'_> {
             }
         }
         for strike in mem::take(&mut self.injector.due) {
-            let is_crash = matches!(strike.fault, Choice::HostCrash | Choice::HostRestart);
+            let is_crash = matches!(
+                strike.fault,
+                Choice::HostCrash | Choice::HostRestart | Choice::ProcessKill
+            );
             if is_crash && self.kernel.host(strike.host()).started_at.is_none() {
                 self.injector.due.push(strike);
             } else if self.strike(strike) {
@@ -47,9 +54,13 @@ impl Run<'_> {
     /// Gives false if nothing has happened, or not yet.
     fn strike(&mut self, strike: Strike) -> bool {
         let (kernel, host) = (&mut self.kernel, strike.host());
+        let until = kernel.now() + strike.lasts;
         match strike.fault {
             Choice::SlowHost => kernel.slow_down(host, strike.lasts),
-            Choice::HostPause => kernel.pause_host(host, strike.lasts),
+            Choice::HostPause | Choice::LongPause => kernel.stop_host(host, strike.lasts),
+            Choice::HeavyCongestion => self.nics.jam(Jam::To(strike.port), until),
+            Choice::PauseStorm => self.nics.jam(Jam::From(strike.port), until),
+            Choice::ProcessKill => return self.kill_process(host),
             Choice::PostFailure => {
                 self.nics.refuse_next_post(host);
                 return false;
@@ -61,7 +72,14 @@ impl Run<'_> {
                 self.nics.fail_device(kernel, strike.port.nic);
                 self.cut_off(strike);
             }
-            _ => self.cut_off(strike),
+            Choice::DeviceRemoval => {
+                self.nics.remove_device(kernel, strike.port.nic);
+                self.cut_off(Strike { lasts: Duration::MAX, ..strike });
+            }
+            Choice::LinkFlap | Choice::GidChange | Choice::Partition | Choice::OneWayPartition => {
+                self.cut_off(strike)
+            }
+            other => unreachable!("{other:?} strikes a host, and has no effect here"),
         }
         true
     }
@@ -88,7 +106,7 @@ impl Run<'_> {
             Choice::HostCrash | Choice::HostRestart => {
                 vec![Cut::Partition { host, peer: None, both_ways: true }]
             }
-            Choice::DeviceFatal => {
+            Choice::DeviceFatal | Choice::DeviceRemoval => {
                 let ports = self.kernel.scenario().host(host).nics[usize::from(nic.index)].ports;
                 (1..=ports).map(|number| Cut::Port(PortId { nic, number })).collect()
             }
@@ -138,9 +156,8 @@ impl Run<'_> {
         }
         self.update_ports(strike.host());
         self.net.release_segments(&mut self.kernel);
-        // A hang counts from here.
         self.kernel.made_progress(strike.host());
-        self.injector.livelock = None;
+        self.injector.note_recovery();
         Ok(())
     }
 }

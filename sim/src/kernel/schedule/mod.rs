@@ -1,9 +1,9 @@
 //! Which thread runs next, and how much virtual time its turn takes.
 
+mod holds;
 mod pace;
 mod poll_history;
 mod priorities;
-mod replies;
 mod rest;
 mod wake;
 pub use pace::{
@@ -11,5 +11,4 @@ pub use pace::{
 };
 pub use poll_history::PollHistory;
 pub use priorities::{Pacing, Standing};
-pub use replies::{News, Replies};
 pub use rest::{CALLS_IN_VAIN, Rest, RestKind};

@@ -7,9 +7,8 @@
 use std::mem;
 use std::time::Duration;
 
-use rdmasim_model::{Chance, Choice, HostId, SimTime};
+use rdmasim_model::{Chance, Choice, Deadline, HoldPoint, HostId, SimTime};
 
-use super::replies::News;
 use crate::abi::{FIRST_IDLE_BUDGET, Pace, op, stop};
 use crate::event::{Call, Site, SiteKind, ThreadId};
 use crate::kernel::CpuClock;
@@ -27,8 +26,6 @@ const CALL_NANOS: u64 = 200;
 const CHEAP_CALLS: u64 = 20_000;
 
 const POLL_NANOS: u64 = 100;
-/// How long a poller takes to notice news. What comes close behind is seen in the same turn.
-pub(super) const POLL_LATENCY: Duration = Duration::from_nanos(400);
 const POLLS_PER_EXTRA_NANO: u64 = 500;
 pub const LARGEST_IDLE_BUDGET: u64 = 4096;
 /// A system call that finds nothing counts as this many empty polls.
@@ -97,7 +94,12 @@ pub fn stretched(cost: Duration, waited: Duration) -> Duration {
 }
 
 impl Polling {
-    fn notify(&mut self) {
+    pub fn was_notified(&self) -> bool {
+        self.was_notified
+    }
+
+    /// Something has happened on the thread's host.
+    pub(super) fn notify(&mut self) {
         self.was_notified = true;
         (self.streak, self.charged, self.paid) = (0, 0, Duration::ZERO);
     }
@@ -184,18 +186,6 @@ impl Kernel<'_> {
         self.wake_pollers(host);
     }
 
-    /// Something has happened on the thread's host. Gives how soon it notices, if it is polling.
-    pub(super) fn notify(&mut self, id: ThreadId, news: News) -> Duration {
-        let thread = &mut self.threads[id];
-        thread.polling.notify();
-        let Some(call) = thread.call() else { return POLL_LATENCY };
-        let is_timeless =
-            call.request == Request::Library(op::IDLE) && !thread.poll_history.watches_clock();
-        let respite = thread.replies.hear(news, self.now);
-        let sleeps_on = respite > POLL_LATENCY && is_timeless && self.foreseen_polls(id) > 0;
-        if sleeps_on { respite } else { POLL_LATENCY }
-    }
-
     /// The host's clock, which its threads' own reads may have moved a little ahead.
     pub fn clock(&self, host: HostId) -> Pace {
         let now = self.now.max(self.hosts[host.index()].clock).as_nanos();
@@ -231,7 +221,9 @@ impl Kernel<'_> {
         let preemption =
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
         thread.standing.is_cut_short = preemption != 0;
-        let calls_left = (CALLS_PER_TURN[preemption as usize] + respite).min(CALLS_PER_TURN[0]);
+        let stops_at_once = thread.standing.hold == HoldPoint::NextPost;
+        let calls_left = if stops_at_once { 0 } else { CALLS_PER_TURN[preemption as usize] };
+        let calls_left = (calls_left + respite).min(CALLS_PER_TURN[0]);
         let calls_left = if limits.is_exact { u64::MAX } else { calls_left.min(limits.most_calls) };
         // The races of an event loop lie there, and a count of calls would seldom hit them.
         let at_arming = match preemption {
@@ -272,9 +264,8 @@ impl Kernel<'_> {
     }
 
     /// A thread has stopped in a new call, which is served once it has paid for it.
-    pub fn queue_call(&mut self, call: Call, limits: TurnLimits, has_posted: bool) {
+    pub fn queue_call(&mut self, call: Call, limits: TurnLimits) {
         let id = call.thread;
-        self.threads[id].replies.note_turn(has_posted, call.request, self.now);
         let Thread { polling, poll_history, preemptions, .. } = &mut self.threads[id];
         let is_preempted = call.request == Request::Library(op::PREEMPTED);
         *preemptions = if is_preempted { *preemptions + 1 } else { 0 };
@@ -283,18 +274,20 @@ impl Kernel<'_> {
         }
         polling.calls = polling.calls_since(&self.progress) + 1;
         polling.since = self.progress.count;
-        let mut cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
+        let cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
+        let mut delay = Duration::ZERO;
         match call.request {
             Request::Library(op::IDLE) => {}
             Request::Library(op::PREEMPTED) if limits.is_exact => {}
-            Request::Library(op::PREEMPTED) => cost += self.preempt(id),
+            Request::Library(op::PREEMPTED) => delay = self.preempt(id),
             // A loop that polls and makes other calls gets few polls done.
             _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,
             _ => {}
         }
-        let at = SimTime::from_nanos(self.clock(call.host).now) + cost + self.draw_thread_delay(id);
+        let at = SimTime::from_nanos(self.clock(call.host).now) + cost;
+        delay += self.draw_thread_delay(id) + self.take_hold(id);
         self.threads[id].state = State::Calling(call);
-        self.set_turn(id, Some(at));
+        self.delay_turn(id, Deadline::delayed(at, delay));
     }
 
     /// Makes a poller wait for the time that its polls took, or until something happens on its host.

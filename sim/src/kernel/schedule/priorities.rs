@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+use rdmasim_model::{Chance, Choice, Deadline, Entity, HoldPoint, HostId, SimTime};
 
 use crate::event::ThreadId;
 use crate::kernel::Kernel;
@@ -17,7 +17,12 @@ const LONGEST_WAIT: Duration = Duration::from_micros(250);
 pub struct Pacing {
     /// What each call takes longer.
     slowness: Duration,
+    /// Chance's slowness rests while the run is calm, and a script's does not.
+    is_slow_by_script: bool,
+    /// By a legal delay, which may end early.
     paused_until: SimTime,
+    /// By a fault or a script.
+    stopped_until: SimTime,
     demotions: u32,
     /// How long its threads have computed.
     pub(super) computed: Duration,
@@ -31,6 +36,10 @@ pub struct Standing {
     waits_since: Option<SimTime>,
     /// Whether a draw has shortened its present turn.
     pub is_cut_short: bool,
+    /// Where in its present turn it is held.
+    pub(super) hold: HoldPoint,
+    /// Everything waits for it, so it gives way to nobody this time.
+    goes_first: bool,
 }
 
 impl Kernel<'_> {
@@ -40,10 +49,18 @@ impl Kernel<'_> {
     }
 
     pub fn slow_down(&mut self, host: HostId, slowness: Duration) {
-        self.host_mut(host).pacing.slowness = slowness;
+        let pacing = &mut self.host_mut(host).pacing;
+        (pacing.slowness, pacing.is_slow_by_script) = (slowness, true);
     }
 
-    pub fn pause_host(&mut self, host: HostId, pause: Duration) {
+    /// None of its threads runs for this long.
+    pub fn stop_host(&mut self, host: HostId, pause: Duration) {
+        let until = self.now + self.note_delay(pause);
+        let stopped_until = &mut self.host_mut(host).pacing.stopped_until;
+        *stopped_until = until.max(*stopped_until);
+    }
+
+    fn pause_host(&mut self, host: HostId, pause: Duration) {
         let until = self.now + self.note_delay(pause);
         let paused_until = &mut self.host_mut(host).pacing.paused_until;
         *paused_until = until.max(*paused_until);
@@ -59,8 +76,9 @@ impl Kernel<'_> {
             self.pause_host(entity.host, pause);
         }
         let delay = self.recorder.delay(Choice::ThreadDelay, entity);
-        let slowness = self.host(entity.host).pacing.slowness;
-        self.note_delay(delay + slowness)
+        let pacing = &self.host(entity.host).pacing;
+        let is_slow = pacing.is_slow_by_script || !self.recorder.is_calm();
+        self.note_delay(if is_slow { delay + pacing.slowness } else { delay })
     }
 
     /// How long a thread waits that has used up its turn.
@@ -99,14 +117,30 @@ impl Kernel<'_> {
         turns.max()
     }
 
+    /// The thread's turn, which was `due` then, is brought forward.
+    pub(super) fn stop_putting_off(&mut self, id: ThreadId, due: SimTime) {
+        let thread = &mut self.threads[id];
+        thread.standing.goes_first = thread.standing.waits_since.is_some();
+        let pacing = &mut self.hosts[thread.host.index()].pacing;
+        if pacing.paused_until <= due {
+            pacing.paused_until = SimTime::ZERO;
+        }
+    }
+
     /// Gives true if the thread's turn has been put off.
     pub(super) fn puts_off_turn(&mut self, id: ThreadId) -> bool {
-        let paused_until = self.hosts[self.threads[id].host.index()].pacing.paused_until;
-        if self.now < paused_until {
-            self.set_turn(id, Some(paused_until));
+        let pacing = &self.hosts[self.threads[id].host.index()].pacing;
+        let earliest = pacing.stopped_until.max(self.now);
+        let at = pacing.paused_until.max(earliest);
+        if self.now < at {
+            self.delay_turn(id, Deadline { at, earliest });
             return true;
         }
-        let since = self.threads[id].standing.waits_since.take().unwrap_or(self.now);
+        let standing = &mut self.threads[id].standing;
+        let since = standing.waits_since.take().unwrap_or(self.now);
+        if std::mem::take(&mut standing.goes_first) {
+            return false;
+        }
         let latest = since + LONGEST_WAIT;
         let Some(turn) = self.turn_of_superior(id).filter(|_| self.now < latest) else {
             return false;
@@ -115,8 +149,8 @@ impl Kernel<'_> {
             self.recorder.count_fired(Choice::Priority);
         }
         self.threads[id].standing.waits_since = Some(since);
-        let at = self.now + self.note_delay(turn.min(latest) - self.now);
-        self.set_turn(id, Some(at));
+        let wait = self.note_delay(turn.min(latest) - self.now);
+        self.delay_turn(id, Deadline::delayed(self.now, wait));
         true
     }
 }

@@ -2,10 +2,11 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{Choice, HostId, SimTime};
+use rdmasim_model::{Choice, Deadline, HostId, SimTime};
 
-use super::pace::{LONG_QUIET, POLL_LATENCY};
+use super::pace::LONG_QUIET;
 use super::priorities::PREEMPTION;
+use super::wake::POLL_LATENCY;
 use crate::event::Call;
 use crate::kernel::Kernel;
 use crate::kernel::threads::State;
@@ -45,9 +46,8 @@ impl Rest {
 
 impl Kernel<'_> {
     /// The thread goes on from `call` after its rest. Gives when that is due.
-    pub fn rest(&mut self, call: Call, rest: Rest, has_posted: bool) -> SimTime {
+    pub fn rest(&mut self, call: Call, rest: Rest) -> SimTime {
         let id = call.thread;
-        self.threads[id].replies.note_turn(has_posted, call.request, self.now);
         self.threads[id].poll_history.note_other_call();
         let calls = self.calls_in_vain(id);
         match rest.kind {
@@ -61,15 +61,22 @@ impl Kernel<'_> {
                 self.note_delay(rest.length);
             }
         }
-        let delay = self.draw_thread_delay(id);
-        let due = SimTime::from_nanos(self.clock(call.host).now)
-            + self.length_of_rest(rest.length)
-            + delay;
+        let hold = if rest.is_a_wait() { Duration::ZERO } else { self.take_hold(id) };
+        let delay = self.draw_thread_delay(id) + hold;
+        let stopped = SimTime::from_nanos(self.clock(call.host).now);
+        let rested = stopped + self.length_of_rest(rest.length);
+        let due = rested + delay;
         let thread = &mut self.threads[id];
         let has_news = rest.is_a_wait() && (thread.polling.was_notified || thread.signalled);
         thread.state =
             if rest.is_a_wait() { State::Idle(call, 0) } else { State::Answered(call, 0) };
-        self.set_turn(id, Some(if has_news { self.now + POLL_LATENCY + delay } else { due }));
+        let deadline = match rest.kind {
+            _ if has_news => Deadline::delayed(self.now + POLL_LATENCY, delay),
+            RestKind::Computing => Deadline { at: due, earliest: rested },
+            RestKind::Preempted(_) => Deadline { at: due, earliest: stopped },
+            _ => Deadline::fixed(due),
+        };
+        self.delay_turn(id, deadline);
         due
     }
 

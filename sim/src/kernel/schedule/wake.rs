@@ -2,37 +2,35 @@
 
 use std::time::Duration;
 
-use rdmasim_model::{HostId, SimTime};
+use rdmasim_model::{Deadline, HostId, SimTime};
 
-use super::replies::News;
 use crate::event::{Call, Event, ThreadId};
 use crate::kernel::Kernel;
 use crate::kernel::agenda::Due;
 use crate::kernel::threads::State;
 use crate::kernel::wait::Wait;
 
+/// How long a poller takes to notice news. What comes close behind is seen in the same turn.
+pub(super) const POLL_LATENCY: Duration = Duration::from_nanos(400);
+
 impl Kernel<'_> {
     /// Something happened that a polling thread of the host could notice.
     pub fn wake_pollers(&mut self, host: HostId) {
-        self.tell_pollers(host, News::Other);
-    }
-
-    pub fn tell_pollers(&mut self, host: HostId, news: News) {
-        self.wake(host, news, false);
+        self.wake(host, false);
     }
 
     /// As [`Self::wake_pollers`], and calls that wait for a change are served again.
     pub fn wake_waiters(&mut self, host: HostId) {
-        self.wake(host, News::Other, true);
+        self.wake(host, true);
     }
 
-    fn wake(&mut self, host: HostId, news: News, waiters_too: bool) {
+    fn wake(&mut self, host: HostId, waiters_too: bool) {
         for index in 0..self.host(host).threads.len() {
             let id = self.host(host).threads[index];
-            let latency = self.notify(id, news);
+            self.threads[id].polling.notify();
             let thread = &self.threads[id];
             match &thread.state {
-                State::Idle(..) => self.hasten_to(id, self.now + latency),
+                State::Idle(..) => self.hasten_to(id, self.now + POLL_LATENCY),
                 State::Blocked(_, wait) if waiters_too && wait.on_change => self.hasten(id),
                 _ => {}
             }
@@ -61,6 +59,11 @@ impl Kernel<'_> {
         self.threads[id].turn = at.map(|at| self.agenda.add(at, Due::Turn(id)));
     }
 
+    pub(super) fn delay_turn(&mut self, id: ThreadId, deadline: Deadline) {
+        self.agenda.cancel(self.threads[id].turn);
+        self.threads[id].turn = Some(self.agenda.add_by(deadline, Due::Turn(id)));
+    }
+
     /// Gives `delay` back, having noted that chance, and not the program, is to blame for it.
     pub fn note_delay(&mut self, delay: Duration) -> Duration {
         if !delay.is_zero() {
@@ -72,9 +75,9 @@ impl Kernel<'_> {
     /// Lets the caller go on with `result` once it has a CPU again.
     pub fn answer_later(&mut self, call: Call, result: i64) {
         let id = call.thread;
-        let at = self.now + self.draw_thread_delay(id);
+        let delay = self.draw_thread_delay(id);
         self.threads[id].state = State::Answered(call, result);
-        self.set_turn(id, Some(at));
+        self.delay_turn(id, Deadline::delayed(self.now, delay));
     }
 
     /// Ends another thread's blocked call with `result`.
@@ -114,6 +117,7 @@ impl Kernel<'_> {
     pub fn activate(&mut self, id: ThreadId) -> State {
         self.site = self.threads[id].site;
         self.set_running(id, true);
+        self.held_thread.take_if(|held| *held == id);
         std::mem::replace(&mut self.threads[id].state, State::Active)
     }
 

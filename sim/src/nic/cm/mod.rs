@@ -9,7 +9,7 @@ use std::collections::BTreeMap;
 
 use abi::Command;
 use rdmasim_model::cm::{Channel, Cm};
-use rdmasim_model::{HostId, Model, Port, PortId, SimTime, Topology};
+use rdmasim_model::{Deadline, HostId, Model, NicId, Port, PortId, SimTime, Topology};
 use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
 
@@ -62,6 +62,19 @@ impl Connections {
 
     pub fn advance(&mut self, kernel: &mut Kernel<'_>, model: &mut Model) {
         self.cm.advance(&mut kernel.env(), model);
+        self.announce_events(kernel);
+    }
+
+    pub fn next_event(&self) -> Option<Deadline> {
+        self.cm.next_event()
+    }
+
+    pub fn end_delay(&mut self, kernel: &mut Kernel<'_>, model: &mut Model) {
+        self.cm.end_delay(&mut kernel.env(), model);
+    }
+
+    pub fn remove_device(&mut self, kernel: &mut Kernel<'_>, nic: NicId) {
+        self.cm.remove_device(nic);
         self.announce_events(kernel);
     }
 

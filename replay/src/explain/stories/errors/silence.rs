@@ -15,7 +15,7 @@ impl<'a> Victim<'_, 'a> {
             Silence::Oversize { path_mtu, active_mtu, .. } => {
                 self.oversize(story, *path_mtu, *active_mtu)
             }
-            Silence::Lost { .. } => self.lost(story),
+            Silence::Lost { .. } | Silence::Jammed { .. } => self.lost(story),
             Silence::PeerState(peer, state @ (QpState::Reset | QpState::Init)) => {
                 self.unready_peer(story, peer, *state)
             }
