@@ -28,6 +28,11 @@ impl Model {
         self.world.honest_error_fields = honest;
     }
 
+    /// To test a diagnosis: this QP's requests fail as ever, and their completions report success.
+    pub fn hide_errors_of(&mut self, qp: Option<QpId>) {
+        self.world.hides_errors_of = qp;
+    }
+
     /// Leaves no WRITE's placement to chance, to test a suspicion.
     pub fn set_prompt_writes(&mut self, is_prompt: bool) {
         self.world.places_writes_promptly = is_prompt;

@@ -18,7 +18,7 @@ mod shrink;
 
 pub use document::{Document, FileError, Mistake, Step};
 pub use draws::{Draw, Draws, Family};
-pub use explain::{Explanation, Facts, explain};
+pub use explain::{Brief, Change, Explanation, Facts, Proof, SuspectError, explain, suspect_error};
 pub use hash::Hash64;
 pub use recorder::{
     Asked, Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Rules, Source, Stage,

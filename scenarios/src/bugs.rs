@@ -20,7 +20,7 @@ pub struct Bug {
     pub uses_rdma_cm: bool,
 }
 
-const UNPLACED: &[&str] = &["a WRITE had completed but was not yet placed"];
+const UNPLACED: &[&str] = &["not yet placed when later news"];
 const DISORDER: &[&str] = &["a part of one message was placed before another"];
 const UNFENCED: &[&str] = &["IBV_SEND_FENCE"];
 
@@ -73,7 +73,7 @@ pub const BUGS: &[Bug] = &[
     bug("error-completions", "", &["[undefined-field]"]),
     bug("error-completions", "BYTE_LEN", &["[undefined-field]"]),
     bug("teardown", "", &["[use-after-destroy]"]),
-    bug("teardown", "FREED_REQUESTS", &["SIGSEGV", "polled a flushed RECV"]),
+    bug("teardown", "FREED_REQUESTS", &["SIGSEGV", "[dangling-wr-id]"]),
     bug("timeout-frees", "", &["deregistered a region under a READ"]),
     bug("timeout-frees", "BUFFER", &["freed the buffer of a READ"]),
     bug("timeout-frees", "MAPPING", &["by munmap, while a READ"]),

@@ -14,10 +14,10 @@ pub struct Explained {
 }
 
 impl Explained {
-    /// `run` must fail on `seed`. A run of one seed is not shrunk, so all is left to `shrink`.
+    /// `run` must fail on `seed`. All shrinking is left to `shrink`.
     #[track_caller]
     pub fn of(run: Run, seed: u64) -> Self {
-        let whole = run.seed(seed).finish();
+        let whole = run.seed(seed).flag("--no-shrink").finish();
         let file = whole.assert_failed_with(&[]).replay;
         let shrunk = Run::command("shrink", &[&file]).option("-o", "shrunk.ron").finish();
         let counts: Value = serde_json::from_str(&shrunk.assert_status(0).stdout).unwrap();
@@ -29,9 +29,10 @@ impl Explained {
         let explained = Run::command("explain", &[&failure.replay]).finish_as_text();
         let text = explained.assert_status(0).stdout.clone();
         assert!(text.lines().count() <= MOST_LINES, "{text}");
-        for part in ["  --> ", "\nevents:\n", "= rule: ", "= help: "] {
+        for part in ["  --> ", "\nevents:\n"] {
             assert!(text.contains(part), "{part:?} is missing from\n{text}");
         }
+        assert!(!text.contains("none is proved") || text.contains("\nseen: "), "{text}");
         Self { text, shrunk }
     }
 

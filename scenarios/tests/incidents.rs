@@ -67,7 +67,12 @@ fn path_mtu_and_the_other_causes_of_status_12() {
     let incident = Incident::build("path-mtu");
     let failure = fails(&incident, "buggy", &["status 12", TOO_LARGE], &[LOST, UNREADY]);
     snapshot("path-mtu", &failure);
-    let failure = fails(&incident, "sustained-loss", &["status 12", LOST], &["MTU", UNREADY]);
+    let failure = fails(
+        &incident,
+        "sustained-loss",
+        &["status 12", LOST, "the scenario's script"],
+        &["MTU", UNREADY],
+    );
     snapshot("sustained-loss", &failure);
     fails(&incident, "unready-peer", &["status 12", UNREADY], &["MTU", LOST]);
     assert_shows(&incident, &["log written, flushing 9 MB", "vendor syndrome 0x81"]);
@@ -86,7 +91,7 @@ fn local_completion() {
 #[test]
 fn double_recv() {
     let incident = Incident::build("double-recv");
-    let failure = fails(&incident, "buggy", &["twice", "wr_ids 0, 0, 1, 1"], &[UNPLACED]);
+    let failure = fails(&incident, "buggy", &["one buffer twice", "wr_ids 0 and 0"], &[UNPLACED]);
     snapshot("double-recv", &failure);
     assert_shows(&incident, &["rbytes=[18,18,0,0]"]);
     fixed_passes(&incident);
@@ -104,7 +109,7 @@ fn stale_tail() {
 #[test]
 fn both_readings_of_error_opcode() {
     const UNDEFINED: &str = "acted on an undefined field";
-    const FREED: &str = "freed while its completion was still queued";
+    const FREED: &str = "freed while its completion was still to be polled";
 
     let incident = Incident::build("error-opcode");
     let failure = fails(&incident, "buggy", &["SIGSEGV", "status 12", UNDEFINED], &[FREED]);

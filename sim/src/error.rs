@@ -19,6 +19,9 @@ pub(crate) enum Error {
     Io { action: String, source: io::Error },
     #[error(transparent)]
     Setup(#[from] SetupError),
+    /// A campaign has ended while one of its runs was under way.
+    #[error("the run was stopped")]
+    Stopped,
     #[error("cannot start the worker threads: {0}")]
     Workers(#[from] rayon::ThreadPoolBuildError),
 }

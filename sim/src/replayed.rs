@@ -103,7 +103,8 @@ impl Replayed {
         let examined = match likeness {
             // The same run has the same cause, and further runs would overwrite the guests' files.
             Likeness::Identical => {
-                Examined { run, failure: file.failure.clone(), is_unrepeatable: false }
+                let is_certain = run.recording.choices == 0;
+                Examined { run, failure: file.failure.clone(), is_certain, is_unrepeatable: false }
             }
             Likeness::Recurred => explain::examine(runner, run, Effort::Diagnose)?,
             Likeness::Gone => return Ok(result.alone(SeedEnding::Passed, run)),

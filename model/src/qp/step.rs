@@ -136,6 +136,9 @@ impl Step<'_, '_> {
             ..self.success(wr_id, opcode, 0)
         };
         let junk = self.junk();
+        if self.world.hides_errors_of == Some(completion.qp) {
+            return self.success(wr_id, opcode, 0);
+        }
         if !self.world.honest_error_fields {
             junk.spoil(&mut completion);
             if self.world.profile.leaves_undefined_fields {

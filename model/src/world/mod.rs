@@ -37,6 +37,7 @@ pub(crate) struct Ah {
 pub(crate) struct World {
     pub profile: Profile,
     pub honest_error_fields: bool,
+    pub hides_errors_of: Option<QpId>,
     pub places_writes_promptly: bool,
     pub timers: Timers,
     pub fabric: Fabric,
@@ -65,6 +66,7 @@ impl World {
         Self {
             profile,
             honest_error_fields: false,
+            hides_errors_of: None,
             places_writes_promptly: false,
             timers: Timers::default(),
             hosts: hosts.map(|(host, index)| HostState::new(index, host.nics.len())).collect(),

@@ -69,12 +69,17 @@ impl<'a> Places<'a> {
         let stack =
             if self.misplaced.contains(&event.id) { &[] } else { self.journal.stack(event) };
         let has_own = stack.iter().any(|place| place.is_users);
-        let is_ours =
-            |place: &Place| place.text.contains("libibverbs.so") || place.text.contains("libc.so");
         stack
             .iter()
-            .filter(|place| if has_own { place.is_users } else { !is_ours(place) })
+            .filter(|place| if has_own { place.is_users } else { !place.is_runtime })
             .collect()
+    }
+
+    /// The function of another's library that the program called, if that made the event's call.
+    pub fn library_entry(&self, event: &Event) -> Option<&'a Place> {
+        let stack = self.journal.stack(event);
+        let entry = stack[..stack.iter().position(|place| place.is_users)?].last();
+        entry.filter(|place| !place.is_runtime && place.line.is_none())
     }
 
     /// The innermost frame that is more than a wrapper around the call.
@@ -84,11 +89,13 @@ impl<'a> Places<'a> {
             What::Finding { calls, .. } => calls.is_empty(),
             what => matches!(what, What::Touched { .. } | What::Ended { fault: Some(_), .. }),
         };
+        // The loop that polls says more than the helper that reads the clock.
+        let is_poll = matches!(event.what, What::Polling);
         let is_wrapper = |place: &Place| {
             let extension = place.line.as_ref().and_then(|line| line.path.extension());
             let known = self.functions.get(&(event.lane.host(), place.function.as_str()));
             HEADER_EXTENSIONS.iter().any(|header| extension == Some(header.as_ref()))
-                || known.is_some_and(|it| it.lines.len() == 1 && it.callers.len() > 1)
+                || known.is_some_and(|it| it.lines.len() == 1 && (it.callers.len() > 1 || is_poll))
         };
         frames.iter().find(|place| is_access || !is_wrapper(place)).or(frames.first()).copied()
     }

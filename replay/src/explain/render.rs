@@ -1,34 +1,101 @@
-//! A story as a compiler's diagnostic, cut down until it fits a screen.
-
-use std::collections::BTreeMap;
-
-use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
+//! The diagnosis as text: a few lines, or a compiler's diagnostic that fits a screen.
 
 use super::case::Case;
-use super::stories::{Mark, Story};
-use crate::journal::{Event, Lane, SourceLine, What};
+use super::source;
+use super::statements::{Diagnosis, Mark, Standing};
+use crate::journal::{Event, What};
 
 const MOST_LINES: usize = 40;
-const WIDTH: usize = 100;
+pub(super) const WIDTH: usize = 100;
 const LONGEST_EVENT: usize = 110;
 const MOST_LINES_OF_PROSE: usize = 4;
-const MOST_CALLERS: usize = 24;
 
-/// Takes from the story what there is no room for.
-pub(super) fn lines(case: &Case, story: &mut Story) -> Vec<String> {
-    loop {
-        let mut lines = heading(case, story);
-        lines.extend(source(case, story));
-        lines.extend(events(case, story));
-        let lesson = [("rule", &story.rule), ("assumed", &story.assumed), ("help", &story.fix)];
-        let notes = story.notes.iter().chain(case.facts.notes).map(|note| ("note", note));
-        for (label, text) in lesson.into_iter().chain(notes).filter(|(_, text)| !text.is_empty()) {
-            lines.extend(prose(&format!("   = {label}: "), text));
-        }
-        if lines.len() <= MOST_LINES || !story.shorten() {
-            return lines;
+/// Each statement of this standing, and under it the places that it marks.
+pub(super) fn short(diagnosis: &Diagnosis, standing: Standing) -> Vec<String> {
+    let lines = diagnosis.with(standing).flat_map(|statement| {
+        let places = by_place(&statement.marks).into_iter().filter_map(|mark| {
+            Some(format!("  {}: {}", mark.view.places.brief(mark.event)?, mark.label))
+        });
+        [statement.text.clone()].into_iter().chain(places.take(3))
+    });
+    lines.collect()
+}
+
+/// One mark for each place, with the first two labels that it has.
+fn by_place<'m, 'a: 'm>(marks: impl IntoIterator<Item = &'m Mark<'a>>) -> Vec<Mark<'a>> {
+    let mut places: Vec<(String, Vec<&Mark>)> = Vec::new();
+    for mark in marks {
+        let Some(place) = mark.view.places.brief(mark.event) else { continue };
+        match places.iter_mut().find(|(known, _)| *known == place) {
+            Some((_, same)) if same.len() == 1 && same[0].label != mark.label => same.push(mark),
+            Some(_) => {}
+            None => places.push((place, vec![mark])),
         }
     }
+    let joined = places.iter().map(|(_, same)| {
+        let label = Vec::from_iter(same.iter().map(|mark| mark.label.as_str())).join("; ");
+        Mark { label, ..*same[0] }
+    });
+    joined.collect()
+}
+
+/// How much of the source and of the events is shown.
+#[derive(Clone, Copy)]
+struct Room {
+    quotes: usize,
+    events: usize,
+    lists_callers_apart: bool,
+}
+
+impl Room {
+    fn smaller(self) -> Option<Self> {
+        Some(match self {
+            Self { events: 9.., .. } => Self { events: self.events - 1, ..self },
+            Self { lists_callers_apart: true, .. } => Self { lists_callers_apart: false, ..self },
+            Self { quotes: 3.., .. } => Self { quotes: self.quotes - 1, ..self },
+            Self { events: 5.., .. } => Self { events: self.events - 1, ..self },
+            Self { quotes: 2.., .. } => Self { quotes: 1, ..self },
+            _ => return None,
+        })
+    }
+}
+
+/// The lines, and the events that they list.
+pub(super) fn long<'a>(
+    case: &Case<'a>,
+    diagnosis: &Diagnosis<'a>,
+) -> (Vec<String>, Vec<&'a Event>) {
+    let marks = by_place(diagnosis.marks());
+    let (heading, footing, told) =
+        (heading(case, diagnosis), footing(case, diagnosis), told(case, diagnosis));
+    let mut room = Room { quotes: 4, events: 14, lists_callers_apart: true };
+    loop {
+        let mut slice = Vec::from_iter(told.iter().copied().take(room.events));
+        slice.sort_by_key(|event| event.id);
+        let quoted =
+            source::lines(&marks[..room.quotes.min(marks.len())], room.lists_callers_apart);
+        let lines = [&heading[..], &quoted, &events(case, diagnosis, &slice), &footing].concat();
+        match room.smaller().filter(|_| lines.len() > MOST_LINES) {
+            Some(smaller) => room = smaller,
+            None => return (lines, slice),
+        }
+    }
+}
+
+/// The failing run's own events, the most telling first.
+fn told<'a>(case: &Case<'a>, diagnosis: &Diagnosis<'a>) -> Vec<&'a Event> {
+    let ends = diagnosis.closing.marks.iter().map(|mark| mark.event);
+    let marked = diagnosis.marks().map(|mark| mark.event);
+    let steps = diagnosis.by_weight().flat_map(|it| it.steps.iter().copied());
+    let earlier = diagnosis.with(Standing::Earlier).flat_map(|it| it.steps.last().copied());
+    let mut told: Vec<&Event> = Vec::new();
+    for event in ends.chain(marked).chain(steps).chain(earlier) {
+        let is_own = case.event(event.id).is_some_and(|own| std::ptr::eq(own, event));
+        if is_own && told.iter().all(|known| known.id != event.id) {
+            told.push(event);
+        }
+    }
+    told
 }
 
 fn prose(start: &str, text: &str) -> Vec<String> {
@@ -40,122 +107,71 @@ fn prose(start: &str, text: &str) -> Vec<String> {
     lines.into_iter().take(2 * MOST_LINES_OF_PROSE).map(String::from).collect()
 }
 
-fn clipped(text: &str, most: usize) -> String {
+pub(super) fn clipped(text: &str, most: usize) -> String {
     match text.char_indices().nth(most) {
         Some((end, _)) => format!("{}...", &text[..end]),
         None => text.to_owned(),
     }
 }
 
-fn heading(case: &Case, story: &Story) -> Vec<String> {
-    let (failure, words) = (case.facts.failure, case.facts.last_words);
-    let words = words.filter(|words| {
-        case.has_fresh_words()
-            && !words.trim().is_empty()
-            && !failure.summary.contains(words.trim())
+fn heading(case: &Case, diagnosis: &Diagnosis) -> Vec<String> {
+    let failure = case.facts.failure;
+    let words = case.facts.last_words.map(str::trim).filter(|words| {
+        let is_crash =
+            case.ending().is_some_and(|it| matches!(it.what, What::Ended { fault: Some(_), .. }));
+        case.complaint().is_some() && !is_crash && !failure.summary.contains(words)
     });
-    let words = words.map(|words| format!(": {}", clipped(words.trim(), WIDTH)));
+    let words = words.map(|words| format!(": {}", clipped(words, 2 * WIDTH)));
     let summary = clipped(&failure.summary, MOST_LINES_OF_PROSE * WIDTH);
     let mut lines =
         prose(&format!("error[{}]: ", failure.kind), &(summary + &words.unwrap_or_default()));
-    if story.cause != failure.summary {
-        lines.extend(prose("cause: ", &story.cause));
+    lines.extend(diagnosis.portability.iter().flat_map(|text| prose("note: ", text)));
+    // An exit has details only if a panic is behind it.
+    if matches!(&*failure.kind, "exit" | "panic") && !failure.details.is_empty() {
+        lines.extend(prose("note: ", &clipped(&failure.details.join(" "), 2 * WIDTH)));
+    }
+    if diagnosis.statements.first().is_none_or(|it| it.standing > Standing::Finding) {
+        let by_chance = case.all().any(|event| matches!(event.what, What::Chose(_)));
+        let certain = if by_chance { "" } else { "; the run fails with nothing left to chance" };
+        lines.push(format!("cause: none is proved{certain}"));
+    }
+    for statement in &diagnosis.statements {
+        let label = match statement.standing {
+            Standing::Cause => "cause: ",
+            Standing::Finding
+                if statement.help.is_some() && !statement.text.ends_with(&failure.summary) =>
+            {
+                "finding: "
+            }
+            Standing::Seen => "seen: ",
+            Standing::Finding | Standing::Earlier => continue,
+        };
+        lines.extend(prose(label, &statement.text));
     }
     lines
 }
 
-/// The marked lines, and the callers of the guilty one.
-fn source(case: &Case, story: &Story) -> Vec<String> {
-    let Some(guilty) = story.marks.first() else { return Vec::new() };
-    let line_of = |mark: &Mark| case.places.telling(mark.event)?.line.as_ref();
-    let marked = story
-        .marks
-        .iter()
-        .take(story.quoted)
-        .filter_map(|mark| Some((line_of(mark)?, &mark.label)));
-    let quotes = story.quotes.iter().map(|(line, label)| (line, label));
-    // Of two labels for one line, the first stays.
-    let labels = BTreeMap::from_iter(Vec::from_iter(marked.chain(quotes)).into_iter().rev());
-    let mut lines = Vec::new();
-    match line_of(guilty).and_then(|line| snippets(line, &labels)) {
-        Some(snippets) => lines.extend(snippets.lines().map(str::to_owned)),
-        None => {
-            let place = case.places.brief(guilty.event);
-            let is_stale = line_of(guilty).is_some_and(|line| line.path.exists());
-            let why =
-                if is_stale { " (not shown: the file is newer than the program)" } else { "" };
-            lines.extend(place.map(|place| format!("  --> {place}: {}{why}", guilty.label)));
-        }
-    }
-    let mut names = callers(case, guilty.event);
-    if names.len() > MOST_CALLERS {
-        let kept = MOST_CALLERS / 2;
-        names.splice(kept..names.len() - kept, ["...".to_owned()]);
-    }
-    if story.lists_callers_apart {
-        let word = |depth| if depth == 0 { "= in" } else { "  from" };
-        lines
-            .extend(names.iter().enumerate().map(|(depth, it)| format!("   {} {it}", word(depth))));
-    } else if !names.is_empty() {
-        lines.push(format!("   = in {}", names.join(", from ")));
-    }
-    lines
+/// The best supported rule and help, and what is left to say.
+fn footing(case: &Case, diagnosis: &Diagnosis) -> Vec<String> {
+    let mut best = Vec::from_iter(diagnosis.helpful());
+    best.extend(diagnosis.by_weight().find(|it| it.rule.is_some()).filter(|_| best.is_empty()));
+    let rule = best.iter().find_map(|it| it.rule.clone());
+    let lesson =
+        [("rule", rule)].into_iter().chain(best.iter().map(|it| ("help", it.help.clone())));
+    let earlier = diagnosis
+        .with(Standing::Earlier)
+        .map(|it| format!("earlier, and not shown to matter: {}", it.text));
+    let gaps =
+        case.has_gaps().then(|| "the run is long, so only parts of it are looked at".to_owned());
+    let notes = earlier
+        .chain(gaps)
+        .chain(case.facts.notes.iter().cloned())
+        .map(|note| ("note", Some(note)));
+    let labelled = lesson.chain(notes).filter_map(|(label, text)| Some((label, text?)));
+    labelled.flat_map(|(label, text)| prose(&format!("   = {label}: "), &text)).collect()
 }
 
-/// The frames of its thread, and then of the calls that created that thread.
-fn callers(case: &Case, event: &Event) -> Vec<String> {
-    let births = std::iter::successors(case.birth_of(event.lane), |birth| {
-        case.birth_of(case.causes_of(birth).find(|cause| cause.lane.is_thread())?.lane)
-    });
-    let mut names = Vec::new();
-    for (event, role) in
-        [(event, "")].into_iter().chain(births.map(|it| (it, ", which started the thread")))
-    {
-        let roles = [role].into_iter().chain(std::iter::repeat(""));
-        let frames = case.places.frames(event).into_iter().zip(roles);
-        names.extend(frames.map(|(place, role)| clipped(&place.text, 2 * WIDTH) + role));
-        if case.stack(event).last().is_none_or(|outermost| outermost.is_main()) {
-            break;
-        }
-    }
-    names
-}
-
-fn snippets(guilty: &SourceLine, labels: &BTreeMap<&SourceLine, &String>) -> Option<String> {
-    let mut files = vec![(guilty, guilty.read_file().filter(|text| span(text, guilty).is_some())?)];
-    for &line in labels.keys() {
-        if files.iter().all(|(other, _)| other.path != line.path) {
-            files.extend(line.read_file().map(|text| (line, text)));
-        }
-    }
-    let snippets = files.iter().map(|(file, text)| {
-        let marks = labels.iter().filter(|(line, _)| line.path == file.path);
-        let annotations = marks.filter_map(|(&line, &label)| {
-            let kind =
-                if line == guilty { AnnotationKind::Primary } else { AnnotationKind::Context };
-            Some(kind.span(span(text, line)?).label(label))
-        });
-        Snippet::source(text).path(&file.name).annotations(annotations)
-    });
-    Some(Renderer::plain().render(&[Group::with_level(Level::ERROR).elements(snippets)]))
-}
-
-/// The start of the line's text, which leaves room for a label.
-fn span(text: &str, line: &SourceLine) -> Option<std::ops::Range<usize>> {
-    const MOST_UNDERLINED: usize = 24;
-    let mut lines = text.split_inclusive('\n');
-    let offset: usize =
-        lines.by_ref().take(line.number.checked_sub(1)? as usize).map(str::len).sum();
-    let whole = lines.next().filter(|whole| !whole.trim().is_empty())?;
-    let start = offset + whole.len() - whole.trim_start().len();
-    let code = whole.trim();
-    let is_boundary =
-        |&(at, c): &(usize, char)| at >= MOST_UNDERLINED && !c.is_alphanumeric() && c != '_';
-    Some(start..start + code.char_indices().find(is_boundary).map_or(code.len(), |(at, _)| at))
-}
-
-fn events(case: &Case, story: &Story) -> Vec<String> {
-    let slice = story.slice(case);
+fn events(case: &Case, diagnosis: &Diagnosis, slice: &[&Event]) -> Vec<String> {
     let cells = |event: &Event| {
         let is_stalled = matches!(event.what, What::Stalled(_));
         let time = if is_stalled { "for ever".to_owned() } else { event.at.to_string() };
@@ -167,14 +183,14 @@ fn events(case: &Case, story: &Story) -> Vec<String> {
     let rows = slice.iter().map(|event| {
         let [number, at, who] = cells(event);
         let place = case.places.brief(event).map(|place| format!(", at {place}"));
-        let (what, place) = (deed(case, story, event), place.unwrap_or_default());
+        let (what, place) = (deed(case, diagnosis, event), place.unwrap_or_default());
         format!("  {number:>id$}  {at:>time$}  {who:actor$}  {what}{place}")
     });
     ["events:".to_owned()].into_iter().chain(rows).collect()
 }
 
 /// What the heading has said is not said again.
-fn deed(case: &Case, story: &Story, event: &Event) -> String {
+fn deed(case: &Case, diagnosis: &Diagnosis, event: &Event) -> String {
     let text = match (&event.what, case.facts.last_words) {
         (What::Output { .. }, Some(words))
             if case.complaint().is_some_and(|it| it.id == event.id) =>
@@ -182,25 +198,21 @@ fn deed(case: &Case, story: &Story, event: &Event) -> String {
             format!("prints {:?}", words.trim())
         }
         (What::Finding { check, .. }, _) => format!("is caught here by the check {check}"),
-        (What::Stalled(_), _) => return case.describe(event) + &like_it(case, event),
+        (What::Stalled(_), _) => {
+            match case.after(event).filter(|it| it.is_stalled_like(event)).count() {
+                0 => return case.describe(event),
+                others => return format!("{} (and {others} more like it)", case.describe(event)),
+            }
+        }
         _ => case.describe(event),
     };
     match text.split_once(": ") {
-        Some((deed, reason)) if story.cause.contains(reason) => deed.to_owned(),
+        Some((deed, reason))
+            if !matches!(event.what, What::Output { .. })
+                && diagnosis.statements.iter().any(|it| it.text.contains(reason)) =>
+        {
+            deed.to_owned()
+        }
         _ => clipped(&text, LONGEST_EVENT),
     }
-}
-
-/// The other threads that are stalled in the same way.
-fn like_it(case: &Case, stalled: &Event) -> String {
-    let others = case.after(stalled).filter(|other| is_like(stalled, other)).count();
-    if others == 0 { String::new() } else { format!(" (and {others} more like it)") }
-}
-
-pub(super) fn is_like(one: &Event, other: &Event) -> bool {
-    let is_alike =
-        matches!((&one.what, &other.what), (What::Stalled(a), What::Stalled(b)) if a == b);
-    is_alike
-        && one.stack == other.stack
-        && matches!(other.lane, Lane::Thread(host, _) if host == one.lane.host())
 }

@@ -24,8 +24,9 @@ pub(super) enum Kind {
 pub(super) fn glance(journal: &Journal, event: &Event) -> (Kind, String) {
     let (kind, name) = match &event.what {
         What::Rdma(note) => of_note(journal, note),
-        What::Called(call) => (Kind::Call, Some(call.to_string())),
+        What::Called(call) | What::CmCalled(call) => (Kind::Call, Some(call.to_string())),
         What::Refused { call, .. } => (Kind::Error, Some(format!("{call} fails"))),
+        What::Ignored { call, .. } => (Kind::Error, Some(format!("{call} fails"))),
         What::CmEvent { kind, status: 0, .. } => (Kind::Call, Some(kind.to_string())),
         What::CmEvent { kind, .. } => (Kind::Error, Some(kind.to_string())),
         What::SegmentSent(segment) | What::SegmentArrived(segment) => {
@@ -40,7 +41,7 @@ pub(super) fn glance(journal: &Journal, event: &Event) -> (Kind, String) {
             (Kind::Socket, Some(name.to_owned()))
         }
         What::SocketRead { .. } => (Kind::Socket, Some("read".to_owned())),
-        What::Blocked(_) | What::Woken | What::Wakes(_) => (Kind::Wait, None),
+        What::Blocked { .. } | What::Polling | What::Woken | What::Wakes(_) => (Kind::Wait, None),
         What::Output { .. } => (Kind::Output, None),
         What::Chose(draw) => (Kind::Fault, Some(format!("{:?}", draw.choice))),
         What::Fault(_) => (Kind::Fault, None),

@@ -35,7 +35,7 @@ pub fn trace(journal: &Journal) -> String {
             add(event.lane, slice(journal, wait, event.at));
         }
         match event.what {
-            What::Blocked(_) => drop(waits.insert(event.lane, event)),
+            What::Blocked { .. } | What::Polling => drop(waits.insert(event.lane, event)),
             _ => add(event.lane, slice(journal, event, event.at)),
         }
     }

@@ -61,6 +61,13 @@ impl Causes {
         self.latest.retain(|_, &mut id| is_kept(id));
     }
 
+    /// So that nothing after a gap is taken to follow from what was under way before it.
+    pub fn forget_transit(&mut self) {
+        let latest = std::mem::take(&mut self.latest).into_iter();
+        let lasting = latest.filter(|(topic, _)| matches!(topic, Topic::State(..)));
+        *self = Self { latest: lasting.collect(), ..Self::default() };
+    }
+
     fn latest(&self, topic: Topic) -> Option<EventId> {
         self.latest.get(&topic).copied()
     }
@@ -193,7 +200,7 @@ impl Causes {
                 }
                 [Some(Topic::Host(host)), None]
             }
-            What::Called(call) if call.starts_with("rdma_") => [Some(Topic::CmCall(host)), None],
+            What::CmCalled(_) => [Some(Topic::CmCall(host)), None],
             What::Wakes(thread) => [Some(Topic::Wakes(Lane::Thread(host, thread))), None],
             What::Chose(draw) => {
                 self.draws.entry(Target::of(draw)).or_default().push(id);

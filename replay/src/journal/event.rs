@@ -1,5 +1,6 @@
 //! What a journal holds.
 
+use std::borrow::Cow;
 use std::ops::Range;
 use std::path::PathBuf;
 use std::{fmt, fs};
@@ -40,11 +41,18 @@ pub enum What {
     Rdma(Note),
     /// A thread begins. The stack is that of the call that created it.
     Started,
-    /// A verbs or rdma_cm call has succeeded. Posts and polls are notes instead.
+    /// A verbs call has succeeded. Posts and polls are notes instead.
     Called(&'static str),
+    /// An rdma_cm call has succeeded.
+    CmCalled(&'static str),
     Refused {
-        call: &'static str,
+        call: Cow<'static, str>,
         error: String,
+        reason: String,
+    },
+    /// A call on the data path had returned before it turned out to be wrong.
+    Ignored {
+        call: &'static str,
         reason: String,
     },
     CmEvent {
@@ -59,8 +67,14 @@ pub enum What {
         socket: u32,
         length: u64,
     },
-    /// The text follows "waits". The thread's next event ends the wait.
-    Blocked(String),
+    /// The thread's next event ends the wait.
+    Blocked {
+        /// It follows "waits".
+        what: String,
+        until: Option<SimTime>,
+    },
+    /// A thread begins to poll in vain, or to watch the clock, until its next event.
+    Polling,
     /// A wait has ended with no event of its own.
     Woken,
     /// A thread wakes the one with this number, on its own host.
@@ -90,9 +104,13 @@ pub enum What {
     Chose(Draw),
     /// An injected fault, as a clause.
     Fault(String),
+    /// A host has ended in a way that the faults excuse, as a sentence.
+    GaveUp(String),
     Finding {
         check: Check,
         is_error: bool,
+        /// It may be harmless, and is reported only because the run has failed.
+        is_suspicion: bool,
         text: String,
         /// The calls that it is about, each with its part, as in "posted". The first is to blame.
         calls: Vec<(&'static str, EventId)>,
@@ -139,6 +157,8 @@ pub struct Place {
     pub line: Option<SourceLine>,
     /// Whether it is in the program under test, rather than in a library that others wrote.
     pub is_users: bool,
+    /// Whether it is in libc or libibverbs, which every call passes through.
+    pub is_runtime: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Eq, PartialOrd, Ord)]
@@ -154,7 +174,8 @@ pub struct SourceLine {
 
 impl Place {
     pub fn is_main(&self) -> bool {
-        self.function == "main" || self.is_users && self.function.ends_with("::main")
+        matches!(&*self.function, "main" | "main.main")
+            || self.is_users && self.function.ends_with("::main")
     }
 }
 
@@ -183,6 +204,12 @@ impl Lane {
 }
 
 impl Event {
+    /// Whether both are stalls of one host's threads, in the same call from the same place.
+    pub fn is_stalled_like(&self, other: &Self) -> bool {
+        matches!((&self.what, &other.what), (What::Stalled(one), What::Stalled(other)) if one == other)
+            && (self.stack, self.lane.host()) == (other.stack, other.lane.host())
+    }
+
     pub fn note(&self) -> Option<&Note> {
         match &self.what {
             What::Rdma(note) => Some(note),

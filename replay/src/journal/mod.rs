@@ -2,13 +2,16 @@
 
 mod causes;
 mod event;
+mod kinds;
 mod transit;
 mod words;
 mod writer;
 
+use std::cmp::Reverse;
 use std::collections::BTreeMap;
 
 pub use event::{Event, EventId, Lane, Place, Segment, SegmentKind, SourceLine, StackId, What};
+pub use kinds::is_landmark;
 use rdmasim_model::{CqId, HostId, NicId, Note, QpId, QpInit, Qpn, RequestId, Topology, Work};
 pub(crate) use words::cm_name;
 pub use words::wr_id_text;
@@ -18,8 +21,10 @@ pub use writer::Writer;
 pub struct Journal {
     /// With the hosts' and NICs' names, and the ports' addresses.
     pub topology: Topology,
-    /// In order. A very long run lacks some in its middle.
+    /// In order. A long run has gaps, in which only landmarks are kept.
     pub events: Vec<Event>,
+    /// The first event after the last gap.
+    gaps_end: EventId,
     stacks: Vec<Vec<Place>>,
     qps: BTreeMap<QpId, Qp>,
     requests: BTreeMap<RequestId, Request>,
@@ -52,7 +57,16 @@ impl Journal {
         Some(&self.events[index])
     }
 
-    /// How many events the run had.
+    /// Whether the journal has every event from this one on.
+    pub fn is_past_gaps(&self, event: &Event) -> bool {
+        event.id >= self.gaps_end
+    }
+
+    pub fn has_gaps(&self) -> bool {
+        self.gaps_end > EventId(0)
+    }
+
+    /// The last event's number.
     pub fn count(&self) -> u64 {
         self.events.last().map_or(0, |last| last.id.0)
     }
@@ -84,11 +98,26 @@ impl Journal {
         self.qps.values().filter(move |qp| [qp.init.send_cq, qp.init.recv_cq].contains(&cq))
     }
 
-    /// A copy of another run's event, whose stack this journal can then tell.
-    pub fn borrow_event(&mut self, other: &Self, event: &Event) -> Event {
-        self.stacks.push(other.stack(event).to_vec());
-        let stack = Some(StackId(self.stacks.len() as u32 - 1));
-        Event { stack, causes: Vec::new(), ..event.clone() }
+    /// One event for each way in which threads are stalled. The thread that used RDMA last comes
+    /// first, as the others mostly wait for it.
+    pub fn stalled_threads(&self) -> Vec<&Event> {
+        let mut stalled: Vec<&Event> = Vec::new();
+        for event in self.events.iter().filter(|event| matches!(event.what, What::Stalled(_))) {
+            if !stalled.iter().any(|earlier| earlier.is_stalled_like(event)) {
+                stalled.push(event);
+            }
+        }
+        stalled.sort_by_cached_key(|stall| {
+            let mut own = self.events.iter().rev().filter(|event| event.lane == stall.lane);
+            let uses_rdma = |it: &&Event| {
+                matches!(
+                    it.what,
+                    What::Rdma(_) | What::Called(_) | What::CmCalled(_) | What::CmEvent { .. }
+                )
+            };
+            Reverse(own.find(uses_rdma).map(|event| event.id))
+        });
+        stalled
     }
 
     fn index(&mut self, id: EventId, note: &Note) {

@@ -85,8 +85,9 @@ impl Journal {
         match &event.what {
             What::Rdma(note) => self.describe_note(note),
             What::Started => "starts".to_owned(),
-            What::Called(call) => format!("calls {call}"),
+            What::Called(call) | What::CmCalled(call) => format!("calls {call}"),
             What::Refused { call, error, reason } => format!("gets {error} from {call}: {reason}"),
+            What::Ignored { call, reason } => format!("calls {call} to no effect: {reason}"),
             What::CmEvent { kind, status: 0, .. } => format!("gets the rdma_cm event {kind}"),
             What::CmEvent { kind, status, .. } => {
                 format!("gets the rdma_cm event {kind} with status {status}")
@@ -98,7 +99,8 @@ impl Journal {
                 format!("gets {} from {}", segment_name(segment), self.host_name(segment.from))
             }
             What::SocketRead { length, .. } => format!("reads {} from a socket", bytes(*length)),
-            What::Blocked(what) => format!("waits {what}"),
+            What::Blocked { what, .. } => format!("waits {what}"),
+            What::Polling => "polls in vain, or watches the clock".to_owned(),
             What::Unmapped(range) => {
                 format!("unmaps {} at {:#x}", bytes(range.end - range.start), range.start)
             }
@@ -111,6 +113,7 @@ impl Journal {
             What::Output { text, .. } => format!("prints {:?}", text.trim_end()),
             What::Chose(draw) => format!("by chance, {}", draw.choice.describe(draw.value)),
             What::Finding { check, text, .. } => format!("[{check}] {text}"),
+            What::GaveUp(how) => format!("is excused: {how}"),
             What::Stuck(stuck) => stuck.to_string(),
             What::Ended { how: text, .. }
             | What::Fault(text)
@@ -136,6 +139,11 @@ impl Journal {
                 "creates {} QP {qpn} for {} sends and {} receives",
                 init.qp_type, init.caps.max_send_wr, init.caps.max_recv_wr
             ),
+            Note::QpChanged { qp, state, cause: Some(cause), .. }
+                if !cause.is_the_programs_wish() =>
+            {
+                format!("moves {} to {state}: {cause}", self.qp_name(*qp))
+            }
             Note::QpChanged { qp, state, attr, .. } => {
                 format!("moves {} to {state}{}", self.qp_name(*qp), settings(*state, attr))
             }

@@ -2,15 +2,15 @@
 
 use std::collections::BTreeMap;
 
-use rdmasim_model::{CqId, Element, HostId, Note, SimTime, Topology, WorkQueue};
+use rdmasim_model::{CqId, Element, HostId, Note, QpState, SimTime, Topology, WorkQueue};
 
 use super::causes::Causes;
 use super::{Event, EventId, Journal, Lane, Place, StackId, What};
 
-/// Past this many, a journal keeps its first events, which set things up, and its latest.
-const MOST_EVENTS: usize = 1_000_000;
-const FIRST_KEPT: usize = 100_000;
-const LATEST_KEPT: usize = 500_000;
+/// Past this many, a journal forgets the middle of what it holds.
+const MOST_EVENTS: usize = 400_000;
+const FIRST_KEPT: usize = 50_000;
+const LATEST_KEPT: usize = 200_000;
 
 pub struct Writer {
     journal: Journal,
@@ -21,7 +21,7 @@ impl Writer {
     pub fn new(topology: Topology) -> Self {
         let (events, stacks) = Default::default();
         let (qps, requests) = (BTreeMap::new(), BTreeMap::new());
-        let journal = Journal { topology, events, stacks, qps, requests };
+        let journal = Journal { topology, events, gaps_end: EventId(0), stacks, qps, requests };
         Self { journal, causes: Causes::default() }
     }
 
@@ -38,9 +38,17 @@ impl Writer {
         stack: Option<StackId>,
         cause: Option<EventId>,
     ) -> EventId {
+        // The model resets a QP that it destroys, which the program has not asked for.
+        if let What::Rdma(Note::QpDestroyed(destroyed)) = what {
+            self.journal.events.pop_if(|last| {
+                matches!(last.note(), Some(Note::QpChanged { qp, state: QpState::Reset, .. }) if *qp == destroyed)
+                    && last.at == at
+            });
+        }
         let id = EventId(self.journal.count() + 1);
         let mut event = Event { id, at, lane, what, causes: Vec::new(), stack };
         event.causes.extend(self.causes.of(&event, &self.journal).into_iter().chain(cause));
+        event.causes.retain(|&cause| cause < id);
         event.causes.sort_unstable();
         event.causes.dedup();
         self.causes.remember(&event, &self.journal);
@@ -52,6 +60,13 @@ impl Writer {
             self.forget_the_middle();
         }
         id
+    }
+
+    /// Events have been left out since the last one. What became of open requests is not known.
+    pub fn mark_gap(&mut self) {
+        self.journal.gaps_end = EventId(self.journal.count() + 1);
+        self.journal.requests.retain(|_, request| request.polled.is_some());
+        self.causes.forget_transit();
     }
 
     pub fn latest_on(&self, lane: Lane) -> Option<&Event> {
@@ -130,7 +145,10 @@ impl Writer {
         events.drain(FIRST_KEPT..events.len() - LATEST_KEPT);
         let gap = events[FIRST_KEPT - 1].id..events[FIRST_KEPT].id;
         let is_kept = |id: EventId| id == gap.start || !gap.contains(&id);
-        self.journal.requests.retain(|_, request| is_kept(request.posted));
+        self.journal.gaps_end = self.journal.gaps_end.max(gap.end);
+        self.journal
+            .requests
+            .retain(|_, it| it.posted >= gap.end || it.polled.is_some_and(|it| it <= gap.start));
         self.causes.retain(is_kept);
     }
 }

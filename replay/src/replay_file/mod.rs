@@ -36,9 +36,15 @@ pub struct RecordedFailure {
     /// Such as what each thread of a stall waits for.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub details: Vec<String>,
-    /// Why, as far as that was diagnosed.
+    /// What the failure was shown to need.
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub causes: Vec<String>,
+    /// The mistakes that checks caught in the same run.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub findings: Vec<String>,
+    /// What happened on the way to it, and is not proved to be a cause.
+    #[serde(default, skip_serializing_if = "Vec::is_empty")]
+    pub seen: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixes: Vec<String>,
 }

@@ -75,6 +75,9 @@ pub struct Scenario {
     /// System calls that fail are listed among what their hosts print.
     #[serde(default, skip_serializing_if = "is_default")]
     pub verbose: bool,
+    /// A failure is reported as it is, with no further run.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub no_shrink: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -92,6 +92,19 @@ impl Scenario {
         self.script.iter().filter_map(checked)
     }
 
+    /// What an entry of the script does, as a clause.
+    pub fn describe_fault(&self, fault: &ScriptedFault) -> String {
+        match (fault, self.injection(fault)) {
+            (ScriptedFault::Loss { from, to, .. }, _) => {
+                format!("packets from {from} to {to} are lost")
+            }
+            (_, Ok(Some(Injection { fault, host, value, lasts, .. }))) => {
+                format!("on {}, {}", self.host(host).name, fault.describe_lasting(value, lasts))
+            }
+            _ => format!("{fault:?} happens"),
+        }
+    }
+
     pub(super) fn losses(&self) -> impl Iterator<Item = model::Loss> {
         let checked = |fault| self.loss(fault).expect("`complete` has checked the script");
         self.script.iter().filter_map(checked)

@@ -86,7 +86,7 @@ fn cm_7_cm_16_rejects_carry_their_reason() {
 fn cm_7_a_reject_is_reported_with_its_cause() {
     let program = compile("connections");
     pair(&program, "lookup", "exit").finish().assert_failed_with(&[
-        "host2 got the rdma_cm event REJECTED with status 8",
+        "host2 gets the rdma_cm event REJECTED with status 8",
         "nothing on host1 listens on 198.18.0.1:7471 in the TCP port space",
         "there is a listener on 0.0.0.0:7471 in the UDP port space",
     ]);
@@ -102,7 +102,7 @@ fn cm_8_a_dead_link_is_unreachable_and_a_lossy_one_is_not() {
     };
     losing("at_most: 15").assert_passed();
     losing("at_most: 16").assert_failed_with(&[
-        "host2 got the rdma_cm event UNREACHABLE with status -110",
+        "host2 gets the rdma_cm event UNREACHABLE with status -110",
         "the link from host2 to host1 loses packets",
     ]);
 }

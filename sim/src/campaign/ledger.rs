@@ -1,10 +1,13 @@
 //! Collects the examined results in seed order, in memory and in the results file.
 
+use std::sync::atomic::Ordering::Relaxed;
+
 use super::outcome::{Outcome, SeedResult};
 use super::results::{Header, Writer};
 use super::seeds::{InOrder, Seeds};
 use super::{Keeping, Plan, Shard};
 use crate::error::Error;
+use crate::explain::Case;
 use crate::terminal::tell;
 use crate::text::counted;
 
@@ -44,7 +47,9 @@ impl<'a> Ledger<'a> {
         (self.outcome, self.seeds, self.examined) = (outcome, left, InOrder::new(left));
     }
 
-    pub(super) fn enter(&mut self, result: SeedResult) -> Result<(), Error> {
+    /// Gives the failures whose turn has come by it.
+    pub(super) fn enter(&mut self, result: SeedResult) -> Result<&[Case], Error> {
+        let known = self.outcome.failures.len();
         self.examined.put(result.seed, result);
         let mut is_urgent = false;
         while let Some(result) = self.examined.take() {
@@ -57,11 +62,13 @@ impl<'a> Ledger<'a> {
         if self.file.as_ref().is_some_and(|file| is_urgent || file.is_due()) {
             self.with_file(Writer::flush)?;
         }
-        Ok(())
+        Ok(&self.outcome.failures[known..])
     }
 
     pub(super) fn close(mut self) -> Result<Outcome, Error> {
+        self.outcome.was_terminated = self.plan.termination.load(Relaxed);
         match self.file.take() {
+            Some(mut file) if self.outcome.was_terminated => self.tolerate(file.flush())?,
             Some(file) if self.plan.keeping == Keeping::Always => {
                 self.tolerate(file.end(self.outcome.totals.seeds))?
             }

@@ -14,8 +14,9 @@ mod vacuity;
 
 use std::collections::BTreeMap;
 use std::fs;
-use std::sync::{Mutex, OnceLock, PoisonError};
-use std::time::Instant;
+use std::sync::atomic::Ordering::Relaxed;
+use std::sync::{Mutex, MutexGuard, OnceLock, PoisonError};
+use std::time::{Duration, Instant};
 
 use ledger::Ledger;
 use outcome::{RECORDED_FAILURES, SHRUNK_FAILURES};
@@ -28,14 +29,18 @@ use tally::{Counted, Tally};
 use crate::error::Error;
 use crate::experiment::{Run, Runner, on_workers};
 use crate::explain::{self, Budget, Effort};
+use crate::kernel::OutputLine;
 use crate::subject::{Subject, fingerprint};
 
 pub(crate) use observations::{GaveUp, Observations, Warning};
 pub(crate) use outcome::{Outcome, SeedEnding, SeedResult, Totals};
-pub(crate) use plan::{DEFAULT_OUT, DEFAULT_SEEDS, Keeping, Plan};
+pub(crate) use plan::{DEFAULT_OUT, DEFAULT_SEEDS, Keeping, Listener, Plan};
 pub(crate) use results::{Gap, Merged, merge};
 pub(crate) use saved_files::SavedFiles;
 pub(crate) use seeds::Shard;
+
+/// How long after its time limit a campaign waits for the runs that are under way.
+const GRACE: Duration = Duration::from_secs(3);
 
 /// What the workers share.
 struct Campaign<'a> {
@@ -61,8 +66,18 @@ struct Shown {
 pub(crate) fn run(subject: &Subject, plan: &Plan) -> Result<Outcome, Error> {
     // The first worker opens it, since the programs' libraries are known only once they are loaded.
     let campaign = OnceLock::new();
+    let must_stop = || {
+        campaign
+            .get()
+            .is_some_and(|it: &Result<Campaign, _>| it.as_ref().is_ok_and(Campaign::must_stop))
+    };
+    let echo = |line: &OutputLine| plan.listener.into_iter().for_each(|it| it.output(line));
     let work = || {
         let mut runner = Runner::start(subject)?;
+        runner.stop_when(&must_stop);
+        if plan.is_single_seed() {
+            runner.echo_to(&echo);
+        }
         match campaign.get_or_init(|| Campaign::open(subject, plan, &runner)) {
             Ok(campaign) => campaign.work(&mut runner),
             Err(_) => Ok(Shown::default()),
@@ -124,13 +139,37 @@ impl<'a> Campaign<'a> {
         })
     }
 
+    fn must_stop(&self) -> bool {
+        let is_overdue = |limit: Duration| self.started.elapsed().saturating_sub(GRACE) > limit;
+        self.plan.termination.load(Relaxed)
+            || self.plan.time_limit.is_some_and(is_overdue) && !self.tally.has_bad_news_waiting()
+    }
+
+    fn ledger(&self) -> MutexGuard<'_, Ledger<'a>> {
+        self.ledger.lock().unwrap_or_else(PoisonError::into_inner)
+    }
+
+    fn tell(&self, news: impl FnOnce(&dyn Listener)) {
+        self.plan.listener.inspect(|&listener| self.progress.aside(|| news(listener)));
+    }
+
     fn work(&self, runner: &mut Runner) -> Result<Shown, Error> {
         let _close = CloseOnDrop(&self.tally);
         let mut shown = Shown::default();
         while let Some(seed) = self.tally.take_seed() {
-            for counted in self.run_seed(runner, seed)? {
+            let due = match self.run_seed(runner, seed) {
+                Err(Error::Stopped) => {
+                    let lowest = &mut self.ledger().outcome.unfinished_seed;
+                    *lowest = Some(lowest.map_or(seed, |lowest| lowest.min(seed)));
+                    break;
+                }
+                due => due?,
+            };
+            for counted in due {
                 let result = self.look_into(counted, runner, &mut shown)?;
-                self.ledger.lock().unwrap_or_else(PoisonError::into_inner).enter(result)?;
+                for case in self.ledger().enter(result)? {
+                    self.tell(|listener| listener.examined(case));
+                }
             }
             self.progress.show(self.tally.totals(), self.started.elapsed());
             if self.plan.time_limit.is_some_and(|limit| self.started.elapsed() >= limit) {
@@ -169,9 +208,8 @@ impl<'a> Campaign<'a> {
         match run {
             Some(run) if run.failure().is_some() && before.failed < RECORDED_FAILURES => {
                 self.progress.look_into(result.seed);
-                // Whoever names one seed wants that very run.
-                let shrinks = before.failed < SHRUNK_FAILURES && !self.plan.is_single_seed();
-                let (ending, run) = self.record_failure(runner, result.seed, *run, shrinks)?;
+                let (ending, run) =
+                    self.record_failure(runner, result.seed, *run, before.failed)?;
                 result.ending = ending;
                 if before.failed < SAVED_FAILURES {
                     shown.saved_files.extend(save(&run));
@@ -189,26 +227,45 @@ impl<'a> Campaign<'a> {
         Ok(result)
     }
 
-    /// The run is saved before it is shrunk, which may take long enough to be interrupted.
+    /// The run is saved and told of before it is shrunk, which may take long enough to be stopped.
     fn record_failure(
         &self,
         runner: &mut Runner,
         seed: u64,
         run: Run,
-        shrinks: bool,
+        failed_before: u64,
     ) -> Result<(SeedEnding, Run), Error> {
-        let mut examine = |run, effort, suffix| {
-            let examined = explain::examine(runner, run, effort)?;
+        let no_shrink = self.subject.scenario.no_shrink;
+        let is_diagnosed = !no_shrink
+            && failed_before < SHRUNK_FAILURES
+            && explain::is_worth_reruns(self.subject, &run);
+        let mut examine = |run: &Run, effort, suffix| {
+            let examined = explain::examine(runner, run.clone(), effort)?;
             let file = examined.replay_file(self.subject, seed, self.programs.clone());
             let case = examined.case(seed, explain::save_in(self.plan.out, &file, suffix));
             Ok::<_, Error>((Box::new(case), examined.run))
         };
+        let suffix = if is_diagnosed { "-unshrunk" } else { "" };
         let (unshrunk, run) =
-            examine(run, Effort::Diagnose, if shrinks { "-unshrunk" } else { "" })?;
-        if !shrinks {
-            return Ok((SeedEnding::Failed { unshrunk: Some(unshrunk), shrunk: None }, run));
+            match examine(&run, if no_shrink { Effort::None } else { Effort::Locate }, suffix) {
+                Err(Error::Stopped) => examine(&run, Effort::None, suffix)?,
+                located => located?,
+            };
+        if failed_before == 0 {
+            self.tell(|listener| listener.first_failure(&unshrunk, &run));
         }
-        let (shrunk, run) = examine(run, Effort::Shrink(Budget::CAMPAIGN), "")?;
+        // Whoever names one seed wants that very run.
+        let effort = if self.plan.is_single_seed() {
+            Effort::Diagnose
+        } else {
+            Effort::Shrink(Budget::CAMPAIGN)
+        };
+        let (shrunk, run) = match is_diagnosed.then(|| examine(&run, effort, "")) {
+            None | Some(Err(Error::Stopped)) => {
+                return Ok((SeedEnding::Failed { unshrunk: Some(unshrunk), shrunk: None }, run));
+            }
+            Some(diagnosed) => diagnosed?,
+        };
         let may_be_merged = self.plan.shard.is_some() && self.plan.keep_going;
         let ending = match (&unshrunk.replay, &shrunk.replay) {
             (Ok(_), Err(_)) => SeedEnding::Failed { unshrunk: Some(unshrunk), shrunk: None },

@@ -117,6 +117,9 @@ pub(crate) struct Outcome {
     /// The one run worth showing: the first failure, or else the first without a verdict, or
     /// else the only one. Results that were read from a file have none.
     pub(crate) shown: Option<Box<Run>>,
+    /// The lowest seed that was under way when the campaign had to end. It is not counted.
+    pub(crate) unfinished_seed: Option<u64>,
+    pub(crate) was_terminated: bool,
 }
 
 impl Outcome {
@@ -128,7 +131,14 @@ impl Outcome {
             failures: Vec::new(),
             no_verdict: None,
             shown: None,
+            unfinished_seed: None,
+            was_terminated: false,
         }
+    }
+
+    /// Whether too little has run for the seeds that passed to be a verdict.
+    pub(crate) fn is_cut_short(&self) -> bool {
+        self.was_terminated || self.unfinished_seed.is_some() && self.totals.seeds == 0
     }
 
     /// Takes in the result of a higher seed.

@@ -38,6 +38,11 @@ impl ProgressLine {
         self.bar.set_message(format!("{} seeds, {} failed", totals.seeds, totals.failed));
     }
 
+    /// Keeps the bar out of the way of what `print` prints.
+    pub(super) fn aside(&self, print: impl FnOnce()) {
+        self.bar.suspend(print);
+    }
+
     pub(super) fn look_into(&self, seed: u64) {
         self.bar.set_message(format!("seed {seed} failed; looking for the cause"));
     }

@@ -89,6 +89,11 @@ impl Tally {
         counted
     }
 
+    /// Whether a seed that did not pass waits for a lower one, without which it would not count.
+    pub(super) fn has_bad_news_waiting(&self) -> bool {
+        self.lock().waiting_runs > 0
+    }
+
     pub(super) fn totals(&self) -> Totals {
         self.lock().totals
     }

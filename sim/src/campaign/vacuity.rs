@@ -37,6 +37,7 @@ impl Outcome {
 
     fn warn_of_no_work(&mut self, first_seed: u64) {
         let first = Finding {
+            is_suspicion: false,
             check: Check::NoWork,
             is_error: false,
             host: HostId(0),

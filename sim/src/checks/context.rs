@@ -34,7 +34,16 @@ impl<'a, 'run> Context<'a, 'run> {
 
     fn finding_of(&self, check: Check, host: HostId, at: SimTime, text: String) -> Finding {
         let is_error = self.findings.scenario().level(check) == Level::Deny;
-        Finding { check, is_error, host, at, text, places: Vec::new(), sites: Vec::new() }
+        Finding {
+            check,
+            is_error,
+            is_suspicion: false,
+            host,
+            at,
+            text,
+            places: Vec::new(),
+            sites: Vec::new(),
+        }
     }
 
     /// A finding about the call at `site`. `deed` follows the name of its thread, and `label`

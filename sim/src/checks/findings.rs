@@ -16,6 +16,9 @@ pub struct Finding {
     pub check: Check,
     /// Otherwise it only warns.
     pub is_error: bool,
+    /// It may be harmless, and is reported only because the run has failed.
+    #[serde(skip)]
+    pub is_suspicion: bool,
     pub host: HostId,
     pub at: SimTime,
     pub text: String,
@@ -112,7 +115,7 @@ impl<'a> Findings<'a> {
     pub fn note_failure(&mut self) {
         let mut all = Vec::from_iter(std::mem::take(&mut self.if_failed).into_values());
         all.sort_by_key(|finding| finding.at);
-        all.into_iter().for_each(|finding| self.report(finding));
+        all.into_iter().for_each(|finding| self.report(Finding { is_suspicion: true, ..finding }));
     }
 
     pub fn reported(&self) -> &[Finding] {

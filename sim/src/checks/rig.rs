@@ -231,7 +231,7 @@ impl<C: Checker> Rig<C> {
             cause: Some(cause.into()),
             ..completion(sequence, Status::LocalProtection)
         };
-        self.see(Event::RequestFailed { host: HOST, queue: Some(queue), completion })
+        self.see(Event::RequestFailed { queue: Some(queue), completion })
     }
 
     pub fn poll(mut self, queue: WorkQueue, sequence: u64, status: Status) -> Self {

@@ -141,6 +141,9 @@ pub(super) struct RunArguments {
     /// Run all seeds, and do not stop at the lowest failing one
     #[arg(long)]
     pub(super) keep_going: bool,
+    /// Report a failure as it is, with no further run
+    #[arg(long)]
+    pub(super) no_shrink: bool,
     /// Run each seed twice, and name the first difference
     #[arg(long)]
     pub(super) check_determinism: bool,

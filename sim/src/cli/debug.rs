@@ -41,7 +41,7 @@ fn parse_place(text: &str) -> Result<StopPoint, &'static str> {
     }
 }
 
-/// Replays the file twice: once to learn where to stop, and once under gdb.
+/// Replays the file to learn its length, then to learn where to stop, and then under gdb.
 pub(super) fn replay(
     runner: &mut Runner,
     file: &ReplayFile,
@@ -60,6 +60,8 @@ pub(super) fn replay(
     });
     let host = host.transpose()?;
 
+    let plain = Replayed::of(runner, file)?;
+    runner.focus_on(&plain.run);
     let (surveyed, survey) = take_survey(runner, file)?;
     let place = arguments.at.unwrap_or(StopPoint::Failure);
     if place == StopPoint::Failure && surveyed.run.failure().is_none() {

@@ -3,9 +3,9 @@
 use std::fs;
 use std::path::Path;
 
-use super::run::print_report;
+use super::run::run_and_report;
 use super::{Status, own_name, print};
-use crate::campaign::{self, DEFAULT_OUT, Outcome, Plan};
+use crate::campaign::{DEFAULT_OUT, Outcome, Plan};
 use crate::error::Error;
 use crate::experiment::with_runner;
 use crate::replayed::{Likeness, Replayed};
@@ -61,10 +61,7 @@ fn run_campaign(name: &str, program: &[u8]) -> Result<Outcome, Error> {
     let commands = [&path, ":::", &path, "host1"];
     print(&format!("$ {}", shell_command(&[&[own_name(), "run", "--"], &commands[..]].concat())))?;
     let subject = Subject::from_commands(&commands.map(str::to_owned), Path::new("."))?;
-    let plan = Plan::default();
-    let outcome = campaign::run(&subject, &plan)?;
-    print_report(&subject, &plan, &outcome, Vec::new())?;
-    Ok(outcome)
+    run_and_report(&subject, Plan::default(), false)
 }
 
 fn gave_up(reason: &str) -> Result<Status, Error> {

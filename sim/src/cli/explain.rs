@@ -44,7 +44,7 @@ pub(super) fn explain(arguments: &ExplainArguments) -> Result<Status, Error> {
         }
         let programs = changed.iter().filter(|name| *name != "rdmasim");
         let notes = programs.map(|name| format!("{name} {CHANGED}")).collect();
-        Ok(explain::explain(runner, run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
+        Ok(explain::explain(runner, &run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
     })?;
     match explained {
         Ok(explained) => {
@@ -65,7 +65,7 @@ fn print_lines<'a>(lines: impl Iterator<Item = &'a str>) -> Result<(), Error> {
 
 /// The files that options ask for.
 fn write_files(arguments: &ExplainArguments, explained: &Explained) -> Result<(), Error> {
-    let Explained { journal, explanation } = explained;
+    let Explained { journal, explanation, .. } = explained;
     if let Some(path) = &arguments.html {
         whole_file::write(path, export::page(journal, explanation).as_bytes())?;
     }

@@ -7,6 +7,7 @@ mod demo;
 mod doctor;
 mod explain;
 mod init;
+mod live;
 mod manual;
 mod replay;
 mod report;
@@ -65,7 +66,7 @@ fn conclude(json: bool, result: Result<Status, Error>) -> ExitCode {
         match error {
             Error::Usage(_) | Error::File(_) | Error::Io { .. } => Status::BadInput,
             Error::Setup(SetupError::Program { .. }) => Status::BadInput,
-            Error::Setup(_) | Error::Workers(_) => Status::NoVerdict,
+            Error::Setup(_) | Error::Workers(_) | Error::Stopped => Status::NoVerdict,
         }
     });
     ExitCode::from(status as u8)
@@ -76,6 +77,7 @@ impl Status {
         match (outcome.totals.failed, &outcome.no_verdict) {
             (1.., _) => Self::Failed,
             (0, Some(_)) => Self::NoVerdict,
+            (0, None) if outcome.is_cut_short() => Self::NoVerdict,
             (0, None) => Self::Passed,
         }
     }

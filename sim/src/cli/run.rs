@@ -7,54 +7,56 @@ use rdmasim_replay::{Faults, Nic};
 use rustix::fs::Access;
 
 use super::arguments::{FaultLevel, RunArguments};
-use super::{Status, complain, print_json, print_paragraphs, reporter};
+use super::live::{self, LiveReport};
+use super::{Status, complain, print_json, reporter};
 use crate::campaign::{self, Keeping, Outcome, Plan};
 use crate::error::Error;
-use crate::report::text::{GuestOutput, summary};
+use crate::report::text::{self, GuestOutput};
 use crate::report::{coverage, json, surroundings};
 use crate::subject::Subject;
 
 pub(super) fn run(arguments: &RunArguments) -> Result<Status, Error> {
-    let plan = plan(arguments)?;
+    let plan = Plan { termination: live::termination()?, ..plan(arguments)? };
     let subject = subject(arguments)?;
-    let outcome = campaign::run(&subject, &plan)?;
-    if let Some(unsaved) = outcome.failures.iter().find_map(|case| case.replay.as_ref().err()) {
-        complain(unsaved);
-    }
-    if arguments.json {
+    let outcome = if arguments.json {
+        let outcome = campaign::run(&subject, &plan)?;
         let mut object = json::outcome(&outcome);
         surroundings::add_to_json(&mut object, &subject, &outcome);
         print_json(&object)?;
+        outcome
     } else {
         // Of one ordinary seed, the guests' output says more.
         let scenario = &subject.scenario;
         let is_plain = scenario.script.is_empty() && scenario.fault_level() <= Faults::Legal;
-        let closing =
-            (!is_plain || !plan.is_single_seed()).then(|| coverage::lines(&outcome.observations));
-        print_report(&subject, &plan, &outcome, closing.unwrap_or_default())?;
+        let shows_coverage = !is_plain || !plan.is_single_seed();
+        run_and_report(&subject, plan, shows_coverage)?
+    };
+    if let Some(unsaved) = outcome.failures.iter().find_map(|case| case.replay.as_ref().err()) {
+        complain(unsaved);
     }
     Ok(Status::of(&outcome))
 }
 
-/// `closing` goes just before the last line.
-pub(super) fn print_report(
+pub(super) fn run_and_report(
     subject: &Subject,
-    plan: &Plan,
-    outcome: &Outcome,
-    mut closing: Vec<String>,
-) -> Result<(), Error> {
-    let mut paragraphs = reporter(&subject.scenario, GuestOutput::of(plan)).findings(outcome);
-    closing.extend(surroundings::lines(subject, outcome));
-    closing.push(summary(outcome.totals));
-    paragraphs.push(closing);
-    print_paragraphs(&paragraphs)
+    plan: Plan,
+    shows_coverage: bool,
+) -> Result<Outcome, Error> {
+    let report = LiveReport::new(reporter(&subject.scenario, GuestOutput::of(&plan)));
+    let outcome = campaign::run(subject, &Plan { listener: Some(&report), ..plan })?;
+    let mut closing =
+        if shows_coverage { coverage::lines(&outcome.observations) } else { Vec::new() };
+    closing.extend(surroundings::lines(subject, &outcome));
+    closing.extend(text::conclusion(&outcome));
+    report.finish(&outcome, &closing)?;
+    Ok(outcome)
 }
 
 pub(super) fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
     arguments.out.as_deref().map(check_writable).transpose()?;
     nics(arguments)?;
     let default = Plan::default();
-    let seeds = seeds(arguments)?.unwrap_or(default.seeds);
+    let seeds = seeds(arguments)?.unwrap_or(default.seeds.clone());
     Ok(Plan {
         shows_progress: !arguments.json && seeds.start() != seeds.end(),
         keeping: match (arguments.shard, &arguments.out) {
@@ -70,6 +72,7 @@ pub(super) fn plan(arguments: &RunArguments) -> Result<Plan<'_>, Error> {
         files_out: None,
         jobs: arguments.jobs.map_or(default.jobs, usize::from),
         out: arguments.out.as_deref().unwrap_or(default.out),
+        ..default
     })
 }
 
@@ -137,6 +140,7 @@ pub(super) fn with_options(
     scenario.profile = Some(arguments.profile.or(scenario.profile).unwrap_or_default());
     scenario.max_steps = arguments.max_steps.or(scenario.max_steps);
     scenario.verbose |= arguments.verbose;
+    scenario.no_shrink |= arguments.no_shrink;
     scenario.allow.retain(|check| !arguments.deny.contains(check));
     scenario.deny.retain(|check| !arguments.allow.contains(check));
     scenario.allow.extend(&arguments.allow);

@@ -153,6 +153,11 @@ impl Sim {
         self.set("verbose", "true")
     }
 
+    /// Reports a failure as it is, with no further run.
+    pub fn no_shrink(&mut self) -> &mut Self {
+        self.set("no_shrink", "true")
+    }
+
     /// Sets any other field of a scenario, as in `set("link", r#"(jitter: "500ns")"#)`.
     pub fn set(&mut self, field: &str, value: &str) -> &mut Self {
         self.fields.set(field, value.to_owned());

@@ -147,7 +147,13 @@ impl Survey {
                 self.callers(end).find(|(_, caller)| caller.request == panicked).map(Pause::at)
             }
             (_, Some(host)) => self.death(host, journal),
-            (_, None) => Some(Pause::at((end, self.last_alive(end, |_| true)?))),
+            (_, None) => {
+                let stuck = journal.stalled_threads().first().map(|event| event.lane);
+                let is_stuck = |it: &Caller| stuck == Some(Lane::Thread(it.host, it.ordinal));
+                let caller =
+                    self.last_alive(end, is_stuck).or_else(|| self.last_alive(end, |_| true));
+                Some(Pause::at((end, caller?)))
+            }
         }
     }
 

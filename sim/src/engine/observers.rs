@@ -7,7 +7,7 @@ use rdmasim_model::HostId;
 use super::faults::Injector;
 use crate::checks::{Checks, Live};
 use crate::event::Event;
-use crate::journal::{Coverage, ErrorPaths, EvidenceLog, JournalWriter, Keep, Lacks};
+use crate::journal::{Coverage, ErrorPaths, JournalWriter, Keep, Lacks};
 use crate::kernel::Kernel;
 use crate::nic::Nics;
 use crate::verdict::Failure;
@@ -15,7 +15,6 @@ use crate::verdict::Failure;
 pub(super) struct Observers<'a> {
     pub checks: Checks<'a>,
     pub journal: Option<Box<JournalWriter>>,
-    pub evidence: EvidenceLog,
     pub error_paths: ErrorPaths,
     pub lacks: Lacks,
     pub coverage: Option<Coverage>,
@@ -25,12 +24,11 @@ pub(super) struct Observers<'a> {
 }
 
 impl<'a> Observers<'a> {
-    pub fn new(kernel: &mut Kernel<'a>, checks: Checks<'a>, keep: Keep) -> Self {
+    pub fn new(kernel: &mut Kernel<'a>, checks: Checks<'a>, (keep, focus): (Keep, u64)) -> Self {
         let is_measured = kernel.server(HostId(0)).measures_coverage();
         Self {
             checks,
-            journal: JournalWriter::begin(kernel, keep),
-            evidence: EvidenceLog::default(),
+            journal: JournalWriter::begin(kernel, keep, focus),
             error_paths: ErrorPaths::default(),
             lacks: Lacks::default(),
             coverage: is_measured.then(|| Coverage::new(kernel.scenario().hosts.len())),
@@ -50,7 +48,6 @@ impl<'a> Observers<'a> {
             if let Some(coverage) = &mut self.coverage {
                 coverage.observe(event);
             }
-            self.evidence.observe(event, kernel, nics.outstanding());
             self.error_paths.observe(event);
             self.lacks.observe(event, kernel.site());
             injector.observe(event, kernel.site(), kernel.now(), nics.work_requests());

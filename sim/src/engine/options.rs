@@ -7,6 +7,7 @@ use crate::checks::Verifier;
 use crate::debugger::Debugger;
 use crate::event::Site;
 use crate::journal::Keep;
+use crate::kernel::OutputLine;
 use crate::nic::Alteration;
 
 #[derive(Clone)]
@@ -17,6 +18,10 @@ pub struct RunOptions<'a> {
     /// The [`super::RunRecord::clients`] of a run without faults.
     pub clients: Vec<HostId>,
     pub journal: Keep,
+    /// How many work requests the run is expected to have, so that its journal can keep its end.
+    pub focus: u64,
+    /// Gets each line that a guest prints, at once.
+    pub echo: Option<&'a dyn Fn(&OutputLine)>,
     pub question: Option<Question>,
     /// Asked now and then whether the run is still wanted.
     pub abandon: &'a dyn Fn() -> bool,
@@ -29,6 +34,8 @@ impl Default for RunOptions<'_> {
             forced: Vec::new(),
             clients: Vec::new(),
             journal: Keep::Nothing,
+            focus: 0,
+            echo: None,
             question: None,
             abandon: &|| false,
         }

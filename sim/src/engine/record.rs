@@ -7,7 +7,7 @@ use rdmasim_replay::journal::Journal;
 
 use crate::checks::{Finding, Unconfirmed};
 use crate::files::view::Written;
-use crate::journal::{Evidence, Reached};
+use crate::journal::Reached;
 use crate::kernel::OutputLine;
 use crate::sys::Image;
 use crate::verdict::Verdict;
@@ -21,8 +21,12 @@ pub struct RunRecord {
     pub reached: Vec<Reached>,
     pub output: Vec<OutputLine>,
     pub written: Written,
-    /// In time order, and only of a run that did not pass.
-    pub evidence: Vec<Evidence>,
+    /// The innermost line of the program's own at which the failing host crashed.
+    pub fault_place: Option<String>,
+    /// A request failed, other than by a flush.
+    pub had_error_completion: bool,
+    /// Anything at all went wrong in a call or in a NIC.
+    pub met_trouble: bool,
     /// The first of each check, in time order.
     pub findings: Vec<Finding>,
     /// How often it reached each error path.

@@ -69,8 +69,11 @@ impl<'a> Run<'a> {
             _ => None,
         };
         let keep = if debugger.is_some() { Keep::EventsAndStacks } else { options.journal };
-        let observers =
-            Observers::new(&mut kernel, Checks::new(scenario, verifier, confirmed), keep);
+        let observers = Observers::new(
+            &mut kernel,
+            Checks::new(scenario, verifier, confirmed),
+            (keep, options.focus),
+        );
         options.forced.iter().for_each(|&forced| kernel.recorder().force(forced));
         let mut run = Self {
             net: Network::new(scenario),
@@ -102,6 +105,7 @@ impl<'a> Run<'a> {
         for host in scenario.host_ids().filter(|&host| scenario.host(host).idle) {
             self.start_host(host)?;
         }
+        let mut echoed = 0;
         let verdict = loop {
             self.steps += 1;
             let steps = self.steps;
@@ -114,7 +118,11 @@ impl<'a> Run<'a> {
                     break verdict;
                 }
             }
-            match self.step() {
+            let stepped = self.step();
+            if let Some(echo) = self.options.echo {
+                self.kernel.output().lines_since(&mut echoed).for_each(echo);
+            }
+            match stepped {
                 Ok(()) => {}
                 Err(Stop::Verdict(Verdict::Failed(failure)))
                     if failure.kind == FailureKind::Stall && self.is_hang_tolerated() =>
@@ -141,8 +149,7 @@ impl<'a> Run<'a> {
             Verdict::Undecided(_) | Verdict::Abandoned => {}
         }
         let verdict = verdict_with(self.observers.checks.findings(), verdict);
-        let has_passed = verdict == Verdict::Passed;
-        if !has_passed {
+        if verdict != Verdict::Passed {
             self.nics
                 .model()
                 .stuck_qps()
@@ -160,20 +167,27 @@ impl<'a> Run<'a> {
                 .for_each(|id| self.kernel.collect_edges(id));
         }
         self.hand_on_events();
-        let Observers { checks, journal, evidence, error_paths, lacks, coverage, .. } =
-            self.observers;
+        let Observers { checks, journal, error_paths, lacks, coverage, .. } = self.observers;
         let (findings, unconfirmed) = checks.into_findings();
+        let setbacks = self.nics.model().setbacks();
         RunRecord {
+            fault_place: match verdict {
+                Verdict::Failed(Failure { kind: FailureKind::Crash, host: Some(host), .. }) => {
+                    self.kernel.fault_place(host)
+                }
+                _ => None,
+            },
             journal: journal.map(|journal| Box::new(journal.finish(self.kernel.now(), &verdict))),
             verdict,
             ended_at: self.kernel.now(),
             work_requests: self.nics.work_requests(),
             reached: coverage.map(Coverage::into_reached).unwrap_or_default(),
             output: self.kernel.take_output(),
-            evidence: if has_passed { Vec::new() } else { evidence.conclude(&self.kernel) },
             written: self.files.into_written(),
+            had_error_completion: error_paths.had_error_completion(),
+            met_trouble: error_paths.met_trouble(setbacks),
             findings,
-            error_paths: error_paths.into_counts(self.nics.model().setbacks()),
+            error_paths: error_paths.into_counts(setbacks),
             misses_connectx: lacks.misses_connectx,
             gave_up: self.injector.into_surrender(),
             clients: self.starts.into_clients(),

@@ -26,7 +26,7 @@ impl Run<'_> {
             return Ok(());
         }
         if let Some(journal) = &mut self.observers.journal {
-            journal.begin_turn(&self.kernel, id);
+            journal.begin_turn(&mut self.kernel, id, self.nics.work_requests());
         }
         self.tick(Tick::Turn(id))?;
         match self.kernel.activate(id) {
@@ -42,7 +42,7 @@ impl Run<'_> {
         self.cpu.wake_spinners(&mut self.kernel, id);
         self.hand_on_events();
         if let Some(journal) = &mut self.observers.journal {
-            journal.end_turn();
+            journal.end_turn(&self.kernel, id);
         }
         Ok(())
     }

@@ -15,8 +15,8 @@ use std::time::Duration;
 
 use rdmasim_model::{
     AsyncEvent, AsyncEventKind, Completion, CqId, HostBytes, HostId, KeyFault, NicLimits, Note,
-    Overtaking, QpAttrMask, QpId, QpState, Qpn, RequestId, Rkey, SimTime, SrqId, StuckQp,
-    UnplacedWrite, WorkQueue, cm,
+    Overtaking, QpAttrMask, QpId, QpState, Qpn, RequestId, Rkey, SimTime, StuckQp, UnplacedWrite,
+    WorkQueue, cm,
 };
 use rdmasim_replay::Draw;
 use rdmasim_replay::journal::Segment;
@@ -41,6 +41,7 @@ pub enum Event {
     Blocked {
         host: HostId,
         what: String,
+        until: Option<SimTime>,
     },
     /// Detail: the running thread ends the wait of another.
     Woke(ThreadId),
@@ -110,7 +111,12 @@ pub enum Event {
     LogRecord(usize),
     /// Detail: what the running thread did to a ring is about to be taken in, at a site of its own.
     RingUsed,
-    /// Detail: a verbs or rdma_cm call.
+    /// Detail.
+    CmCallSucceeded {
+        host: HostId,
+        call: &'static str,
+    },
+    /// Detail: a verbs call.
     CallSucceeded {
         host: HostId,
         call: &'static str,
@@ -185,12 +191,10 @@ pub enum Event {
         verb: Verb,
         handle: u64,
     },
-    /// The QP was reset or destroyed. It had taken its receives from `srq`, if from any.
+    /// The QP was reset or destroyed.
     QpEmptied {
         host: HostId,
-        qp: QpId,
         qpn: Qpn,
-        srq: Option<SrqId>,
     },
     AhDestroyed {
         host: HostId,
@@ -224,7 +228,6 @@ pub enum Event {
     },
     /// An error other than a flush has become visible. There is no `queue` once its QP is gone.
     RequestFailed {
-        host: HostId,
         queue: Option<WorkQueue>,
         completion: Completion,
     },
@@ -293,7 +296,6 @@ pub enum Event {
     AsyncEventRaised {
         host: HostId,
         event: Box<AsyncEvent>,
-        qpn: Option<Qpn>,
     },
     AsyncEventFetched {
         host: HostId,

@@ -17,6 +17,7 @@ use crate::debugger::Debugger;
 use crate::engine::{Engine, Onlookers, Question, RunOptions, RunRecord};
 use crate::error::Error;
 use crate::journal::Keep;
+use crate::kernel::OutputLine;
 use crate::nic::Alteration;
 use crate::subject::Subject;
 use crate::sys::Stream;
@@ -27,6 +28,7 @@ pub(crate) use workers::{on_workers, with_runner};
 const MAX_LAST_WORDS_CHARS: usize = 400;
 
 /// A finished run.
+#[derive(Clone)]
 pub(crate) struct Run {
     pub(crate) record: RunRecord,
     pub(crate) recording: Recording,
@@ -54,12 +56,11 @@ impl Run {
 }
 
 /// The one thing in which a rerun differs from an ordinary run of its draws.
-#[derive(Clone, Copy)]
-pub(crate) enum Intervention {
-    None,
-    Alter(Alteration),
-    /// It keeps a journal, which changes nothing that a guest can see.
-    Journal(Keep),
+#[derive(Clone, Copy, Default)]
+pub(crate) struct Intervention {
+    pub(crate) alteration: Option<Alteration>,
+    /// A journal changes nothing that a guest can see.
+    pub(crate) journal: Keep,
 }
 
 /// What a run without faults has shown, and seeds aim by.
@@ -76,13 +77,46 @@ pub(crate) struct Runner<'a> {
     /// Absent until a seed has needed it.
     ideal: Option<IdealRun>,
     warned_of: BTreeSet<Check>,
+    must_stop: &'a dyn Fn() -> bool,
+    echo: Option<&'a dyn Fn(&OutputLine)>,
+    /// How many work requests the run has that journals are kept for.
+    focus: u64,
 }
 
 impl<'a> Runner<'a> {
     pub(crate) fn start(subject: &'a Subject) -> Result<Self, Error> {
         let engine =
             Engine::start(&subject.scenario, Path::new(&subject.directory), &subject.moves)?;
-        Ok(Self { subject, engine, debugger: None, ideal: None, warned_of: BTreeSet::new() })
+        Ok(Self {
+            subject,
+            engine,
+            debugger: None,
+            ideal: None,
+            warned_of: BTreeSet::new(),
+            must_stop: &|| false,
+            echo: None,
+            focus: 0,
+        })
+    }
+
+    /// A second runner on this thread, which stops when this one does and has its focus.
+    pub(crate) fn for_subject<'b>(&'b self, subject: &'b Subject) -> Result<Runner<'b>, Error> {
+        Ok(Runner { must_stop: self.must_stop, focus: self.focus, ..Runner::start(subject)? })
+    }
+
+    /// Once `must_stop` says so, every run ends with [`Error::Stopped`].
+    pub(crate) fn stop_when(&mut self, must_stop: &'a dyn Fn() -> bool) {
+        self.must_stop = must_stop;
+    }
+
+    /// `echo` gets each line of the next seed's first run as it is printed.
+    pub(crate) fn echo_to(&mut self, echo: &'a dyn Fn(&OutputLine)) {
+        self.echo = Some(echo);
+    }
+
+    /// Later journals keep the stretch in which this run ends.
+    pub(crate) fn focus_on(&mut self, run: &Run) {
+        self.focus = run.record.work_requests;
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -113,13 +147,11 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn rerun(&mut self, draws: Draws, intervention: Intervention) -> Result<Run, Error> {
-        let mut options = RunOptions::default();
-        match intervention {
-            Intervention::None => {}
-            Intervention::Alter(alteration) => options.alteration = Some(alteration),
-            Intervention::Journal(keep) => options.journal = keep,
-        }
-        self.judge(Recorder::of_draws(draws), options)
+        let Intervention { alteration, journal } = intervention;
+        self.judge(
+            Recorder::of_draws(draws),
+            RunOptions { alteration, journal, ..RunOptions::default() },
+        )
     }
 
     /// Makes all the runs that a verdict needs.
@@ -149,14 +181,24 @@ impl<'a> Runner<'a> {
         let (scenario, mut verifier) = (&self.subject.scenario, Verifier::default());
         // The record of a run that confirms a finding takes the place of the first run's.
         let may_count = matches!(options.question, None | Some(Question::Confirm(_)));
+        let must_stop = self.must_stop;
+        let abandon = &|| must_stop() || (options.abandon)();
+        let is_the_seeds = may_count && (recorder.aims() || scenario.faults == Some(Faults::None));
         loop {
+            let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus);
+            let options = &RunOptions { abandon, echo, focus, ..options.clone() };
             let none = Occasions::new();
             recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));
             verifier.begin_run();
             let debugger =
                 self.debugger.as_mut().filter(|_| may_count).and_then(Debugger::begin_attempt);
             let onlookers = Onlookers { verifier: &mut verifier, debugger };
-            let record = self.engine.run(&mut recorder, options, onlookers)?;
+            let finished = self.engine.run(&mut recorder, options, onlookers);
+            // A batch system sends its SIGTERM to the guests too, so this run proves nothing.
+            if must_stop() {
+                return Err(Error::Stopped);
+            }
+            let record = finished?;
             let extent = Extent { ended_at: record.ended_at, work_requests: record.work_requests };
             if !verifier.goes_on(&record.verdict, extent, scenario) {
                 return Ok(Run { record, recording: recorder.finish() });

@@ -1,170 +1,192 @@
-//! Names a failure's cause. What the model saw is stated as fact. A suspicion is stated only if
-//! the run, repeated without the suspect, no longer fails that way.
+//! Decides which reruns a failure needs and what each proves, and has the result put into words.
 
-use rdmasim_model::Choice;
-use rdmasim_replay::{Family, RecordedFailure};
+use rdmasim_model::{Choice, Note, ProfileName};
+use rdmasim_replay::journal::Journal;
+use rdmasim_replay::{Change, Draw, Explanation, Facts, Proof, Scenario, SuspectError};
 
-use super::shrink::FailureMode;
-use super::watched::findings_when_watched;
-use crate::checks::Finding;
+use super::shrink::{Budget, FailureMode, Symptom};
+use super::{reruns, undiagnosed};
+use crate::checks::{Finding, WATCH_ALL};
 use crate::error::Error;
-use crate::experiment::{Intervention, Run, Runner};
-use crate::journal::Evidence;
-use crate::journal::EvidenceKind::{
-    self, AsyncError, ConnectionError, ErrorCompletion, Flush, Harm, RefusedCall, StaleCompletion,
-    StuckWork, UnplacedWrite,
-};
-use crate::nic::Alteration;
-use crate::verdict::FailureKind;
+use crate::experiment::{Run, Runner};
+use crate::journal::Keep;
+use crate::verdict::{FailureKind, Verdict};
 
-/// Early refusals are often a library's probes for features, so this many late ones are told too.
-const LAST_REFUSALS: usize = 2;
+/// Up to this many draws are taken away one by one. More go kind by kind.
+const MOST_SINGLE_DRAWS: usize = 5;
+const TOO_LONG: &str = "the run is too long for all the reruns that could prove a cause";
 
-const UNDEFINED_FIELD: &str = "the program acted on an undefined field (such as opcode or \
-    byte_len) of a failed completion: with those fields filled in, the same run";
-const UNDEFINED_FIELD_FIX: &str = "unless status is IBV_WC_SUCCESS, read only wr_id, status, \
-    qp_num and vendor_err; keep a request's type in the request itself";
-const LATE_COMPLETION_FIX: &str = "look for a request that was freed while its completion was \
-    still queued; drain the CQ before freeing a QP's requests";
-const UNPLACED_WRITE: &str =
-    "a WRITE had completed but was not yet placed; with prompt placement the same run passes";
-const UNPLACED_WRITE_FIX: &str = "a WRITE's completion says nothing about the target's memory; \
-    send the notice on the same QP (SEND or WRITE_WITH_IMM), or READ the last byte back first";
-
-const DISORDER: &str = "a part of one message was placed before another (MSG-1, VIS-7); \
-    with each message placed at once the same run passes";
-const DISORDER_FIX: &str = "wait for a receive completion, or for a flag in a later WRITE; if the \
-    program needs only a ConnectX, which places strict regions in address order, use --profile mlx5";
-
-/// What further runs have shown to be necessary for a failure.
-#[derive(Default)]
-pub(super) struct Proofs {
-    /// What the run does instead once failed completions have no undefined fields.
-    pub(super) without_undefined_fields: Option<String>,
-    needs_late_placement: bool,
-    /// It is not lateness that matters, but the order within a message.
-    needs_disorder: bool,
-    when_watched: Vec<Finding>,
+/// A failure, explained.
+pub(crate) struct Explained {
+    pub(crate) journal: Journal,
+    pub(crate) explanation: Explanation,
+    pub(super) needs_undefined_fields: bool,
+    /// What the checks add once every buffer is watched.
+    pub(super) findings: Vec<Finding>,
 }
 
-impl Proofs {
-    pub(super) fn seek(runner: &mut Runner, run: &Run) -> Result<Self, Error> {
-        let saw = |kind| evidence_of(run, kind).next().is_some();
-        let without_undefined_fields = with_honest_error_fields(runner, run)?;
-        let mut proofs = Self { without_undefined_fields, ..Self::default() };
-        proofs.needs_late_placement = saw(UnplacedWrite)
-            && passes_without(runner, run, |choice| Family::of(choice) == Family::Placement)?;
-        proofs.needs_disorder = proofs.needs_late_placement
-            && passes_without(runner, run, |choice| choice == Choice::PlacementPart)?;
-        if !proofs.needs_late_placement && !saw(ErrorCompletion) {
-            proofs.when_watched = findings_when_watched(runner, run)?;
-        }
-        Ok(proofs)
-    }
+struct Reruns<'a, 'r> {
+    runner: &'a mut Runner<'r>,
+    run: &'a Run,
+    budget: Budget,
+    was_cut_short: bool,
+    proofs: Vec<Proof>,
 }
 
-pub(super) fn diagnose(run: &Run, proofs: &Proofs, failure: &mut RecordedFailure) {
-    let first = |kind| evidence_of(run, kind).next();
-    let mut facts = Vec::from_iter(evidence_of(run, Harm));
-    facts.extend([ErrorCompletion, StuckWork, AsyncError].into_iter().filter_map(first));
-    // Programs often retry a connection, so the last setback is the likeliest cause.
-    facts.extend(evidence_of(run, ConnectionError).next_back());
-    // A program may well survive a refusal, so beside a proven cause it is only a note.
-    if proofs.needs_late_placement || proofs.without_undefined_fields.is_some() {
-        failure.details.extend(refusals(run).map(statement));
-    } else {
-        facts.extend(refusals(run));
-    }
-    // Flushes follow most errors, and point at a freed request only on a host that crashed.
-    let crashed = run.failure().filter(|it| it.kind == FailureKind::Crash).and_then(|it| it.host);
-    let flush = evidence_of(run, Flush)
-        .find(|flush| Some(flush.host) == crashed || first(ErrorCompletion).is_none());
-    let late_completion = first(StaleCompletion).or(flush);
-    let late_completion = late_completion.filter(|_| proofs.without_undefined_fields.is_none());
-    facts.extend(late_completion);
-    // The one nearest to the failure is the likeliest to have been read.
-    facts.extend(
-        evidence_of(run, UnplacedWrite).next_back().filter(|_| proofs.needs_late_placement),
-    );
-    facts.sort_by_key(|evidence| evidence.at);
-    failure.causes.extend(facts.into_iter().map(statement));
-
-    if let Some(instead) = &proofs.without_undefined_fields {
-        failure.causes.push(format!("{UNDEFINED_FIELD} {instead}"));
-        failure.fixes.push(UNDEFINED_FIELD_FIX.to_owned());
-    }
-    if late_completion.is_some_and(|it| it.kind == StaleCompletion || Some(it.host) == crashed) {
-        failure.fixes.push(LATE_COMPLETION_FIX.to_owned());
-    }
-    if proofs.needs_late_placement {
-        let (cause, fix) = match proofs.needs_disorder {
-            true => (DISORDER, DISORDER_FIX),
-            false => (UNPLACED_WRITE, UNPLACED_WRITE_FIX),
-        };
-        failure.causes.push(cause.to_owned());
-        failure.fixes.push(fix.to_owned());
-    }
-    let findings = run.record.findings.iter().chain(&proofs.when_watched);
-    findings.filter(|finding| finding.is_error).for_each(|finding| add_finding(finding, failure));
-}
-
-fn add_finding(finding: &Finding, failure: &mut RecordedFailure) {
-    let description = finding.check.description();
-    if failure.kind != description.name {
-        failure.causes.push(format!("[{}] at {}, {}", finding.check, finding.at, finding.text));
-        failure.causes.extend(finding.places.iter().cloned());
-    }
-    failure.causes.push(format!("rule {}", description.rule));
-    if !failure.fixes.iter().any(|fix| fix.ends_with(description.fix)) {
-        failure.fixes.push(description.fix.to_owned());
-    }
-    if failure.kind == description.name {
-        failure
-            .fixes
-            .push(format!("if the program means to do this, pass --allow {}", finding.check));
-    }
-}
-
-/// What the run does once failed completions have no undefined fields, if that differs.
-pub(super) fn with_honest_error_fields(
+/// `run` must have failed, and should be shrunk. Nothing if it does not repeat.
+pub(super) fn diagnose(
     runner: &mut Runner,
     run: &Run,
-) -> Result<Option<String>, Error> {
-    if evidence_of(run, ErrorCompletion).chain(evidence_of(run, Flush)).next().is_none() {
+    mut notes: Vec<String>,
+) -> Result<Option<Explained>, Error> {
+    runner.focus_on(run);
+    let again = reruns::unchanged(runner, run)?;
+    let is_alike = again.recording.trace_hash == run.recording.trace_hash;
+    let (Some(failure), Some(journal), true) = (run.failure(), again.record.journal, is_alike)
+    else {
         return Ok(None);
+    };
+    let subject = runner.subject;
+    let mut reruns =
+        Reruns { runner, run, budget: Budget::CAMPAIGN, was_cut_short: false, proofs: Vec::new() };
+    let undisturbed = reruns.take_away(disturbances(&subject.scenario, run))?;
+    if subject.scenario.profile != Some(ProfileName::Mlx5) {
+        reruns.try_change(Change::Mlx5, Keep::Nothing, Run::passed)?;
     }
-    let honest =
-        runner.rerun(run.recording.draws.clone(), Intervention::Alter(Alteration::HonestFields))?;
-    Ok(match honest.failure() {
-        Some(other) if FailureMode::of(&honest) != FailureMode::of(run) => {
-            Some(format!("ends differently: {}", other.summary))
+    let mut needs_undefined_fields = false;
+    if let Some(suspect) = rdmasim_replay::suspect_error(&journal) {
+        // Printing the junk is legal, so other last words prove nothing here.
+        let ends_otherwise = |other: &Run| FailureMode::of(other) != FailureMode::of(run);
+        needs_undefined_fields =
+            reruns.try_change(Change::DefinedFields, Keep::Nothing, ends_otherwise)?.is_some();
+        if !needs_undefined_fields {
+            reruns.hide(&suspect, &journal)?;
         }
-        _ => honest.passed().then(|| "passes".to_owned()),
-    })
+    }
+    let watched = reruns.watch()?.map(|watched| watched.record);
+    notes.extend(reruns.was_cut_short.then(|| TOO_LONG.to_owned()));
+    let explanation = rdmasim_replay::explain(Facts {
+        journal: &journal,
+        failure: &undiagnosed(failure, subject),
+        last_words: run.last_words().as_deref(),
+        proofs: &reruns.proofs,
+        undisturbed: undisturbed.as_deref(),
+        watched: watched.as_ref().and_then(|record| record.journal.as_deref()),
+        notes: &notes,
+    });
+    let findings = watched.map_or_else(Vec::new, |record| record.findings);
+    Ok(explanation.map(|explanation| Explained {
+        journal: *journal,
+        explanation,
+        needs_undefined_fields,
+        findings,
+    }))
 }
 
-fn passes_without(
-    runner: &mut Runner,
-    run: &Run,
-    suspect: fn(Choice) -> bool,
-) -> Result<bool, Error> {
-    let others = run.recording.draws.without(suspect);
-    Ok(others != run.recording.draws && runner.rerun(others, Intervention::None)?.passed())
+/// The scripted faults and the choices of a run, each as the change that takes it away.
+fn disturbances(scenario: &Scenario, run: &Run) -> Vec<Change> {
+    let scripted = (scenario.script.iter().enumerate())
+        .map(|(index, fault)| Change::WithoutScripted(index, scenario.describe_fault(fault)));
+    let draws = run.recording.draws.without(|choice| choice == Choice::Watch);
+    let groups: Vec<Vec<Draw>> =
+        if draws.listed.len() <= MOST_SINGLE_DRAWS && draws.unlisted.is_empty() {
+            draws.listed.iter().map(|&draw| vec![draw]).collect()
+        } else {
+            let of_kind = |kind| {
+                let is_listed = !draws.unlisted.contains(&kind);
+                let known = if is_listed { &draws.listed } else { &run.recording.latest };
+                Vec::from_iter(known.iter().copied().filter(|draw| draw.choice == kind))
+            };
+            // Among so many kinds, taking any away shifts the whole run, which proves little.
+            let kinds = Some(draws.kinds()).filter(|kinds| kinds.len() <= MOST_SINGLE_DRAWS);
+            kinds.into_iter().flatten().map(of_kind).filter(|draws| !draws.is_empty()).collect()
+        };
+    scripted.chain(groups.into_iter().map(Change::WithoutDraws)).collect()
 }
 
-/// The first, and the last few.
-fn refusals(run: &Run) -> impl Iterator<Item = &Evidence> {
-    let count = evidence_of(run, RefusedCall).count();
-    let is_told = move |index| index == 0 || index + LAST_REFUSALS >= count;
-    evidence_of(run, RefusedCall)
-        .enumerate()
-        .filter_map(move |(index, it)| is_told(index).then_some(it))
-}
+impl Reruns<'_, '_> {
+    fn can_pay(&mut self) -> bool {
+        self.was_cut_short |= self.budget.is_spent();
+        !self.was_cut_short
+    }
 
-fn evidence_of(run: &Run, kind: EvidenceKind) -> impl DoubleEndedIterator<Item = &Evidence> {
-    run.record.evidence.iter().filter(move |evidence| evidence.kind == kind)
-}
+    /// Gives the rerun if it has a verdict and `is_proof` accepts it.
+    fn try_change(
+        &mut self,
+        change: Change,
+        journal: Keep,
+        is_proof: impl Fn(&Run) -> bool,
+    ) -> Result<Option<Run>, Error> {
+        if !self.can_pay() {
+            return Ok(None);
+        }
+        let other = reruns::changed(self.runner, self.run, &change, journal)?;
+        self.budget.spend(&other);
+        let instead = match &other.record.verdict {
+            Verdict::Passed => None,
+            Verdict::Failed(failure) => {
+                let words = other.last_words().map(|words| format!(" ({})", words.trim()));
+                Some(failure.summary.clone() + &words.unwrap_or_default())
+            }
+            _ => return Ok(None),
+        };
+        Ok(is_proof(&other).then(|| {
+            self.proofs.push(Proof { change, instead });
+            other
+        }))
+    }
 
-fn statement(evidence: &Evidence) -> String {
-    format!("at {}, {}", evidence.at, evidence.text)
+    /// Gives the journal of the rerun without the last one that is needed.
+    fn take_away(&mut self, disturbances: Vec<Change>) -> Result<Option<Box<Journal>>, Error> {
+        let (symptom, mut undisturbed) = (Symptom::of(self.run), None);
+        for change in disturbances.into_iter().rev() {
+            // A choice of a shape, such as which part is late, moves no event by itself.
+            let is_wanted = undisturbed.is_none()
+                && !matches!(&change, Change::WithoutDraws(draws) if draws.iter().all(|it| !it.choice.is_fault()));
+            let journal = if is_wanted { Keep::EventsAndStacks } else { Keep::Nothing };
+            let other = self.try_change(change, journal, |other| Symptom::of(other) != symptom)?;
+            undisturbed = undisturbed.or(other.and_then(|other| other.record.journal));
+        }
+        self.proofs.reverse();
+        Ok(undisturbed)
+    }
+
+    /// A program that expects the error fails at once without it, and so gets no further.
+    fn hide(&mut self, suspect: &SuspectError, journal: &Journal) -> Result<(), Error> {
+        let work = |journal: &Journal| {
+            let notes = journal.events.iter().filter_map(|event| event.note());
+            notes.filter(|note| matches!(note, Note::Posted { .. } | Note::Polled { .. })).count()
+        };
+        let (symptom, host) = (Symptom::of(self.run), self.run.failure().and_then(|it| it.host));
+        let gets_further = |other: &Run| {
+            other.failure().is_some_and(|failure| failure.host != host)
+                || other.record.journal.as_deref().is_some_and(|other| work(other) > work(journal))
+        };
+        let is_proof = |other: &Run| {
+            other.passed()
+                || suspect.is_last_news && Symptom::of(other) != symptom && gets_further(other)
+        };
+        self.try_change(Change::HiddenErrors(suspect.qp), Keep::Events, is_proof).map(drop)
+    }
+
+    /// Shrinking drops the page traps unless the failure is their finding, yet only they can name
+    /// the load or store that went wrong. Following posts shifts a run a little, so it comes second.
+    fn watch(&mut self) -> Result<Option<Run>, Error> {
+        let has_error = |run: &Run| run.record.findings.iter().any(|finding| finding.is_error);
+        let is_stall = self.run.failure().is_some_and(|failure| failure.kind == FailureKind::Stall);
+        let mut best = None;
+        for value in (1..=WATCH_ALL).filter(|_| !has_error(self.run) && !is_stall) {
+            if best.as_ref().is_some_and(has_error) || !self.can_pay() {
+                break;
+            }
+            let watched = reruns::watched(self.runner, self.run, value)?;
+            self.budget.spend(&watched);
+            if FailureMode::of(&watched) == FailureMode::of(self.run)
+                && (best.is_none() || has_error(&watched))
+            {
+                best = Some(watched);
+            }
+        }
+        Ok(best)
+    }
 }

@@ -4,29 +4,37 @@ mod diagnose;
 mod reruns;
 mod shrink;
 mod store;
-mod watched;
 
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
-use diagnose::{Proofs, diagnose};
 use rdmasim_replay::{Draws, Fingerprints, Hash64, RecordedFailure, ReplayFile};
 
+use crate::checks::Finding;
 use crate::error::Error;
-use crate::experiment::{Intervention, Run, Runner};
+use crate::experiment::{Run, Runner};
 use crate::nic::Alteration;
 use crate::subject::{Subject, fingerprint};
-use crate::verdict::{Failure, FailureKind, Verdict};
-
-pub(crate) use reruns::{Explained, explain};
+use crate::verdict::{Failure, FailureKind};
+pub(crate) use diagnose::Explained;
+use diagnose::diagnose;
+use shrink::Shrunk;
 pub(crate) use shrink::{Budget, without_numbers};
 pub(crate) use store::{save_as, save_in};
+
+const SHRUNK: &str = "these events are those of the run once shrunk; for numbers that --gdb takes, \
+    explain the file that `rdmasim shrink` writes";
 
 /// How much work a failure is worth.
 #[derive(Clone, Copy)]
 pub(crate) enum Effort {
+    /// No further run.
+    None,
+    /// The runs that find its findings' source lines.
+    Locate,
+    /// The diagnosis, of a shrunk run. The run itself is kept.
     Diagnose,
-    /// Also shrink it first, and check that it repeats.
+    /// The same, and the shrunk run takes its place.
     Shrink(Budget),
 }
 
@@ -34,6 +42,8 @@ pub(crate) enum Effort {
 pub(crate) struct Examined {
     pub(crate) run: Run,
     pub(crate) failure: RecordedFailure,
+    /// It happens with no choices too.
+    pub(crate) is_certain: bool,
     /// The same draws gave another trace when they were run again.
     pub(crate) is_unrepeatable: bool,
 }
@@ -45,10 +55,24 @@ pub(crate) struct Case {
     pub(crate) failure: RecordedFailure,
     /// What the failing host last wrote to standard error.
     pub(crate) last_words: Option<String>,
+    /// Where it crashed, panicked, stalled or was caught, to group it by.
+    #[serde(default)]
+    pub(crate) place: Option<String>,
+    #[serde(default)]
+    pub(crate) is_certain: bool,
     pub(crate) trace_hash: Hash64,
     pub(crate) is_unrepeatable: bool,
     /// The replay file, or why it could not be written.
     pub(crate) replay: Result<PathBuf, Error>,
+}
+
+/// Whether further runs have anything to take away from a failing run, or to look up in it.
+pub(crate) fn is_worth_reruns(subject: &Subject, run: &Run) -> bool {
+    run.recording.choices > 0
+        || !subject.scenario.script.is_empty()
+        || run.record.met_trouble
+        || !run.record.findings.is_empty()
+        || run.failure().is_some_and(|failure| failure.kind == FailureKind::Stall)
 }
 
 /// `run` must have failed.
@@ -57,28 +81,79 @@ pub(crate) fn examine(
     mut run: Run,
     effort: Effort,
 ) -> Result<Examined, Error> {
-    let mut is_unrepeatable = false;
-    if let Effort::Shrink(budget) = effort {
-        let again = runner.rerun(run.recording.draws.clone(), Intervention::None)?;
-        is_unrepeatable = again.recording.trace_hash != run.recording.trace_hash;
-        // Other runs say nothing about one that does not even repeat.
-        if !is_unrepeatable {
-            run = shrink::shrink(runner, run, budget)?;
+    let (mut explained, mut is_unrepeatable) = (None, false);
+    let mut is_certain = run.recording.choices == 0;
+    if matches!(effort, Effort::Diagnose | Effort::Shrink(_)) {
+        let budget = if let Effort::Shrink(budget) = effort { budget } else { Budget::CAMPAIGN };
+        match shrink::shrink(runner, &run, budget)? {
+            Shrunk::Unrepeatable => is_unrepeatable = true,
+            Shrunk::To(shrunk) => {
+                let least = shrunk.as_deref().unwrap_or(&run);
+                is_certain = least.recording.choices == 0;
+                // Shrinking confirms no suspicions, so only `run` has the findings that need that.
+                if is_worth_reruns(runner.subject, least) || !run.record.findings.is_empty() {
+                    explained = diagnose(runner, least, Vec::new())?;
+                    is_unrepeatable = explained.is_none();
+                }
+                run = shrunk.filter(|_| matches!(effort, Effort::Shrink(_))).map_or(run, |it| *it);
+            }
         }
     }
-    let proofs = if is_unrepeatable { Proofs::default() } else { Proofs::seek(runner, &run)? };
-    if proofs.without_undefined_fields.is_some() {
+    if explained.as_ref().is_some_and(|explained| explained.needs_undefined_fields) {
         run.confirm(Alteration::HonestFields);
     }
-    if !is_unrepeatable {
+    if !is_unrepeatable && !matches!(effort, Effort::None) {
         runner.locate_errors(&mut run)?;
     }
-    let Verdict::Failed(failure) = &run.record.verdict else {
-        unreachable!("only failing runs are examined, and shrinking keeps the failure");
-    };
+    let failure =
+        run.failure().expect("only failing runs are examined, and shrinking keeps the failure");
     let mut failure = undiagnosed(failure, runner.subject);
-    diagnose(&run, &proofs, &mut failure);
-    Ok(Examined { run, failure, is_unrepeatable })
+    let mut findings = run.record.findings.clone();
+    if let Some(Explained { explanation, findings: watched, .. }) = explained {
+        let brief = explanation.brief;
+        failure.details.splice(..0, brief.portability);
+        (failure.causes, failure.seen, failure.fixes) = (brief.causes, brief.seen, brief.fixes);
+        findings.retain(|finding| !brief.outlived.contains(&finding.check));
+        findings.extend(watched.into_iter().filter(|it| {
+            run.record.findings.iter().all(|known| known.check != it.check)
+                && !brief.outlived.contains(&it.check)
+        }));
+    }
+    add_findings(&findings, &mut failure);
+    Ok(Examined { run, failure, is_certain, is_unrepeatable })
+}
+
+/// A diagnosis has chosen its help from theirs and its own.
+fn add_findings(findings: &[Finding], failure: &mut RecordedFailure) {
+    let has_help = !failure.fixes.is_empty();
+    for finding in findings.iter().filter(|finding| finding.is_error) {
+        let (check, description) = (finding.check, finding.check.description());
+        if failure.kind != description.name {
+            failure.findings.push(format!("[{check}] at {}, {}", finding.at, finding.text));
+            failure.findings.extend(finding.places.iter().cloned());
+        }
+        failure.findings.push(format!("rule {}", description.rule));
+        failure.fixes.extend((!has_help).then(|| description.fix.to_owned()));
+        if failure.kind == description.name {
+            failure.fixes.push(format!("if the program means to do this, pass --allow {check}"));
+        }
+    }
+}
+
+/// The long form of the same diagnosis. `run` must have failed. Nothing if it does not repeat.
+pub(crate) fn explain(
+    runner: &mut Runner,
+    run: &Run,
+    mut notes: Vec<String>,
+) -> Result<Option<Explained>, Error> {
+    let Shrunk::To(shrunk) = shrink::shrink(runner, run, Budget::CAMPAIGN)? else {
+        return Ok(None);
+    };
+    let shrunk = shrunk.as_deref().unwrap_or(run);
+    if shrunk.recording.trace_hash != run.recording.trace_hash {
+        notes.push(SHRUNK.to_owned());
+    }
+    diagnose(runner, shrunk, notes)
 }
 
 pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailure {
@@ -95,6 +170,8 @@ pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailu
         summary: failure.summary.clone(),
         details: failure.details.clone(),
         causes: Vec::new(),
+        findings: Vec::new(),
+        seen: Vec::new(),
         fixes: Vec::new(),
     }
 }
@@ -123,6 +200,8 @@ impl Examined {
             seed,
             failure: self.failure.clone(),
             last_words: self.run.last_words(),
+            place: self.run.record.fault_place.clone(),
+            is_certain: self.is_certain,
             trace_hash: self.run.recording.trace_hash,
             is_unrepeatable: self.is_unrepeatable,
             replay,

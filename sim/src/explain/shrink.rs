@@ -5,7 +5,6 @@ use rdmasim_replay::{MAX_SHRINK_RUNS, Trial};
 
 use crate::error::Error;
 use crate::experiment::{Intervention, Run, Runner};
-use crate::journal::EvidenceKind;
 use crate::verdict::FailureKind;
 
 /// Counted in work and never in time, so that a shrunk run is the same on every machine.
@@ -18,54 +17,62 @@ pub(crate) struct Budget {
 impl Budget {
     pub(crate) const CAMPAIGN: Self = Self { runs: 200, events: 1_000_000 };
     pub(crate) const FULL: Self = Self { runs: MAX_SHRINK_RUNS, events: u64::MAX };
+
+    pub(super) fn is_spent(self) -> bool {
+        self.runs == 0 || self.events == 0
+    }
+
+    pub(super) fn spend(&mut self, run: &Run) {
+        self.runs = self.runs.saturating_sub(1);
+        self.events = self.events.saturating_sub(run.recording.events);
+    }
 }
 
-pub(super) fn shrink(runner: &mut Runner, mut best: Run, mut budget: Budget) -> Result<Run, Error> {
-    let wanted = Symptom::of(&best);
-    let latest = best.recording.latest.clone();
-    rdmasim_replay::shrink(best.recording.draws.clone(), &latest, |draws| {
-        if budget.runs == 0 || budget.events == 0 {
+pub(super) enum Shrunk {
+    /// A run with the same failure and fewer or smaller choices, if one was found.
+    To(Option<Box<Run>>),
+    /// The same draws gave another trace, so other runs say nothing about this one.
+    Unrepeatable,
+}
+
+pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Result<Shrunk, Error> {
+    // One complaint may stand for an error completion and for wrong data alike.
+    let identity = |run: &Run| (Symptom::of(run), run.record.had_error_completion);
+    let (wanted, mut best) = (identity(run), None);
+    let mut repeats = None;
+    rdmasim_replay::shrink(run.recording.draws.clone(), &run.recording.latest, |draws| {
+        if budget.is_spent() || repeats == Some(false) {
             return Ok(Trial::OutOfBudget);
         }
-        let run = runner.rerun(draws, Intervention::None)?;
-        budget.runs -= 1;
-        budget.events = budget.events.saturating_sub(run.recording.events);
-        if Symptom::of(&run) != wanted {
-            return Ok(Trial::Differs);
+        let other = runner.rerun(draws, Intervention::default())?;
+        budget.spend(&other);
+        if identity(&other) == wanted {
+            return Ok(Trial::StillFails(best.insert(Box::new(other)).recording.draws.clone()));
         }
-        best = run;
-        Ok::<_, Error>(Trial::StillFails(best.recording.draws.clone()))
+        // A failure that comes again without any choices has cost one run, and needs no test.
+        if repeats.is_none() {
+            let again = runner.rerun(run.recording.draws.clone(), Intervention::default())?;
+            repeats = Some(again.recording.trace_hash == run.recording.trace_hash);
+        }
+        Ok::<_, Error>(Trial::Differs)
     })?;
-    Ok(best)
+    Ok(if repeats == Some(false) { Shrunk::Unrepeatable } else { Shrunk::To(best) })
 }
 
 /// What stays the same while a failure is the same one. Most programs exit with 1 whatever went
 /// wrong, so their last words count too.
 #[derive(PartialEq)]
-struct Symptom {
+pub(super) struct Symptom {
     ending: FailureMode,
     /// Where it crashed, or else those words.
     place: Option<String>,
-    had_error_completion: bool,
 }
 
 impl Symptom {
-    fn of(run: &Run) -> Option<Self> {
+    pub(super) fn of(run: &Run) -> Option<Self> {
         let ending = FailureMode::of(run)?;
-        let mut evidence = run.record.evidence.iter();
-        let backtrace = run
-            .failure()?
-            .details
-            .get(1..)
-            .filter(|lines| ending.kind == FailureKind::Crash && !lines.is_empty());
-        Some(Self {
-            place: backtrace
-                .map(|lines| lines.concat())
-                .or_else(|| run.last_words().as_deref().map(without_numbers)),
-            had_error_completion: evidence
-                .any(|it| matches!(it.kind, EvidenceKind::ErrorCompletion)),
-            ending,
-        })
+        let words = || run.last_words().as_deref().map(without_numbers);
+        Some(Self { place: run.record.fault_place.clone().or_else(words), ending })
     }
 }
 

@@ -7,7 +7,12 @@ use rdmasim_model::{Completion, Setbacks, Status};
 use crate::event::Event;
 
 #[derive(Default)]
-pub struct ErrorPaths(BTreeMap<String, u64>);
+pub struct ErrorPaths {
+    counts: BTreeMap<String, u64>,
+    had_error_completion: bool,
+    /// Something went wrong that has no count, as the program need not hear of it.
+    had_silent_trouble: bool,
+}
 
 impl ErrorPaths {
     #[inline]
@@ -24,9 +29,26 @@ impl ErrorPaths {
                 format!("rdma_cm {}", event.kind)
             }
             Event::BrokenPipe => "SIGPIPE".to_owned(),
+            Event::RequestFailed { .. } => return self.had_error_completion = true,
+            Event::CallIgnored { .. }
+            | Event::FeatureLacking { .. }
+            | Event::AsyncEventRaised { .. }
+            | Event::Stuck(_)
+            | Event::Polled { queue: None, .. } => return self.had_silent_trouble = true,
             _ => return,
         };
-        *self.0.entry(name).or_default() += 1;
+        *self.counts.entry(name).or_default() += 1;
+    }
+
+    pub fn had_error_completion(&self) -> bool {
+        self.had_error_completion
+    }
+
+    pub fn met_trouble(&self, setbacks: Setbacks) -> bool {
+        self.had_error_completion
+            || self.had_silent_trouble
+            || !self.counts.is_empty()
+            || setbacks.lost_packets + setbacks.rnr_naks > 0
     }
 
     /// Adds what the NICs have dealt with by themselves.
@@ -38,7 +60,7 @@ impl ErrorPaths {
             ("RNR NAK", rnr_naks),
         ];
         let counts = counts.into_iter().filter(|&(_, count)| count > 0);
-        self.0.extend(counts.map(|(name, count)| (name.to_owned(), count)));
-        self.0
+        self.counts.extend(counts.map(|(name, count)| (name.to_owned(), count)));
+        self.counts
     }
 }

@@ -6,8 +6,8 @@ use rdmasim_model::HostId;
 
 use super::Kernel;
 use super::threads::Thread;
-use crate::abi::op;
-use crate::event::ThreadId;
+use crate::abi::{op, stepped};
+use crate::event::{Call, ThreadId};
 use crate::sys::{
     self, Backtrace, ERESTARTNOINTR, GuestMemory, Heard, Layout, Notification, Registers, Request,
 };
@@ -27,6 +27,17 @@ impl Kernel<'_> {
         (self.halt(id, call).zip(memory))
             .map(|((_, registers), memory)| self.backtrace(host, memory, &registers))
             .unwrap_or_default()
+    }
+
+    /// Of a thread that goes on, and then waits in the same call under a new id.
+    pub fn backtrace_of_call(&mut self, call: &mut Call) -> Backtrace {
+        let Some((halt, registers)) = self.halt(call.thread, Some(call.notification)) else {
+            return Backtrace::default();
+        };
+        let backtrace = self.backtrace(call.host, call.memory, &registers);
+        self.listener(call.host).answer(halt.id, Some(stepped::AS_BEFORE));
+        call.notification = self.next_call_of(call.thread).map_or(call.notification, |it| it.id);
+        backtrace
     }
 
     /// Only a signal's handler is given all of a thread's registers. It waits in the call that

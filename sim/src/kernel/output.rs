@@ -67,6 +67,13 @@ impl Output {
         self.lines.iter()
     }
 
+    /// The lines after the first `seen`, which it then counts too.
+    pub fn lines_since(&self, seen: &mut u64) -> impl Iterator<Item = &OutputLine> {
+        let all = self.dropped + self.lines.len() as u64;
+        let new = all.saturating_sub(mem::replace(seen, all)) as usize;
+        self.lines.range(self.lines.len().saturating_sub(new)..)
+    }
+
     pub fn forget(&mut self, host: HostId) {
         self.unfinished.retain(|(from, _), _| *from != host);
         self.lines.retain(|line| line.host != host);

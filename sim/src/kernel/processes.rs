@@ -134,7 +134,26 @@ impl Kernel<'_> {
     }
 
     pub fn note_fault(&mut self, id: ProcessId, fault: Fault) {
-        self.processes[id].last_fault = Some(fault);
+        let last = &mut self.processes[id].last_fault;
+        // A crash handler that faults or aborts in its turn only passes the first crash on.
+        let first = last.take().filter(|first| fault.backtrace.interrupts(&first.backtrace));
+        *last = Some(Fault { signal: fault.signal, ..first.unwrap_or(fault) });
+    }
+
+    /// Where a process of the host has died of a fault or an abort.
+    pub fn fault_place(&self, host: HostId) -> Option<String> {
+        let faults = self.past_processes(host).filter_map(|process| {
+            process
+                .last_fault
+                .as_ref()
+                .filter(|it| process.ending == Some(Ending::Signaled(it.signal)))
+        });
+        let places = faults.last()?.backtrace.places().into_iter();
+        let mut own = places.filter(|place| place.is_users).map(|place| place.text);
+        // A function that only aborts serves many callers.
+        own.next().map(|innermost| {
+            own.take(1).fold(innermost, |it, caller| format!("{it}, from {caller}"))
+        })
     }
 
     /// Whether `selector`, a pid as `kill` and `wait4` take it, covers the process.

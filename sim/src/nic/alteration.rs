@@ -21,6 +21,8 @@ pub enum Alteration {
     HideGrants,
     /// Failed completions hold true values in their undefined fields.
     HonestFields,
+    /// The failed completions of this QP report success.
+    HideErrors(QpId),
     /// Every WRITE is placed as soon as it is accepted.
     PromptWrites,
     Keep(OrderRule),
@@ -87,6 +89,10 @@ pub(super) fn altered_model(scenario: &Scenario, alterations: &[Alteration]) -> 
     });
     let mut model = Model::new(scenario.topology(), profile);
     model.set_honest_error_fields(alterations.contains(&Alteration::HonestFields));
+    model.hide_errors_of(alterations.iter().find_map(|alteration| match alteration {
+        Alteration::HideErrors(qp) => Some(*qp),
+        _ => None,
+    }));
     model.set_prompt_writes(alterations.contains(&Alteration::PromptWrites));
     model
 }

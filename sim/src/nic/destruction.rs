@@ -110,7 +110,7 @@ impl Nics {
                 requests: take(&mut self.outstanding, queue),
             });
         }
-        kernel.emit(Event::QpEmptied { host, qp: id, qpn: qp.qpn, srq: qp.init.srq });
+        kernel.emit(Event::QpEmptied { host, qpn: qp.qpn });
     }
 
     /// Drops what the bridge keeps about an object that the model no longer has.

@@ -47,7 +47,7 @@ pub use cm::open_cm;
 pub use events::Backlog;
 pub use faults::{CallFaults, Exposure};
 pub use log::{leave_room_in_log, log_length};
-pub use outstanding::{Outstanding, list_wr_ids};
+pub use outstanding::Outstanding;
 
 #[derive(Default)]
 struct Host {

@@ -1,8 +1,6 @@
 //! Passing on what the model announces.
 
-use rdmasim_model::{
-    AsyncEvent, ContextId, CqId, Element, Hazard, HostBytes, Notice, Overtaking, Status,
-};
+use rdmasim_model::{AsyncEvent, ContextId, CqId, Hazard, HostBytes, Notice, Overtaking, Status};
 
 use super::Nics;
 use crate::event::Event;
@@ -55,7 +53,7 @@ impl Nics {
         for completion in visible.skip(examined) {
             if !matches!(completion.status, Status::Success | Status::Flushed) {
                 let (queue, completion) = (self.queue_of(completion), completion.clone());
-                kernel.emit(Event::RequestFailed { host, queue, completion });
+                kernel.emit(Event::RequestFailed { queue, completion });
             }
         }
 
@@ -70,15 +68,9 @@ impl Nics {
         if !is_diverted {
             kernel.signal_readable(context.async_events);
         }
-
-        let qpn = match event.element {
-            Element::Qp(id) => self.qps.get(&id).map(|qp| qp.qpn),
-            _ => None,
-        };
         kernel.emit(Event::AsyncEventRaised {
             host: context.nic.host,
             event: Box::new(event.clone()),
-            qpn,
         });
     }
 

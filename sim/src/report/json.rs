@@ -32,6 +32,8 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
         "gave_up": seen.gave_up,
         "last_words": Vec::from_iter(seen.last_words.iter().map(gave_up)),
         "gave_up_unharmed": seen.gave_up_unharmed.as_ref().map(gave_up),
+        "unfinished_seed": outcome.unfinished_seed,
+        "terminated": outcome.was_terminated,
         "no_verdict": no_verdict.map(|(seed, reason)| json!({ "seed": seed, "message": reason })),
     })
 }

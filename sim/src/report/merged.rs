@@ -2,10 +2,11 @@
 
 use serde_json::{Value, json};
 
-use super::causes::{Group, grouped};
+use super::causes::grouped;
 use super::text::{Reporter, summary};
 use super::{json, message};
 use crate::campaign::{Gap, Merged};
+use crate::explain::Case;
 use crate::text::{counted, printable};
 
 const MAX_LISTED_SEEDS: usize = 10;
@@ -30,8 +31,8 @@ pub(crate) fn text(merged: &Merged, reporter: &Reporter) -> Vec<Vec<String>> {
     paragraphs
 }
 
-pub(super) fn cause(group: &Group, reporter: &Reporter) -> Vec<String> {
-    let mut lines = reporter.failure(group[0], None, Vec::new());
+pub(super) fn cause(group: &[&Case], reporter: &Reporter) -> Vec<String> {
+    let mut lines = [reporter.heading(group[0], None), reporter.diagnosis(group[0])].concat();
     let others = &group[1..];
     if !others.is_empty() {
         let listed = others.iter().take(MAX_LISTED_SEEDS).map(|case| case.seed.to_string());

@@ -1,6 +1,6 @@
 //! What the commands print. Nothing here runs anything or does I/O.
 
-mod causes;
+pub(crate) mod causes;
 pub(crate) mod coverage;
 pub(crate) mod divergence;
 pub(crate) mod json;
@@ -22,7 +22,13 @@ pub(crate) fn message(failure: &RecordedFailure) -> String {
 }
 
 fn labelled_lines(failure: &RecordedFailure) -> impl Iterator<Item = (&'static str, &String)> {
-    let groups = [("note", &failure.details), ("cause", &failure.causes), ("help", &failure.fixes)];
+    let groups = [
+        ("note", &failure.details),
+        ("cause", &failure.causes),
+        ("finding", &failure.findings),
+        ("seen", &failure.seen),
+        ("help", &failure.fixes),
+    ];
     groups.into_iter().flat_map(|(label, lines)| lines.iter().map(move |line| (label, line)))
 }
 

@@ -59,7 +59,9 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         work_requests: 4,
         written: Default::default(),
         output: lines.collect(),
-        evidence: Vec::new(),
+        fault_place: None,
+        had_error_completion: false,
+        met_trouble: false,
     };
     Run { record, recording: recorder.finish() }
 }
@@ -81,6 +83,8 @@ fn case(seed: u64) -> Case {
         summary: "db exited with status 1".into(),
         details: vec!["a detail".into()],
         causes: vec!["a cause".into()],
+        findings: Vec::new(),
+        seen: Vec::new(),
         fixes: vec!["a fix".into()],
     };
     let replay = Ok(format!("my runs/seed-{seed}.ron").into());
@@ -88,6 +92,8 @@ fn case(seed: u64) -> Case {
         seed,
         failure,
         last_words: None,
+        place: seed.is_multiple_of(4).then(|| "store at db.c:7".into()),
+        is_certain: false,
         trace_hash: Hash64::EMPTY,
         is_unrepeatable: false,
         replay,
@@ -101,8 +107,8 @@ fn outcome(failed: u64, output: &[(HostId, &[u8])]) -> Outcome {
         observations: Observations::default(),
         totals: Totals { seeds: 40, failed, work_requests: 160, ..Totals::NONE },
         failures: (3..3 + failed).map(case).collect(),
-        no_verdict: None,
         shown: Some(Box::new(run)),
+        ..Outcome::empty()
     }
 }
 

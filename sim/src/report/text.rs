@@ -1,7 +1,8 @@
 //! Reports for people, in the style of a compiler's diagnostics.
 
-use rdmasim_replay::{Draws, Family, Scenario};
+use rdmasim_replay::Scenario;
 
+use super::causes::grouped;
 use super::{first_of, labelled_lines, warning_lines};
 use crate::campaign::{Outcome, Plan, Totals, Warning};
 use crate::experiment::Run;
@@ -12,8 +13,7 @@ use crate::text::{counted, file_command, printable, replay_command};
 /// An excerpt has this many of the last lines, and as many of the failing host's.
 const LAST_LINES: usize = 8;
 const MAX_EXCERPT_LINE_CHARS: usize = 400;
-const MAX_LISTED_CHOICES: usize = 5;
-const MAX_LISTED_FAILURES: usize = 10;
+pub(crate) const MAX_LISTED_FAILURES: usize = 10;
 
 pub(crate) const UNREPEATABLE: &str = "the same choices gave another trace when run again, so \
     this failure may not replay; look for real files that change between runs";
@@ -41,21 +41,15 @@ impl Reporter<'_> {
     /// Paragraphs on the guests' output, the failures and a missing verdict, whichever there are.
     pub(crate) fn findings(&self, outcome: &Outcome) -> Vec<Vec<String>> {
         let shown = outcome.shown.as_deref();
-        let mut paragraphs = Vec::new();
-        let mut excerpt = Vec::new();
-        match (shown, self.guest_output) {
-            (Some(run), GuestOutput::Whole) => {
-                paragraphs.push(self.prefixed(&Vec::from_iter(&run.record.output)))
-            }
-            (Some(run), GuestOutput::Excerpt) => excerpt = self.excerpt(run),
-            (None, _) => {}
-        }
+        let whole = shown.filter(|_| self.guest_output == GuestOutput::Whole);
+        let mut paragraphs = Vec::from_iter(whole.map(|run| self.prefixed(&run.record.output)));
         paragraphs.extend(self.warnings(outcome));
-        if let Some((first, others)) = outcome.failures.split_first() {
-            paragraphs.push(self.failure(first, shown, std::mem::take(&mut excerpt)));
-            paragraphs.push(other_failures(others, outcome.totals.failed - 1));
+        if let Some(first) = outcome.failures.first() {
+            paragraphs.push([self.heading(first, shown), self.diagnosis(first)].concat());
         }
-        paragraphs.extend(Self::no_verdict(outcome, excerpt));
+        paragraphs.push(Self::tally(outcome));
+        let excerpt = shown.filter(|_| outcome.failures.is_empty()).map(|run| self.excerpt(run));
+        paragraphs.extend(Self::no_verdict(outcome, excerpt.unwrap_or_default()));
         paragraphs.retain(|lines| !lines.is_empty());
         paragraphs
     }
@@ -66,7 +60,7 @@ impl Reporter<'_> {
         outcome.observations.warnings.values().map(warning).chain(unharmed).collect()
     }
 
-    pub(super) fn no_verdict(outcome: &Outcome, excerpt: Vec<String>) -> Option<Vec<String>> {
+    pub(crate) fn no_verdict(outcome: &Outcome, excerpt: Vec<String>) -> Option<Vec<String>> {
         let (seed, reason) = outcome.no_verdict.as_ref()?;
         let mut lines = reason.lines().map(printable);
         let title =
@@ -75,28 +69,29 @@ impl Reporter<'_> {
         Some([title].into_iter().chain(excerpt).chain(notes).collect())
     }
 
-    /// Without its run, the host's last words stand in for an excerpt.
-    pub(super) fn failure(
-        &self,
-        case: &Case,
-        run: Option<&Run>,
-        excerpt: Vec<String>,
-    ) -> Vec<String> {
-        let mut lines = vec![format!(
-            "error[{}]: seed {}: {}",
-            printable(&case.failure.kind),
-            case.seed,
-            printable(&case.failure.summary)
-        )];
-        lines.extend(excerpt);
-        if let (None, Some(host), Some(words)) = (run, &case.failure.host, &case.last_words) {
-            lines.push(printable(&format!("  {host} | {words}")));
+    /// What is known of a failure at once. Without its run, last words stand in for an excerpt.
+    pub(crate) fn heading(&self, case: &Case, run: Option<&Run>) -> Vec<String> {
+        let (kind, summary) = (&case.failure.kind, &case.failure.summary);
+        let mut lines = vec![printable(&format!("error[{kind}]: seed {}: {summary}", case.seed))];
+        match (run, &case.failure.host, &case.last_words) {
+            (Some(run), ..) => lines.extend(self.excerpt(run)),
+            (None, Some(host), Some(words)) => {
+                lines.push(printable(&format!("  {host} | {words}")))
+            }
+            _ => {}
         }
+        lines
+    }
+
+    /// The lines that follow the heading.
+    pub(crate) fn diagnosis(&self, case: &Case) -> Vec<String> {
+        let mut lines = Vec::new();
         let mut add =
             |label: &str, text: &str| lines.push(format!("  = {label}: {}", printable(text)));
         labelled_lines(&case.failure).for_each(|(label, text)| add(label, text));
-        let choices = run.map(|run| self.choices(&run.recording.draws));
-        choices.iter().flatten().for_each(|choice| add("choice", choice));
+        if case.is_certain {
+            add("choice", "none; this failure does not depend on chance");
+        }
         if case.is_unrepeatable {
             add("warning", UNREPEATABLE);
         }
@@ -107,34 +102,33 @@ impl Reporter<'_> {
         lines
     }
 
-    /// What was left to chance, if it is little enough to tell.
-    fn choices(&self, draws: &Draws) -> Vec<String> {
-        if draws.listed.len() > MAX_LISTED_CHOICES || !draws.unlisted.is_empty() {
-            return Vec::new();
-        }
-        if draws.listed.is_empty() {
-            return vec!["none; this failure does not depend on chance".to_owned()];
-        }
-        // Every seed draws entropy, so it says little beside other choices.
-        let telling = draws.without(|choice| Family::of(choice) == Family::Entropy);
-        let listed = if telling.listed.is_empty() { &draws.listed } else { &telling.listed };
-        let lines: Vec<_> = (listed.iter())
-            .map(|draw| {
-                format!(
-                    "on {}, {}",
-                    self.scenario.host(draw.entity.host).name,
-                    draw.choice.describe(draw.value)
-                )
-            })
-            .collect();
-        let repeats = lines.chunk_by(|one, next| one == next).map(|same| match same.len() {
-            1 => same[0].clone(),
-            times => format!("{} ({times} times)", same[0]),
-        });
-        repeats.collect()
+    /// A line for each group of failures, if there are several failures.
+    pub(crate) fn tally(outcome: &Outcome) -> Vec<String> {
+        let mut groups = grouped(&outcome.failures);
+        groups.truncate(if outcome.totals.failed > 1 { MAX_LISTED_FAILURES } else { 0 });
+        let mut lines = Vec::from_iter(groups.iter().map(|group| {
+            let Case { seed, failure, place, replay, .. } = group[0];
+            let place = place.as_ref().map(|place| format!(", in {place}")).unwrap_or_default();
+            let file = replay.as_ref().map(|path| format!(" ({})", path.display()));
+            let (kind, seeds) = (&failure.kind, first_of(*seed, group.len() as u64));
+            printable(&format!(
+                "error[{kind}]: {seeds}: {}{place}{}",
+                failure.summary,
+                file.unwrap_or_default()
+            ))
+        }));
+        let unlisted = outcome.totals.failed - groups.iter().map(|it| it.len() as u64).sum::<u64>();
+        lines.extend(
+            (unlisted > 0 && !lines.is_empty()).then(|| format!("... and {unlisted} more")),
+        );
+        lines
     }
 
-    fn excerpt(&self, run: &Run) -> Vec<String> {
+    /// Nothing if the whole output is shown.
+    pub(crate) fn excerpt(&self, run: &Run) -> Vec<String> {
+        if self.guest_output == GuestOutput::Whole {
+            return Vec::new();
+        }
         let output = &run.record.output;
         let failing_host = run.failure().and_then(|failure| failure.host);
         let mut own_lines = 0;
@@ -149,7 +143,7 @@ impl Reporter<'_> {
         last.reverse();
         let left_out = (output.len() - last.len()) as u64;
         let gap = (left_out > 0).then(|| format!("... {} left out", counted(left_out, "line")));
-        let lines = self.prefixed(&last).into_iter().map(|line| {
+        let lines = self.prefixed(last).into_iter().map(|line| {
             match line.char_indices().nth(MAX_EXCERPT_LINE_CHARS) {
                 Some((end, _)) => format!("{}...", &line[..end]),
                 None => line,
@@ -158,10 +152,13 @@ impl Reporter<'_> {
         gap.into_iter().chain(lines).map(|line| format!("  {line}")).collect()
     }
 
-    fn prefixed(&self, output: &[&OutputLine]) -> Vec<String> {
+    pub(crate) fn prefixed<'l>(
+        &self,
+        output: impl IntoIterator<Item = &'l OutputLine>,
+    ) -> Vec<String> {
         let name = |line: &OutputLine| &self.scenario.host(line.host).name;
-        let width = output.iter().map(|line| name(line).len()).max().unwrap_or(0);
-        let lines = output.iter().map(|line| {
+        let width = self.scenario.hosts.iter().map(|host| host.name.len()).max().unwrap_or(0);
+        let lines = output.into_iter().map(|line| {
             let text =
                 printable(String::from_utf8_lossy(&line.text).trim_end_matches(['\r', '\n']));
             format!("{:width$} | {text}", name(line))
@@ -177,18 +174,25 @@ fn warning(Warning { seeds, first_seed, first }: &Warning) -> Vec<String> {
     [title].into_iter().chain(lines).map(|line| printable(&line)).collect()
 }
 
-fn other_failures(cases: &[Case], count: u64) -> Vec<String> {
-    let listed = cases.iter().take(MAX_LISTED_FAILURES).map(|case| {
-        let file = case.replay.as_ref().map(|path| format!(" ({})", path.display()));
-        let (kind, summary) = (&case.failure.kind, &case.failure.summary);
-        printable(&format!(
-            "error[{kind}]: seed {}: {summary}{}",
-            case.seed,
-            file.unwrap_or_default()
-        ))
-    });
-    let unlisted = count - listed.len() as u64;
-    listed.chain((unlisted > 0).then(|| format!("... and {unlisted} more"))).collect()
+/// The last lines of a campaign that may have been stopped.
+pub(crate) fn conclusion(outcome: &Outcome) -> Vec<String> {
+    let unfinished = (outcome.unfinished_seed)
+        .map(|seed| format!("note: seed {seed} was still running, and is not counted"));
+    let totals = outcome.totals;
+    let last = if outcome.is_cut_short() && totals.all_passed() {
+        format!(
+            "no verdict: stopped after {} passed; {}",
+            counted(totals.seeds, "seed"),
+            figures(totals)
+        )
+    } else {
+        summary(totals)
+    };
+    unfinished.into_iter().chain([last]).collect()
+}
+
+fn figures(totals: Totals) -> String {
+    format!("{}; digest {}", counted(totals.work_requests, "work request"), totals.digest)
 }
 
 /// A campaign's last line.
@@ -201,9 +205,5 @@ pub(crate) fn summary(totals: Totals) -> String {
         (failed, 0) => format!("failed: {failed} of {seeds}"),
         (failed, open) => format!("failed: {failed} of {seeds}, and {open} without a verdict"),
     };
-    format!(
-        "{verdict}; {}; digest {}",
-        counted(totals.work_requests, "work request"),
-        totals.digest
-    )
+    format!("{verdict}; {}", figures(totals))
 }

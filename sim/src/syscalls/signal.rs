@@ -99,9 +99,9 @@ pub fn tkill(cx: &mut Context<'_, '_>, tid: i32, number: i32) -> Served {
 
 fn note_abort(cx: &mut Context<'_, '_>) {
     let (signal, sets) = (libc::SIGABRT, cx.kernel.signal_sets(cx.call.thread));
-    if (sets.blocked | sets.ignored | sets.caught) & Signal::from_kernel(signal).bit() == 0 {
+    if (sets.blocked | sets.ignored) & Signal::from_kernel(signal).bit() == 0 {
         let what = format!("{} aborted", cx.kernel.describe(cx.call.thread));
-        let backtrace = cx.kernel.last_backtrace(cx.call.thread, Some(cx.call.notification));
+        let backtrace = cx.kernel.backtrace_of_call(cx.call);
         cx.kernel.note_fault(cx.call.process, Fault { signal, what, address: None, backtrace });
     }
 }

@@ -10,13 +10,13 @@ fn line_of(text: &str) -> usize {
     DEMO.lines().position(|line| line.contains(text)).unwrap() + 1
 }
 
-fn explain(workspace: &Workspace, run: &str) -> String {
+pub fn explain(workspace: &Workspace, run: &str) -> String {
     let failure = workspace.failure(run);
     workspace.rdmasim(&format!("explain {}", replay_path(&failure)), 0).stdout
 }
 
 #[track_caller]
-fn assert_has(text: &str, parts: &[&str]) {
+pub fn assert_has(text: &str, parts: &[&str]) {
     for part in parts {
         assert!(text.contains(part), "{part:?} is missing from\n{text}");
     }

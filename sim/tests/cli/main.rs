@@ -7,6 +7,7 @@ mod cargo;
 mod diagnosis;
 mod explain;
 mod files;
+mod live;
 mod replay;
 mod run;
 mod script;

@@ -8,7 +8,11 @@ use serde_json::{Value, json};
 use crate::explain::Explanation;
 use crate::export::glance::glance;
 use crate::export::{departure, lane_title, moments};
-use crate::journal::{Event, Journal, Lane, What};
+use crate::journal::{Event, EventId, Journal, Lane, What};
+
+/// With these a page stays below 10 MB, and a browser opens it at once.
+const MOST_EVENTS: usize = 20_000;
+const LONGEST_TEXT: usize = 300;
 
 /// Numbers values in the order in which they are first seen.
 struct Table<T>(BTreeMap<T, usize>);
@@ -27,13 +31,15 @@ impl<T: Ord> Table<T> {
 }
 
 pub fn of(journal: &Journal, explanation: &Explanation) -> Value {
-    let lanes = lanes(journal);
+    let shown = around(journal, &explanation.slice);
+    let lanes = lanes(&shown);
     let lane_numbers: BTreeMap<Lane, usize> = lanes.iter().copied().zip(0..).collect();
-    let requests: BTreeMap<RequestId, usize> =
-        journal.requests().map(|(id, _)| id).zip(0..).collect();
+    let requests = BTreeSet::from_iter(shown.iter().filter_map(|event| event.request()));
+    let known = || requests.iter().filter_map(|&id| Some((id, journal.request(id)?)));
+    let numbers: BTreeMap<RequestId, usize> = known().map(|(id, _)| id).zip(0..).collect();
     let mut texts = Table(BTreeMap::new());
     let mut stacks = BTreeMap::new();
-    let events = Vec::from_iter(journal.events.iter().map(|event| {
+    let events = Vec::from_iter(shown.iter().map(|event| {
         let (kind, name) = glance(journal, event);
         let stack =
             *stacks.entry(event.stack).or_insert_with(|| texts.number(stack(journal, event)));
@@ -44,15 +50,15 @@ pub fn of(journal: &Journal, explanation: &Explanation) -> Value {
             lane_numbers[&both_ways(event.lane)],
             kind,
             texts.number(name),
-            texts.number(journal.describe(event)),
+            texts.number(journal.describe(event).chars().take(LONGEST_TEXT).collect()),
             stack,
             Vec::from_iter(event.causes.iter().map(|cause| cause.0)),
-            event.request().and_then(|id| requests.get(&id)),
+            event.request().and_then(|id| numbers.get(&id)),
             sent.map(|sent| sent.id.0),
-            sent.and_then(link_taken).map(|link| lane_numbers[&link]),
+            sent.and_then(link_taken).and_then(|link| lane_numbers.get(&link)),
         ])
     }));
-    let requests = journal.requests().map(|(id, request)| {
+    let requests = known().map(|(id, request)| {
         let name = journal.request_name(id).replacen("the ", "", 1);
         let is_send = request.work.opcode.is_some();
         let is_placed =
@@ -74,6 +80,17 @@ pub fn of(journal: &Journal, explanation: &Explanation) -> Value {
         "story": Vec::from_iter(explanation.slice.iter().map(|id| id.0)),
         "cause": explanation.cause.0,
     })
+}
+
+/// The events nearest to those that the explanation tells of.
+fn around<'a>(journal: &'a Journal, told: &[EventId]) -> Vec<&'a Event> {
+    let mut events = Vec::from_iter(&journal.events);
+    if events.len() > MOST_EVENTS {
+        events.sort_by_cached_key(|event| told.iter().map(|id| id.0.abs_diff(event.id.0)).min());
+        events.truncate(MOST_EVENTS);
+        events.sort_by_key(|event| event.id);
+    }
+    events
 }
 
 fn stack(journal: &Journal, event: &Event) -> String {
@@ -100,9 +117,8 @@ fn link_taken(departure: &Event) -> Option<Lane> {
 }
 
 /// From top to bottom. The last host is upside down, so that its NIC faces the others.
-fn lanes(journal: &Journal) -> Vec<Lane> {
-    let used =
-        journal.events.iter().flat_map(|event| [Some(both_ways(event.lane)), link_taken(event)]);
+fn lanes(events: &[&Event]) -> Vec<Lane> {
+    let used = events.iter().flat_map(|event| [Some(both_ways(event.lane)), link_taken(event)]);
     let mut lanes = Vec::from_iter(BTreeSet::from_iter(used.flatten()));
     let last = lanes.iter().map(|lane| lane.host()).max().filter(|&host| host != HostId(0));
     lanes.sort_by_key(|&lane| {

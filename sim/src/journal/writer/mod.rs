@@ -2,22 +2,27 @@
 
 mod outcome;
 mod stacks;
+mod stretches;
 mod turns;
+mod waits;
 
 use std::collections::BTreeMap;
 
 use rdmasim_model::{Family, HostId, Note, SimTime};
-use rdmasim_replay::journal::{EventId, Lane, StackId, What, Writer};
+use rdmasim_replay::journal::{EventId, Lane, StackId, What, Writer, is_landmark};
+use rustix::io::Errno;
 use stacks::Stacks;
+use stretches::Stretches;
 use turns::Turns;
+use waits::Waits;
 
-use crate::abi::MARKS_OFFSET;
 use crate::event::{Event, Site, ThreadId};
 use crate::kernel::Kernel;
 use crate::sys::{Stream, errno_name};
 pub use turns::Mark;
 
 const LONGEST_OUTPUT: usize = 400;
+const LACKING: &str = "the simulated device lacks this feature";
 
 /// How much of a journal a run keeps. Events have the same numbers with and without stacks.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
@@ -32,6 +37,8 @@ pub struct JournalWriter {
     writer: Writer,
     stacks: Stacks,
     turns: Turns,
+    stretches: Stretches,
+    waits: Waits,
     /// The thread whose turn it is.
     acting: Option<Actor>,
     /// The event of each call that has one.
@@ -62,17 +69,17 @@ fn lane(kernel: &Kernel<'_>, id: ThreadId) -> Lane {
 
 impl JournalWriter {
     /// Tells the kernel and the guests what the journal needs of them.
-    pub fn begin(kernel: &mut Kernel<'_>, keep: Keep) -> Option<Box<Self>> {
+    pub fn begin(kernel: &mut Kernel<'_>, keep: Keep, focus: u64) -> Option<Box<Self>> {
         let takes_stacks = keep == Keep::EventsAndStacks;
-        for host in kernel.scenario().host_ids() {
-            kernel.arena(host).bytes()[MARKS_OFFSET as usize] = takes_stacks.into();
-        }
+        stacks::ask_for_marks(kernel, takes_stacks);
         (keep != Keep::Nothing).then(|| {
             kernel.keep_details();
             Box::new(Self {
                 writer: Writer::new(kernel.scenario().topology()),
                 stacks: Stacks::new(takes_stacks),
                 turns: Turns::default(),
+                stretches: Stretches::new(focus),
+                waits: Waits::default(),
                 acting: None,
                 calls: BTreeMap::new(),
                 findings: Vec::new(),
@@ -88,9 +95,13 @@ impl JournalWriter {
                 return self.turns.preemptions.push(draw);
             }
             Event::Drew(draw) => {
+                if self.stretches.open_for_choice() {
+                    self.writer.mark_gap();
+                }
                 self.write(now, Lane::Host(draw.entity.host).into(), What::Chose(draw), None);
                 return;
             }
+            Event::Model(_, ref note) if !self.stretches.is_open() && !is_landmark(note) => return,
             Event::Model(at, ref note) => {
                 return self.note_step(at.unwrap_or(now), (**note).clone());
             }
@@ -101,7 +112,7 @@ impl JournalWriter {
             Event::SegmentSent(number, segment) => {
                 let sent =
                     self.write(now, self.actor_on(segment.from), What::SegmentSent(segment), None);
-                self.segments.insert(number, sent);
+                self.segments.extend(sent.map(|sent| (number, sent)));
                 return;
             }
             Event::SegmentArrived(number, segment) => {
@@ -116,17 +127,27 @@ impl JournalWriter {
                 }
                 return;
             }
-            Event::Resuming(id) if self.is_blocked(lane(kernel, id)) => {
+            Event::Resuming(id) if self.waits.ends(lane(kernel, id)) => {
                 (kernel.thread(id).host, What::Woken)
             }
-            Event::Blocked { host, ref what } => (host, What::Blocked(what.clone())),
-            Event::Woke(id) => (kernel.thread(id).host, What::Wakes(kernel.thread(id).ordinal)),
+            Event::Blocked { host, ref what, until } => {
+                return self.note_wait(
+                    now,
+                    self.actor_on(host),
+                    What::Blocked { what: what.clone(), until },
+                );
+            }
+            Event::Woke(id) => {
+                self.waits.wake(lane(kernel, id));
+                (kernel.thread(id).host, What::Wakes(kernel.thread(id).ordinal))
+            }
             Event::Printed { host, stream, ref bytes } => {
                 let text =
                     String::from_utf8_lossy(&bytes[..bytes.len().min(LONGEST_OUTPUT)]).into_owned();
                 (host, What::Output { is_error: stream == Stream::Stderr, text })
             }
             Event::Harmed { host, ref what } => (host, What::Fault(what.clone())),
+            Event::GaveUp { host, ref how } => (host, What::GaveUp(how.clone())),
             Event::SocketRead { host, socket, length } => {
                 (host, What::SocketRead { socket, length })
             }
@@ -136,8 +157,21 @@ impl JournalWriter {
             {
                 (host, What::Called(call))
             }
-            Event::CallRefused { host, call, errno, ref reason, .. } => {
-                (host, What::Refused { call, error: errno_name(errno), reason: reason.clone() })
+            Event::CmCallSucceeded { host, call } => (host, What::CmCalled(call)),
+            Event::CallRefused { host, call, errno, ref reason, .. } => (
+                host,
+                What::Refused {
+                    call: call.into(),
+                    error: errno_name(errno),
+                    reason: reason.clone(),
+                },
+            ),
+            Event::FeatureLacking { host, ref feature, .. } => {
+                let (error, reason) = (errno_name(Errno::OPNOTSUPP), LACKING.to_owned());
+                (host, What::Refused { call: feature.clone().into(), error, reason })
+            }
+            Event::CallIgnored { host, call, ref reason, .. } => {
+                (host, What::Ignored { call, reason: reason.clone() })
             }
             Event::Acknowledged { host, call, .. } => (host, What::Called(call)),
             Event::AsyncEventFetched { host, .. } => (host, What::Called("ibv_get_async_event")),
@@ -156,8 +190,10 @@ impl JournalWriter {
         self.write(now, self.actor_on(host), what, None);
     }
 
-    fn is_blocked(&self, lane: Lane) -> bool {
-        self.writer.latest_on(lane).is_some_and(|event| matches!(event.what, What::Blocked(_)))
+    fn note_wait(&mut self, now: SimTime, actor: Actor, wait: What) {
+        if let Some(wait) = self.waits.begin(actor.lane, wait) {
+            self.write(now, actor, wait, None);
+        }
     }
 
     fn note_step(&mut self, at: SimTime, note: Note) {
@@ -176,13 +212,24 @@ impl JournalWriter {
         self.acting.filter(|actor| actor.lane.host() == host).unwrap_or(Lane::Host(host).into())
     }
 
-    fn write(&mut self, at: SimTime, actor: Actor, what: What, cause: Option<EventId>) -> EventId {
-        let is_the_call = matches!(what, What::Rdma(_) | What::Refused { .. });
+    fn write(
+        &mut self,
+        at: SimTime,
+        actor: Actor,
+        what: What,
+        cause: Option<EventId>,
+    ) -> Option<EventId> {
+        self.waits.observe(actor.lane, &what);
+        if !self.stretches.is_open() && !what.is_landmark() {
+            return None;
+        }
+        let is_the_call =
+            matches!(what, What::Rdma(_) | What::Refused { .. } | What::Ignored { .. });
         let id = self.writer.add((at, actor.lane), what, actor.stack, cause);
         if let Some(site) = actor.site {
             let known = self.calls.entry(site).or_insert(id);
             *known = if is_the_call { id } else { *known };
         }
-        id
+        Some(id)
     }
 }

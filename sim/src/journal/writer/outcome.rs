@@ -46,14 +46,15 @@ impl JournalWriter {
 
     /// One that names no calls is about what the thread is doing now.
     pub fn note_finding(&mut self, kernel: &Kernel<'_>, finding: &Finding) {
-        let &Finding { check, is_error, host, ref text, ref sites, .. } = finding;
+        let &Finding { check, is_error, is_suspicion, host, ref text, ref sites, .. } = finding;
         let actor = match sites.first() {
             Some((_, site)) => lane(kernel, site.thread).into(),
             None => Actor { site: None, ..self.actor_on(host) },
         };
-        let what = What::Finding { check, is_error, text: text.clone(), calls: Vec::new() };
+        let what =
+            What::Finding { check, is_error, is_suspicion, text: text.clone(), calls: Vec::new() };
         let id = self.write(kernel.now(), actor, what, None);
-        self.findings.push((id, sites.clone()));
+        self.findings.extend(id.map(|id| (id, sites.clone())));
     }
 
     pub fn finish(mut self, now: SimTime, verdict: &Verdict) -> Journal {

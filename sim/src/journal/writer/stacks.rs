@@ -8,13 +8,20 @@ use std::collections::BTreeMap;
 
 use rdmasim_replay::journal::{Place, StackId};
 
-use crate::abi::stepped;
+use crate::abi::{MARKS_OFFSET, stepped};
 use crate::event::{ProcessId, ThreadId};
 use crate::kernel::{Kernel, Thread};
 use crate::sys::{Backtrace, Layout, Notification, Registers};
 
+pub(super) fn ask_for_marks(kernel: &mut Kernel<'_>, are_wanted: bool) {
+    for host in kernel.scenario().host_ids() {
+        kernel.arena(host).bytes()[MARKS_OFFSET as usize] = are_wanted.into();
+    }
+}
+
 #[derive(Default)]
 pub(super) struct Stacks {
+    are_wanted: bool,
     are_taken: bool,
     all: Vec<Backtrace>,
     ids: BTreeMap<Vec<(usize, u64)>, StackId>,
@@ -23,7 +30,15 @@ pub(super) struct Stacks {
 
 impl Stacks {
     pub fn new(are_taken: bool) -> Self {
-        Self { are_taken, ..Self::default() }
+        Self { are_wanted: are_taken, are_taken, ..Self::default() }
+    }
+
+    /// None are taken in a journal's gaps.
+    pub fn follow(&mut self, kernel: &mut Kernel<'_>, is_open: bool) {
+        if self.are_taken != (self.are_wanted && is_open) {
+            self.are_taken = !self.are_taken;
+            ask_for_marks(kernel, self.are_taken);
+        }
     }
 
     pub fn intern(&mut self, backtrace: &Backtrace) -> StackId {

@@ -47,23 +47,37 @@ pub struct Mark {
     pub address: u64,
 }
 
-/// Whether the call can lead to an event.
-fn is_telling(request: Request) -> bool {
+/// Whether the call can lead to an event, and if so, whether only to a wait.
+fn tells(request: Request) -> Option<Tells> {
     use syscalls::Sysno::*;
     match request {
         Request::System(
             read | readv | write | writev | close | connect | accept | accept4 | shutdown | sendto
-            | sendmsg | sendmmsg | sendfile | recvfrom | recvmsg | recvmmsg | poll | ppoll | select
-            | pselect6 | epoll_wait | epoll_pwait | epoll_pwait2 | futex | nanosleep
-            | clock_nanosleep | wait4 | waitid | exit_group,
-        ) => true,
-        Request::Library(op) => op >= FIRST_VERBS_CALL || op == op::SPAWNED,
-        _ => false,
+            | sendmsg | sendmmsg | sendfile | recvfrom | recvmsg | recvmmsg | exit_group,
+        ) => Some(Tells::Deed),
+        Request::System(
+            poll | ppoll | select | pselect6 | epoll_wait | epoll_pwait | epoll_pwait2 | futex
+            | nanosleep | clock_nanosleep | wait4 | waitid,
+        ) => Some(Tells::Wait),
+        Request::System(sched_yield) | Request::Library(op::IDLE) => Some(Tells::Poll),
+        Request::Library(FIRST_VERBS_CALL.. | op::SPAWNED) => Some(Tells::Deed),
+        _ => None,
     }
 }
 
+enum Tells {
+    Deed,
+    Wait,
+    Poll,
+}
+
 impl JournalWriter {
-    pub fn begin_turn(&mut self, kernel: &Kernel<'_>, id: ThreadId) {
+    /// The run has had so many `work_requests`.
+    pub fn begin_turn(&mut self, kernel: &mut Kernel<'_>, id: ThreadId, work_requests: u64) {
+        if self.stretches.advance(work_requests) {
+            self.writer.mark_gap();
+        }
+        self.stacks.follow(kernel, self.stretches.is_open());
         let (thread, stack) = (kernel.thread(id), self.turns.stopped_at.get(&id).copied());
         let mut actor = Actor { lane: lane(kernel, id), stack, site: Some(thread.site) };
         if let State::Calling(Call {
@@ -80,7 +94,10 @@ impl JournalWriter {
         self.acting = Some(actor);
     }
 
-    pub fn end_turn(&mut self) {
+    pub fn end_turn(&mut self, kernel: &Kernel<'_>, id: ThreadId) {
+        if let (State::Idle(..), Some(actor)) = (&kernel.thread(id).state, self.acting) {
+            self.note_wait(kernel.now(), actor, What::Polling);
+        }
         self.acting = None;
         self.turns.passings.clear();
         self.turns.preemptions.clear();
@@ -91,6 +108,9 @@ impl JournalWriter {
     pub fn note_preemption(&mut self, kernel: &Kernel<'_>, call: &Call, choice: Choice) {
         let draw = self.turns.preemptions.iter().find(|draw| draw.choice == choice);
         if let (Some(&draw), Ok(registers)) = (draw, call.memory.read(call.args[0])) {
+            if self.stretches.open_for_choice() {
+                self.writer.mark_gap();
+            }
             let stack = self.stacks.at(kernel, call.thread, &registers);
             let actor = Actor { lane: lane(kernel, call.thread), stack, site: None };
             self.write(kernel.now(), actor, What::Chose(draw), None);
@@ -195,8 +215,12 @@ impl JournalWriter {
         if kernel.process(process).executing {
             self.stacks.forget_layout(process);
         }
-        let stack =
-            is_telling(Request::decode(call).0).then(|| self.stacks.of_call(kernel, thread, call));
+        let is_telling = match tells(Request::decode(call).0) {
+            Some(Tells::Wait) => !self.waits.is_long(lane(kernel, thread)),
+            Some(Tells::Poll) => !self.waits.is_polling(lane(kernel, thread)),
+            other => other.is_some(),
+        };
+        let stack = is_telling.then(|| self.stacks.of_call(kernel, thread, call));
         self.turns.stopped_at.remove(&thread);
         self.turns.stopped_at.extend(stack.flatten().map(|stack| (thread, stack)));
     }

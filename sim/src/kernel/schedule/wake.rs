@@ -93,7 +93,11 @@ impl Kernel<'_> {
     pub fn block(&mut self, call: Call, wait: Wait) {
         let id = call.thread;
         if !call.waited {
-            self.emit_detail(|| Event::Blocked { host: call.host, what: wait.what.to_string() });
+            self.emit_detail(|| Event::Blocked {
+                host: call.host,
+                what: wait.what.to_string(),
+                until: wait.until,
+            });
         }
         self.set_running(id, false);
         self.set_turn(id, wait.until.map(|until| self.end_of_wait(id, until)));

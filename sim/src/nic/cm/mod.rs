@@ -186,7 +186,9 @@ impl Nics {
                 offered
                     .unwrap_or(Ok(()))
                     .and_then(|()| self.connections.obey(kernel, call, channel, command, &body))
-                    .inspect(|()| kernel.emit_detail(|| Event::CallSucceeded { host, call: name }))
+                    .inspect(|()| {
+                        kernel.emit_detail(|| Event::CmCallSucceeded { host, call: name })
+                    })
             }
         };
         self.connections.announce_events(kernel);

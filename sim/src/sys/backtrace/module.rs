@@ -11,15 +11,32 @@ use addr2line::gimli::{
     BaseAddresses, EhFrame, EhFrameHdr, LittleEndian, UnwindContext, UnwindSection, UnwindTableRow,
 };
 use object::read::elf::ElfFile64;
-use object::{Endianness, Object, ObjectSection, ObjectSegment, ReadCache};
+use object::{Endianness, Object, ObjectSection, ObjectSegment, ObjectSymbol, ReadCache};
 use rdmasim_replay::journal::Place;
 
+use super::python::Interpreter;
 use super::symbols::Symbols;
 use crate::abi::LIBRARY_FD;
 use crate::sys::mappings::{LIBRARY_NAME, Mapping};
 use crate::sys::memory::GuestMemory;
 
 const SYSTEM_DIRECTORIES: [&str; 4] = ["/lib", "/lib64", "/usr/lib", "/usr/lib64"];
+/// Libraries that make verbs calls for a program, wherever they are installed.
+const MIDDLEWARE: [&str; 11] = [
+    "libucp",
+    "libuct",
+    "libucs",
+    "libucm",
+    "libucc",
+    "libfabric",
+    "libmpi",
+    "libmpich",
+    "libopen-pal",
+    "librdmacm",
+    "libstdc++",
+];
+/// And the folders of their plug-ins, and of Python's.
+const PLUG_INS: [&str; 5] = ["ucx", "openmpi", "libfabric", "site-packages", "lib-dynload"];
 
 #[derive(Default)]
 struct Section {
@@ -34,6 +51,9 @@ pub struct Module {
     directory: PathBuf,
     /// Parts of the file, each with the address at which it was linked.
     segments: Vec<(Range<u64>, u64)>,
+    /// As it was linked.
+    interpreter: Option<Interpreter>,
+    is_go: bool,
     unwind_index: Section,
     unwind_rules: Section,
     known_rules: RefCell<BTreeMap<u64, Option<Rc<UnwindTableRow<usize>>>>>,
@@ -64,18 +84,48 @@ impl Module {
                 (start..start.saturating_add(size), segment.address())
             })
             .collect();
-        let is_installed = SYSTEM_DIRECTORIES.iter().any(|system| path.starts_with(system));
+        let is_plug_in = |folder: &Path| {
+            PLUG_INS.iter().any(|it| folder.ends_with(it))
+                && folder.iter().any(|it| it == "lib" || it == "lib64")
+        };
+        let is_installed = SYSTEM_DIRECTORIES.iter().any(|system| path.starts_with(system))
+            || name.split_once(".so").is_some_and(|(stem, _)| {
+                MIDDLEWARE.contains(&stem) || path.ancestors().any(is_plug_in)
+            });
+        let exported = |name: &str| {
+            let mut defined = elf.dynamic_symbols().filter(ObjectSymbol::is_definition);
+            defined.find(|symbol| symbol.name() == Ok(name)).map(|symbol| symbol.address())
+        };
+        let interpreter = exported("Py_Version")
+            .and_then(|version| Some(Interpreter { runtime: exported("_PyRuntime")?, version }));
+        let is_go = elf.section_by_name(".gopclntab").is_some();
         Some(Self {
             file,
             name,
             is_users: !is_ours && !is_installed,
             directory: directory.to_owned(),
             segments,
+            interpreter,
+            is_go,
             unwind_index: unwind_index.unwrap_or_default(),
             unwind_rules: unwind_rules.unwrap_or_default(),
             known_rules: RefCell::default(),
             symbols: OnceCell::new(),
         })
+    }
+
+    /// If it is CPython, which is mapped `shift` bytes past where it was linked.
+    pub fn interpreter(&self, shift: u64) -> Option<Interpreter> {
+        let Interpreter { runtime, version } = self.interpreter?;
+        Some(Interpreter {
+            runtime: runtime.wrapping_add(shift),
+            version: version.wrapping_add(shift),
+        })
+    }
+
+    /// Go's code has no unwind tables, and always keeps a frame pointer.
+    pub fn keeps_frame_pointers(&self) -> bool {
+        self.is_go
     }
 
     /// The linked address of the file's byte at `offset`.

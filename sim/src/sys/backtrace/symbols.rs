@@ -8,8 +8,12 @@ use std::path::{Path, PathBuf};
 use addr2line::{Loader, demangle_auto};
 use rdmasim_replay::journal::{Place, SourceLine};
 
+use super::python::ScriptFrame;
+use crate::sys::mappings::LIBRARY_NAME;
+
+const RUNTIME: [&str; 2] = [LIBRARY_NAME, "libc.so.6"];
 /// Code from these is compiled into a program, but is not its author's.
-const FOREIGN_SOURCES: [&str; 7] = [
+const FOREIGN_SOURCES: [&str; 15] = [
     "/usr/include/",
     "/usr/lib/",
     "/rustc/",
@@ -17,11 +21,44 @@ const FOREIGN_SOURCES: [&str; 7] = [
     "/rust/deps/",
     "/registry/src/",
     "/infiniband/verbs.h",
+    "/lib/python3",
+    "<frozen ",
+    "/usr/share/go",
+    "/usr/local/go/",
+    "/pkg/mod/",
+    "/runtime/cgo/",
+    "cgo-gcc-prolog",
+    "_cgo_gotypes.go",
 ];
 
 pub fn unknown(address: u64) -> Place {
     let text = format!("unknown code at {address:#x}");
-    Place { text, function: String::new(), line: None, is_users: false }
+    Place { text, function: String::new(), line: None, is_users: false, is_runtime: false }
+}
+
+pub fn of_script(ScriptFrame { function, file, line }: &ScriptFrame, directory: &Path) -> Place {
+    let name = shorten(file, directory).display().to_string();
+    Place {
+        text: format!("{function} at {name}:{line}"),
+        function: function.clone(),
+        line: Some(SourceLine {
+            path: file.clone(),
+            name,
+            number: *line,
+            is_current: file.is_file(),
+        }),
+        is_users: is_users(&file.to_string_lossy()),
+        is_runtime: false,
+    }
+}
+
+fn is_users(source: &str) -> bool {
+    !FOREIGN_SOURCES.iter().any(|foreign| source.contains(foreign))
+}
+
+/// So that a report does not depend on where the program was built.
+fn shorten<'a>(path: &'a Path, directory: &Path) -> &'a Path {
+    (path.strip_prefix(directory).ok()).or(path.file_name().map(Path::new)).unwrap_or(path)
 }
 
 /// When a file's contents, and when anything about it, last changed.
@@ -55,7 +92,7 @@ impl Symbols {
         while let Some(frame) = frames.next().ok()? {
             let (function, location) = (frame.function?, frame.location?);
             let (function, path) = (function.demangle().ok()?, location.file?);
-            let name = self.shorten(path.as_ref()).display().to_string();
+            let name = shorten(path.as_ref(), &self.directory).display().to_string();
             let number = location.line.map(|line| format!(":{line}")).unwrap_or_default();
             places.push(Place {
                 text: format!("{function} at {name}{number}"),
@@ -64,7 +101,8 @@ impl Symbols {
                     let path = self.directory.join(path);
                     SourceLine { is_current: self.is_current(&path), path, name, number }
                 }),
-                is_users: !FOREIGN_SOURCES.iter().any(|foreign| path.contains(foreign)),
+                is_users: is_users(path),
+                is_runtime: false,
             });
         }
         Some(places)
@@ -75,13 +113,6 @@ impl Symbols {
         let changed = source.metadata().ok().filter(Metadata::is_file).map(changes);
         changed
             .is_some_and(|changed| changed.iter().zip(&self.built).all(|(it, built)| it <= built))
-    }
-
-    /// So that a report does not depend on where the program was built.
-    fn shorten<'a>(&self, path: &'a Path) -> &'a Path {
-        (path.strip_prefix(&self.directory).ok())
-            .or(path.file_name().map(Path::new))
-            .unwrap_or(path)
     }
 
     /// Offsets in the system's libraries are left out, since they differ between machines.
@@ -98,6 +129,12 @@ impl Symbols {
             (None, false) => module.clone(),
         };
         let function = function.unwrap_or_default().into_owned();
-        Place { text, function, line: None, is_users: self.is_users }
+        Place {
+            text,
+            function,
+            line: None,
+            is_users: self.is_users,
+            is_runtime: RUNTIME.contains(&module.as_str()),
+        }
     }
 }

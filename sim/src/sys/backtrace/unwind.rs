@@ -52,6 +52,15 @@ impl FrameRegisters {
         Some(Self { values, has_called: true })
     }
 
+    /// The chain also leads from the stack on which cgo runs C to the goroutine's own.
+    fn caller_by_frame_pointer(&self, memory: GuestMemory) -> Option<Self> {
+        let (mut values, frame) = (self.values, self.get(X86_64::RBP));
+        [values[usize::from(X86_64::RBP.0)], values[usize::from(X86_64::RA.0)]] =
+            memory.read(frame).ok()?;
+        values[usize::from(X86_64::RSP.0)] = frame.wrapping_add(16);
+        Some(Self { values, has_called: true })
+    }
+
     /// For a function that has yet to touch the stack, as after a call through a wild pointer.
     fn caller_of_leaf(&self, memory: GuestMemory) -> Option<Self> {
         let (mut values, stack) = (self.values, self.get(X86_64::RSP));
@@ -81,6 +90,9 @@ pub fn frames(
         let frame = modules.frame(memory, mappings, address);
         next = match frame.module.as_ref().and_then(|module| module.unwind_rules(frame.address)) {
             Some(rules) => state.caller(&rules, memory),
+            None if frame.module.as_ref().is_some_and(|module| module.keeps_frame_pointers()) => {
+                state.caller_by_frame_pointer(memory)
+            }
             None if state.has_called => None,
             None => state.caller_of_leaf(memory),
         };
