@@ -29,7 +29,7 @@ fn a_moved_project_replays_with_the_same_trace() {
     let failure = record(&workspace);
     workspace.write("home/somebody/else", "");
     fs::rename(workspace.path("ci/project"), workspace.path("home/somebody/copy")).unwrap();
-    fs::remove_dir(workspace.path("ci")).unwrap();
+    fs::remove_dir_all(workspace.path("ci")).unwrap();
     let script = "home/somebody/copy/run/start.sh";
     workspace.write(script, &workspace.read(script));
 
