@@ -1,6 +1,7 @@
 /* Ways to misuse a buffer, and legal ways that look alike. Few check their data.
  * Run as `buffers CASE PLACE` on the server, and with the server's name added on the client. */
 #include "connect.h"
+#include <sched.h>
 #include <string.h>
 
 enum { SIZE = 512, ROUNDS = 3 };
@@ -164,6 +165,16 @@ static void in_mid_run(int round, enum ibv_wr_opcode opcode)
         tcp_barrier(tcp);
 }
 
+static void read_early_and_yield(int round)
+{
+    if (!is_client)
+        return;
+    post_send(c, IBV_WR_RDMA_READ, round, buffer, SIZE, 0);
+    consume(buffer);
+    while (ibv_poll_cq(c->cq, 1, &(struct ibv_wc){0}) == 0)
+        sched_yield();
+}
+
 static void source_reuse_once(int round) { in_mid_run(round, IBV_WR_RDMA_WRITE); }
 static void read_early_once(int round) { in_mid_run(round, IBV_WR_RDMA_READ); }
 
@@ -246,6 +257,7 @@ static const struct { const char *name; void (*run)(int round); } CASES[] = {
     CASE(poll_receive_buffer), CASE(stale_read), CASE(late_write), CASE(flushed_first),
     CASE(retry_until_whole), CASE(spin_until_placed), CASE(measure_packed_strings),
     CASE(publish_live_counter), CASE(copy_before_completion), CASE(trust_last_byte),
+    CASE(read_early_and_yield),
     CASE(push_row), CASE(prepare_next_early), CASE(source_reuse_once), CASE(read_early_once),
 };
 

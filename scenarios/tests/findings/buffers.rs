@@ -19,6 +19,7 @@ fn each_mistake_is_named_with_its_source_line() {
         ("source_reuse", "source-reuse", ["host2's main thread changed", "in produce", "BUF-1"]),
         ("prepare_next_early", "source-reuse", ["changed", "in produce", "BUF-1"]),
         ("read_before_completion", "early-result", ["for a READ", "in consume", "BUF-4"]),
+        ("read_early_and_yield", "early-result", ["for a READ", "in consume", "BUF-4"]),
         ("copy_before_completion", "early-result", ["for a READ", "in libc", "BUF-4"]),
         ("read_after_repost", "early-result", ["for a receive", "in consume", "BUF-4"]),
         ("stale_read", "stale-read", ["host1's main thread read", "in consume", "VIS-2"]),

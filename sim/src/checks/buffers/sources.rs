@@ -15,7 +15,8 @@ use crate::event::{Span, WorkRequest};
 use crate::nic::Outstanding;
 use crate::sys::GuestMemory;
 
-const MOST_WATCHED: usize = 4;
+/// The last place goes to the latest post, since the oldest and the latest are the ones that get reused.
+const MOST_WATCHED: usize = 5;
 /// Of a longer source, only this much of each end is compared.
 const BYTES_COMPARED: u64 = 128 << 10;
 /// A request may never be retired, yet the NIC is done with it soon after its read.
@@ -66,7 +67,6 @@ impl Sources {
     pub fn add(&mut self, span: &Span, post: Post, request: &WorkRequest, memory: GuestMemory) {
         let (start, length) = (span.bytes.start, span.length());
         if length == 0
-            || self.watched.len() == MOST_WATCHED
             || post.route.is_some_and(|route| self.mirrors.covers(span, route))
             || self.watched.iter().any(|known| known.whole.overlaps(span))
         {
@@ -85,6 +85,7 @@ impl Sources {
         let is_word =
             request.opcode == Some(Opcode::Write) && length <= 8 && request.sges.len() == 1;
         let word_target = is_word.then_some(request.remote_address);
+        self.watched.truncate(MOST_WATCHED - 1);
         self.watched.push(SentBuffer {
             whole: span.clone(),
             post,
@@ -223,6 +224,74 @@ impl SentBuffer {
             site: self.whole.bytes.start,
             case: None,
             is_only_a_cause: false,
+        }
+    }
+}
+
+#[cfg(test)]
+mod tests {
+    use super::*;
+    use crate::checks::rig::{HOST, SENDS, own_memory, request};
+
+    const ROUTE: Route = (SENDS, 0);
+
+    /// Sends from the test's own memory.
+    #[derive(Default)]
+    struct Sender {
+        sources: Sources,
+        posts: u64,
+    }
+
+    fn span_of(bytes: &[u8; 64]) -> Span {
+        Span::new(SpaceId(0), bytes.as_ptr().expose_provenance() as u64, 64)
+    }
+
+    impl Sender {
+        fn post(&mut self, bytes: &[u8; 64]) {
+            self.posts += 1;
+            let id = RequestId { queue: SENDS, sequence: self.posts };
+            let post = Post {
+                id,
+                queue_name: String::new(),
+                is_signaled: true,
+                turn: 0,
+                route: Some(ROUTE),
+            };
+            self.sources.add(&span_of(bytes), post, &request(Some(Opcode::Write), 0), own_memory());
+        }
+
+        fn suspects_change_to(&mut self, bytes: &mut [u8; 64]) -> bool {
+            bytes[9] += 1;
+            std::hint::black_box(bytes);
+            self.sources.check((HOST, 1), (SpaceId(0), own_memory()), SimTime::ZERO).is_some()
+        }
+    }
+
+    #[test]
+    fn the_oldest_and_the_latest_source_are_watched_until_they_are_retired() {
+        let (mut sender, mut buffers) = (Sender::default(), [[0; 64]; 10]);
+        buffers.iter().for_each(|bytes| sender.post(bytes));
+        assert!(sender.suspects_change_to(&mut buffers[0]));
+        assert!(sender.suspects_change_to(&mut buffers[9]));
+        sender.sources.retire(RequestId { queue: SENDS, sequence: 2 });
+        assert!(!sender.suspects_change_to(&mut buffers[1]));
+    }
+
+    #[test]
+    fn a_change_was_meant_if_it_is_sent_to_the_same_place_before_any_news() {
+        for (route, has_news, is_meant) in
+            [(ROUTE, false, true), (ROUTE, true, false), ((SENDS, 64), false, false)]
+        {
+            let (mut sender, mut bytes) = (Sender::default(), [0; 64]);
+            sender.post(&bytes);
+            assert!(sender.suspects_change_to(&mut bytes));
+            if has_news {
+                sender.sources.note_news();
+            }
+            assert_eq!(
+                sender.sources.sends_again(&span_of(&bytes), route, 2, &Outstanding::default()),
+                is_meant
+            );
         }
     }
 }

@@ -55,7 +55,11 @@ impl Watcher {
         let Self { traps, results, unplaced, fences, .. } = self;
         let has_slept =
             matches!(call.request, Request::System(Sysno::nanosleep | Sysno::clock_nanosleep));
-        results.begin_turn(call.waited || call.request == Request::Library(op::IDLE), has_slept);
+        let has_polled = matches!(
+            call.request,
+            Request::Library(op::IDLE) | Request::System(Sysno::sched_yield)
+        );
+        results.begin_turn(call.waited || has_polled, has_slept);
         unplaced.begin_turn();
         fences.begin_turn();
         let payment = if self.windows.follow_all() {
