@@ -1,7 +1,7 @@
 //! The programs under `incidents/`, and the flags that select their variants.
 
 use std::fs;
-use std::path::Path;
+use std::path::{Path, PathBuf};
 
 use crate::{Build, Run, Scratch, source_path};
 
@@ -58,6 +58,12 @@ impl Incident {
         let path = |name| self.copy.path().join("build").join(name);
         fs::remove_file(path(program)).expect("no such program");
         fs::hard_link(path("fixed"), path(program)).expect("the fixed program is beside it");
+    }
+
+    /// A copy of a file that the first release wrote about the buggy program.
+    pub fn released(&self, file: &str) -> PathBuf {
+        let path = source_path("incidents").join(self.name).join("released").join(file);
+        self.copy.write(file, fs::read(path).expect("no such file"))
     }
 
     /// A run of the incident's `SCENARIO.ron`.
