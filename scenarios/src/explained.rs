@@ -4,7 +4,7 @@ use serde_json::Value;
 
 use crate::{Outcome, Run};
 
-const MOST_CHOICES: u64 = 5;
+const MOST_CHOICES: u64 = 8;
 const MOST_LINES: usize = 40;
 
 pub struct Explained {

@@ -2,7 +2,7 @@
 
 use rdmasim_scenarios::{Build, PASSING_SEEDS, Program, Run};
 
-const UNPLACED: &str = "a WRITE had completed but was not yet placed";
+const UNPLACED: &str = "was not yet placed";
 const TOO_LARGE: &str = "exceeds the active MTU of 1024";
 const UNDEFINED: &str = "acted on an undefined field";
 
@@ -78,5 +78,5 @@ fn opcode_tested_by_switch() {
 
 #[test]
 fn requests_freed_before_the_drain() {
-    check("early-free", &[], &["SIGSEGV", "flushed RECV", "freed while"]);
+    check("early-free", &[], &["SIGSEGV", "[dangling-wr-id]", "RECV fails with status 5"]);
 }

@@ -176,7 +176,7 @@ fn guests_inherit_no_blocked_or_ignored_signal() {
 #[test]
 fn a_host_starts_when_the_one_before_waits_or_has_had_a_second() {
     let program = program("endings");
-    for (first, second_starts_at) in [("accept", "0"), ("poll", "1"), ("sleep", "1")] {
+    for (first, second_starts_at) in [("accept", "0"), ("poll", "0"), ("sleep", "1")] {
         let run = Run::host(&program, &[first]).and_host(&program, &["start-at", second_starts_at]);
         run.option("--daemon", "host1").seeds(5).finish().assert_passed();
     }

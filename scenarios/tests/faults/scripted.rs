@@ -73,7 +73,7 @@ fn a_flap_shows_in_events_queries_and_sysfs() {
 #[test]
 fn a_link_that_dies_fails_its_requests() {
     let outcome = careful(r#"fault: LinkFlap, host: "server", when: Packet(5)"#);
-    assert_says(&outcome, 1, &["status 12", "a fault on server: a link is down for good"]);
+    assert_says(&outcome, 1, &["status 12", "on server, a link is down for good"]);
 }
 
 #[test]
@@ -110,8 +110,8 @@ fn a_failed_qp_or_nic_is_announced() {
 #[test]
 fn the_nth_call_of_a_name_fails() {
     for (call, nth, words) in [
-        ("ibv_reg_mr", 1, "ibv_reg_mr fails with ENOMEM"),
-        ("ibv_modify_qp", 2, "ibv_modify_qp fails with ETIMEDOUT"),
+        ("ibv_reg_mr", 1, "ibv_reg_mr returned ENOMEM"),
+        ("ibv_modify_qp", 2, "ibv_modify_qp returned ETIMEDOUT"),
         // Each side has posted 7 receives and 6 sends by then.
         ("ibv_post_send", 7, "; 26 work requests"),
     ] {
@@ -120,17 +120,13 @@ fn the_nth_call_of_a_name_fails() {
         assert_says(&outcome, 1, &[words, &format!("1 refused {call}")]);
     }
     let outcome = careful(r#"fault: PostFailure, host: "client", when: At("200us")"#);
-    assert_says(&outcome, 1, &["fails with ENOMEM", "harsh faults: 1 PostFailure"]);
+    assert_says(&outcome, 1, &["ENOMEM", "harsh faults: 1 PostFailure"]);
 }
 
 #[test]
 fn a_crash_tells_nobody() {
     let outcome = careful(r#"fault: HostCrash, host: "server", when: Call("ibv_post_recv", 3)"#);
-    assert_says(
-        &outcome,
-        1,
-        &["client exited with status 1", "a fault on server: the host crashes"],
-    );
+    assert_says(&outcome, 1, &["client exited with status 1", "on server, the host crashes"]);
 }
 
 #[test]

@@ -61,10 +61,25 @@ fn check_determinism_passes_a_program_that_repeats_and_keeps_the_digest() {
 
 #[test]
 fn check_determinism_names_the_first_difference() {
-    let scratch = Scratch::new();
-    let counter = scratch.write("counter", "1\n").display().to_string();
-    let line = format!("echo same; read n < {counter}; echo run $n; echo $((n + 1)) > {counter}");
-    let run = Run::host("sh", &["-c", &line]).seed(0).flag("--check-determinism");
-    let phrases = ["first differ at event", "both had output on host1", "\"run 1\"", "\"run 2\""];
-    assert_says(&run.finish_as_text(), 3, &phrases);
+    // The real kernel numbers each shared mapping's inode anew.
+    let source = r#"
+        #include "connect.h"
+        #include <string.h>
+        #include <sys/mman.h>
+        int main(void)
+        {
+            open_nic(0);
+            mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
+            FILE *maps = fopen("/proc/self/maps", "r");
+            for (char line[999]; fgets(line, sizeof line, maps);)
+                if (strstr(line, "/dev/zero"))
+                    fputs(line, stdout);
+        }"#;
+    let program = Build::text("differs", source).compile();
+    let run = Run::host(&program, &[]).seed(0).flag("--check-determinism");
+    assert_says(
+        &run.finish_as_text(),
+        3,
+        &["first differ at event", "both had output on host1", "r--s"],
+    );
 }

@@ -35,11 +35,7 @@ fn giving_up_for_no_fault_is_a_failure() {
 #[test]
 fn an_abort_is_a_failure_even_behind_a_shell() {
     let outcome = scripted(&observers("aborts"), &[SERVER_FAILS], harsh);
-    assert_says(
-        &outcome,
-        1,
-        &["server was killed by SIGABRT", "a fault on server: a QP enters ERR"],
-    );
+    assert_says(&outcome, 1, &["server was killed by SIGABRT", "on server, a QP enters ERR"]);
     let outcome = scripted(&shell("sh -c 'kill -SEGV $$'; exit 1"), &[], harsh);
     assert_says(&outcome, 1, &["error[crash]", "was killed by SIGSEGV"]);
     let panics =
@@ -77,7 +73,7 @@ fn polling_for_a_dead_peer_is_a_hang_even_beside_a_host_that_only_waits() {
     let restart = r#"fault: HostRestart, host: "server", when: Packet(5), lasts: "1ms""#;
     for fault in [SERVER_CRASHES, restart] {
         let outcome = scripted(&observers("waits"), &[fault], harsh);
-        assert_says(&outcome, 1, &["error[stall]", "a fault on server: the host crashes"]);
+        assert_says(&outcome, 1, &["error[stall]", "on server, the host crashes"]);
     }
 }
 

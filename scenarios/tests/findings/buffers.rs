@@ -128,7 +128,7 @@ fn a_finding_can_be_allowed_by_name() {
 fn trusting_the_last_byte_is_blamed_on_the_order_within_a_message() {
     let program = program();
     let trusting = || run(&program, "trust_last_byte", "heap");
-    trusting().finish().assert_failed_with(&["MSG-1", "--profile mlx5"]);
+    trusting().finish().assert_failed_with(&["placed before another", "--profile mlx5"]);
     trusting().profile("mlx5").seeds(PASSING_SEEDS).finish().assert_passed();
 }
 

@@ -23,7 +23,7 @@ fn a_crash_has_a_backtrace() {
         ("trap", "SIGILL", "illegal instruction"),
         ("past_the_end", "SIGBUS", "faulted on address"),
         ("assertion", "SIGABRT", "aborted"),
-        ("handled", "SIGABRT", "from give_up at places.c"),
+        ("handled", "SIGABRT", "faulted on address 0x0"),
     ];
     for level in LEVELS {
         let program = compile("places", level);

@@ -5,7 +5,7 @@
 enum { SHORT = 5, QKEY = 0x1234, RIGHTS = ACCESS | IBV_ACCESS_REMOTE_ATOMIC };
 
 static const uint32_t lengths[] = { SHORT, 2501, 1025, 0 };
-static _Alignas(8) char memory[1 << 14];
+static _Alignas(4096) char memory[1 << 14];
 static struct ibv_mr *mr;
 static struct ibv_ah_attr address = { .port_num = NIC_PORT, .is_global = 1, .grh.sgid_index = GID_INDEX };
 

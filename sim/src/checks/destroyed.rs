@@ -46,9 +46,9 @@ impl Checker for Destroyed {
 impl Destroyed {
     fn check_handle(&self, handle: (HostId, u64), call: &str, cx: &mut Context<'_, '_>) {
         if cx.findings.is_checking(Check::UseAfterDestroy)
-&& let Some(&(_, verb, site)) = self.0.iter().find(|(queue, ..)| *queue == handle)
-// After a fork, the other process has only freed its own copy.
-&& site.process == cx.site.process
+            && let Some(&(_, verb, site)) = self.0.iter().find(|(queue, ..)| *queue == handle)
+            // After a fork, the other process has only freed its own copy.
+            && site.process == cx.site.process
         {
             let destroyer = cx.world.describe(site.thread);
             let deed = format!("called {call} on a queue after {} by {destroyer}", verb.name());

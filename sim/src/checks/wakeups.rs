@@ -4,10 +4,10 @@
 //! with the CQ still unpolled.
 
 use std::collections::BTreeMap;
-use std::fs;
+
 use std::time::Duration;
 
-use rdmasim_model::CqId;
+use rdmasim_model::{CqId, HostId};
 use rdmasim_replay::Check;
 use syscalls::Sysno;
 
@@ -41,9 +41,13 @@ pub struct Wakeups {
     armings: BTreeMap<CqId, Arming>,
     /// The last call that waits for any of several descriptors.
     last_wait: Option<Site>,
+    /// By host, `epoll` set and descriptor.
+    watches: Watches,
 }
 
-#[derive(PartialEq)]
+type Watches = BTreeMap<(HostId, i32, i32), Trigger>;
+
+#[derive(Clone, Copy, PartialEq)]
 enum Trigger {
     Level,
     Edge,
@@ -90,12 +94,24 @@ impl Wakeups {
         {
             self.last_wait = Some(cx.site);
         }
-        if call.request == Request::System(exit_group) {
+        if call.request == Request::System(epoll_ctl) {
+            self.note_watch(call);
+        } else if call.request == Request::System(exit_group) {
             for sleeper in cx.world.blocked_calls().iter().filter(|it| it.process == call.process) {
                 self.check_sleeper(sleeper, false, cx);
             }
         } else if call.waited && cx.now - call.started >= LONG_WAIT {
             self.check_sleeper(call, false, cx);
+        }
+    }
+
+    fn note_watch(&mut self, call: &Call) {
+        let key = (call.host, call.int(0), call.int(2));
+        if call.int(1) == libc::EPOLL_CTL_DEL {
+            self.watches.remove(&key);
+        } else if let Ok(flags) = call.memory.read::<i32>(call.args[3]) {
+            let is_edge = flags & libc::EPOLLET != 0;
+            self.watches.insert(key, if is_edge { Trigger::Edge } else { Trigger::Level });
         }
     }
 
@@ -118,10 +134,10 @@ impl Wakeups {
         for Backlog { cq, fd, completions, since, unfetched } in backlogs {
             let arming = self.armings.get(&cq);
             if since.is_some_and(|since| is_stalled || cx.now - since >= OVERDUE)
-// A CQ that is only ever polled may share a channel with those that are armed.
-&& (arming.is_some() || !uses_events)
-&& let Some(trigger) = trigger(call, fd)
-&& let Some(reason) = reason(trigger, unfetched, arming)
+                // A CQ that is only ever polled may share a channel with those that are armed.
+                && (arming.is_some() || !uses_events)
+                && let Some(trigger) = trigger(call, fd, &self.watches)
+                && let Some(reason) = reason(trigger, unfetched, arming)
             {
                 let held = counted(completions as u64, "completion");
                 let deed = format!("slept on the channel of a CQ that held {held}: {reason}");
@@ -135,7 +151,7 @@ impl Wakeups {
 }
 
 /// How the call waits for descriptor `fd`, if it does.
-fn trigger(call: &Call, fd: i32) -> Option<Trigger> {
+fn trigger(call: &Call, fd: i32, watches: &Watches) -> Option<Trigger> {
     let Request::System(number) = call.request else { return None };
     let [first, second, ..] = call.args;
     let is_awaited = match number {
@@ -148,23 +164,11 @@ fn trigger(call: &Call, fd: i32) -> Option<Trigger> {
             call.memory.read::<u8>(second + fd as u64 / 8).ok()? >> (fd % 8) & 1 != 0
         }
         Sysno::epoll_wait | Sysno::epoll_pwait | Sysno::epoll_pwait2 => {
-            return epoll_trigger(call, fd);
+            return watches.get(&(call.host, call.int(0), fd)).copied();
         }
         _ => false,
     };
     is_awaited.then_some(Trigger::Level)
-}
-
-fn epoll_trigger(call: &Call, fd: i32) -> Option<Trigger> {
-    let path = format!("/proc/{}/fdinfo/{}", call.memory.0.as_raw_pid(), call.int(0));
-    fs::read_to_string(path).ok()?.lines().find_map(|line| {
-        let ["tfd:", watched, "events:", events, ..] = Vec::from_iter(line.split_whitespace())[..]
-        else {
-            return None;
-        };
-        let is_edge = u32::from_str_radix(events, 16).ok()? & libc::EPOLLET as u32 != 0;
-        (watched.parse() == Ok(fd)).then_some(if is_edge { Trigger::Edge } else { Trigger::Level })
-    })
 }
 
 /// Why no event will wake the thread.

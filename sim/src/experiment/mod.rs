@@ -61,6 +61,8 @@ pub(crate) struct Intervention {
     pub(crate) alteration: Option<Alteration>,
     /// A journal changes nothing that a guest can see.
     pub(crate) journal: Keep,
+    /// After so many events the run is abandoned. A changed run may never end.
+    pub(crate) most_events: Option<u64>,
 }
 
 /// What a run without faults has shown, and seeds aim by.
@@ -147,10 +149,11 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn rerun(&mut self, draws: Draws, intervention: Intervention) -> Result<Run, Error> {
-        let Intervention { alteration, journal } = intervention;
+        let Intervention { alteration, journal, most_events } = intervention;
+        let question = most_events.map(|most_events| Question::Try { most_events });
         self.judge(
             Recorder::of_draws(draws),
-            RunOptions { alteration, journal, ..RunOptions::default() },
+            RunOptions { alteration, journal, question, ..RunOptions::default() },
         )
     }
 

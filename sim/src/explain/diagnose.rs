@@ -128,7 +128,8 @@ impl Reruns<'_, '_> {
                 let words = other.last_words().map(|words| format!(" ({})", words.trim()));
                 Some(failure.summary.clone() + &words.unwrap_or_default())
             }
-            _ => return Ok(None),
+            Verdict::Abandoned => Some("it goes on far past that point".to_owned()),
+            Verdict::Undecided(_) => return Ok(None),
         };
         Ok(is_proof(&other).then(|| {
             self.proofs.push(Proof { change, instead });

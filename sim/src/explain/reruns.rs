@@ -8,6 +8,14 @@ use crate::experiment::{Intervention, Run, Runner};
 use crate::journal::Keep;
 use crate::nic::Alteration;
 
+/// A changed run may be so many times longer than the failing one, and so many events more.
+const LONGEST_RERUN: (u64, u64) = (16, 200_000);
+
+pub(super) fn bounded_by(run: &Run) -> Intervention {
+    let most_events = Some(LONGEST_RERUN.0 * run.recording.events + LONGEST_RERUN.1);
+    Intervention { most_events, ..Intervention::default() }
+}
+
 /// The failing run once more, for its journal.
 pub(super) fn unchanged(runner: &mut Runner, run: &Run) -> Result<Run, Error> {
     with_draws(runner, run.recording.draws.clone(), Keep::EventsAndStacks)
@@ -32,7 +40,7 @@ pub(super) fn changed(
     journal: Keep,
 ) -> Result<Run, Error> {
     let mut draws = run.recording.draws.clone();
-    let mut intervention = Intervention { journal, alteration: None };
+    let mut intervention = Intervention { journal, ..bounded_by(run) };
     let mut scenario: Option<Scenario> = None;
     let same = || runner.subject.scenario.clone();
     match change {
@@ -52,5 +60,5 @@ pub(super) fn changed(
 }
 
 fn with_draws(runner: &mut Runner, draws: Draws, journal: Keep) -> Result<Run, Error> {
-    runner.rerun(draws, Intervention { journal, alteration: None })
+    runner.rerun(draws, Intervention { journal, ..Intervention::default() })
 }

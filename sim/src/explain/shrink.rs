@@ -44,18 +44,24 @@ pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Resu
         if budget.is_spent() || repeats == Some(false) {
             return Ok(Trial::OutOfBudget);
         }
-        let other = runner.rerun(draws, Intervention::default())?;
+        let other = runner.rerun(draws, super::reruns::bounded_by(run))?;
         budget.spend(&other);
         if identity(&other) == wanted {
             return Ok(Trial::StillFails(best.insert(Box::new(other)).recording.draws.clone()));
         }
-        // A failure that comes again without any choices has cost one run, and needs no test.
+
         if repeats.is_none() {
             let again = runner.rerun(run.recording.draws.clone(), Intervention::default())?;
             repeats = Some(again.recording.trace_hash == run.recording.trace_hash);
         }
         Ok::<_, Error>(Trial::Differs)
     })?;
+    if repeats.is_none() {
+        // The run that is reported must replay.
+        let reported = best.as_deref().unwrap_or(run);
+        let again = runner.rerun(reported.recording.draws.clone(), Intervention::default())?;
+        repeats = Some(again.recording.trace_hash == reported.recording.trace_hash);
+    }
     Ok(if repeats == Some(false) { Shrunk::Unrepeatable } else { Shrunk::To(best) })
 }
 

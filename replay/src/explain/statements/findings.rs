@@ -41,9 +41,16 @@ fn statement<'a>(view: &'a View<'a>, event: &'a Event) -> Option<Statement<'a>> 
     let is_lasting = matches!(check, Check::DanglingWrId | Check::FreedInUse);
     let goes_on =
         |call: &Event| view.after(call).any(|it| it.lane == call.lane && it.what.is_progress());
+    // A program learns what became of a request only when it polls the completion.
+    let news_of = |call: &'a Event| match call.note() {
+        Some(Note::Posted { request, .. }) => {
+            view.request(*request).and_then(|it| view.event(it.polled)).unwrap_or(call)
+        }
+        _ => call,
+    };
     let is_outlived = *is_suspicion
         && !is_lasting
-        && view.event(calls.first().map(|it| it.1)).is_some_and(goes_on);
+        && view.event(calls.first().map(|it| it.1)).map(news_of).is_some_and(goes_on);
     let standing = if is_outlived { Standing::Earlier } else { Standing::Finding };
     let mut statement = Statement::new(view, standing, view.describe(event));
     let touch = touch_before(view, event);

@@ -230,7 +230,7 @@ impl<'a> FailedRequest<'a> {
                 .rule("MR-1, MR-2: whatever the NIC writes locally needs LOCAL_WRITE, and remote access needs its own right")
                 .help("register the region with that right"),
             _ => it
-                .mark(self.case.posting(self.request), "this request is refused for its key")
+                .mark(self.case.posting(self.request), "this request is refused")
                 .mark(registered, "the key's region")
                 .rule("MR-2: a key serves only its own range and protection domain; an lkey goes in SGEs, and an rkey to the peer")
                 .help("use the key of the region that holds the whole range, and stay inside it"),

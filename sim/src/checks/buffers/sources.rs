@@ -57,8 +57,8 @@ enum Unless {
 pub(super) struct Sources {
     watched: Vec<SentBuffer>,
     doubtful: Option<(SentBuffer, Unless, Suspicion)>,
-    /// WRITEs whose source has changed since the last news.
-    changed: Vec<(Span, Route)>,
+    /// Unretired WRITEs whose source has changed since the last news.
+    changed: Vec<(Span, Route, RequestId)>,
     mirrors: Mirrors,
     spare: Vec<u8>,
 }
@@ -109,15 +109,14 @@ impl Sources {
     ) -> bool {
         let is_it = |other: &Span, its_route| its_route == Some(route) && other.overlaps(span);
         let is_mirror = self.mirrors.repeats(span, route, sequence, requests)
-            || self.watched.iter().any(|source| is_it(&source.whole, source.post.route));
+            || self.watched.iter().any(|source| is_it(&source.whole, source.post.route))
+            || self.changed.iter().any(|(other, route, _)| is_it(other, Some(*route)));
         if is_mirror {
             self.mirrors.add(span, route);
             self.watched.retain(|source| !is_it(&source.whole, source.post.route));
+            self.doubtful.take_if(|(source, ..)| is_it(&source.whole, source.post.route));
         }
-        let is_meant =
-            is_mirror || self.changed.iter().any(|(other, route)| is_it(other, Some(*route)));
-        self.doubtful.take_if(|(source, ..)| is_meant && is_it(&source.whole, source.post.route));
-        is_meant
+        is_mirror
     }
 
     pub fn note_repost(
@@ -135,6 +134,7 @@ impl Sources {
 
     pub fn retire(&mut self, last: RequestId) -> Option<Suspicion> {
         self.watched.retain(|source| !is_retired(source.post.id, last));
+        self.changed.retain(|&(.., id)| !is_retired(id, last));
         self.settle_doubt(|source, unless| {
             matches!(unless, Unless::Polled) && is_retired(source.post.id, last)
         })
@@ -187,7 +187,10 @@ impl Sources {
         let source = self.watched.remove(index);
         let suspicion = source.suspect(host, turn);
         self.changed.truncate(MOST_WATCHED);
-        self.changed.splice(..0, source.post.route.map(|route| (source.whole.clone(), route)));
+        self.changed.splice(
+            ..0,
+            source.post.route.map(|route| (source.whole.clone(), route, source.post.id)),
+        );
         let unless = match source.word_target {
             Some(target) => Unless::SentElsewhere(target),
             None if is_late(&source) => Unless::Polled,

@@ -30,7 +30,7 @@ fn uses_a_device() {
 
 #[test]
 fn never_uses_verbs() {
-    assert!(env::var("HOME").is_err());
+    assert!(env::var("HOME").is_ok());
 }
 
 #[test]
