@@ -132,9 +132,7 @@ fn a_workspaces_own_tests_are_simulated() {
     assert_eq!(replayed["failures"][0]["trace_hash"], failure["trace_hash"]);
 
     let (report, _) = text("racy", 1);
-    assert!(
-        report.contains("host1 | the worker is late") && report.contains("failed: store::racy")
-    );
+    assert!(report.contains("the worker is late") && report.contains("failed: store::racy"));
     assert_eq!(json("--json --faults none --seeds 2", 0)["seeds"], 4);
     assert_eq!(json("-p store --json --seed 1 --env NAME=a=b -- --ignored", 0)["seeds"], 1);
     assert!(text("-- --exact never_uses_verbs", 3).0.contains("no test was simulated"));

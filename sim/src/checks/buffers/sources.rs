@@ -107,7 +107,13 @@ impl Sources {
         sequence: u64,
         requests: &Outstanding,
     ) -> bool {
-        let is_it = |other: &Span, its_route| its_route == Some(route) && other.overlaps(span);
+        // A WRITE of further bytes is another message, and no newer version of the first.
+        let is_it = |other: &Span, its_route| {
+            its_route == Some(route)
+                && other.overlaps(span)
+                && other.bytes.start <= span.bytes.start
+                && span.bytes.end <= other.bytes.end
+        };
         let is_mirror = self.mirrors.repeats(span, route, sequence, requests)
             || self.watched.iter().any(|source| is_it(&source.whole, source.post.route))
             || self.changed.iter().any(|(other, route, _)| is_it(other, Some(*route)));
@@ -278,6 +284,15 @@ mod tests {
         assert!(sender.suspects_change_to(&mut buffers[9]));
         sender.sources.retire(RequestId { queue: SENDS, sequence: 2 });
         assert!(!sender.suspects_change_to(&mut buffers[1]));
+    }
+
+    #[test]
+    fn a_longer_write_to_the_same_place_does_not_excuse_a_change() {
+        let (mut sender, mut bytes) = (Sender::default(), [0; 64]);
+        sender.post(&bytes);
+        assert!(sender.suspects_change_to(&mut bytes));
+        let longer = Span::new(SpaceId(0), span_of(&bytes).bytes.start, 65);
+        assert!(!sender.sources.sends_again(&longer, ROUTE, 2, &Outstanding::default()));
     }
 
     #[test]
