@@ -126,3 +126,30 @@ impl Buffers<'_> {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rdmasim_model::SpaceId;
+
+    use super::*;
+
+    #[test]
+    fn only_a_load_of_the_spoiled_bytes_themselves_counts() {
+        let span = Span::new(SpaceId(0), 0x1000, 64);
+        let is_suspected = |writes, is_store| {
+            let spoiled = Spoiled {
+                span: span.clone(),
+                how: String::new(),
+                case: None,
+                is_only_a_cause: false,
+                is_placed: false,
+                turns_left: TURNS_TRAPPED,
+            };
+            let mut fences = Fences(Some(spoiled));
+            (0..writes).for_each(|_| fences.note_write(&span));
+            fences.touch(&Touch::of(&span, is_store)).is_some()
+        };
+        assert_eq!([0, 1, 2].map(|writes| is_suspected(writes, false)), [false, true, false]);
+        assert!(!is_suspected(1, true));
+    }
+}

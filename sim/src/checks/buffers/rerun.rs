@@ -224,3 +224,40 @@ impl Rerun {
         }
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rdmasim_model::SpaceId;
+
+    use super::*;
+
+    #[test]
+    fn an_access_is_cleared_if_it_comes_without_the_write_or_the_rerun_never_gets_there() {
+        let byte = Span::new(SpaceId(0), 0x1000, 1);
+        let case = SuspectAccess {
+            host: HostId(0),
+            qpn: Qpn(1),
+            request: (QpId(1), 1),
+            byte: byte.clone(),
+            remote: (Rkey(1), 0x1000),
+            again: byte.clone(),
+            at: SimTime::ZERO,
+            hypotheses: &[],
+        };
+        for check in [Check::StaleRead, Check::LateWrite] {
+            let clears = |is_withheld, is_touched| {
+                let mut rerun =
+                    Rerun::new(Hypothesis::Unprompted, check, case.clone(), Extent::default());
+                if is_withheld {
+                    rerun.observe(&Event::Withheld, SimTime::ZERO);
+                }
+                if is_touched {
+                    rerun.touch(&Touch::of(&byte, check == Check::LateWrite));
+                }
+                rerun.clears(Extent::default(), Extent::default())
+            };
+            assert!(clears(true, true) && clears(false, false));
+            assert!(!clears(true, false));
+        }
+    }
+}

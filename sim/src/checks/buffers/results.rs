@@ -135,3 +135,31 @@ impl Results {
         Some(early?.suspect(Check::EarlyResult, deed))
     }
 }
+
+#[cfg(test)]
+mod tests {
+    use rdmasim_model::{SpaceId, Status};
+
+    use super::*;
+    use crate::checks::rig::{BUFFER, SENDS, completion};
+
+    #[test]
+    fn an_early_read_counts_if_it_is_overwritten_and_the_program_waits_without_looking_again() {
+        let (span, id) =
+            (Span::new(SpaceId(0), BUFFER, 64), RequestId { queue: SENDS, sequence: 1 });
+        let is_suspected = |has_slept, looks_again| {
+            let mut results = Results::default();
+            results.add(span.clone(), id, Some(Opcode::Read));
+            results.touch(&Touch::of(&span, false));
+            results.note_write(&span);
+            results.begin_turn(true, has_slept);
+            if looks_again {
+                results.touch(&Touch::of(&span, false));
+            }
+            results.retire(id, &completion(1, Status::Success)).is_some()
+        };
+        assert!(is_suspected(false, false));
+        assert!(!is_suspected(false, true));
+        assert!(!is_suspected(true, false));
+    }
+}

@@ -94,3 +94,20 @@ impl Buffers<'_> {
         }
     }
 }
+
+#[cfg(test)]
+impl Touch {
+    /// Of the first byte of `span`, by the program's own code.
+    pub fn of(span: &Span, is_store: bool) -> Self {
+        let byte = Span::new(span.space, span.bytes.start, 1);
+        Self {
+            number: 0,
+            host: HostId(0),
+            at: SimTime::ZERO,
+            site: 1,
+            byte,
+            is_store,
+            libc_arguments: None,
+        }
+    }
+}
