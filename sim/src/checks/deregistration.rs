@@ -73,22 +73,13 @@ impl Deregistration {
 
 #[cfg(test)]
 mod tests {
-    use crate::event::Region;
-    use rdmasim_model::{Cause, KeyFault, MrId, Opcode};
+    use rdmasim_model::{Cause, KeyFault, Opcode};
 
     use super::*;
     use crate::checks::rig::*;
 
     fn deregistered() -> Event {
-        Event::Deregistered(Region {
-            id: MrId(1),
-            lkey: LKEY,
-            process: Site::START.process,
-            address: BUFFER,
-            length: 64,
-            is_writable: true,
-            is_paged: false,
-        })
+        Event::Deregistered(region())
     }
 
     fn fail_and_poll(rig: Rig<Deregistration>) -> Rig<Deregistration> {

@@ -4,8 +4,8 @@ use std::sync::LazyLock;
 use std::time::Duration;
 
 use rdmasim_model::{
-    Cause, Completion, CqId, HostId, Lkey, Opcode, Profile, ProfileName, QpId, Qpn, Sge, Side,
-    SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue,
+    Cause, Completion, CqId, HostId, Lkey, MrId, Opcode, Profile, ProfileName, QpId, Qpn, Sge,
+    Side, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue,
 };
 use rdmasim_replay::{Check, Scenario};
 
@@ -13,7 +13,9 @@ use super::Checker;
 use super::context::Context;
 use super::findings::Findings;
 use super::world::World;
-use crate::event::{Call, Event, PostFault, ProcessId, RefusedPost, Site, ThreadId, WorkRequest};
+use crate::event::{
+    Call, Event, PostFault, ProcessId, RefusedPost, Region, Site, ThreadId, WorkRequest,
+};
 use crate::kernel::idle_hosts;
 use crate::nic::{Alteration, Backlog, Outstanding};
 use crate::sys::{GuestMemory, Registers, Request};
@@ -115,24 +117,25 @@ pub fn request(opcode: Option<Opcode>, wr_id: u64) -> WorkRequest {
     }
 }
 
+/// The region that holds the buffer of every [`request`].
+pub fn region() -> Region {
+    Region {
+        id: MrId(1),
+        lkey: LKEY,
+        process: Site::START.process,
+        address: BUFFER,
+        length: 64,
+        is_writable: true,
+        is_paged: false,
+    }
+}
+
 pub fn send(wr_id: u64) -> WorkRequest {
     request(Some(Opcode::Send), wr_id)
 }
 
 pub fn call(request: Request, first_argument: u64) -> Call {
-    let Site { host, process, thread, .. } = Site::START;
-    Call {
-        host,
-        process,
-        thread,
-        memory: own_memory(),
-        notification: 0,
-        request,
-        args: [first_argument, 0, 0, 0, 0, 0],
-        started: SimTime::ZERO,
-        waited: false,
-        moved: 0,
-    }
+    Call::new(Site::START, own_memory(), 0, request, [first_argument, 0, 0, 0, 0, 0], SimTime::ZERO)
 }
 
 /// Of the request at `sequence`. It comes later than anything else in a test.

@@ -70,8 +70,8 @@ impl Unmapping {
 
 #[cfg(test)]
 mod tests {
-    use crate::event::{Region, Site};
-    use rdmasim_model::{MrId, Status};
+    use crate::event::Site;
+    use rdmasim_model::Status;
     use syscalls::Sysno;
 
     use super::*;
@@ -81,15 +81,7 @@ mod tests {
     fn reached(posted_in: u64, given_up_in: u64) -> Rig<Unmapping> {
         let mut rig = Rig::new();
         rig.world.site.turn = posted_in;
-        let region = Region {
-            id: MrId(1),
-            lkey: LKEY,
-            process: Site::START.process,
-            address: BUFFER,
-            length: 64,
-            is_writable: true,
-            is_paged: false,
-        };
+        let region = region();
         let lost = (Sysno::munmap, Site { turn: given_up_in, ..Site::START });
         rig.post(SENDS, send(1)).see(Event::OldPageReached(Box::new(OldPageAccess {
             address: BUFFER,

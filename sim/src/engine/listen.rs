@@ -89,25 +89,12 @@ impl Run<'_> {
         args: [u64; 6],
         call: &mut Notification,
     ) -> Result<(), Stop> {
-        let Site { host, process, thread, .. } = self.kernel.turn();
+        let turn @ Site { host, process, .. } = self.kernel.turn();
         if let (Sysno::mmap | Sysno::mremap, Ok(memory)) =
             (number, self.kernel.process(process).memory())
         {
             let (request, started) = (Request::System(number), self.kernel.now());
-            let (notification, waited, moved) = (call.id, false, 0);
-            let call = Call {
-                host,
-                process,
-                thread,
-                memory,
-                notification,
-                request,
-                args,
-                started,
-                waited,
-                moved,
-            };
-            self.prepare_mapping(call)?;
+            self.prepare_mapping(Call::new(turn, memory, call.id, request, args, started))?;
         }
         let logged = log_length(self.kernel.arena(host).bytes());
         self.kernel.enter_site(SiteKind::Remapping, logged);

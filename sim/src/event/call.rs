@@ -3,7 +3,7 @@
 use rdmasim_model::{HostId, SimTime};
 use syscalls::Sysno;
 
-use super::site::{ProcessId, ThreadId};
+use super::site::{ProcessId, Site, ThreadId};
 use crate::abi::wire;
 use crate::sys::{GuestMemory, Request};
 
@@ -27,6 +27,30 @@ pub struct Call {
 }
 
 impl Call {
+    /// One that the thread of `site` has just made.
+    pub fn new(
+        site: Site,
+        memory: GuestMemory,
+        notification: u64,
+        request: Request,
+        args: [u64; 6],
+        started: SimTime,
+    ) -> Self {
+        let Site { host, process, thread, .. } = site;
+        Self {
+            host,
+            process,
+            thread,
+            memory,
+            notification,
+            request,
+            args,
+            started,
+            waited: false,
+            moved: 0,
+        }
+    }
+
     /// An argument of C type `int`.
     pub fn int(&self, index: usize) -> i32 {
         self.args[index] as i32

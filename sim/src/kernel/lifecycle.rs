@@ -105,23 +105,8 @@ impl Kernel<'_> {
         self.host_mut(host).threads.push(thread);
         self.threads[thread].site.thread = thread;
         self.emit_detail(|| Event::ThreadStarted(thread));
-        let (request, args) = (Request::Library(op::BORN), [0; 6]);
-        let (notification, started) = (born.id, self.now);
-        self.answer_later(
-            Call {
-                host,
-                process,
-                thread,
-                memory,
-                notification,
-                request,
-                args,
-                started,
-                waited: false,
-                moved: 0,
-            },
-            0,
-        );
+        let (site, request) = (self.threads[thread].site, Request::Library(op::BORN));
+        self.answer_later(Call::new(site, memory, born.id, request, [0; 6], self.now), 0);
         self.wake_pollers(host);
         Ok(thread)
     }
