@@ -4,7 +4,8 @@ rdma_packages := "chromium g++ gdb ibverbs-providers ibverbs-utils iproute2 libf
 language_packages := "default-jdk-headless golang-go python3"
 # What the build scripts of the RDMA crates in examples/ need.
 example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
-rust_outside_the_workspace := "examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
+# `cargo fmt` does not find these: they are outside the workspace, or a macro declares them.
+rust_beyond_cargo_fmt := "sim/guest/lib.rs sim/src/checks/*.rs examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
 
 quick := "--features conformance --test clients --test cm --test connectx --test docs --test header --test pyverbs --test stock_pingpong --test systems --test verbs_conformance --test views"
 all := "--features conformance,thorough --tests -- --include-ignored"
@@ -21,7 +22,7 @@ test:
 # Check formatting and lints, the guest library's too.
 lint:
     cargo fmt --all --check
-    rustfmt --edition 2024 --check sim/guest/lib.rs {{ rust_outside_the_workspace }}
+    rustfmt --edition 2024 --check {{ rust_beyond_cargo_fmt }}
     cargo check --workspace
     cargo clippy --workspace --all-targets --all-features -- -D warnings
     cargo fmt --manifest-path fuzz/Cargo.toml --check
@@ -31,7 +32,7 @@ lint:
 # Format everything.
 format:
     cargo fmt --all
-    rustfmt --edition 2024 sim/guest/lib.rs {{ rust_outside_the_workspace }}
+    rustfmt --edition 2024 {{ rust_beyond_cargo_fmt }}
     cargo fmt --manifest-path fuzz/Cargo.toml
 
 # Run the suites that need Debian's RDMA packages: `all` at full counts with the rest, or `quick`.

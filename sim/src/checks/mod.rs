@@ -3,31 +3,12 @@
 //! A check reads events and reports findings. It cannot change a run: where it needs that to prove
 //! a finding, it names an alteration for another run.
 
-mod acks;
-mod address_handles;
-mod atomics;
 mod buffers;
 mod context;
-mod deregistration;
-mod destroyed;
-mod failures;
 mod findings;
-mod freeing;
-mod grants;
-mod limits;
 mod marks;
-mod ordering;
-mod portability;
-mod refusals;
-mod refused_destroys;
-mod reposts;
 #[cfg(test)]
 mod rig;
-mod rnr_waits;
-mod sanitizer;
-mod undefined_fields;
-mod unmapping;
-mod wakeups;
 mod world;
 
 use context::Context;
@@ -48,9 +29,11 @@ trait Checker: Default {
     fn conclude(&mut self, _failure: Option<&Failure>, _cx: &mut Context<'_, '_>) {}
 }
 
-/// Calls them statically, since each sees every event.
+/// Declares each one's module, and calls them statically, since each sees every event.
 macro_rules! checkers {
     ($($module:ident::$type:ident,)+) => {
+        $(mod $module;)+
+
         #[derive(Default)]
         struct Checkers { $($module: $module::$type,)+ }
 
