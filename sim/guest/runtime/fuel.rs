@@ -1,17 +1,17 @@
-//! A thread that has used up its loop rounds, `pause`s or atomic instructions.
+//! A thread that stops between two instructions: for a step, or with no fuel left.
 
 use core::arch::naked_asm;
 use core::mem::offset_of;
 
-use super::kernel::{Context, Registers, TRAP_FLAG};
-use super::{pace, signals, watch};
+use super::kernel::{self, Context, Registers, TRAP_FLAG, nr};
+use super::{call, call_under_traps, pace, watch};
 use crate::protocol::area::TRAP;
 use crate::protocol::{Pace, op, stepped};
 
 /// How much longer a thread goes on that cannot stop where it is.
 const GRACE: u64 = 64;
 /// As the fourth argument of a call, this says that the first points to the program's registers.
-pub const STOP_MARK: u64 = u64::from_le_bytes(*b"stopped.");
+const STOP_MARK: u64 = u64::from_le_bytes(*b"stopped.");
 
 /// Whether the fault was a counter's trap. The thread goes on in the program's own code.
 pub fn serve_trap(context: &mut Context) -> bool {
@@ -36,7 +36,29 @@ pub fn serve_trap(context: &mut Context) -> bool {
         *left = GRACE;
         (cause, pace.is_held != 0)
     });
-    is_held || signals::report_stop(cause, context)
+    is_held || report_stop(cause, context)
+}
+
+/// Whether the supervisor caused the stop.
+pub fn report_stop(cause: u64, context: &mut Context) -> bool {
+    const ARCH_GET_FS: u64 = 0x1003;
+    let mut thread_pointer: u64 = 0;
+    // SAFETY: the kernel stores one word there. Reading `fs:0` instead could meet a page trap.
+    unsafe {
+        kernel::syscall(nr::ARCH_PRCTL, [ARCH_GET_FS, &raw mut thread_pointer as u64, 0, 0, 0, 0])
+    };
+    let args = |cause| [&raw const context.registers as u64, cause, thread_pointer, STOP_MARK, 0];
+    let answer = match call_under_traps(op::STEPPED, args(cause)) {
+        stepped::LIFT_TRAPS => call(op::STEPPED, args(stepped::TO_END_TURN)),
+        answer => answer,
+    };
+    match answer {
+        stepped::STEP => context.registers.flags |= TRAP_FLAG,
+        stepped::RUN_ON => context.registers.flags &= !TRAP_FLAG,
+        _ => {}
+    }
+    begin_steps(&mut context.registers);
+    answer != stepped::NOT_OURS
 }
 
 /// Sets the trap flag, if the turn is one of single steps.
