@@ -1,5 +1,6 @@
 //! The CPU clock: threads that spin or compute, preemption, and the places that reports name.
 
+mod calls;
 #[cfg(feature = "thorough")]
 mod languages;
 mod places;

@@ -2,7 +2,7 @@
 //! what differs between runs, and then becomes the host's fork server.
 
 use core::arch::asm;
-use core::ffi::{c_char, c_int, c_void};
+use core::ffi::{c_char, c_int};
 
 use super::kernel::{self, nr};
 use super::{call, clock, exec, patches, remote_shell, signal_stacks, signals, spawn, unsupported};
@@ -14,15 +14,10 @@ type Strings = *const *const c_char;
 #[unsafe(link_section = ".init_array")]
 static START: unsafe extern "C" fn(c_int, Strings, Strings) = start;
 
-unsafe extern "C" {
-    static stdout: *mut c_void;
-    fn setvbuf(stream: *mut c_void, buffer: *mut c_char, mode: c_int, size: usize) -> c_int;
-}
-
 unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     const AT_RANDOM: u64 = 25;
     const AT_SYSINFO_EHDR: u64 = 33;
-    const LINE_BUFFERED: c_int = 1;
+
     // SAFETY: the dynamic linker passes the kernel's environment list.
     let [random, vdso] = [AT_RANDOM, AT_SYSINFO_EHDR].map(|key| unsafe { auxiliary(envp, key) });
     let targets = clock::vdso_targets();
@@ -42,10 +37,6 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     }
     // SAFETY: the dynamic linker passes the kernel's arguments.
     unsafe { remote_shell::log_in_if_asked(argc, argv) };
-    // After the fork, because a sanitizer's runtime starts up at the first call into libc.
-    // As on a terminal, so that a report has the lines printed before a crash or a stall.
-    // SAFETY: the stream is still unused.
-    unsafe { setvbuf(stdout, core::ptr::null_mut(), LINE_BUFFERED, 0) };
 }
 
 /// A value of the auxiliary vector, which follows the environment list.

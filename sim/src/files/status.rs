@@ -88,6 +88,17 @@ impl FileStatus {
         }
     }
 
+    /// With a terminal's number, the C library buffers by lines. So a report has the lines that were
+    /// printed before a crash or a stall. `isatty` still fails, so programs print no colour.
+    pub fn into_terminal(self) -> Self {
+        const PSEUDO_TERMINALS: u32 = 136;
+        Self {
+            mode: libc::S_IFCHR | 0o620,
+            device_number: fs::makedev(PSEUDO_TERMINALS, 0),
+            ..self
+        }
+    }
+
     fn of_size(size: u64) -> Self {
         let blocks = size.div_ceil(BLOCK_BYTES) * (BLOCK_BYTES / 512);
         Self { size, block_size: BLOCK_BYTES, blocks, ..Self::default() }

@@ -91,6 +91,8 @@ impl Kernel<'_> {
             stack_lease: Request::decode(&born).1[0],
             signalled: false,
             polling: Polling::default(),
+            call_history: Default::default(),
+            calls_in_vain: Default::default(),
             standing: Standing::default(),
             last_look: None,
             child: None,

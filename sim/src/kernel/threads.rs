@@ -8,7 +8,7 @@ use rdmasim_model::{Entity, HostId, SimTime, Ticket};
 use rustix::io::Errno;
 
 use super::cpu_time::CpuTime;
-use super::schedule::{PollHistory, Polling, Standing};
+use super::schedule::{CallHistory, CallsInVain, PollHistory, Polling, Standing};
 use super::wait::Wait;
 use super::{Kernel, ThreadSettings};
 use crate::event::{Call, ProcessId, Site, ThreadId};
@@ -66,6 +66,8 @@ pub struct Thread {
     /// What it has just created, until its call registers that.
     pub(super) child: Option<Notification>,
     pub(super) poll_history: PollHistory,
+    pub(super) call_history: CallHistory,
+    pub(super) calls_in_vain: CallsInVain,
     /// How many of its last turns in a row ended by preemption.
     pub(super) preemptions: u64,
     /// The file of its blocked call, if that has no descriptor: another thread has closed it since,

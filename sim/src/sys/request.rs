@@ -6,7 +6,7 @@ use syscalls::Sysno;
 use super::listener::Notification;
 use crate::abi::CALL_SYSCALL;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub enum Request {
     System(Sysno),
     /// An operation of the guest library.

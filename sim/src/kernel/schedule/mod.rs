@@ -1,14 +1,16 @@
 //! Which thread runs next, and how much virtual time its turn takes.
 
+mod call_history;
 mod holds;
 mod pace;
 mod poll_history;
+mod polling;
 mod priorities;
 mod rest;
 mod wake;
-pub use pace::{
-    LARGEST_IDLE_BUDGET, LONG_QUIET, Polling, Progress, TurnLimits, stretched, time_of_polls,
-};
+pub use call_history::CallHistory;
+pub use pace::{CallsInVain, LONG_QUIET, Progress, TurnLimits};
 pub use poll_history::PollHistory;
+pub use polling::{LARGEST_IDLE_BUDGET, Polling, stretched, time_of_polls};
 pub use priorities::{Pacing, Standing};
 pub use rest::{CALLS_IN_VAIN, Rest, RestKind};

@@ -1,15 +1,14 @@
 //! How much virtual time threads take.
 //!
-//! A call costs a little, and `rest.rs` charges for computing. A thread that polls in vain is charged for each
-//! poll, at first about what it costs on hardware and then ever more. So short waits keep their
-//! true length, and long ones take few real polls.
+//! A call costs a little. `polling.rs` charges for empty polls, and `rest.rs` for computing.
 
-use std::mem;
 use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Deadline, HoldPoint, HostId, SimTime};
 
-use crate::abi::{FIRST_IDLE_BUDGET, Pace, op, stop};
+use super::polling::Polling;
+use super::wake::POLL_LATENCY;
+use crate::abi::{Pace, op, stop};
 use crate::event::{Call, Site, SiteKind, ThreadId};
 use crate::kernel::CpuClock;
 use crate::kernel::Kernel;
@@ -24,12 +23,6 @@ const DENSE_PREEMPTIONS: u64 = 16;
 const CALL_NANOS: u64 = 200;
 /// After so many calls without progress each costs more, or a loop of them would stop the clock.
 const CHEAP_CALLS: u64 = 20_000;
-
-const POLL_NANOS: u64 = 100;
-const POLLS_PER_EXTRA_NANO: u64 = 500;
-pub const LARGEST_IDLE_BUDGET: u64 = 4096;
-/// A system call that finds nothing counts as this many empty polls.
-const POLLS_PER_CALL: u64 = 64;
 
 /// After so many without progress, even the shortest sleeps grow with the wait.
 const PATIENT_CALLS: u64 = 50_000;
@@ -54,6 +47,13 @@ pub struct Progress {
     is_timed: bool,
 }
 
+/// A thread's calls since progress number `since`.
+#[derive(Clone, Copy, Default)]
+pub struct CallsInVain {
+    count: u64,
+    since: u64,
+}
+
 /// Where a turn must end for the checks' sake, whatever chance allows.
 #[derive(Clone, Copy)]
 pub struct TurnLimits {
@@ -65,64 +65,6 @@ pub struct TurnLimits {
     pub most_calls: u64,
 }
 
-#[derive(Default)]
-pub struct Polling {
-    /// Empty polls since anything happened on the thread's host.
-    streak: u64,
-    /// Empty polls that the thread has waited for, which include any that were foreseen.
-    charged: u64,
-    /// How long the charged polls have taken.
-    paid: Duration,
-    /// Empty polls that the thread has not yet waited for.
-    unpaid: u64,
-    /// Whether anything happened on its host since its turn began.
-    pub(super) was_notified: bool,
-    /// Calls since progress number `since`.
-    calls: u64,
-    since: u64,
-}
-
-/// How long so many empty polls in a row take.
-pub fn time_of_polls(count: u64) -> Duration {
-    let growth = count.saturating_mul(count) / (2 * POLLS_PER_EXTRA_NANO);
-    Duration::from_nanos(count.saturating_mul(POLL_NANOS).saturating_add(growth))
-}
-
-/// What some more polls take, after a wait of this length.
-pub fn stretched(cost: Duration, waited: Duration) -> Duration {
-    if waited < LONG_QUIET { cost } else { cost.max((waited / 64).min(LONG_QUIET)) }
-}
-
-impl Polling {
-    pub fn was_notified(&self) -> bool {
-        self.was_notified
-    }
-
-    /// Something has happened on the thread's host.
-    pub(super) fn notify(&mut self) {
-        self.was_notified = true;
-        (self.streak, self.charged, self.paid) = (0, 0, Duration::ZERO);
-    }
-
-    fn calls_since(&self, progress: &Progress) -> u64 {
-        if self.since == progress.count { self.calls } else { 0 }
-    }
-
-    fn budget(&self) -> u64 {
-        self.charged.clamp(FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET).saturating_sub(self.unpaid)
-    }
-
-    /// Settles the unpaid polls, or all up to `foreseen`, and returns how long they take.
-    fn pay(&mut self, foreseen: u64) -> Duration {
-        self.streak = self.streak.saturating_add(mem::take(&mut self.unpaid));
-        let before = time_of_polls(self.charged);
-        self.charged = self.charged.max(self.streak).max(foreseen);
-        let cost = stretched(time_of_polls(self.charged) - before, self.paid);
-        self.paid += cost;
-        cost
-    }
-}
-
 impl Kernel<'_> {
     /// When the run last moved on.
     pub fn last_progress(&self) -> SimTime {
@@ -131,7 +73,8 @@ impl Kernel<'_> {
 
     /// How many calls the thread has made since then.
     pub fn calls_in_vain(&self, id: ThreadId) -> u64 {
-        self.threads[id].polling.calls_since(&self.progress)
+        let CallsInVain { count, since } = self.threads[id].calls_in_vain;
+        if since == self.progress.count { count } else { 0 }
     }
 
     pub fn has_just_read_clock(&self, id: ThreadId) -> bool {
@@ -162,8 +105,13 @@ impl Kernel<'_> {
     }
 
     pub fn set_calls_in_vain(&mut self, id: ThreadId, calls: u64) {
-        let polling = &mut self.threads[id].polling;
-        (polling.calls, polling.since) = (calls, self.progress.count);
+        self.threads[id].calls_in_vain = CallsInVain { count: calls, since: self.progress.count };
+    }
+
+    /// The thread's last call was not in vain, as when it wrote to a file. It is no progress either,
+    /// or a stalled program that keeps a log would run for ever.
+    pub fn note_useful_call(&mut self, id: ThreadId) {
+        self.set_calls_in_vain(id, self.calls_in_vain(id).saturating_sub(1));
     }
 
     /// Whether a thread has read a clock since then, and so may be waiting for a deadline.
@@ -212,12 +160,12 @@ impl Kernel<'_> {
         self.turn = Site { turn, logged: u32::MAX, kind, host, process, thread: id, at: self.now };
         self.threads[id].site = self.turn;
         self.timers.expiries_since_a_turn = 0;
-        let expects_wait = self.threads[id].polling.charged < self.foreseen_polls(id);
+        let expects_wait = !self.threads[id].polling.has_paid_for(self.foreseen_polls(id));
         let thread = &mut self.threads[id];
-        thread.polling.was_notified = false;
+
         let patient_site = if expects_wait { thread.poll_history.site() } else { 0 };
         let respite = thread.preemptions.saturating_sub(DENSE_PREEMPTIONS).pow(2);
-        let idle_left = thread.polling.budget();
+        let idle_left = thread.polling.begin_turn();
         let preemption =
             self.recorder.draw(Choice::Preemption, thread.entity(), CALLS_PER_TURN.len() as u32);
         thread.standing.is_cut_short = preemption != 0;
@@ -238,12 +186,14 @@ impl Kernel<'_> {
 
     /// None are if another thread could give it work through memory, which would not wake it.
     fn foreseen_polls(&self, id: ThreadId) -> u64 {
-        let thread = &self.threads[id];
-        let foreseen = thread.poll_history.foreseen();
+        let foreseen = self.threads[id].poll_history.foreseen();
+        if foreseen > 0 && self.is_alone(id) { foreseen } else { 0 }
+    }
+
+    fn is_alone(&self, id: ThreadId) -> bool {
         let is_still =
             |&other: &ThreadId| other == id || self.threads[other].waits_with_no_timeout();
-        let threads = &self.hosts[thread.host.index()].threads;
-        if foreseen > 0 && threads.iter().all(is_still) { foreseen } else { 0 }
+        self.host(self.threads[id].host).threads.iter().all(is_still)
     }
 
     pub fn end_turn(&mut self, id: ThreadId) {
@@ -260,29 +210,45 @@ impl Kernel<'_> {
             self.made_progress(host);
             self.threads[id].polling = Polling::default();
         }
-        self.threads[id].polling.unpaid += idled.min(LARGEST_IDLE_BUDGET);
+        self.threads[id].polling.note_polls(idled);
+        if !self.threads[id].call_history.note_turn(&pace, self.now) {
+            self.wake_those_ahead(host);
+        }
+    }
+
+    /// A thread has done something new, and may have left work in memory for one that sleeps ahead.
+    fn wake_those_ahead(&mut self, host: HostId) {
+        if self.host(host).pacing.ahead_until <= self.now {
+            return;
+        }
+        for index in 0..self.host(host).threads.len() {
+            let id = self.host(host).threads[index];
+            let Thread { call_history, state, .. } = &self.threads[id];
+            if call_history.is_ahead() && matches!(state, State::Idle(..)) {
+                self.hasten_to(id, self.now + POLL_LATENCY);
+            }
+        }
     }
 
     /// A thread has stopped in a new call, which is served once it has paid for it.
     pub fn queue_call(&mut self, call: Call, limits: TurnLimits) {
         let id = call.thread;
+        let calls = self.calls_in_vain(id) + 1;
+        self.set_calls_in_vain(id, calls);
         let Thread { polling, poll_history, preemptions, .. } = &mut self.threads[id];
         let is_preempted = call.request == Request::Library(op::PREEMPTED);
         *preemptions = if is_preempted { *preemptions + 1 } else { 0 };
         if call.request != Request::Library(op::IDLE) {
             poll_history.note_other_call();
         }
-        polling.calls = polling.calls_since(&self.progress) + 1;
-        polling.since = self.progress.count;
-        let cost = Duration::from_nanos(CALL_NANOS + polling.calls.saturating_sub(CHEAP_CALLS));
+
+        let cost = Duration::from_nanos(CALL_NANOS + calls.saturating_sub(CHEAP_CALLS));
         let mut delay = Duration::ZERO;
         match call.request {
             Request::Library(op::IDLE) => {}
             Request::Library(op::PREEMPTED) if limits.is_exact => {}
             Request::Library(op::PREEMPTED) => delay = self.preempt(id),
-            // A loop that polls and makes other calls gets few polls done.
-            _ if polling.unpaid > 0 => polling.unpaid += POLLS_PER_CALL,
-            _ => {}
+            _ => polling.note_call(),
         }
         let at = SimTime::from_nanos(self.clock(call.host).now) + cost;
         delay += self.draw_thread_delay(id) + self.take_hold(id);
@@ -294,18 +260,34 @@ impl Kernel<'_> {
     pub fn idle(&mut self, call: Call, result: i64) {
         let id = call.thread;
         let is_poll = call.request == Request::Library(op::IDLE);
-        let was_notified = self.threads[id].polling.was_notified || self.threads[id].signalled;
+        let was_notified = self.threads[id].polling.was_notified() || self.threads[id].signalled;
         let foreseen = if is_poll && !was_notified { self.foreseen_polls(id) } else { 0 };
+        let is_patient = !is_poll && self.calls_in_vain(id) > PATIENT_CALLS;
         let thread = &mut self.threads[id];
-        if !is_poll {
-            thread.polling.unpaid = thread.polling.unpaid.max(POLLS_PER_CALL);
+        if is_poll {
+            thread.call_history.note_polls();
+        } else {
+            thread.polling.note_call_in_vain();
         }
         let mut wait = thread.polling.pay(foreseen);
-        if !is_poll && thread.polling.calls_since(&self.progress) > PATIENT_CALLS {
+        if is_patient {
             wait = wait.max(((self.now - self.progress.at) / 256).min(LONG_QUIET));
         }
-        let at = if was_notified { self.now } else { self.now.max(call.started + wait) };
-        thread.state = State::Idle(call, result);
+        let usual = call.started + wait;
+        let due = if is_poll { usual } else { self.foresee_calls(&call, usual) };
+        let at = if was_notified { self.now } else { due.max(self.now) };
+        self.threads[id].state = State::Idle(call, result);
         self.set_turn(id, Some(at));
+    }
+
+    fn foresee_calls(&mut self, call: &Call, usual: SimTime) -> SimTime {
+        let is_alone = self.is_alone(call.thread);
+        let Thread { call_history, poll_history, .. } = &mut self.threads[call.thread];
+        let due = call_history.note_call(call, usual, poll_history.most_foreseen(), is_alone);
+        if call_history.is_ahead() {
+            let ahead_until = &mut self.host_mut(call.host).pacing.ahead_until;
+            *ahead_until = due.max(*ahead_until);
+        }
+        due
     }
 }

@@ -51,7 +51,10 @@ impl PollHistory {
 
     /// How many empty polls the last loop can be expected to make.
     pub fn foreseen(&self) -> u64 {
-        let most = if self.watches_clock { MOST_FORESEEN_WITH_CLOCK } else { MOST_FORESEEN };
-        self.records.get(&self.site).map_or(0, |&record| record.min(most))
+        self.records.get(&self.site).map_or(0, |&record| record.min(self.most_foreseen()))
+    }
+
+    pub fn most_foreseen(&self) -> u64 {
+        if self.watches_clock { MOST_FORESEEN_WITH_CLOCK } else { MOST_FORESEEN }
     }
 }

@@ -26,6 +26,8 @@ pub struct Pacing {
     demotions: u32,
     /// How long its threads have computed.
     pub(super) computed: Duration,
+    /// No thread sleeps through calls in vain beyond this.
+    pub(super) ahead_until: SimTime,
 }
 
 #[derive(Default)]

@@ -67,7 +67,7 @@ impl Kernel<'_> {
         let rested = stopped + self.length_of_rest(rest.length);
         let due = rested + delay;
         let thread = &mut self.threads[id];
-        let has_news = rest.is_a_wait() && (thread.polling.was_notified || thread.signalled);
+        let has_news = rest.is_a_wait() && (thread.polling.was_notified() || thread.signalled);
         thread.state =
             if rest.is_a_wait() { State::Idle(call, 0) } else { State::Answered(call, 0) };
         let deadline = match rest.kind {

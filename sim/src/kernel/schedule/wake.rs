@@ -28,6 +28,7 @@ impl Kernel<'_> {
         for index in 0..self.host(host).threads.len() {
             let id = self.host(host).threads[index];
             self.threads[id].polling.notify();
+            self.threads[id].call_history.notify();
             let thread = &self.threads[id];
             match &thread.state {
                 State::Idle(..) => self.hasten_to(id, self.now + POLL_LATENCY),
@@ -41,7 +42,7 @@ impl Kernel<'_> {
         self.hasten_to(id, self.now);
     }
 
-    fn hasten_to(&mut self, id: ThreadId, at: SimTime) {
+    pub(super) fn hasten_to(&mut self, id: ThreadId, at: SimTime) {
         if self.threads[id].turn.is_none_or(|turn| turn.at > at) {
             self.set_turn(id, Some(at));
         }

@@ -102,6 +102,7 @@ pub fn change(cx: &mut Context<'_, '_>, fd: i32, position: u64, length: u64) -> 
             }
             let caller = cx.caller();
             cx.view().note_write(caller, id, length);
+            cx.kernel.note_useful_call(cx.call.thread);
             check_space(cx).and(CONTINUE)
         }
         _ => CONTINUE,

@@ -9,7 +9,7 @@ use super::HERE;
 use crate::files::view::Layout;
 use crate::files::{FileStatus, Found, MEMORY_BYTES, Node};
 use crate::kernel::{CONTINUE, DONE, Served};
-use crate::sys::inode;
+use crate::sys::{Stream, inode};
 use crate::syscalls::{Context, returned};
 
 fn status(cx: &mut Context<'_, '_>, found: &Found) -> Result<FileStatus, Errno> {
@@ -21,7 +21,9 @@ fn status(cx: &mut Context<'_, '_>, found: &Found) -> Result<FileStatus, Errno> 
 }
 
 fn of_kernels(cx: &mut Context<'_, '_>, real: &fs::Stat) -> FileStatus {
-    FileStatus::of_kernels(real, cx.kernel.stable_number(inode(real)))
+    let status = FileStatus::of_kernels(real, cx.kernel.stable_number(inode(real)));
+    let stream = cx.kernel.server(cx.call.host).stream_of(inode(real));
+    if stream == Some(Stream::Stdout) { status.into_terminal() } else { status }
 }
 
 pub fn stat(cx: &mut Context<'_, '_>, path: u64, result: u64) -> Served {
