@@ -40,6 +40,7 @@ impl Deadline {
 }
 
 /// Events are large, so they stay in their slots and only tickets are sorted.
+#[derive(Clone)]
 pub struct Agenda<E> {
     /// May hold cancelled tickets, but never as its first.
     tickets: BinaryHeap<Reverse<Ticket>>,

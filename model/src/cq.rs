@@ -9,6 +9,7 @@ use crate::{
 };
 use crate::{Choice, Entity, Env, Hazard, Note, QpId, RequestId, SimTime, Status};
 
+#[derive(Clone)]
 pub(crate) struct Entry {
     pub completion: Completion,
     /// The place in a work queue that polling it frees (CAP-4, CAP-5).
@@ -23,6 +24,7 @@ pub(crate) enum Arming {
     Any,
 }
 
+#[derive(Clone)]
 pub(crate) struct Cq {
     pub context: ContextId,
     pub channel: Option<ChannelId>,
@@ -38,6 +40,7 @@ pub(crate) struct Cq {
     pub users: u32,
 }
 
+#[derive(Clone)]
 pub(crate) struct Channel {
     pub context: ContextId,
     pub events: VecDeque<CqId>,

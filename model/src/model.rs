@@ -13,6 +13,7 @@ use crate::{
 };
 
 /// Every NIC of a cluster and the fabric between them.
+#[derive(Clone)]
 pub struct Model {
     pub(crate) qps: Table<QpId, Qp>,
     pub(crate) world: World,

@@ -7,6 +7,7 @@ use crate::notes::{Note, Notes};
 use crate::verbs::require;
 use crate::{ContextId, Errno, Outcome, PdId, PostLimits, RecvWr, RequestId, WorkQueue, XrcSrq};
 
+#[derive(Clone)]
 pub(crate) struct Receive {
     pub wr_id: u64,
     pub sges: SgeList,
@@ -15,6 +16,7 @@ pub(crate) struct Receive {
     pub slot: RequestId,
 }
 
+#[derive(Clone)]
 pub(crate) struct ReceiveQueue {
     pub pd: PdId,
     pub depth: u32,
@@ -28,6 +30,7 @@ pub(crate) struct ReceiveQueue {
     discarded: u64,
 }
 
+#[derive(Clone)]
 pub(crate) struct Srq {
     pub context: ContextId,
     pub queue: ReceiveQueue,

@@ -17,6 +17,7 @@ pub(crate) trait Handle: Copy {
 const INDEX_BITS: u32 = 20;
 const SLOTS: u32 = 1 << INDEX_BITS;
 
+#[derive(Clone)]
 pub(crate) struct Table<H, T> {
     /// Each slot's latest handle, and its object if that is alive.
     slots: Vec<(u32, Option<T>)>,

@@ -3,6 +3,7 @@
 use crate::packet::{Origin, Packet};
 use crate::{Agenda, ContextId, CqId, Deadline, NicId, PortId, QpId, Silence, SimTime, Ticket};
 
+#[derive(Clone)]
 pub(crate) enum Event {
     /// A burst reaches its port.
     Arrival(Packet),
@@ -45,10 +46,10 @@ pub(crate) enum QpTimer {
 }
 
 /// A timer that has at most one event in the queue.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Alarm(Option<Ticket>);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Timers(Agenda<Event>);
 
 impl Timers {

@@ -37,6 +37,9 @@ pub struct Draws {
     /// Kinds with too many draws to keep. They are drawn from `seed` again.
     pub unlisted: Vec<Choice>,
     pub seed: u64,
+    /// If the run has a quiet start, how many sends that holds. Until the next one nothing is drawn,
+    /// nor counted in an ordinal.
+    pub quiet_sends: Option<u32>,
 }
 
 impl Draws {

@@ -21,8 +21,8 @@ pub use draws::{Draw, Draws, Family};
 pub use explain::{Brief, Change, Explanation, Facts, Proof, SuspectError, explain, suspect_error};
 pub use hash::Hash64;
 pub use recorder::{
-    Asked, Checkpoint, Divergence, Forced, Occasions, Recorder, Recording, Rules, Source, Stage,
-    Strategy, Traced,
+    Asked, Checkpoint, Divergence, Forced, Occasions, Opening, Recorder, Recording, Rules, Source,
+    Stage, Strategy, Traced,
 };
 pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{

@@ -17,6 +17,7 @@ pub struct Report {
     pub digest: String,
     pub failures: Vec<Failure>,
     pub warnings: Vec<Warning>,
+    pub from_snapshot: u64,
 }
 
 #[derive(Clone, Debug, Deserialize, PartialEq, Eq)]

@@ -2,6 +2,8 @@
 
 #[path = "area.rs"]
 pub mod area;
+#[path = "order.rs"]
+pub mod order;
 
 /// The unused system call number that carries calls to the supervisor: an operation, then five
 /// arguments.
@@ -87,6 +89,8 @@ pub mod op {
     /// the address and the size of its [`super::area`]; returns a descriptor to map there. It does
     /// not end the turn.
     pub const FIND_PATCHES: u32 = 70;
+    /// The thread waits for an [`super::order::Order`]. Takes the result of the last.
+    pub const AWAIT_ORDER: u32 = 80;
     /// A host of a `Sim` has got past the test harness and the test's body.
     #[cfg(not(guest))]
     pub const HOST_BEGINS: u32 = 35;
@@ -120,6 +124,8 @@ pub mod stepped {
     pub const NOT_OURS: i64 = 2;
     /// Lift the page traps, and call again to end the turn.
     pub const LIFT_TRAPS: i64 = 3;
+    /// The process has become part of a snapshot, and the thread takes orders from now on.
+    pub const TAKE_ORDERS: i64 = 10;
     /// Go on, stepping or not as before the stop. The guest does so for any answer not named here.
     #[cfg(not(guest))]
     pub const AS_BEFORE: i64 = 45;

@@ -13,7 +13,7 @@ use crate::{Errno, HostId, NicId, Outcome};
 const EPHEMERAL_PORTS: RangeInclusive<u16> = 32_768..=60_999;
 const LARGEST_BACKLOG: u32 = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct PortSpaces {
     holders: BTreeMap<(HostId, PortSpace, u16), Vec<Id>>,
     last_ephemeral: BTreeMap<HostId, u16>,

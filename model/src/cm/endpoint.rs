@@ -71,6 +71,7 @@ impl Phase {
     }
 }
 
+#[derive(Clone)]
 pub(super) struct Endpoint {
     pub space: PortSpace,
     pub qp_type: QpType,

@@ -6,11 +6,13 @@ use super::endpoint::Phase;
 use super::{Channel, Cm, Event, EventKind, Id, Membership, Params};
 use crate::{AhAttr, Env, Errno, HostId, Outcome};
 
+#[derive(Clone)]
 pub(super) struct Queue {
     pub host: HostId,
     entries: VecDeque<Entry>,
 }
 
+#[derive(Clone)]
 struct Entry {
     /// The id that it counts against: for a CONNECT_REQUEST, the listener.
     owner: Id,
@@ -19,6 +21,7 @@ struct Entry {
 }
 
 /// An event that is not yet addressed to anyone.
+#[derive(Clone)]
 pub(super) struct News {
     pub kind: EventKind,
     pub status: i32,

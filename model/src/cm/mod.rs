@@ -31,6 +31,7 @@ pub use vocabulary::*;
 use crate::verbs::require;
 use crate::{Agenda, Errno, HostId, NicId, Outcome, Port, PortId, QpType, Qpn, Topology};
 
+#[derive(Clone)]
 pub struct Cm {
     topology: Topology,
     endpoints: BTreeMap<Id, Endpoint>,

@@ -10,6 +10,7 @@ use super::{Channel, Cm, EventKind, Id, Membership, Params, PortSpace};
 use crate::verbs::require;
 use crate::{AhAttr, Env, Errno, Gid, GlobalRoute, LinkLayer, Outcome, Qpn};
 
+#[derive(Clone)]
 pub(super) struct Member {
     pub id: Id,
     pub context: u64,

@@ -17,6 +17,7 @@ use crate::{Choice, Env, Errno, LinkLayer, Outcome, Port, PortId};
 const PACKET_LIFETIME: u8 = 16;
 
 /// How a resolution ends.
+#[derive(Clone)]
 pub(super) struct Resolution {
     phase: Phase,
     route: Route,

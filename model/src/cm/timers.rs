@@ -18,6 +18,7 @@ pub(super) const fn exponential(code: u8) -> Duration {
     Duration::from_nanos(4096 << code)
 }
 
+#[derive(Clone)]
 pub(super) enum Timer {
     /// A message is put on its link.
     Departure(Message),

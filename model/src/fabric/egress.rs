@@ -15,7 +15,7 @@ pub(crate) enum Role {
     Responder,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Egress {
     free_at: SimTime,
     paused_until: SimTime,

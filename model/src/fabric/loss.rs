@@ -2,12 +2,14 @@
 
 use crate::{HostId, Loss, SimTime};
 
+#[derive(Clone)]
 struct Rule {
     loss: Loss,
     seen: u64,
     lost: u64,
 }
 
+#[derive(Clone)]
 pub(super) struct Losses(Vec<Rule>);
 
 impl Losses {

@@ -36,11 +36,13 @@ pub(crate) struct Member {
     pub lid: u16,
 }
 
+#[derive(Clone)]
 struct PortState {
     name: Arc<str>,
     egress: Egress,
 }
 
+#[derive(Clone)]
 pub(crate) struct Fabric {
     pub topology: Topology,
     pub groups: BTreeMap<Gid, Vec<Member>>,

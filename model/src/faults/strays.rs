@@ -8,6 +8,7 @@ use crate::{HostId, Qpn, SimTime};
 /// About the packet lifetime that rdma_cm assumes, so waiting for TIMEWAIT_EXIT is safe.
 const LIFETIME: Duration = Duration::from_millis(250);
 
+#[derive(Clone)]
 struct Stray {
     packet: Packet,
     expires: SimTime,
@@ -15,7 +16,7 @@ struct Stray {
     is_stale: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Strays(Vec<Stray>);
 
 impl Stray {

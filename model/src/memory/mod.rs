@@ -14,6 +14,7 @@ use crate::table::Table;
 use crate::{Access, Env, KeyFault, KeyProblem, Lkey, MrId, MrRange, MwId, PdId, QpId};
 use crate::{Rkey, SpaceId, limits};
 
+#[derive(Clone)]
 pub(crate) struct Region {
     pub pd: PdId,
     pub range: MrRange,
@@ -41,6 +42,7 @@ pub(crate) struct Target {
 
 /// A key is an index above one byte. Indices are unique in the cluster, so that a key used on
 /// the wrong host never works by luck.
+#[derive(Clone)]
 pub(crate) struct Keys {
     pub regions: Table<MrId, Region>,
     pub windows: Table<MwId, Window>,

@@ -3,6 +3,7 @@
 use super::{KeyOwner, Keys, offset_within};
 use crate::{Access, Bind, KeyProblem, MrId, MwId, MwType, PdId, Profile, QpId, Rkey, WindowFault};
 
+#[derive(Clone)]
 pub(crate) struct Window {
     pub pd: PdId,
     pub mw_type: MwType,

@@ -108,7 +108,7 @@ pub enum Note {
     CmArrived(Box<CmMessage>),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Notes {
     /// With its time, unless that is the time of the caller's call.
     kept: Option<Vec<(Option<SimTime>, Note)>>,

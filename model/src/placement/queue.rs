@@ -11,12 +11,14 @@ use crate::{ContextId, CqId, HostId, Profile, QpId, Qpn, Rkey, SimTime};
 const MAX_ITEMS: usize = 512;
 const MAX_BYTES: usize = 16 << 20;
 
+#[derive(Clone)]
 pub(crate) struct Item {
     pub due: SimTime,
     pub effect: Effect,
     pub load: Load,
 }
 
+#[derive(Clone)]
 pub(crate) enum Load {
     Bytes(Vec<u8>, Option<WriteInfo>),
     Completion(CqId, Entry),
@@ -38,7 +40,7 @@ pub(crate) struct WriteInfo {
     pub remote_addr: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Placement {
     /// By due time. An item stands behind all that it must follow.
     items: VecDeque<Item>,

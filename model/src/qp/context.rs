@@ -8,6 +8,7 @@ use crate::world::World;
 use crate::{Admission, QpName, QpState, QpType, Qpn};
 use crate::{Cause, ContextId, HostId, Mtu, NicId, Note, PdId, PortId, QpAttr, QpId, QpInit};
 
+#[derive(Clone)]
 pub(crate) struct QpContext {
     pub id: QpId,
     pub qpn: Qpn,

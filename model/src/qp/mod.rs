@@ -23,6 +23,7 @@ use crate::world::World;
 use crate::{AsyncEventKind, Cause, Env, Notice, Outcome, QpAttr, QpAttrMask, QpInfo, QpState};
 use crate::{QpType, RecvWr, SendWr, Side, Silence, SimTime, WorkQueue};
 
+#[derive(Clone)]
 pub(crate) struct Qp {
     pub context: QpContext,
     pub requester: Requester,

@@ -1,6 +1,6 @@
 //! Payload buffers, kept for reuse.
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Buffers(Vec<Vec<u8>>);
 
 impl Buffers {

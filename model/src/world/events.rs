@@ -7,6 +7,7 @@ use super::World;
 use crate::timers::Event;
 use crate::{AsyncEvent, AsyncEventKind, Cause, ContextId, Deadline, Element, NicId, Note, Notice};
 
+#[derive(Clone)]
 pub(crate) struct Context {
     pub nic: NicId,
     pub events: VecDeque<AsyncEvent>,

@@ -6,6 +6,7 @@ use crate::placement::Placement;
 use crate::qp::Departed;
 use crate::{QpId, Qpn};
 
+#[derive(Clone)]
 pub(crate) struct HostState {
     /// One for each NIC.
     pub placements: Vec<Placement>,

@@ -23,17 +23,20 @@ use crate::timers::{Event, Timers};
 use crate::{AhId, ChannelId, ContextId, CqId, NicId, Notice, PdId, PortId, Profile, QpId};
 use crate::{Deadline, RequestId, Silence, SimTime, SrqId, Topology, WorkQueue, XrcDomain, limits};
 
+#[derive(Clone)]
 pub(crate) struct Pd {
     pub context: ContextId,
     pub nic: NicId,
     pub children: u32,
 }
 
+#[derive(Clone)]
 pub(crate) struct Ah {
     pub pd: PdId,
     pub route: Route,
 }
 
+#[derive(Clone)]
 pub(crate) struct World {
     pub profile: Profile,
     pub honest_error_fields: bool,

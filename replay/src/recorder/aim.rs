@@ -39,6 +39,7 @@ fn weight(stage: Stage, choice: Choice, occasions: u64) -> u64 {
     })
 }
 
+#[derive(Clone)]
 pub(super) struct Aim {
     words: ChaCha8Rng,
     occasions: Occasions,
@@ -64,6 +65,10 @@ impl Aim {
             aim.place_first(seed);
         }
         aim
+    }
+
+    pub(super) fn begins_in_set_up(&self) -> bool {
+        self.first_stage == Stage::SetUp && !self.countdowns.is_empty()
     }
 
     pub(super) fn next(&mut self, stage: Stage, choice: Choice, bound: u32) -> u32 {

@@ -38,6 +38,9 @@ impl Recorder {
     }
 
     fn draw_freely(&mut self, choice: Choice, entity: Entity, bound: u32) -> u32 {
+        if self.is_quiet {
+            return 0;
+        }
         let Some(stream) = self.streams.of(&self.source, choice, entity) else { return 0 };
         let ordinal = stream.next_ordinal;
         stream.next_ordinal += 1;
@@ -92,6 +95,7 @@ impl Chance for Recorder {
     fn harm(&mut self, choice: Choice, entity: Entity) -> Option<Duration> {
         let length = match self.forced(choice, entity.host) {
             Some(forced) => forced.delay,
+            None if self.is_quiet => return None,
             None => {
                 let harm = self.harm.as_mut()?;
                 harm.note_offer(choice);

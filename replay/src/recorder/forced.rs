@@ -16,7 +16,7 @@ pub struct Forced {
     pub times: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ForcedDraws(Vec<Forced>);
 
 impl ForcedDraws {

@@ -10,6 +10,7 @@ use super::aim::{Aim, Occasions, Stage};
 /// What the transient faults of one run last in all.
 const TRANSIENT_OUTAGES: Duration = Duration::from_secs(5);
 
+#[derive(Clone)]
 pub(super) struct Harm {
     /// Absent unless a seed decides the run.
     pub aim: Option<Aim>,
@@ -19,6 +20,7 @@ pub(super) struct Harm {
     transient: Option<Transient>,
 }
 
+#[derive(Clone)]
 struct Transient {
     /// A program cannot be asked to recover before it has anything to recover.
     hosts_with_qps: BTreeSet<HostId>,
@@ -30,6 +32,14 @@ impl Harm {
         let transient = is_transient
             .then(|| Transient { hosts_with_qps: BTreeSet::new(), time_left: TRANSIENT_OUTAGES });
         Self { aim, occasions: Occasions::new(), stage: Stage::SetUp, transient }
+    }
+
+    pub fn aims_at_set_up(&self) -> bool {
+        self.aim.as_ref().is_some_and(Aim::begins_in_set_up)
+    }
+
+    pub fn resume(&mut self, earlier: &Self) {
+        *self = Self { aim: self.aim.take(), ..earlier.clone() };
     }
 
     pub fn note_qp(&mut self, host: HostId) {

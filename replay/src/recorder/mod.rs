@@ -5,6 +5,7 @@ mod answers;
 mod forced;
 mod harm;
 mod recording;
+mod resume;
 mod rules;
 mod seeded;
 mod source;
@@ -27,6 +28,7 @@ pub use forced::Forced;
 use forced::ForcedDraws;
 use harm::Harm;
 pub use recording::Recording;
+pub use resume::Opening;
 pub use rules::{Asked, Rules};
 pub use seeded::Strategy;
 pub use source::Source;
@@ -35,6 +37,7 @@ use trace::Trace;
 pub use trace::{Checkpoint, Divergence, Traced};
 
 /// A choice source together with the trace of one run.
+#[derive(Clone)]
 pub struct Recorder {
     source: Source,
     /// Recorded draws that have yet to be applied, as indices into the source's list.
@@ -51,6 +54,9 @@ pub struct Recorder {
     /// `None` unless harsh faults are drawn.
     harm: Option<Box<Harm>>,
     is_calm: bool,
+    quiet_sends: Option<u32>,
+    /// Whether the quiet start still lasts.
+    is_quiet: bool,
     /// Harsh faults that the caller has yet to hear of.
     harms: Vec<(Choice, HostId, Duration)>,
 }
@@ -68,6 +74,8 @@ impl Recorder {
     pub fn replaying(source: Source, checkpoints: Vec<Checkpoint>) -> Self {
         let pending =
             (source.listed().iter().enumerate()).map(|(index, draw)| (draw.key(), index)).collect();
+        let quiet_sends =
+            if let Source::Recorded(draws) = &source { draws.quiet_sends } else { None };
         Self {
             source,
             pending,
@@ -81,6 +89,8 @@ impl Recorder {
             fired: BTreeMap::new(),
             harm: None,
             is_calm: false,
+            quiet_sends,
+            is_quiet: quiet_sends.is_some(),
             harms: Vec::new(),
         }
     }
@@ -217,6 +227,7 @@ impl Recorder {
                 listed: self.applied,
                 unlisted: self.unlisted,
                 seed: self.source.seed(),
+                quiet_sends: self.quiet_sends,
             },
         }
     }

@@ -113,6 +113,7 @@ impl Mix {
 }
 
 /// The values of one kind for one entity. Each takes one word, whatever its bound.
+#[derive(Clone)]
 pub(super) struct SeededValues {
     mix: Mix,
     words: ChaCha8Rng,

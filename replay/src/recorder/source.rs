@@ -19,6 +19,7 @@ pub enum Source {
 }
 
 /// The draws of one kind about one entity.
+#[derive(Clone)]
 pub(super) struct Stream {
     pub next_ordinal: u64,
     /// Stands for the choice in the trace hash.
@@ -26,6 +27,7 @@ pub(super) struct Stream {
     pub values: Values,
 }
 
+#[derive(Clone)]
 pub(super) enum Values {
     Zero,
     Seeded(Box<SeededValues>),
@@ -48,6 +50,7 @@ enum ChoiceState {
     },
 }
 
+#[derive(Clone)]
 pub(super) struct Streams {
     /// By choice.
     kinds: Vec<ChoiceState>,
@@ -97,6 +100,21 @@ impl Streams {
             label,
             values: values(),
         }))
+    }
+
+    pub(super) fn count_every_kind(&mut self, source: &Source) {
+        for &choice in Choice::ALL {
+            if matches!(self.state(source, choice), ChoiceState::AlwaysZero) {
+                self.kinds[choice as usize] =
+                    ChoiceState::Drawn { label: choice_word(choice), mix: None };
+            }
+        }
+    }
+
+    /// How many such draws there have been. `None` if they are not counted.
+    pub(super) fn count(&self, choice: Choice, entity: Entity) -> Option<u64> {
+        matches!(self.kinds[choice as usize], ChoiceState::Drawn { .. })
+            .then(|| self.all.get(&(choice, entity)).map_or(0, |stream| stream.next_ordinal))
     }
 
     pub(super) fn asked(&self) -> Asked {

@@ -101,7 +101,10 @@ fn recorded_draws_repeat_the_run() {
 fn too_many_draws_are_left_to_the_seed() {
     let events = MAX_LISTED_PER_KIND + 5;
     let first = run(Recorder::new(Source::Seeded(3)), events, None);
-    assert_eq!(first.draws, Draws { listed: vec![], unlisted: vec![Choice::Entropy], seed: 3 });
+    assert_eq!(
+        first.draws,
+        Draws { listed: vec![], unlisted: vec![Choice::Entropy], seed: 3, ..Draws::default() }
+    );
     assert_eq!(
         (first.latest.len(), first.latest[MAX_LATEST - 1].ordinal),
         (MAX_LATEST, events - 1)

@@ -40,6 +40,7 @@ pub struct Traced {
     hash: Hash64,
 }
 
+#[derive(Clone)]
 pub(super) struct Trace {
     pub(super) every_event: Option<Vec<Traced>>,
     pub(super) hash: Hash64,
@@ -64,6 +65,14 @@ impl Trace {
             agreed: 0,
             first_difference: None,
         }
+    }
+
+    pub(super) fn resume(&mut self, earlier: &Self) {
+        if self.every_event.is_some() {
+            self.every_event.clone_from(&earlier.every_event);
+        }
+        (self.hash, self.events, self.stride) = (earlier.hash, earlier.events, earlier.stride);
+        self.checkpoints.clone_from(&earlier.checkpoints);
     }
 
     /// Ends an event whose contents are already in the hash. Few are ever described.

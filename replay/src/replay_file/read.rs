@@ -22,6 +22,8 @@ struct Replay {
     draws: Vec<DrawLine>,
     #[serde(default)]
     unlisted: Vec<Choice>,
+    #[serde(default)]
+    quiet_sends: Option<u32>,
     directory: String,
     scenario: Scenario,
     fingerprints: Fingerprints,
@@ -84,7 +86,12 @@ impl Replay {
             directory: self.directory,
             scenario,
             fingerprints: self.fingerprints,
-            draws: Draws { seed: self.seed, listed, unlisted: self.unlisted },
+            draws: Draws {
+                seed: self.seed,
+                listed,
+                unlisted: self.unlisted,
+                quiet_sends: self.quiet_sends,
+            },
             checkpoints,
         })
     }

@@ -25,6 +25,11 @@ impl ReplayFile {
                 .push("// Kinds with too many draws to list, which come from the seed.".to_owned());
             fields.push(field("unlisted", &self.draws.unlisted, 0)?);
         }
+        if self.draws.quiet_sends.is_some() {
+            fields
+                .push("// The draws begin with the RDMA traffic, after so many sends.".to_owned());
+            fields.push(field("quiet_sends", &self.draws.quiet_sends, 0)?);
+        }
         fields.extend([
             field("directory", &self.directory, 0)?,
             field("scenario", &self.scenario, 3)?,

@@ -78,6 +78,9 @@ pub struct Scenario {
     /// A failure is reported as it is, with no further run.
     #[serde(default, skip_serializing_if = "is_default")]
     pub no_shrink: bool,
+    /// Every seed varies the programs' start too, so no snapshot is used.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub from_start: bool,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

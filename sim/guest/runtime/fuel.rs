@@ -49,6 +49,7 @@ pub fn report_stop(cause: u64, context: &mut Context) -> bool {
     };
     let args = |cause| [&raw const context.registers as u64, cause, thread_pointer, STOP_MARK, 0];
     let answer = match call_under_traps(op::STEPPED, args(cause)) {
+        stepped::TAKE_ORDERS => super::snapshot::take_orders(),
         stepped::LIFT_TRAPS => call(op::STEPPED, args(stepped::TO_END_TURN)),
         answer => answer,
     };

@@ -19,6 +19,7 @@ mod remote_shell;
 mod segments;
 mod signal_stacks;
 mod signals;
+mod snapshot;
 mod spawn;
 mod start;
 mod traps;

@@ -40,19 +40,25 @@ fn fork() -> i64 {
 }
 
 /// The child first calls `begin` with the answer to [`op::BORN`].
-///
+pub fn fork_with(begin: impl FnOnce(u64)) -> i64 {
+    let result = fork_sibling();
+    if result == 0 {
+        begin(await_first_turn(0));
+    }
+    result.min(1)
+}
+
 /// Every guest process is really the supervisor's child. So the supervisor may reach its memory
 /// and learns how it ended, and it dies with the supervisor.
-pub fn fork_with(begin: impl FnOnce(u64)) -> i64 {
+pub fn fork_sibling() -> i64 {
     const PR_SET_PDEATHSIG: u32 = 1;
     const SIGKILL: u64 = 9;
     // SAFETY: a plain fork.
     let result = unsafe { kernel::unfiltered(nr::CLONE, (CLONE_PARENT | SIGCHLD) as u32, [0; 4]) };
     if result == 0 {
         kernel::set_option(PR_SET_PDEATHSIG, SIGKILL);
-        begin(await_first_turn(0));
     }
-    result.min(1)
+    result
 }
 
 fn await_first_turn(stack_lease: u64) -> u64 {

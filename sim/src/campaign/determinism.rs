@@ -18,12 +18,11 @@ pub(super) fn run_twice(
     source: Source,
     abandon: &dyn Fn() -> bool,
 ) -> Result<Run, Error> {
-    let mut run = || {
-        let mut recorder = Recorder::new(source.clone());
-        recorder.keep_every_event();
-        runner.run_unless(recorder, abandon)
-    };
-    let (mut first, second) = (run()?, run()?);
+    let mut recorder = Recorder::new(source);
+    recorder.keep_every_event();
+    // A seed may go on from a snapshot, and its replay never does.
+    let mut first = runner.run_unless(recorder.clone(), abandon)?;
+    let second = runner.run_from_start(recorder, abandon)?;
     if second.record.verdict == Verdict::Abandoned {
         return Ok(second);
     }

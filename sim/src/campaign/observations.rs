@@ -37,6 +37,10 @@ pub(crate) struct Observations {
     pub(crate) error_paths: BTreeMap<String, u64>,
     #[serde(skip_serializing_if = "std::ops::Not::not")]
     pub(crate) misses_connectx: bool,
+    #[serde(skip_serializing_if = "Option::is_none")]
+    pub(crate) why_no_snapshot: Option<String>,
+    /// In seeds.
+    pub(crate) from_snapshot: u64,
     /// In seeds, like the next.
     pub(crate) strategies: BTreeMap<Strategy, u64>,
     pub(crate) gave_up: u64,
@@ -62,6 +66,8 @@ impl Observations {
             faults,
             error_paths: run.record.error_paths.clone(),
             misses_connectx: run.record.misses_connectx,
+            why_no_snapshot: run.record.why_no_snapshot.clone(),
+            from_snapshot: (run.record.events_skipped > 0).into(),
             strategies: run.recording.strategy.map(|it| (it, 1)).into_iter().collect(),
             gave_up: gave_up.is_some().into(),
             last_words: Vec::from_iter(gave_up.map(group)),
@@ -81,6 +87,8 @@ impl Observations {
         add_counts(&mut self.error_paths, later.error_paths);
         add_counts(&mut self.strategies, later.strategies);
         self.misses_connectx |= later.misses_connectx;
+        self.why_no_snapshot = self.why_no_snapshot.take().or(later.why_no_snapshot);
+        self.from_snapshot += later.from_snapshot;
         self.gave_up += later.gave_up;
         match (&mut self.gave_up_unharmed, later.gave_up_unharmed) {
             (Some(known), Some(more)) => known.seeds += more.seeds,

@@ -16,7 +16,7 @@ use crate::sys::Request;
 /// librdmacm's record of an id, with the condition variable that it waits on, is no larger.
 const ID_BYTES: u64 = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Acks {
     /// The last fetch and the last acknowledgement of each queue's events, by its handle.
     fetches: BTreeMap<Subject, Site>,

@@ -9,7 +9,7 @@ use super::context::Context;
 use super::marks::Marks;
 use crate::event::Event;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct AddressHandles(Marks);
 
 impl Checker for AddressHandles {

@@ -9,7 +9,7 @@ use super::Checker;
 use super::context::Context;
 use crate::event::Event;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Atomics {
     are_used: bool,
     /// The address and the value of each such word when the turn began.

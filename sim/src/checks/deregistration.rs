@@ -17,7 +17,7 @@ use crate::event::{Event, Site};
 
 const KEPT: usize = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Deregistration {
     /// The latest first.
     regions: VecDeque<(Lkey, Site)>,

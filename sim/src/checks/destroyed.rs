@@ -16,7 +16,7 @@ use crate::event::{Event, Site};
 const KEPT: usize = 1024;
 
 /// By host and handle, the latest first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Destroyed(VecDeque<((HostId, u64), Verb, Site)>);
 
 impl Checker for Destroyed {

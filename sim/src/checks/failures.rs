@@ -10,7 +10,7 @@ use super::findings::ANY_SUBJECT;
 use crate::event::{Event, WorkRequest};
 use crate::verdict::Failure;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Failures;
 
 impl Checker for Failures {

@@ -58,7 +58,27 @@ pub(super) struct Findings<'a> {
     confirmed: Option<Check>,
 }
 
+/// Of a run that confirms nothing.
+#[derive(Clone)]
+pub(super) struct SavedFindings {
+    reported: Vec<Finding>,
+    if_failed: BTreeMap<(Check, Subject), Finding>,
+    unconfirmed: Vec<Unconfirmed>,
+}
+
+impl SavedFindings {
+    pub fn thaw(self, scenario: &Scenario) -> Findings<'_> {
+        let Self { reported, if_failed, unconfirmed } = self;
+        Findings { scenario, reported, if_failed, unconfirmed, confirmed: None }
+    }
+}
+
 impl<'a> Findings<'a> {
+    pub fn save(self) -> SavedFindings {
+        let Self { reported, if_failed, unconfirmed, scenario: _, confirmed: _ } = self;
+        SavedFindings { reported, if_failed, unconfirmed }
+    }
+
     pub fn new(scenario: &'a Scenario, confirmed: Option<Check>) -> Self {
         Self {
             scenario,

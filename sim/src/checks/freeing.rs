@@ -17,7 +17,7 @@ use crate::event::{Event, WorkRequest};
 /// Each `free` looks at every posted request, and a program may have registered its whole heap.
 const MOST_COMPARED: usize = 1 << 22;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Freeing {
     /// How many requests the calls of `free` have been compared with.
     compared: usize,

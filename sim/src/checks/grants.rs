@@ -16,7 +16,7 @@ use crate::nic::Alteration;
 use crate::verdict::Failure;
 
 /// Empty unless the NIC grants more than it is asked for.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Grants {
     /// The requests, SGEs and inline bytes that were asked for, and where.
     queues: BTreeMap<WorkQueue, ([u32; 3], Site)>,

@@ -12,7 +12,7 @@ use super::findings::Subject;
 use crate::abi::{Verb, wire};
 use crate::event::{Capacities, Event};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Limits;
 
 impl Checker for Limits {

@@ -9,7 +9,7 @@ use super::findings::Finding;
 use crate::event::{Event, WorkRequest};
 
 /// Each queue keeps its first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Marks(BTreeMap<WorkQueue, (u64, Finding)>);
 
 impl Marks {

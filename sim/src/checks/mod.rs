@@ -11,8 +11,9 @@ mod marks;
 mod rig;
 mod world;
 
+use buffers::SavedBuffers;
 use context::Context;
-use findings::Findings;
+use findings::{Findings, SavedFindings};
 use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Scenario};
 
@@ -22,7 +23,7 @@ pub use buffers::{Buffers, Extent, Verifier, WATCH_ALL};
 pub use findings::{Finding, Unconfirmed};
 pub use world::Live;
 
-trait Checker: Default {
+trait Checker: Clone + Default {
     fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>);
 
     /// The run is over. It has passed unless there is a `failure`.
@@ -34,7 +35,7 @@ macro_rules! checkers {
     ($($module:ident::$type:ident,)+) => {
         $(mod $module;)+
 
-        #[derive(Default)]
+        #[derive(Clone, Default)]
         struct Checkers { $($module: $module::$type,)+ }
 
         impl Checker for Checkers {
@@ -78,7 +79,32 @@ pub struct Checks<'a> {
     findings: Findings<'a>,
 }
 
+/// Their part of a snapshot.
+#[derive(Clone)]
+pub struct SavedChecks {
+    checkers: Checkers,
+    buffers: SavedBuffers,
+    findings: SavedFindings,
+}
+
+impl SavedChecks {
+    /// Whether a run that `verifier` has begun would have seen the same.
+    pub fn suit(&self, verifier: &Verifier) -> bool {
+        self.buffers.suit(verifier)
+    }
+
+    pub fn thaw<'a>(self, scenario: &'a Scenario, verifier: &'a mut Verifier) -> Checks<'a> {
+        let Self { checkers, buffers, findings } = self;
+        Checks { checkers, buffers: buffers.thaw(verifier), findings: findings.thaw(scenario) }
+    }
+}
+
 impl<'a> Checks<'a> {
+    pub fn save(self) -> SavedChecks {
+        let Self { checkers, buffers, findings } = self;
+        SavedChecks { checkers, buffers: buffers.save(), findings: findings.save() }
+    }
+
     /// An earlier run has borne out its unconfirmed finding of `confirmed`.
     pub fn new(
         scenario: &'a Scenario,
@@ -95,6 +121,11 @@ impl<'a> Checks<'a> {
     /// The host starts, and has drawn this value of [`rdmasim_model::Choice::Watch`].
     pub fn watch(&mut self, host: HostId, choice: u32) {
         self.buffers.watch(host, choice, &self.findings);
+    }
+
+    /// The watches have begun late, and take in what is outstanding as if it had just been posted.
+    pub fn catch_up(&mut self, world: &Live<'_, '_>) {
+        self.buffers.catch_up(&Context::new(world, &mut self.findings));
     }
 
     pub fn buffers(&mut self) -> &mut Buffers<'a> {

@@ -19,7 +19,7 @@ const RULES: [(OrderRule, Check, &str); 4] = [
 ];
 
 /// The address and the length of the last WRITE that a program could have expected in its memory.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Ordering(Option<(u64, u64)>);
 
 impl Checker for Ordering {

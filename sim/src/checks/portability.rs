@@ -10,7 +10,7 @@ use super::Checker;
 use super::context::Context;
 use crate::event::{Event, SiteKind, WorkRequest};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Portability {
     /// QPs whose `max_rd_atomic` the program has set to 0. The model keeps only the rounded depth.
     without_depth: BTreeSet<WorkQueue>,

@@ -34,7 +34,7 @@ struct Refused {
     was_passed: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Refusals {
     first: Option<Refused>,
     /// For each queue that has refused any, the oldest that has not been accepted since. A

@@ -11,7 +11,7 @@ use crate::event::Event;
 use crate::verdict::Failure;
 
 /// The first refusal for each object that is still there, by host and handle.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RefusedDestroys(BTreeMap<Subject, Finding>);
 
 impl Checker for RefusedDestroys {

@@ -12,6 +12,7 @@ use crate::event::{Event, RefusedPost, Site, WorkRequest};
 use crate::nic::Alteration;
 use crate::verdict::Failure;
 
+#[derive(Clone)]
 struct List {
     queue: WorkQueue,
     head: WorkRequest,
@@ -19,7 +20,7 @@ struct List {
     accepted: usize,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Reposts {
     /// Those whose queue has seen no post since.
     refused: Vec<List>,

@@ -6,7 +6,7 @@ use super::Checker;
 use super::context::Context;
 use crate::event::Event;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct RnrWaits;
 
 impl Checker for RnrWaits {

@@ -6,7 +6,7 @@ use super::Checker;
 use super::context::Context;
 use crate::event::{Dma, Event};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Sanitizer;
 
 impl Checker for Sanitizer {

@@ -14,7 +14,7 @@ use crate::nic::Alteration;
 use crate::verdict::Failure;
 
 /// The last failed completion that each host has polled.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct UndefinedFields(BTreeMap<HostId, (Site, Status)>);
 
 impl Checker for UndefinedFields {

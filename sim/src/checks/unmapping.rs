@@ -11,7 +11,7 @@ use super::marks::Marks;
 use crate::event::{Event, OldPageAccess};
 use crate::sys::Mapping;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Unmapping(Marks);
 
 impl Checker for Unmapping {

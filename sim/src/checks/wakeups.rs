@@ -25,6 +25,7 @@ const OVERDUE: Duration = Duration::from_millis(50);
 
 const MOST_POLLED_DESCRIPTORS: u64 = 1024;
 
+#[derive(Clone)]
 struct Arming {
     site: Site,
     is_solicited_only: bool,
@@ -36,7 +37,7 @@ struct Arming {
     was_fetched: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Wakeups {
     armings: BTreeMap<CqId, Arming>,
     /// The last call that waits for any of several descriptors.

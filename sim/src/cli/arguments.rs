@@ -144,6 +144,9 @@ pub(super) struct RunArguments {
     /// Report a failure as it is, with no further run
     #[arg(long)]
     pub(super) no_shrink: bool,
+    /// Let every seed vary the programs' start too, so that no snapshot is used
+    #[arg(long)]
+    pub(super) from_start: bool,
     /// Run each seed twice, and name the first difference
     #[arg(long)]
     pub(super) check_determinism: bool,

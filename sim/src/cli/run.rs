@@ -141,6 +141,7 @@ pub(super) fn with_options(
     scenario.max_steps = arguments.max_steps.or(scenario.max_steps);
     scenario.verbose |= arguments.verbose;
     scenario.no_shrink |= arguments.no_shrink;
+    scenario.from_start |= arguments.from_start;
     scenario.allow.retain(|check| !arguments.deny.contains(check));
     scenario.deny.retain(|check| !arguments.allow.contains(check));
     scenario.allow.extend(&arguments.allow);

@@ -158,6 +158,11 @@ impl Sim {
         self.set("no_shrink", "true")
     }
 
+    /// Every seed varies the programs' start too, so no snapshot is used.
+    pub fn from_start(&mut self) -> &mut Self {
+        self.set("from_start", "true")
+    }
+
     /// Sets any other field of a scenario, as in `set("link", r#"(jitter: "500ns")"#)`.
     pub fn set(&mut self, field: &str, value: &str) -> &mut Self {
         self.fields.set(field, value.to_owned());

@@ -24,6 +24,7 @@ pub enum Guess {
 }
 
 /// A loop that does not just compute.
+#[derive(Clone)]
 pub struct Loop {
     pub guess: Guess,
     pub addresses: BTreeSet<u64>,

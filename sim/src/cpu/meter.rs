@@ -54,7 +54,7 @@ pub struct Halted {
     pub used: Fuel,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Meter {
     stretch: Stretch,
     /// What the thread's loops have been found to do, by where it ran out of fuel.
@@ -67,7 +67,7 @@ pub struct Meter {
 }
 
 /// What a thread has done since it last made a call, or saw its wait end.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Stretch {
     rounds: u64,
     states: FxHashSet<u64>,

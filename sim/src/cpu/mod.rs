@@ -29,7 +29,7 @@ use thread::ThreadState;
 use traps::PageTraps;
 pub use traps::{Lapse, TrapOutcome, TrapPlan};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Cpu {
     threads: BTreeMap<ThreadId, ThreadState>,
     /// The threads that rest in a loop that may be a wait, and when each is due.

@@ -65,6 +65,7 @@ pub enum Next {
 
 /// What an instruction such as `add [x], 1` has loaded. With no `lock`, another processor can store
 /// between its load and its store, and that store is lost.
+#[derive(Clone)]
 pub struct Loaded {
     address: u64,
     bytes: Vec<u8>,

@@ -21,6 +21,7 @@ const PATIENCE_WITH_A_WAIT: Duration = Duration::from_millis(100);
 const PATIENCE_IN_DOUBT: Duration = Duration::from_secs(2);
 
 /// A thread that a probe has found to wait.
+#[derive(Clone)]
 pub struct Parked {
     pub wait: Loop,
     pub watched: Watched,

@@ -12,7 +12,7 @@ use crate::sys::GuestMemory;
 /// How long a parked loop rests that may yet end by itself.
 const REST_IN_DOUBT: Duration = Duration::from_secs(2);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct ThreadState {
     pub meter: Meter,
     /// What the instruction at which it was preempted has loaded.

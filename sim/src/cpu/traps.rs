@@ -39,7 +39,7 @@ pub struct TrapOutcome {
     pub is_parked: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct PageTraps {
     /// The steps that the present turn is allowed, if it has a plan, and whether all its traps are set.
     planned: Option<(u64, bool)>,

@@ -4,6 +4,7 @@ use std::ops::Range;
 
 use crate::sys::{GuestMemory, PAGE};
 
+#[derive(Clone)]
 pub struct Watched {
     /// In order, and apart.
     ranges: Vec<Range<u64>>,

@@ -6,6 +6,7 @@ use rdmasim_model::SimTime;
 
 /// Time that chance may spend. It holds `most` at first, and gains half of the time that passes.
 /// So over any stretch chance takes `most`, half of that stretch, and one overdraft.
+#[derive(Clone)]
 pub(super) struct Budget {
     /// In nanoseconds.
     left: i64,

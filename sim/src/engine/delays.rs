@@ -20,6 +20,7 @@ const LONGEST_DELAY: Duration = Duration::from_millis(1);
 /// The full length of a hold, once all else waits for it.
 const WAIT_FOR_HOLD: Duration = Duration::from_micros(250);
 
+#[derive(Clone)]
 pub(super) struct Delays {
     /// Absent if the scenario scripts a delay, which must then last as long as it says.
     waiting: Option<Budget>,

@@ -12,7 +12,7 @@ const TIMERS: Duration = Duration::from_secs(10);
 /// Daemons that keep each other busy get as many steps as the run has had, and so many more.
 const FURTHER_STEPS: u64 = 50_000;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Linger {
     /// Once it has begun.
     last_step: Option<u64>,

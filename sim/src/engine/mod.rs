@@ -1,5 +1,6 @@
 //! One run of real programs as simulated hosts: one guest thread at a time, in virtual time.
 
+mod branching;
 mod budget;
 mod delays;
 mod doorbells;
@@ -13,6 +14,7 @@ mod options;
 mod panics;
 mod record;
 mod run;
+mod snapshot;
 mod stall;
 mod start;
 mod turn;
@@ -22,15 +24,16 @@ use std::path::Path;
 use std::rc::Rc;
 use std::sync::{PoisonError, RwLock};
 
-use rdmasim_replay::{Recorder, Scenario};
-use run::Run;
+use branching::Snapshots;
+use rdmasim_replay::Scenario;
 use rustix::io::Errno;
 use rustix::process::{Resource, Rlimit, getrlimit, setrlimit};
 
 use crate::files::view::{Layout, Moves};
-use crate::files::{Description, Files, Loader};
-use crate::kernel::{Kernel, first_pid};
+use crate::files::{Description, Loader};
+use crate::kernel::first_pid;
 use crate::sys::{ForkServer, SetupError, cannot, library_file, requirements};
+pub use branching::QuietStart;
 pub use options::{Onlookers, Question, RunOptions};
 pub use panics::{HOST_VARIABLE, PANIC_STATUS};
 pub use record::{RunRecord, Surrender};
@@ -45,8 +48,9 @@ static STARTING: RwLock<()> = RwLock::new(());
 pub struct Engine<'a> {
     scenario: &'a Scenario,
     servers: Vec<ForkServer>,
-    descriptions: Vec<Description>,
+    descriptions: Rc<[Description]>,
     layout: Rc<Layout>,
+    snapshots: Snapshots,
 }
 
 impl<'a> Engine<'a> {
@@ -75,6 +79,7 @@ impl<'a> Engine<'a> {
                 .map(|host| Description::new(host, &scenario.model_host(host)))
                 .collect(),
             layout,
+            snapshots: Snapshots::default(),
         })
     }
 
@@ -86,20 +91,6 @@ impl<'a> Engine<'a> {
     /// Each later run records what it reached.
     pub fn measure_coverage(&mut self) {
         self.servers.iter_mut().for_each(ForkServer::measure_coverage);
-    }
-
-    /// One run, decided by the recorder's draws.
-    pub fn run(
-        &mut self,
-        recorder: &mut Recorder,
-        options: &RunOptions<'_>,
-        onlookers: Onlookers<'_>,
-    ) -> Result<RunRecord, SetupError> {
-        let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
-        let kernel = Kernel::new(self.scenario, recorder, &mut self.servers)
-            .map_err(cannot("begin a run"))?;
-        Run::new(kernel, Files::new(&self.descriptions, self.layout.clone()), options, onlookers)
-            .finish()
     }
 }
 

@@ -3,9 +3,10 @@
 use std::mem;
 
 use rdmasim_model::HostId;
+use rdmasim_replay::Scenario;
 
 use super::faults::Injector;
-use crate::checks::{Checks, Live};
+use crate::checks::{Checks, Live, SavedChecks, Verifier};
 use crate::event::Event;
 use crate::journal::{Coverage, ErrorPaths, JournalWriter, Keep, Lacks};
 use crate::kernel::Kernel;
@@ -23,7 +24,39 @@ pub(super) struct Observers<'a> {
     spare: Vec<Event>,
 }
 
+/// Their part of a snapshot, which is of a run with no journal.
+#[derive(Clone)]
+pub(super) struct SavedObservers {
+    pub checks: SavedChecks,
+    error_paths: ErrorPaths,
+    lacks: Lacks,
+    coverage: Option<Coverage>,
+    findings_seen: usize,
+}
+
+impl SavedObservers {
+    pub fn thaw<'a>(self, scenario: &'a Scenario, verifier: &'a mut Verifier) -> Observers<'a> {
+        let Self { checks, error_paths, lacks, coverage, findings_seen } = self;
+        let checks = checks.thaw(scenario, verifier);
+        Observers {
+            checks,
+            error_paths,
+            lacks,
+            coverage,
+            findings_seen,
+            journal: None,
+            spare: Vec::new(),
+        }
+    }
+}
+
 impl<'a> Observers<'a> {
+    pub fn save(self) -> SavedObservers {
+        let Self { checks, error_paths, lacks, coverage, findings_seen, journal: _, spare: _ } =
+            self;
+        SavedObservers { checks: checks.save(), error_paths, lacks, coverage, findings_seen }
+    }
+
     pub fn new(kernel: &mut Kernel<'a>, checks: Checks<'a>, (keep, focus): (Keep, u64)) -> Self {
         let is_measured = kernel.server(HostId(0)).measures_coverage();
         Self {

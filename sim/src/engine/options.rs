@@ -23,8 +23,29 @@ pub struct RunOptions<'a> {
     /// Gets each line that a guest prints, at once.
     pub echo: Option<&'a dyn Fn(&OutputLine)>,
     pub question: Option<Question>,
+    /// No snapshot is used.
+    pub from_start: bool,
     /// Asked now and then whether the run is still wanted.
     pub abandon: &'a dyn Fn() -> bool,
+}
+
+impl RunOptions<'_> {
+    /// How the NICs differ from those of an ordinary run.
+    pub(super) fn alterations(&self, verifier: &mut Verifier) -> Vec<Alteration> {
+        self.alteration.into_iter().chain(verifier.alteration()).collect()
+    }
+
+    /// A journal must see the whole run, and forced draws may change any of it.
+    pub fn allows_snapshots(&self) -> bool {
+        !self.from_start && self.journal == Keep::Nothing && self.forced.is_empty()
+    }
+
+    /// Whether the run goes as any other with its draws would, as far as it gets.
+    pub(super) fn is_plain(&self, verifier: &Verifier) -> bool {
+        self.alteration.is_none()
+            && verifier.is_surveying()
+            && matches!(self.question, None | Some(Question::Try { .. }))
+    }
 }
 
 impl Default for RunOptions<'_> {
@@ -37,6 +58,7 @@ impl Default for RunOptions<'_> {
             focus: 0,
             echo: None,
             question: None,
+            from_start: false,
             abandon: &|| false,
         }
     }

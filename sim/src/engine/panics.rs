@@ -19,6 +19,7 @@ const MOST_PANICS: usize = 8;
 const MOST_TEXT_BYTES: u64 = 4096;
 const MOST_QUOTED_LINES: usize = 8;
 
+#[derive(Clone)]
 struct Panic {
     host: HostId,
     process: ProcessId,
@@ -27,7 +28,7 @@ struct Panic {
     further_lines: Vec<String>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Panics(Vec<Panic>);
 
 impl Panics {

@@ -17,6 +17,8 @@ pub struct RunRecord {
     pub verdict: Verdict,
     pub ended_at: SimTime,
     pub work_requests: u64,
+    /// How many events of the trace a snapshot has spared it.
+    pub events_skipped: u64,
     /// By host. Empty unless coverage is measured.
     pub reached: Vec<Reached>,
     pub output: Vec<OutputLine>,
@@ -33,6 +35,8 @@ pub struct RunRecord {
     pub error_paths: BTreeMap<String, u64>,
     /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
+    /// Why it, or one like it, could not go on from a snapshot.
+    pub why_no_snapshot: Option<String>,
     pub gave_up: Option<Surrender>,
     /// The hosts that a later one need not have waited for.
     pub clients: Vec<HostId>,

@@ -21,7 +21,7 @@ use crate::journal::{Coverage, Keep};
 use crate::kernel::{Due, Kernel};
 use crate::net::Network;
 use crate::nic::{CallFaults, Nics};
-use crate::sys::{Image, SetupError};
+use crate::sys::{Image, SetupError, cannot};
 use crate::syscalls::Segments;
 use crate::verdict::{Failure, FailureKind, Stop, Verdict};
 
@@ -29,11 +29,20 @@ pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tes
 
 const STEPS_BETWEEN_LIMIT_CHECKS: u64 = 1024;
 
+/// Where a run stops before its end.
+#[derive(Clone, Copy, PartialEq)]
+pub(super) enum Pause {
+    Never,
+    AtFirstTraffic,
+    AfterQuietStart,
+    AfterRequests(u64),
+}
+
 /// Owns the parts for one run. Only the engine's own files see its fields.
 pub(super) struct Run<'a> {
     pub kernel: Kernel<'a>,
     pub net: Network,
-    pub files: Files<'a>,
+    pub files: Files,
     pub nics: Nics,
     /// System V shared memory, by host.
     pub segments: Vec<Segments>,
@@ -50,20 +59,20 @@ pub(super) struct Run<'a> {
     pub steps: u64,
     pub linger: Linger,
     pub starts: Starts,
-    delays: Delays,
+    pub delays: Delays,
     /// Hosts that are no daemons and have not exited.
-    hosts_awaited: usize,
+    pub hosts_awaited: usize,
 }
 
 impl<'a> Run<'a> {
     pub fn new(
         mut kernel: Kernel<'a>,
-        files: Files<'a>,
+        files: Files,
         options: &'a RunOptions<'a>,
         Onlookers { verifier, debugger }: Onlookers<'a>,
     ) -> Self {
         let scenario = kernel.scenario();
-        let alterations = options.alteration.into_iter().chain(verifier.alteration()).collect();
+        let alterations = options.alterations(verifier);
         let confirmed = match options.question {
             Some(Question::Confirm(check)) => Some(check),
             _ => None,
@@ -100,13 +109,29 @@ impl<'a> Run<'a> {
         run
     }
 
-    pub fn finish(mut self) -> Result<RunRecord, SetupError> {
-        let scenario = self.kernel.scenario();
-        for host in scenario.host_ids().filter(|&host| scenario.host(host).idle) {
-            self.start_host(host)?;
+    /// Gives no verdict if the run gets to `pause`.
+    pub fn go_on(&mut self, pause: Pause) -> Result<Option<Verdict>, SetupError> {
+        if self.steps == 0 {
+            self.start_idle_hosts()?;
         }
         let mut echoed = 0;
         let verdict = loop {
+            if pause == Pause::AtFirstTraffic && self.nics.traffic().has_begun() {
+                return Ok(None);
+            }
+            if self.nics.traffic().is_start_over() {
+                self.kernel.tidy_epoll_sets();
+                if pause == Pause::AfterQuietStart {
+                    return Ok(None);
+                }
+                self.end_quiet_start();
+            }
+            if let Pause::AfterRequests(count) = pause
+                && self.nics.work_requests() >= count
+                && self.kernel.obstacle_to_copying().is_none()
+            {
+                return Ok(None);
+            }
             self.steps += 1;
             let steps = self.steps;
             if steps.is_multiple_of(STEPS_BETWEEN_LIMIT_CHECKS) {
@@ -134,10 +159,10 @@ impl<'a> Run<'a> {
             }
         };
         self.tick(Tick::End)?;
-        Ok(self.into_record(verdict))
+        Ok(Some(verdict))
     }
 
-    fn into_record(mut self, verdict: Verdict) -> RunRecord {
+    pub fn into_record(mut self, verdict: Verdict) -> Result<RunRecord, SetupError> {
         self.hand_on_events();
         let verdict = self.panics.revise(&self.kernel, verdict);
         let verdict = self.observers.lacks.revise(verdict);
@@ -170,7 +195,7 @@ impl<'a> Run<'a> {
         let Observers { checks, journal, error_paths, lacks, coverage, .. } = self.observers;
         let (findings, unconfirmed) = checks.into_findings();
         let setbacks = self.nics.model().setbacks();
-        RunRecord {
+        Ok(RunRecord {
             fault_place: match verdict {
                 Verdict::Failed(Failure { kind: FailureKind::Crash, host: Some(host), .. }) => {
                     self.kernel.fault_place(host)
@@ -181,9 +206,14 @@ impl<'a> Run<'a> {
             verdict,
             ended_at: self.kernel.now(),
             work_requests: self.nics.work_requests(),
+            events_skipped: 0,
+            why_no_snapshot: None,
             reached: coverage.map(Coverage::into_reached).unwrap_or_default(),
             output: self.kernel.take_output(),
-            written: self.files.into_written(),
+            written: self
+                .files
+                .into_written()
+                .map_err(cannot("keep the files that a run wrote"))?,
             had_error_completion: error_paths.had_error_completion(),
             met_trouble: error_paths.met_trouble(setbacks),
             findings,
@@ -194,7 +224,7 @@ impl<'a> Run<'a> {
             unconfirmed,
             place: self.place,
             image: self.image,
-        }
+        })
     }
 
     /// Must precede any change of the clock or the site, and any question to an observer.

@@ -6,7 +6,7 @@ use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
 use rdmasim_replay::Start;
 
 use super::run::Run;
-use crate::checks::Buffers;
+use crate::checks::{Buffers, Live};
 use crate::kernel::{Due, Thread};
 use crate::sys::SetupError;
 
@@ -17,7 +17,7 @@ const LONGEST_COMPUTATION: Duration = Duration::from_secs(4);
 /// A host that polls has done all it can once nothing has moved on for this long.
 const SETTLED: Duration = Duration::from_millis(5);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Starts {
     /// How many hosts have started.
     count: usize,
@@ -87,10 +87,36 @@ impl<'a> Run<'a> {
         Ok(())
     }
 
-    pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
+    pub fn start_idle_hosts(&mut self) -> Result<(), SetupError> {
+        let scenario = self.kernel.scenario();
+        scenario
+            .host_ids()
+            .filter(|&host| scenario.host(host).idle)
+            .try_for_each(|host| self.start_host(host))
+    }
+
+    /// Chance begins, with the draws that the hosts would have made as they started.
+    pub fn end_quiet_start(&mut self) {
+        self.kernel.recorder().end_quiet_start();
+        self.nics.end_quiet_start();
+        for host in self.kernel.scenario().host_ids() {
+            if self.kernel.host(host).started_at.is_some() {
+                self.draw_watches(host);
+                self.kernel.begin_chance(host);
+            }
+        }
+        self.observers.checks.catch_up(&Live { kernel: &self.kernel, nics: &self.nics });
+        self.hand_on_events();
+    }
+
+    fn draw_watches(&mut self, host: HostId) {
         let entity = Entity { host, object: 0 };
         let watches = self.kernel.recorder().draw(Choice::Watch, entity, Buffers::CHOICES);
         self.observers.checks.watch(host, watches);
+    }
+
+    pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
+        self.draw_watches(host);
         self.kernel.start_host(host)?;
         if !self.have_all_started() {
             self.kernel.schedule(self.kernel.now() + HEAD_START, Due::HeadStartOver);

@@ -217,6 +217,7 @@ impl Run<'_> {
         if self.kernel.host(last.host).unsettled {
             self.settle(last.host);
         }
+        self.nics.foresee(request);
         if request == Request::Library(op::SPAWNED) {
             self.kernel.expect_child(last, &notification);
         }

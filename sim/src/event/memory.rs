@@ -34,6 +34,7 @@ impl Span {
 }
 
 /// One access by a NIC.
+#[derive(Clone)]
 pub struct Dma {
     pub host: HostId,
     pub span: Span,

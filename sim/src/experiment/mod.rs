@@ -4,6 +4,7 @@
 //! suspects, and to confirm a finding.
 
 mod follow_up;
+mod start;
 mod workers;
 
 use std::collections::BTreeSet;
@@ -20,9 +21,10 @@ use crate::journal::Keep;
 use crate::kernel::OutputLine;
 use crate::nic::Alteration;
 use crate::subject::Subject;
-use crate::sys::Stream;
+use crate::sys::{SetupError, Stream};
 use crate::verdict::{Failure, Verdict};
 
+use start::Start;
 pub(crate) use workers::{on_workers, with_runner};
 
 const MAX_LAST_WORDS_CHARS: usize = 400;
@@ -63,6 +65,8 @@ pub(crate) struct Intervention {
     pub(crate) journal: Keep,
     /// After so many events the run is abandoned. A changed run may never end.
     pub(crate) most_events: Option<u64>,
+    /// No snapshot is used, as in a replay.
+    pub(crate) from_start: bool,
 }
 
 /// What a run without faults has shown, and seeds aim by.
@@ -78,6 +82,7 @@ pub(crate) struct Runner<'a> {
     debugger: Option<Debugger>,
     /// Absent until a seed has needed it.
     ideal: Option<IdealRun>,
+    start: Start,
     warned_of: BTreeSet<Check>,
     must_stop: &'a dyn Fn() -> bool,
     echo: Option<&'a dyn Fn(&OutputLine)>,
@@ -94,6 +99,7 @@ impl<'a> Runner<'a> {
             engine,
             debugger: None,
             ideal: None,
+            start: Start::default(),
             warned_of: BTreeSet::new(),
             must_stop: &|| false,
             echo: None,
@@ -119,6 +125,7 @@ impl<'a> Runner<'a> {
     /// Later journals keep the stretch in which this run ends.
     pub(crate) fn focus_on(&mut self, run: &Run) {
         self.focus = run.record.work_requests;
+        self.engine.forget_late_snapshots();
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -139,6 +146,15 @@ impl<'a> Runner<'a> {
         self.run_unless(recorder, &|| false)
     }
 
+    /// As [`Self::run_unless`], with no snapshot.
+    pub(crate) fn run_from_start(
+        &mut self,
+        recorder: Recorder,
+        abandon: &dyn Fn() -> bool,
+    ) -> Result<Run, Error> {
+        self.judge(recorder, RunOptions { abandon, from_start: true, ..RunOptions::default() })
+    }
+
     /// `abandon` is asked now and then whether the run is still wanted.
     pub(crate) fn run_unless(
         &mut self,
@@ -149,11 +165,12 @@ impl<'a> Runner<'a> {
     }
 
     pub(crate) fn rerun(&mut self, draws: Draws, intervention: Intervention) -> Result<Run, Error> {
-        let Intervention { alteration, journal, most_events } = intervention;
+        let Intervention { alteration, journal, most_events, from_start } = intervention;
+
         let question = most_events.map(|most_events| Question::Try { most_events });
         self.judge(
             Recorder::of_draws(draws),
-            RunOptions { alteration, journal, question, ..RunOptions::default() },
+            RunOptions { alteration, journal, question, from_start, ..RunOptions::default() },
         )
     }
 
@@ -179,6 +196,11 @@ impl<'a> Runner<'a> {
         Ok(run)
     }
 
+    /// A batch system sends its SIGTERM to the guests too, so a run that it has met proves nothing.
+    fn unless_stopped<T>(&self, finished: Result<T, SetupError>) -> Result<T, Error> {
+        if (self.must_stop)() { Err(Error::Stopped) } else { Ok(finished?) }
+    }
+
     /// The one driver: it runs as often as the checks on buffers need.
     fn drive(&mut self, mut recorder: Recorder, options: &RunOptions<'_>) -> Result<Run, Error> {
         let (scenario, mut verifier) = (&self.subject.scenario, Verifier::default());
@@ -192,16 +214,13 @@ impl<'a> Runner<'a> {
             let options = &RunOptions { abandon, echo, focus, ..options.clone() };
             let none = Occasions::new();
             recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));
+            self.prepare_start(&mut recorder, options)?;
             verifier.begin_run();
             let debugger =
                 self.debugger.as_mut().filter(|_| may_count).and_then(Debugger::begin_attempt);
             let onlookers = Onlookers { verifier: &mut verifier, debugger };
             let finished = self.engine.run(&mut recorder, options, onlookers);
-            // A batch system sends its SIGTERM to the guests too, so this run proves nothing.
-            if must_stop() {
-                return Err(Error::Stopped);
-            }
-            let record = finished?;
+            let record = self.unless_stopped(finished)?;
             let extent = Extent { ended_at: record.ended_at, work_requests: record.work_requests };
             if !verifier.goes_on(&record.verdict, extent, scenario) {
                 return Ok(Run { record, recording: recorder.finish() });

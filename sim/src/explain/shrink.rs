@@ -7,6 +7,9 @@ use crate::error::Error;
 use crate::experiment::{Intervention, Run, Runner};
 use crate::verdict::FailureKind;
 
+/// What any budget allows, however long the run. The rest of its reruns start from a snapshot.
+const FEWEST_WHOLE_RUNS: u64 = 3;
+
 /// Counted in work and never in time, so that a shrunk run is the same on every machine.
 #[derive(Clone, Copy)]
 pub(crate) struct Budget {
@@ -24,7 +27,7 @@ impl Budget {
 
     pub(super) fn spend(&mut self, run: &Run) {
         self.runs = self.runs.saturating_sub(1);
-        self.events = self.events.saturating_sub(run.recording.events);
+        self.events = self.events.saturating_sub(run.recording.events - run.record.events_skipped);
     }
 }
 
@@ -39,6 +42,9 @@ pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Resu
     // One complaint may stand for an error completion and for wrong data alike.
     let identity = |run: &Run| (Symptom::of(run), run.record.had_error_completion);
     let (wanted, mut best) = (identity(run), None);
+    runner.focus_on(run);
+    budget.events = budget.events.max(FEWEST_WHOLE_RUNS * run.recording.events);
+    let as_replayed = Intervention { from_start: true, ..Intervention::default() };
     let mut repeats = None;
     rdmasim_replay::shrink(run.recording.draws.clone(), &run.recording.latest, |draws| {
         if budget.is_spent() || repeats == Some(false) {
@@ -51,7 +57,7 @@ pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Resu
         }
 
         if repeats.is_none() {
-            let again = runner.rerun(run.recording.draws.clone(), Intervention::default())?;
+            let again = runner.rerun(run.recording.draws.clone(), as_replayed)?;
             repeats = Some(again.recording.trace_hash == run.recording.trace_hash);
         }
         Ok::<_, Error>(Trial::Differs)
@@ -59,7 +65,7 @@ pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Resu
     if repeats.is_none() {
         // The run that is reported must replay.
         let reported = best.as_deref().unwrap_or(run);
-        let again = runner.rerun(reported.recording.draws.clone(), Intervention::default())?;
+        let again = runner.rerun(reported.recording.draws.clone(), as_replayed)?;
         repeats = Some(again.recording.trace_hash == reported.recording.trace_hash);
     }
     Ok(if repeats == Some(false) { Shrunk::Unrepeatable } else { Shrunk::To(best) })

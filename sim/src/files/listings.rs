@@ -9,7 +9,7 @@ use super::view::Listed;
 type Listing = Vec<(OsString, Listed)>;
 
 /// A directory's offset is 0, or else the number of a listing and a position in it.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Listings {
     all: Vec<Listing>,
     latest: BTreeMap<PathBuf, usize>,

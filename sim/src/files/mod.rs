@@ -22,21 +22,22 @@ pub mod view;
 use std::collections::{BTreeMap, BTreeSet};
 use std::rc::Rc;
 
+use listings::Listings;
 use rdmasim_model::{Host, HostId, Nic};
+use resolve::Walker;
+use rustix::io::Errno;
+use tree::Tree;
+use view::{Layout, Written};
 
 use crate::kernel::Kernel;
 use crate::net::{Interface, netlink};
-use listings::Listings;
 pub use loader::Loader;
 pub use namespace::{Found, Namespace};
 pub use program::{Executable, padded};
-use resolve::Walker;
 pub use resolve::{End, LastLink};
 pub use status::FileStatus;
 pub use system::MEMORY_BYTES;
-use tree::Tree;
 pub use tree::{Content, Device, Node};
-use view::{Layout, Written};
 
 /// What a host's files say about it when a run begins.
 pub struct Description {
@@ -53,11 +54,12 @@ impl Description {
 }
 
 /// One run's view of the files.
-pub struct Files<'a> {
+#[derive(Clone)]
+pub struct Files {
     /// By host.
-    descriptions: &'a [Description],
+    descriptions: Rc<[Description]>,
     /// Those of hosts whose ports a fault has changed.
-    changed: BTreeMap<HostId, Description>,
+    changed: BTreeMap<HostId, Rc<Description>>,
     namespace: Namespace,
     listings: Listings,
     /// Hosts that have used a file through which one can wait for another: a lock, a FIFO or a pipe.
@@ -66,8 +68,8 @@ pub struct Files<'a> {
     shared_changes: u64,
 }
 
-impl<'a> Files<'a> {
-    pub fn new(descriptions: &'a [Description], layout: Rc<Layout>) -> Self {
+impl Files {
+    pub fn new(descriptions: Rc<[Description]>, layout: Rc<Layout>) -> Self {
         Self {
             descriptions,
             changed: BTreeMap::new(),
@@ -82,24 +84,24 @@ impl<'a> Files<'a> {
         &mut self.namespace
     }
 
-    pub fn into_written(self) -> Written {
+    pub fn into_written(self) -> Result<Written, Errno> {
         self.namespace.into_view().into_written()
     }
 
-    pub fn interfaces(&self, host: HostId) -> &'a [Interface] {
+    pub fn interfaces(&self, host: HostId) -> &[Interface] {
         &self.descriptions[host.index()].interfaces
     }
 
     /// What a netlink socket of this protocol can ask about.
     pub fn netlink_tables(&self, host: HostId, protocol: i32) -> netlink::Tables<'_> {
         let Description { interfaces, nics, .. } =
-            self.changed.get(&host).unwrap_or(&self.descriptions[host.index()]);
+            self.changed.get(&host).map_or(&self.descriptions[host.index()], Rc::as_ref);
         netlink::Tables { protocol, interfaces, nics }
     }
 
     /// A fault has changed the host's ports.
     pub fn describe_again(&mut self, id: HostId, host: &Host) {
-        self.changed.insert(id, Description::new(id, host));
+        self.changed.insert(id, Description::new(id, host).into());
     }
 
     /// The host has crashed, and lost what it kept in memory.

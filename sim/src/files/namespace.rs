@@ -31,6 +31,7 @@ impl Found {
     }
 }
 
+#[derive(Clone)]
 pub struct Namespace {
     view: View,
     /// Of the processes that have used or inherited one.
@@ -92,6 +93,15 @@ impl Namespace {
         match self.opened.get(&inode) {
             Some((path, node)) => Some(Found::Simulated(path.clone(), node.clone())),
             None => self.view.with_inode(host, inode).map(Found::Stored),
+        }
+    }
+
+    /// Takes the new inodes of pipes and sockets, by their old ones.
+    pub fn rebind(&mut self, inodes: &BTreeMap<Inode, Inode>) {
+        for (old, &new) in inodes {
+            if let Some(opened) = self.opened.remove(old) {
+                self.opened.insert(new, opened);
+            }
         }
     }
 

@@ -2,6 +2,7 @@
 
 use std::collections::BTreeMap;
 use std::ffi::OsString;
+use std::rc::Rc;
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
@@ -16,10 +17,13 @@ fn node_at(tree: &Tree, kernel: &Kernel<'_>, call: &Call, path: &str) -> Option<
     tree.get(path).cloned().or_else(|| process::node(kernel, call, path.strip_prefix("/proc/")?))
 }
 
-impl Files<'_> {
+impl Files {
     fn parts(&mut self, call: &Call) -> (&Tree, &mut Namespace) {
         let description = self.changed.get(&call.host);
-        (&description.unwrap_or(&self.descriptions[call.host.index()]).tree, &mut self.namespace)
+        (
+            &description.map_or(&self.descriptions[call.host.index()], Rc::as_ref).tree,
+            &mut self.namespace,
+        )
     }
 
     /// See [`Namespace::walk`].

@@ -17,6 +17,7 @@ pub struct Reached {
 }
 
 /// By host.
+#[derive(Clone)]
 pub struct Coverage(Vec<Reached>);
 
 impl Coverage {

@@ -6,7 +6,7 @@ use rdmasim_model::{Completion, Setbacks, Status};
 
 use crate::event::Event;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct ErrorPaths {
     counts: BTreeMap<String, u64>,
     had_error_completion: bool,

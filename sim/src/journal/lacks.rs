@@ -7,13 +7,14 @@ use rdmasim_model::{HostId, Status};
 use crate::event::{Event, Lack, Site};
 use crate::verdict::{FailureKind, Verdict};
 
+#[derive(Clone)]
 struct Wish {
     feature: String,
     lack: Lack,
     site: Site,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Lacks {
     /// Each host's latest, until a request that it posted afterwards succeeds.
     open: BTreeMap<HostId, Wish>,

@@ -7,6 +7,7 @@ use super::timers::TimerId;
 use crate::event::ThreadId;
 
 /// What the agenda holds. The network and the fault injector number their own items.
+#[derive(Clone)]
 pub enum Due {
     /// The thread's call is served, or its answer is delivered.
     Turn(ThreadId),

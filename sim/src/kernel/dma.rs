@@ -10,7 +10,7 @@ use super::sanitizer::Sanitizer;
 use crate::event::{Dma, Event, ProcessId, Span};
 use crate::sys::GuestMemory;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct DmaLog {
     /// Hosts whose memory a NIC has written, and whose pollers have yet to be woken.
     written: Vec<HostId>,

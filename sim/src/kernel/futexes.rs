@@ -28,6 +28,7 @@ impl FutexKey {
     }
 }
 
+#[derive(Clone)]
 struct Waiter {
     key: FutexKey,
     bits: u32,
@@ -35,7 +36,7 @@ struct Waiter {
 }
 
 /// Waiters, oldest first.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Futexes(Vec<Waiter>);
 
 impl Futexes {

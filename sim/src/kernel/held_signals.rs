@@ -19,7 +19,7 @@ struct Held {
     thread: Option<ThreadId>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct HeldSignals {
     /// Oldest first.
     pending: Vec<Held>,

@@ -3,13 +3,14 @@
 use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rdmasim_model::{Chance, Choice, Entity, HostId, SimTime};
+use rdmasim_replay::Recorder;
 
 use super::Kernel;
 use super::schedule::Pacing;
 use crate::event::{Call, ProcessId, ThreadId};
 use crate::sys::Notification;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct HostState {
     pub started_at: Option<SimTime>,
     /// It has crashed or was stopped, and has not started again.
@@ -71,13 +72,27 @@ impl Kernel<'_> {
     }
 
     pub fn fill_random(&mut self, host: HostId, bytes: &mut [u8]) {
-        let generator = self.hosts[host.index()].random.get_or_insert_with(|| {
-            let entropy = self.recorder.draw(Choice::Entropy, Entity { host, object: 0 }, u32::MAX);
-            let mut key = [0; 32];
-            key[..4].copy_from_slice(&entropy.to_le_bytes());
-            key[4..6].copy_from_slice(&host.0.to_le_bytes());
-            ChaCha8Rng::from_seed(key)
-        });
-        generator.fill_bytes(bytes);
+        let generator = &mut self.hosts[host.index()].random;
+        generator.get_or_insert_with(|| draw_key(self.recorder, host).1).fill_bytes(bytes);
     }
+
+    /// The start was quiet. This makes the draws that the host and its threads would have begun with.
+    pub fn begin_chance(&mut self, host: HostId) {
+        self.draw_slowness(host);
+        self.host(host).threads.clone().into_iter().for_each(|id| self.forget_rank(id));
+        if let Some(generator) = &mut self.hosts[host.index()].random
+            && let (1.., other) = draw_key(self.recorder, host)
+        {
+            *generator = other;
+        }
+    }
+}
+
+/// The value that was drawn, and the generator that it gives.
+fn draw_key(recorder: &mut Recorder, host: HostId) -> (u32, ChaCha8Rng) {
+    let entropy = recorder.draw(Choice::Entropy, Entity { host, object: 0 }, u32::MAX);
+    let mut key = [0; 32];
+    key[..4].copy_from_slice(&entropy.to_le_bytes());
+    key[4..6].copy_from_slice(&host.0.to_le_bytes());
+    (entropy, ChaCha8Rng::from_seed(key))
 }

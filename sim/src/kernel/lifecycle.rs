@@ -53,7 +53,7 @@ impl Kernel<'_> {
             creator: None,
             settings: Default::default(),
             cpu_time: Default::default(),
-            real: Some(RealProcess::adopt(born.real_tid)?),
+            real: Some(RealProcess::adopt(born.real_tid)?.into()),
             ending: None,
             vfork: None,
             remote_shell: None,
@@ -139,7 +139,7 @@ impl Kernel<'_> {
         thread.stack_lease = 0;
         self.host_mut(host).unsettled = true;
         self.processes[process].loading = true;
-        self.processes[process].real.iter().for_each(RealProcess::forget_file);
+        self.processes[process].real.iter().for_each(|real| real.forget_file());
         self.processes[process].settings.disowns_children = false;
         self.remove_timers_at_exec(process);
         self.release_vfork_caller(process);

@@ -23,6 +23,7 @@ mod sanitizer;
 mod schedule;
 mod settings;
 mod signals;
+mod snapshot;
 mod spawn;
 mod threads;
 mod timers;
@@ -61,6 +62,7 @@ pub use schedule::{
 };
 pub use settings::{ALL_CPUS, CPUS, LIMITS, Limit, ThreadSettings};
 pub use signals::Signal;
+pub use snapshot::SavedKernel;
 pub use spawn::Spawn;
 pub use threads::{LONGEST_NAME, Look, State, Thread};
 pub use timers::{Clock, TimerEffect, TimerId};

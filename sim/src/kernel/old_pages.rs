@@ -16,6 +16,7 @@ use crate::sys::PAGE;
 /// Tells these spaces from those of processes.
 const KEPT: u32 = 1 << 31;
 
+#[derive(Clone)]
 struct Space {
     process: ProcessId,
     lost: Vec<Range<u64>>,
@@ -23,7 +24,7 @@ struct Space {
     pages: BTreeMap<u64, Vec<u8>>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct OldPages {
     spaces: BTreeMap<SpaceId, Space>,
     made: u32,

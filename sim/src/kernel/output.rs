@@ -22,7 +22,7 @@ pub struct OutputLine {
     pub text: Vec<u8>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Output {
     lines: VecDeque<OutputLine>,
     bytes: usize,

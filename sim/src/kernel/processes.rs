@@ -1,6 +1,7 @@
 //! Guest processes.
 
 use std::ops::{Index, IndexMut};
+use std::rc::Rc;
 
 use rdmasim_model::HostId;
 use rustix::io::Errno;
@@ -15,6 +16,7 @@ use crate::event::ProcessId;
 use crate::event::ThreadId;
 use crate::sys::{Backtrace, Ending, GuestMemory, RealProcess};
 
+#[derive(Clone)]
 pub struct Process {
     pub host: HostId,
     /// The id that guests see.
@@ -29,7 +31,7 @@ pub struct Process {
     pub settings: ProcessSettings,
     pub(super) cpu_time: CpuTime,
     /// Until it ends.
-    pub(super) real: Option<RealProcess>,
+    pub(super) real: Option<Rc<RealProcess>>,
     pub ending: Option<Ending>,
     /// If that made it, until it execs or ends.
     pub(super) vfork: Option<Vfork>,
@@ -48,7 +50,7 @@ pub struct Process {
 
 impl Process {
     pub fn real(&self) -> Result<&RealProcess, Errno> {
-        self.real.as_ref().ok_or(Errno::SRCH)
+        self.real.as_deref().ok_or(Errno::SRCH)
     }
 
     pub fn memory(&self) -> Result<GuestMemory, Errno> {
@@ -57,6 +59,7 @@ impl Process {
 }
 
 /// What a process may be about to die of.
+#[derive(Clone)]
 pub struct Fault {
     pub signal: i32,
     pub what: String,
@@ -70,7 +73,7 @@ impl Fault {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Processes {
     all: Vec<Process>,
     pub dma: DmaLog,

@@ -16,7 +16,7 @@ const SHADOW: Range<u64> = 0x7fff_8000..0x1000_7fff_8000;
 const GRANULE: u64 = 8;
 const FREED_BLOCK: u8 = 0xfd;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sanitizer {
     has_shadow: BTreeMap<SpaceId, bool>,
 }

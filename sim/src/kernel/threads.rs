@@ -12,11 +12,12 @@ use super::schedule::{CallHistory, CallsInVain, PollHistory, Polling, Standing};
 use super::wait::Wait;
 use super::{Kernel, ThreadSettings};
 use crate::event::{Call, ProcessId, Site, ThreadId};
-use crate::sys::Notification;
+use crate::sys::{GuestMemory, Notification};
 
 /// In bytes.
 pub const LONGEST_NAME: usize = 15;
 
+#[derive(Clone)]
 pub enum State {
     /// It runs, or its call is being served.
     Active,
@@ -38,6 +39,7 @@ pub struct Look {
     pub is_for_connection: bool,
 }
 
+#[derive(Clone)]
 pub struct Thread {
     pub host: HostId,
     pub process: ProcessId,
@@ -93,6 +95,18 @@ impl Thread {
         }
     }
 
+    /// It is now a thread of a copy of its process, and has made its call again as `again`.
+    pub(super) fn rebind(&mut self, memory: GuestMemory, again: &Notification) {
+        self.real_tid = again.real_tid;
+        if let State::Calling(call)
+        | State::Blocked(call, _)
+        | State::Answered(call, _)
+        | State::Idle(call, _) = &mut self.state
+        {
+            (call.memory, call.notification) = (memory, again.id);
+        }
+    }
+
     /// Whether it waits or polls, and nothing has come for it.
     pub fn is_at_rest(&self, now: SimTime) -> bool {
         match self.state {
@@ -112,7 +126,7 @@ impl Thread {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Threads(Vec<Thread>);
 
 impl Threads {

@@ -34,6 +34,7 @@ pub enum Clock {
     Cpu(CpuClock),
 }
 
+#[derive(Clone)]
 struct Timer {
     effect: TimerEffect,
     clock: Clock,
@@ -50,7 +51,7 @@ struct Timer {
     overruns: i32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Timers {
     all: BTreeMap<TimerId, Timer>,
     on_cpu_clocks: BTreeSet<TimerId>,

@@ -7,6 +7,7 @@ use crate::sys::GuestMemory;
 
 const SHARED_BYTES: usize = 4096;
 
+#[derive(Clone)]
 pub struct Vfork {
     /// It is suspended until the child execs or ends.
     pub caller: ThreadId,

@@ -41,6 +41,7 @@ pub fn failed(errno: Errno) -> i64 {
     -i64::from(errno.raw_os_error())
 }
 
+#[derive(Clone)]
 pub struct Wait {
     /// For a stall's report. It follows "waits".
     pub what: Cow<'static, str>,

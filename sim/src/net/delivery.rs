@@ -14,12 +14,14 @@ use crate::kernel::{Due, Kernel};
 const STACK_DELAY: Duration = Duration::from_micros(15);
 const NANOS_PER_BYTE: u64 = 1;
 
+#[derive(Clone)]
 pub(super) struct Segment {
     pub from: SocketId,
     pub content: Parcel,
     pub number: u64,
 }
 
+#[derive(Clone)]
 pub(super) enum Parcel {
     Open(Route),
     Data(SocketId, Vec<u8>),

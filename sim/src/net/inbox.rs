@@ -10,7 +10,7 @@ use super::{Address, SocketId};
 pub type Rights = Vec<Rc<OwnedFd>>;
 
 /// A datagram, or the bytes of a stream that arrived together.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Message {
     pub bytes: Vec<u8>,
     pub source: Option<Address>,
@@ -19,7 +19,7 @@ pub struct Message {
     pub(super) sender: Option<SocketId>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Inbox {
     messages: VecDeque<Message>,
     /// How much of the first message has been read.
@@ -28,6 +28,10 @@ pub struct Inbox {
 }
 
 impl Inbox {
+    pub(super) fn has_descriptors(&self) -> bool {
+        self.messages.iter().any(|message| !message.rights.is_empty())
+    }
+
     pub fn bytes(&self) -> usize {
         self.bytes
     }

@@ -52,6 +52,7 @@ pub struct SocketId {
     pub number: u32,
 }
 
+#[derive(Clone)]
 pub struct Network {
     sockets: BTreeMap<SocketId, Socket>,
     /// The ports that connections hold after they have ended (TIME_WAIT), and until when.
@@ -69,6 +70,11 @@ pub struct Network {
 }
 
 impl Network {
+    /// Whether one is on its way through a Unix socket.
+    pub fn carries_descriptors(&self) -> bool {
+        self.sockets.values().any(|socket| socket.inbox.has_descriptors())
+    }
+
     pub fn new(scenario: &Scenario) -> Self {
         let addresses =
             |host| scenario.addresses(host).into_iter().map(move |address| (address, host));

@@ -42,6 +42,7 @@ pub enum Phase {
     Connected(SocketId),
 }
 
+#[derive(Clone)]
 pub struct Socket {
     pub family: Family,
     pub style: Style,

@@ -98,6 +98,25 @@ pub(super) fn altered_model(scenario: &Scenario, alterations: &[Alteration]) -> 
 }
 
 impl Nics {
+    /// Whether a run with this alteration would be where this one is, after the turn at `last`.
+    pub fn can_alter(&self, alteration: Alteration, last: Site) -> bool {
+        match alteration {
+            Alteration::HideRefusal(site)
+            | Alteration::HideBadRequest(site)
+            | Alteration::HideErrno(site) => site.turn > last.turn,
+            Alteration::Withhold(_) | Alteration::PromptWrites => {
+                !self.traffic.has_reached_remote_memory()
+            }
+            _ => false,
+        }
+    }
+
+    /// For those that [`Self::can_alter`] allows.
+    pub fn alter(&mut self, alterations: Vec<Alteration>) {
+        self.model.set_prompt_writes(alterations.contains(&Alteration::PromptWrites));
+        self.alterations = alterations;
+    }
+
     /// Whether these requests, which are posted together, are kept from the NIC.
     pub(super) fn withholds(
         &self,

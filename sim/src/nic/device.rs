@@ -17,6 +17,7 @@ pub const COMPLETION_VECTORS: u32 = 63;
 const FIRST_INTERFACE_INDEX: u32 = 2;
 const GID_TYPE_ROCE_V1: u32 = 1;
 
+#[derive(Clone)]
 pub struct Context {
     pub nic: NicId,
     /// Of the guest's object.

@@ -25,6 +25,7 @@ pub enum Source {
     Channel(ContextId, ChannelId),
 }
 
+#[derive(Clone)]
 pub struct Channel {
     pub descriptor: DescriptorId,
     /// Its number in the guest.

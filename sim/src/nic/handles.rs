@@ -35,6 +35,7 @@ impl Object {
     }
 }
 
+#[derive(Clone)]
 pub struct Entry {
     pub context: ContextId,
     pub object: Object,
@@ -44,7 +45,7 @@ pub struct Entry {
 }
 
 /// Handles count from 1 and are never reused, so a stale one names nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Handles {
     entries: Vec<Option<Entry>>,
     live: usize,

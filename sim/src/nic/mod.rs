@@ -21,6 +21,7 @@ mod posts;
 mod publish;
 mod queues;
 mod subscriptions;
+mod traffic;
 
 use std::collections::{BTreeMap, BTreeSet};
 
@@ -37,6 +38,7 @@ use rdmasim_model::{
     ChannelId, Completion, ContextId, CqId, Deadline, HostId, Model, NicId, QpId, SimTime, SrqId,
 };
 use rustix::io::Errno;
+use traffic::Traffic;
 
 use crate::abi::{FIRST_VERBS_CALL, Verb};
 use crate::event::{Call, Event};
@@ -49,7 +51,7 @@ pub use faults::{CallFaults, Exposure};
 pub use log::{leave_room_in_log, log_length};
 pub use outstanding::Outstanding;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Host {
     handles: Handles,
     shared: Shared,
@@ -66,6 +68,7 @@ struct Host {
 /// Whatever a guest could notice must be followed by `Kernel::wake_pollers` (a completion) or
 /// `Kernel::wake_waiters` (descriptors do that themselves). DMA writes wake their host already.
 /// So [`Self::take_notices`] follows every change to the model.
+#[derive(Clone)]
 pub struct Nics {
     model: Model,
     connections: Connections,
@@ -85,6 +88,7 @@ pub struct Nics {
     removed: Vec<NicId>,
     work_requests: u64,
     was_called: bool,
+    traffic: Traffic,
     /// A host whose log made no sense, so that nothing it does can be trusted any more.
     corrupt_log_host: Option<HostId>,
     /// Buffers that the data path reuses.
@@ -121,6 +125,7 @@ impl Nics {
             removed: Vec::new(),
             work_requests: 0,
             was_called: false,
+            traffic: Traffic::new(kernel.recorder().quiet_sends()),
             spare_log: Vec::new(),
             corrupt_log_host: None,
             spare_sges: Vec::new(),

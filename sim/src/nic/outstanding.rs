@@ -10,7 +10,7 @@ use crate::event::{Event, WorkRequest};
 
 const PAST_WRITES_KEPT: usize = 64;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Account {
     /// Nothing for an SRQ.
     qpn: Option<Qpn>,
@@ -28,7 +28,7 @@ impl Account {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Outstanding {
     accounts: BTreeMap<WorkQueue, Account>,
     /// The latest WRITEs that no queue holds any more, newest first. They may not be placed yet.

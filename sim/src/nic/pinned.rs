@@ -15,6 +15,7 @@ const MOST_BYTES_KEPT: u64 = 4 << 20;
 
 const LOSSES_KEPT: usize = 16;
 
+#[derive(Clone)]
 struct Pinned {
     region: Region,
     registered: Site,
@@ -23,7 +24,7 @@ struct Pinned {
     losses: Vec<(Loss, Site)>,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PinnedRegions(BTreeMap<MrId, Pinned>);
 
 impl PinnedRegions {

@@ -161,6 +161,7 @@ impl Nics {
         if let (WorkQueue::Send(qp), false) = (queue, request.is_signaled) {
             request.is_signaled = self.qps.get(&qp).is_some_and(|qp| qp.init.sq_sig_all);
         }
+        self.traffic.note_post(&request);
         kernel.emit(self.outstanding.enter(queue, request));
     }
 

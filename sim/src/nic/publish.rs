@@ -19,7 +19,7 @@ use crate::kernel::Kernel;
 type Outdated<T> = SmallVec<[T; 4]>;
 
 /// Who has which part of the arena, and which parts are out of date.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Shared {
     /// Bytes handed out after the log.
     used: usize,
@@ -97,6 +97,11 @@ fn sorted_once<T: Ord>(outdated: &mut Outdated<T>) -> Outdated<T> {
 }
 
 impl Nics {
+    /// How much of the host's arena holds anything.
+    pub fn arena_length(&self, host: HostId) -> usize {
+        LOG_END + self.hosts[host.index()].shared.used
+    }
+
     /// A thread of the host is about to run: brings the arena up to date. If `counts_posts`,
     /// each of its posts must be a call.
     pub fn publish(&mut self, kernel: &mut Kernel<'_>, host: HostId, counts_posts: bool) {
@@ -106,8 +111,11 @@ impl Nics {
         for queue in sorted_once(&mut self.host(host).shared.outdated_limits) {
             if let Some((_, offset)) = self.limits_of(queue) {
                 let limits = self.model.post_limits(queue).unwrap_or_default();
-                let limits =
-                    if hides_slots { PostLimits { free_slots: 0, ..limits } } else { limits };
+                let limits = if hides_slots || self.traffic.hides_slots_of(queue) {
+                    PostLimits { free_slots: 0, ..limits }
+                } else {
+                    limits
+                };
                 store(arena, offset as usize, &Limits::from(limits));
             }
         }

@@ -23,6 +23,7 @@ pub struct Owner {
     pub address: u64,
 }
 
+#[derive(Clone)]
 pub struct Cq {
     pub owner: Owner,
     pub channel: Option<ChannelId>,
@@ -49,6 +50,7 @@ pub struct Qp {
     pub subscriber: Option<(ChannelId, u64)>,
 }
 
+#[derive(Clone)]
 pub struct Srq {
     pub owner: Owner,
     pub limits: u32,

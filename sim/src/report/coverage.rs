@@ -27,6 +27,11 @@ pub(crate) fn lines(seen: &Observations) -> Vec<String> {
             r#"note: a program looked for a ConnectX; --nic "model: ConnectX" gives one"#.into(),
         );
     }
+    lines.extend(seen.why_no_snapshot.iter().map(|why| {
+        printable(&format!(
+            "note: each seed ran from the start, since no snapshot could be taken: {why}"
+        ))
+    }));
     if seen.gave_up > 0 {
         lines.push(format!("a host gave up cleanly in {}", counted(seen.gave_up, "seed")));
         let mut groups = Vec::from_iter(&seen.last_words);

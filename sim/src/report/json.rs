@@ -29,6 +29,7 @@ pub(crate) fn outcome(outcome: &Outcome) -> Value {
         "faults": seen.faults,
         "error_paths": seen.error_paths,
         "strategies": seen.strategies,
+        "from_snapshot": seen.from_snapshot,
         "gave_up": seen.gave_up,
         "last_words": Vec::from_iter(seen.last_words.iter().map(gave_up)),
         "gave_up_unharmed": seen.gave_up_unharmed.as_ref().map(gave_up),

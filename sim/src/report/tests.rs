@@ -46,6 +46,8 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
     let record = RunRecord {
         error_paths: Default::default(),
         misses_connectx: false,
+        why_no_snapshot: None,
+        events_skipped: 0,
         gave_up: None,
         clients: Vec::new(),
         reached: Vec::new(),

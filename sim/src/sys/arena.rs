@@ -9,6 +9,7 @@ use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, ftruncate, memfd_create
 use rustix::io::Errno;
 use rustix::mm::{Advice, MapFlags, ProtFlags, madvise, mmap, munmap};
 
+use crate::abi::order::{self, Order};
 use crate::abi::{ARENA_SIZE, Pace, TRAP_LIST_OFFSET, TrapList, YIELDING};
 
 const BYTES: usize = ARENA_SIZE as usize;
@@ -56,6 +57,11 @@ impl Arena {
         let promise =
             unsafe { AtomicU64::from_ptr(&raw mut (*self.start.cast::<Pace>()).is_yielding) };
         promise.load(Relaxed) == YIELDING
+    }
+
+    pub(super) fn order(&mut self) -> &mut Order {
+        // SAFETY: as for `pace`.
+        unsafe { &mut *self.start.add(order::OFFSET as usize).cast() }
     }
 
     pub fn traps(&mut self) -> &mut TrapList {

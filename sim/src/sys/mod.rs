@@ -23,6 +23,7 @@ mod registers;
 mod request;
 pub mod requirements;
 mod signals;
+mod snapshot;
 mod trial;
 mod vdso;
 
@@ -54,6 +55,7 @@ pub use registers::{Registers, VECTORS_POINTER};
 pub use request::{ERESTARTNOINTR, ERESTARTSYS, Request, errno_name};
 use rustix::io::Errno;
 pub use signals::{SignalSets, signal_name};
+pub use snapshot::{Frozen, StoppedProcess, StoppedThread, Uncopyable, uncopyable};
 
 /// Turns libc's -1 into the error that it stands for.
 fn checked(result: i64) -> Result<u64, Errno> {

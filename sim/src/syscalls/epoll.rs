@@ -27,6 +27,7 @@ pub fn epoll_ctl(
     fd: i32,
     event: Ptr<PackedEvent>,
 ) -> Served {
+    cx.kernel.note_epoll_set(cx.call.process, set);
     let Target::Simulated(id, kind) = cx.file(fd)?.target else { return let_kernel_change(cx) };
     let event = || event.read().map(|PackedEvent { flags, data }| EpollEvent { flags, data });
     let change = match operation {

@@ -49,7 +49,7 @@ pub struct Context<'a, 'run> {
     pub call: &'a mut Call,
     pub kernel: &'a mut Kernel<'run>,
     pub net: &'a mut Network,
-    pub files: &'a mut Files<'run>,
+    pub files: &'a mut Files,
     pub nics: &'a mut Nics,
     pub faults: &'a mut dyn CallFaults,
     /// Those of the caller's host.

@@ -17,6 +17,7 @@ const MOST: usize = 32_000;
 const MOST_OPERATIONS: u32 = 500;
 const LARGEST_VALUE: i32 = 32_767;
 
+#[derive(Clone)]
 struct Set {
     key: i32,
     mode: i32,
@@ -27,7 +28,7 @@ struct Set {
     last_operation: u64,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Semaphores {
     by_id: BTreeMap<i32, Set>,
     made: i32,

@@ -2,7 +2,8 @@
 //! and pids would be common to all hosts and all runs.
 
 use std::collections::BTreeMap;
-use std::os::fd::{AsFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
 
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::io::Errno;
@@ -20,10 +21,11 @@ const NAME: &str = "SYSV-";
 const MOST_SEGMENTS: usize = 4096;
 const PERMISSIONS: i32 = 0o777;
 
+#[derive(Clone)]
 struct SharedSegment {
     /// `IPC_PRIVATE` once it is removed.
     key: i32,
-    file: OwnedFd,
+    file: Rc<OwnedFd>,
     size: u64,
     mode: i32,
     creator: i32,
@@ -31,11 +33,17 @@ struct SharedSegment {
     removed: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Segments {
     by_id: BTreeMap<i32, SharedSegment>,
     made: i32,
     pub(super) semaphores: super::semaphores::Semaphores,
+}
+
+impl Segments {
+    pub fn files(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.by_id.values().map(|segment| segment.file.as_fd())
+    }
 }
 
 /// The id of the segment whose start is mapped there.
@@ -90,7 +98,7 @@ pub fn shmget(cx: &mut Context<'_, '_>, key: i32, size: u64, flags: i32) -> Serv
                 if has(libc::SHM_HUGETLB) { size.next_multiple_of(HUGE_PAGE_BYTES) } else { size };
             segments.made += 1;
             let (id, mode) = (segments.made, flags & PERMISSIONS);
-            let file = memfd_create(format!("{NAME}{id}"), MemfdFlags::CLOEXEC)?;
+            let file = Rc::new(memfd_create(format!("{NAME}{id}"), MemfdFlags::CLOEXEC)?);
             ftruncate(&file, size.next_multiple_of(4096))?;
             segments
                 .by_id

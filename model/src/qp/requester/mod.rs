@@ -23,6 +23,7 @@ use crate::world::World;
 use crate::{AsyncEventKind, Bind, Cause, Opcode, Psn, QpState, SendFlags, Side, SimTime, Stall};
 use crate::{Destination, RequestId, Sge, WorkQueue};
 
+#[derive(Clone)]
 struct Request {
     sequence: u64,
     wr_id: u64,
@@ -39,12 +40,14 @@ struct Request {
     fault: Option<Arc<Cause>>,
 }
 
+#[derive(Clone)]
 enum Buffer {
     Sges(SgeList),
     Inline(Vec<u8>),
 }
 
 /// What only some requests have.
+#[derive(Clone)]
 enum Operand {
     None,
     Bind(Box<Bind>),
@@ -53,13 +56,14 @@ enum Operand {
 }
 
 /// A READ or an atomic that has started and not completed.
+#[derive(Clone)]
 struct Fetch {
     psn: Psn,
     opcode: Opcode,
     may_be_passed: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Requester {
     /// The requests that have not completed, oldest first.
     queue: VecDeque<Request>,

@@ -26,7 +26,7 @@ const BACKOFF: u32 = 16;
 /// Or a couple of thousand events would use up all of virtual time.
 const MAX_BACKOFF: Duration = Duration::from_secs(24 * 3600);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Recovery {
     attempt: u64,
     /// Attempts before this one belong to requests that were flushed or discarded.
@@ -47,6 +47,7 @@ pub(super) struct Recovery {
 }
 
 /// Packets of the present attempt that will never be answered.
+#[derive(Clone)]
 struct Gap {
     until: Psn,
     since: SimTime,

@@ -8,6 +8,7 @@ use crate::packet::{DcConnection, Header, Packet};
 use crate::qp::{Progress, Step};
 use crate::{QpId, Qpn, Silence, SimTime};
 
+#[derive(Clone)]
 struct Connection {
     first_request: u64,
     initiator: Qpn,
@@ -15,7 +16,7 @@ struct Connection {
     responder: Responder,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(in crate::qp) struct Connections(BTreeMap<QpId, Connection>);
 
 impl Connection {

@@ -17,6 +17,7 @@ const CACHE_LINE: u64 = 64;
 const SPLIT_GAP: Duration = Duration::from_micros(15);
 
 /// A READ that is being served. Its reply holds the PSN and offset of what is sent next.
+#[derive(Clone)]
 pub(super) struct Reading {
     pub header: Header,
     pub is_repeat: bool,

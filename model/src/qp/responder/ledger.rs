@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, VecDeque};
 use crate::packet::{Gateway, Header, Origin, Packet, Response};
 use crate::{Psn, QpId, Qpn, RequestId, SimTime};
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Ledger {
     pub expected: Psn,
     /// When the last reply arrives.
@@ -56,7 +56,7 @@ type Owner = (Qpn, Option<QpId>);
 
 /// The ledgers of a host's QPs that have stopped. They still acknowledge what they had accepted,
 /// so that losing the last ACK before a peer exits fails nothing.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(crate) struct Departed {
     ledgers: BTreeMap<Owner, Ledger>,
     oldest_first: VecDeque<Owner>,

@@ -31,6 +31,7 @@ use crate::world::World;
 use crate::{AsyncEventKind, Cause, Element, Errno, Opcode, Outcome, PostLimits, QpName, QpState};
 use crate::{RecvWr, RequestFault, Side, Silence, SimTime, SrqId, WcOpcode, WorkQueue};
 
+#[derive(Clone)]
 pub(crate) struct Responder {
     /// Of depth 0 if the QP uses an SRQ.
     pub receives: ReceiveQueue,

@@ -10,6 +10,7 @@ use crate::qp::{Progress, Step};
 use crate::timers::QpTimer;
 use crate::{Opcode, RequestFault, Silence, SimTime};
 
+#[derive(Clone)]
 pub(super) struct Reply {
     pub packet: Packet,
     pub not_before: SimTime,
@@ -17,6 +18,7 @@ pub(super) struct Reply {
 }
 
 /// What is left to do when a reply's time comes, besides sending it.
+#[derive(Clone)]
 pub(super) enum Duty {
     None,
     Read(Reading),

@@ -19,6 +19,8 @@ pub use mutate::Asked;
 const RULE_BYTES: usize = 8;
 /// In place of a choice, this says that the rule's other bytes are a seed.
 const SEED_MARK: u8 = u8::MAX;
+/// In place of a choice, this says that nothing is drawn until the first RDMA traffic.
+const QUIET_MARK: u8 = SEED_MARK - 1;
 /// The value that stands for a draw's highest.
 const TOP: u8 = u8::MAX;
 /// A host that restarts at every call never ends its run, and no program gets past faults that
@@ -30,6 +32,7 @@ const MOST_HARSH_FAULTS: u64 = 8;
 pub struct Rules {
     /// Gives the draws that no rule sets.
     seed: Option<u64>,
+    has_quiet_start: bool,
     /// Of two that set one draw, the later holds.
     list: Vec<Rule>,
     aftermath: Aftermath,
@@ -60,6 +63,7 @@ impl Rules {
             let first = u16::from_le_bytes([low, high]);
             match choice {
                 SEED_MARK => rules.seed = Some(u64::from_le_bytes(whole) >> 8),
+                QUIET_MARK => rules.has_quiet_start = true,
                 _ => rules.list.push(Rule { choice, value, host, object, first, count, gap }),
             }
         }
@@ -73,7 +77,12 @@ impl Rules {
             let [low, high] = first.to_le_bytes();
             [choice, value, host, object, low, high, count, gap]
         });
-        seed.into_iter().chain(list).flatten().collect()
+        let quiet = self.has_quiet_start.then_some(u64::from(QUIET_MARK).to_le_bytes());
+        quiet.into_iter().chain(seed).chain(list).flatten().collect()
+    }
+
+    pub(super) fn has_quiet_start(&self) -> bool {
+        self.has_quiet_start
     }
 
     pub(super) fn values(&self, choice: Choice, entity: Entity) -> RuledValues {
@@ -124,6 +133,7 @@ pub(super) fn is_one_too_many(choice: Choice, counts: &BTreeMap<Choice, u64>) ->
 }
 
 /// The values of one kind for one entity.
+#[derive(Clone)]
 pub(super) struct RuledValues {
     choice: Choice,
     entity: Entity,

@@ -41,6 +41,10 @@ impl Rules {
         {
             return self.list.push(rule);
         }
+        // It shifts what rules mean, so an input keeps the start that its first ancestor had.
+        if self.list.is_empty() {
+            self.has_quiet_start = pick(words, &[true, true, true, false]);
+        }
         let weighted =
             [[AddSingle; 8], [AddBroad, Repeat, Repeat, Move, Revalue, Remove, Reseed, AddBroad]];
         let is_long = index_below(LONGEST, words) < self.list.len();

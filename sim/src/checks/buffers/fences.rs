@@ -15,6 +15,7 @@ use crate::nic::Outstanding;
 pub(super) const MOST_WATCHED: usize = 1;
 const TURNS_TRAPPED: u32 = 32;
 
+#[derive(Clone)]
 struct Spoiled {
     span: Span,
     /// As a clause about the bytes.
@@ -25,7 +26,7 @@ struct Spoiled {
     turns_left: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Fences(Option<Spoiled>);
 
 impl Fences {

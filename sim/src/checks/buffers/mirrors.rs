@@ -22,7 +22,7 @@ pub(super) fn route(queue: WorkQueue, request: &WorkRequest, span: &Span) -> Opt
         .then_some((queue, target.wrapping_sub(span.bytes.start)))
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Mirrors {
     known: Vec<(Span, Route)>,
     /// The sequence number of the last WRITE of each source, since the last news.

@@ -9,6 +9,7 @@ mod rerun;
 mod results;
 mod sample_windows;
 mod shared;
+mod snapshot;
 mod sources;
 mod touch;
 mod traps;
@@ -34,13 +35,14 @@ use crate::event::{Dma, Event, Site, Span, ThreadId, WorkRequest};
 use crate::kernel::TurnLimits;
 use crate::sys::Request;
 pub use rerun::Extent;
+pub(super) use snapshot::SavedBuffers;
 pub use verifier::Verifier;
 
 /// The least value of [`Choice::Watch`] that has posts followed too. The rest pick other phases.
 pub const WATCH_ALL: u32 = 2;
 
 /// One host's watches.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Watcher {
     watches_writes: bool,
     windows: SampleWindows,

@@ -80,6 +80,7 @@ enum Phase {
     Answered(bool),
 }
 
+#[derive(Clone)]
 pub(super) struct Rerun {
     pub hypothesis: Hypothesis,
     check: Check,

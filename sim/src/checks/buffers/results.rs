@@ -18,6 +18,7 @@ const TURNS_TRAPPED: u32 = 12;
 /// Programs refresh a cached counter by READ or WRITE, and use the old value meanwhile.
 pub(super) const LARGEST_COUNTER: u64 = 16;
 
+#[derive(Clone)]
 struct Watch {
     span: Span,
     id: RequestId,
@@ -37,7 +38,7 @@ impl Watch {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Results(Vec<Watch>);
 
 impl Results {

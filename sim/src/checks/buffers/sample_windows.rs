@@ -20,7 +20,7 @@ const MOST_KINDS: usize = 64;
 /// A post's queue, opcode, signal and order of size.
 type Kind = (WorkQueue, Option<Opcode>, bool, u32);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct SampleWindows {
     phase: Option<u32>,
     posts: u64,

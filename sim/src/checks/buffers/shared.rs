@@ -8,7 +8,7 @@ use crate::event::{Span, WorkRequest};
 
 const SHARED_SPANS_KEPT: usize = 1024;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct SharedBuffers {
     /// How many outstanding requests have each span for their result.
     results: FxHashMap<Span, u32>,

@@ -24,6 +24,7 @@ const GRACE: Duration = Duration::from_micros(100);
 /// A host that does so much and never polls the request does not care about it.
 const MOST_TURNS: u64 = 256;
 
+#[derive(Clone)]
 pub(super) struct Post {
     pub id: RequestId,
     /// As in "QP 0x111".
@@ -34,6 +35,7 @@ pub(super) struct Post {
     pub route: Option<Route>,
 }
 
+#[derive(Clone)]
 struct SentBuffer {
     whole: Span,
     post: Post,
@@ -45,6 +47,7 @@ struct SentBuffer {
 }
 
 /// A change that is harmless unless the program goes on to do this.
+#[derive(Clone)]
 enum Unless {
     /// A counter may be sent from the live variable, since either value is whole (MSG-5). Then
     /// each WRITE of it has the same target.
@@ -53,7 +56,7 @@ enum Unless {
     Polled,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Sources {
     watched: Vec<SentBuffer>,
     doubtful: Option<(SentBuffer, Unless, Suspicion)>,

@@ -32,7 +32,7 @@ pub(super) fn thorough(span: Span, stores_only: bool, steps: u64) -> TrapPlan {
     TrapPlan { spans: vec![span], stores_only, steps, empty_polls: u64::MAX }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct TrapBudget {
     debt: u64,
     /// Turns since the run last made progress, and when that was.

@@ -25,6 +25,7 @@ const TURNS_FOLLOWED: u32 = 8;
 const VECTOR: u64 = 64;
 
 /// A stale load, until it is seen whether the program looks again.
+#[derive(Clone)]
 struct Followed {
     case: SuspectAccess,
     site: u64,
@@ -33,7 +34,7 @@ struct Followed {
     turns_left: u32,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Unplaced {
     targets: Vec<(Span, UnplacedWrite)>,
     followed: Vec<Followed>,

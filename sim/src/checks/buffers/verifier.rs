@@ -17,6 +17,7 @@ use crate::verdict::Verdict;
 const MOST_KEPT: usize = 16;
 const MOST_TRIED: usize = 3;
 
+#[derive(Clone)]
 pub(super) struct Suspicion {
     pub check: Check,
     pub host: HostId,
@@ -32,7 +33,7 @@ pub(super) struct Suspicion {
 }
 
 /// When a run that repeats this one is to report it.
-#[derive(PartialEq)]
+#[derive(Clone, PartialEq)]
 pub(super) enum Moment {
     Touch(u64),
     /// At the first store to this in these turns of its host.
@@ -42,7 +43,7 @@ pub(super) enum Moment {
     },
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 enum Stage {
     #[default]
     Survey,
@@ -52,7 +53,7 @@ enum Stage {
     Report,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Verifier {
     stage: Stage,
     suspicions: Vec<Suspicion>,
@@ -70,6 +71,15 @@ impl Verifier {
             Stage::Rerun(_, index) => self.ask(index),
             Stage::Report => {}
         }
+    }
+
+    /// Whether the run only collects suspicions.
+    pub fn is_surveying(&self) -> bool {
+        matches!(self.stage, Stage::Survey)
+    }
+
+    pub(super) fn has_seen_nothing(&self) -> bool {
+        self.touches == 0 && self.suspicions.is_empty()
     }
 
     /// Whether the run that has ended so must be followed by another.

@@ -16,6 +16,7 @@ const FAILED_ROUNDS: u64 = 100_000;
 const CALLS_IN_VAIN: u64 = 1000;
 
 /// What has happened since a request first completed in vain, with nothing delivered since.
+#[derive(Clone)]
 pub(super) struct Livelock {
     since: SimTime,
     posted_before: u64,

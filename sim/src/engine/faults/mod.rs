@@ -38,12 +38,13 @@ struct Strike {
     lasts: Duration,
 }
 
+#[derive(Clone)]
 enum Timed {
     Begin(Injection),
     Heal(Strike),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Injector {
     /// Otherwise none of this costs anything.
     is_active: bool,

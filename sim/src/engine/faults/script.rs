@@ -8,6 +8,7 @@ use crate::kernel::Kernel;
 use crate::nic::POSTS;
 
 /// A fault that waits for a packet or a call, and how many of those there have been.
+#[derive(Clone)]
 pub(super) struct WaitingFault {
     injection: Injection,
     seen: u64,

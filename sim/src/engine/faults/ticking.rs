@@ -20,6 +20,7 @@ const LATEST: Duration = Duration::from_millis(25);
 const SHORTEST_TICK: Duration = Duration::from_micros(1);
 
 /// How often only a timer has moved the run on, with nothing delivered in between.
+#[derive(Clone)]
 pub(super) struct Ticking {
     since: SimTime,
     ticks: u64,

@@ -48,13 +48,14 @@ enum Answer {
 }
 
 /// A thread's waits since it last got anything.
+#[derive(Clone)]
 struct Vigil {
     host: HostId,
     since: SimTime,
     is_wait: bool,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Troubles {
     met: BTreeSet<HostId>,
     struck: BTreeSet<HostId>,

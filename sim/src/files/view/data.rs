@@ -7,13 +7,14 @@ use std::collections::BTreeSet;
 use std::ops::Range;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::path::PathBuf;
+use std::sync::Arc;
 
 use rustix::fs::{self, MemfdFlags, Mode, OFlags, SeekFrom};
 use rustix::io::{self, Errno};
 
 const PIECE_BYTES: u64 = 1 << 18;
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) enum Data {
     /// The run has not opened it for writing.
     Real {
@@ -21,16 +22,16 @@ pub(super) enum Data {
         size: u64,
     },
     Private {
-        copy: OwnedFd,
+        copy: Arc<OwnedFd>,
         original: Option<Original>,
     },
     /// It has no name, so it lasts only while a guest holds it.
     Released,
 }
 
-#[derive(Debug)]
+#[derive(Clone, Debug)]
 pub(super) struct Original {
-    file: OwnedFd,
+    file: Arc<OwnedFd>,
     /// The copy has been cut to this length, if not to less than the original's.
     end: u64,
     copied_pieces: BTreeSet<u64>,
@@ -42,7 +43,7 @@ pub(super) fn memory_file() -> Result<OwnedFd, Errno> {
 
 impl Data {
     pub(super) fn empty() -> Result<Self, Errno> {
-        Ok(Self::Private { copy: memory_file()?, original: None })
+        Ok(Self::Private { copy: memory_file()?.into(), original: None })
     }
 
     pub(super) fn copy(&self) -> Option<BorrowedFd<'_>> {
@@ -71,8 +72,8 @@ impl Data {
         let file = fs::open(&*path, OFlags::RDONLY | OFlags::CLOEXEC, Mode::empty())?;
         let (copy, end) = (memory_file()?, fs::fstat(&file)?.st_size as u64);
         fs::ftruncate(&copy, end)?;
-        let original = Some(Original { file, end, copied_pieces: BTreeSet::new() });
-        *self = Self::Private { copy, original };
+        let original = Some(Original { file: file.into(), end, copied_pieces: BTreeSet::new() });
+        *self = Self::Private { copy: copy.into(), original };
         self.fetch(0..if end <= PIECE_BYTES { u64::MAX } else { 0 })
     }
 
@@ -107,6 +108,20 @@ impl Data {
             original.copied_pieces.retain(|piece| piece * PIECE_BYTES < size);
         }
         self.fetch(0..0)
+    }
+
+    /// A snapshot shares the copy, and writes to it again for each run.
+    pub(super) fn detach(&mut self) -> Result<(), Errno> {
+        let size = self.size();
+        if let Self::Private { copy, .. } = self
+            && Arc::strong_count(copy) > 1
+        {
+            let own = memory_file()?;
+            fs::ftruncate(&own, size)?;
+            copy_bytes(copy.as_fd(), own.as_fd(), 0..size)?;
+            *copy = own.into();
+        }
+        Ok(())
     }
 
     /// Fills an empty file. Without `is_whole`, what was never copied stays a hole.

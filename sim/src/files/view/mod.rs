@@ -51,6 +51,7 @@ type RealId = (u64, u64);
 /// The host whose own file it is, or nothing for a file that all share.
 type Owner = Option<HostId>;
 
+#[derive(Clone)]
 struct File {
     kind: Kind,
     attributes: Attributes,
@@ -60,17 +61,18 @@ struct File {
     writer: Option<HostId>,
 }
 
+#[derive(Clone)]
 enum Kind {
     Directory(Directory),
     Regular(Data),
     Link(PathBuf),
     /// Once it has been opened, a real FIFO that has no name.
-    Fifo(Option<OwnedFd>),
+    Fifo(Option<Rc<OwnedFd>>),
     Socket,
     Device(PathBuf),
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Directory {
     /// The path at which it was first seen, unless it has no real directory behind it.
     origin: Option<PathBuf>,
@@ -78,9 +80,10 @@ struct Directory {
     /// The names that the run has used. `None` hides a real one.
     entries: BTreeMap<OsString, Option<FileId>>,
     /// What guests hold in its place, so that they can lock it.
-    stand_in: Option<OwnedFd>,
+    stand_in: Option<Rc<OwnedFd>>,
 }
 
+#[derive(Clone)]
 pub struct View {
     layout: Rc<Layout>,
     files: Vec<File>,

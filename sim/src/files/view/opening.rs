@@ -1,8 +1,9 @@
 //! The descriptors that guests get for files, and what must precede the kernel's use of them.
 
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, OwnedFd};
+use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
 use std::path::Path;
+use std::rc::Rc;
 
 use rdmasim_model::HostId;
 use rustix::fs::{self, CWD, FileType, Mode, OFlags};
@@ -33,7 +34,8 @@ impl View {
         }
         let opened = match &mut self.files[id].kind {
             Kind::Directory(directory) => {
-                let stand_in = directory.stand_in.take().map_or_else(memory_file, Ok)?;
+                let stand_in =
+                    directory.stand_in.take().map_or_else(|| memory_file().map(Rc::new), Ok)?;
                 reopen(directory.stand_in.insert(stand_in), OFlags::RDONLY)?
             }
             Kind::Regular(Data::Private { copy, .. }) if is_only_named => {
@@ -45,7 +47,7 @@ impl View {
             }
             Kind::Regular(data) => return reopen(data.copy().ok_or(Errno::NOENT)?, flags),
             Kind::Fifo(slot) => {
-                let fifo = slot.take().map_or_else(nameless_fifo, Ok)?;
+                let fifo = slot.take().map_or_else(|| nameless_fifo().map(Rc::new), Ok)?;
                 reopen(slot.insert(fifo), flags)?
             }
             Kind::Link(_) => return Err(Errno::LOOP),
@@ -85,7 +87,7 @@ impl View {
         reach: impl FnOnce() -> Result<OwnedFd, Errno>,
     ) -> Result<(), Errno> {
         if let Kind::Regular(data @ Data::Released) = &mut self.files[id].kind {
-            *data = Data::Private { copy: reopen(reach()?, OFlags::RDWR)?, original: None };
+            *data = Data::Private { copy: reopen(reach()?, OFlags::RDWR)?.into(), original: None };
             self.orphans.push(id);
         }
         Ok(())
@@ -136,11 +138,16 @@ impl View {
             return false;
         }
         self.bytes_written = 0;
-        let copies = self.files.iter().filter_map(|file| match &file.kind {
-            Kind::Regular(data) => fs::fstat(data.copy()?).ok(),
-            _ => None,
-        });
+        let copies = self.copies().flat_map(fs::fstat);
         copies.map(|status| status.st_blocks as u64 * 512).sum::<u64>() > MOST_GIB << 30
+    }
+
+    /// The files in memory that hold what the run has written.
+    pub fn copies(&self) -> impl Iterator<Item = BorrowedFd<'_>> {
+        self.files.iter().filter_map(|file| match &file.kind {
+            Kind::Regular(data) => data.copy(),
+            _ => None,
+        })
     }
 
     pub(super) fn note_copy(&mut self, id: FileId) -> Result<(), Errno> {

@@ -156,7 +156,7 @@ fn a_large_file_is_copied_only_where_it_is_used_and_saved_whole() {
     expected.truncate(6 * MIB as usize + 1);
     expected.extend(b"\0\0\0\0\0\0\0\0end");
     let out = TempDir::new().unwrap();
-    it.view.into_written().save(|host| out.path().join(host.0.to_string())).unwrap();
+    it.view.into_written().unwrap().save(|host| out.path().join(host.0.to_string())).unwrap();
     assert!(fs::read(out.path().join("0/cwd/large")).unwrap() == expected);
 }
 

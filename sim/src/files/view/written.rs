@@ -9,6 +9,7 @@ use std::path::{Path, PathBuf};
 use std::sync::Arc;
 
 use rdmasim_model::HostId;
+use rustix::io::Errno;
 
 use super::{Data, FileId, Kind, View};
 
@@ -28,9 +29,9 @@ struct WrittenFile {
 }
 
 impl View {
-    pub fn into_written(self) -> Written {
+    pub fn into_written(self) -> Result<Written, Errno> {
         if self.files.iter().all(|file| file.writer.is_none()) {
-            return Written::default();
+            return Ok(Written::default());
         }
         let mut paths = BTreeMap::<FileId, Vec<PathBuf>>::new();
         for id in (0..self.files.len() as u32).map(FileId) {
@@ -42,11 +43,12 @@ impl View {
             }
         }
         let files = self.files.into_iter().zip((0..).map(FileId)).filter_map(|(file, id)| {
-            let Kind::Regular(data) = file.kind else { return None };
+            let Kind::Regular(mut data) = file.kind else { return None };
             let (host, mode) = (file.writer?, file.attributes.mode);
-            Some(WrittenFile { host, paths: paths.remove(&id)?, mode, data })
+            let paths = paths.remove(&id)?;
+            Some(data.detach().map(|()| WrittenFile { host, paths, mode, data }))
         });
-        Written(files.collect())
+        files.collect::<Result<_, _>>().map(Written)
     }
 
     fn saved_path(&self, path: &Path) -> PathBuf {

@@ -6,14 +6,16 @@
 
 use std::collections::BTreeMap;
 use std::mem::MaybeUninit;
-use std::os::fd::{BorrowedFd, OwnedFd};
+use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
+use std::rc::Rc;
 
 use rustix::event::epoll::{self, EventData, EventFlags};
 use rustix::event::{EventfdFlags, PollFlags, Timespec, eventfd};
 use rustix::io::{self, Errno};
 
 use super::DescriptorId;
-use super::readiness::reported;
+use super::readiness::{real_readiness, reported};
+use crate::event::ProcessId;
 use crate::kernel::Kernel;
 
 /// The upper half of a bell's data in a set. No address has it, nor any small number.
@@ -33,14 +35,19 @@ pub enum EpollChange {
 }
 
 /// It serves every set in which one number of its descriptor is watched for the same events.
+#[derive(Clone)]
 pub(super) struct Bell {
     number: i32,
     wanted: PollFlags,
-    counter: OwnedFd,
+    counter: Rc<OwnedFd>,
     is_ringing: bool,
 }
 
 impl Bell {
+    pub(super) fn counter(&mut self) -> &mut Rc<OwnedFd> {
+        &mut self.counter
+    }
+
     pub(super) fn follow(&mut self, ready: PollFlags, edges: PollFlags) {
         let rings = !reported(ready, self.wanted).is_empty();
         // Neither can fail: the counter is not 0 while it rings, and would take centuries to fill.
@@ -72,7 +79,7 @@ impl Drop for Bell {
 type Watch = (DescriptorId, u16, u64);
 
 /// Every watch that the run has had. A bell's data in a set holds its watch's index.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub(super) struct Watches {
     all: Vec<Watch>,
     indexes: BTreeMap<Watch, u64>,
@@ -123,7 +130,7 @@ impl Kernel<'_> {
         let wanted = PollFlags::from_bits_retain(event.flags as u16);
         let index = bells.iter().position(|bell| (bell.number, bell.wanted) == (number, wanted));
         if index.is_none() {
-            let counter = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?;
+            let counter = eventfd(0, EventfdFlags::CLOEXEC | EventfdFlags::NONBLOCK)?.into();
             let mut bell = Bell { number, wanted, counter, is_ringing: false };
             bell.follow(descriptor.ready, PollFlags::empty());
             bells.push(bell);
@@ -132,6 +139,21 @@ impl Kernel<'_> {
         let data = self.descriptors.watches.data_for((id, wanted.bits(), event.data));
         let manner = EventFlags::from_bits_retain(event.flags & !u32::from(u16::MAX));
         epoll::add(set, &bell.counter, data, EventFlags::IN | manner)
+    }
+
+    pub fn note_epoll_set(&mut self, process: ProcessId, number: i32) {
+        self.descriptors.sets.insert((process, number));
+    }
+
+    /// A member that is no longer ready keeps its place in the line of a set until the kernel next
+    /// looks at that. A snapshot cannot learn of such a place, so this has the kernel look.
+    pub fn tidy_epoll_sets(&self) {
+        for &(process, number) in &self.descriptors.sets {
+            if let Ok(set) = self.processes[process].real().and_then(|real| real.descriptor(number))
+            {
+                real_readiness(set.as_fd(), PollFlags::IN);
+            }
+        }
     }
 
     /// Takes up to `most` events from a guest's set.

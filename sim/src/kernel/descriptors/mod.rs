@@ -8,7 +8,7 @@ mod closing;
 mod epoll;
 mod readiness;
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 use std::mem::MaybeUninit;
 use std::os::fd::{AsFd, BorrowedFd, OwnedFd};
 use std::rc::Rc;
@@ -25,7 +25,7 @@ pub use self::epoll::{EpollChange, EpollEvent};
 pub use self::readiness::real_readiness;
 use super::Kernel;
 use super::timers::TimerId;
-use crate::event::Call;
+use crate::event::{Call, ProcessId};
 use crate::sys::{Inode, Stream, inode};
 
 /// Never reused within a run.
@@ -67,28 +67,32 @@ impl OpenFile {
     }
 }
 
+#[derive(Clone)]
 struct Descriptor {
     host: HostId,
     kind: Kind,
     inode: Inode,
-    our_end: OwnedFd,
+    our_end: Rc<OwnedFd>,
     ready: PollFlags,
     bells: Vec<Bell>,
 }
 
+#[derive(Clone)]
 pub(super) struct Descriptors {
     open: BTreeMap<DescriptorId, Descriptor>,
     by_inode: BTreeMap<Inode, DescriptorId>,
     /// Reports our ends whose other end the guests have closed everywhere.
-    closures: OwnedFd,
+    closures: Rc<OwnedFd>,
     watches: Watches,
     made: u64,
     stable_numbers: BTreeMap<Inode, u64>,
+    /// The numbers under which processes have changed epoll sets.
+    sets: BTreeSet<(ProcessId, i32)>,
 }
 
 impl Descriptors {
     pub fn new() -> Result<Self, Errno> {
-        let closures = real_epoll::create(CreateFlags::CLOEXEC)?;
+        let closures = real_epoll::create(CreateFlags::CLOEXEC)?.into();
         Ok(Self {
             open: BTreeMap::new(),
             by_inode: BTreeMap::new(),
@@ -96,7 +100,37 @@ impl Descriptors {
             watches: Watches::default(),
             made: 0,
             stable_numbers: BTreeMap::new(),
+            sets: BTreeSet::new(),
         })
+    }
+
+    /// The real files that stand behind the simulated ones.
+    pub fn own_files(&mut self) -> impl Iterator<Item = &mut Rc<OwnedFd>> {
+        self.open.values_mut().flat_map(|Descriptor { our_end, bells, .. }| {
+            bells.iter_mut().map(Bell::counter).chain([our_end])
+        })
+    }
+
+    /// Takes copies of [`Self::own_files`] in their place, and the new inodes by the old ones.
+    pub fn rebind(
+        &mut self,
+        files: Vec<Rc<OwnedFd>>,
+        inodes: &BTreeMap<Inode, Inode>,
+    ) -> Result<(), Errno> {
+        self.own_files().zip(files).for_each(|(old, new)| *old = new);
+        self.closures = real_epoll::create(CreateFlags::CLOEXEC)?.into();
+        self.by_inode.clear();
+        for (&id, descriptor) in &mut self.open {
+            descriptor.inode = inodes.get(&descriptor.inode).copied().unwrap_or(descriptor.inode);
+            self.by_inode.insert(descriptor.inode, id);
+            await_closure(&self.closures, id, &descriptor.our_end)?;
+        }
+        for (old, &new) in inodes {
+            self.stable_numbers
+                .remove(old)
+                .inspect(|&number| _ = self.stable_numbers.insert(new, number));
+        }
+        Ok(())
     }
 
     /// Removes those that no guest holds any more, oldest first.
@@ -118,6 +152,10 @@ impl Descriptors {
     }
 }
 
+fn await_closure(closures: &OwnedFd, id: DescriptorId, our_end: &OwnedFd) -> Result<(), Errno> {
+    real_epoll::add(closures, our_end, EventData::new_u64(id.0), EventFlags::ONESHOT)
+}
+
 impl Kernel<'_> {
     /// Gives the caller a new descriptor, writable but not readable, and returns its number too.
     /// `flags` may have `O_NONBLOCK` and `O_CLOEXEC`.
@@ -137,16 +175,17 @@ impl Kernel<'_> {
         let descriptors = &mut self.descriptors;
         descriptors.made += 1;
         let id = DescriptorId(descriptors.made);
-        real_epoll::add(
-            &descriptors.closures,
-            &our_end,
-            EventData::new_u64(id.0),
-            EventFlags::ONESHOT,
-        )?;
+        await_closure(&descriptors.closures, id, &our_end)?;
         let ready =
             if let Kind::Random = kind { PollFlags::IN | PollFlags::OUT } else { PollFlags::OUT };
-        let descriptor =
-            Descriptor { host: call.host, kind, inode, our_end, ready, bells: Vec::new() };
+        let descriptor = Descriptor {
+            host: call.host,
+            kind,
+            inode,
+            our_end: our_end.into(),
+            ready,
+            bells: Vec::new(),
+        };
         descriptors.open.insert(id, descriptor);
         descriptors.by_inode.insert(inode, id);
         Ok((id, fd))

@@ -13,7 +13,7 @@ const MOST_FORESEEN: u64 = 40_000;
 /// A loop that watches the clock is held up no longer than by any other delay of a thread.
 const MOST_FORESEEN_WITH_CLOCK: u64 = 1900;
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct PollHistory {
     /// The longest run of each loop, by its site.
     records: BTreeMap<u64, u64>,

@@ -13,7 +13,7 @@ pub(super) const PREEMPTION: Duration = Duration::from_micros(20);
 /// Linux starves no thread for good, and programs rely on that.
 const LONGEST_WAIT: Duration = Duration::from_micros(250);
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Pacing {
     /// What each call takes longer.
     slowness: Duration,
@@ -30,7 +30,7 @@ pub struct Pacing {
     pub(super) ahead_until: SimTime,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Standing {
     /// 0 runs first. It is drawn once the thread has a rival.
     rank: Option<u32>,
@@ -48,6 +48,11 @@ impl Kernel<'_> {
     pub fn draw_slowness(&mut self, host: HostId) {
         let slowness = self.recorder.delay(Choice::SlowHost, Entity { host, object: 0 });
         self.host_mut(host).pacing.slowness += slowness;
+    }
+
+    /// Its priority is drawn again at its next call.
+    pub(in crate::kernel) fn forget_rank(&mut self, id: ThreadId) {
+        self.threads[id].standing.rank = None;
     }
 
     pub fn slow_down(&mut self, host: HostId, slowness: Duration) {

@@ -23,6 +23,7 @@ use crate::kernel::{
 use crate::sys::GuestMemory;
 
 /// The connection manager, and the descriptor of each of its channels.
+#[derive(Clone)]
 pub struct Connections {
     cm: Cm,
     channels: BTreeMap<DescriptorId, Channel>,
@@ -194,6 +195,9 @@ impl Nics {
         self.connections.announce_events(kernel);
         let errno = match answer {
             Ok(()) => {
+                if matches!(command, Command::ResolveRoute) {
+                    self.traffic.note_route();
+                }
                 if matches!(command, Command::DestroyId | Command::MigrateId | Command::Leave) {
                     kernel.emit(Event::CmReleased(name));
                 }

@@ -55,6 +55,7 @@ impl Ring {
     }
 }
 
+#[derive(Clone)]
 pub struct WorkRing {
     pub ring: Ring,
     /// How many entries the NIC has taken.
@@ -69,6 +70,7 @@ pub struct WorkRing {
     pub opcodes: Vec<u8>,
 }
 
+#[derive(Clone)]
 pub struct CqRing {
     pub ring: Ring,
     written: u32,
@@ -130,7 +132,7 @@ impl CqRing {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Rings {
     pub work: BTreeMap<WorkQueue, WorkRing>,
     pub completions: BTreeMap<CqId, CqRing>,

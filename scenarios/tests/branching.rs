@@ -1,0 +1,81 @@
+//! A run that goes on from a snapshot is the very run that its draws give from the start.
+
+use std::sync::LazyLock;
+
+use rdmasim_scenarios::{Build, Incident, Program, Run};
+
+static PROGRAM: LazyLock<Program> = LazyLock::new(|| Build::file("os/snapshot.c").compile());
+
+/// `--check-determinism` makes each seed's second run from the start.
+fn survives(case: &str) {
+    let run = Run::host(&*PROGRAM, &[case]).seeds(16).jobs(1).flag("--check-determinism");
+    assert_eq!(run.finish().assert_passed().from_snapshot, 8);
+}
+
+#[test]
+fn threads_go_on_where_they_were() {
+    survives("threads");
+}
+
+#[test]
+fn pipes_sockets_and_counters_hold_what_they_held() {
+    survives("channels");
+}
+
+#[test]
+fn epoll_sets_keep_their_edges_and_their_order() {
+    survives("sets");
+}
+
+#[test]
+fn no_run_sees_what_another_wrote_to_a_file() {
+    survives("files");
+}
+
+#[test]
+fn file_locks_are_held_by_the_copy() {
+    survives("locks");
+}
+
+#[test]
+fn shared_memory_is_shared_within_a_run_only() {
+    survives("memory");
+}
+
+#[test]
+fn a_run_that_cannot_be_copied_starts_from_the_beginning_and_says_why() {
+    let outcome = Run::host(&*PROGRAM, &["fifo"]).seeds(4).finish_as_text();
+    let note = "no snapshot could be taken: a process has a FIFO open";
+    assert!(outcome.assert_status(0).printed().contains(note), "{outcome}");
+}
+
+#[test]
+fn from_start_uses_none() {
+    let run = Run::host(&*PROGRAM, &["files"]).seeds(4).flag("--from-start");
+    assert_eq!(run.finish().assert_passed().from_snapshot, 0);
+}
+
+#[test]
+fn each_seed_has_random_bytes_of_its_own_and_keeps_its_files() {
+    let run = Run::host(&*PROGRAM, &["entropy"]).seed(2).seeds(5).jobs(1);
+    let outcome = run.flag("--keep-going").flag("--no-shrink").finish();
+    let report = outcome.assert_status(1).report();
+    assert_eq!(report.from_snapshot, 3);
+    let mut logs = std::collections::BTreeSet::new();
+    for folder in outcome.directory().join("rdmasim-out/files").read_dir().unwrap().flatten() {
+        logs.extend(std::fs::read_to_string(folder.path().join("host1/cwd/log")));
+    }
+    assert_eq!(logs.len(), 5, "{logs:?}");
+    report.failures.iter().for_each(|failure| failure.assert_replays());
+}
+
+#[test]
+fn faults_beyond_the_legal_ones_strike_alike_in_both() {
+    for level in ["transient", "harsh"] {
+        let incident = Incident::build("stale-tail");
+        let run = incident.run("fixed").faults(level).seeds(24).flag("--keep-going");
+        let outcome = run.flag("--no-shrink").flag("--check-determinism").finish();
+        assert!(outcome.report().from_snapshot > 0, "{outcome}");
+        assert!(!outcome.stdout.contains("first differ"), "{outcome}");
+    }
+}
