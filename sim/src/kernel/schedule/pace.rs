@@ -38,7 +38,7 @@ pub const LONG_QUIET: Duration = Duration::from_secs(600);
 const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
 
 /// The last time that anything was posted, completed, sent, placed, started or ended.
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Progress {
     at: SimTime,
     count: u64,
