@@ -135,6 +135,21 @@ static void events(void)
     }
 }
 
+/* It reads the ring itself, and leaves arming to the library. */
+static void events_by_verbs(void)
+{
+    struct ibv_comp_channel *channel = ibv_create_comp_channel(pd->context);
+    map_queues(channel);
+    for (unsigned round = 0; round < 3; round++) {
+        ring_bare(MLX5_OPCODE_NOP), usleep(100000);
+        struct ibv_cq *fired;
+        void *context;
+        CHECK(ibv_req_notify_cq(c.cq, 0) == 0 && ibv_get_cq_event(channel, &fired, &context) == 0);
+        ibv_ack_cq_events(fired, 1);
+        CHECK(be16toh(take().wqe_counter) == round);
+    }
+}
+
 /* Queues whose rings were only looked at still work through verbs. */
 static void verbs_after_mapping(void)
 {
@@ -199,5 +214,5 @@ static void unknown_command(void)
     exit(!mlx5dv_devx_obj_create(pd->context, in, sizeof in, out, sizeof out) && errno == EOPNOTSUPP);
 }
 
-MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
+MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(events_by_verbs), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
      CASE(reuses_its_source), CASE(lacking_opcode), CASE(unknown_command))

@@ -187,11 +187,15 @@ impl Nics {
             }
             wire::RECORD_ARMED => {
                 let cq = self.handles(host).cq(handle)?;
-                kernel.emit(self.arming(cq, count != 0));
-                self.model.req_notify_cq(cq, count != 0)?;
-                // A post of this turn may have completed at once, where no poll of it could see that.
-                self.model
-                    .announce_completions(cq, self.cqs.get(&cq).map_or(0, |cq| cq.examined))?;
+                if self.host(host).rings.completions.contains_key(&cq) {
+                    self.arm_ring(kernel, (host, cq), None, count != 0);
+                } else {
+                    kernel.emit(self.arming(cq, count != 0));
+                    self.model.req_notify_cq(cq, count != 0)?;
+                    // A post of this turn may have completed at once, where no poll of it could see that.
+                    let examined = self.cqs.get(&cq).map_or(0, |cq| cq.examined);
+                    self.model.announce_completions(cq, examined)?;
+                }
             }
             wire::RECORD_POLLED_UNSAFELY => {
                 self.handles(host).cq(handle)?;

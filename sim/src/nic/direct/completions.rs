@@ -125,12 +125,24 @@ impl Nics {
             };
             await_arming(memory, &ring);
             let is_solicited_only = word & SOLICITED_ONLY != 0;
-            let cq = self.host(host).rings.completions.get(&id);
-            let is_behind = cq.is_some_and(|cq| cq.has_news_after(word, is_solicited_only));
             Deed::Armed.enter(kernel);
-            kernel.emit(Event::Armed { cq: id, is_solicited_only, found: 0, fired_at_once: false });
+            self.arm_ring(kernel, (host, id), Some(word), is_solicited_only);
             kernel.trace(host, "ibv_req_notify_cq", &[id.0.into(), is_solicited_only.into()]);
-            let _ = self.model.arm_cq_ring(id, is_solicited_only, is_behind);
         }
+    }
+
+    /// DV-4. `ibv_req_notify_cq` gives no index: its own has passed only what `ibv_poll_cq` took.
+    pub(in crate::nic) fn arm_ring(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        (host, id): (HostId, CqId),
+        index: Option<u32>,
+        is_solicited_only: bool,
+    ) {
+        let cq = self.host(host).rings.completions.get(&id);
+        let is_behind = cq.is_some_and(|cq| cq.has_news_after(index, is_solicited_only));
+        kernel.emit(Event::Armed { cq: id, is_solicited_only, found: 0, fired_at_once: false });
+        // It fails only for a CQ that is gone.
+        let _ = self.model.arm_cq_ring(id, is_solicited_only, is_behind);
     }
 }

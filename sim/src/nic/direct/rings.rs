@@ -76,6 +76,8 @@ pub struct CqRing {
     written: u32,
     /// How many of those the program has given back.
     released: u32,
+    /// The consumer index of `ibv_poll_cq`.
+    polled: u32,
     /// The values of `written` after the last entry of a direct request, and the last solicited one.
     last_direct: u32,
     last_solicited: u32,
@@ -83,7 +85,7 @@ pub struct CqRing {
 
 impl CqRing {
     pub fn new(ring: Ring) -> Self {
-        Self { ring, written: 0, released: 0, last_direct: 0, last_solicited: 0 }
+        Self { ring, written: 0, released: 0, polled: 0, last_direct: 0, last_solicited: 0 }
     }
 
     /// Gives the next entry's address, and whether it is in an odd lap of the ring.
@@ -112,7 +114,8 @@ impl CqRing {
 
     /// `ibv_poll_cq` has taken all but so many.
     pub fn release_all_but(&mut self, left: usize) {
-        self.release_until(self.written.wrapping_sub(left as u32));
+        self.polled = self.written.wrapping_sub(left as u32);
+        self.release_until(self.polled);
     }
 
     pub fn unreleased(&self) -> u32 {
@@ -125,10 +128,10 @@ impl CqRing {
     }
 
     /// DV-4: whether an entry past this consumer index would have raised the event.
-    pub fn has_news_after(&self, index: u32, is_solicited_only: bool) -> bool {
+    pub fn has_news_after(&self, index: Option<u32>, is_solicited_only: bool) -> bool {
         let uninteresting =
             if is_solicited_only { self.entries_after(self.last_solicited) } else { 0 };
-        self.entries_after(index) > uninteresting
+        self.entries_after(index.unwrap_or(self.polled)) > uninteresting
     }
 }
 
