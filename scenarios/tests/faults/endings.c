@@ -31,6 +31,15 @@ static void child(void)
     wait(NULL);
 }
 
+/* As a database does, which tests its memory before it dies. */
+static void report_crash(int number)
+{
+    static volatile unsigned words[1 << 20];
+    for (unsigned i = 0; i < 1u << 28; i++)
+        words[i % (1 << 20)] += i;
+    signal(number, SIG_DFL);
+}
+
 /* What the server does once its client has gone. */
 static void outlive(void)
 {
@@ -45,6 +54,10 @@ static void outlive(void)
         ibv_poll_cq(c.cq, 1, &(struct ibv_wc){0});
     if (is("daemon_waits"))
         pause();
+    if (is("daemon_reports")) {
+        signal(SIGSEGV, report_crash);
+        *(volatile int *)8 = 1;
+    }
     if (strstr(name, "exits"))
         exit(1);
     assert(!"the client's state is gone");

@@ -49,6 +49,12 @@ fn a_daemon_runs_on_for_ten_seconds_after_its_clients() {
 }
 
 #[test]
+fn a_daemons_crash_handler_may_take_its_time() {
+    let run = pair("daemon_reports").option("--daemon", "host1").flag("--no-shrink");
+    run.finish().assert_failed_with(&["SIGSEGV", "outlive"]);
+}
+
+#[test]
 fn a_server_that_detaches_itself_is_still_judged() {
     pair("detached_aborts").finish().assert_failed_with(&["SIGABRT", "outlive"]);
     pair("detached_exits").finish().assert_failed_with(&["process 1001 exited with status 1"]);

@@ -9,10 +9,9 @@ use rdmasim_model::{Chance, Choice, Deadline, HoldPoint, HostId, SimTime};
 use super::polling::Polling;
 use super::wake::POLL_LATENCY;
 use crate::abi::{Pace, op, stop};
-use crate::event::{Call, Site, SiteKind, ThreadId};
-use crate::kernel::CpuClock;
-use crate::kernel::Kernel;
+use crate::event::{Call, ProcessId, Site, SiteKind, ThreadId};
 use crate::kernel::threads::{State, Thread};
+use crate::kernel::{CpuClock, Kernel};
 use crate::sys::Request;
 
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
@@ -87,8 +86,9 @@ impl Kernel<'_> {
     }
 
     /// How long a loop that makes no call takes. That grows too, for a daemon that nobody waits for.
-    pub(super) fn length_of_rest(&self, length: Duration) -> Duration {
-        if self.progress.is_winding_down {
+    /// After a fault it does not: a crash handler may compute for long, and to stop it would pass the run.
+    pub(super) fn length_of_rest(&self, process: ProcessId, length: Duration) -> Duration {
+        if self.progress.is_winding_down && self.processes[process].last_fault.is_none() {
             length.max((self.now - self.progress.at) / 32)
         } else {
             length
