@@ -1,6 +1,7 @@
 //! The event loop.
 
 use rdmasim_model::HostId;
+use rdmasim_replay::{Check, Level};
 
 use super::delays::Delays;
 use super::faults::Injector;
@@ -317,10 +318,14 @@ impl<'a> Run<'a> {
     }
 
     pub fn passed(&self) -> Verdict {
-        if self.nics.was_called() || self.injector.was_harmed() {
+        let is_meant = self.kernel.scenario().level(Check::NoWork) == Level::Allow;
+        if self.nics.was_called() || self.injector.was_harmed() || is_meant {
             Verdict::Passed
         } else {
-            Verdict::Undecided(NOTHING_CALLED.into())
+            Verdict::Undecided(format!(
+                "{NOTHING_CALLED}\nhelp: {}",
+                Check::NoWork.description().fix
+            ))
         }
     }
 }

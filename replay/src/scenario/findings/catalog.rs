@@ -112,7 +112,7 @@ catalog! {
     // On runs that pass, but not as they were meant to.
     Warn NoWork "no-work"
         "a run that posts no request tests no RDMA"
-        "see from its output whether the program skipped itself; if it is meant to post nothing, allow no-work"
+        "see whether the program skipped itself or took TCP, as Debian's Open MPI does unless it gets `--mca pml ucx` and a ConnectX; if it is meant to post nothing, allow no-work"
     Warn RefusedDestroy "refused-destroy"
         "QP-17: an object that others still use is not destroyed, and so it leaks"
         "destroy QPs before their CQs, and all else before its PD; check each call's result"

@@ -118,7 +118,7 @@ fn try_once(subject: &Subject) -> Result<Run, Error> {
 }
 
 fn called_nothing(run: &Run) -> bool {
-    matches!(&run.record.verdict, Verdict::Undecided(reason) if reason == NOTHING_CALLED)
+    matches!(&run.record.verdict, Verdict::Undecided(reason) if reason.starts_with(NOTHING_CALLED))
 }
 
 fn listed_names(run: &Run) -> BTreeSet<String> {
