@@ -26,8 +26,8 @@ pub use recorder::{
 };
 pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{
-    Bandwidth, Check, Faults, Host, Injection, Level, Link, LinkLayer, Nic, PairLink, Scenario,
-    ScriptedFault, Start, TimeSpan, When, fault_named,
+    Account, Bandwidth, Check, Faults, Host, Injection, Level, Link, LinkLayer, Nic, PairLink,
+    Scenario, ScriptedFault, Start, TimeSpan, When, fault_named,
 };
 pub use script::{
     Claim, Expectation, Exploration, MAX_SCRIPT_DEPTH, Observations, Script, Sighting,

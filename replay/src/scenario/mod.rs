@@ -81,6 +81,20 @@ pub struct Scenario {
     /// Every seed varies the programs' start too, so no snapshot is used.
     #[serde(default, skip_serializing_if = "is_default")]
     pub from_start: bool,
+    /// Who ran a recording. Guests are that user again, whoever replays it.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub account: Option<Account>,
+}
+
+#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields)]
+pub struct Account {
+    pub name: String,
+    pub user: u32,
+    pub group: u32,
+    /// The supplementary ones.
+    #[serde(default, skip_serializing_if = "is_default")]
+    pub groups: Vec<u32>,
 }
 
 #[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]

@@ -61,7 +61,6 @@ fn check_determinism_passes_a_program_that_repeats_and_keeps_the_digest() {
 
 #[test]
 fn check_determinism_names_the_first_difference() {
-    // The real kernel numbers each shared mapping's inode anew.
     let source = r#"
         #include "connect.h"
         #include <string.h>
@@ -69,17 +68,16 @@ fn check_determinism_names_the_first_difference() {
         int main(void)
         {
             open_nic(0);
-            mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-            FILE *maps = fopen("/proc/self/maps", "r");
-            for (char line[999]; fgets(line, sizeof line, maps);)
-                if (strstr(line, "/dev/zero"))
-                    fputs(line, stdout);
+            /* Code that a program makes itself is not patched, so this `rdrand; ret` is the real one. */
+            void *code = mmap(NULL, 4, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, "\x0f\xc7\xf0\xc3", 4);
+            printf("drew %x\n", ((unsigned (*)(void))code)());
         }"#;
     let program = Build::text("differs", source).compile();
     let run = Run::host(&program, &[]).seed(0).flag("--check-determinism");
     assert_says(
         &run.finish_as_text(),
         3,
-        &["first differ at event", "both had output on host1", "r--s"],
+        &["first differ at event", "both had output on host1", "drew "],
     );
 }

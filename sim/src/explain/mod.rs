@@ -188,7 +188,7 @@ impl Examined {
             failure: subject.without_secrets(self.failure.clone()),
             trace_hash: recording.trace_hash,
             directory: subject.directory.clone(),
-            scenario: subject.recorded_scenario(),
+            scenario: subject.scenario_to_replay(),
             fingerprints: Fingerprints { rdmasim: fingerprint::of_rdmasim(), programs },
             draws: Draws { seed, ..recording.draws.clone() },
             checkpoints: recording.checkpoints.clone(),

@@ -109,6 +109,8 @@ impl LoaderFiles for Loader {
                 let bytes = &self.program[..self.program.len().min(third as usize)];
                 memory.write_bytes(second, bytes).map(|()| bytes.len() as i64)?
             }
+            Sysno::getuid | Sysno::geteuid => self.namespace.view().layout().ids().0.into(),
+            Sysno::getgid | Sysno::getegid => self.namespace.view().layout().ids().1.into(),
             Sysno::getcwd => {
                 let directory = self.namespace.view().layout().directory_of(self.host);
                 let bytes = [directory.as_os_str().as_bytes(), &[0]].concat();

@@ -6,6 +6,7 @@
 mod devices;
 mod listings;
 mod loader;
+mod maps;
 mod names;
 mod namespace;
 mod network;

@@ -10,19 +10,21 @@ use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LIMITS, State};
 
 /// These name no id and count no time, so the real process's own will do.
-const REAL: [&str; 6] = ["auxv", "cmdline", "environ", "maps", "mem", "smaps"];
+const REAL: [&str; 4] = ["auxv", "cmdline", "environ", "mem"];
 /// Those that lead to a process's files.
 const OF_FILES: [&str; 4] = ["cwd", "exe", "fd", "root"];
-const SIMULATED: [&str; 13] = [
+const SIMULATED: [&str; 15] = [
     "cgroup",
     "comm",
     "cpuset",
     "limits",
+    "maps",
     "mountinfo",
     "mounts",
     "net",
     "ns",
     "oom_score_adj",
+    "smaps",
     "stat",
     "statm",
     "status",
@@ -80,6 +82,8 @@ fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<No
             let real = format!("/proc/{}/{}", kernel.thread(id).real_tid, path.join("/"));
             fs::symlink_metadata(&real).is_ok().then_some(Node::Held(real))?
         }
+        ["maps"] => Node::File(Content::Maps(id, "maps")),
+        ["smaps"] => Node::File(Content::Maps(id, "smaps")),
         [name] if REAL.contains(name) => {
             Node::Real(format!("/proc/{}/{name}", kernel.thread(id).real_tid))
         }
@@ -171,8 +175,8 @@ fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
         state(kernel, id),
         format_args!("{affinity:x}"),
         listed(affinity),
-        user = rustix::process::getuid().as_raw(),
-        group = rustix::process::getgid().as_raw(),
+        user = kernel.account().user,
+        group = kernel.account().group,
         size = PAGES * 4,
         resident = RESIDENT_PAGES * 4,
     );

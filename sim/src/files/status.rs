@@ -1,5 +1,6 @@
 //! `struct stat`, for each kind of file.
 
+use rdmasim_replay::Account;
 use rustix::fs::{self, Stat};
 use zerocopy::{Immutable, IntoBytes};
 
@@ -73,9 +74,9 @@ impl FileStatus {
 
     /// Of a pipe, say. Its real number and times differ from run to run, and stdio leaves them on
     /// the stack.
-    pub fn of_kernels(real: &Stat, inode: u64) -> Self {
+    pub fn of_kernels(real: &Stat, inode: u64, account: &Account) -> Self {
         let is_regular = real.st_mode & libc::S_IFMT == libc::S_IFREG;
-        let (user, group) = if is_regular { (real.st_uid, real.st_gid) } else { (0, 0) };
+        let (user, group) = if is_regular { (account.user, account.group) } else { (0, 0) };
         let (links, mode, device_number) = (real.st_nlink, real.st_mode, real.st_rdev);
         Self {
             inode,

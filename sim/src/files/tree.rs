@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{Host, HostId};
 
-use super::{devices, names, network, process, processors, system};
+use super::view::View;
+use super::{devices, maps, names, network, process, processors, system};
 use crate::event::{Call, ProcessId, ThreadId};
 use crate::kernel::Kernel;
 use crate::net::Interface;
@@ -34,6 +35,8 @@ pub enum Content {
     Live(fn(&mut Kernel<'_>, HostId) -> String),
     OfThread(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
     ThreadName(ThreadId),
+    /// A list of the thread's mappings, with its name in `/proc`.
+    Maps(ThreadId, &'static str),
     /// A setting that means nothing to a simulated host. It may be written, and reads as before.
     Wish(&'static str),
 }
@@ -46,9 +49,10 @@ pub enum Device {
 }
 
 impl Content {
-    pub fn bytes(&self, kernel: &mut Kernel<'_>, call: &Call) -> Vec<u8> {
+    pub fn bytes(&self, kernel: &mut Kernel<'_>, view: &View, call: &Call) -> Vec<u8> {
         match self {
             Self::Fixed(bytes) => bytes.clone(),
+            &Self::Maps(thread, name) => maps::text(view, kernel.thread(thread), name),
             Self::Wish(text) => text.as_bytes().to_vec(),
             Self::Live(make) => make(kernel, call.host).into_bytes(),
             Self::OfThread(thread, make) => make(kernel, *thread),

@@ -3,6 +3,7 @@
 //! It also holds what a process's end must undo at once: futexes, timers and pending signals. Other
 //! parts get only shared references to its state, and change it through its methods.
 
+mod account;
 mod agenda;
 mod cpu_time;
 mod descriptors;
@@ -45,6 +46,7 @@ use timers::Timers;
 
 use crate::event::{Event, ProcessId, Site, SiteKind, ThreadId};
 use crate::sys::{Arena, ForkServer, Listener};
+pub use account::{ACCOUNTS_PATH, OWN_ACCOUNT, account_of};
 pub use agenda::Due;
 pub use cpu_time::CpuClock;
 pub use descriptors::{

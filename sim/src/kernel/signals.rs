@@ -29,7 +29,7 @@ impl Kernel<'_> {
     }
 
     pub fn signal_from(&self, sender: ProcessId, number: i32, code: i32) -> Signal {
-        let uid = rustix::process::getuid().as_raw() as i32;
+        let uid = self.account().user as i32;
         Signal { number, code, details: [self.processes[sender].pid, uid, 0, 0] }
     }
 

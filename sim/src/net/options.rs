@@ -1,6 +1,7 @@
 //! Socket options. Those that only tune a real stack are kept for the guest to read back.
 
 use libc::*;
+use rdmasim_replay::Account;
 use rustix::io::Errno;
 use zerocopy::{FromBytes, IntoBytes};
 
@@ -122,7 +123,11 @@ impl Socket {
     }
 
     /// `getsockopt`, for all but `SO_ERROR`.
-    pub fn option(&self, option @ (level, _): OptionName) -> Result<Vec<u8>, Errno> {
+    pub fn option(
+        &self,
+        option @ (level, _): OptionName,
+        account: &Account,
+    ) -> Result<Vec<u8>, Errno> {
         let number = match option {
             _ if !self.has_level(level) => {
                 let is_plain = matches!(self.family, Family::Unix | Family::Inet);
@@ -139,7 +144,7 @@ impl Socket {
                 Protocol::Unix => 0,
                 Protocol::Netlink(number) => number,
             },
-            (SOL_SOCKET, SO_PEERCRED) => return Ok(credentials(self.peer_pid)),
+            (SOL_SOCKET, SO_PEERCRED) => return Ok(credentials(self.peer_pid, account)),
             (SOL_IP, IP_MTU) | (SOL_IPV6, IPV6_MTU) => {
                 let remote = self.remote.as_ref().and_then(super::Address::ip);
                 if remote.ok_or(Errno::NOTCONN)?.ip().is_loopback() { 65_535 } else { 1500 }
@@ -177,8 +182,7 @@ impl Socket {
 }
 
 /// `struct ucred`. Every guest is of the same user.
-pub fn credentials(pid: Option<i32>) -> Vec<u8> {
-    let (user, group) = (rustix::process::geteuid().as_raw(), rustix::process::getegid().as_raw());
+pub fn credentials(pid: Option<i32>, &Account { user, group, .. }: &Account) -> Vec<u8> {
     pid.map_or([0, !0, !0], |pid| [pid as u32, user, group]).as_bytes().to_vec()
 }
 

@@ -14,6 +14,7 @@ use rdmasim_replay::{Document, Host, Mistake, RecordedFailure, ReplayFile, Scena
 
 use crate::error::Error;
 use crate::files::view::Moves;
+use crate::kernel::account_of;
 use variables::secrets;
 
 const HOST_SEPARATOR: &str = ":::";
@@ -138,6 +139,11 @@ impl Subject {
         let mut scenario = Scenario { env: BTreeMap::new(), ..self.scenario.clone() };
         scenario.hosts.iter_mut().for_each(secrets::withhold);
         scenario
+    }
+
+    /// With what only a replay needs.
+    pub(crate) fn scenario_to_replay(&self) -> Scenario {
+        Scenario { account: Some(account_of(&self.scenario).clone()), ..self.recorded_scenario() }
     }
 
     /// A panic's message, say, may quote one.

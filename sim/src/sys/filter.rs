@@ -16,8 +16,7 @@ const ALLOWED: &[Sysno] = &[
     rt_sigreturn, sigaltstack, arch_prctl, personality, restart_syscall,
     dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
     fsync, fdatasync, sync, syncfs, sync_file_range, fadvise64, readahead,
-    getuid, geteuid, getgid, getegid, getresuid, getresgid, getgroups, capget,
-    sched_get_priority_min, sched_get_priority_max,
+    capget, sched_get_priority_min, sched_get_priority_max,
 ];
 
 /// Nothing simulated is ever swapped out, so they succeed whatever the real machine's limit is.

@@ -35,6 +35,7 @@ pub const LOADING: &[Sysno] = {
     &[
         open, openat, read, pread64, close, getcwd, stat, fstat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
         getrandom, getpid, prctl, set_tid_address, writev, exit_group, mmap, munmap, brk,
+        getuid, geteuid, getgid, getegid,
     ]
 };
 

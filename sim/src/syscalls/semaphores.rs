@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use rustix::io::Errno;
-use rustix::process::{getgid, getuid};
+
 use zerocopy::{FromBytes, IntoBytes};
 
 use super::arguments::Ptr;
@@ -139,7 +139,7 @@ pub fn semctl(
     command: i32,
     argument: u64,
 ) -> Served {
-    let (memory, index) = (cx.memory(), index as usize);
+    let (memory, index, account) = (cx.memory(), index as usize, cx.kernel.account());
     let set = find(cx, id)?;
     let checked =
         |value| Some(value).filter(|it| (0..=LARGEST_VALUE).contains(it)).ok_or(Errno::RANGE);
@@ -159,7 +159,7 @@ pub fn semctl(
             set.undoing.clear();
         }
         libc::IPC_STAT => {
-            let (user, group) = (getuid().as_raw(), getgid().as_raw());
+            let (user, group) = (account.user, account.group);
             let owner =
                 [set.key as u32, user, group, user, group, set.mode as u32, 0, 0, 0, 0, 0, 0];
             let rest = [set.last_operation, 0, 0, 0, set.values.len() as u64, 0, 0];

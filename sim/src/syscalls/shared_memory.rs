@@ -7,7 +7,6 @@ use std::rc::Rc;
 
 use rustix::fs::{MemfdFlags, ftruncate, memfd_create};
 use rustix::io::Errno;
-use rustix::process::{getgid, getuid};
 
 use super::arguments::Ptr;
 use super::vectors::Buffers;
@@ -128,7 +127,7 @@ pub fn shmctl(cx: &mut Context<'_, '_>, id: i32, command: i32, result: u64) -> S
         libc::IPC_STAT => {
             let &mut SharedSegment { key, size, mode, creator, removed, .. } = segment?;
             let count = attachments(cx).iter().filter(|&&other| other == id).count();
-            let (user, group) = (getuid().as_raw() as i32, getgid().as_raw() as i32);
+            let (user, group) = (cx.kernel.account().user as i32, cx.kernel.account().group as i32);
             let mode = if removed { mode | DESTROYED } else { mode };
             let permissions = [key, user, group, user, group, mode, 0, 0, 0, 0, 0, 0];
             cx.memory().write(result, &permissions)?;

@@ -91,15 +91,15 @@ fn a_failure_that_does_not_repeat_gets_a_warning() {
     let workspace = Workspace::new();
     let source = r#"
         #include "connect.h"
+        #include <string.h>
         #include <sys/mman.h>
         int main(void)
         {
             open_nic(0);
-            /* The real kernel numbers each shared mapping's inode anew. */
-            mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
-            FILE *maps = fopen("/proc/self/maps", "r");
-            for (char line[999]; fgets(line, sizeof line, maps);)
-                fputs(line, stdout);
+            /* Code that a program makes itself is not patched, so this `rdrand; ret` is the real one. */
+            void *code = mmap(NULL, 4, PROT_READ | PROT_WRITE | PROT_EXEC, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+            memcpy(code, "\x0f\xc7\xf0\xc3", 4);
+            printf("drew %x\n", ((unsigned (*)(void))code)());
             FAIL("never twice the same");
         }"#;
     workspace.compile("once", source, &[]);

@@ -11,8 +11,8 @@ const DEMO_SOURCE: &str = include_str!("../../demo/demo.c");
 /// Records a failure in `ci/project/run`, of a program in `ci/project` that finds its library
 /// there, behind a script that prints its paths and what it sees of its files.
 fn record(workspace: &Workspace) -> Value {
-    workspace
-        .write("ci/project/run/start.sh", "#!/bin/sh\necho $0 $HOME $PWD; ls -li; exec ../store");
+    let script = "#!/bin/sh\necho $0 $HOME $PWD; ls -li; LD_PRELOAD=../libstore.so cat /proc/self/maps; exec ../store";
+    workspace.write("ci/project/run/start.sh", script);
     let library = ["-shared", "-fPIC", "-Dmain=store", "-Wl,-soname,libstore.so"];
     workspace.compile("ci/project/libstore.so", DEMO_SOURCE, &library);
     let main = "int store(int, char **); int main(int c, char **v) { return store(c, v); }";
@@ -53,4 +53,23 @@ fn a_copy_of_the_directory_replays_its_own_programs() {
     assert!(copy.rdmasim(&command, 1).stdout.contains("note: $DIR stands in for "));
     copy.install("buggy", "demo-fixed");
     copy.rdmasim(&command, 0);
+}
+
+#[test]
+fn a_replay_keeps_the_user_who_recorded_it() {
+    let workspace = Workspace::new();
+    let script =
+        "touch new; id -un; id -G; stat -c '%u %g' . new; grep Uid /proc/self/status; false";
+    workspace.write("who.sh", script);
+    let own = workspace.failure("--seed 0 -- sh who.sh");
+    let user = rustix::process::geteuid().as_raw();
+    assert!(workspace.read(replay_path(&own)).contains(&format!("user: {user},")));
+
+    let account = r#"(name: "runner", user: 4242, group: 77, groups: [78])"#;
+    let scenario = format!(r#"(hosts: [(command: ["sh", "who.sh"])], account: {account})"#);
+    workspace.write("ci.ron", &scenario);
+    let other = workspace.failure("--seed 0 ci.ron");
+    let printed = workspace.rdmasim(&format!("replay {}", replay_path(&other)), 1).stdout;
+    let seen = ["runner", "77 78", "4242 77", "4242 77", "Uid:\t4242"].join("\nhost1 | ");
+    assert!(printed.contains(&seen), "{printed}");
 }

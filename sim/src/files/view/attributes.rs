@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
+use rdmasim_model::HostId;
 use rustix::fs::{self, Access, FileType, Stat};
 use rustix::io::Errno;
 use xxhash_rust::xxh3::xxh3_64;
@@ -110,6 +111,24 @@ impl View {
         &self.files[id].attributes
     }
 
+    /// The path, device and number of a mapped file, unless it is one of rdmasim's own or has no name.
+    pub fn mapped_file(
+        &self,
+        host: HostId,
+        inode: RealId,
+        real: &Path,
+    ) -> Option<(String, u64, u64)> {
+        if let Some(id) = self.with_inode(host, inode).filter(|&id| id != Self::LIBRARY) {
+            let it = self.attributes(id);
+            let ending = if it.links == 0 { " (deleted)" } else { "" };
+            return Some((format!("{}{ending}", self.path(id).display()), it.device, it.number));
+        }
+        // It was mapped before the run began.
+        let is_named = real.is_absolute() && !real.to_string_lossy().ends_with(" (deleted)");
+        let seen = is_named.then(|| self.layout.moves().seen(real))?;
+        Some((seen.display().to_string(), DISK_DEVICE, number_at(&seen)))
+    }
+
     pub fn file_type(&self, id: FileId) -> FileType {
         FileType::from_raw_mode(self.attributes(id).mode)
     }
@@ -127,11 +146,11 @@ impl View {
     pub fn permit(&self, id: FileId, wanted: Access) -> Result<(), Errno> {
         let file = &self.files[id];
         let &Attributes { mode, user, group, .. } = &file.attributes;
-        let rights = match self.layout.user {
+        let rights = match self.layout.owner.user() {
             0 if mode & 0o111 != 0 || self.file_type(id) == FileType::Directory => 0o7,
             0 => 0o6,
             own if own == user => mode >> 6,
-            _ if self.layout.groups.contains(&group) => mode >> 3,
+            _ if self.layout.owner.is_in(group) => mode >> 3,
             _ => mode,
         };
         // An access control list may give more to anyone but the owner, who alone changes modes.
@@ -141,22 +160,27 @@ impl View {
                 Kind::Directory(it) => it.origin.as_ref().map(|it| self.layout.moves().real(it)),
                 _ => None,
             };
-            self.own(id).is_err() && real.is_some_and(|path| fs::access(path, wanted).is_ok())
+            self.layout.owner.is_real()
+                && self.own(id).is_err()
+                && real.is_some_and(|path| fs::access(path, wanted).is_ok())
         };
         if wanted.bits() & !rights == 0 || is_listed() { Ok(()) } else { Err(Errno::ACCESS) }
     }
 
     /// Fails unless the user may do what only a file's owner may.
     pub(super) fn own(&self, id: FileId) -> Result<(), Errno> {
-        [0, self.attributes(id).user].contains(&self.layout.user).then_some(()).ok_or(Errno::PERM)
+        [0, self.attributes(id).user]
+            .contains(&self.layout.owner.user())
+            .then_some(())
+            .ok_or(Errno::PERM)
     }
 
     pub fn change(&mut self, caller: Caller, id: FileId, change: Change) -> Result<(), Errno> {
-        let (is_root, old) = (self.layout.user == 0, self.attributes(id));
+        let (is_root, old) = (self.layout.owner.user() == 0, self.attributes(id));
         match change {
             Change::Owner { user: None, group: None } => {}
             Change::Owner { user, group } => {
-                let is_own = |group| group == old.group || self.layout.groups.contains(&group);
+                let is_own = |group| group == old.group || self.layout.owner.is_in(group);
                 let keeps_it = user.is_none_or(|it| it == old.user) && group.is_none_or(is_own);
                 self.own(id).and((is_root || keeps_it).then_some(()).ok_or(Errno::PERM))?;
             }

@@ -10,9 +10,10 @@ use std::path::{Component, Path, PathBuf};
 use rdmasim_model::HostId;
 use rdmasim_replay::Scenario;
 use rustix::fs::{Stat, fstat, stat};
-use rustix::process::{getegid, geteuid, getgroups};
 
 use super::Moves;
+use super::owner::Owner;
+use crate::kernel::account_of;
 
 /// Where rdmasim puts its results unless it is told otherwise.
 pub const DEFAULT_OUT: &str = "rdmasim-out";
@@ -41,9 +42,7 @@ pub struct Layout {
     directories: Vec<PathBuf>,
     root: Stat,
     library: (File, Stat),
-    pub(super) user: u32,
-    /// With the user's own first.
-    pub(super) groups: Vec<u32>,
+    pub(super) owner: Owner,
 }
 
 impl Layout {
@@ -60,10 +59,10 @@ impl Layout {
             Vec::from_iter(hosts.map(|host| place(host.directory.as_deref().unwrap_or(""))));
         let memory = MEMORY_FOLDERS.map(|(path, _)| PathBuf::from(path));
         let own = Vec::from_iter(LOCAL_FOLDERS.map(place).into_iter().chain(memory));
-        let homes = scenario.hosts.iter().filter_map(|host| host.env.get("HOME")).take(1);
+        let home = scenario.hosts.iter().find_map(|host| host.env.get("HOME"));
 
         let mut boundaries = BTreeMap::from_iter(own.iter().map(|it| (it.clone(), Class::Local)));
-        boundaries.extend(homes.map(|home| (place(home), Class::Shared)));
+        boundaries.extend(home.map(|home| (place(home), Class::Shared)));
         boundaries.insert(directory.to_owned(), Class::Shared);
         boundaries.extend(scenario.shared_paths.iter().map(|it| (place(it), Class::Shared)));
         boundaries.extend(scenario.local_paths.iter().map(|it| (place(it), Class::Local)));
@@ -83,6 +82,10 @@ impl Layout {
         let programs = scenario.hosts.iter().flat_map(|host| host.command.first()).map(Path::new);
         let named_in_memory =
             named.chain(programs.filter(is_in_memory)).map(Path::to_owned).collect();
+        let moved = moves.pairs().map(|(seen, _)| seen.to_owned());
+        let personal =
+            moved.chain([directory.to_owned()]).chain(home.map(|it| place(it))).collect();
+        let owner = Owner::new(account_of(scenario), home.map_or("/", String::as_str), personal)?;
         Ok(Self {
             moves: moves.clone(),
             boundaries,
@@ -92,13 +95,17 @@ impl Layout {
             directories,
             root: stat("/")?,
             library: (library.try_clone()?, fstat(library)?),
-            user: geteuid().as_raw(),
-            groups: [getegid()].into_iter().chain(getgroups()?).map(|it| it.as_raw()).collect(),
+            owner,
         })
     }
 
     pub fn moves(&self) -> &Moves {
         &self.moves
+    }
+
+    /// The guests' user and group.
+    pub fn ids(&self) -> (u32, u32) {
+        self.owner.ids()
     }
 
     /// Where the host's programs start.

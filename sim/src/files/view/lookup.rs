@@ -101,6 +101,10 @@ impl View {
         if self.layout.hides(&path) && !self.layout.needs_folder(&path) {
             return Ok(None);
         }
+        if let Some(real) = self.layout.owner.stand_in(&path) {
+            let status = fs::stat(&real)?;
+            return self.take_in(at, real, &status).map(Some);
+        }
         let real = self.layout.moves().real(&path);
         // What has moved may well have become a link.
         let is_moved = self.layout.moves().pairs().any(|(seen, _)| seen == path);
@@ -110,8 +114,7 @@ impl View {
         if self.layout.needs_folder(&path)
             && (!is_directory || self.layout.moves().leads_to_one(&path))
         {
-            let owners = (self.layout.user, self.layout.groups[0]);
-            let attributes = Attributes::of_folder(&path, 0o755, owners);
+            let attributes = Attributes::of_folder(&path, 0o755, self.layout.owner.ids());
             return self.add_folder(at, path, attributes).map(Some);
         }
         match status {
@@ -145,8 +148,9 @@ impl View {
     ) -> Result<FileId, Errno> {
         let directory = self.directory(at.0)?;
         let path = directory.origin.as_ref().ok_or(Errno::NOENT)?.join(at.1);
-        let (attributes, key) =
-            (Attributes::of_real(&path, status), (directory.owner, real_id(status)));
+        let (user, group) = self.layout.owner.ids_of(&path, status);
+        let attributes = Attributes { user, group, ..Attributes::of_real(&path, status) };
+        let key = (directory.owner, real_id(status));
         let kind = match FileType::from_raw_mode(status.st_mode) {
             FileType::Directory => return self.add_folder(at, path, attributes),
             // Another name of a file that the run knows.

@@ -11,6 +11,7 @@ mod lookup;
 mod moves;
 mod names;
 mod opening;
+mod owner;
 #[cfg(test)]
 mod tests;
 mod written;

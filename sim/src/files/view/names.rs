@@ -124,7 +124,7 @@ impl View {
             New::Fifo => (Kind::Fifo(None), libc::S_IFIFO),
             New::Socket => (Kind::Socket, libc::S_IFSOCK),
         };
-        let (number, owners) = (self.files.len() as u64, (self.layout.user, self.layout.groups[0]));
+        let (number, owners) = (self.files.len() as u64, self.layout.owner.ids());
         let attributes = Attributes::new(number, file_type | mode & 0o7777, owners, caller.now);
         let id = self.add(kind, attributes, at);
         self.files[id].writer = Some(caller.host);

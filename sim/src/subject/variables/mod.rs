@@ -7,9 +7,10 @@ mod mentions;
 pub(super) mod secrets;
 
 use std::collections::BTreeMap;
-use std::{env, fs};
+use std::env;
 
 use super::Subject;
+use crate::kernel::OWN_ACCOUNT;
 
 /// Libraries put these names together while they run, or read them in a plugin.
 #[rustfmt::skip]
@@ -39,7 +40,7 @@ const SURROUNDINGS: &[&str] = &[
 /// Those that every guest gets. Programs read `HOME` and `USER` without a test for their absence.
 pub(super) fn basic() -> BTreeMap<String, String> {
     let home = || Some(env::home_dir().unwrap_or("/".into()).display().to_string());
-    let user = || own("LOGNAME").or_else(account).or(Some("user".to_owned()));
+    let user = || own("LOGNAME").or(Some(OWN_ACCOUNT.name.clone()));
     let variables = [
         ("PATH", own("PATH")),
         ("LD_LIBRARY_PATH", own("LD_LIBRARY_PATH")),
@@ -75,11 +76,4 @@ fn is_among(name: &str, patterns: &[&str]) -> bool {
 
 fn own(name: &str) -> Option<String> {
     env::var_os(name).map(|value| value.to_string_lossy().into_owned())
-}
-
-fn account() -> Option<String> {
-    let id = rustix::process::getuid().as_raw().to_string();
-    let accounts = fs::read_to_string("/etc/passwd").ok()?;
-    let line = accounts.lines().find(|line| line.split(':').nth(2) == Some(&id))?;
-    line.split(':').next().map(str::to_owned)
 }

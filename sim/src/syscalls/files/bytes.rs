@@ -63,7 +63,7 @@ pub fn read(cx: &mut Context<'_, '_>, fd: i32, position: u64, length: u64) -> Se
         }
         Found::Simulated(_, Node::File(Content::Fixed(_))) => {}
         Found::Simulated(_, Node::File(content)) if span(&file, position, 0)?.start == 0 => {
-            fill(&file.fd, &content.bytes(cx.kernel, cx.call))?;
+            fill(&file.fd, &content.bytes(cx.kernel, cx.files.namespace().view(), cx.call))?;
         }
         _ => {}
     }

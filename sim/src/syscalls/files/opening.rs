@@ -136,10 +136,12 @@ fn open_simulated(cx: &mut Context<'_, '_>, path: String, node: Node, flags: OFl
             }
             return Ok(outcome);
         }
+        // It is long, and the first read makes it anyway.
+        Node::File(Content::Maps(..)) if !writes(flags) => Vec::new(),
         Node::File(content)
             if !writes(flags) || matches!(content, Content::ThreadName(_) | Content::Wish(_)) =>
         {
-            content.bytes(cx.kernel, cx.call)
+            content.bytes(cx.kernel, cx.files.namespace().view(), cx.call)
         }
         _ if writes(flags) => return Err(Errno::ACCESS.into()),
         _ => Vec::new(),

@@ -21,7 +21,8 @@ fn status(cx: &mut Context<'_, '_>, found: &Found) -> Result<FileStatus, Errno> 
 }
 
 fn of_kernels(cx: &mut Context<'_, '_>, real: &fs::Stat) -> FileStatus {
-    let status = FileStatus::of_kernels(real, cx.kernel.stable_number(inode(real)));
+    let status =
+        FileStatus::of_kernels(real, cx.kernel.stable_number(inode(real)), cx.kernel.account());
     let stream = cx.kernel.server(cx.call.host).stream_of(inode(real));
     if stream == Some(Stream::Stdout) { status.into_terminal() } else { status }
 }

@@ -53,14 +53,14 @@ pub fn getsockopt(
     {
         let real_pid = socket_peercred(&file.fd)?.pid.as_raw_pid();
         let makers = cx.kernel.past_processes(cx.call.host).filter(|it| it.real_pid == real_pid);
-        return give(&credentials(makers.last().map(|process| process.pid)));
+        return give(&credentials(makers.last().map(|process| process.pid), cx.kernel.account()));
     }
     with_socket(cx, fd, OnPair::LeaveToKernel, |cx, open| match (level, name) {
         (libc::SOL_SOCKET, libc::SO_ERROR) => {
             let error = cx.net.take_error(cx.kernel, open.id).err();
             give(&error.map_or(0, Errno::raw_os_error).to_ne_bytes())
         }
-        option => give(&cx.net[open.id].option(option)?),
+        option => give(&cx.net[open.id].option(option, cx.kernel.account())?),
     })
 }
 
