@@ -73,6 +73,17 @@ fn settings_reach_the_hosts(sim: &mut Sim) {
     sim.link("client", "server", r#"delay: "100s""#).set("link", r#"(jitter: "1us")"#);
 }
 
+#[rdmasim::test(seeds = 1)]
+fn hosts_without_a_nic_of_their_own_get_the_clusters(sim: &mut Sim) {
+    sim.allow("no-work").nic(r#"name: "cx", model: ConnectX"#).nic("");
+    sim.host("plain", || {
+        assert_eq!(device_names(), ["cx", "mlx5_1"]);
+        let vendor = std::fs::read_to_string("/sys/class/infiniband/cx/device/vendor");
+        assert_eq!(vendor.unwrap(), "0x15b3\n");
+    });
+    sim.host("special", || assert_eq!(device_names(), ["own"])).nic(r#"name: "own""#);
+}
+
 fn store(sim: &mut Sim, program: &str) {
     sim.program("server", [program]);
     sim.program("client", [program, "server"]);

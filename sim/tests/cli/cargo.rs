@@ -138,6 +138,9 @@ fn a_workspaces_own_tests_are_simulated() {
     assert!(text("-- --exact never_uses_verbs", 3).0.contains("no test was simulated"));
     assert!(text("-- --no-such-option", 2).1.contains("no-such-option"));
     assert!(text("--seeds 0", 2).1.contains("--seeds"));
+    let (report, _) = text("--seed 0 --nic model:ConnectX --nic ports:2 uses_a_device", 1);
+    assert!(report.contains("left: 2"), "it should have counted two devices\n{report}");
+    assert!(text("--nic model:Other", 2).1.contains("ConnectX"));
 
     let whole = json("--json --seeds 5 uses_a_device", 0);
     json("--json --seeds 5 --shard 1/2 --out shards uses_a_device", 0);
