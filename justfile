@@ -1,13 +1,13 @@
 # Debian's RDMA programs, headers and libraries, and the viewers of a failure, which only `conformance` needs.
-rdma_packages := "chromium g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libibverbs-dev libmpich-dev libopenmpi-dev librdmacm-dev librte-eal23 libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tgt tshark ucx-utils"
-# For the tests of spins in other languages, which only `conformance all` runs.
-language_packages := "default-jdk-headless golang-go python3"
+rdma_packages := "chromium fio g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libgloo-dev libibverbs-dev libiscsi-bin libmpich-dev libopenmpi-dev librdmacm-dev librte-eal23 libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tgt tshark ucx-utils"
+# Other languages and larger systems, which only `conformance all` and `systems` run.
+slow_packages := "ceph-mon default-jdk-headless golang-go python3 python3-pip"
 # What the build scripts of the RDMA crates in examples/ need.
 example_packages := "clang cmake libclang-dev libibverbs-dev libnl-3-dev libnl-route-3-dev librdmacm-dev make pkg-config python3"
 # `cargo fmt` does not find these: they are outside the workspace, or a macro declares them.
 rust_beyond_cargo_fmt := "sim/guest/lib.rs sim/src/checks/*.rs examples/*/src/lib.rs examples/*/tests/*.rs sim/tests/cli/unannotated/lib.rs scenarios/benches/turmoil/src/main.rs"
 
-quick := "--features conformance --test clients --test cm --test connectx --test docs --test header --test pyverbs --test stock_pingpong --test systems --test verbs_conformance --test views"
+quick := "--features conformance"
 all := "--features conformance,thorough --tests -- --include-ignored"
 turmoil := "scenarios/benches/turmoil"
 
@@ -35,9 +35,17 @@ format:
     rustfmt --edition 2024 {{ rust_beyond_cargo_fmt }}
     cargo fmt --manifest-path fuzz/Cargo.toml
 
-# Run the suites that need Debian's RDMA packages: `all` at full counts with the rest, or `quick`.
-conformance extent="all": (_have-packages (if extent == "all" { rdma_packages + " " + language_packages } else { rdma_packages }))
+# Run scenarios/ with the suites that need Debian's RDMA packages: `all` at full counts, or `quick`.
+conformance extent="all": (_have-packages (if extent == "all" { rdma_packages + " " + slow_packages } else { rdma_packages }))
+    {{ if extent == "all" { quote(just_executable()) + " _mooncake" } else { "" } }}
     cargo test --package rdmasim-scenarios --no-fail-fast {{ if extent == "quick" { quick } else if extent == "all" { all } else { error("give `all` or `quick`") } }}
+
+# Run packaged MPI libraries, UCX, storage daemons and the like, and the commands that find their bugs.
+systems filter="": (_have-packages rdma_packages + " " + slow_packages) _mooncake
+    cargo test --package rdmasim-scenarios --no-fail-fast --features conformance,thorough --test systems --test docs -- --include-ignored {{ quote(filter) }}
+
+_mooncake:
+    [ -d target/mooncake ] || /usr/bin/python3 -m pip install --quiet --no-deps --target target/mooncake mooncake-transfer-engine-non-cuda==0.3.13.post1
 
 # Run clippy on the crates whose dependencies take minutes to build.
 lint-outside: (_have-packages example_packages)

@@ -25,8 +25,8 @@ fn unpack_suite() -> Scratch {
 }
 
 /// The listed tests that keep to all rules but these.
-fn listed(excused: &[&str]) -> Vec<&'static str> {
-    let lines = MUST_PASS.lines().filter(|line| !line.starts_with('#'));
+fn listed(list: &'static str, excused: &[&str]) -> Vec<&'static str> {
+    let lines = list.lines().filter(|line| !line.starts_with('#'));
     let tests = lines.filter_map(|line| match line.split_once(' ') {
         Some((name, rule)) => excused.contains(&rule).then_some(name),
         None => Some(line),
@@ -46,7 +46,7 @@ fn run(suite: &Scratch, names: &[&str], gid: &str) -> Run {
 fn all_pass_on_an_ideal_fabric() {
     let suite = unpack_suite();
     for (profile, excused) in [("mlx5", &["VIS-2", "FL-7"][..]), ("portable", &["VIS-2"])] {
-        let names = listed(excused);
+        let names = listed(MUST_PASS, excused);
         let outcome =
             run(&suite, &names, "1").faults("none").profile(profile).seed(0).finish_as_text();
         let output = outcome.assert_status(0).to_string();
@@ -57,7 +57,7 @@ fn all_pass_on_an_ideal_fabric() {
 
 #[test]
 fn more_pass_on_a_connectx() {
-    let (suite, names) = (unpack_suite(), Vec::from_iter(ON_CONNECTX.lines().skip(1)));
+    let (suite, names) = (unpack_suite(), listed(ON_CONNECTX, &["VIS-2", "FL-7"]));
     let run = run(&suite, &names, "3").option("--nic", "model: ConnectX");
     let outcome = run.faults("none").profile("mlx5").seed(0).finish_as_text();
     let output = outcome.assert_status(0).to_string();
@@ -66,6 +66,17 @@ fn more_pass_on_a_connectx() {
 }
 
 #[test]
+fn those_of_a_connectx_pass_under_legal_faults() {
+    let names = listed(ON_CONNECTX, &[]);
+    run(&unpack_suite(), &names, "3")
+        .option("--nic", "model: ConnectX")
+        .seed(0)
+        .flag("--no-shrink")
+        .finish()
+        .assert_passed();
+}
+
+#[test]
 fn those_that_keep_to_the_rules_pass_under_legal_faults() {
-    run(&unpack_suite(), &listed(&[]), "1").seeds(4).finish().assert_passed();
+    run(&unpack_suite(), &listed(MUST_PASS, &[]), "1").seeds(4).finish().assert_passed();
 }

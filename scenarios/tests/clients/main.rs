@@ -1,7 +1,6 @@
 //! Debian's own RDMA programs, untouched. The slower tests run with `--include-ignored`.
 
 mod case;
-mod mpi;
 
 use std::fs;
 use std::process::ExitCode;
@@ -58,5 +57,5 @@ fn main() -> ExitCode {
             trial_of(&case, "repeats_under_faults", repeats_under_faults, case.quick),
         ]
     });
-    libtest_mimic::run(&Arguments::from_args(), trials.chain(mpi::trials()).collect()).exit_code()
+    libtest_mimic::run(&Arguments::from_args(), trials.collect()).exit_code()
 }

@@ -1,7 +1,5 @@
 //! What only a ConnectX has: queues that programs drive themselves, and the rarer verbs.
 
-mod stock;
-
 use std::sync::LazyLock;
 
 use rdmasim_scenarios::{Build, Program, Run};
@@ -27,7 +25,7 @@ fn case(program: &Program, name: &str) -> Run {
 
 #[test]
 fn direct_queues_work() {
-    for name in ["laps", "malformed", "events", "verbs_after_mapping"] {
+    for name in ["laps", "malformed", "events", "events_by_verbs", "verbs_after_mapping"] {
         case(&DIRECT, name).seeds(2).finish().assert_passed();
     }
 }

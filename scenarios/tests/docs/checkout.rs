@@ -22,6 +22,8 @@ impl Checkout {
         let demo = || Build::file("../sim/demo/demo.c");
         symlink(cli_path(), path("rdmasim")).unwrap();
         symlink(source_path("../sim"), path("sim")).unwrap();
+        fs::create_dir(path("scenarios")).unwrap();
+        symlink(source_path("systems"), path("scenarios/systems")).unwrap();
         link_stub(&scratch);
         if names("./server") || names("cluster.ron") {
             demo().flag("-DFIXED").compile_to(&path("server"));
@@ -52,6 +54,7 @@ impl Checkout {
         shell.args(["-c", &format!("exec 2>&1; {line}")]).current_dir(here);
         shell.env("PATH", format!("{}:{}", here.display(), env::var("PATH").unwrap()));
         shell.envs([("HOME", here), ("LIBRARY_PATH", here), ("CPATH", &here.join("sim/include"))]);
+        shell.envs([("OMPI_ALLOW_RUN_AS_ROOT", "1"), ("OMPI_ALLOW_RUN_AS_ROOT_CONFIRM", "1")]);
         let output = shell.output().unwrap();
         let printed = String::from_utf8_lossy(&output.stdout);
         assert_eq!(output.status.code(), Some(*status), "$ {line}\n{printed}");

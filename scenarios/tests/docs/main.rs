@@ -18,12 +18,17 @@ use page::{Example, Page};
 /// They take minutes, or need a network or a cluster.
 const NEVER_RUN: [&str; 4] = ["cargo", "just", "sbatch", "apt-get"];
 const NEED_DEBIAN: [&str; 3] = [" --gdb", " ib_", " ibv_"];
+/// All of their commands need Debian's packages.
+const ON_SYSTEMS: [&str; 4] = ["mpi", "ucx", "storage", "bugs-found"];
+/// Their commands take minutes in all, and run with `--include-ignored`.
+const SLOW: [&str; 2] = ["ucx", "bugs-found"];
 const FOLDERS: [&str; 7] =
     ["docs/", "examples/", "model/", "replay/", "scenarios/", "sim/", "slurm/"];
 
-fn can_run(Example { line, .. }: &Example) -> bool {
+fn can_run(page: &str, Example { line, .. }: &Example) -> bool {
+    let needs_debian = ON_SYSTEMS.contains(&page) || NEED_DEBIAN.iter().any(|it| line.contains(it));
     !line.split(' ').any(|word| NEVER_RUN.contains(&word))
-        && (cfg!(feature = "conformance") || !NEED_DEBIAN.iter().any(|it| line.contains(it)))
+        && (cfg!(feature = "conformance") || !needs_debian)
 }
 
 fn examples_work(page: &Page, examples: &[Example]) {
@@ -105,13 +110,15 @@ fn main() -> ExitCode {
     let mut trials = Vec::new();
     for page in Page::all() {
         let name = page.path.file_stem().unwrap().display().to_string();
-        let (run, checked): (Vec<_>, Vec<_>) = page.examples().into_iter().partition(can_run);
+        let (run, checked): (Vec<_>, Vec<_>) =
+            page.examples().into_iter().partition(|it| can_run(&name, it));
         for Example { line, .. } in checked {
             trials.push(trial(&name, &format!("only_checked::{line}"), move || names_exist(&line)));
         }
         if !run.is_empty() {
             let page = page.clone();
-            trials.push(trial(&name, "examples_work", move || examples_work(&page, &run)));
+            let test = trial(&name, "examples_work", move || examples_work(&page, &run));
+            trials.push(test.with_ignored_flag(SLOW.contains(&name.as_str())));
         }
         trials.push(trial(&name, "references_hold", move || references_hold(&page)));
     }

@@ -2,15 +2,15 @@
 
 use std::path::Path;
 
-use rdmasim_scenarios::{Build, Run};
+use libtest_mimic::Trial;
+use rdmasim_scenarios::{Build, Run, trial};
 
 /// What the command prints. It must pass, and give the same run twice.
 fn output_of(script: &str) -> String {
-    let run = Run::host("sh", &["-c", &format!("ibv_devices >/dev/null && {script}")]);
+    let run = Run::host("sh", &["-c", script]);
     run.seed(1).flag("--check-determinism").finish_as_text().assert_status(0).printed()
 }
 
-#[test]
 fn dpdk_starts_on_huge_pages() {
     let source = r#"
         #include <stdio.h>
@@ -32,7 +32,6 @@ fn dpdk_starts_on_huge_pages() {
     }
 }
 
-#[test]
 fn tgtd_takes_orders_on_its_socket() {
     let printed = output_of(
         "export PATH=$PATH:/usr/sbin TGT_IPC_SOCKET=/tmp/tgtd && tgtd && sleep 1 &&
@@ -42,7 +41,6 @@ fn tgtd_takes_orders_on_its_socket() {
     assert!(printed.contains("Target 1: iqn.2001-04.example:disk"), "{printed}");
 }
 
-#[test]
 fn pythons_fork_server_starts_workers() {
     let printed = output_of(
         r#"/usr/bin/python3 -B -c 'import multiprocessing
@@ -51,9 +49,17 @@ with multiprocessing.get_context("forkserver").Pool(2) as pool: print(pool.map(a
     assert!(printed.contains("[1, 2]"), "{printed}");
 }
 
-#[test]
 fn the_rdma_tool_lists_devices_and_links() {
     let printed = output_of("rdma dev && rdma link");
     assert!(printed.contains("node_type ca fw 1.0.0"), "{printed}");
     assert!(printed.contains("/1 state ACTIVE physical_state LINK_UP netdev eth0"), "{printed}");
+}
+
+pub fn trials() -> [Trial; 4] {
+    [
+        trial("dpdk", "starts_on_huge_pages", dpdk_starts_on_huge_pages),
+        trial("tgt", "takes_orders_on_its_socket", tgtd_takes_orders_on_its_socket),
+        trial("python", "starts_workers_by_fork_server", pythons_fork_server_starts_workers),
+        trial("iproute2", "lists_devices_and_links", the_rdma_tool_lists_devices_and_links),
+    ]
 }

@@ -155,6 +155,7 @@ static void deliver(size_t size, enum wait wait)
     }
 }
 
+static void nothing(void) {}
 static void local_completion(void) { deliver(512, FOR_COMPLETION); }
 static void stale_tail(void) { deliver(128 << 10, FOR_FLUSH); }
 static void reads_back(void) { deliver(512, FOR_VISIBILITY), deliver(128 << 10, FOR_VISIBILITY); }
@@ -162,7 +163,7 @@ static void reads_back(void) { deliver(512, FOR_VISIBILITY), deliver(128 << 10, 
 int main(int argc, char **argv)
 {
 #define CASE(name) { #name, name }
-    static const struct { const char *name; void (*run)(void); } cases[] = { CASE(operations), CASE(local_completion), CASE(stale_tail), CASE(reads_back) };
+    static const struct { const char *name; void (*run)(void); } cases[] = { CASE(nothing), CASE(operations), CASE(local_completion), CASE(stale_tail), CASE(reads_back) };
     CHECK(argc > 1);
     is_client = argc > 2;
     tcp = tcp_open(is_client ? argv[2] : NULL);
