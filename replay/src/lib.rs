@@ -24,7 +24,7 @@ pub use recorder::{
     Asked, Checkpoint, Divergence, Forced, Occasions, Opening, Recorder, Recording, Rules, Source,
     Stage, Strategy, Traced,
 };
-pub use replay_file::{Fingerprints, RecordedFailure, ReplayFile};
+pub use replay_file::{CpuFeatures, Fingerprints, RecordedFailure, ReplayFile};
 pub use scenario::{
     Account, Bandwidth, Check, Faults, Host, Injection, Level, Link, LinkLayer, Nic, PairLink,
     Scenario, ScriptedFault, Start, TimeSpan, When, fault_named,

@@ -4,6 +4,7 @@
 //! supervisor runs one guest thread at a time and switches only inside a call.
 #![no_std]
 
+mod features;
 mod protocol;
 mod runtime;
 mod verbs;

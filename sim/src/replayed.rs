@@ -42,6 +42,14 @@ impl Likeness {
 
 impl Replayed {
     pub(crate) fn of(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
+        if let Some(features) =
+            fingerprint::lacking(&file.cpu.needs, &fingerprint::of_processor().needs)
+        {
+            return Err(Error::Usage(format!(
+                "the run was recorded on a processor with {features}, which this one lacks\n\
+                 help: replay it on another machine, or run the seeds again on this one"
+            )));
+        }
         let mut changed = fingerprint::changed_since(&file.fingerprints, runner.subject);
         let source = Source::Recorded(file.draws.clone());
         let mut run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;

@@ -21,6 +21,7 @@ pub struct ReplayFile {
     /// As it ran: with the options in force, and each program as a path.
     pub scenario: Scenario,
     pub fingerprints: Fingerprints,
+    pub cpu: CpuFeatures,
     pub draws: Draws,
     pub checkpoints: Vec<Checkpoint>,
 }
@@ -56,6 +57,16 @@ pub struct Fingerprints {
     pub rdmasim: Hash64,
     /// By path.
     pub programs: BTreeMap<String, Hash64>,
+}
+
+/// Those of the machine that recorded the run. Empty if that is not known.
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
+#[serde(deny_unknown_fields, default)]
+pub struct CpuFeatures {
+    /// `cpuid` told the programs of these.
+    pub needs: Vec<String>,
+    /// It hid these, but a program may have been compiled for them.
+    pub also: Vec<String>,
 }
 
 /// A draw as the file has it, with its host by name.

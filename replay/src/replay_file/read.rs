@@ -5,7 +5,7 @@ use std::collections::{BTreeMap, BTreeSet};
 use rdmasim_model::{Choice, Entity, SimTime};
 use serde::Deserialize;
 
-use super::{CheckpointLine, DrawLine, Fingerprints, RecordedFailure, ReplayFile};
+use super::{CheckpointLine, CpuFeatures, DrawLine, Fingerprints, RecordedFailure, ReplayFile};
 use crate::document::FileKind;
 use crate::document::Step::{Field, Index};
 use crate::{Checkpoint, Document, Draw, Draws, FileError, Hash64, Mistake, Scenario};
@@ -27,6 +27,8 @@ struct Replay {
     directory: String,
     scenario: Scenario,
     fingerprints: Fingerprints,
+    #[serde(default)]
+    cpu: CpuFeatures,
     checkpoints: Vec<CheckpointLine>,
 }
 
@@ -86,6 +88,7 @@ impl Replay {
             directory: self.directory,
             scenario,
             fingerprints: self.fingerprints,
+            cpu: self.cpu,
             draws: Draws {
                 seed: self.seed,
                 listed,

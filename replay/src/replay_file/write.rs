@@ -4,7 +4,7 @@ use ron::extensions::Extensions;
 use ron::ser::PrettyConfig;
 use serde::Serialize;
 
-use super::{CheckpointLine, DrawLine, ReplayFile};
+use super::{CheckpointLine, CpuFeatures, DrawLine, ReplayFile};
 use crate::document::FORMAT_VERSION;
 
 const INDENT: &str = "    ";
@@ -34,6 +34,11 @@ impl ReplayFile {
             field("directory", &self.directory, 0)?,
             field("scenario", &self.scenario, 3)?,
             field("fingerprints", &self.fingerprints, 2)?,
+        ]);
+        if self.cpu != CpuFeatures::default() {
+            fields.push(field("cpu", &self.cpu, 1)?);
+        }
+        fields.extend([
             "// The trace hash along the way, to tell where a replay diverges.".to_owned(),
             list("checkpoints", self.checkpoint_lines()?),
         ]);

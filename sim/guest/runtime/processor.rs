@@ -7,6 +7,7 @@ use core::arch::x86_64::{__cpuid_count, CpuidResult};
 
 use super::kernel::{self, Registers, nr};
 use super::{pace, watch};
+use crate::features::{self, Features};
 
 const HLT: u8 = 0xf4;
 const LAST_LEAF: u32 = 0x16;
@@ -22,13 +23,8 @@ const fn bits(numbers: &[u32]) -> u32 {
     }
 }
 
-/// Up to SSE4.2, with PCLMUL, FMA, CMPXCHG16B, MOVBE, POPCNT, AES, XSAVE, AVX, F16C and RDRAND.
-const BASIC_ECX: u32 = bits(&[0, 1, 9, 12, 13, 19, 20, 22, 23, 25, 26, 27, 28, 29, 30]);
 const BASIC_EDX: u32 = 0x178b_fbff;
-/// FSGSBASE, BMI1, AVX2, BMI2, RDSEED and ADX.
-const STRUCTURED_EBX: u32 = bits(&[0, 3, 5, 8, 18, 19]);
-/// LAHF, LZCNT and PREFETCHW; SYSCALL, NX, RDTSCP and long mode.
-const EXTENDED_ECX: u32 = bits(&[0, 5, 8]);
+/// SYSCALL, NX, RDTSCP and long mode.
 const EXTENDED_EDX: u32 = bits(&[11, 20, 27, 29]);
 
 /// Type, level, KiB and the cores that share it, as in sysfs. Each has 8 ways and lines of 64 bytes.
@@ -86,13 +82,16 @@ fn identify(leaf: u32, subleaf: u32) -> [u32; 4] {
     #[allow(unused_unsafe)]
     // SAFETY: every x86-64 processor has the instruction.
     let real = || unsafe { __cpuid_count(leaf, subleaf) };
+    let shown = |all: Features| all.present().fold(0, |word, (bit, _)| word | 1 << bit);
     let word = |text: &[u8; 4]| u32::from_le_bytes(*text);
     match (leaf, subleaf) {
         (0, _) => [LAST_LEAF, word(b"Genu"), word(b"ntel"), word(b"ineI")],
-        (1, _) => {
-            let CpuidResult { ecx, edx, .. } = real();
-            [0x406f1, pace::cpu() << 24 | CORES << 16 | 8 << 8, ecx & BASIC_ECX, edx & BASIC_EDX]
-        }
+        (1, _) => [
+            0x406f1,
+            pace::cpu() << 24 | CORES << 16 | 8 << 8,
+            shown(features::BASIC),
+            real().edx & BASIC_EDX,
+        ],
         // Says to look at leaf 4.
         (2, _) => [0xff01, 0, 0, 0],
         (4, 0..4) => {
@@ -100,7 +99,7 @@ fn identify(leaf: u32, subleaf: u32) -> [u32; 4] {
             let sharing = (CORES - 1) << 26 | (cores - 1) << 14;
             [sharing | 1 << 8 | level << 5 | kind, 7 << 22 | 63, size * 1024 / (8 * 64) - 1, 0]
         }
-        (7, 0) => [0, real().ebx & STRUCTURED_EBX, 0, 0],
+        (7, 0) => [0, shown(features::STRUCTURED), 0, 0],
         (0xb, 0) => [0, 1, 1 << 8, pace::cpu()],
         (0xb, 1) => [CORES.ilog2(), CORES, 2 << 8 | 1, pace::cpu()],
         (0xb, _) => [0, 0, subleaf & 0xff, pace::cpu()],
@@ -112,10 +111,7 @@ fn identify(leaf: u32, subleaf: u32) -> [u32; 4] {
         (0x15, _) => [1, 40, MEGAHERTZ * 1_000_000 / 40, 0],
         (0x16, _) => [MEGAHERTZ, MEGAHERTZ, 100, 0],
         (0x8000_0000, _) => [LAST_EXTENDED_LEAF, 0, 0, 0],
-        (0x8000_0001, _) => {
-            let CpuidResult { ecx, edx, .. } = real();
-            [0, 0, ecx & EXTENDED_ECX, edx & EXTENDED_EDX]
-        }
+        (0x8000_0001, _) => [0, 0, shown(features::EXTENDED), real().edx & EXTENDED_EDX],
         (0x8000_0002..=0x8000_0004, _) => {
             let words = &BRAND.as_chunks().0[4 * (leaf as usize - 0x8000_0002)..];
             [0, 1, 2, 3].map(|index| word(&words[index]))

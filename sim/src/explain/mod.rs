@@ -190,6 +190,7 @@ impl Examined {
             directory: subject.directory.clone(),
             scenario: subject.scenario_to_replay(),
             fingerprints: Fingerprints { rdmasim: fingerprint::of_rdmasim(), programs },
+            cpu: fingerprint::of_processor(),
             draws: Draws { seed, ..recording.draws.clone() },
             checkpoints: recording.checkpoints.clone(),
         }

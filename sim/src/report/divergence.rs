@@ -3,6 +3,7 @@
 use rdmasim_replay::{Checkpoint, Divergence, ReplayFile};
 
 use crate::experiment::Run;
+use crate::subject::fingerprint;
 use crate::text::counted;
 use crate::verdict::Verdict;
 
@@ -49,6 +50,16 @@ pub(crate) fn notes(file: &ReplayFile, run: &Run) -> Vec<String> {
             Vec::from_iter(first).join(", "),
             if recording.unapplied.len() > MAX_LISTED_DRAWS { ", ..." } else { "" },
         ));
+    }
+
+    let (then, now) = (&file.cpu, fingerprint::of_processor());
+    if let Some(features) = fingerprint::lacking(&then.also, &now.also) {
+        notes.push(format!("only the processor that recorded it has {features}"));
+    }
+    if !then.needs.is_empty()
+        && let Some(features) = fingerprint::lacking(&now.needs, &then.needs)
+    {
+        notes.push(format!("only this processor has {features}"));
     }
 
     notes.push(format!("recorded: {}", file.failure.summary));

@@ -161,6 +161,7 @@ fn a_divergence_is_placed_between_two_events() {
         directory: "/".into(),
         scenario: scenario(),
         fingerprints: Fingerprints { rdmasim: Hash64::EMPTY, programs: [].into() },
+        cpu: Default::default(),
         draws: recorded(&[0, 5]),
         checkpoints: first.recording.checkpoints,
     };

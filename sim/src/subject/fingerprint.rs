@@ -1,4 +1,4 @@
-//! Tells whether the programs, or rdmasim, have changed since a run was recorded.
+//! Tells whether the programs, rdmasim or the processor have changed since a run was recorded.
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::env;
@@ -9,9 +9,11 @@ use std::sync::LazyLock;
 
 use object::read::elf::ElfFile64;
 use object::{Endianness, Object, ReadCache};
-use rdmasim_replay::{Fingerprints, Hash64};
+use rdmasim_replay::{CpuFeatures, Fingerprints, Hash64};
 
 use super::{Subject, lookup};
+use crate::sys::processor;
+use crate::text::printable;
 
 const SCRIPT_EXTENSIONS: [&str; 2] = ["py", "sh"];
 /// A debug build of a Rust test would take longer to hash than its seeds take to run.
@@ -50,6 +52,16 @@ pub(crate) fn of_rdmasim() -> Hash64 {
         twin.or_else(|| of_file("/proc/self/exe".as_ref()).ok()).unwrap_or(Hash64::EMPTY)
     });
     *HASH
+}
+
+pub(crate) fn of_processor() -> CpuFeatures {
+    CpuFeatures { needs: processor::shown_features(), also: processor::hidden_features() }
+}
+
+/// Those of `features` that `other` lacks, as a list in words.
+pub(crate) fn lacking(features: &[String], other: &[String]) -> Option<String> {
+    let lacking = Vec::from_iter(features.iter().filter(|it| !other.contains(it)).cloned());
+    (!lacking.is_empty()).then(|| printable(&lacking.join(", ")))
 }
 
 /// Names what differs now.

@@ -18,6 +18,7 @@ mod memory;
 mod moves;
 mod plan_cache;
 mod process;
+pub mod processor;
 mod real_process;
 mod registers;
 mod request;

@@ -106,3 +106,21 @@ fn a_failure_that_does_not_repeat_gets_a_warning() {
     let report = workspace.rdmasim("run --jobs 1 -- ./once", 1).stdout;
     assert!(report.contains("= warning: the same choices gave another trace"), "{report}");
 }
+
+#[test]
+fn a_replay_names_the_features_that_this_processor_lacks() {
+    let workspace = Workspace::new();
+    let text = workspace.read(replay_path(&workspace.failure(BUGGY_PAIR)));
+    assert!(text.contains("needs: [\"sse3\", "), "{text}");
+    workspace.write("needy.ron", &text.replace("needs: [", "needs: [\"avx99\", "));
+    for command in ["replay", "explain", "shrink"] {
+        let error = workspace.rdmasim(&format!("{command} needy.ron"), 2).stderr;
+        assert!(error.contains("with avx99, which this one lacks"), "{error}");
+    }
+    let richer = text.replace("also: [", "also: [\"avx99\", ");
+    workspace.write("richer.ron", &richer);
+    workspace.rdmasim("replay richer.ron", 1);
+    workspace.write("richer.ron", &richer.replace("ordinal: 0", "ordinal: 50"));
+    let report = workspace.rdmasim("replay richer.ron", 3).stdout;
+    assert!(report.contains("only the processor that recorded it has avx99"), "{report}");
+}
