@@ -8,6 +8,9 @@ pub const NAME: &str = "rdmasim-area";
 /// the counter's offset in a byte, and the distance to the program's next instruction in four.
 pub const TRAP: [u8; 5] = *b"\xf4fuel";
 
+/// `cli`, which faults. It stands for a jump to the area that had no room.
+pub const DETOUR: u8 = 0xfa;
+
 pub const MOST_SEGMENTS: usize = 4;
 
 #[repr(C)]
@@ -21,6 +24,8 @@ pub struct Head {
     /// The offset and the count of the [`Origin`]s, and of the [`Patch`]es.
     pub origins: [u32; 2],
     pub patches: [u32; 2],
+    /// The same for [`Origin`]s that say where each [`DETOUR`] leads.
+    pub detours: [u32; 2],
 }
 
 /// From `offset` to the next origin's, the area's code stands for the instruction at `address`.

@@ -5,7 +5,8 @@
  */
 #define _GNU_SOURCE
 #ifdef LIBRARY
-long count_until(volatile int *flag)
+/* The dynamic linker picks a version of it. */
+__attribute__((target_clones("avx2", "default"))) long count_until(volatile int *flag)
 {
     long rounds = 0;
     while (!*flag)
@@ -58,6 +59,28 @@ second:
 done:
     return rounds;
 }
+
+/* Its table leads straight back to the top, and so it has no jump backwards. */
+static long switched(volatile int *flag)
+{
+    static void *const labels[] = {&&top, &&done};
+    long rounds = 0;
+top:
+    rounds++;
+    goto *labels[*flag];
+done:
+    return rounds;
+}
+
+/* Each of these takes the flag's address, and gives its rounds. */
+long cramped(volatile int *), ping(volatile int *), undescribed(volatile int *);
+__asm__(".text\n"
+        /* Every instruction is a target, so none can move with another. */
+        "cramped: .cfi_startproc; xor %eax, %eax; jnz 2f; jnz 3f; jnz 4f\n"
+        "1: inc %eax; 2: mov (%rdi), %ecx; 3: test %ecx, %ecx; 4: jz 1b; ret; .cfi_endproc\n"
+        "ping: .cfi_startproc; cmpl $0, (%rdi); jz pong; xor %eax, %eax; ret; .cfi_endproc\n"
+        "pong: .cfi_startproc; inc %rdx; {disp32} jmp ping; .cfi_endproc\n"
+        "undescribed: xor %eax, %eax; 1: inc %rax; cmpl $0, (%rdi); jz 1b; ret\n");
 
 /* As a JIT compiler would make them: one loop that repeats its state, and one that counts. */
 static void await_in_made_code(const unsigned char *code, size_t size)
@@ -151,6 +174,10 @@ int main(int argc, char **argv)
         CHECK(dlclose(library) == 0);
     }
     await_with(threaded);
+    await_with(switched);
+    await_with(cramped);
+    await_with(ping);
+    await_with(undescribed);
     await_in_made_code(repeats, sizeof repeats);
     keep_flags_and_registers();
     fault_in_a_moved_instruction();

@@ -200,3 +200,23 @@ pub fn origin(address: u64) -> u64 {
     let origin = area::origin_at(origins, address - start);
     origin.map_or(address, |origin| head.bias.wrapping_add(origin.address.into()))
 }
+
+/// Whether the fault was at a patch that had no room for a jump. The thread goes on in the area.
+pub fn serve_detour(registers: &mut Registers) -> bool {
+    // SAFETY: the processor has fetched it.
+    if unsafe { registers.code(0) } != area::DETOUR {
+        return false;
+    }
+    let mut starts = files().loaded().iter().map(|file| file.area[0]).filter(|&start| start != 0);
+    let destination = starts.find_map(|start| {
+        // SAFETY: an area stays mapped while it is listed.
+        let (bias, detours) = unsafe {
+            let head = &*(start as *const Head);
+            (head.bias, table::<Origin>(start, head.detours))
+        };
+        let detour =
+            detours.iter().find(|it| bias.wrapping_add(it.address.into()) == registers.rip)?;
+        Some(start + u64::from(detour.offset))
+    });
+    destination.map(|address| registers.rip = address).is_some()
+}

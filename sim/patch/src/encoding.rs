@@ -49,12 +49,13 @@ impl Plan {
                 out.bytes(&patch.bytes);
             });
         }
-        out.list(&self.origins, |out, origin| {
-            out.number(origin.offset as usize);
-            out.number((origin.address as usize) << 1 | usize::from(origin.is_moved));
-        });
+        for origins in [&self.origins, &self.detours] {
+            out.list(origins, |out, origin| {
+                out.number(origin.offset as usize);
+                out.number((origin.address as usize) << 1 | usize::from(origin.is_moved));
+            });
+        }
         out.number(self.loops);
-        out.number(self.loops_left_out);
         out.0
     }
 
@@ -73,8 +74,8 @@ impl Plan {
             inward: input.list(patch)?,
             in_place: input.list(patch)?,
             origins: input.list(origin)?,
+            detours: input.list(origin)?,
             loops: input.number()? as usize,
-            loops_left_out: input.number()? as usize,
         })
     }
 }

@@ -11,6 +11,8 @@ use object::{
     SymbolKind,
 };
 
+use crate::gaps;
+
 type Elf<'a> = ElfFile64<'a, Endianness, &'a ReadCache<&'a File>>;
 
 /// Distances are 32 bits, and the area needs room beside the file.
@@ -22,7 +24,7 @@ pub struct Image {
     pub bytes: Vec<u8>,
     /// In order, and none overlaps another.
     pub functions: Vec<Range<u64>>,
-    /// The functions that pick one of several versions of another, by the processor.
+    /// If the file is libc, its functions that pick one of several versions of another.
     pub resolvers: Vec<u64>,
 }
 
@@ -46,11 +48,24 @@ impl Image {
         let chosen = elf.dynamic_symbols().filter(|it| it.elf_symbol().st_type() == STT_GNU_IFUNC);
         resolvers.extend(chosen.map(|symbol| symbol.address()));
 
+        if !elf
+            .dynamic_symbols()
+            .any(|it| it.is_definition() && it.name() == Ok("gnu_get_libc_version"))
+        {
+            resolvers.clear();
+        }
+
         let mut functions = Vec::new();
         for found in [by_unwind_tables(&elf), by_go_table(&elf), Some(by_symbols(&elf))] {
             add_new(&mut functions, found.unwrap_or_default(), &code);
         }
-        Some(Self { start, bytes, functions, resolvers })
+        let mut image = Self { start, bytes, functions, resolvers };
+        if let Some(text) = elf.section_by_name(".text") {
+            let end = text.address().saturating_add(text.size());
+            let found = gaps::with_code(&image, text.address().max(code.start)..end.min(code.end));
+            add_new(&mut image.functions, found, &code);
+        }
+        Some(image)
     }
 
     pub fn code(&self, range: &Range<u64>) -> &[u8] {

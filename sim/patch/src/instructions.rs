@@ -7,6 +7,17 @@ pub fn is_branch(instruction: &Instruction) -> bool {
     instruction.is_jcc_short_or_near() || instruction.is_jmp_short_or_near()
 }
 
+/// The same, or a `loop` or `jrcxz`. Those have no long form, and so cannot move.
+pub fn is_jump(instruction: &Instruction) -> bool {
+    is_branch(instruction) || instruction.flow_control() == FlowControl::ConditionalBranch
+}
+
+/// Whether it may be the last that takes a frame down, so that a jump after it is a tail call.
+pub fn ends_frame(instruction: &Instruction) -> bool {
+    matches!(instruction.mnemonic(), Mnemonic::Pop | Mnemonic::Leave)
+        || instruction.mnemonic() == Mnemonic::Add && instruction.op0_register() == Register::RSP
+}
+
 /// A jump as for a `switch` or a computed `goto`. One through a plain pointer is a tail call.
 pub fn is_table_jump(instruction: &Instruction) -> bool {
     instruction.code() == Code::Jmp_rm64
@@ -23,6 +34,15 @@ pub fn lookup_register(instruction: &Instruction) -> Option<Register> {
         }
         OpKind::Memory if is_table_jump(instruction) => Some(instruction.memory_index()),
         _ => None,
+    }
+}
+
+/// Whether it loads an address from a table, or adds the base to a distance that was.
+pub fn ends_lookup(instruction: &Instruction) -> bool {
+    match instruction.code() {
+        Code::Mov_r64_rm64 => instruction.memory_index_scale() == 8,
+        Code::Add_rm64_r64 | Code::Add_r64_rm64 => instruction.op1_kind() == OpKind::Register,
+        _ => false,
     }
 }
 

@@ -7,11 +7,15 @@
 //! This crate is internal to rdmasim. It is one of its own so that it is optimised in every profile.
 
 mod area;
+mod assembler;
+mod body;
 mod encoding;
-mod flags;
 mod functions;
+mod gaps;
 mod instructions;
 mod loops;
+mod padding;
+mod stubs;
 mod survey;
 #[cfg(test)]
 mod tests;
@@ -45,6 +49,8 @@ pub struct Words {
     /// Begins each trap. The counter's offset follows in a byte, and then in four bytes the distance
     /// from their end to the instruction of the program that is next.
     pub trap: [u8; 5],
+    /// An instruction that faults, for a jump that has no room.
+    pub detour: u8,
 }
 
 /// A few bytes to put in the file's code. Its address is as the file was linked.
@@ -73,8 +79,8 @@ pub struct Plan {
     inward: Vec<Patch>,
     in_place: Vec<Patch>,
     origins: Vec<Origin>,
+    detours: Vec<Origin>,
     loops: usize,
-    loops_left_out: usize,
 }
 
 impl Plan {
@@ -123,8 +129,13 @@ impl Plan {
         &self.origins
     }
 
-    /// How many branches close a loop, and how many of them had no room for a patch.
-    pub fn loops(&self) -> (usize, usize) {
-        (self.loops, self.loops_left_out)
+    /// Where each [`Words::detour`] is, and the offset at which its thread is to go on.
+    pub fn detours(&self) -> &[Origin] {
+        &self.detours
+    }
+
+    /// How many jumps are counted.
+    pub fn loops(&self) -> usize {
+        self.loops
     }
 }

@@ -5,7 +5,8 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, FlowControl, Instruction, Mnemonic};
 
 use crate::functions::Image;
-use crate::instructions::{is_branch, is_emulated, is_hooked, is_table_jump};
+use crate::instructions::{is_emulated, is_hooked, is_jump, is_table_jump};
+use crate::loops::cycles;
 
 #[derive(Clone, Default)]
 pub struct Traits {
@@ -14,8 +15,8 @@ pub struct Traits {
     is_unreadable: bool,
     /// A table may lead to any of its instructions.
     pub has_hidden_labels: bool,
-    /// The processor decides whether it runs, as with libc's string functions. To count its rounds
-    /// would make a run depend on the machine.
+    /// It is one of libc's string functions, of which the real processor picks a version. To count its
+    /// rounds would make a run depend on the machine, and it never waits.
     pub is_a_version: bool,
     /// The functions that it jumps to, and whether past their start.
     jumps: Vec<(usize, bool)>,
@@ -26,6 +27,8 @@ pub struct Survey {
     /// For each byte of code, whether some instruction names it.
     labels: Vec<bool>,
     traits: Vec<Traits>,
+    /// Functions that jump to each other in a circle have the same number.
+    cycles: Vec<usize>,
 }
 
 pub fn decoder<'a>(image: &'a Image, range: &Range<u64>) -> Decoder<'a> {
@@ -35,7 +38,8 @@ pub fn decoder<'a>(image: &'a Image, range: &Range<u64>) -> Decoder<'a> {
 impl Survey {
     pub fn of(image: &Image) -> Self {
         let labels = vec![false; image.bytes.len()];
-        let mut survey = Self { start: image.start, labels, traits: Vec::new() };
+        let mut survey =
+            Self { start: image.start, labels, traits: Vec::new(), cycles: Vec::new() };
         survey.traits = image.functions.iter().map(|it| survey.read(image, it)).collect();
         // A compiler moves the cold part of a function away, and its table may lead there too.
         for index in 0..survey.traits.len() {
@@ -45,6 +49,14 @@ impl Survey {
             }
         }
         survey.mark_versions(image);
+        let jumps = (0..)
+            .zip(&survey.traits)
+            .flat_map(|(from, traits)| traits.jumps.iter().map(move |&(to, _)| (from, to)));
+        survey.cycles = cycles(survey.traits.len(), jumps);
+        for (index, traits) in survey.traits.iter_mut().enumerate() {
+            traits.needs_patches |=
+                traits.jumps.iter().any(|&(to, _)| survey.cycles[to] == survey.cycles[index]);
+        }
         survey
     }
 
@@ -65,14 +77,14 @@ impl Survey {
             let target = instruction.near_branch_target();
             self.label(target);
             traits.has_hidden_labels |= is_table_jump(&instruction);
-            if !is_branch(&instruction) {
+            if !is_jump(&instruction) {
                 continue;
             }
             if function.contains(&target) {
                 traits.needs_patches |= target <= instruction.ip();
             } else if let Some(other) = image.function_at(target) {
                 let is_within = target != image.functions[other].start;
-                traits.needs_patches |= is_within;
+
                 traits.jumps.push((other, is_within));
             }
         }
@@ -100,14 +112,12 @@ impl Survey {
         }
     }
 
-    /// Whether a jump out of `function` has to be counted. A compiler splits a function into parts
-    /// that jump into each other, and one direction is enough.
+    /// Whether a jump out of `function` has to be counted. Tail calls can make a loop, and so can the
+    /// parts into which a compiler splits a function. Each such loop has a jump to a larger one.
     pub fn counts_exit(&self, image: &Image, function: usize, target: u64) -> bool {
         let size = |index: usize| (image.code(&image.functions[index]).len(), index);
         image.function_at(target).is_some_and(|other| {
-            let returns_uncounted = || self.traits[other].jumps.contains(&(function, false));
-            image.functions[other].start != target
-                && (size(function) <= size(other) || returns_uncounted())
+            self.cycles[other] == self.cycles[function] && size(function) <= size(other)
         })
     }
 

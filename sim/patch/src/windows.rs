@@ -2,118 +2,61 @@
 //!
 //! A jump takes five bytes. A branch that is long enough is pointed at the area where it is. Any
 //! other instruction moves there with its neighbours, provided that nothing jumps between them.
+//! Failing that, a short jump leads to a long one nearby. The last resort is a trap, which is slow.
 
 use std::ops::Range;
 
-use iced_x86::{Instruction, Mnemonic};
+use iced_x86::Instruction;
 
-use crate::area::{Area, JUMP_BYTES, Window};
+use crate::area::{Area, Entry, JUMP_BYTES, Window};
+use crate::body::Body;
 use crate::functions::Image;
-use crate::instructions::{
-    can_move, falls_through, is_emulated, is_hooked, is_padding, is_table_jump, lookup_register,
-};
-use crate::loops::{counted_jumps, index_of};
-use crate::survey::{Survey, decoder};
-
-const LONGEST_PADDING: u64 = 64;
+use crate::instructions::{can_move, falls_through, is_branch, is_emulated, is_hooked};
+use crate::loops::index_of;
+use crate::padding::{Padding, is_near};
+use crate::survey::Survey;
 
 struct Function<'a> {
-    survey: &'a Survey,
-    has_hidden_labels: bool,
-    code: Vec<Instruction>,
+    body: &'a Body<'a>,
+    code: &'a [Instruction],
     /// For each instruction, whether a patch covers it.
     is_taken: Vec<bool>,
     windows: Vec<Window>,
-    /// Bytes that never run.
-    padding: Vec<Range<u64>>,
+    /// Jumps and calls that stay where they are, each with the padding that it leads through.
+    redirected: Vec<(usize, Option<u64>)>,
+    padding: Padding,
 }
 
 pub fn patch(image: &Image, survey: &Survey, index: usize, area: &mut Area) {
-    let (range, traits) = (&image.functions[index], survey.traits(index));
-    let code: Vec<Instruction> = decoder(image, range).into_iter().collect();
-    let counted = if traits.is_a_version {
-        vec![false; code.len()]
-    } else {
-        counted_jumps(&code, |target| survey.counts_exit(image, index, target))
-    };
+    let body = &Body::of(image, survey, index);
     let mut function = Function {
-        survey,
-        has_hidden_labels: traits.has_hidden_labels,
-        is_taken: vec![false; code.len()],
+        body,
+        code: &body.code,
+        is_taken: vec![false; body.code.len()],
         windows: Vec::new(),
-        padding: padding(image, survey, index, &code),
-        code,
+        redirected: Vec::new(),
+        padding: Padding::of(image, survey, index, &body.code),
     };
     let mut cramped = Vec::new();
-    for (index, &is_counted) in counted.iter().enumerate() {
-        let instruction = function.code[index];
-        if is_emulated(&instruction) {
-            area.trap_in_place(image, &instruction);
+    for (index, (instruction, &is_counted)) in body.code.iter().zip(&body.counted).enumerate() {
+        if is_emulated(instruction) {
+            area.trap_in_place(image, instruction);
         } else if function.is_taken[index] {
         } else if is_counted && (instruction.is_jcc_near() || instruction.is_jmp_near()) {
-            function.is_taken[index] = true;
-            area.redirect(&function.code, index);
-        } else if is_counted || is_hooked(&instruction) {
-            let is_covered = function.cover(index);
-            cramped.extend((is_counted && !is_covered).then_some(index));
+            function.redirect(index, None);
+        } else if (is_counted || is_hooked(instruction)) && !function.cover(index) {
+            cramped.push(index);
         }
     }
-    let mut left_out = 0;
-    for index in cramped {
-        if function.is_taken[index] {
-        } else if let Some(padding) = function.take_padding(index) {
-            area.redirect_through(&function.code, index, padding);
-        } else if !function.count_elsewhere(index) {
-            left_out += 1;
-        }
+    cramped.into_iter().for_each(|index| function.find_room(index));
+    for &(index, padding) in &function.redirected {
+        area.redirect(body, &body.code[index], padding);
     }
-    area.note_loops(counted.iter().filter(|&&is_counted| is_counted).count(), left_out);
-    for window in &function.windows {
-        area.move_window(image, &function.code, &counted, window);
-    }
-}
-
-/// The runs of padding that follow a jump or a return, in the function and just after it.
-fn padding(image: &Image, survey: &Survey, index: usize, code: &[Instruction]) -> Vec<Range<u64>> {
-    let end = image.functions[index].end;
-    let next = image.functions.get(index + 1).map_or(image.end(), |next| next.start);
-    let after = Vec::from_iter(decoder(image, &(end..next.min(end + LONGEST_PADDING))));
-    let (mut runs, mut is_dead) = (Vec::<Range<u64>>::new(), false);
-    for instruction in code.iter().chain(&after) {
-        // A one-byte `nop` may be an empty case of a `switch`, or a landing pad.
-        let is_filler = is_padding(instruction)
-            && (instruction.len() > 1 || instruction.mnemonic() == Mnemonic::Int3);
-        if is_dead && is_filler && !survey.is_label(instruction.ip()) {
-            match runs.last_mut().filter(|run| run.end == instruction.ip()) {
-                Some(run) => run.end = instruction.next_ip(),
-                None => runs.push(instruction.ip()..instruction.next_ip()),
-            }
-        } else {
-            is_dead = instruction.ip() < end && !falls_through(instruction);
-        }
-    }
-    runs
+    area.note_loops(body.counted.iter().filter(|&&is_counted| is_counted).count());
+    function.windows.iter().for_each(|window| area.move_window(image, body, window));
 }
 
 impl Function<'_> {
-    /// Whether the instruction is only ever reached from the one before it.
-    fn follows(&self, index: usize) -> bool {
-        let (before, instruction) = (&self.code[index - 1], &self.code[index]);
-        // What follows padding is aligned, and so a label, such as a landing pad.
-        falls_through(before)
-            && !is_padding(before)
-            && !self.survey.is_label(instruction.ip())
-            && (!self.has_hidden_labels || self.needs_predecessor(index))
-    }
-
-    /// No case of a `switch` begins with a branch on flags, or amid the lookup in a table.
-    fn needs_predecessor(&self, index: usize) -> bool {
-        let looked_up = lookup_register(&self.code[index - 1]);
-        let next = self.code[index..].iter().take(2);
-        let mut uses = next.take_while(|it| lookup_register(it) == looked_up);
-        self.code[index].is_jcc_short_or_near() || looked_up.is_some() && uses.any(is_table_jump)
-    }
-
     fn is_free(&self, index: usize) -> bool {
         index < self.code.len() && !self.is_taken[index] && can_move(&self.code[index])
     }
@@ -129,53 +72,112 @@ impl Function<'_> {
         let mut window = index..index + 1;
         while is_short(&window) {
             let Range { start, end } = window;
-            let before = (start > 0 && self.is_free(start - 1) && self.follows(start))
+            let before = (start > 0 && self.is_free(start - 1) && self.body.follows(start))
                 .then(|| start - 1..end);
-            let after = (self.is_free(end) && self.follows(end)).then_some(start..end + 1);
+            let after = (self.is_free(end) && self.body.follows(end)).then_some(start..end + 1);
             // A window's counting comes first, so it should begin with the instruction.
             let grown =
                 if is_hooked(&self.code[index]) { after.or(before) } else { before.or(after) };
             let Some(grown) = grown else { return self.join_earlier(start..index + 1) };
             window = grown;
         }
-        self.is_taken[window.clone()].fill(true);
-        self.windows.push(Window { instructions: window, counts_a_round: false });
+        self.add_window(window, Entry::Jump);
         true
+    }
+
+    fn add_window(&mut self, instructions: Range<usize>, entry: Entry) {
+        self.is_taken[instructions.clone()].fill(true);
+        self.windows.push(Window { instructions, counts_a_round: false, entry });
+    }
+
+    fn redirect(&mut self, index: usize, padding: Option<u64>) {
+        self.is_taken[index] = true;
+        self.redirected.push((index, padding));
+    }
+
+    /// For an instruction that is too short, even with its neighbours.
+    fn find_room(&mut self, index: usize) {
+        let instruction = &self.code[index];
+        if self.is_taken[index] {
+            return;
+        } else if !can_move(instruction) {
+            self.count_elsewhere(index);
+            return;
+        }
+        let from =
+            if is_branch(instruction) { instruction.next_ip() } else { instruction.ip() + 2 };
+        let padding = self.padding.take(from);
+        if padding.is_none() && is_branch(instruction) && self.count_elsewhere(index) {
+            return;
+        }
+        self.is_taken[index] = true;
+        match padding.or_else(|| self.make_padding(index, from)) {
+            Some(padding) if is_branch(instruction) => self.redirect(index, Some(padding)),
+            Some(padding) => self.add_window(index..index + 1, Entry::Through(padding)),
+            // These close no loop, or hardly ever, and a trap would make them a thousand times slower.
+            None if is_hooked(instruction) || self.body.is_tail_call(index) => {}
+            None if !is_branch(instruction) && self.count_ways_to(index) => {}
+            None => self.add_window(index..index + 1, Entry::Trap),
+        }
+    }
+
+    /// Moves other instructions away that leave room for two jumps, and gives the place of the second.
+    fn make_padding(&mut self, index: usize, from: u64) -> Option<u64> {
+        const MOST_NEIGHBOURS: usize = 64;
+        let neighbours =
+            index.saturating_sub(MOST_NEIGHBOURS)..self.code.len().min(index + MOST_NEIGHBOURS);
+        let window = neighbours.into_iter().find_map(|start| {
+            let spare = self.code[start].ip() + JUMP_BYTES;
+            let can_join = |&it: &usize| self.is_free(it) && (it == start || self.body.follows(it));
+            let mut members = (start..).take_while(can_join);
+            let last = members.find(|&it| self.code[it].next_ip() >= spare + JUMP_BYTES)?;
+            is_near(from, spare).then_some(start..last + 1)
+        })?;
+        self.padding
+            .add(self.code[window.start].ip() + JUMP_BYTES..self.code[window.end - 1].next_ip());
+        self.add_window(window, Entry::Jump);
+        self.padding.take(from)
     }
 
     /// Adds the instructions to a window that ends just before them.
     fn join_earlier(&mut self, more: Range<usize>) -> bool {
         let earlier = self.windows.iter().rposition(|it| it.instructions.end == more.start);
-        let Some(earlier) = earlier.filter(|_| self.follows(more.start)) else { return false };
+        let Some(earlier) = earlier.filter(|_| self.body.follows(more.start)) else { return false };
         self.windows[earlier].instructions.end = more.end;
         self.is_taken[more].fill(true);
         true
     }
 
-    /// The address of five bytes of padding that the short branch can reach.
-    fn take_padding(&mut self, index: usize) -> Option<u64> {
-        let branch = Some(&self.code[index]).filter(|it| !is_table_jump(it))?;
-        let run = self.padding.iter_mut().find(|run| {
-            let distance = run.start.wrapping_sub(branch.next_ip()) as i64;
-            run.end - run.start >= JUMP_BYTES && i8::try_from(distance).is_ok()
-        })?;
-        run.start += JUMP_BYTES;
-        self.is_taken[index] = true;
-        Some(run.start - JUMP_BYTES)
+    /// For a jump through a table that several cases share, as in an unoptimised interpreter.
+    fn count_ways_to(&mut self, jump: usize) -> bool {
+        if jump == 0 || !self.body.is_label(jump) {
+            return self.count_elsewhere(jump);
+        }
+        let code = self.code;
+        let leads_there = |&index: &usize| {
+            code[index].near_branch_target() == code[jump].ip()
+                || index + 1 == jump && falls_through(&code[index])
+        };
+        (0..code.len()).filter(leads_there).all(|index| self.count_elsewhere(index))
     }
 
     /// Counts the jump's rounds at an instruction that leads up to it, or that it leads to.
     fn count_elsewhere(&mut self, jump: usize) -> bool {
-        let is_inevitable = |&index: &usize| {
-            falls_through(&self.code[index]) && !self.survey.is_label(self.code[index + 1].ip())
-        };
+        let is_inevitable =
+            |&index: &usize| falls_through(&self.code[index]) && !self.body.is_label(index + 1);
         let mut places = Vec::from_iter((0..jump).rev().take_while(is_inevitable));
-        if let Some(head) = index_of(&self.code, self.code[jump].near_branch_target()) {
+        if let Some(head) = index_of(self.code, self.code[jump].near_branch_target()) {
             let is_straight = |it: &Instruction| falls_through(it) && !it.is_jcc_short_or_near();
             let length = self.code[head..].iter().take_while(|it| is_straight(it)).count();
             places.extend(head..=head + length);
         }
         places.into_iter().any(|place| {
+            if self.code.get(place).is_some_and(Instruction::is_call_near) {
+                if !self.is_taken[place] {
+                    self.redirect(place, None);
+                }
+                return true;
+            }
             self.cover(place);
             let window = self.windows.iter_mut().find(|it| it.instructions.contains(&place));
             window.map(|window| window.counts_a_round = true).is_some()

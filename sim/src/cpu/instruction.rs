@@ -74,6 +74,11 @@ impl Instruction {
         self.decoded.segment_prefix() == Register::GS
     }
 
+    pub fn counts_a_round(&self) -> bool {
+        self.uses_word(offset_of!(Pace, rounds_left))
+            && self.memory.iter().any(|it| writes(it.access()))
+    }
+
     pub fn counts_a_pause(&self) -> bool {
         self.uses_word(offset_of!(Pace, pauses_left))
     }
@@ -142,5 +147,7 @@ pub fn is_plain(instruction: &iced_x86::Instruction) -> bool {
         Syscall | Sysenter | Pushf | Pushfq | Popf | Popfq | Iret | Iretd | Iretq | Rdtsc | Rdtscp
             | Rdpmc | Rdpid | Rdpru | Rdrand | Rdseed | Cpuid | Wrfsbase
     );
-    !(leaves_the_program || is_special || instruction.is_privileged())
+    // A patch that has no room for a jump has a `cli` instead.
+    let faults = instruction.is_privileged() && instruction.mnemonic() != Cli;
+    !(leaves_the_program || is_special || faults)
 }

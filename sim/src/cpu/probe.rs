@@ -1,4 +1,4 @@
-//! The fallback for code that no patch counts, such as a JIT compiler's.
+//! The fallback for code that no file holds, such as a JIT compiler's.
 //!
 //! A thread that stays silent is stopped and stepped. That happens at a moment of real time, so it
 //! leaves no mark unless the thread turns out to wait. One that comes back to the same state is parked
@@ -11,6 +11,7 @@ use super::history::{Access, Halt, History, Step};
 use super::instruction::{number, sign_extend};
 use super::loops::{Guess, Loop, accesses};
 use super::watched::Watched;
+use crate::sys::Mapping;
 
 const FEWEST_STEPS: usize = 64;
 const MOST_STEPS: usize = 1 << 18;
@@ -67,7 +68,7 @@ impl Probe {
             if self.history.cycle().is_none() && self.history.finished().len() < self.budget {
                 return Decision::Step;
             }
-            self.parking = self.find_parking();
+            self.parking = self.find_parking().filter(|(_, it)| is_in_made_code(&it.wait, halt));
         }
         match self.parking.take() {
             None => Decision::RunOn,
@@ -93,6 +94,11 @@ impl Probe {
         let watched = Watched::new(std::mem::take(&mut wait.inputs));
         is_overdue.then_some((0, Parked { wait, watched, steps_per_round: self.budget / 2 }))
     }
+}
+
+fn is_in_made_code(wait: &Loop, halt: &Halt) -> bool {
+    let mut made = Mapping::all(halt.memory).into_iter().flatten().filter(Mapping::is_made_code);
+    made.any(|mapping| wait.addresses.range(mapping.range).next().is_some())
 }
 
 /// The step with the least of the registers that only one step has. Any probe would choose it.

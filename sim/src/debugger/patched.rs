@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use iced_x86::{Decoder, DecoderOptions, Instruction};
+use iced_x86::{Decoder, DecoderOptions, Instruction, Mnemonic};
 
 use crate::sys::{GuestMemory, Mapping, Moves};
 
@@ -44,7 +44,9 @@ impl PatchedCode {
         match self.origin(instruction.ip()) {
             Some((_, is_moved)) => !is_moved,
             None => {
-                instruction.is_jmp_near() && self.origin(instruction.near_branch_target()).is_some()
+                instruction.mnemonic() == Mnemonic::Cli
+                    || instruction.is_jmp_near()
+                        && self.origin(instruction.near_branch_target()).is_some()
             }
         }
     }

@@ -41,6 +41,7 @@ pub(super) const WORDS: Words = Words {
     counter_at_start: UPTIME_NANOS,
     refills: [FIRST_ROUNDS as u32, FIRST_PAUSES as u32],
     trap: area::TRAP,
+    detour: area::DETOUR,
 };
 
 static FILES: Mutex<BTreeMap<FileVersion, Arc<PlannedFile>>> = Mutex::new(BTreeMap::new());
@@ -95,7 +96,7 @@ fn find_area(memory: GuestMemory, within: u64, bias: u64) -> Option<(Arc<File>, 
         *segment =
             (!part.writable).then_some([part.range.start, part.range.end - part.range.start])?;
     }
-    let size = tables(plan)[2].next_multiple_of(PAGE as u32).into();
+    let size = tables(plan)[3].next_multiple_of(PAGE as u32).into();
     let area = free_place(&mappings, parts.first()?.range.start..parts.last()?.range.end, size)?;
     Some((planned.area(plan, Placement { bias, segments, area })?, [area, size]))
 }
@@ -116,11 +117,13 @@ fn open_mapped(mapping: &Mapping) -> Option<File> {
     File::open(descriptors.find(is_it)?).ok()
 }
 
-/// The offsets of the area's origins, of its patches, and of its end.
-fn tables(plan: &Plan) -> [u32; 3] {
+/// The offsets of the area's origins, of its detours, of its patches, and of its end.
+fn tables(plan: &Plan) -> [u32; 4] {
     let origins = (size_of::<Head>() + plan.code_length()).next_multiple_of(align_of::<Origin>());
-    let patches = origins + plan.origins().len() * size_of::<Origin>();
-    [origins, patches, patches + plan.patch_count() * size_of::<Patch>()].map(|it| it as u32)
+    let detours = origins + plan.origins().len() * size_of::<Origin>();
+    let patches = detours + plan.detours().len() * size_of::<Origin>();
+    [origins, detours, patches, patches + plan.patch_count() * size_of::<Patch>()]
+        .map(|it| it as u32)
 }
 
 /// As close below the file as there is room. Above it lies the heap, so there as far as can be.
@@ -150,13 +153,15 @@ impl PlannedFile {
 fn write_area(plan: &Plan, Placement { bias, segments, area }: Placement) -> Option<File> {
     const CODE: u32 = size_of::<Head>() as u32;
     let (mut code, patches) = plan.link(area.wrapping_sub(bias) as i64 + i64::from(CODE));
-    let [origins_at, patches_at, _] = tables(plan);
+    let [origins_at, detours_at, patches_at, _] = tables(plan);
     code.resize((origins_at - CODE) as usize, 0);
-    let origins = Vec::from_iter(plan.origins().iter().map(|origin| Origin {
-        offset: CODE + origin.offset,
-        address: origin.address as u32,
-        is_moved: origin.is_moved.into(),
-    }));
+    let [origins, detours] = [plan.origins(), plan.detours()].map(|list| {
+        Vec::from_iter(list.iter().map(|origin| Origin {
+            offset: CODE + origin.offset,
+            address: origin.address as u32,
+            is_moved: origin.is_moved.into(),
+        }))
+    });
     let patches = patches.iter().map(|patch| {
         let mut bytes = [0; 7];
         bytes[..patch.bytes.len()].copy_from_slice(&patch.bytes);
@@ -171,10 +176,12 @@ fn write_area(plan: &Plan, Placement { bias, segments, area }: Placement) -> Opt
         segments,
         origins: [origins_at, origins.len() as u32],
         patches: [patches_at, patches.len() as u32],
+        detours: [detours_at, detours.len() as u32],
     };
     let flags = MemfdFlags::CLOEXEC | MemfdFlags::ALLOW_SEALING;
     let mut file = File::from(memfd_create(area::NAME, flags).ok()?);
-    for part in [head.as_bytes(), &code, origins.as_bytes(), patches.as_bytes()] {
+    for part in [head.as_bytes(), &code, origins.as_bytes(), detours.as_bytes(), patches.as_bytes()]
+    {
         file.write_all(part).ok()?;
     }
     fcntl_add_seals(&file, SealFlags::WRITE | SealFlags::SHRINK | SealFlags::GROW).ok()?;

@@ -74,6 +74,20 @@ impl Mapping {
         self.path.strip_prefix("/memfd:").is_some_and(|name| name.starts_with(area::NAME))
     }
 
+    /// Whether it holds code that the program has made, as a JIT compiler does. Some of those map a file
+    /// in memory twice, to write through one mapping and run the other.
+    pub fn is_made_code(&self) -> bool {
+        let is_anonymous =
+            self.path.is_empty() || self.path.starts_with('[') && self.path != "[vdso]";
+        self.executable && (is_anonymous || self.shared || self.writable)
+    }
+
+    /// Whether it is part of the C library or of the dynamic linker.
+    pub fn is_c_library(&self) -> bool {
+        let name = self.path.rsplit('/').next().unwrap_or_default();
+        ["libc.so", "libc-2.", "ld-linux", "ld-2."].iter().any(|start| name.starts_with(start))
+    }
+
     pub fn is_guest_library(&self) -> bool {
         self.path.strip_prefix("/memfd:").is_some_and(|name| name.starts_with(LIBRARY_NAME))
     }

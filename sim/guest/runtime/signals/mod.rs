@@ -57,6 +57,7 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
         }
         (SIGSEGV, SI_KERNEL) if clock::emulate_counter(&mut context.registers) => {}
         (SIGSEGV, SI_KERNEL) if fuel::serve_trap(context) => {}
+        (SIGSEGV, SI_KERNEL) if patches::serve_detour(&mut context.registers) => {}
         (SIGTRAP, SI_TKILL) if watch::turns_probe_away(&mut context.registers) => {
             call_under_traps(op::STEPPED, [0, stepped::BY_UNTIMELY_PROBE, 0, 0, 0]);
         }
