@@ -10,9 +10,18 @@ use crate::Figure;
 use crate::measure::{Bench, compile, pair, with_arguments, words};
 use crate::speed::ratio;
 
-const SPINS: [&str; 5] = ["plain", "counting", "paused", "backoff", "random"];
-const ENDLESS_WAITS: [&str; 7] =
-    ["plain", "scan", "under_mutex", "counting", "round_robin", "random_backoff", "checksum"];
+const SPINS: [&str; 7] = ["plain", "counting", "paused", "backoff", "random", "yield", "sleep"];
+const ENDLESS_WAITS: [&str; 9] = [
+    "plain",
+    "scan",
+    "under_mutex",
+    "counting",
+    "round_robin",
+    "random_backoff",
+    "checksum",
+    "long_scan",
+    "yielding",
+];
 const PYTHON: &str = "
 totals = {}
 for i in range(12_000_000):
@@ -24,7 +33,7 @@ pub fn spins(bench: &Bench) -> Vec<Figure> {
     let run = |way| bench.run_hosts("--seeds 200", &pair(with_arguments(&program, way), 1));
     let times = SPINS.map(|way| (bench.compare([run(way), run("cq")]).map(|cost| cost.time), way));
     let (times, way) = times.into_iter().max().unwrap();
-    let work = "A ping-pong on a polled word against one on a CQ: the slowest of five back-offs";
+    let work = "A ping-pong on a polled word against one on a CQ: the slowest of seven back-offs";
     let figure = ratio(work, times, "×", AtMost(3.), None);
     vec![Figure { basis: format!("{}, `{way}`", figure.basis), ..figure }]
 }
@@ -65,7 +74,7 @@ pub fn stalls(bench: &Bench) -> Vec<Figure> {
         (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way)
     };
     let (time, way) = ENDLESS_WAITS.map(time).into_iter().max().unwrap();
-    let work = "The verdict on a spin that nothing ends: the slowest of seven";
+    let work = "The verdict on a spin that nothing ends: the slowest of nine";
     let basis = format!("`{way}`");
     vec![Figure { work, value: time.as_secs_f64(), unit: "s", must: AtMost(3.), aim: None, basis }]
 }

@@ -4,6 +4,7 @@
  * Server: waiting WAY     Client: waiting WAY SERVER     Alone: waiting rdtsc | clock_gettime
  */
 #include "connect.h"
+#include <sched.h>
 #include <time.h>
 #include <x86intrin.h>
 
@@ -29,6 +30,12 @@ static void await(const char *way, char turn)
     else if (!strcmp(way, "paused"))
         while (box.in != turn)
             _mm_pause();
+    else if (!strcmp(way, "yield"))
+        while (box.in != turn)
+            sched_yield();
+    else if (!strcmp(way, "sleep"))
+        while (box.in != turn)
+            usleep(1);
     else if (!strcmp(way, "backoff"))
         for (unsigned times = 1; box.in != turn; times = times < 1024 ? 2 * times : times)
             relax(times);

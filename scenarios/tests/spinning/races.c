@@ -1,7 +1,7 @@
 /*
  * Races between two threads that make no call while they race. -DFIXED mends them.
  *
- * Usage: races lost_update | check_then_act
+ * Usage: races lost_update | check_then_act | total | unrolled
  */
 #include "connect.h"
 #include <pthread.h>
@@ -11,13 +11,15 @@ enum { ROUNDS = 50 };
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static int counter, credits = ROUNDS;
 
+#ifdef FIXED
+#define ADD(amount) __atomic_fetch_add(&counter, amount, __ATOMIC_RELAXED)
+#else
+#define ADD(amount) (counter += amount)
+#endif
+
 static __attribute__((noinline)) void count(void)
 {
-#ifdef FIXED
-    __atomic_fetch_add(&counter, 1, __ATOMIC_RELAXED);
-#else
-    counter++; /* lost_update */
-#endif
+    ADD(1); /* lost_update */
 }
 
 static void take_credit(void)
@@ -32,6 +34,24 @@ static void take_credit(void)
     pthread_mutex_unlock(&mutex);
 }
 
+/* One update, after a loop that is too long to step through. */
+static void *add_to_total(void *unused)
+{
+    volatile int sum = 0;
+    for (int i = 0; i < 3000; i++)
+        sum += i < ROUNDS;
+    ADD(sum);
+    return unused;
+}
+
+static void *unrolled(void *unused)
+{
+#pragma GCC unroll 64
+    for (int i = 0; i < ROUNDS; i++)
+        ADD(1);
+    return unused;
+}
+
 static void *work(void *step)
 {
     for (int i = 0; i < ROUNDS; i++)
@@ -42,10 +62,12 @@ static void *work(void *step)
 int main(int argc, char **argv)
 {
     open_nic(0);
-    bool counts = argc > 1 && !strcmp(argv[1], "lost_update");
+    CHECK(argc == 2);
+    bool counts = strcmp(argv[1], "check_then_act");
+    void *(*start)(void *) = *argv[1] == 't' ? add_to_total : *argv[1] == 'u' ? unrolled : work;
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
-        CHECK(pthread_create(&threads[i], NULL, work, counts ? count : take_credit) == 0);
+        CHECK(pthread_create(&threads[i], NULL, start, counts ? count : take_credit) == 0);
     for (int i = 0; i < 2; i++)
         CHECK(pthread_join(threads[i], NULL) == 0);
     CHECK(counts ? counter == 2 * ROUNDS : credits == 0);

@@ -4,7 +4,7 @@ use std::path::Path;
 
 use rdmasim_scenarios::{Build, PASSING_SEEDS, Run, Scratch};
 
-use super::{LEVELS, compile, compile_rust};
+use super::{compile, compile_rust};
 
 const RACES: [&str; 2] = ["lost_update", "check_then_act"];
 
@@ -16,11 +16,12 @@ fn assert_found(program: impl AsRef<Path>, race: &str) {
 #[test]
 fn races_in_c_are_found_and_their_fixes_pass() {
     let fixed = Build::file("tests/spinning/races.c").flags(&["-O2", "-DFIXED"]).compile();
-    for level in LEVELS {
+    let races = [&RACES[..], &["total", "unrolled"]].concat();
+    for level in ["-O0", "-O3"] {
         let program = compile("races", level);
-        RACES.iter().for_each(|race| assert_found(&program, race));
+        races.iter().for_each(|race| assert_found(&program, race));
     }
-    for race in RACES {
+    for race in races {
         Run::host(&fixed, &[race]).seeds(2 * PASSING_SEEDS).finish().assert_passed();
     }
 }

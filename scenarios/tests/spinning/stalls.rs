@@ -15,6 +15,14 @@ fn a_spin_that_nothing_ends_is_a_stall() {
 }
 
 #[test]
+fn a_cycle_that_is_too_long_to_step_through_is_a_stall_unless_another_thread_ends_it() {
+    let program = compile("waits", "-O2");
+    let run = |when| Run::host("env", &[when, program.path().to_str().unwrap(), "long_scan"]);
+    run("NEVER=1").seed(0).finish().assert_failed_with(&["stalled", "endless loop, in long_scan"]);
+    run("LATE=1").seed(0).finish().assert_passed();
+}
+
+#[test]
 fn a_long_stretch_without_traffic_is_no_stall_if_it_gets_somewhere() {
     let program = compile("quiet", "-O2");
     for way in ["deadline", "creating", "relay"] {

@@ -2,7 +2,7 @@
  * Ways to wait for another thread without a call. Each prints how often it went round and when it
  * ended, so that anything left to chance shows in the trace hash.
  *
- * Usage: waits NAME...     With NEVER set, nothing ends a wait.
+ * Usage: waits NAME...     With NEVER set, nothing ends a wait; with LATE, it lasts 100 s.
  */
 #define _GNU_SOURCE
 #include "connect.h"
@@ -22,6 +22,7 @@ static volatile long ticks;
 static volatile double level;
 static int word, guarded;
 static char buffer[2048], zeros[2048];
+static volatile char ring[1 << 19];
 static pthread_spinlock_t spin_lock;
 static pthread_mutex_t mutex = PTHREAD_MUTEX_INITIALIZER;
 static pthread_rwlock_t rwlock = PTHREAD_RWLOCK_INITIALIZER;
@@ -30,6 +31,7 @@ static void set_flag(void) { flag = 1; }
 static void set_last_flag(void) { flags[7] = 1; }
 static void set_word(void) { __atomic_store_n(&word, 1, __ATOMIC_SEQ_CST); }
 static void set_last_byte(void) { buffer[sizeof buffer - 1] = 1; }
+static void set_end_of_ring(void) { ring[sizeof ring - 1] = 1; }
 static void set_level(void) { level = 2; }
 static void nothing(void) {}
 
@@ -240,6 +242,18 @@ static long checksum(void)
     }
 }
 
+/* Its cycle is far too long to step through. */
+static long long_scan(void)
+{
+    for (;;) {
+        unsigned sum = 0;
+        for (size_t i = 0; i < sizeof ring; i += 8)
+            sum = sum * 31 + ring[i + 7];
+        if (sum)
+            return sum;
+    }
+}
+
 static long yielding(void)
 {
     long spins = 0;
@@ -278,14 +292,14 @@ static const struct way {
     WAY(ticking, watch_ticks), WAY(bounded, set_flag), WAY(countdown, set_flag), WAY(gives_up, nothing),
     WAY(busy, set_flag), WAY(backoff, set_flag), WAY(counted_backoff, set_flag), WAY(yielding, set_flag),
     WAY(sleeping, set_flag), WAY(round_robin, set_last_flag), WAY(random_backoff, set_flag),
-    WAY(checksum, set_last_byte),
+    WAY(checksum, set_last_byte), WAY(long_scan, set_end_of_ring),
 };
 
 static volatile int releasing;
 
 static void *release_later(void *way)
 {
-    usleep(2000);
+    usleep(getenv("LATE") ? 100000000 : 2000);
     if (getenv("NEVER"))
         return NULL;
     releasing = 1;

@@ -72,7 +72,10 @@ pub fn begin_steps(registers: &mut Registers) {
 /// No thread is preempted within this library, so the supervisor need not hear of a step there.
 pub fn passes_over_step(registers: &Registers) -> bool {
     let (is_stepped, is_held) = pace::update(|pace| (pace.is_stepped != 0, pace.is_held != 0));
-    is_stepped && (is_held || watch::own_code().contains(&registers.rip))
+    // gdb may have a breakpoint there, so under it the supervisor passes over these.
+    let is_unseen =
+        || !pace::is_debugged() && pace::update(|pace| pace.take_unseen_step(registers.rip));
+    is_stepped && (is_held || watch::own_code().contains(&registers.rip) || is_unseen())
 }
 
 /// Goes on to the signal handler in `r11`. A thread that is stopped between two instructions waits in

@@ -150,6 +150,13 @@ fn accesses(instruction: &Instruction, halt: &Halt) -> Option<Vec<Access>> {
 }
 
 impl Halt {
+    /// The stack for its signal handlers, on which it is waiting.
+    pub fn signal_stack(&self) -> Option<std::ops::Range<u64>> {
+        // A `stack_t` precedes the registers.
+        let [start, _, size]: [u64; 3] = self.memory.read(self.saved_at.wrapping_sub(24)).ok()?;
+        Some(start..start.saturating_add(size)).filter(|stack| stack.contains(&self.saved_at))
+    }
+
     /// A hash of the registers that are not general ones.
     pub fn hash_vectors(&self) -> Option<u64> {
         // Parts of the XSAVE layout: what the kernel saved, and where it notes the size.

@@ -45,6 +45,16 @@ struct Test {
 }
 
 impl Loop {
+    /// One that is known to repeat, and nothing else.
+    pub fn endless() -> Self {
+        Self {
+            guess: Guess::Repeats,
+            addresses: BTreeSet::new(),
+            inputs: Vec::new(),
+            awaited: None,
+        }
+    }
+
     pub fn of(history: &History) -> Option<Self> {
         let steps = history.cycle().unwrap_or(history.finished());
         // A cycle may begin between a load and its test.

@@ -7,11 +7,14 @@ use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rustc_hash::FxHashSet;
+use xxhash_rust::xxh3::xxh3_64;
 
+use super::history::Halt;
 use super::loops::{Guess, Loop};
+use super::recurrence::Recurrence;
 use super::watched::Watched;
 use crate::abi::{FIRST_IDLE_BUDGET, FIRST_PAUSES, FIRST_ROUNDS};
-use crate::kernel::{LARGEST_IDLE_BUDGET, Rest, RestKind, stretched, time_of_polls};
+use crate::kernel::{LARGEST_IDLE_BUDGET, LONG_QUIET, Rest, RestKind, stretched, time_of_polls};
 use crate::sys::GuestMemory;
 
 const ROUNDS_PER_POLL: u64 = 4;
@@ -23,6 +26,9 @@ const ROUNDS_PER_TURN_OF_A_CYCLE: u64 = 16;
 /// How much time may run faster for a loop that may yet end by itself. It covers a chain of the
 /// longest delays that chance causes.
 const BENEFIT_OF_THE_DOUBT: Duration = Duration::from_millis(10);
+
+/// From then on a wait that cannot end by itself grows by an eighth in each turn.
+const LONG_WAIT: Duration = Duration::from_millis(100);
 
 /// A loop is first stepped through after so many rounds, and again whenever they have grown fourfold
 /// from the second number.
@@ -76,6 +82,9 @@ struct Stretch {
     guess: Guess,
     is_known_to_compute: bool,
     looked_at: u64,
+    recurrence: Recurrence,
+    /// Set if that has shown a cycle. It says whether anything may have changed the thread's memory since.
+    cycle_in_doubt: Option<bool>,
     /// The polls that its waiting has counted as since it was last woken, and their time.
     polls: u64,
     waited: Duration,
@@ -109,7 +118,9 @@ impl Meter {
             _ => (computing, FIRST_PAUSES),
         };
         // Or a loop might stop at the same point of each round, such as where it holds a lock.
-        let shift = self.stops.wrapping_mul(0x9e37_79b9_7f4a_7c15) >> 60;
+        // Long turns end anywhere, so that even a long cycle soon stops twice in the same state.
+        let spread = if rounds == MOST_ROUNDS_PER_TURN { rounds / 2 } else { 16 };
+        let shift = xxh3_64(&self.stops.to_le_bytes()) % spread;
         Fuel { rounds: rounds + shift, pauses: pauses + shift }
     }
 
@@ -133,12 +144,30 @@ impl Meter {
     /// Something has happened on its host, so whatever it waits for may be near.
     pub fn wake(&mut self) {
         (self.stretch.polls, self.stretch.waited) = (0, Duration::ZERO);
+        self.doubt_cycle();
+    }
+
+    /// It is not known which memory a long cycle reads, so any of it may be news.
+    pub fn doubt_cycle(&mut self) {
+        self.stretch.cycle_in_doubt = self.stretch.cycle_in_doubt.map(|_| true);
+    }
+
+    /// It has run out of fuel. Gives whether it is in a cycle that is too long to step through.
+    pub fn is_in_long_cycle(&mut self, halt: &Halt, state: u64) -> bool {
+        let stretch = &mut self.stretch;
+        let is_unknown = stretch.guess < Guess::Waits && stretch.seems_to_wait;
+        if is_unknown && stretch.recurrence.shows_a_cycle(halt, state, stretch.rounds) {
+            (stretch.guess, stretch.cycle_in_doubt) = (Guess::Repeats, Some(false));
+            self.wait = Some((Loop::endless(), Watched::new(Vec::new())));
+        }
+        stretch.cycle_in_doubt.is_some()
     }
 
     /// Whether another thread or a NIC has changed what it waits on. Its wait then begins anew.
     pub fn sees_news(&mut self, memory: GuestMemory) -> bool {
         let watched = self.wait.as_mut().filter(|_| self.stretch.guess != Guess::Computes);
-        let has_changed = watched.is_some_and(|(_, watched)| watched.refresh(memory));
+        let has_changed = watched.is_some_and(|(_, watched)| watched.refresh(memory))
+            || self.stretch.cycle_in_doubt == Some(true);
         if has_changed {
             self.end_stretch();
         }
@@ -205,12 +234,17 @@ impl Meter {
         self.note_inputs(memory);
         let stretch = &mut self.stretch;
         let length = time_of_polls(stretch.polls + polls) - time_of_polls(stretch.polls);
-        let length = stretched(length, stretch.waited);
+        // A loop that pauses may count its pauses, and give up after an age.
+        let is_sure =
+            stretch.guess == Guess::Repeats || stretch.guess == Guess::Waits && used.pauses == 0;
+        let is_parked = is_sure && stretch.waited >= LONG_WAIT;
+        let least = if is_parked { (stretch.waited / 8).min(LONG_QUIET) } else { Duration::ZERO };
+        let length = stretched(length, stretch.waited).max(least);
         (stretch.polls, stretch.waited) = (stretch.polls + polls, stretch.waited + length);
-        let kind = if stretch.guess == Guess::MayWait {
-            RestKind::MaybeWaiting
-        } else {
-            RestKind::Waiting
+        let kind = match stretch.guess {
+            _ if is_parked => RestKind::Parked,
+            Guess::MayWait => RestKind::MaybeWaiting,
+            _ => RestKind::Waiting,
         };
         Rest { kind, length }
     }

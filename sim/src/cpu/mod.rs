@@ -4,24 +4,28 @@
 //! Patches make each thread count its loop rounds, so it stops where its fuel runs out, at a point
 //! that depends on the program alone. Only code that no file holds needs a probe in real time.
 
+mod access_search;
 mod history;
 mod instruction;
+mod laps;
 mod lookout;
 mod loops;
 mod meter;
 mod preemption;
 mod probe;
+mod recurrence;
 mod thread;
 mod traps;
 mod turn;
 mod watched;
+mod windows;
 
 use std::collections::BTreeMap;
 
 use rdmasim_model::SimTime;
 
 use crate::event::{Call, ThreadId};
-use crate::kernel::{Kernel, LONG_QUIET, Rest};
+use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
 pub use instruction::{Instruction, is_plain};
 pub use lookout::Lookout;
 pub use loops::Loop;
@@ -32,8 +36,8 @@ pub use traps::{Lapse, TrapOutcome, TrapPlan};
 #[derive(Clone, Default)]
 pub struct Cpu {
     threads: BTreeMap<ThreadId, ThreadState>,
-    /// The threads that rest in a loop that may be a wait, and when each is due.
-    spinners: BTreeMap<ThreadId, SimTime>,
+    /// The threads that rest in a loop that may be a wait, with when each is due and how it rests.
+    spinners: BTreeMap<ThreadId, (SimTime, RestKind)>,
     traps: PageTraps,
 }
 
@@ -58,19 +62,22 @@ impl Cpu {
     pub fn rest(&mut self, kernel: &mut Kernel<'_>, call: Call, rest: Rest) {
         let thread = call.thread;
         let due = kernel.rest(call, rest);
-        self.spinners.extend(rest.is_a_wait().then_some((thread, due)));
+        self.spinners.extend(rest.is_a_wait().then_some((thread, (due, rest.kind))));
     }
 
     /// After a thread's turn, wakes those whose memory it has changed. A spinner on another host
     /// notices a change to a shared file by itself, unless it rests for very long.
     pub fn wake_spinners(&mut self, kernel: &mut Kernel<'_>, after: ThreadId) {
-        let host = kernel.thread(after).host;
+        let &Thread { host, process, .. } = kernel.thread(after);
         self.spinners.retain(|&id, _| kernel.thread(id).call().is_some());
         for &id in self.spinners.keys().filter(|&&id| id != after) {
             let (Some(call), Some(state)) = (kernel.thread(id).call(), self.threads.get_mut(&id))
             else {
                 continue;
             };
+            if call.process == process {
+                state.meter.doubt_cycle();
+            }
             if (call.host == host || state.waited() >= LONG_QUIET) && state.sees_news(call.memory) {
                 kernel.set_calls_in_vain(id, 0);
                 kernel.hasten_if_blocked(id);

@@ -2,9 +2,9 @@
 
 use std::time::Duration;
 
+use super::access_search::Loaded;
 use super::loops::{Guess, Loop};
 use super::meter::Meter;
-use super::preemption::Loaded;
 use super::probe::Parked;
 use crate::kernel::{LONG_QUIET, Rest, RestKind};
 use crate::sys::GuestMemory;
@@ -17,6 +17,8 @@ pub(super) struct ThreadState {
     pub meter: Meter,
     /// What the instruction at which it was preempted has loaded.
     pub loaded: Option<Loaded>,
+    /// How many draws have looked for such an instruction.
+    pub searches: u32,
     /// The last loop that a probe has parked it in.
     parked: Option<Box<Parked>>,
     is_parked: bool,

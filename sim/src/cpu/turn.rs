@@ -6,10 +6,11 @@ use rdmasim_model::Choice;
 use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
 use zerocopy::IntoBytes;
 
+use super::access_search::{AccessSearch, Next};
 use super::history::{Halt, History};
 use super::loops::{Guess, Loop};
 use super::meter::{Fuel, Halted};
-use super::preemption::{Countdown, Next, Preemptions};
+use super::preemption::Preemptions;
 use super::probe::{Decision, Probe};
 use super::thread::ThreadState;
 use crate::abi::{Pace, stepped};
@@ -18,6 +19,10 @@ use crate::kernel::Rest;
 /// A look ends early if this many steps, or twice as many and so on, show a wait.
 const FIRST_JUDGEMENT: usize = 16;
 const FRAMES_BYTES: usize = 128;
+/// A function that calls no other keeps its variables below the stack pointer.
+const RED_ZONE: usize = 128;
+/// It outlasts several preemptions of the thread that has to get into the window.
+const WINDOW: Duration = Duration::from_micros(250);
 
 pub enum Answer {
     /// One of [`stepped`]'s.
@@ -31,7 +36,7 @@ const RUN_ON: Answer = Answer::Resume(stepped::RUN_ON);
 enum Mode {
     Free,
     /// It is stepped up to the access at which it is preempted.
-    Preempting(Countdown),
+    Preempting(Box<AccessSearch>),
     /// It has run out of fuel, and is stepped to learn what its loop does.
     Looking(Halted, History, usize),
     Probing(Box<Probe>, Duration),
@@ -46,25 +51,38 @@ pub(super) struct Turn {
     unpaid: Option<Fuel>,
 }
 
-enum Cut {
-    Preempt,
-    Step(Countdown),
+/// A stop that comes before the thread's fuel has run out.
+struct Cut {
+    /// It goes on with this search, or else the thread is preempted.
+    search: Option<Box<AccessSearch>>,
+    rounds_withheld: u64,
+    refills: [u64; 3],
+}
+
+/// These change whenever a poll, a post or a clock gives the thread new fuel.
+fn refills(pace: &Pace) -> [u64; 3] {
+    [pace.idled, pace.progressed, pace.calls_left]
 }
 
 impl Turn {
-    pub fn begin(fuel: Fuel, mut preemptions: Preemptions, pace: &mut Pace) -> Self {
-        let later = preemptions.accesses.take_if(|it| it.rounds > 0);
-        let cut = preemptions.rounds.map(|rounds| (rounds, Cut::Preempt));
-        let cut = cut.or(later.map(|it| (it.rounds, Cut::Step(it))));
-        let (rounds, cut) = cut.filter(|&(rounds, _)| rounds < fuel.rounds).unzip();
-        (pace.rounds_left, pace.pauses_left) = (rounds.unwrap_or(fuel.rounds), fuel.pauses);
+    pub fn begin(fuel: Fuel, preemptions: Preemptions, pace: &mut Pace) -> Self {
+        (pace.rounds_left, pace.pauses_left) = (fuel.rounds, fuel.pauses);
         pace.atomics_left = preemptions.atomics.unwrap_or(u64::MAX);
-        pace.is_stepped = preemptions.accesses.is_some().into();
-        Self {
-            mode: preemptions.accesses.map_or(Mode::Free, Mode::Preempting),
-            fuel,
-            cut,
-            unpaid: None,
+        let mut turn = Self { mode: Mode::Free, fuel, cut: None, unpaid: None };
+        match (preemptions.access, preemptions.rounds) {
+            (Some((0, search)), _) => (turn.mode, pace.is_stepped) = (Mode::Preempting(search), 1),
+            (Some((rounds, search)), _) => turn.cut_short(rounds, Some(search), pace),
+            (None, Some(rounds)) => turn.cut_short(rounds, None, pace),
+            (None, None) => {}
+        }
+        turn
+    }
+
+    /// Has the thread stop after so many rounds, if its fuel lasts for them.
+    fn cut_short(&mut self, rounds: u64, search: Option<Box<AccessSearch>>, pace: &mut Pace) {
+        if rounds < pace.rounds_left {
+            let rounds_withheld = std::mem::replace(&mut pace.rounds_left, rounds) - rounds;
+            self.cut = Some(Cut { search, rounds_withheld, refills: refills(pace) });
         }
     }
 
@@ -91,12 +109,25 @@ impl Turn {
     pub fn step(&mut self, thread: &mut ThreadState, halt: &Halt, pace: &mut Pace) -> Answer {
         match &mut self.mode {
             Mode::Free => RUN_ON,
-            Mode::Preempting(countdown) => match countdown.decide(halt) {
+            Mode::Preempting(search) => match search.decide(halt, pace) {
                 Next::Step => STEP,
                 Next::RunOn => self.run_on(pace),
+                Next::Skip(rounds) => {
+                    if let Mode::Preempting(search) = std::mem::replace(&mut self.mode, Mode::Free)
+                    {
+                        // The round that finds the counter empty is made too.
+                        self.cut_short(rounds - 1, Some(search), pace);
+                    }
+                    self.run_on(pace)
+                }
                 Next::Preempt(loaded) => {
                     thread.loaded = loaded;
-                    preempted(Choice::AccessPreemption)
+                    let rest = Rest::preempted(Choice::AccessPreemption);
+                    Answer::EndTurn(if search.opens_a_window() {
+                        Rest { length: WINDOW, ..rest }
+                    } else {
+                        rest
+                    })
                 }
             },
             Mode::Looking(halted, history, budget) => {
@@ -138,15 +169,15 @@ impl Turn {
     ) -> Answer {
         pace.is_stepped = 0;
         let was_refilled = pace.idled != 0 || pace.progressed != 0;
-        let cut = self.cut.take().filter(|_| cause == stepped::BY_ROUNDS && !was_refilled);
+        let cut =
+            self.cut.take().filter(|it| cause == stepped::BY_ROUNDS && it.refills == refills(pace));
         if cause == stepped::BY_ATOMICS {
             return preempted(Choice::AtomicPreemption);
-        } else if let Some(Cut::Preempt) = cut {
-            return preempted(Choice::LoopPreemption);
-        } else if let Some(Cut::Step(countdown)) = cut {
-            (pace.rounds_left, pace.is_stepped) = (self.fuel.rounds - countdown.rounds, 1);
-            self.mode = Mode::Preempting(countdown);
-            return STEP;
+        } else if let Some(Cut { search, rounds_withheld, .. }) = cut {
+            let Some(search) = search else { return preempted(Choice::LoopPreemption) };
+            (pace.rounds_left, pace.is_stepped) = (rounds_withheld, 1);
+            self.mode = Mode::Preempting(search);
+            return self.step(thread, halt, pace);
         } else if let Some(used) = self.unpaid {
             return Answer::EndTurn(thread.meter.charge(used, halt.memory));
         } else if was_refilled {
@@ -161,6 +192,9 @@ impl Turn {
             pauses: used(self.fuel.pauses, pace.pauses_left, stepped::BY_PAUSES),
         };
         let halted = Halted { address: halt.registers.rip, state: hash_state(halt), used };
+        if thread.meter.is_in_long_cycle(halt, halted.state) {
+            return Answer::EndTurn(Rest::PARKED);
+        }
         let Some(budget) = thread.meter.note(halted) else {
             return Answer::EndTurn(thread.meter.charge(used, halt.memory));
         };
@@ -178,9 +212,11 @@ fn preempted(choice: Choice) -> Answer {
 
 /// Without the flags, which the counting may have changed.
 fn hash_state(halt: &Halt) -> u64 {
-    let mut frames = [0; FRAMES_BYTES];
+    let mut frames = [0; RED_ZONE + FRAMES_BYTES];
     // Near the top of a stack there may be fewer.
-    let _ = halt.memory.read_into(halt.registers.stack_pointer(), &mut frames);
+    let _ = halt
+        .memory
+        .read_into(halt.registers.stack_pointer().wrapping_sub(RED_ZONE as u64), &mut frames);
     let mut registers = halt.registers;
     registers.flags = 0;
     xxh3_64_with_seed(registers.as_bytes(), xxh3_64(&frames) ^ halt.hash_vectors().unwrap_or(0))

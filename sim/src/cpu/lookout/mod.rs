@@ -6,6 +6,7 @@ use syscalls::Sysno;
 
 use super::Cpu;
 use super::history::Halt;
+
 use super::preemption::Preemptions;
 use super::traps::{can_signal, signal_runtime};
 use super::turn::{Answer, Turn};
@@ -55,11 +56,12 @@ impl Cpu {
     ) -> Lookout {
         let &Call { thread: id, host, memory, .. } = call;
         let state = self.threads.entry(id).or_default();
-        if let Some(due) = self.spinners.remove(&id) {
+        if let Some((due, kind)) = self.spinners.remove(&id) {
             if kernel.now() < due {
                 state.meter.wake();
             }
-            if state.sees_news(memory) {
+            // A parked thread stands for many calls, but only until it goes on.
+            if state.sees_news(memory) || kind == RestKind::Parked {
                 kernel.set_calls_in_vain(id, 0);
             }
         }
@@ -69,11 +71,11 @@ impl Cpu {
 
         let has_rivals = kernel.host(host).threads.len() > 1 && state.wait().is_none();
         let mut preemptions = if has_rivals {
-            Preemptions::draw(kernel.recorder(), entity)
+            Preemptions::draw(kernel.recorder(), entity, &mut state.searches)
         } else {
             Preemptions::default()
         };
-        preemptions.accesses.take_if(|it| it.rounds == 0 && !begin_steps(kernel, call));
+        preemptions.access.take_if(|(rounds, _)| *rounds == 0 && !begin_steps(kernel, call));
         let takes_signal =
             left_to_kernel && call.request == Request::System(Sysno::rt_sigtimedwait);
         let pending_before_taking = takes_signal.then(|| kernel.signal_sets(id).pending);

@@ -23,11 +23,11 @@ pub struct Rest {
 #[derive(Clone, Copy, PartialEq)]
 pub enum RestKind {
     Computing,
-    /// It ends early if anything happens on the host.
+    /// It ends early if anything happens on the host, and counts as a call in vain.
     MaybeWaiting,
-    /// It also counts as a call in vain.
+    /// The same, and its time is no computation.
     Waiting,
-    /// It counts as all the calls in vain that a stall takes.
+    /// It cannot end by itself, so this counts as all the calls in vain that a stall takes.
     Parked,
     Preempted(Choice),
 }
@@ -51,8 +51,11 @@ impl Kernel<'_> {
         self.threads[id].poll_history.note_other_call();
         let calls = self.calls_in_vain(id);
         match rest.kind {
-            RestKind::Computing | RestKind::MaybeWaiting => {
-                self.host_mut(call.host).pacing.computed += rest.length
+            RestKind::Computing => self.host_mut(call.host).pacing.computed += rest.length,
+            // Or a loop that spins and sleeps by turns would take many times as long to stall.
+            RestKind::MaybeWaiting => {
+                self.host_mut(call.host).pacing.computed += rest.length;
+                self.set_calls_in_vain(id, calls + 1);
             }
             RestKind::Waiting => self.set_calls_in_vain(id, calls + 1),
             RestKind::Parked => self.set_calls_in_vain(id, CALLS_IN_VAIN.max(calls + 1)),
