@@ -4,11 +4,12 @@
 mod channels;
 mod epoll;
 mod error;
-mod file_view;
+
 mod kcmp;
 mod locks;
 mod open_files;
 mod puppet;
+mod saved_file;
 mod shared_memory;
 
 use std::collections::BTreeMap;

@@ -4,43 +4,29 @@
 //! bytes are put back before each.
 
 use std::collections::{BTreeMap, BTreeSet};
-use std::fs::{self, File};
+use std::fs;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
-use std::os::unix::fs::FileExt;
 
-use rustix::fs::{
-    FallocateFlags, OFlags, SealFlags, SeekFrom, fallocate, fcntl_get_seals, fstat, seek,
-};
-use rustix::io::Errno;
+use rustix::fs::{OFlags, SealFlags, fcntl_get_seals, fstat};
 use syscalls::Sysno;
 
 use super::error::{Uncopyable, uncopyable};
-use super::file_view::FileView;
 use super::open_files::reopen;
 use super::puppet::Puppet;
+use super::saved_file::SavedFile;
 use crate::abi::ARENA_ADDRESS;
 use crate::sys::{ForkServer, Inode, Mapping, PAGE, inode};
 
 /// A snapshot keeps a second copy of these bytes, in each job.
 const MOST_BYTES: u64 = 1 << 30;
 
-/// Runs of bytes that are not all zeros, each with its position.
-type Extents = Vec<(u64, Vec<u8>)>;
-
-struct SavedFile {
-    file: File,
-    view: FileView,
-    size: u64,
-    seals: SealFlags,
-    extents: Extents,
-}
-
 /// What no descriptor reaches.
 struct SavedMapping {
     process: usize,
     range: Range<u64>,
-    extents: Extents,
+    /// By address, the runs of pages that are not all zeros.
+    extents: Vec<(u64, Vec<u8>)>,
 }
 
 #[derive(Default)]
@@ -65,23 +51,8 @@ impl SharedMemory {
         if self.files.contains_key(&inode(&status)) || seals.contains(SealFlags::WRITE) {
             return Ok(());
         }
-        let file = File::from(reopen(file, OFlags::RDWR)?);
-        let (mut extents, mut end) = (Extents::new(), 0);
-        loop {
-            let start = match seek(&file, SeekFrom::Data(end)) {
-                Err(Errno::NXIO) => break,
-                start => start?,
-            };
-            end = seek(&file, SeekFrom::Hole(start))?;
-            let mut bytes = self.room_for(end - start)?;
-            file.read_exact_at(&mut bytes, start)?;
-            add_extents(&mut extents, start, &bytes);
-        }
-        let size = status.st_size as u64;
-        self.files.insert(
-            inode(&status),
-            SavedFile { view: FileView::of(&file, size)?, file, size, seals, extents },
-        );
+        self.count(status.st_blocks as u64 * 512)?;
+        self.files.insert(inode(&status), SavedFile::of(reopen(file, OFlags::RDWR)?.into())?);
         Ok(())
     }
 
@@ -132,21 +103,21 @@ impl SharedMemory {
         if !mapping.writable {
             return uncopyable("a process has protected shared memory that no descriptor reaches");
         }
-        let mut bytes = self.room_for(range.end - range.start)?;
+        self.count(range.end - range.start)?;
+        let mut bytes = vec![0; (range.end - range.start) as usize];
         // A mapping may reach past its file's end.
         let length = process.memory().inspect(range.start, &mut bytes).unwrap_or(0);
-        let mut extents = Extents::new();
-        add_extents(&mut extents, range.start, &bytes[..length]);
+        let extents = extents_of(range.start, &bytes[..length]);
         self.mappings.push(SavedMapping { process: index, range, extents });
         Ok(())
     }
 
-    fn room_for(&mut self, bytes: u64) -> Result<Vec<u8>, Uncopyable> {
+    fn count(&mut self, bytes: u64) -> Result<(), Uncopyable> {
         self.bytes += bytes;
         if self.bytes > MOST_BYTES {
             return uncopyable("its files and shared memory hold more than 1 GiB");
         }
-        Ok(vec![0; bytes as usize])
+        Ok(())
     }
 
     pub fn restore(
@@ -167,28 +138,8 @@ impl SharedMemory {
     }
 }
 
-impl SavedFile {
-    fn restore(&mut self) -> Result<(), Uncopyable> {
-        let Self { file, size, seals, extents, .. } = self;
-        if fcntl_get_seals(&*file)? != *seals {
-            return uncopyable("a run has sealed a file that it shares with the others");
-        }
-        file.set_len(*size)?;
-        let mut end = 0;
-        for (start, bytes) in extents.iter().chain([&(*size, Vec::new())]) {
-            if *start > end {
-                let hole = FallocateFlags::PUNCH_HOLE | FallocateFlags::KEEP_SIZE;
-                fallocate(&*file, hole, end, start.next_multiple_of(PAGE) - end)?;
-            }
-            end = start + bytes.len() as u64;
-        }
-        // SAFETY: the file has its size again, and no guest runs.
-        unsafe { self.view.put_back(extents) };
-        Ok(())
-    }
-}
-
-fn add_extents(extents: &mut Extents, start: u64, bytes: &[u8]) {
+fn extents_of(start: u64, bytes: &[u8]) -> Vec<(u64, Vec<u8>)> {
+    let mut extents = Vec::<(u64, Vec<u8>)>::new();
     for (at, page) in (start..).step_by(PAGE as usize).zip(bytes.chunks(PAGE as usize)) {
         match extents.last_mut() {
             _ if *page == [0; PAGE as usize][..page.len()] => {}
@@ -196,4 +147,5 @@ fn add_extents(extents: &mut Extents, start: u64, bytes: &[u8]) {
             _ => extents.push((at, page.to_vec())),
         }
     }
+    extents
 }
