@@ -4,6 +4,7 @@ mod cpu;
 mod measure;
 mod model;
 mod scale;
+mod snapshots;
 mod speed;
 
 use std::path::PathBuf;
@@ -15,13 +16,17 @@ use measure::Bench;
 
 type Row = (&'static str, fn(&Bench) -> Vec<Figure>);
 
-const ROWS: [Row; 16] = [
+const ROWS: [Row; 20] = [
     ("round-trip", speed::round_trip),
     ("seed", speed::seed),
     ("model", speed::model),
     ("writes", speed::writes),
     ("checks", speed::checks),
     ("jobs", speed::jobs),
+    ("ucx", snapshots::ucx),
+    ("mpi", snapshots::mpi),
+    ("java", snapshots::java),
+    ("shrinking", snapshots::shrinking),
     ("spins", cpu::spins),
     ("counter", cpu::counter),
     ("computing", cpu::computing),
