@@ -141,12 +141,20 @@ static void files(void)
 	int log = open("log", O_RDWR | O_CREAT, 0600), copy = dup(log), closed = creat("/tmp/closed", 0600);
 	int nameless = open("/dev/shm/gone", O_RDWR | O_CREAT, 0600);
 	put(log, "before"), put(closed, "kept"), close(closed), put(nameless, "unlinked"), unlink("/dev/shm/gone");
+	int reserved = memfd_create("reserved", 0), program = creat("true", 0700);
+	CHECK(posix_fallocate(reserved, 0, PAGE) == 0 && system("cat /bin/true >true") == 0);
+	CHECK(fcntl(STDOUT_FILENO, F_GETFL) == O_WRONLY && fcntl(STDOUT_FILENO, F_SETFL, O_APPEND) == 0);
 	CHECK(lseek(log, 2, SEEK_SET) == 2 && lseek(nameless, 0, SEEK_SET) == 0);
 	first_send();
 	expect(copy, "fore"), expect(log, ""), expect(nameless, "unlinked");
 	expect(open("/tmp/closed", O_RDONLY), "kept");
 	CHECK(open("new", O_RDWR | O_CREAT | O_EXCL, 0600) >= 0 && truncate("/tmp/closed", 1) == 0);
 	put(log, " and after"), put(nameless, "!");
+
+	char byte;
+	CHECK(pread(reserved, &byte, 1, 0) == 1 && byte == 0 && pwrite(reserved, "x", 1, 0) == 1);
+	CHECK(fcntl(STDOUT_FILENO, F_GETFL) == (O_WRONLY | O_APPEND) && fcntl(STDOUT_FILENO, F_SETFL, O_NONBLOCK) == 0);
+	CHECK(close(program) == 0 && system("./true") == 0);
 }
 
 static void locks(void)
@@ -194,6 +202,37 @@ static void memory(void)
 	CHECK(exit_status_of(child) == 0);
 }
 
+/* What it prints is part of the trace. */
+static void introspection(void)
+{
+	int pair[2], lines = 0;
+	struct ucred maker;
+	struct stat status;
+	CHECK(socketpair(AF_UNIX, SOCK_STREAM, 0, pair) == 0 && fstat(pair[0], &status) == 0);
+	ino_t inode = status.st_ino;
+	*map(MAP_PRIVATE | MAP_ANONYMOUS, -1) = 1;
+	first_send();
+	for (int i = 0; i < 64; i++)
+		*map(MAP_PRIVATE | MAP_ANONYMOUS, -1) = *(volatile char *)malloc(64 << 10) = 1;
+	CHECK(getsockopt(pair[0], SOL_SOCKET, SO_PEERCRED, &maker, &(socklen_t){ sizeof maker }) == 0 && maker.pid == getpid());
+	CHECK(fstat(pair[0], &status) == 0 && status.st_ino == inode);
+	FILE *maps = fopen("/proc/self/maps", "r");
+	for (int c; (c = getc(maps)) != EOF;)
+		lines += c == '\n';
+	printf("%d mappings\n", lines);
+}
+
+/* Truncation takes private pages from every process, and so from the snapshot's. */
+static void truncation(void)
+{
+	int file = open("edited", O_RDWR | O_CREAT, 0600);
+	put(file, "old");
+	char *draft = map(MAP_PRIVATE, file);
+	*draft = 'c';
+	first_send();
+	CHECK(*draft == 'c' && ftruncate(file, 0) == 0);
+}
+
 static void fifo(void)
 {
 	CHECK(mkfifo("fifo", 0600) == 0);
@@ -218,6 +257,6 @@ static void entropy(void)
 int main(int argc, char **argv)
 {
 #define CASE(name) if (argc > 1 && strcmp(argv[1], #name) == 0) return name(), 0;
-	CASE(threads) CASE(channels) CASE(sets) CASE(files) CASE(locks) CASE(memory) CASE(fifo) CASE(entropy)
+	CASE(threads) CASE(channels) CASE(sets) CASE(files) CASE(locks) CASE(memory) CASE(introspection) CASE(truncation) CASE(fifo) CASE(entropy)
 	FAIL("no such case");
 }

@@ -9,7 +9,7 @@ static PROGRAM: LazyLock<Program> = LazyLock::new(|| Build::file("os/snapshot.c"
 /// `--check-determinism` makes each seed's second run from the start.
 fn survives(case: &str) {
     let run = Run::host(&*PROGRAM, &[case]).seeds(16).jobs(1).flag("--check-determinism");
-    assert_eq!(run.finish().assert_passed().from_snapshot, 8);
+    assert_eq!(run.finish().assert_passed().from_snapshot, 12);
 }
 
 #[test]
@@ -43,10 +43,23 @@ fn shared_memory_is_shared_within_a_run_only() {
 }
 
 #[test]
+fn a_process_cannot_tell_that_it_is_a_copy() {
+    survives("introspection");
+}
+
+#[test]
 fn a_run_that_cannot_be_copied_starts_from_the_beginning_and_says_why() {
     let outcome = Run::host(&*PROGRAM, &["fifo"]).seeds(4).finish_as_text();
-    let note = "no snapshot could be taken: a process has a FIFO open";
+    let note = "not from a snapshot: a process has a FIFO open";
     assert!(outcome.assert_status(0).printed().contains(note), "{outcome}");
+}
+
+#[test]
+fn a_copy_that_behaves_otherwise_accuses_nobody() {
+    let digest = |jobs| {
+        Run::host(&*PROGRAM, &["truncation"]).seeds(8).jobs(jobs).finish().assert_passed().digest
+    };
+    assert_eq!(digest(1), digest(2));
 }
 
 #[test]
@@ -60,7 +73,7 @@ fn each_seed_has_random_bytes_of_its_own_and_keeps_its_files() {
     let run = Run::host(&*PROGRAM, &["entropy"]).seed(2).seeds(5).jobs(1);
     let outcome = run.flag("--keep-going").flag("--no-shrink").finish();
     let report = outcome.assert_status(1).report();
-    assert_eq!(report.from_snapshot, 3);
+    assert_eq!(report.from_snapshot, 5);
     let mut logs = std::collections::BTreeSet::new();
     for folder in outcome.directory().join("rdmasim-out/files").read_dir().unwrap().flatten() {
         logs.extend(std::fs::read_to_string(folder.path().join("host1/cwd/log")));

@@ -5,8 +5,11 @@ use std::collections::BTreeSet;
 use super::{Recorder, Source};
 use crate::draws::Draw;
 
-/// One seed in so many varies its start, however long that takes.
-const ALWAYS_VARIED: u64 = 16;
+/// The first two of so many seeds vary their start, however long it is. Whoever runs one seed mostly
+/// picks 0 or 1, and then pays for no snapshot.
+const ALWAYS_VARIED: u64 = 32;
+/// The first two of so many vary it if it is short.
+const VARIED_IF_SHORT: u64 = 8;
 
 /// Whether a run should leave nothing to chance until its RDMA traffic begins.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -22,9 +25,9 @@ impl Recorder {
     /// wish, since they say how their run began.
     pub fn opening(&self) -> Opening {
         match self.source {
-            Source::Seeded(seed) if seed % ALWAYS_VARIED == 1 => Opening::Varied,
+            Source::Seeded(seed) if seed % ALWAYS_VARIED < 2 => Opening::Varied,
             _ if self.harm.as_ref().is_some_and(|harm| harm.aims_at_set_up()) => Opening::Varied,
-            Source::Seeded(seed) if seed % 2 == 1 => Opening::QuietIfLong,
+            Source::Seeded(seed) if seed % VARIED_IF_SHORT < 2 => Opening::QuietIfLong,
             Source::Seeded(_) => Opening::Quiet,
             Source::Ruled(ref rules) if rules.has_quiet_start() => Opening::Quiet,
             Source::Ruled(_) | Source::Ideal | Source::Recorded(_) => Opening::Varied,

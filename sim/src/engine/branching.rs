@@ -77,6 +77,9 @@ impl Engine<'_> {
         sends: u32,
         abandon: &dyn Fn() -> bool,
     ) -> Result<(), SetupError> {
+        if self.snapshots.failure.is_some() {
+            return Ok(());
+        }
         let snapshot = self.with_quiet_run(sends, abandon, |mut run| {
             Ok(run.go_on(Pause::AfterQuietStart)?.is_none().then(|| Snapshot::of(run)))
         })?;
@@ -84,6 +87,13 @@ impl Engine<'_> {
         snapshot.into_iter().for_each(|snapshot| self.snapshots.add(snapshot));
         self.snapshots.early = self.snapshots.all.len();
         Ok(())
+    }
+
+    /// A run from a snapshot was not the one that its draws give from the start.
+    pub fn distrust_snapshots(&mut self) -> String {
+        let why = Uncopyable::because("a copy of the programs did not behave as they do");
+        self.snapshots = Snapshots { failure: Some(why.clone()), ..Snapshots::default() };
+        why.to_string()
     }
 
     /// The runs to come are no variations of the earlier ones.

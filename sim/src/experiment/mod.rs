@@ -161,7 +161,21 @@ impl<'a> Runner<'a> {
         recorder: Recorder,
         abandon: &dyn Fn() -> bool,
     ) -> Result<Run, Error> {
-        self.judge(recorder, RunOptions { abandon, ..RunOptions::default() })
+        let run = self.judge(recorder.clone(), RunOptions { abandon, ..RunOptions::default() })?;
+        if run.record.events_skipped == 0
+            || matches!(run.record.verdict, Verdict::Passed | Verdict::Abandoned)
+        {
+            return Ok(run);
+        }
+        // A fork can be told from its original in a few corners, and that must accuse nobody.
+        let mut whole = self.run_from_start(recorder, abandon)?;
+        if whole.recording.trace_hash == run.recording.trace_hash {
+            return Ok(run);
+        }
+        if whole.record.verdict != Verdict::Abandoned {
+            whole.record.why_no_snapshot = Some(self.engine.distrust_snapshots());
+        }
+        Ok(whole)
     }
 
     pub(crate) fn rerun(&mut self, draws: Draws, intervention: Intervention) -> Result<Run, Error> {

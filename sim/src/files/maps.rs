@@ -20,6 +20,7 @@ pub fn text(view: &View, thread: &Thread, name: &str) -> Vec<u8> {
         return Vec::new();
     }
     let real = fs::read(format!("/proc/{}/{name}", thread.real_tid)).unwrap_or_default();
+    let real = if name == "maps" { joined(&real) } else { real };
     let mut text = Vec::with_capacity(real.len());
     for line in real.split_inclusive(|&byte| byte == b'\n') {
         let new = str::from_utf8(line).ok().and_then(|line| rewritten(view, thread.host, line));
@@ -38,4 +39,40 @@ fn rewritten(view: &View, host: HostId, line: &str) -> Option<String> {
     let place = &line[..line.match_indices(' ').nth(2)?.0];
     let start = format!("{place} {:02x}:{:02x} {number}", major(device), minor(device));
     Some(format!("{start:<72} {path}\n"))
+}
+
+/// The kernel does not join a mapping that a fork has copied to a later neighbour, which would tell a
+/// run from a snapshot apart from the same run from the start.
+fn joined(maps: &[u8]) -> Vec<u8> {
+    let mut all = Vec::<(Mapping, &[u8])>::new();
+    for line in maps.split_inclusive(|&byte| byte == b'\n') {
+        let Some(next) = Mapping::parse(String::from_utf8_lossy(line).trim_end()) else { continue };
+        match all.last_mut() {
+            Some((last, _)) if last.is_continued_by(&next) => last.range.end = next.range.end,
+            _ => all.push((next, line)),
+        }
+    }
+    let lines = all.into_iter().map(|(Mapping { range, .. }, line)| {
+        let rest = line.iter().position(|&byte| byte == b' ').unwrap_or(0);
+        [format!("{:08x}-{:08x}", range.start, range.end).as_bytes(), &line[rest..]].concat()
+    });
+    lines.flatten().collect()
+}
+
+#[cfg(test)]
+mod tests {
+    #[test]
+    fn only_neighbours_that_are_alike_are_joined() {
+        let split = "00001000-00002000 r--p 00000000 08:01 7    /a\n\
+                     00002000-00003000 r--p 00001000 08:01 7    /a\n\
+                     00003000-00004000 r--p 00001000 08:01 7    /a\n\
+                     00004000-00005000 rw-p 00000000 00:00 0 \n\
+                     00005000-00006000 rw-p 00000000 00:00 0 \n\
+                     00006000-00007000 ---p 00000000 00:00 0 \n";
+        let joined = "00001000-00003000 r--p 00000000 08:01 7    /a\n\
+                      00003000-00004000 r--p 00001000 08:01 7    /a\n\
+                      00004000-00006000 rw-p 00000000 00:00 0 \n\
+                      00006000-00007000 ---p 00000000 00:00 0 \n";
+        assert_eq!(super::joined(split.as_bytes()), joined.as_bytes());
+    }
 }

@@ -83,6 +83,16 @@ impl Kernel<'_> {
             self.descriptors.own_files().map(|it| it.clone()),
             stored,
         )?;
+        for &(socket, real_pid) in frozen.socket_makers() {
+            let maker = self
+                .scenario
+                .host_ids()
+                .flat_map(|host| self.past_processes(host))
+                .filter(|it| it.real_pid == real_pid)
+                .last();
+            let maker = maker.map(|it| (socket, it.pid));
+            self.descriptors.makers.extend(maker);
+        }
         let Self {
             now,
             delayed_until,

@@ -28,9 +28,7 @@ pub(crate) fn lines(seen: &Observations) -> Vec<String> {
         );
     }
     lines.extend(seen.why_no_snapshot.iter().map(|why| {
-        printable(&format!(
-            "note: each seed ran from the start, since no snapshot could be taken: {why}"
-        ))
+        printable(&format!("note: seeds ran from the start, and not from a snapshot: {why}"))
     }));
     if seen.gave_up > 0 {
         lines.push(format!("a host gave up cleanly in {}", counted(seen.gave_up, "seed")));

@@ -3,7 +3,7 @@
 use std::ffi::CString;
 use std::fs::File;
 use std::io::{self, PipeReader, Read, Write};
-use std::os::fd::AsFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::path::{Path, PathBuf};
 use std::process::{Command, Stdio};
 use std::time::Duration;
@@ -12,7 +12,9 @@ use rand_chacha::ChaCha8Rng;
 use rand_chacha::rand_core::{RngCore, SeedableRng};
 use rdmasim_replay::Host;
 use rustix::event::{PollFd, PollFlags, Timespec, poll};
-use rustix::fs::{MemfdFlags, SealFlags, fcntl_add_seals, fstat, memfd_create};
+use rustix::fs::{
+    MemfdFlags, OFlags, SealFlags, fcntl_add_seals, fcntl_getfl, fcntl_setfl, fstat, memfd_create,
+};
 use rustix::io::{Errno, retry_on_intr};
 use syscalls::Sysno;
 
@@ -84,6 +86,8 @@ pub struct ForkServer {
     arena: Arena,
     /// The pipes behind standard output and error. Writes to them are served, so they stay empty.
     streams: [(Inode, PipeReader); 2],
+    /// Their writing ends, whose flags all of the host's processes share. Empty until it has loaded.
+    writers: Vec<OwnedFd>,
     /// The call in which it waits for the next run.
     waiting_in: u64,
     /// Where libc keeps the main thread's id.
@@ -173,12 +177,16 @@ impl ForkServer {
             listener,
             arena,
             streams: [stdout, stderr],
+            writers: Vec::new(),
             waiting_in: 0,
             tid_address: 0,
             modules: Modules::new(directory),
             counters: None,
         };
         server.load(program, pid, files)?;
+        let writers = [1, 2].into_iter().map(|number| server.process.descriptor(number));
+        server.writers =
+            writers.collect::<Result<_, _>>().map_err(cannot("reach a child's descriptors"))?;
         Ok(server)
     }
 
@@ -276,6 +284,7 @@ impl ForkServer {
 
     /// Forks the program. The copy waits in the call that is returned.
     pub fn fork(&mut self) -> Result<Notification, SetupError> {
+        self.set_stream_flags([OFlags::empty(); 2]).map_err(cannot("reset a pipe"))?;
         self.listener.answer(self.waiting_in, Some(0));
         let (mut born, mut waits_again) = (None, false);
         loop {
@@ -345,6 +354,14 @@ impl ForkServer {
         let mappings = Mapping::all(GuestMemory(self.process.pid)).into_iter().flatten();
         let files = mappings.filter(|mapping| !mapping.is_area());
         files.map(|mapping| mapping.path).filter(|path| path.starts_with('/'))
+    }
+
+    pub(super) fn stream_flags(&self) -> Result<[OFlags; 2], Errno> {
+        Ok([fcntl_getfl(&self.writers[0])?, fcntl_getfl(&self.writers[1])?])
+    }
+
+    pub(super) fn set_stream_flags(&self, flags: [OFlags; 2]) -> Result<(), Errno> {
+        self.writers.iter().zip(flags).try_for_each(|(writer, flags)| fcntl_setfl(writer, flags))
     }
 
     pub fn stream_of(&self, inode: Inode) -> Option<Stream> {

@@ -69,6 +69,14 @@ impl Mapping {
         })
     }
 
+    /// Whether the two could be one.
+    pub fn is_continued_by(&self, next: &Self) -> bool {
+        let kind = |it: &Self| (it.readable, it.writable, it.executable, it.shared);
+        self.range.end == next.range.start
+            && (kind(self), &self.file_id, &self.path) == (kind(next), &next.file_id, &next.path)
+            && (!self.path.starts_with('/') || self.offset_of(self.range.end) == next.offset)
+    }
+
     /// Whether it holds the code that patches have added to a file.
     pub fn is_area(&self) -> bool {
         self.path.strip_prefix("/memfd:").is_some_and(|name| name.starts_with(area::NAME))

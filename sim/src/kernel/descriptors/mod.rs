@@ -88,6 +88,8 @@ pub(super) struct Descriptors {
     stable_numbers: BTreeMap<Inode, u64>,
     /// The numbers under which processes have changed epoll sets.
     sets: BTreeSet<(ProcessId, i32)>,
+    /// Who made each socket pair that a snapshot has made anew.
+    pub makers: BTreeMap<Inode, i32>,
 }
 
 impl Descriptors {
@@ -101,6 +103,7 @@ impl Descriptors {
             made: 0,
             stable_numbers: BTreeMap::new(),
             sets: BTreeSet::new(),
+            makers: BTreeMap::new(),
         })
     }
 
@@ -126,9 +129,9 @@ impl Descriptors {
             await_closure(&self.closures, id, &descriptor.our_end)?;
         }
         for (old, &new) in inodes {
-            self.stable_numbers
-                .remove(old)
-                .inspect(|&number| _ = self.stable_numbers.insert(new, number));
+            self.stable_numbers.extend(self.stable_numbers.get(old).map(|&number| (new, number)));
+            self.stable_numbers.remove(old);
+            self.makers.extend(self.makers.get(old).map(|&maker| (new, maker)));
         }
         Ok(())
     }
@@ -199,6 +202,13 @@ impl Kernel<'_> {
             None,
             flags & libc::O_CLOEXEC != 0,
         )
+    }
+
+    /// The id, as guests see it, of the process that made a real socket pair.
+    pub fn maker_of_pair(&self, host: HostId, end: &OwnedFd) -> Result<Option<i32>, Errno> {
+        let real_pid = net::sockopt::socket_peercred(end)?.pid.as_raw_pid();
+        let maker = self.past_processes(host).filter(|it| it.real_pid == real_pid).last();
+        Ok(maker.map(|it| it.pid).or(self.descriptors.makers.get(&inode(&fstat(end)?)).copied()))
     }
 
     /// What guests are told in place of a pipe's or socket's real inode number.

@@ -43,7 +43,11 @@ impl EpollSet {
             };
             // A one-shot that has fired wants no event. It is made to fire again, unheard.
             let any = (libc::EPOLLIN | libc::EPOLLOUT) as u32;
-            let flags = if flags & EVENTS == 0 { flags | any } else { flags };
+            let has_fired = flags & EVENTS == 0;
+            if has_fired && readiness(&files[file], PollFlags::IN | PollFlags::OUT)?.is_empty() {
+                return uncopyable("an epoll set holds a one-shot for an empty pipe");
+            }
+            let flags = if has_fired { flags | any } else { flags };
             quiet.push(Member { file, number, flags, data });
         }
         Ok(Self { quiet, ready: Vec::new() })

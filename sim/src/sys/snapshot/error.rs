@@ -11,8 +11,14 @@ use crate::sys::SetupError;
 #[error("{0}")]
 pub struct Uncopyable(String);
 
+impl Uncopyable {
+    pub fn because(reason: impl Into<String>) -> Self {
+        Self(reason.into())
+    }
+}
+
 pub fn uncopyable<T>(reason: impl Into<String>) -> Result<T, Uncopyable> {
-    Err(Uncopyable(reason.into()))
+    Err(Uncopyable::because(reason))
 }
 
 impl From<io::Error> for Uncopyable {

@@ -22,7 +22,7 @@ use locks::Lock;
 use open_files::{OpenFiles, Survey};
 use puppet::{OPERAND, Puppet};
 use rustix::event::epoll::{EventData, EventFlags};
-use rustix::fs::fstat;
+use rustix::fs::{OFlags, fstat};
 use shared_memory::{SharedMemory, Unforked};
 use syscalls::Sysno;
 
@@ -85,6 +85,8 @@ pub struct Frozen {
     files: OpenFiles,
     /// The positions among those of the ones that the supervisor holds.
     own_files: Vec<usize>,
+    /// By fork server.
+    stream_flags: Vec<[OFlags; 2]>,
     memory: SharedMemory,
 }
 
@@ -111,18 +113,31 @@ impl Frozen {
             processes.push(Puppet::enlist(servers, server, process, &found.threads[0])?);
             details.push(found);
         }
-        let files = survey.save(&mut memory)?;
         stored.try_for_each(|file| memory.add_file(file))?;
+        let files = survey.save(&mut memory)?;
         for (index, (process, details)) in processes.iter_mut().zip(&mut details).enumerate() {
             details.unforked = memory.add_mappings(index, process)?;
             details.set_unforked(servers, process, false)?;
+            for &number in details.descriptors.keys() {
+                process.call(servers, Sysno::close, &[number as u64], &[])?;
+            }
         }
-        Ok(Self { processes, details, files, own_files, memory })
+        let stream_flags =
+            servers.iter().map(ForkServer::stream_flags).collect::<Result<_, _>>()?;
+        Ok(Self { processes, details, files, own_files, stream_flags, memory })
+    }
+
+    /// The real id of the process that made each socket. The supervisor makes their copies.
+    pub fn socket_makers(&self) -> &[(Inode, i32)] {
+        self.files.socket_makers()
     }
 
     /// The processes of the run before must have ended. This overwrites the start of each arena.
     pub fn thaw(&mut self, servers: &mut [ForkServer]) -> Result<Copies, Uncopyable> {
         self.memory.restore(servers, &mut self.processes)?;
+        for (server, &flags) in servers.iter().zip(&self.stream_flags) {
+            server.set_stream_flags(flags)?;
+        }
         let mut copies = Vec::new();
         for process in &mut self.processes {
             copies.push(process.fork(servers)?);

@@ -9,6 +9,7 @@ use std::rc::Rc;
 use rustix::event::{EventfdFlags, epoll, eventfd};
 use rustix::fs::{FileType, Mode, OFlags, SeekFrom, fcntl_getfl, fcntl_setfl, fstat, open, seek};
 use rustix::io::{self, Errno};
+use rustix::net::sockopt::socket_peercred;
 
 use super::channels::{Pipe, SocketEnd, peers};
 use super::epoll::EpollSet;
@@ -26,7 +27,7 @@ pub fn reopen(file: impl AsFd, flags: OFlags) -> Result<OwnedFd, Errno> {
 enum Kind {
     /// It is opened again through `original`.
     Stored {
-        original: Rc<OwnedFd>,
+        original: OwnedFd,
         offset: u64,
     },
     Counter {
@@ -60,6 +61,7 @@ pub struct OpenFiles {
     pipes: BTreeMap<Inode, Pipe>,
     /// Each with its position among the files. A set follows those that are its members.
     sets: Vec<(usize, EpollSet)>,
+    makers: Vec<(Inode, i32)>,
 }
 
 impl Survey {
@@ -83,7 +85,8 @@ impl Survey {
         let links = Vec::from_iter(links.iter().map(|link| link.to_string_lossy()));
         let sets =
             self.save_sets((0..links.len()).filter(|&at| links[at] == "anon_inode:[eventpoll]"))?;
-        let mut saved = OpenFiles { files: Vec::new(), pipes: BTreeMap::new(), sets };
+        let mut saved =
+            OpenFiles { files: Vec::new(), pipes: BTreeMap::new(), sets, makers: Vec::new() };
         for (file, link) in self.files.iter().zip(&links) {
             let (flags, status) = (fcntl_getfl(file)?, fstat(file)?);
             let kind = match FileType::from_raw_mode(status.st_mode) {
@@ -97,15 +100,18 @@ impl Survey {
                     }
                     Kind::PipeEnd
                 }
-                FileType::Socket => Kind::Socket { end: SocketEnd::save(file)?, peer: None },
+                FileType::Socket => {
+                    saved.makers.push((inode(&status), socket_peercred(file)?.pid.as_raw_pid()));
+                    Kind::Socket { end: SocketEnd::save(file)?, peer: None }
+                }
                 FileType::RegularFile | FileType::CharacterDevice
                     if !link.starts_with("/proc/") =>
                 {
+                    let offset = seek(file, SeekFrom::Current(0))?;
                     if link.starts_with("/memfd:") {
                         memory.add_file(file.as_fd())?;
                     }
-                    let offset = seek(file, SeekFrom::Current(0))?;
-                    Kind::Stored { original: file.clone(), offset }
+                    Kind::Stored { original: reopen(file, OFlags::PATH)?, offset }
                 }
                 FileType::Fifo => return uncopyable("a process has a FIFO open"),
                 _ => return uncopyable("a process has one of its own files in /proc open"),
@@ -171,6 +177,10 @@ fn save_counter(file: &OwnedFd) -> Result<Kind, Uncopyable> {
 impl OpenFiles {
     pub fn sets(&self) -> &[(usize, EpollSet)] {
         &self.sets
+    }
+
+    pub fn socket_makers(&self) -> &[(Inode, i32)] {
+        &self.makers
     }
 
     /// New ones, in the same order. The `epoll` sets among them are empty.

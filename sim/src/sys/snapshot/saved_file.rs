@@ -18,11 +18,12 @@ use crate::sys::{PAGE, checked};
 pub struct SavedFile {
     file: File,
     size: u64,
-    blocks: u64,
+    pages: u64,
     seals: SealFlags,
     /// By position. Between them are holes.
     extents: Vec<(u64, Vec<u8>)>,
-    mapping: *mut u8,
+    /// Absent if a guest may yet seal the file, which a writable mapping would prevent.
+    mapping: Option<*mut u8>,
 }
 
 impl SavedFile {
@@ -38,16 +39,21 @@ impl SavedFile {
             file.read_exact_at(&mut bytes, start)?;
             extents.push((start, bytes));
         }
-        let (status, seals) = (file.metadata()?, fcntl_get_seals(&file)?);
-        let (size, blocks) = (status.len(), status.blocks());
-        let (length, protection) = (size.max(1) as usize, ProtFlags::READ | ProtFlags::WRITE);
-        // SAFETY: the kernel picks an unused address, and the advice covers only that mapping.
-        unsafe {
-            let start = mmap(ptr::null_mut(), length, protection, MapFlags::SHARED, &file, 0)?;
-            let saved = Self { file, size, blocks, seals, extents, mapping: start.cast() };
-            madvise(start, length, Advice::LinuxDontFork)?;
-            Ok(saved)
+        let (size, seals) = (file.metadata()?.len(), fcntl_get_seals(&file)?);
+        // The file's own count includes pages that are only reserved, and which a run may fill.
+        let pages = extents.iter().map(|(_, bytes)| (bytes.len() as u64).div_ceil(PAGE)).sum();
+        let mut saved = Self { file, size, pages, seals, extents, mapping: None };
+        if size > 0 && seals.contains(SealFlags::SEAL) {
+            let (length, protection) = (size as usize, ProtFlags::READ | ProtFlags::WRITE);
+            // SAFETY: the kernel picks an unused address, and the advice covers only that mapping.
+            unsafe {
+                let start =
+                    mmap(ptr::null_mut(), length, protection, MapFlags::SHARED, &saved.file, 0)?;
+                saved.mapping = Some(start.cast());
+                madvise(start, length, Advice::LinuxDontFork)?;
+            }
         }
+        Ok(saved)
     }
 
     /// No guest may run meanwhile.
@@ -56,8 +62,15 @@ impl SavedFile {
             return uncopyable("a run has sealed a file that it shares with the others");
         }
         self.file.set_len(self.size)?;
+        let Some(mapping) = self.mapping else {
+            self.punch(self.holes())?;
+            return Ok(self
+                .extents
+                .iter()
+                .try_for_each(|(start, bytes)| self.file.write_all_at(bytes, *start))?);
+        };
         // SAFETY: the file is as long as the mapping again, and nothing else uses it.
-        let whole = unsafe { std::slice::from_raw_parts_mut(self.mapping, self.size as usize) };
+        let whole = unsafe { std::slice::from_raw_parts_mut(mapping, self.size as usize) };
         for (start, bytes) in &self.extents {
             let pages = whole[*start as usize..][..bytes.len()].chunks_mut(PAGE as usize);
             for (page, saved) in pages.zip(bytes.chunks(PAGE as usize)) {
@@ -67,7 +80,7 @@ impl SavedFile {
             }
         }
         if self.has_grown()? {
-            let resident = self.resident_pages()?;
+            let resident = self.resident_pages(mapping)?;
             let pages =
                 |hole: &Range<u64>| (hole.start / PAGE) as usize..(hole.end / PAGE) as usize;
             self.punch(
@@ -82,7 +95,7 @@ impl SavedFile {
     }
 
     fn has_grown(&self) -> Result<bool, Uncopyable> {
-        Ok(self.file.metadata()?.blocks() > self.blocks)
+        Ok(self.file.metadata()?.blocks() * 512 > self.pages * PAGE)
     }
 
     /// In whole pages.
@@ -98,18 +111,20 @@ impl SavedFile {
         holes.try_for_each(|hole| fallocate(&self.file, how, hole.start, hole.end - hole.start))
     }
 
-    fn resident_pages(&self) -> Result<Vec<u8>, Errno> {
+    fn resident_pages(&self, mapping: *mut u8) -> Result<Vec<u8>, Errno> {
         let mut pages = vec![0; self.size.div_ceil(PAGE) as usize];
         // SAFETY: the kernel writes a byte for each page of the mapping.
         let result =
-            unsafe { libc::mincore(self.mapping.cast(), self.size as usize, pages.as_mut_ptr()) };
+            unsafe { libc::mincore(mapping.cast(), self.size as usize, pages.as_mut_ptr()) };
         checked(result.into()).map(|_| pages)
     }
 }
 
 impl Drop for SavedFile {
     fn drop(&mut self) {
-        // SAFETY: no borrow of the mapping outlives `self`.
-        let _ = unsafe { munmap(self.mapping.cast(), self.size.max(1) as usize) };
+        if let Some(mapping) = self.mapping {
+            // SAFETY: no borrow of the mapping outlives `self`.
+            let _ = unsafe { munmap(mapping.cast(), self.size as usize) };
+        }
     }
 }

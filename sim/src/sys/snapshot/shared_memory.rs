@@ -8,7 +8,7 @@ use std::fs;
 use std::ops::Range;
 use std::os::fd::BorrowedFd;
 
-use rustix::fs::{OFlags, SealFlags, fcntl_get_seals, fstat};
+use rustix::fs::{OFlags, SealFlags, fcntl_get_seals, fcntl_getfl, fstat};
 use syscalls::Sysno;
 
 use super::error::{Uncopyable, uncopyable};
@@ -52,7 +52,10 @@ impl SharedMemory {
             return Ok(());
         }
         self.count(status.st_blocks as u64 * 512)?;
-        self.files.insert(inode(&status), SavedFile::of(reopen(file, OFlags::RDWR)?.into())?);
+        // One that is opened again for writing would keep the file from being executed.
+        let is_usable = fcntl_getfl(file)? & (OFlags::ACCMODE | OFlags::APPEND) == OFlags::RDWR;
+        let file = if is_usable { file.try_clone_to_owned()? } else { reopen(file, OFlags::RDWR)? };
+        self.files.insert(inode(&status), SavedFile::of(file.into())?);
         Ok(())
     }
 

@@ -2,7 +2,6 @@
 
 use rustix::fs::FileType;
 use rustix::io::Errno;
-use rustix::net::sockopt::socket_peercred;
 
 use super::{OnPair, with_socket};
 use crate::kernel::{DONE, Served, Target, unsupported};
@@ -51,9 +50,10 @@ pub fn getsockopt(
         && let file = cx.file(fd)?
         && matches!(file.target, Target::Real(FileType::Socket))
     {
-        let real_pid = socket_peercred(&file.fd)?.pid.as_raw_pid();
-        let makers = cx.kernel.past_processes(cx.call.host).filter(|it| it.real_pid == real_pid);
-        return give(&credentials(makers.last().map(|process| process.pid), cx.kernel.account()));
+        return give(&credentials(
+            cx.kernel.maker_of_pair(cx.call.host, &file.fd)?,
+            cx.kernel.account(),
+        ));
     }
     with_socket(cx, fd, OnPair::LeaveToKernel, |cx, open| match (level, name) {
         (libc::SOL_SOCKET, libc::SO_ERROR) => {
