@@ -11,6 +11,9 @@ use crate::draws::{Draw, Draws, Family};
 pub const MAX_SHRINK_RUNS: u32 = 500;
 const MOST_CONCENTRATED: usize = 8;
 const THREAD_DELAYS_TRIED: u64 = 24;
+/// A run with no more draws is simple enough not to look for another.
+const FEW: usize = 5;
+const FARTHEST_MOVE: u64 = 64;
 
 /// What came of running some draws.
 pub enum Trial {
@@ -39,6 +42,7 @@ pub fn shrink<E>(
         search.delete()?;
     }
     search.lower_values()?;
+    search.relocate()?;
     Ok(search.best)
 }
 
@@ -134,6 +138,30 @@ impl<E, F: FnMut(Draws) -> Result<Trial, E>> Search<F> {
             }
         }
         Ok(false)
+    }
+
+    /// Draws count occasions, so the others may be needed only to bring the deciding one to its
+    /// moment. This tries each of the last two faults alone, at the occasions around its own.
+    fn relocate(&mut self) -> Result<(), E> {
+        let is_fault =
+            |draw: &Draw| draw.choice.is_fault() && Family::of(draw.choice) != Family::Shape;
+        let listed = Some(self.best.listed.clone()).filter(|it| it.len() > FEW).unwrap_or_default();
+        let mut latest = Vec::from_iter(listed.into_iter().rev().filter(is_fault));
+        latest.dedup_by_key(|draw| (draw.choice, draw.entity));
+        let rest = self.best.without(|choice| Family::of(choice) != Family::Entropy);
+        for draw in latest.into_iter().take(2) {
+            let near = (1..=FARTHEST_MOVE)
+                .flat_map(|by| [draw.ordinal.checked_sub(by), Some(draw.ordinal + by)]);
+            for ordinal in near.flatten() {
+                let mut candidate = rest.clone();
+                candidate.listed.push(Draw { ordinal, ..longest(draw) });
+                if self.attempt(candidate)? {
+                    self.delete()?;
+                    return self.lower_values();
+                }
+            }
+        }
+        Ok(())
     }
 
     fn delete_kinds(&mut self) -> Result<(), E> {

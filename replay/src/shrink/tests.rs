@@ -97,3 +97,15 @@ fn short_delays_that_only_add_up_become_one() {
     });
     assert_eq!(left.len(), 1, "{left:?}");
 }
+
+#[test]
+fn draws_that_only_shift_the_deciding_one_give_way_to_it_at_another_ordinal() {
+    let mut draws = noisy_draws(6);
+    draws.listed[5] = Draw { ordinal: 90, ..draws.listed[0] };
+    // Each of the first five makes the deciding moment come eight occasions later.
+    let (left, _) = shrunk(draws, |draws| {
+        let shifts = (0..5).filter(|&ordinal| has(draws, ordinal, 1)).count() as u64;
+        has(draws, 50 + 8 * shifts, 7)
+    });
+    assert_eq!(left, [(50, 7)]);
+}
