@@ -4,8 +4,10 @@ use serde_json::Value;
 
 use crate::{Outcome, Run};
 
-const MOST_CHOICES: u64 = 8;
-const MOST_LINES: usize = 40;
+const MOST_CHOICES: u64 = 5;
+const SCREEN: usize = 40;
+/// The code that led to a failure comes on top, if no help names the fix.
+const MOST_QUOTED: usize = 100;
 
 pub struct Explained {
     pub text: String,
@@ -28,7 +30,9 @@ impl Explained {
 
         let explained = Run::command("explain", &[&failure.replay]).finish_as_text();
         let text = explained.assert_status(0).stdout.clone();
-        assert!(text.lines().count() <= MOST_LINES, "{text}");
+        let quoted = text.lines().filter(|line| is_source(line) || *line == "...").count();
+        let on_top = if text.contains("= assumed: ") { 0 } else { quoted.min(MOST_QUOTED) };
+        assert!(text.lines().count() <= SCREEN + on_top, "{text}");
         for part in ["  --> ", "\nevents:\n"] {
             assert!(text.contains(part), "{part:?} is missing from\n{text}");
         }
@@ -45,14 +49,14 @@ impl Explained {
     }
 }
 
+fn is_source(line: &str) -> bool {
+    let rest = line.trim_start_matches([' ', '.']).trim_start_matches(char::is_numeric);
+    rest.trim_start().starts_with('|')
+}
+
 /// Masks what any change to the model may move, and squeezes spaces.
 pub fn without_figures(line: &str) -> String {
-    let is_source = line
-        .trim_start_matches([' ', '.'])
-        .trim_start_matches(char::is_numeric)
-        .trim_start()
-        .starts_with('|');
-    if is_source {
+    if is_source(line) {
         return line.to_owned();
     }
     let mut text = String::new();

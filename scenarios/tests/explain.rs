@@ -7,6 +7,7 @@ use rdmasim_scenarios::{Explained, Incident, Run};
 fn check(incident: &Incident, (scenario, program): (&str, &str), snapshot: &str, cured: i32) {
     let seed = incident.run(scenario).finish().assert_failed_with(&[]).seed;
     let explained = Explained::of(incident.run(scenario), seed);
+    assert!(explained.text.contains("= assumed: that "), "{}", explained.text);
     // Where an ideal fabric shows the failure too, no change to what seeds draw can move the text.
     let ideal = incident.run(scenario).faults("none");
     let ideal = (ideal.clone().seed(0).finish().status == Some(1)).then(|| Explained::of(ideal, 0));

@@ -34,3 +34,11 @@ pub(crate) fn file_command(rdmasim: &str, command: &str, file: &Path) -> String 
 pub(crate) fn replay_command(rdmasim: &str, file: &Path) -> String {
     file_command(rdmasim, "replay", file)
 }
+
+/// Drops the offsets, addresses and hex bytes that differ between two reports of one mistake.
+pub(crate) fn without_numbers(line: &str) -> String {
+    let is_number = |word: &str| {
+        word.contains(|c: char| c.is_ascii_digit()) || word.chars().all(|c| c.is_ascii_hexdigit())
+    };
+    line.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_number(word)).collect()
+}

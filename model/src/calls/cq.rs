@@ -97,7 +97,7 @@ impl Model {
     /// CQ-4 to CQ-7.
     pub fn req_notify_cq(&mut self, id: CqId, solicited_only: bool) -> Outcome {
         let (cq, profile) = (self.world.cqs.get_mut(id)?, &self.world.profile);
-        self.world.notes.add(|| Note::Armed(id));
+        self.world.notes.add(|| Note::Armed { cq: id, solicited_only });
         if profile.merges_cq_events && cq.unfetched_events > 0 {
             return Ok(());
         }

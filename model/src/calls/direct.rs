@@ -55,7 +55,7 @@ impl Model {
     /// DV-4. `is_behind`: the ring holds a qualifying completion past the index in the doorbell.
     pub fn arm_cq_ring(&mut self, id: CqId, solicited_only: bool, is_behind: bool) -> Outcome {
         let cq = self.world.cqs.get_mut(id)?;
-        self.world.notes.add(|| Note::Armed(id));
+        self.world.notes.add(|| Note::Armed { cq: id, solicited_only });
         if cq.unfetched_events == 0 {
             cq.arming = cq.arming.max(if solicited_only { Arming::Solicited } else { Arming::Any });
             if is_behind {

@@ -96,7 +96,10 @@ pub enum Note {
         cq: CqId,
         completion: Completion,
     },
-    Armed(CqId),
+    Armed {
+        cq: CqId,
+        solicited_only: bool,
+    },
     /// An event is put on the CQ's channel.
     Notified(CqId),
     EventFetched(CqId),

@@ -13,6 +13,7 @@ pub struct Work {
     /// The last of its SGEs, as requests may share a buffer for headers. Inline data has none.
     pub buffer: Option<Sge>,
     pub remote_addr: u64,
+    /// For a bind, the window's new key.
     pub rkey: Rkey,
 }
 
@@ -23,7 +24,7 @@ impl From<&SendWr<'_>> for Work {
             Payload::Sges(sges) => sges.last().copied(),
             Payload::Inline(_) => None,
         };
-        let length = wr.length();
+        let (length, rkey) = (wr.length(), wr.bind.map_or(rkey, |bind| bind.rkey));
         Self { wr_id, opcode: Some(opcode), flags, length, buffer, remote_addr, rkey }
     }
 }

@@ -123,11 +123,13 @@ fn a_discarded_message_is_noted_with_its_reason() {
     for (setup, length, reason) in [
         (uc(SPEC), 8, "no receive is posted"),
         (uc(SPEC).losing(loss(A, 0, 1)), 2048, "an earlier packet is missing"),
-        (ud(SPEC).with_attr(B, |attr| attr.qkey = 1), 8, "its qkey differs"),
+        (ud(SPEC).with_attr(B, |attr| attr.qkey = 1), 8, "and the QP's 0x1"),
     ] {
         let mut rig = setup.connected().noting();
         rig.post(A, send(0, length));
-        assert!(matches!(rig.notes().last(), Some(Note::Discarded { why, .. }) if why == reason));
+        assert!(
+            matches!(rig.notes().last(), Some(Note::Discarded { why, .. }) if why.ends_with(reason))
+        );
     }
 }
 

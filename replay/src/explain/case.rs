@@ -54,7 +54,7 @@ impl<'a> Case<'a> {
     }
 
     pub fn choosing(&self, draw: Draw) -> Option<&'a Event> {
-        self.all().find(|event| matches!(event.what, What::Chose(it) if it == draw))
+        self.journal.all().find(|event| matches!(event.what, What::Chose(it) if it == draw))
     }
 
     /// The event that a draw befell. One that may fizzle takes effect later, if at all.
@@ -65,7 +65,8 @@ impl<'a> Case<'a> {
                 || draw.choice.is_harsh()
                     && matches!(event.note(), Some(Note::Lost { why: None, .. }))
         };
-        self.after(chosen)
+        self.journal
+            .after(chosen)
             .find(is_struck)
             .filter(|it| it.at <= chosen.at || draw.is_about_a_thread())
     }
@@ -75,6 +76,8 @@ impl<'a> Case<'a> {
     pub fn waits_in_vain(&self) -> Vec<&'a Event> {
         let Some(symptom) = self.symptom else { return self.journal.stalled_threads() };
         let is_deed = |it: &&Event| !matches!(it.what, What::Output { .. } | What::Woken);
-        Vec::from_iter(self.before_in_lane(symptom).find(is_deed).filter(|it| it.what.is_wait()))
+        Vec::from_iter(
+            self.journal.before_in_lane(symptom).find(is_deed).filter(|it| it.what.is_wait()),
+        )
     }
 }

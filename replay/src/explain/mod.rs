@@ -2,6 +2,7 @@
 //! result of a rerun with one thing changed.
 
 mod case;
+mod code;
 mod dot;
 mod graph;
 mod places;
@@ -9,6 +10,8 @@ mod render;
 mod source;
 mod statements;
 mod view;
+
+use std::collections::BTreeMap;
 
 use rdmasim_model::QpId;
 
@@ -31,6 +34,10 @@ pub struct Facts<'a> {
     pub undisturbed: Option<&'a Journal>,
     /// The same failure with every host's buffers watched.
     pub watched: Option<&'a Journal>,
+    /// The same run, with the steps of [`Explanation::wanted_steps`].
+    pub stepped: Option<&'a Journal>,
+    /// And with [`Change::DefinedFields`] too.
+    pub stepped_with_defined_fields: Option<&'a Journal>,
     /// Whatever else the reader should know.
     pub notes: &'a [String],
 }
@@ -69,6 +76,8 @@ pub struct Explanation {
     pub cause: EventId,
     /// The slice in Graphviz's language.
     pub dot: String,
+    /// The turns whose instructions would add to the long form, each with the most steps.
+    pub wanted_steps: BTreeMap<u64, u32>,
 }
 
 /// The diagnosis without its quotations, its list of events and the checks' findings.
@@ -90,7 +99,8 @@ pub fn explain(facts: Facts<'_>) -> Option<Explanation> {
     let diagnosis = Diagnosis::of(&case);
     let (lines, mut slice) = render::long(&case, &diagnosis);
     slice.push(case.failure);
-    let marked = diagnosis.marks().find(|mark| slice.iter().any(|&it| mark.is(it)));
+    let marked =
+        diagnosis.marks().find(|mark| slice.iter().any(|&it| std::ptr::eq(mark.event, it)));
     let cause = marked.map_or(case.failure, |mark| mark.event);
     let brief = Brief {
         portability: diagnosis.portability.clone(),
@@ -99,7 +109,10 @@ pub fn explain(facts: Facts<'_>) -> Option<Explanation> {
         outlived: diagnosis.with(Standing::Earlier).filter_map(|it| it.check).collect(),
         fixes: Vec::from_iter(diagnosis.helpful().filter_map(|it| it.help.clone())),
     };
+    let wants_steps =
+        !diagnosis.is_settled() || case.proof(|it| matches!(it, Change::DefinedFields)).is_some();
     Some(Explanation {
+        wanted_steps: if wants_steps { code::plan(&case, &diagnosis) } else { BTreeMap::new() },
         lines,
         brief,
         dot: dot::of_slice(&case, &slice, cause),

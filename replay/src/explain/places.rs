@@ -6,8 +6,6 @@ use rdmasim_model::HostId;
 
 use crate::journal::{Event, EventId, Journal, Place, What};
 
-const HEADER_EXTENSIONS: [&str; 4] = ["h", "hh", "hpp", "hxx"];
-
 /// What a host's stacks show of one function.
 #[derive(Default)]
 struct Use<'a> {
@@ -92,18 +90,14 @@ impl<'a> Places<'a> {
         // The loop that polls says more than the helper that reads the clock.
         let is_poll = matches!(event.what, What::Polling);
         let is_wrapper = |place: &Place| {
-            let extension = place.line.as_ref().and_then(|line| line.path.extension());
             let known = self.functions.get(&(event.lane.host(), place.function.as_str()));
-            HEADER_EXTENSIONS.iter().any(|header| extension == Some(header.as_ref()))
+            place.is_in_header()
                 || known.is_some_and(|it| it.lines.len() == 1 && (it.callers.len() > 1 || is_poll))
         };
         frames.iter().find(|place| is_access || !is_wrapper(place)).or(frames.first()).copied()
     }
 
-    /// As in "demo.c:12", or the function and offset.
     pub fn brief(&self, event: &Event) -> Option<String> {
-        let place = self.telling(event)?;
-        let line = place.line.as_ref().map(|line| format!("{}:{}", line.name, line.number));
-        Some(line.unwrap_or_else(|| place.text.clone()))
+        self.telling(event).map(Place::brief)
     }
 }

@@ -1,33 +1,36 @@
 //! The diagnosis as text: a few lines, or a compiler's diagnostic that fits a screen.
 
 use super::case::Case;
-use super::source;
 use super::statements::{Diagnosis, Mark, Standing};
-use crate::journal::{Event, What};
+use super::{code, source};
+use crate::journal::{Event, Place, What};
 
 const MOST_LINES: usize = 40;
 pub(super) const WIDTH: usize = 100;
+const MOST_MARKS: usize = 8;
 const LONGEST_EVENT: usize = 110;
 const MOST_LINES_OF_PROSE: usize = 4;
 
 /// Each statement of this standing, and under it the places that it marks.
 pub(super) fn short(diagnosis: &Diagnosis, standing: Standing) -> Vec<String> {
     let lines = diagnosis.with(standing).flat_map(|statement| {
-        let places = by_place(&statement.marks).into_iter().filter_map(|mark| {
-            Some(format!("  {}: {}", mark.view.places.brief(mark.event)?, mark.label))
-        });
+        let places = by_place(&statement.marks)
+            .into_iter()
+            .filter_map(|mark| Some(format!("  {}: {}", mark.place?.brief(), mark.label)));
         [statement.text.clone()].into_iter().chain(places.take(3))
     });
     lines.collect()
 }
 
-/// One mark for each place, with the first two labels that it has.
+/// One mark for each place, with the first three labels that it has.
 fn by_place<'m, 'a: 'm>(marks: impl IntoIterator<Item = &'m Mark<'a>>) -> Vec<Mark<'a>> {
     let mut places: Vec<(String, Vec<&Mark>)> = Vec::new();
     for mark in marks {
-        let Some(place) = mark.view.places.brief(mark.event) else { continue };
+        let Some(place) = mark.place.map(Place::brief) else { continue };
         match places.iter_mut().find(|(known, _)| *known == place) {
-            Some((_, same)) if same.len() == 1 && same[0].label != mark.label => same.push(mark),
+            Some((_, same)) if same.len() < 3 && same.iter().all(|it| it.label != mark.label) => {
+                same.push(mark)
+            }
             Some(_) => {}
             None => places.push((place, vec![mark])),
         }
@@ -68,14 +71,26 @@ pub(super) fn long<'a>(
     let marks = by_place(diagnosis.marks());
     let (heading, footing, told) =
         (heading(case, diagnosis), footing(case, diagnosis), told(case, diagnosis));
+    // The code that led to a failure comes on top of the screen that the rest has to fit.
+    let context = code::lines(case, diagnosis);
+    let code = (!context.is_empty())
+        .then(|| source::quoted(&marks[..marks.len().min(MOST_MARKS)], &context));
     let mut room = Room { quotes: 4, events: 14, lists_callers_apart: true };
     loop {
         let mut slice = Vec::from_iter(told.iter().copied().take(room.events));
         slice.sort_by_key(|event| event.id);
-        let quoted =
-            source::lines(&marks[..room.quotes.min(marks.len())], room.lists_callers_apart);
-        let lines = [&heading[..], &quoted, &events(case, diagnosis, &slice), &footing].concat();
-        match room.smaller().filter(|_| lines.len() > MOST_LINES) {
+        let quoted = code
+            .clone()
+            .unwrap_or_else(|| source::quoted(&marks[..room.quotes.min(marks.len())], &context));
+        let callers = marks
+            .first()
+            .map_or_else(Vec::new, |it| source::callers_of(it, room.lists_callers_apart));
+        let lines =
+            [&heading[..], &quoted, &callers, &events(case, diagnosis, &slice), &footing].concat();
+        match room
+            .smaller()
+            .filter(|_| lines.len() > MOST_LINES + code.as_ref().map_or(0, Vec::len))
+        {
             Some(smaller) => room = smaller,
             None => return (lines, slice),
         }
@@ -90,8 +105,7 @@ fn told<'a>(case: &Case<'a>, diagnosis: &Diagnosis<'a>) -> Vec<&'a Event> {
     let earlier = diagnosis.with(Standing::Earlier).flat_map(|it| it.steps.last().copied());
     let mut told: Vec<&Event> = Vec::new();
     for event in ends.chain(marked).chain(steps).chain(earlier) {
-        let is_own = case.event(event.id).is_some_and(|own| std::ptr::eq(own, event));
-        if is_own && told.iter().all(|known| known.id != event.id) {
+        if case.has(event) && told.iter().all(|known| known.id != event.id) {
             told.push(event);
         }
     }
@@ -117,18 +131,25 @@ pub(super) fn clipped(text: &str, most: usize) -> String {
 fn heading(case: &Case, diagnosis: &Diagnosis) -> Vec<String> {
     let failure = case.facts.failure;
     let words = case.facts.last_words.map(str::trim).filter(|words| {
-        let is_crash =
-            case.ending().is_some_and(|it| matches!(it.what, What::Ended { fault: Some(_), .. }));
-        case.complaint().is_some() && !is_crash && !failure.summary.contains(words)
+        case.complaint().is_some() && case.fault().is_none() && !failure.summary.contains(words)
     });
     let words = words.map(|words| format!(": {}", clipped(words, 2 * WIDTH)));
     let summary = clipped(&failure.summary, MOST_LINES_OF_PROSE * WIDTH);
     let mut lines =
         prose(&format!("error[{}]: ", failure.kind), &(summary + &words.unwrap_or_default()));
     lines.extend(diagnosis.portability.iter().flat_map(|text| prose("note: ", text)));
-    // An exit has details only if a panic is behind it.
+    // An exit has details only if a panic or a crash is behind it.
     if matches!(&*failure.kind, "exit" | "panic") && !failure.details.is_empty() {
-        lines.extend(prose("note: ", &clipped(&failure.details.join(" "), 2 * WIDTH)));
+        lines.extend(prose(
+            "note: ",
+            &clipped(
+                &Vec::from_iter(failure.details.iter().map(|it| it.trim())).join(" "),
+                2 * WIDTH,
+            ),
+        ));
+    }
+    if failure.kind == "crash" && case.fault().is_some() && !diagnosis.is_settled() {
+        lines.extend(failure.details.first().into_iter().flat_map(|text| prose("note: ", text)));
     }
     if diagnosis.statements.first().is_none_or(|it| it.standing > Standing::Finding) {
         let by_chance = case.all().any(|event| matches!(event.what, What::Chose(_)));
@@ -156,8 +177,10 @@ fn footing(case: &Case, diagnosis: &Diagnosis) -> Vec<String> {
     let mut best = Vec::from_iter(diagnosis.helpful());
     best.extend(diagnosis.by_weight().find(|it| it.rule.is_some()).filter(|_| best.is_empty()));
     let rule = best.iter().find_map(|it| it.rule.clone());
-    let lesson =
-        [("rule", rule)].into_iter().chain(best.iter().map(|it| ("help", it.help.clone())));
+    let assumed = best.iter().find_map(|it| it.assumed.clone());
+    let lesson = [("rule", rule), ("assumed", assumed)]
+        .into_iter()
+        .chain(best.iter().map(|it| ("help", it.help.clone())));
     let earlier = diagnosis
         .with(Standing::Earlier)
         .map(|it| format!("earlier, and not shown to matter: {}", it.text));
@@ -184,7 +207,8 @@ fn events(case: &Case, diagnosis: &Diagnosis, slice: &[&Event]) -> Vec<String> {
         let [number, at, who] = cells(event);
         let place = case.places.brief(event).map(|place| format!(", at {place}"));
         let (what, place) = (deed(case, diagnosis, event), place.unwrap_or_default());
-        format!("  {number:>id$}  {at:>time$}  {who:actor$}  {what}{place}")
+        let more = if diagnosis.is_settled() { String::new() } else { case.particulars(event) };
+        format!("  {number:>id$}  {at:>time$}  {who:actor$}  {what}{place}{more}")
     });
     ["events:".to_owned()].into_iter().chain(rows).collect()
 }

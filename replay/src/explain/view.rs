@@ -2,10 +2,10 @@
 
 use std::ops::Deref;
 
-use rdmasim_model::{HostId, Note, QpId, QpName, QpState, RequestId, WorkQueue};
+use rdmasim_model::{Note, QpId, RequestId, WorkQueue};
 
 use super::places::Places;
-use crate::journal::{Event, EventId, Journal, Lane, What};
+use crate::journal::{Event, Journal, Lane, What};
 
 pub(super) struct View<'a> {
     pub journal: &'a Journal,
@@ -37,68 +37,9 @@ impl<'a> View<'a> {
         view
     }
 
-    pub fn all(&self) -> std::slice::Iter<'a, Event> {
-        self.journal.events.iter()
-    }
-
-    pub fn event(&self, id: impl Into<Option<EventId>>) -> Option<&'a Event> {
-        self.journal.get(id.into()?)
-    }
-
-    /// The latest first.
-    pub fn before(&self, event: &Event) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
-        let events = &self.journal.events;
-        events[..events.partition_point(|other| other.id < event.id)].iter().rev()
-    }
-
-    pub fn before_on(
-        &self,
-        host: HostId,
-        event: &Event,
-    ) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
-        self.before(event).filter(move |earlier| earlier.lane.host() == host)
-    }
-
-    /// What the event's own thread did before it.
-    pub fn before_in_lane(
-        &self,
-        event: &Event,
-    ) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
-        let lane = event.lane;
-        self.before(event).filter(move |earlier| earlier.lane == lane)
-    }
-
-    pub fn after(&self, event: &Event) -> impl Iterator<Item = &'a Event> + Clone + use<'a> {
-        let events = &self.journal.events;
-        events[events.partition_point(|other| other.id <= event.id)..].iter()
-    }
-
-    pub fn note_before(&self, event: &Event, is_it: impl Fn(&Note) -> bool) -> Option<&'a Event> {
-        self.before(event).find(|it| it.note().is_some_and(&is_it))
-    }
-
-    pub fn note_after(&self, event: &Event, is_it: impl Fn(&Note) -> bool) -> Option<&'a Event> {
-        self.after(event).find(|it| it.note().is_some_and(&is_it))
-    }
-
-    pub fn causes_of(&self, event: &'a Event) -> impl DoubleEndedIterator<Item = &'a Event> {
-        event.causes.iter().filter_map(|&id| self.event(id))
-    }
-
-    pub fn birth_of(&self, thread: Lane) -> Option<&'a Event> {
-        self.all().find(|event| event.lane == thread && matches!(event.what, What::Started))
-    }
-
-    pub fn posting(&self, request: RequestId) -> Option<&'a Event> {
-        self.event(self.request(request)?.posted)
-    }
-
-    pub fn polling(&self, request: RequestId) -> Option<&'a Event> {
-        self.event(self.request(request)?.polled)
-    }
-
-    pub fn host(&self, event: &Event) -> &'a str {
-        self.journal.host_name(event.lane.host())
+    /// Events of different runs may have the same number.
+    pub fn has(&self, event: &Event) -> bool {
+        self.event(event.id).is_some_and(|own| std::ptr::eq(own, event))
     }
 
     /// As in "client posts a WRITE of 8 bytes (wr_id 1) on QP 0x111".
@@ -118,15 +59,22 @@ impl<'a> View<'a> {
 
     /// How the failing host's process ended.
     pub fn ending(&self) -> Option<&'a Event> {
-        let failure = self.all().next_back().filter(|it| matches!(it.what, What::Failed(_)))?;
-        self.causes_of(failure).find(|event| matches!(event.what, What::Ended { .. }))
+        let failure =
+            self.journal.all().next_back().filter(|it| matches!(it.what, What::Failed(_)))?;
+        self.journal.causes_of(failure).find(|event| matches!(event.what, What::Ended { .. }))
+    }
+
+    /// The address that it faulted on.
+    pub fn fault(&self) -> Option<u64> {
+        let What::Ended { fault, .. } = self.ending()?.what else { return None };
+        fault
     }
 
     /// Where the failing host began its last line on standard error, if it has only cleaned up
     /// since. The call of `exit` tells less, as compilers merge those.
     pub fn complaint(&self) -> Option<&'a Event> {
         let ending = self.ending()?;
-        let own = self.before_on(ending.lane.host(), ending);
+        let own = self.journal.before_on(ending.lane.host(), ending);
         let fresh = own.take_while(|it| it.lane != ending.lane || !it.what.is_progress());
         let mut writes = fresh.filter_map(|event| match &event.what {
             What::Output { is_error: true, text } => Some((event, text)),
@@ -137,45 +85,12 @@ impl<'a> View<'a> {
         Some(same_line.last().map_or(last, |(event, _)| event))
     }
 
-    pub fn qp_named(&self, name: &QpName, at: &Event) -> Option<QpId> {
-        self.before(at).find_map(|event| match *event.note()? {
-            Note::QpCreated { qp, qpn, .. }
-                if qpn == name.qpn && self.host(event) == &*name.host =>
-            {
-                Some(qp)
-            }
-            _ => None,
-        })
-    }
-
-    /// When the QP last entered `state`.
-    pub fn entering(&self, qp: QpId, state: QpState, at: &Event) -> Option<&'a Event> {
-        self.note_before(at, |note| {
-            matches!(*note, Note::QpChanged { qp: it, state: to, .. } if (it, to) == (qp, state))
-        })
-    }
-
-    /// The QP's last change, or else its creation.
-    pub fn last_change(&self, qp: QpId, at: &Event) -> Option<&'a Event> {
-        self.note_before(at, |note| {
-            matches!(*note, Note::QpChanged { qp: it, .. } | Note::QpCreated { qp: it, .. }
-                | Note::QpDestroyed(it) if it == qp)
-        })
-    }
-
-    pub fn registration(&self, key: u32, host: HostId, at: &Event) -> Option<&'a Event> {
-        self.before_on(host, at).find(|event| match event.note() {
-            Some(Note::Registered { keys, .. }) => [keys.lkey.0, keys.rkey.0].contains(&key),
-            _ => false,
-        })
-    }
-
     /// The call by which a thread brought about an event of a NIC or of another host.
     pub fn origin(&self, event: &'a Event) -> Option<&'a Event> {
         let is_real = |cause: &&Event| !matches!(cause.what, What::Chose(_));
         let steps = |&it: &&'a Event| match it.note() {
-            Some(&Note::Matched { request, .. }) => self.posting(request),
-            _ => self.causes_of(it).rfind(is_real),
+            Some(&Note::Matched { request, .. }) => self.journal.posting(request),
+            _ => self.journal.causes_of(it).rfind(is_real),
         };
         std::iter::successors(Some(event), steps).skip(1).find(|it| it.lane.is_thread())
     }
@@ -184,7 +99,7 @@ impl<'a> View<'a> {
     pub fn call_behind(&self, event: &'a Event) -> Option<&'a Event> {
         match event.request() {
             _ if event.lane.is_thread() => Some(event),
-            Some(request) => self.posting(request),
+            Some(request) => self.journal.posting(request),
             None => self.origin(event),
         }
     }

@@ -190,7 +190,7 @@ impl Causes {
             What::Rdma(Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) => {
                 [of_qp(Topic::State, qp), None]
             }
-            What::Rdma(Note::Armed(cq)) => [Some(Topic::Armed(cq)), None],
+            What::Rdma(Note::Armed { cq, .. }) => [Some(Topic::Armed(cq)), None],
             What::Rdma(Note::Completed { cq, .. }) => [Some(Topic::Completed(cq)), None],
             What::Rdma(Note::Notified(cq)) => [Some(Topic::Notified(cq)), Some(Topic::Host(host))],
             What::Rdma(Note::Placed { .. } | Note::Raised(_)) => [Some(Topic::Host(host)), None],

@@ -93,6 +93,7 @@ pub enum What {
     Ended {
         how: String,
         is_clean: bool,
+        /// By a signal, or in the handler of a crash.
         is_killed: bool,
         /// The address that it faulted on.
         fault: Option<u64>,
@@ -173,6 +174,17 @@ pub struct SourceLine {
 }
 
 impl Place {
+    pub fn is_in_header(&self) -> bool {
+        let extension = self.line.as_ref().and_then(|line| line.path.extension());
+        ["h", "hh", "hpp", "hxx"].iter().any(|header| extension == Some(header.as_ref()))
+    }
+
+    /// As in "demo.c:12", or the function and offset.
+    pub fn brief(&self) -> String {
+        let line = self.line.as_ref().map(|line| format!("{}:{}", line.name, line.number));
+        line.unwrap_or_else(|| self.text.clone())
+    }
+
     pub fn is_main(&self) -> bool {
         matches!(&*self.function, "main" | "main.main")
             || self.is_users && self.function.ends_with("::main")

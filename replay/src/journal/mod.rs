@@ -3,6 +3,10 @@
 mod causes;
 mod event;
 mod kinds;
+mod particulars;
+mod reads;
+mod search;
+mod steps;
 mod transit;
 mod words;
 mod writer;
@@ -13,6 +17,8 @@ use std::collections::BTreeMap;
 pub use event::{Event, EventId, Lane, Place, Segment, SegmentKind, SourceLine, StackId, What};
 pub use kinds::is_landmark;
 use rdmasim_model::{CqId, HostId, NicId, Note, QpId, QpInit, Qpn, RequestId, Topology, Work};
+pub use reads::RegisteredRead;
+pub use steps::{Input, Role, Step, Turn};
 pub(crate) use words::cm_name;
 pub use words::wr_id_text;
 pub use writer::Writer;
@@ -23,6 +29,12 @@ pub struct Journal {
     pub topology: Topology,
     /// In order. A long run has gaps, in which only landmarks are kept.
     pub events: Vec<Event>,
+    /// Each thread's are in order.
+    pub turns: Vec<Turn>,
+    /// Of the turns that the run was asked to step through.
+    pub steps: Vec<Step>,
+    /// For each stalled thread that waits for a mutex, its holder, unless that has ended.
+    holders: BTreeMap<Lane, Option<Lane>>,
     /// The first event after the last gap.
     gaps_end: EventId,
     stacks: Vec<Vec<Place>>,
@@ -118,6 +130,17 @@ impl Journal {
             Reverse(own.find(uses_rdma).map(|event| event.id))
         });
         stalled
+    }
+
+    /// The stalls of threads whose mutexes nothing from outside could free: each holder has ended,
+    /// or waits for a mutex in its turn.
+    pub fn deadlocked_threads(&self) -> Vec<&Event> {
+        let is_deadlocked = |stall: &&Event| {
+            let holder = |lane: &Lane| *self.holders.get(lane)?;
+            let chain = std::iter::successors(Some(stall.lane), holder);
+            chain.take(self.holders.len() + 1).all(|lane| self.holders.contains_key(&lane))
+        };
+        self.stalled_threads().into_iter().filter(is_deadlocked).collect()
     }
 
     fn index(&mut self, id: EventId, note: &Note) {

@@ -182,7 +182,10 @@ impl Journal {
             Note::Polled { request, completion, .. } => {
                 format!("polls the completion of {}{}", name(request), outcome(completion))
             }
-            Note::Armed(_) => "arms the CQ".to_owned(),
+            Note::Armed { solicited_only: true, .. } => {
+                "arms the CQ for solicited completions only".to_owned()
+            }
+            Note::Armed { .. } => "arms the CQ".to_owned(),
             Note::Notified(_) => "raises a completion event, which disarms the CQ".to_owned(),
             Note::EventFetched(_) => "fetches a completion event".to_owned(),
             Note::Raised(AsyncEvent { kind, element: Element::Qp(qp), .. }) => {

@@ -19,9 +19,19 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(topology: Topology) -> Self {
-        let (events, stacks) = Default::default();
+        let (events, stacks, turns, steps, holders) = Default::default();
         let (qps, requests) = (BTreeMap::new(), BTreeMap::new());
-        let journal = Journal { topology, events, gaps_end: EventId(0), stacks, qps, requests };
+        let journal = Journal {
+            topology,
+            events,
+            turns,
+            steps,
+            holders,
+            gaps_end: EventId(0),
+            stacks,
+            qps,
+            requests,
+        };
         Self { journal, causes: Causes::default() }
     }
 
@@ -122,6 +132,10 @@ impl Writer {
     pub fn host_of(&self, note: &Note) -> Option<HostId> {
         let (Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) = note else { return None };
         self.journal.qp(*qp).map(|qp| qp.nic.host)
+    }
+
+    pub fn note_mutex_wait(&mut self, waiter: Lane, holder: Option<Lane>) {
+        self.journal.holders.insert(waiter, holder);
     }
 
     /// Says which calls a finding is about.

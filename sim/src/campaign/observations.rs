@@ -9,6 +9,7 @@ use serde::{Deserialize, Serialize};
 use crate::checks::Finding;
 use crate::engine::Surrender;
 use crate::experiment::Run;
+use crate::text::without_numbers;
 
 const MOST_LAST_WORDS: usize = 100;
 
@@ -96,20 +97,16 @@ impl Observations {
             (Some(_), None) => {}
         }
         for more in later.last_words {
-            let (key, has_room) = (gist(&more.how), self.last_words.len() < MOST_LAST_WORDS);
-            match self.last_words.iter_mut().find(|known| gist(&known.how) == key) {
+            // A host's name may differ from another's only by a number.
+            let key = |how: &str| (how.split(' ').next().map(str::to_owned), without_numbers(how));
+            let has_room = self.last_words.len() < MOST_LAST_WORDS;
+            match self.last_words.iter_mut().find(|known| key(&known.how) == key(&more.how)) {
                 Some(known) => known.seeds += more.seeds,
                 None if has_room => self.last_words.push(more),
                 None => {}
             }
         }
     }
-}
-
-/// Leaves out the numbers, which are mostly times, ids and counts.
-fn gist(text: &str) -> Vec<&str> {
-    let words = text.split(|c: char| !c.is_alphanumeric());
-    words.filter(|word| !word.starts_with(|c: char| c.is_ascii_digit())).collect()
 }
 
 fn add_counts<K: Ord>(totals: &mut BTreeMap<K, u64>, more: BTreeMap<K, u64>) {

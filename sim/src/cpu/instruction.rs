@@ -14,7 +14,7 @@ const LONGEST_INSTRUCTION: u64 = 15;
 
 pub struct Instruction {
     pub decoded: iced_x86::Instruction,
-    registers: Vec<UsedRegister>,
+    pub registers: Vec<UsedRegister>,
     pub memory: Vec<UsedMemory>,
 }
 

@@ -26,8 +26,8 @@ use rdmasim_model::SimTime;
 
 use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
-pub use instruction::{Instruction, is_plain};
-pub use lookout::Lookout;
+pub use instruction::{Instruction, is_plain, number, reads, register_value, writes};
+pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;
 use thread::ThreadState;
 use traps::PageTraps;

@@ -112,7 +112,7 @@ impl Engine<'_> {
         let may_copy =
             options.allows_snapshots() && debugger.is_none() && !self.scenario.from_start;
         let mut may_pause = may_copy
-            && options.focus >= LONG_RUN
+            && options.focus.work_requests >= LONG_RUN
             && recorder.repeats()
             && options.is_plain(verifier);
         let mut events_skipped = None;
@@ -144,7 +144,7 @@ impl Engine<'_> {
             let mut pause = Pause::Never;
             if unused.is_some() {
                 run.kernel.recorder().count_every_kind();
-                pause = Pause::AfterRequests(options.focus - LAST_STRETCH);
+                pause = Pause::AfterRequests(options.focus.work_requests - LAST_STRETCH);
             }
             if let Some(verdict) = run.go_on(pause)? {
                 let record = run.into_record(verdict)?;

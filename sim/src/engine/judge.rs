@@ -108,8 +108,10 @@ fn hidden_crash(kernel: &Kernel<'_>, process: &Process) -> Option<&'static str> 
     let has_said = |words| kernel.output().has_complained(process.host, words);
     if process.is_first && status == PANIC_STATUS && has_said(" panicked at ") {
         Some("a panic")
+    } else if has_said("Sanitizer: ") {
+        Some("a sanitizer's report")
     } else {
-        has_said("Sanitizer: ").then_some("a sanitizer's report")
+        process.fatal_fault().map(|_| "a crash")
     }
 }
 
@@ -148,11 +150,7 @@ impl Run<'_> {
             Judgement::Failed(FailureKind::Crash)
                 if !is_first && scenario.level(Check::ChildCrash) == Level::Allow => {}
             Judgement::Failed(kind) if is_judged => {
-                let fault = process
-                    .last_fault
-                    .as_ref()
-                    .filter(|fault| ending == Ending::Signaled(fault.signal));
-                let mut details = fault.map_or_else(Vec::new, Fault::details);
+                let mut details = process.fatal_fault().map_or_else(Vec::new, Fault::details);
                 if !is_first && kind == FailureKind::Crash {
                     details.push(Check::ChildCrash.description().fix.to_owned());
                 } else if kind == FailureKind::Exit

@@ -71,7 +71,11 @@ impl Run<'_> {
                             return Ok(Some(call));
                         }
                         None => Some(stepped::LIFT_TRAPS),
-                        answer => answer,
+                        Some(answer) => {
+                            Some(self.observers.journal.as_mut().map_or(answer, |journal| {
+                                journal.note_stop(&mut self.kernel, lookout, args, answer)
+                            }))
+                        }
                     }
                 }
                 _ if lookout.may_end_turn(&self.kernel) => return Ok(Some(call)),

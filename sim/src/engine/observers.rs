@@ -8,7 +8,7 @@ use rdmasim_replay::Scenario;
 use super::faults::Injector;
 use crate::checks::{Checks, Live, SavedChecks, Verifier};
 use crate::event::Event;
-use crate::journal::{Coverage, ErrorPaths, JournalWriter, Keep, Lacks};
+use crate::journal::{Coverage, ErrorPaths, Focus, JournalWriter, Keep, Lacks};
 use crate::kernel::Kernel;
 use crate::nic::Nics;
 use crate::verdict::Failure;
@@ -57,7 +57,7 @@ impl<'a> Observers<'a> {
         SavedObservers { checks: checks.save(), error_paths, lacks, coverage, findings_seen }
     }
 
-    pub fn new(kernel: &mut Kernel<'a>, checks: Checks<'a>, (keep, focus): (Keep, u64)) -> Self {
+    pub fn new(kernel: &mut Kernel<'a>, checks: Checks<'a>, (keep, focus): (Keep, &Focus)) -> Self {
         let is_measured = kernel.server(HostId(0)).measures_coverage();
         Self {
             checks,

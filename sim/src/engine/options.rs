@@ -6,7 +6,7 @@ use rdmasim_replay::{Check, Forced};
 use crate::checks::Verifier;
 use crate::debugger::Debugger;
 use crate::event::Site;
-use crate::journal::Keep;
+use crate::journal::{Focus, Keep};
 use crate::kernel::OutputLine;
 use crate::nic::Alteration;
 
@@ -18,8 +18,7 @@ pub struct RunOptions<'a> {
     /// The [`super::RunRecord::clients`] of a run without faults.
     pub clients: Vec<HostId>,
     pub journal: Keep,
-    /// How many work requests the run is expected to have, so that its journal can keep its end.
-    pub focus: u64,
+    pub focus: Focus,
     /// Gets each line that a guest prints, at once.
     pub echo: Option<&'a dyn Fn(&OutputLine)>,
     pub question: Option<Question>,
@@ -55,7 +54,7 @@ impl Default for RunOptions<'_> {
             forced: Vec::new(),
             clients: Vec::new(),
             journal: Keep::Nothing,
-            focus: 0,
+            focus: Focus::default(),
             echo: None,
             question: None,
             from_start: false,

@@ -82,7 +82,7 @@ impl<'a> Run<'a> {
         let observers = Observers::new(
             &mut kernel,
             Checks::new(scenario, verifier, confirmed),
-            (keep, options.focus),
+            (keep, &options.focus),
         );
         options.forced.iter().for_each(|&forced| kernel.recorder().force(forced));
         let mut run = Self {
@@ -198,9 +198,11 @@ impl<'a> Run<'a> {
         let setbacks = self.nics.model().setbacks();
         Ok(RunRecord {
             fault_place: match verdict {
-                Verdict::Failed(Failure { kind: FailureKind::Crash, host: Some(host), .. }) => {
-                    self.kernel.fault_place(host)
-                }
+                Verdict::Failed(Failure {
+                    kind: FailureKind::Crash | FailureKind::Exit,
+                    host: Some(host),
+                    ..
+                }) => self.kernel.fault_place(host),
                 _ => None,
             },
             journal: journal.map(|journal| Box::new(journal.finish(self.kernel.now(), &verdict))),

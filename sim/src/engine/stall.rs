@@ -2,11 +2,14 @@
 
 use std::time::Duration;
 
+use syscalls::Sysno;
+
 use super::run::Run;
 use crate::abi::op;
 use crate::cpu::Loop;
-use crate::kernel::{CALLS_IN_VAIN, LONG_QUIET, State, Thread};
-use crate::sys::Request;
+use crate::event::ThreadId;
+use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, State, Thread};
+use crate::sys::{Backtrace, Request};
 use crate::verdict::{Failure, FailureKind};
 
 /// A thread that reads a clock may wait for a deadline, so it gets this long, or so many calls.
@@ -60,9 +63,11 @@ impl Run<'_> {
         let details = threads.into_iter().map(|id| {
             let backtrace =
                 kernel.last_backtrace(id, kernel.thread(id).call().map(|call| call.notification));
-            let doing = occupation(kernel.thread(id), self.cpu.wait(id));
+            let (doing, holder) = awaited_mutex(kernel, id, &backtrace).unzip();
+            let doing = doing.unwrap_or_else(|| occupation(kernel.thread(id), self.cpu.wait(id)));
             if let Some(journal) = &mut self.observers.journal {
                 journal.note_stalled(kernel, id, &backtrace, doing.clone());
+                holder.into_iter().for_each(|holder| journal.note_mutex_wait(kernel, id, holder));
             }
             format!("{} {doing}{}", kernel.describe(id), backtrace.in_brief())
         });
@@ -70,6 +75,27 @@ impl Run<'_> {
         details.extend(self.unmet_condition());
         Failure { kind: FailureKind::Stall, host: None, summary, details }
     }
+}
+
+/// glibc keeps the id of a mutex's holder two words after its futex. This gives it, if it lives.
+fn awaited_mutex(
+    kernel: &Kernel<'_>,
+    id: ThreadId,
+    backtrace: &Backtrace,
+) -> Option<(String, Option<ThreadId>)> {
+    let call = kernel.thread(id).call().filter(|it| it.request == Request::System(Sysno::futex))?;
+    backtrace
+        .places()
+        .iter()
+        .find(|it| it.is_runtime && it.function.ends_with("pthread_mutex_lock"))?;
+    let [_, _, holder] = call.memory.read::<[i32; 3]>(call.args[0]).ok().filter(|it| it[2] > 0)?;
+    let holder = kernel.thread_with_id(call.host, holder).ok();
+    let clause = match holder {
+        Some(holder) if holder == id => "it holds itself".to_owned(),
+        Some(holder) => format!("{} holds", kernel.describe(holder)),
+        None => "a thread held when it ended".to_owned(),
+    };
+    Some((format!("waits for the mutex at {:#x}, which {clause}", call.args[0]), holder))
 }
 
 fn occupation(thread: &Thread, spin: Option<&Loop>) -> String {

@@ -168,6 +168,9 @@ impl Run<'_> {
         }
         kernel.begin_turn(thread, buffers.turn_limits(host));
         let lookout = self.cpu.post_lookout(kernel, call, left_to_kernel);
+        if let Some(journal) = &mut self.observers.journal {
+            journal.note_release(kernel, call, self.cpu.wait(thread).is_some());
+        }
         let is_signalled = kernel.take_signalled(thread);
         if *SIGNALS_CAN_UNDO_ANSWERS && (is_signalled || kernel.arena(host).traps().count != 0) {
             kernel.listener(host).synchronise(call.notification);

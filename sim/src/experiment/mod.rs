@@ -7,7 +7,7 @@ mod follow_up;
 mod start;
 mod workers;
 
-use std::collections::BTreeSet;
+use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
 
 use rdmasim_model::{Choice, HostId};
@@ -17,7 +17,7 @@ use crate::checks::{Extent, Verifier};
 use crate::debugger::Debugger;
 use crate::engine::{Engine, Onlookers, Question, RunOptions, RunRecord};
 use crate::error::Error;
-use crate::journal::Keep;
+use crate::journal::{Focus, Keep};
 use crate::kernel::OutputLine;
 use crate::nic::Alteration;
 use crate::subject::Subject;
@@ -86,8 +86,7 @@ pub(crate) struct Runner<'a> {
     warned_of: BTreeSet<Check>,
     must_stop: &'a dyn Fn() -> bool,
     echo: Option<&'a dyn Fn(&OutputLine)>,
-    /// How many work requests the run has that journals are kept for.
-    focus: u64,
+    focus: Focus,
 }
 
 impl<'a> Runner<'a> {
@@ -103,13 +102,17 @@ impl<'a> Runner<'a> {
             warned_of: BTreeSet::new(),
             must_stop: &|| false,
             echo: None,
-            focus: 0,
+            focus: Focus::default(),
         })
     }
 
     /// A second runner on this thread, which stops when this one does and has its focus.
     pub(crate) fn for_subject<'b>(&'b self, subject: &'b Subject) -> Result<Runner<'b>, Error> {
-        Ok(Runner { must_stop: self.must_stop, focus: self.focus, ..Runner::start(subject)? })
+        Ok(Runner {
+            must_stop: self.must_stop,
+            focus: self.focus.clone(),
+            ..Runner::start(subject)?
+        })
     }
 
     /// Once `must_stop` says so, every run ends with [`Error::Stopped`].
@@ -124,8 +127,13 @@ impl<'a> Runner<'a> {
 
     /// Later journals keep the stretch in which this run ends.
     pub(crate) fn focus_on(&mut self, run: &Run) {
-        self.focus = run.record.work_requests;
+        self.focus.work_requests = run.record.work_requests;
         self.engine.forget_late_snapshots();
+    }
+
+    /// For later reruns with [`Keep::EventsAndSteps`]: the most steps in each turn.
+    pub(crate) fn step_through(&mut self, turns: BTreeMap<u64, u32>) {
+        self.focus.turns = turns.into();
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -224,7 +232,7 @@ impl<'a> Runner<'a> {
         let abandon = &|| must_stop() || (options.abandon)();
         let is_the_seeds = may_count && (recorder.aims() || scenario.faults == Some(Faults::None));
         loop {
-            let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus);
+            let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus.clone());
             let options = &RunOptions { abandon, echo, focus, ..options.clone() };
             let none = Occasions::new();
             recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));

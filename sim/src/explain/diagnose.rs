@@ -1,7 +1,7 @@
 //! Decides which reruns a failure needs and what each proves, and has the result put into words.
 
 use rdmasim_model::{Choice, Note, ProfileName};
-use rdmasim_replay::journal::Journal;
+use rdmasim_replay::journal::{Journal, What};
 use rdmasim_replay::{Change, Draw, Explanation, Facts, Proof, Scenario, SuspectError};
 
 use super::shrink::{Budget, FailureMode, Symptom};
@@ -25,6 +25,13 @@ pub(crate) struct Explained {
     pub(super) findings: Vec<Finding>,
 }
 
+/// Only the long form quotes code, so only it pays for single steps.
+#[derive(PartialEq)]
+pub(super) enum Form {
+    Short,
+    Long,
+}
+
 struct Reruns<'a, 'r> {
     runner: &'a mut Runner<'r>,
     run: &'a Run,
@@ -38,19 +45,18 @@ pub(super) fn diagnose(
     runner: &mut Runner,
     run: &Run,
     mut notes: Vec<String>,
+    form: Form,
 ) -> Result<Option<Explained>, Error> {
     runner.focus_on(run);
-    let again = reruns::unchanged(runner, run)?;
-    let is_alike = again.recording.trace_hash == run.recording.trace_hash;
-    let (Some(failure), Some(journal), true) = (run.failure(), again.record.journal, is_alike)
-    else {
-        return Ok(None);
-    };
+    let journal = reruns::unchanged(runner, run, Keep::EventsAndStacks)?;
+    let (Some(failure), Some(journal)) = (run.failure(), journal) else { return Ok(None) };
     let subject = runner.subject;
     let mut reruns =
         Reruns { runner, run, budget: Budget::CAMPAIGN, was_cut_short: false, proofs: Vec::new() };
     let undisturbed = reruns.take_away(disturbances(&subject.scenario, run))?;
-    if subject.scenario.profile != Some(ProfileName::Mlx5) {
+    // Under another profile an injected fault strikes at another moment, which proves nothing.
+    let is_harmed = journal.events.iter().any(|event| matches!(event.what, What::Fault(_)));
+    if subject.scenario.profile != Some(ProfileName::Mlx5) && !is_harmed {
         reruns.try_change(Change::Mlx5, Keep::Nothing, Run::passed)?;
     }
     let mut needs_undefined_fields = false;
@@ -65,15 +71,31 @@ pub(super) fn diagnose(
     }
     let watched = reruns.watch()?.map(|watched| watched.record);
     notes.extend(reruns.was_cut_short.then(|| TOO_LONG.to_owned()));
-    let explanation = rdmasim_replay::explain(Facts {
+    let (failure, last_words) = (undiagnosed(failure, subject), run.last_words());
+    let facts = Facts {
         journal: &journal,
-        failure: &undiagnosed(failure, subject),
-        last_words: run.last_words().as_deref(),
+        failure: &failure,
+        last_words: last_words.as_deref(),
         proofs: &reruns.proofs,
         undisturbed: undisturbed.as_deref(),
         watched: watched.as_ref().and_then(|record| record.journal.as_deref()),
+        stepped: None,
+        stepped_with_defined_fields: None,
         notes: &notes,
-    });
+    };
+    let mut explanation = rdmasim_replay::explain(facts);
+    let plan = explanation.as_ref().filter(|_| form == Form::Long).map(|it| &it.wanted_steps);
+    if let Some(plan) = plan.filter(|plan| !plan.is_empty()) {
+        let (runner, keep) = (&mut *reruns.runner, Keep::EventsAndSteps);
+        runner.step_through(plan.clone());
+        let stepped = reruns::unchanged(runner, run, keep)?;
+        let defined = needs_undefined_fields
+            .then(|| reruns::changed(runner, run, &Change::DefinedFields, keep));
+        let defined = defined.transpose()?.and_then(|it| it.record.journal);
+        let (stepped, stepped_with_defined_fields) = (stepped.as_deref(), defined.as_deref());
+        explanation =
+            rdmasim_replay::explain(Facts { stepped, stepped_with_defined_fields, ..facts });
+    }
     let findings = watched.map_or_else(Vec::new, |record| record.findings);
     Ok(explanation.map(|explanation| Explained {
         journal: *journal,

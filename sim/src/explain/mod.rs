@@ -8,6 +8,7 @@ mod store;
 use std::collections::BTreeMap;
 use std::path::PathBuf;
 
+use rdmasim_model::HostId;
 use rdmasim_replay::{Draws, Fingerprints, Hash64, RecordedFailure, ReplayFile};
 
 use crate::checks::Finding;
@@ -17,9 +18,9 @@ use crate::nic::Alteration;
 use crate::subject::{Subject, fingerprint};
 use crate::verdict::{Failure, FailureKind};
 pub(crate) use diagnose::Explained;
-use diagnose::diagnose;
+use diagnose::{Form, diagnose};
+pub(crate) use shrink::Budget;
 use shrink::Shrunk;
-pub(crate) use shrink::{Budget, without_numbers};
 pub(crate) use store::{save_as, save_in};
 
 const SHRUNK: &str = "these events are those of the run once shrunk; for numbers that --gdb takes, \
@@ -92,8 +93,11 @@ pub(crate) fn examine(
                 is_certain = least.recording.choices == 0;
                 // Shrinking confirms no suspicions, so only `run` has the findings that need that.
                 if is_worth_reruns(runner.subject, least) || !run.record.findings.is_empty() {
-                    explained = diagnose(runner, least, Vec::new())?;
+                    explained = diagnose(runner, least, Vec::new(), Form::Short)?;
                     is_unrepeatable = explained.is_none();
+                } else if words(least) != words(&run) {
+                    // Two runs that differ in their choices and print the same need no third.
+                    is_unrepeatable = !reruns::repeats(runner, least)?;
                 }
                 run = shrunk.filter(|_| matches!(effort, Effort::Shrink(_))).map_or(run, |it| *it);
             }
@@ -121,6 +125,13 @@ pub(crate) fn examine(
     }
     add_findings(&findings, &mut failure);
     Ok(Examined { run, failure, is_certain, is_unrepeatable })
+}
+
+/// What each host prints.
+fn words(run: &Run) -> Vec<(HostId, &[u8])> {
+    let mut lines = Vec::from_iter(run.record.output.iter().map(|it| (it.host, &it.text[..])));
+    lines.sort_by_key(|&(host, _)| host);
+    lines
 }
 
 /// A diagnosis has chosen its help from theirs and its own.
@@ -153,7 +164,7 @@ pub(crate) fn explain(
     if shrunk.recording.trace_hash != run.recording.trace_hash {
         notes.push(SHRUNK.to_owned());
     }
-    diagnose(runner, shrunk, notes)
+    diagnose(runner, shrunk, notes, Form::Long)
 }
 
 pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailure {

@@ -1,7 +1,8 @@
 //! The reruns from which a failure is diagnosed. Each differs from the failing run in one thing.
 
 use rdmasim_model::{Choice, Entity, ProfileName};
-use rdmasim_replay::{Change, Draw, Draws, Scenario};
+use rdmasim_replay::journal::Journal;
+use rdmasim_replay::{Change, Draw, Scenario};
 
 use crate::error::Error;
 use crate::experiment::{Intervention, Run, Runner};
@@ -16,9 +17,21 @@ pub(super) fn bounded_by(run: &Run) -> Intervention {
     Intervention { most_events, ..Intervention::default() }
 }
 
-/// The failing run once more, for its journal.
-pub(super) fn unchanged(runner: &mut Runner, run: &Run) -> Result<Run, Error> {
-    with_draws(runner, run.recording.draws.clone(), Keep::EventsAndStacks)
+/// The journal of the failing run, if that repeats.
+pub(super) fn unchanged(
+    runner: &mut Runner,
+    run: &Run,
+    journal: Keep,
+) -> Result<Option<Box<Journal>>, Error> {
+    let again = runner
+        .rerun(run.recording.draws.clone(), Intervention { journal, ..Intervention::default() })?;
+    Ok(again.record.journal.filter(|_| again.recording.trace_hash == run.recording.trace_hash))
+}
+
+pub(super) fn repeats(runner: &mut Runner, run: &Run) -> Result<bool, Error> {
+    let as_replayed = Intervention { from_start: true, ..Intervention::default() };
+    let again = runner.rerun(run.recording.draws.clone(), as_replayed)?;
+    Ok(again.recording.trace_hash == run.recording.trace_hash)
 }
 
 /// With every host's buffers watched, as far as the value of [`Choice::Watch`] says.
@@ -30,7 +43,7 @@ pub(super) fn watched(runner: &mut Runner, run: &Run, value: u32) -> Result<Run,
         ordinal: 0,
         value,
     }));
-    with_draws(runner, draws, Keep::EventsAndStacks)
+    runner.rerun(draws, Intervention { journal: Keep::EventsAndStacks, ..Intervention::default() })
 }
 
 pub(super) fn changed(
@@ -57,8 +70,4 @@ pub(super) fn changed(
     let mut subject = runner.subject.clone();
     subject.scenario = scenario;
     runner.for_subject(&subject)?.rerun(draws, intervention)
-}
-
-fn with_draws(runner: &mut Runner, draws: Draws, journal: Keep) -> Result<Run, Error> {
-    runner.rerun(draws, Intervention { journal, ..Intervention::default() })
 }

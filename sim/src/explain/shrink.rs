@@ -4,7 +4,8 @@ use rdmasim_model::HostId;
 use rdmasim_replay::{MAX_SHRINK_RUNS, Trial};
 
 use crate::error::Error;
-use crate::experiment::{Intervention, Run, Runner};
+use crate::experiment::{Run, Runner};
+use crate::text::without_numbers;
 use crate::verdict::FailureKind;
 
 /// What any budget allows, however long the run. The rest of its reruns start from a snapshot.
@@ -44,7 +45,7 @@ pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Resu
     let (wanted, mut best) = (identity(run), None);
     runner.focus_on(run);
     budget.events = budget.events.max(FEWEST_WHOLE_RUNS * run.recording.events);
-    let as_replayed = Intervention { from_start: true, ..Intervention::default() };
+
     let mut repeats = None;
     rdmasim_replay::shrink(run.recording.draws.clone(), &run.recording.latest, |draws| {
         if budget.is_spent() || repeats == Some(false) {
@@ -57,17 +58,11 @@ pub(super) fn shrink(runner: &mut Runner, run: &Run, mut budget: Budget) -> Resu
         }
 
         if repeats.is_none() {
-            let again = runner.rerun(run.recording.draws.clone(), as_replayed)?;
-            repeats = Some(again.recording.trace_hash == run.recording.trace_hash);
+            repeats = Some(super::reruns::repeats(runner, run)?);
         }
         Ok::<_, Error>(Trial::Differs)
     })?;
-    if repeats.is_none() {
-        // The run that is reported must replay.
-        let reported = best.as_deref().unwrap_or(run);
-        let again = runner.rerun(reported.recording.draws.clone(), as_replayed)?;
-        repeats = Some(again.recording.trace_hash == reported.recording.trace_hash);
-    }
+
     Ok(if repeats == Some(false) { Shrunk::Unrepeatable } else { Shrunk::To(best) })
 }
 
@@ -107,12 +102,4 @@ impl FailureMode {
         };
         Some(Self { kind: failure.kind, host: failure.host, summary })
     }
-}
-
-/// Drops the offsets, addresses and hex bytes that differ between two reports of one mistake.
-pub(crate) fn without_numbers(line: &str) -> String {
-    let is_number = |word: &str| {
-        word.contains(|c: char| c.is_ascii_digit()) || word.chars().all(|c| c.is_ascii_hexdigit())
-    };
-    line.split(|c: char| !c.is_alphanumeric()).filter(|word| !is_number(word)).collect()
 }

@@ -8,4 +8,4 @@ mod writer;
 pub use coverage::{Coverage, Reached};
 pub use error_paths::ErrorPaths;
 pub use lacks::Lacks;
-pub use writer::{JournalWriter, Keep, Mark};
+pub use writer::{Focus, JournalWriter, Keep, Mark};

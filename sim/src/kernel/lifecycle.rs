@@ -60,6 +60,7 @@ impl Kernel<'_> {
             executing: false,
             loading: false,
             last_fault: None,
+            exits_in_handler: false,
             signal_from_other: None,
             heap_end: 0,
         };

@@ -12,8 +12,7 @@ use super::dma::DmaLog;
 use super::old_pages::OldPages;
 use super::settings::ProcessSettings;
 use super::vfork::Vfork;
-use crate::event::ProcessId;
-use crate::event::ThreadId;
+use crate::event::{Call, ProcessId, ThreadId};
 use crate::sys::{Backtrace, Ending, GuestMemory, RealProcess};
 
 #[derive(Clone)]
@@ -41,7 +40,9 @@ pub struct Process {
     pub executing: bool,
     /// Whether its new program has yet to load the guest library.
     pub loading: bool,
-    pub last_fault: Option<Fault>,
+    pub(super) last_fault: Option<Fault>,
+    /// Whether it has called `exit` within the handler of that fault.
+    pub(super) exits_in_handler: bool,
     /// The last signal that another process sent it.
     pub signal_from_other: Option<i32>,
     /// Where its last `brk` left the heap, or 0.
@@ -51,6 +52,15 @@ pub struct Process {
 impl Process {
     pub fn real(&self) -> Result<&RealProcess, Errno> {
         self.real.as_deref().ok_or(Errno::SRCH)
+    }
+
+    /// The fault or abort that it has died of, or in whose handler it has exited with an error.
+    pub fn fatal_fault(&self) -> Option<&Fault> {
+        self.last_fault.as_ref().filter(|fault| match self.ending {
+            Some(Ending::Signaled(signal)) => signal == fault.signal,
+            Some(Ending::Exited(status)) => status != 0 && self.exits_in_handler,
+            None => false,
+        })
     }
 
     pub fn memory(&self) -> Result<GuestMemory, Errno> {
@@ -143,14 +153,19 @@ impl Kernel<'_> {
         *last = Some(Fault { signal: fault.signal, ..first.unwrap_or(fault) });
     }
 
+    /// The caller is about to end its process.
+    pub fn note_exit(&mut self, call: &mut Call) {
+        if self.processes[call.process].last_fault.is_some() {
+            let (backtrace, process) =
+                (self.backtrace_of_call(call), &mut self.processes[call.process]);
+            process.exits_in_handler =
+                process.last_fault.as_ref().is_some_and(|it| backtrace.interrupts(&it.backtrace));
+        }
+    }
+
     /// Where a process of the host has died of a fault or an abort.
     pub fn fault_place(&self, host: HostId) -> Option<String> {
-        let faults = self.past_processes(host).filter_map(|process| {
-            process
-                .last_fault
-                .as_ref()
-                .filter(|it| process.ending == Some(Ending::Signaled(it.signal)))
-        });
+        let faults = self.past_processes(host).filter_map(Process::fatal_fault);
         let places = faults.last()?.backtrace.places().into_iter();
         let mut own = places.filter(|place| place.is_users).map(|place| place.text);
         // A function that only aborts serves many callers.

@@ -4,7 +4,8 @@ use std::collections::BTreeMap;
 
 use rdmasim_replay::RecordedFailure;
 
-use crate::explain::{Case, without_numbers};
+use crate::explain::Case;
+use crate::text::without_numbers;
 
 /// What failures of one cause share. It leaves out which host it was, what only some were
 /// diagnosed with, and the times, sizes and addresses that seeds differ in.

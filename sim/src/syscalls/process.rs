@@ -86,6 +86,7 @@ pub fn set_tid_address(cx: &mut Context<'_, '_>, word: u64) -> Served {
 }
 
 pub fn exit_group(cx: &mut Context<'_, '_>) -> Served {
+    cx.kernel.note_exit(cx.call);
     cx.kernel.prepare_exit(cx.call.process);
     CONTINUE
 }

@@ -3,19 +3,21 @@
 use crate::explain::{assert_has, explain};
 use crate::workspace::{BUGGY_PAIR, Workspace, replay_path, without_figures};
 
-const PAIR: &str = "-- ./program ::: ./program host1";
+pub const PAIR: &str = "-- ./program ::: ./program host1";
 
 /// The client runs `client` and says so over TCP, and then the server runs `server`.
-fn pair_that_does(client: &str, server: &str) -> Workspace {
+pub fn pair_that_does(client: &str, server: &str) -> Workspace {
     let workspace = Workspace::new();
     let source = format!(
         r#"
+        #include <pthread.h>
         #include <signal.h>
         #include <sys/mman.h>
         #include <time.h>
         #include "connect.h"
         static char data[64];
         static void give_up(int signal) {{ signal == SIGABRT ? *(volatile char *)1 = 0 : (abort(), 0); }}
+        static void leave(int signal) {{ _exit(signal); }}
         static long micros(void)
         {{
             struct timespec now;
@@ -163,11 +165,13 @@ fn a_crash_is_placed_at_its_first_fault_and_not_in_its_handler() {
     let cases = [
         ("signal(SIGSEGV, give_up); *(volatile char *)16 = 0", "faulted on address 0x10"),
         ("signal(SIGABRT, give_up); abort()", "aborted"),
+        ("signal(SIGSEGV, leave); *(volatile char *)16 = 0", "faulted on address 0x10"),
+        ("signal(SIGABRT, leave); abort()", "aborted"),
     ];
     for (client, first) in cases {
         let message = message(&pair_that_does(client, ""), PAIR);
         assert_has(&message, &[first, "main at source.c"]);
-        assert!(!message.contains("give_up"), "{message}");
+        assert!(!message.contains("give_up") && !message.contains("leave"), "{message}");
     }
 }
 

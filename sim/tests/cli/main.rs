@@ -15,5 +15,6 @@ mod setup;
 mod shards;
 mod ssh;
 mod travel;
+mod values;
 mod variables;
 mod workspace;

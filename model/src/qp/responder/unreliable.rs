@@ -51,9 +51,15 @@ impl Responder {
 
     fn deliver(&mut self, step: &mut Step, header: &Header, packet: Packet) -> Progress {
         if !self.admits(step, header, &packet) {
-            let why =
-                header.datagram.map_or("an earlier packet is missing", |_| "its qkey differs");
-            discard(step, &packet, why);
+            let own = step.qp.attr.qkey;
+            match header.datagram.map(|datagram| datagram.qkey) {
+                Some(sent) => discard(
+                    step,
+                    &packet,
+                    format_args!("its qkey is {sent:#x}, and the QP's {own:#x}"),
+                ),
+                None => discard(step, &packet, "an earlier packet is missing"),
+            }
             return Ok(());
         }
         let outcome = self.check_pages(step, header, &packet);

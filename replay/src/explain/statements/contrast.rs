@@ -116,12 +116,9 @@ impl<'a> Contrast<'a> {
         let waits = Vec::from_iter(waits.filter(|it| it.what.is_wait()));
         let (&last, &first) = waits.first().zip(waits.last())?;
         let waited = deed.at - first.at;
-        // A poller may have been watching memory, which a peer or another thread can change.
+        // A poller may have been watching memory, which a NIC or another thread can change.
         let may_be_seen = |it: &Event| match it.note() {
-            Some(Note::Placed { request, .. }) => {
-                let opcode = case.request(*request).and_then(|it| it.work.opcode);
-                opcode.is_some_and(|it| it.is_write() || it.is_atomic())
-            }
+            Some(Note::Placed { .. } | Note::Completed { .. }) => true,
             _ => it.lane.is_thread() && it.lane != deed.lane && !it.what.is_wait(),
         };
         let has_run_out = match last.what {
@@ -131,7 +128,9 @@ impl<'a> Contrast<'a> {
                     .and_then(|it| Some(it.at - rerun.before_in_lane(it).find(is_observable)?.at));
                 let mut meanwhile =
                     case.before_on(deed.lane.host(), deed).take_while(|it| it.id > first.id);
-                in_rerun.is_none_or(|it| it < waited) && !meanwhile.any(may_be_seen)
+                // A library reads the clock for its own ends, whether or not it waits.
+                let is_own = case.places.library_entry(first).is_none();
+                is_own && in_rerun.is_none_or(|it| it < waited) && !meanwhile.any(may_be_seen)
             }
         };
         if !has_run_out {

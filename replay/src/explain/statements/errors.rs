@@ -39,7 +39,7 @@ pub(super) fn is_bad_news(event: &&Event) -> bool {
 }
 
 /// The errors that a thread has met since it last made progress: the first and the last.
-fn trailing_errors<'a>(view: &View<'a>, end: &Event) -> Vec<&'a Event> {
+fn trailing_errors<'a>(view: &'a View<'a>, end: &Event) -> Vec<&'a Event> {
     let own = view.before_in_lane(end).take_while(|it| !it.what.is_progress());
     let mut errors = own.filter(is_bad_news);
     let last = errors.next();
@@ -47,7 +47,7 @@ fn trailing_errors<'a>(view: &View<'a>, end: &Event) -> Vec<&'a Event> {
 }
 
 /// Of the thread that fails, of those that are stalled, and of those that have just complained.
-fn last_news<'a>(view: &View<'a>) -> Vec<&'a Event> {
+fn last_news<'a>(view: &'a View<'a>) -> Vec<&'a Event> {
     let mut seen = BTreeSet::new();
     let is_word = |event: &&Event| matches!(event.what, What::Output { is_error: true, .. });
     let deeds = view.all().rev().filter(|it| is_word(it) || it.what.is_progress());
@@ -57,7 +57,7 @@ fn last_news<'a>(view: &View<'a>) -> Vec<&'a Event> {
 }
 
 /// For a completion, the first failure of its QP, which the flushes only follow.
-fn root<'a>(view: &View<'a>, event: &'a Event) -> &'a Event {
+fn root<'a>(view: &'a View<'a>, event: &'a Event) -> &'a Event {
     let Some(completion) = failed_completion(event) else { return event };
     let cause = completion.cause.as_ref();
     let earlier = view.before(event).filter(|it| !it.lane.is_thread());
@@ -121,7 +121,14 @@ pub(super) fn all<'a>(case: &'a Case<'a>) -> Vec<Statement<'a>> {
         };
         if told.len() < MOST_TOLD && !told.iter().any(is_same) {
             told.push(root);
-            statements.extend(tell(case, root, standing).map(|it| it.steps([event])));
+            // What the program asked for, or went on to wait after, is not where it fails.
+            let is_refusal = matches!(root.what, What::Refused { .. }) && case.symptom.is_none();
+            let is_minor = is_wished(root) || is_refusal;
+            let statement = tell(case, root, standing).map(|it| it.steps([event]));
+            statements.extend(statement.map(|it| Statement {
+                is_minor: is_minor && it.standing != Standing::Cause,
+                ..it
+            }));
         }
     }
     statements
@@ -138,7 +145,15 @@ fn tell<'a>(case: &'a Case<'a>, event: &'a Event, standing: Standing) -> Option<
         What::CmEvent { cause, .. } => {
             let why = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
             let is_cm_call = |it: &&Event| matches!(it.what, What::CmCalled(_));
-            let answer = case.origin(event).filter(is_cm_call);
+            // A message leaves a little after its call, and others may come in between.
+            let answer = case.origin(event).filter(is_cm_call).map(|last| {
+                let calls = [last].into_iter().chain(case.before_on(last.lane.host(), last));
+                let mut calls =
+                    calls.take_while(|it| !matches!(it.note(), Some(Note::CmArrived(_))));
+                calls
+                    .find(|it| matches!(it.what, What::CmCalled("rdma_reject" | "rdma_disconnect")))
+                    .unwrap_or(last)
+            });
             seen(case.sentence(event) + &why)
                 .mark(answer, "the event comes from this call")
                 .mark(event, "this gets the event")
@@ -163,8 +178,17 @@ fn tell<'a>(case: &'a Case<'a>, event: &'a Event, standing: Standing) -> Option<
             let (completion, request) = (failed_completion(event)?, event.request()?);
             let (status, cause) = (completion.status, completion.cause.as_deref()?);
             let (host, kind) = (case.host(event), case.kind_of(request));
-            let text =
-                format!("{host}'s {kind} fails with status {} ({status}): {cause}", status as u32);
+            let moments = case.request(request)?;
+            let changes = moments.work.opcode.is_some_and(|it| it.is_write() || it.is_atomic());
+            let effect = if changes && moments.placed.is_some() {
+                ", though bytes of it reach the peer"
+            } else {
+                ""
+            };
+            let text = format!(
+                "{host}'s {kind} fails with status {} ({status}){effect}: {cause}",
+                status as u32
+            );
             let proof =
                 case.proof(|it| matches!(*it, Change::HiddenErrors(qp) if qp == completion.qp));
             let statement = match proof {
@@ -173,6 +197,7 @@ fn tell<'a>(case: &'a Case<'a>, event: &'a Event, standing: Standing) -> Option<
                     let text = format!("{text}; told of success instead, the same run {outcome}");
                     Statement::new(case, Standing::Cause, text)
                 }
+                None if is_expected(completion) => return Some(seen(text)),
                 None => seen(text),
             };
             // A receive fails for the message that came to it.

@@ -71,15 +71,19 @@ fn statement<'a>(view: &'a View<'a>, event: &'a Event) -> Option<Statement<'a>> 
             .mark(view.event(request.posted), "the request that owns the memory")
             .steps(moments.map(|id| view.event(id)));
     }
-    let description = check.description();
+    // A check on calls knows what went wrong, but not which count or test in the program did.
+    let (description, is_ignored_error) = (check.description(), *check == Check::IgnoredPostError);
     Some(Statement {
         check: Some(*check),
+        is_open: *is_suspicion || !calls.is_empty() && !is_ignored_error,
+        assumed: is_ignored_error
+            .then(|| "that the queue takes every request that is posted".to_owned()),
         ..statement.rule(description.rule).help(description.fix)
     })
 }
 
 /// The access at which a check fires, its address, and whether it is a store.
-fn touch_before<'a>(view: &View<'a>, finding: &Event) -> Option<(&'a Event, u64, bool)> {
+fn touch_before<'a>(view: &'a View<'a>, finding: &Event) -> Option<(&'a Event, u64, bool)> {
     let touch = view.before_in_lane(finding).next().filter(|it| it.at == finding.at)?;
     let What::Touched { addr, is_store } = touch.what else { return None };
     Some((touch, addr, is_store))

@@ -10,8 +10,7 @@ use crate::journal::{Event, What, wr_id_text};
 
 /// The crash is an access to memory that the process has given back.
 pub(super) fn unmapped_access<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
-    let ending = case.ending()?;
-    let What::Ended { fault: Some(address), .. } = ending.what else { return None };
+    let (ending, address) = case.ending().zip(case.fault())?;
     let (freed, range) =
         case.before_on(ending.lane.host(), ending).find_map(|it| match &it.what {
             What::Unmapped(range) | What::Freed(range) if range.contains(&address) => {
@@ -42,6 +41,7 @@ pub(super) fn unmapped_access<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
                 "FL-1, FL-7: every outstanding request gives a completion of its own, even when \
                  its QP fails, and destroying the QP need not remove those",
             )
+            .assumed("that no completion of a request comes once it is freed")
             .help(
                 "count outstanding requests, and free them only once all their completions, \
                  flushed ones too, have been polled",

@@ -3,19 +3,23 @@
 mod contrast;
 mod errors;
 mod findings;
+mod keys;
 mod memory;
 mod needs;
 mod placement;
 mod reversal;
 mod settings;
+mod statement;
 mod unfinished;
+mod values;
 
 pub(super) use errors::suspect_error;
+pub(super) use statement::{Mark, Statement};
 
-use super::Proof;
+use std::collections::BTreeSet;
+
 use super::case::Case;
-use super::view::View;
-use crate::Check;
+
 use crate::journal::{Event, What};
 
 /// How well a statement is supported, the best first.
@@ -29,33 +33,6 @@ pub(super) enum Standing {
     Seen,
     /// It happened, and the program went on. Only the long form tells it.
     Earlier,
-}
-
-/// A call or an access whose source line is quoted. It may be one of a rerun.
-pub(super) struct Mark<'a> {
-    pub view: &'a View<'a>,
-    pub event: &'a Event,
-    pub label: String,
-}
-
-pub(super) struct Statement<'a> {
-    view: &'a View<'a>,
-    pub standing: Standing,
-    pub text: String,
-    /// The most telling first.
-    pub marks: Vec<Mark<'a>>,
-    /// Further events, the least important last.
-    pub steps: Vec<&'a Event>,
-    /// Its id in docs/semantics.md, and what it says.
-    pub rule: Option<String>,
-    /// Kept only by a cause or a finding.
-    pub help: Option<String>,
-    /// It names a choice, and marks no more than what that befell.
-    is_bare_choice: bool,
-    /// Of a finding.
-    pub check: Option<Check>,
-    /// The findings to which it adds nothing but a help that fits this very run.
-    same_fix_as: &'static [Check],
 }
 
 pub(super) struct Diagnosis<'a> {
@@ -110,12 +87,34 @@ impl<'a> Diagnosis<'a> {
         }
         statements.append(&mut findings);
         statements.sort_by_key(|statement| statement.standing);
-        for statement in statements.iter_mut().filter(|it| it.standing > Standing::Finding) {
-            statement.help = None;
+        // What a check finds lacking may be just what a deadlocked thread would have done.
+        let is_deadlock = !case.deadlocked_threads().is_empty();
+        for it in &mut statements {
+            if it.standing == Standing::Finding && is_deadlock && it.is_open {
+                (it.standing, it.is_minor, it.rule) = (Standing::Seen, true, None);
+            }
+            it.help.take_if(|_| it.standing > Standing::Finding);
         }
-        let is_explained = statements.iter().any(|it| it.help.is_some());
-        let closing = closing(case, if is_explained { 0 } else { 4 });
-        Self { portability: needs::portability(case), statements, closing }
+        let portability = needs::portability(case);
+        let closing = Statement::new(case, Standing::Seen, "");
+        let mut diagnosis = Self { portability, statements, closing };
+        let is_open = !diagnosis.is_settled();
+        diagnosis.closing = self::closing(case, if is_open { 8 } else { 0 });
+        // The test that meets a proved error tells nothing new.
+        if is_open && diagnosis.with(Standing::Cause).all(|it| !it.is_open) {
+            let mut ends = case.symptom.into_iter().chain(case.stalled_threads());
+            diagnosis.statements.extend(ends.find_map(|end| values::registered_read(case, end)));
+            diagnosis.statements.sort_by_key(|statement| statement.standing);
+            if let Some(symptom) = case.symptom {
+                diagnosis.closing = values::mark(case, symptom, diagnosis.closing);
+            }
+        }
+        diagnosis
+    }
+
+    /// Whether a help names the fix. If none does, the reader needs the code and its values.
+    pub fn is_settled(&self) -> bool {
+        self.helpful().any(|it| !it.is_open)
     }
 
     pub fn with(&self, standing: Standing) -> impl Iterator<Item = &Statement<'a>> {
@@ -128,8 +127,9 @@ impl<'a> Diagnosis<'a> {
         let is_fault = |it: &Mark| matches!(it.event.what, What::Ended { fault: Some(_), .. });
         let near = self.statements.iter().filter(|it| it.standing != Standing::Earlier);
         let weighed = near.map(|it| match it.standing {
-            _ if it.help.is_some() => (0, it),
-            Standing::Cause if it.is_bare_choice => (5, it),
+            _ if it.help.is_some() || it.is_open && it.standing == Standing::Cause => (0, it),
+
+            _ if it.is_minor => (5, it),
             Standing::Cause | Standing::Finding => (2, it),
             _ => (3, it),
         });
@@ -163,89 +163,33 @@ fn closing<'a>(case: &'a Case<'a>, depth: usize) -> Statement<'a> {
             && !matches!(event.what, What::Output { .. } | What::Woken | What::Stalled(_))
             && !matches!(event.what, What::Wakes(_) | What::Started | What::Finding { .. })
     };
-    let has_gone = |event: &&Event| matches!(event.what, What::Ended { .. }) && depth > 0;
+    let has_gone = |event: &&Event| {
+        matches!(event.what, What::Ended { .. })
+            && depth > 0
+            && case.ending().is_none_or(|it| it.id != event.id)
+    };
     closing = closing.steps(case.all().filter(has_gone).take(2));
-    let ends = Vec::from_iter(case.symptom.into_iter().chain(stalled).take(2));
+    let ends = Vec::from_iter(case.symptom.into_iter().chain(stalled).take(3));
+    let share = depth / ends.len().max(2) + depth / 8;
     for &end in &ends {
-        let own = Vec::from_iter(case.before_in_lane(end).filter(is_deed).take(depth / ends.len()));
-        let news = own.iter().find(|it| it.what.is_input()).and_then(|it| case.origin(it));
-        let others = case.before_on(end.lane.host(), end).filter(is_deed);
-        let since = own.last().map_or(end.id, |it| it.id);
-        let others = others.take_while(|it| it.id > since).filter(|it| it.lane != end.lane);
-        closing = closing.steps(own).steps(others.take(depth / 2)).steps([news]);
+        // Past the last two, one event stands for all from its call.
+        let mut calls = BTreeSet::new();
+        let own = case.before_in_lane(end).filter(is_deed).enumerate();
+        let own = own.filter(|(age, it)| calls.insert(it.stack) || *age < 2).map(|(_, it)| it);
+        let own = Vec::from_iter(own.take(share));
+        let news = own.iter().filter(|it| it.what.is_input()).filter_map(|it| case.origin(it));
+        let news = Vec::from_iter(news.take(2));
+        let since = own.last().map(|it| it.id);
+        let others = case.before_on(end.lane.host(), end).take_while(|it| Some(it.id) > since);
+        let others = others.filter(|it| {
+            it.lane != end.lane
+                && match it.what {
+                    What::Wakes(_) => case.symptom.is_none(),
+                    What::Unmapped(_) => false,
+                    _ => is_deed(it),
+                }
+        });
+        closing = closing.steps(own).steps(others.take(depth / 4)).steps(news);
     }
     closing
-}
-
-impl Mark<'_> {
-    /// Events of different runs may have the same number.
-    pub fn is(&self, event: &Event) -> bool {
-        std::ptr::eq(self.event, event)
-    }
-
-    /// Whether it is the same call by the same thread, at any time.
-    fn is_at(&self, event: &Event) -> bool {
-        let is_own = self.view.event(event.id).is_some_and(|own| std::ptr::eq(own, event));
-        is_own && (self.event.lane, self.event.stack) == (event.lane, event.stack)
-    }
-}
-
-impl<'a> Statement<'a> {
-    fn new(view: &'a View<'a>, standing: Standing, text: impl Into<String>) -> Self {
-        let (marks, steps) = Default::default();
-        Self {
-            view,
-            standing,
-            text: text.into(),
-            marks,
-            steps,
-            rule: None,
-            help: None,
-            is_bare_choice: false,
-            check: None,
-            same_fix_as: &[],
-        }
-    }
-
-    /// `change` names the rerun, as in "with prompt placement".
-    fn proved(view: &'a View<'a>, text: &str, change: &str, proof: &Proof) -> Self {
-        let outcome = match &proof.instead {
-            None => "passes".to_owned(),
-            Some(other) => format!("ends differently: {other}"),
-        };
-        Self::new(view, Standing::Cause, format!("{text}; {change} the same run {outcome}"))
-    }
-
-    /// An event that does not exist is left out, here and in the next two.
-    fn mark(self, event: impl Into<Option<&'a Event>>, label: impl Into<String>) -> Self {
-        let view = self.view;
-        self.mark_in(view, event, label)
-    }
-
-    fn mark_in(
-        mut self,
-        view: &'a View<'a>,
-        event: impl Into<Option<&'a Event>>,
-        label: impl Into<String>,
-    ) -> Self {
-        self.marks.extend(event.into().map(|event| Mark { view, event, label: label.into() }));
-        self
-    }
-
-    fn steps<E: Into<Option<&'a Event>>>(mut self, events: impl IntoIterator<Item = E>) -> Self {
-        self.steps.extend(events.into_iter().filter_map(Into::into));
-        self
-    }
-
-    fn same_fix_as(self, same_fix_as: &'static [Check]) -> Self {
-        Self { same_fix_as, ..self }
-    }
-
-    fn rule(self, rule: impl Into<String>) -> Self {
-        Self { rule: Some(rule.into()), ..self }
-    }
-
-    fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
-    }
 }

@@ -2,7 +2,7 @@
 //!
 //! A choice is told in its own words, so one that is not named here is explained all the same.
 
-use rdmasim_model::{Choice, Note, Status};
+use rdmasim_model::{Choice, Note, RequestId, Status};
 
 use super::contrast::Contrast;
 use super::{Standing, Statement, errors, placement, reversal};
@@ -21,7 +21,17 @@ pub(super) fn all<'a>(
     has_finding: bool,
     is_explained: bool,
 ) -> Vec<Statement<'a>> {
-    let contrast = Contrast::of(case);
+    // Beside a proved error, a choice without which the run still fails only decides who tells first.
+    let has_error = case.proof(|it| matches!(it, Change::HiddenErrors(_))).is_some();
+    let is_incidental = |proof: &Proof| has_error && proof.instead.is_some();
+    let contrast = Contrast::of(case).filter(|_| {
+        !case
+            .facts
+            .proofs
+            .iter()
+            .filter(|it| matches!(it.change, Change::WithoutDraws(_)))
+            .any(is_incidental)
+    });
     let is_harsh = case.all().any(|event| matches!(event.what, What::Fault(_)));
     let timeout = contrast.as_ref().and_then(|contrast| contrast.timeout(!is_harsh));
     let late_write = placement::late_write(case, timeout.is_some());
@@ -30,6 +40,7 @@ pub(super) fn all<'a>(
     let mut statements = Vec::from_iter(undefined_field(case).into_iter().chain(late_write));
     for proof in case.facts.proofs {
         let statement = match &proof.change {
+            Change::WithoutDraws(_) if is_incidental(proof) => None,
             Change::WithoutDraws(draws) => (draws.last())
                 .filter(|draw| !(is_told && is_placement(draw.choice)))
                 .map(|&draw| drawn(case, draw, draws.len(), proof)),
@@ -82,13 +93,19 @@ fn drawn<'a>(case: &'a Case<'a>, draw: Draw, count: usize, proof: &Proof) -> Sta
         .mark(failed_call, "the fault strikes here")
         .steps([fault.or(chosen), struck]);
     let statement = match draw.choice {
-        Choice::Overtaking => statement.same_fix_as(&[Check::MissingFence]),
+        Choice::Overtaking => {
+            let next = struck
+                .and_then(Event::request)
+                .map(|it| RequestId { sequence: it.sequence + 1, ..it });
+            let behind = next.and_then(|it| case.posting(it));
+            statement.mark(behind, "the request behind it").same_fix_as(&[Check::MissingFence])
+        }
         Choice::AtomicGap => statement.same_fix_as(&[Check::MixedAtomics]),
         _ => statement,
     };
     match lesson(draw.choice).or_else(|| unheard(case, fault?)) {
         Some((rule, help)) => statement.rule(rule).help(help),
-        None => Statement { is_bare_choice: true, ..statement },
+        None => Statement { is_minor: true, ..statement },
     }
 }
 
@@ -119,7 +136,14 @@ fn undefined_field<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     let polled = own.or_else(|| case.all().rfind(has_failed));
     let text = "the program acted on an undefined field (such as opcode or byte_len) of a failed \
         completion";
+    let runs = case.facts.stepped.zip(case.facts.stepped_with_defined_fields);
+    let (read, label) = Option::unzip(runs.and_then(|(run, rerun)| {
+        let (step, junk, truth) = run.first_other_load(rerun, size_of::<u32>())?;
+        Some((run.line_of(step)?, format!("this reads {junk}, and {truth} in the rerun")))
+    }));
     let statement = Statement::proved(case, text, "with those fields filled in,", proof)
+        .mark_line(case.symptom.or(polled).unwrap_or(case.failure), read, label.unwrap_or_default())
+        .assumed("that a completion's fields are valid whatever its status is")
         .mark(polled, "this returns a failed completion")
         .steps([polled.and_then(Event::request).and_then(|it| case.posting(it))])
         .same_fix_as(&[Check::UndefinedField])

@@ -63,6 +63,10 @@ pub(super) fn late_write<'a>(case: &'a Case<'a>, has_timed_out: bool) -> Option<
                 .mark(write.posted, the_write)
                 .steps([Some(news), polled])
                 .rule(rule)
+                .assumed(format!(
+                    "that the WRITE is in memory before {} gets the notice",
+                    case.host(arrival)
+                ))
                 .help(help)
         }
     };
@@ -117,15 +121,15 @@ fn torn_lesson<'a>(statement: Statement<'a>, write: &LateWrite) -> Statement<'a>
                  NICs keep them in address order"
             }
         })
-        .help(
-            "wait for a receive completion (make it a WRITE_WITH_IMM, or put a SEND behind it); a \
+        .assumed("that once some of a WRITE's bytes are in memory, so are the others")
+.help("wait for a receive completion (make it a WRITE_WITH_IMM, or put a SEND behind it); a \
              flag must go in a later WRITE of its own, to a region without relaxed ordering",
         )
 }
 
 /// The first thing to reach the target, before the WRITE's bytes do, that follows from its post.
 /// With it comes the call by which the sender set that off.
-fn news<'a>(case: &Case<'a>, write: &LateWrite<'a>) -> Option<(&'a Event, &'a Event)> {
+fn news<'a>(case: &'a Case<'a>, write: &LateWrite<'a>) -> Option<(&'a Event, &'a Event)> {
     const LARGEST_FLAG: u32 = 64;
     let future = case.graph.future_of(write.posted);
     let window =

@@ -1,7 +1,9 @@
 //! The model says why a request fails. This finds the calls that set that up.
 
-use rdmasim_model::{Cause, Content, HostId, KeyFault, KeyProblem, Note, QpId, QpName, QpState};
-use rdmasim_model::{RequestFault, RequestId, Silence, Status, WorkQueue};
+use rdmasim_model::{
+    Cause, Content, Element, Note, QpId, QpName, QpState, RequestFault, RequestId, Silence, Status,
+    WorkQueue,
+};
 
 use super::Statement;
 use crate::explain::case::Case;
@@ -25,15 +27,17 @@ pub(super) fn add<'a>(
 ) -> Statement<'a> {
     let it = match cause {
         Cause::NoAnswer { silence, .. } => failed.silence(it, silence),
-        Cause::NoReceive { peer, .. } => failed.no_receive(it, peer),
-        Cause::Refused { fault, .. } | Cause::BadRequest { fault, .. } => failed.refusal(it, fault),
-        Cause::LocalKey(_, fault) => failed.bad_key(it, fault, failed.at.lane.host()),
+        Cause::NoReceive { peer, .. } => failed.no_receive(it.open(), peer),
+        Cause::Refused { fault, .. } | Cause::BadRequest { fault, .. } => {
+            failed.refusal(it.open(), fault)
+        }
+        Cause::LocalKey(_, fault) => failed.bad_key(it.open(), fault, failed.at.lane.host()),
         Cause::ReadMtuMismatch { .. } => failed.unequal_mtus(it),
         Cause::PageFault { .. } => it
             .rule("ODP-3: a NIC that lacks a page answers with an RNR NAK while it gets it")
             .help("allow RNR retries, or prefetch the pages with ibv_advise_mr"),
         Cause::Flushed(_) => it.mark(failed.own(QpState::Err), "the QP enters ERR here"),
-        _ => it,
+        _ => it.open(),
     };
     failed.with_its_course(it)
 }
@@ -108,27 +112,29 @@ impl<'a> FailedRequest<'a> {
                         "RC-16: ibv_modify_qp takes a path MTU above the port's active MTU, and \
                          packets that are too large then vanish; small messages still work",
                     )
-                    .help("set path_mtu on both sides to the smaller active_mtu (ibv_query_port) of the two ports")
+                    .assumed(format!("that the path carries packets of {path_mtu} bytes"))
+.help("set path_mtu on both sides to the smaller active_mtu (ibv_query_port) of the two ports")
             }
             Silence::Lost { .. } | Silence::Jammed { .. } => it
                 .steps([self.own(QpState::Rts)])
                 .rule("RC-7: once retry_cnt retries have timed out, the request fails and its QP enters ERR")
-                .help(
-                    "to outlast an outage raise timeout or retry_cnt, or handle status 12 by \
+                .assumed("that the link delivers again within timeout and retry_cnt")
+.help("to outlast an outage raise timeout or retry_cnt, or handle status 12 by \
                      connecting a new QP and sending again",
                 ),
             Silence::PeerState(peer, state @ (QpState::Reset | QpState::Init)) => it
                 .mark(self.stop_of(peer), format!("the peer's QP is left in {state}"))
                 .mark(self.go_ahead(peer), format!("{}'s last word before the post", peer.host))
                 .rule(DROPS)
-                .help(format!("on {}, have that QP in RTR (and RTS) before the sender may post", peer.host)),
+                .assumed("that the peer's QP reaches RTR before the first request is sent to it")
+.help(format!("on {}, have that QP in RTR (and RTS) before the sender may post", peer.host)),
             Silence::PeerDestroyed(peer) | Silence::PeerState(peer, _) => {
-                it.mark(self.stop_of(peer), "the peer's QP stops here").rule(DROPS).help(
+                it.open().mark(self.stop_of(peer), "the peer's QP stops here").rule(DROPS).help(
                     "agree on the end (a last message, or a barrier) before either side stops its \
                      QP or exits, or treat status 12 as the peer having gone",
                 )
             }
-            Silence::WrongPsn { .. } => it
+            Silence::WrongPsn { .. } => it.open()
                 .mark(self.own(QpState::Rts), "sq_psn is set here")
                 .mark(self.peers(QpState::Rtr), "the peer's rq_psn is set here")
                 .rule("RC-1: sq_psn must equal the peer's rq_psn")
@@ -136,7 +142,7 @@ impl<'a> FailedRequest<'a> {
             Silence::NoSuchPort { .. }
             | Silence::PeerAbsent(_)
             | Silence::PeerOnOtherPort { .. }
-            | Silence::PeerConnectedElsewhere { .. } => it
+            | Silence::PeerConnectedElsewhere { .. } => it.open()
                 .mark(self.own(QpState::Rtr), "the peer's address and QP number are set here")
                 .mark(self.peers(QpState::Rtr), "the peer's side is set here")
                 .rule(DROPS)
@@ -147,13 +153,25 @@ impl<'a> FailedRequest<'a> {
 
     /// The cause of status 13.
     pub fn no_receive(&self, it: Statement<'a>, peer: &QpName) -> Statement<'a> {
-        let queue = self.case.qp_named(peer, self.at).map(WorkQueue::Receive);
+        let qp = self.case.qp_named(peer, self.at);
+        let srq = qp.and_then(|qp| self.case.qp(qp)?.init.srq);
+        let queue = srq.map(WorkQueue::Shared).or(qp.map(WorkQueue::Receive));
+        let is_limit = |note: &Note| matches!(note, Note::Raised(it) if Some(it.element) == srq.map(Element::Srq));
+        let limit = self.case.note_before(self.at, is_limit);
+        let armed = limit.and_then(|limit| {
+            self.case
+                .last_call("ibv_modify_srq", limit.lane.host(), self.at)
+                .filter(|it| it.id < limit.id)
+        });
         let is_receive = |note: &Note| matches!(note, Note::Posted { request, .. } if Some(request.queue) == queue);
-        let last = self.case.note_before(self.at, is_receive);
+        let is_nak = |note: &Note| matches!(note, Note::Sent(it) if it.request == self.request && matches!(it.content, Content::RnrNak { .. }));
+        let nak = self.case.note_before(self.at, is_nak).unwrap_or(self.at);
+        let last = self.case.note_before(nak, is_receive);
         it.mark(self.case.posting(self.request), "no receive is posted for this")
-            .mark(self.case.note_after(self.at, is_receive), "this receive comes too late")
+            .mark(self.case.note_after(nak, is_receive), "this receive comes too late")
             .mark(last, "the peer's last receive until then")
-            .steps([self.own(QpState::Rts), self.go_ahead(peer)])
+            .mark(armed, "the last ibv_modify_srq; the one event of a limit has come since")
+            .steps([limit, self.own(QpState::Rts), self.go_ahead(peer)])
             .rule(
                 "RC-9, RC-11: a SEND or WRITE_WITH_IMM needs a receive at the peer; without one it \
                  is tried rnr_retry more times, and 7 means for ever",
@@ -170,7 +188,8 @@ impl<'a> FailedRequest<'a> {
             self.case.all().find_map(|event| match event.note()? {
                 Note::Completed { request, completion, .. }
                     if Some(completion.qp) == self.peer()
-                        && completion.status == Status::LocalLength =>
+                        && [Status::LocalLength, Status::LocalProtection]
+                            .contains(&completion.status) =>
                 {
                     self.case.posting(*request)
                 }
@@ -178,7 +197,8 @@ impl<'a> FailedRequest<'a> {
             })
         };
         match (fault, host) {
-            (RequestFault::Key(fault) | RequestFault::ReceiveKey(fault), Some(host)) => self.bad_key(it, fault, host),
+            (RequestFault::Key(fault), Some(host)) => self.bad_key(it, fault, host),
+            (RequestFault::ReceiveKey(fault), Some(host)) => self.bad_key(it.mark(failed_receive(), "this receive has that key"), fault, host),
             (RequestFault::QpLacksRight(_), _) => it
                 .mark(self.peers(QpState::Init), "qp_access_flags are set here")
                 .rule("ERR-10, MR-2: remote access needs the right on the responder's QP as well as on the key")
@@ -202,38 +222,5 @@ impl<'a> FailedRequest<'a> {
             .mark(self.peers(QpState::Rtr), "and the other here")
             .rule("RC-17: with unequal path MTUs, only messages that fit the smaller work")
             .help("exchange the ports' active_mtu, and use the smaller on both sides")
-    }
-
-    /// `host` is the key's owner.
-    fn bad_key(&self, it: Statement<'a>, fault: &KeyFault, host: HostId) -> Statement<'a> {
-        let registered = self.case.registration(fault.key, host, self.at);
-        let end = registered.and_then(|registered| {
-            let Note::Registered { keys, .. } = registered.note()? else { return None };
-            let since = self.case.after(registered).take_while(|event| event.id < self.at.id);
-            since.filter(|event| event.lane.host() == host).find(|event| match event.what {
-                What::Rdma(Note::Deregistered(lkey)) => lkey == keys.lkey,
-                What::Ended { .. } | What::Fault(_) => true,
-                _ => false,
-            })
-        });
-        match fault.problem {
-            KeyProblem::Revoked | KeyProblem::Unknown if end.is_some() => it
-                .mark(end, "the key ends here")
-                .steps([registered])
-                .rule("MR-7: a key ends with its region or its process, even with work in flight")
-                .help(
-                    "keep the region until every request that uses it is over, and exchange keys \
-                     anew whenever it is registered again",
-                ),
-            KeyProblem::MissingRight(_) => it
-                .mark(registered, "the access flags are set here")
-                .rule("MR-1, MR-2: whatever the NIC writes locally needs LOCAL_WRITE, and remote access needs its own right")
-                .help("register the region with that right"),
-            _ => it
-                .mark(self.case.posting(self.request), "this request is refused")
-                .mark(registered, "the key's region")
-                .rule("MR-2: a key serves only its own range and protection domain; an lkey goes in SGEs, and an rkey to the peer")
-                .help("use the key of the region that holds the whole range, and stay inside it"),
-        }
     }
 }

@@ -15,7 +15,11 @@ use crate::journal::{Event, What};
 
 pub(super) fn all<'a>(case: &'a Case<'a>) -> Vec<Statement<'a>> {
     let waits = case.waits_in_vain();
-    let mut statements = Vec::from_iter(dropped_message(case, !waits.is_empty()));
+    let deadlocks = case.deadlocked_threads().into_iter().take(2).map(|stall| {
+        seen(case, format!("a deadlock: {}", case.sentence(stall)))
+            .mark(stall, "this never returns")
+    });
+    let mut statements = Vec::from_iter(deadlocks.chain(dropped_message(case, !waits.is_empty())));
     statements.extend(stuck_queue(case).filter(|_| !waits.is_empty()).or_else(|| rnr_wait(case)));
     for look in [discarded_requests, unpolled_completion, unsignaled_send] {
         statements.extend(waits.iter().find_map(|wait| look(case, wait)));
@@ -43,7 +47,7 @@ fn dropped_message<'a>(case: &'a Case<'a>, is_awaited: bool) -> Option<Statement
         .steps([dropped]);
     Some(statement.rule(
         "UC-1, UD-1, UD-3: a UC or UD send completes when it has left, and what is lost or cannot \
-         be taken is dropped",
+         be taken is dropped; a remote_qkey with bit 31 stands for the sender's own qkey",
     ))
 }
 
@@ -64,11 +68,17 @@ fn stuck_queue<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
             Stall::NoTimeout(_, silence) | Stall::Retrying(_, silence) => {
                 failed.silence(it, silence)
             }
-            Stall::NoFetchDepth(_) => {
-                it.mark(failed.own(QpState::Rts), "max_rd_atomic is set here").rule(
-                    "RC-14: beyond max_rd_atomic READs and atomics in flight, the send queue waits",
+            Stall::NoFetchDepth(_) => it
+                .mark(failed.own(QpState::Rts), "max_rd_atomic is set here")
+                .mark(
+                    case.all().rfind(|it| matches!(it.what, What::CmCalled("rdma_accept"))),
+                    "the run's last accept",
                 )
-            }
+                .rule(
+                    "RC-14, CM-9: beyond max_rd_atomic READs and atomics in flight, the send queue \
+                     waits; under rdma_cm that is the accept's responder_resources for the side \
+                     that connects, and its initiator_depth for the other",
+                ),
             Stall::HeldInSqd(_) => it
                 .mark(failed.own(QpState::Sqd), "the QP enters SQD here")
                 .rule("QP-15: SQD finishes what has started, and holds the rest"),
@@ -154,7 +164,7 @@ fn unpolled_completion<'a>(case: &'a Case<'a>, wait: &'a Event) -> Option<Statem
         case.note_before(case.failure, |note| is_it(note) == Some(cq))
             .filter(|it| case.is_past_gaps(it))
     };
-    let armed = last(|note| if let Note::Armed(cq) = note { Some(*cq) } else { None });
+    let armed = last(|note| if let Note::Armed { cq, .. } = note { Some(*cq) } else { None });
     let notified = last(|note| if let Note::Notified(cq) = note { Some(*cq) } else { None });
     let fetched = last(|note| if let Note::EventFetched(cq) = note { Some(*cq) } else { None });
     let polled = last(|note| if let Note::Polled { cq, .. } = note { Some(*cq) } else { None });
@@ -164,16 +174,17 @@ fn unpolled_completion<'a>(case: &'a Case<'a>, wait: &'a Event) -> Option<Statem
         _ if id(notified) > id(fetched) => "; the CQ's last event is never fetched",
         _ if id(notified) > id(armed) => "; the CQ is not armed again after its last event",
         Some(armed) if completed.id < armed.id => "; it was there before the CQ was last armed",
+        Some(Event { what: What::Rdma(Note::Armed { solicited_only: true, .. }), .. }) => {
+            "; the CQ was last armed for solicited completions only, and this one raised no event"
+        }
         _ => "; it raised no event, although the CQ was armed",
     };
     let name = case.request_name(completed.request()?);
     let text = format!("{} never polls the completion of {name}{why}", case.host(completed));
-    let statement = seen(case, text).mark(armed, "the CQ is last armed here").steps([
-        Some(completed),
-        notified,
-        fetched,
-        polled,
-    ]);
+    let statement = seen(case, text)
+        .mark(armed, "the CQ is last armed here")
+        .mark(case.origin(completed), "that completion follows from this")
+        .steps([Some(completed), notified, fetched, polled]);
     Some(if armed.is_some() {
         statement.rule(Check::LostWakeup.description().rule)
     } else {

@@ -173,7 +173,7 @@ impl Cpu {
 }
 
 /// Has the runtime set the trap flag as the thread returns from `call`, if it can.
-fn begin_steps(kernel: &Kernel<'_>, call: &Call) -> bool {
+pub fn begin_steps(kernel: &Kernel<'_>, call: &Call) -> bool {
     if call.request == Request::Library(op::STEPPED) {
         return true;
     }

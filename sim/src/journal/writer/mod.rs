@@ -2,6 +2,7 @@
 
 mod outcome;
 mod stacks;
+mod steps;
 mod stretches;
 mod turns;
 mod waits;
@@ -12,6 +13,7 @@ use rdmasim_model::{Family, HostId, Note, SimTime};
 use rdmasim_replay::journal::{EventId, Lane, StackId, What, Writer, is_landmark};
 use rustix::io::Errno;
 use stacks::Stacks;
+use steps::{StepPlan, Steps};
 use stretches::Stretches;
 use turns::Turns;
 use waits::Waits;
@@ -31,11 +33,22 @@ pub enum Keep {
     Nothing,
     Events,
     EventsAndStacks,
+    /// Events, and the instructions of the turns in [`Focus::turns`].
+    EventsAndSteps,
+}
+
+/// What a journal is to keep most of.
+#[derive(Clone, Default)]
+pub struct Focus {
+    /// How many the run is expected to have, so that its end is kept.
+    pub work_requests: u64,
+    pub turns: StepPlan,
 }
 
 pub struct JournalWriter {
     writer: Writer,
     stacks: Stacks,
+    steps: Steps,
     turns: Turns,
     stretches: Stretches,
     waits: Waits,
@@ -69,7 +82,7 @@ fn lane(kernel: &Kernel<'_>, id: ThreadId) -> Lane {
 
 impl JournalWriter {
     /// Tells the kernel and the guests what the journal needs of them.
-    pub fn begin(kernel: &mut Kernel<'_>, keep: Keep, focus: u64) -> Option<Box<Self>> {
+    pub fn begin(kernel: &mut Kernel<'_>, keep: Keep, focus: &Focus) -> Option<Box<Self>> {
         let takes_stacks = keep == Keep::EventsAndStacks;
         stacks::ask_for_marks(kernel, takes_stacks);
         (keep != Keep::Nothing).then(|| {
@@ -77,8 +90,13 @@ impl JournalWriter {
             Box::new(Self {
                 writer: Writer::new(kernel.scenario().topology()),
                 stacks: Stacks::new(takes_stacks),
+                steps: Steps::new(if keep == Keep::EventsAndSteps {
+                    focus.turns.clone()
+                } else {
+                    StepPlan::default()
+                }),
                 turns: Turns::default(),
-                stretches: Stretches::new(focus),
+                stretches: Stretches::new(focus.work_requests),
                 waits: Waits::default(),
                 acting: None,
                 calls: BTreeMap::new(),
@@ -203,6 +221,9 @@ impl JournalWriter {
             (None, None) => self.acting,
         };
         if let Some(actor) = actor {
+            if let Note::Placed { addr, length, .. } = note {
+                self.steps.flow.stores.forget_placed(actor.lane.host(), addr, length);
+            }
             self.write(at, actor, What::Rdma(note), None);
         }
     }

@@ -14,15 +14,22 @@ impl JournalWriter {
     pub(super) fn note_end_of(&mut self, kernel: &Kernel<'_>, id: ProcessId, ending: Ending) {
         let process = kernel.process(id);
         let mut actor = self.actor_on(process.host);
-        let (how, fault) = match ending {
-            Ending::Exited(status) => (format!("exits with status {status}"), None),
-            Ending::Signaled(signal) => {
-                let fault = process.last_fault.as_ref().filter(|fault| fault.signal == signal);
-                actor.stack = fault.map(|fault| self.stacks.intern(&fault.backtrace));
-                (format!("is killed by {}", signal_name(signal)), fault.and_then(|it| it.address))
+        let crash = process.fatal_fault();
+        let is_killed = crash.is_some() || matches!(ending, Ending::Signaled(_));
+        if is_killed {
+            actor.stack = crash.map(|crash| self.stacks.intern(&crash.backtrace));
+        }
+        let how = match (ending, crash) {
+            (Ending::Exited(status), None) => format!("exits with status {status}"),
+            (Ending::Exited(status), Some(crash)) => {
+                format!(
+                    "gets {}, whose handler exits with status {status}",
+                    signal_name(crash.signal)
+                )
             }
+            (Ending::Signaled(signal), _) => format!("is killed by {}", signal_name(signal)),
         };
-        let is_killed = matches!(ending, Ending::Signaled(_));
+        let fault = crash.and_then(|crash| crash.address);
         let is_clean = ending == Ending::Exited(0);
         self.write(kernel.now(), actor, What::Ended { how, is_clean, is_killed, fault }, None);
     }
@@ -42,6 +49,11 @@ impl JournalWriter {
             What::Stalled(doing),
             None,
         );
+    }
+
+    /// The stalled thread waits for a mutex, whose holder may have ended.
+    pub fn note_mutex_wait(&mut self, kernel: &Kernel<'_>, id: ThreadId, holder: Option<ThreadId>) {
+        self.writer.note_mutex_wait(lane(kernel, id), holder.map(|it| lane(kernel, it)));
     }
 
     /// One that names no calls is about what the thread is doing now.
@@ -66,7 +78,9 @@ impl JournalWriter {
             let calls = sites.iter().filter_map(|(label, it)| Some((*label, *self.calls.get(it)?)));
             self.writer.name_calls(finding, calls.collect());
         }
-        self.writer.finish(self.stacks.into_places())
+        let mut journal = self.writer.finish(self.stacks.into_places());
+        self.steps.add_to(&mut journal);
+        journal
     }
 
     fn note_failure(&mut self, now: SimTime, failure: &Failure) {

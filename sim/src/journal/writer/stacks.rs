@@ -84,6 +84,15 @@ impl Stacks {
         Some(self.intern(&backtrace))
     }
 
+    /// Only the frame of the instruction at `address`.
+    pub fn of_code(&mut self, kernel: &Kernel<'_>, id: ThreadId, address: u64) -> Option<StackId> {
+        let &Thread { host, process, .. } = kernel.thread(id);
+        let memory = kernel.process(process).memory().ok()?;
+        let layout = self.layouts.entry(process).or_default();
+        let frame = kernel.server(host).modules().locate(memory, layout, address);
+        Some(self.intern(&frame))
+    }
+
     pub fn into_places(self) -> Vec<Vec<Place>> {
         self.all.iter().map(Backtrace::places).collect()
     }

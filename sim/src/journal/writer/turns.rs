@@ -91,6 +91,16 @@ impl JournalWriter {
             actor.stack = self.stacks.at(kernel, id, &registers);
             self.write(kernel.now(), actor, What::Touched { addr, is_store: is_store != 0 }, None);
         }
+        if let State::Calling(Call {
+            request: Request::Library(op::FAULTED),
+            args: [_, registers, ..],
+            memory,
+            ..
+        }) = thread.state
+            && let Ok(registers) = memory.read(registers)
+        {
+            self.steps.flow.note_fault(id, &registers);
+        }
         self.acting = Some(actor);
     }
 

@@ -176,6 +176,9 @@ impl Nics {
         let (command, body) = any_family::in_ip_form(command, body);
 
         let (host, name) = (call.host, command.name());
+        // librdmacm also sends it for the side that connects, which has called no such function.
+        let is_implicit =
+            matches!(command, Command::Accept) && body.parse::<abi::Accept>().params.valid == 0;
         let answer = match command {
             Command::GetEvent => {
                 self.get_cm_event(kernel, call, file, (channel, faults.is_active()), &body)
@@ -188,7 +191,12 @@ impl Nics {
                     .unwrap_or(Ok(()))
                     .and_then(|()| self.connections.obey(kernel, call, channel, command, &body))
                     .inspect(|()| {
-                        kernel.emit_detail(|| Event::CmCallSucceeded { host, call: name })
+                        let call = if is_implicit {
+                            "on rdma_cm to establish the connection"
+                        } else {
+                            name
+                        };
+                        kernel.emit_detail(|| Event::CmCallSucceeded { host, call })
                     })
             }
         };

@@ -35,6 +35,12 @@ pub struct Modules {
 #[derive(Default)]
 pub struct Layout(Vec<Mapping>);
 
+impl Layout {
+    fn of(memory: GuestMemory) -> Self {
+        Self(Mapping::all(memory).into_iter().flatten().filter(|it| it.executable).collect())
+    }
+}
+
 impl Modules {
     pub fn new(directory: &Path) -> Self {
         Self { directory: directory.into(), by_file: RefCell::default() }
@@ -48,8 +54,7 @@ impl Modules {
     ) -> Backtrace {
         let mut frames = unwind::frames(self, memory, &layout.0, registers);
         if frames.iter().any(|frame| frame.module.is_none()) {
-            layout.0 =
-                Mapping::all(memory).into_iter().flatten().filter(|it| it.executable).collect();
+            *layout = Layout::of(memory);
             frames = unwind::frames(self, memory, &layout.0, registers);
         }
         // A script's frames take the place of its interpreter's.
@@ -64,6 +69,14 @@ impl Modules {
             frame.file = self.directory.join(&frame.file);
         }
         Backtrace { frames, script, directory: Some(self.directory.clone()) }
+    }
+
+    /// The one frame of the instruction at `address`.
+    pub fn locate(&self, memory: GuestMemory, layout: &mut Layout, address: u64) -> Backtrace {
+        if !layout.0.iter().any(|mapping| mapping.range.contains(&address)) {
+            *layout = Layout::of(memory);
+        }
+        Backtrace { frames: vec![self.frame(memory, &layout.0, address)], ..Backtrace::default() }
     }
 
     fn frame(&self, memory: GuestMemory, mappings: &[Mapping], address: u64) -> Frame {
