@@ -1,5 +1,5 @@
 # Debian's RDMA programs, headers and libraries, and the viewers of a failure, which only `conformance` needs.
-rdma_packages := "chromium fio g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libgloo-dev libibverbs-dev libiscsi-bin libmpich-dev libopenmpi-dev librdmacm-dev librte-eal23 libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tgt tshark ucx-utils"
+rdma_packages := "chromium fio g++ gdb ibverbs-providers ibverbs-utils iproute2 libfabric-bin libfabric-dev libgloo-dev libibverbs-dev libiscsi-bin libmpich-dev libopenmpi-dev librdmacm-dev librte-eal23 libucx-dev mpich openmpi-bin perftest python3-pyverbs qperf rdma-core rdmacm-utils tgt tshark ucx-utils"
 # Other languages and larger systems, which only `conformance all` and `systems` run.
 slow_packages := "ceph-mon default-jdk-headless golang-go python3 python3-pip"
 # What the build scripts of the RDMA crates in examples/ need.
