@@ -95,7 +95,7 @@ fn awaited_mutex(
         Some(holder) => format!("{} holds", kernel.describe(holder)),
         None => "a thread held when it ended".to_owned(),
     };
-    Some((format!("waits for the mutex at {:#x}, which {clause}", call.args[0]), holder))
+    Some((format!("waits on a mutex at {:#x}, which {clause}", call.args[0]), holder))
 }
 
 fn occupation(thread: &Thread, spin: Option<&Loop>) -> String {

@@ -88,7 +88,7 @@ fn a_receive_that_a_deadlocked_thread_never_posts_gets_no_help() {
         "static pthread_mutex_t lock; pthread_mutex_lock(&lock); pthread_mutex_lock(&lock);
         post_recv(&c, 1, data, 1)";
     let text = explain(&pair_that_does(client, server), &format!("--faults none {PAIR}"));
-    assert_has(&text, &["seen: a deadlock: host1 waits for the mutex", "no receive"]);
+    assert_has(&text, &["seen: a deadlock: host1 waits on a mutex", "no receive"]);
     assert!(!text.contains("help") && !text.contains("finding"), "{text}");
 }
 
