@@ -61,7 +61,7 @@ pub fn computing(bench: &Bench) -> Vec<Figure> {
         let guest = [words("sh -c"), vec![script]].concat();
         let mut native = Command::new("sh");
         native.args(["-c", &guest[2]]);
-        let times = bench.compare([bench.run_hosts("--seeds 1", &[guest]), native]);
+        let times = bench.compare([bench.run_hosts("--seeds 1 --from-start", &[guest]), native]);
         ratio(work, times.map(|cost| cost.time), "×", AtMost(2.), Some(1.3))
     };
     jobs.map(figure).into()
@@ -71,7 +71,7 @@ pub fn stalls(bench: &Bench) -> Vec<Figure> {
     let program = Build::file("tests/spinning/waits.c").flag("-O2").compile();
     let time = |way| {
         let host = [words("env NEVER=1"), with_arguments(&program, way)].concat();
-        (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way)
+        (bench.once(&mut bench.run_hosts("--seed 0 --no-shrink", &[host]), 1).time, way)
     };
     let (time, way) = ENDLESS_WAITS.map(time).into_iter().max().unwrap();
     let work = "The verdict on a spin that nothing ends: the slowest of nine";

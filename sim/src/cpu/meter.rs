@@ -124,8 +124,9 @@ impl Meter {
         Fuel { rounds: rounds + shift, pauses: pauses + shift }
     }
 
+    /// A stop costs more than a poller's call, so turns grow faster than its.
     fn budget(&self) -> u64 {
-        self.stretch.polls.clamp(FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET)
+        (4 * self.stretch.polls).clamp(4 * FIRST_IDLE_BUDGET, LARGEST_IDLE_BUDGET)
     }
 
     /// Whether time runs faster for it.

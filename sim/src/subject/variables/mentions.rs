@@ -95,7 +95,9 @@ impl Search<'_> {
         file.rewind().and_then(|()| file.take(MOST_SCRIPT_BYTES).read_to_end(&mut text)).ok()?;
         self.note_names(&text, usize::MAX);
         let first_line = text.split(|&byte| byte == b'\n').next()?;
-        let followed = if is_users { &text } else { first_line };
+        // A text that long is data, and looking its words up would take half a second.
+        let is_script = is_users && (text.len() as u64) < MOST_SCRIPT_BYTES;
+        let followed = if is_script { &text } else { first_line };
         if !followed.contains(&0) {
             self.read_script(followed, folder, host);
         }
