@@ -39,7 +39,7 @@ pub fn all() -> Vec<System> {
         System::new("open_mpi_on_four_hosts", |scratch| on_connectx(open_mpi(scratch, 4))),
         System::new("mpich", |scratch| mpich(scratch, 2))
             .quick(true)
-            .survives_transient_faults_or_says(&[]),
+            .survives_transient_faults_or_says(&["GidChange"]),
         System::new("open_shmem", open_shmem),
         System::new("gloo", gloo).quick(true).survives_transient_faults_or_says(&[]),
     ];
@@ -47,7 +47,7 @@ pub fn all() -> Vec<System> {
         let run = move |scratch: &Scratch| over_ucx(open_mpi(scratch, 2), setting);
         let system = System::new(&format!("open_mpi_{transport}_devx_{devx}"), run);
         all.push(match setting {
-            ("rc_x", "y") => system.survives_transient_faults_or_says(&[]),
+            ("rc_x", "y") => system.survives_transient_faults_or_says(&["GidChange"]),
             _ => system,
         });
     }

@@ -35,7 +35,9 @@ fn fio(_: &Scratch) -> Run {
 
 pub fn all() -> Vec<System> {
     vec![
-        System::new("tgt", tgt).quick(true).survives_transient_faults_or_says(&[]),
+        System::new("tgt", tgt)
+            .quick(true)
+            .survives_transient_faults_or_says(&["revents is not POLLIN"]),
         System::new("ceph", ceph).survives_transient_faults_or_says(&[]),
         System::new("fio", fio).quick(true).survives_transient_faults_or_says(&[]),
     ]

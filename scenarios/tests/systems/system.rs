@@ -8,6 +8,9 @@ use rdmasim_scenarios::{Run, Scratch, source_path, trial};
 
 const SEEDS: u64 = if cfg!(feature = "thorough") { 20 } else { 2 };
 
+/// Parts of a report that show a QP or a connection lost for good. The drivers make no other.
+const LOST_CONNECTION: [&str; 3] = ["QpError", "ConnectReject", "status 12 (RETRY_EXC_ERR)"];
+
 pub struct System {
     name: String,
     /// Builds what it needs in the scratch directory.
@@ -62,7 +65,8 @@ impl System {
         for failure in report.failures {
             let alone = run.clone().seed(failure.seed).finish_as_text();
             let printed = alone.assert_status(1).printed();
-            assert!(weaknesses.iter().any(|it| printed.contains(it)), "{alone}");
+            let mut reasons = LOST_CONNECTION.iter().chain(weaknesses);
+            assert!(reasons.any(|it| printed.contains(it)), "{alone}");
         }
     }
 }

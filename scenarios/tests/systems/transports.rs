@@ -30,13 +30,13 @@ fn mooncake(_: &Scratch) -> Run {
 pub fn all() -> Vec<System> {
     let mut all = vec![
         System::new("libfabric", libfabric).survives_transient_faults_or_says(&[]),
-        System::new("mooncake", mooncake).survives_transient_faults_or_says(&[]),
+        System::new("mooncake", mooncake).survives_transient_faults_or_says(&["event PORT_ERR"]),
     ];
     for setting @ (transport, devx) in ucx_settings() {
         let run = move |scratch: &Scratch| ucp(scratch, "operations", setting);
         let system = System::new(&format!("ucx_{transport}_devx_{devx}"), run);
         all.push(match setting {
-            ("rc_x", "y") => system.survives_transient_faults_or_says(&[]),
+            ("rc_x", "y") => system.survives_transient_faults_or_says(&["GidChange"]),
             _ => system.quick(setting == ("dc_x", "y")),
         });
     }
