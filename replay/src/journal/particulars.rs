@@ -45,12 +45,14 @@ impl Journal {
         Some(format!("byte {} of the peer's region", work.remote_addr.checked_sub(range.iova)?))
     }
 
-    /// Its place among the thread's posts or polls with the same call stack, if it is not the first.
+    /// Its place among the thread's posts or polls from the same lines of the program, if it is not the first.
     fn ordinal(&self, event: &Event) -> Option<usize> {
         let kind = |it: &Event| (it.lane, it.note().map(discriminant));
-        let stack = Some(self.stack(event)).filter(|it| !it.is_empty() && !self.has_gaps())?;
+        // One call may take several ways through the libraries.
+        let own = |it: &Event| self.stack(it).iter().filter(|place| place.is_users);
+        own(event).next().filter(|_| !self.has_gaps())?;
         let alike = self.events.iter().take_while(|it| it.id <= event.id).filter(|it| {
-            kind(it) == kind(event) && (it.stack == event.stack || self.stack(it) == stack)
+            kind(it) == kind(event) && (it.stack == event.stack || own(it).eq(own(event)))
         });
         Some(alike.count()).filter(|&count| count > 1)
     }

@@ -104,8 +104,8 @@ fn a_value_is_not_traced_to_a_store_that_a_poll_has_overwritten_with_the_same() 
     assert!(!text.contains("comes from here"), "{text}");
 }
 
-/// The client WRITEs 8 bytes of 7 thrice, to `offset` and on, and the server hears of it by a SEND.
-fn after_writes(offset: u32, server: &str) -> String {
+/// The client WRITEs 8 bytes of 7 thrice, to `offset` and on.
+fn after_writes(options: &str, offset: u32, server: &str) -> String {
     let client = format!(
         "memset(data, 7, 8);
         for (int i = 0; i < 3; i++) {{
@@ -113,12 +113,12 @@ fn after_writes(offset: u32, server: &str) -> String {
             wait_for_completion(&c);
         }}"
     );
-    explain(&pair_that_does(&client, server), &format!("--faults none {PAIR}"))
+    explain(&pair_that_does(&client, server), &format!("{options} {PAIR}"))
 }
 
 #[test]
 fn a_read_of_registered_memory_names_the_request_that_wrote_there_or_nearest() {
-    let text = after_writes(0, "memset(data + 32, 0, 8);\n if (data[24] != 7) abort()")
+    let text = after_writes("", 0, "memset(data + 32, 0, 8);\n if (data[24] != 7) abort()")
         .replace("\n      ", " ");
     assert_has(
         &text,
@@ -128,7 +128,8 @@ fn a_read_of_registered_memory_names_the_request_that_wrote_there_or_nearest() {
             "byte 16 of the peer's region; number 3 from that call",
         ],
     );
-    let text = after_writes(8, "if (data[24] != 0) abort()").replace("\n      ", " ");
+    let text =
+        after_writes("--faults none", 8, "if (data[24] != 0) abort()").replace("\n      ", " ");
     assert_has(
         &text,
         &["reads 7 at byte 24", "the last request to put bytes there was host2's WRITE"],
@@ -185,4 +186,16 @@ fn a_failed_write_that_took_effect_says_so_and_no_profile_is_said_to_cure_a_faul
     let text = explain(&workspace, "deaf.ron").replace("\n       ", " ");
     assert_has(&text, &["(RETRY_EXC_ERR), though bytes of it reach the peer"]);
     assert!(!text.contains("--profile"), "{text}");
+}
+
+#[test]
+fn a_full_queue_that_the_program_outlives_is_no_finding_and_gets_no_help() {
+    let client = "struct ibv_recv_wr receive = {0}, *bad;
+        while (!ibv_post_recv(c.qp, &receive, &bad));
+        post_send(&c, IBV_WR_RDMA_WRITE, 1, data, 1, 0);
+        wait_for_completion(&c);
+        FAIL(\"the sum is wrong\")";
+    let text = explain(&pair_that_does(client, ""), PAIR);
+    assert_has(&text, &["earlier, and not shown to matter"]);
+    assert!(!text.contains("help") && !text.contains("finding"), "{text}");
 }

@@ -51,7 +51,13 @@ fn statement<'a>(view: &'a View<'a>, event: &'a Event) -> Option<Statement<'a>> 
     let is_outlived = *is_suspicion
         && !is_lasting
         && view.event(calls.first().map(|it| it.1)).map(news_of).is_some_and(goes_on);
-    let standing = if is_outlived { Standing::Earlier } else { Standing::Finding };
+    // A full queue is the business of its own thread, which may well have expected it.
+    let is_refused = |it: &Event| matches!(it.what, What::Refused { .. });
+    let is_left_behind = view.symptom.is_some()
+        && matches!(check, Check::SendQueueOverrun | Check::ReceiveQueueOverrun)
+        && view.event(calls.first().map(|it| it.1)).is_some_and(is_refused);
+    let standing =
+        if is_outlived || is_left_behind { Standing::Earlier } else { Standing::Finding };
     let mut statement = Statement::new(view, standing, view.describe(event));
     let touch = touch_before(view, event);
     if calls.is_empty() {

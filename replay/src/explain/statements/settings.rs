@@ -78,6 +78,13 @@ impl<'a> FailedRequest<'a> {
         self.case.entering(self.peer()?, state, self.at)
     }
 
+    /// Whether the QP that the request reached is connected to the one that sent it.
+    fn is_peers_peer(&self) -> bool {
+        let own = qp_of(self.request).and_then(|qp| self.case.qp(qp)).map(|qp| qp.qpn);
+        let setting = self.peers(QpState::Rtr).and_then(Event::note);
+        !matches!(setting, Some(Note::QpChanged { attr, .. }) if Some(attr.dest_qp_num) != own)
+    }
+
     /// The last message by which the peer's host spoke to the sender before the post.
     fn go_ahead(&self, peer: &QpName) -> Option<&'a Event> {
         let posted = self.case.posting(self.request)?;
@@ -134,13 +141,12 @@ impl<'a> FailedRequest<'a> {
                      QP or exits, or treat status 12 as the peer having gone",
                 )
             }
-            Silence::WrongPsn { .. } => it.open()
+            Silence::WrongPsn { .. } if self.is_peers_peer() => it.open()
                 .mark(self.own(QpState::Rts), "sq_psn is set here")
                 .mark(self.peers(QpState::Rtr), "the peer's rq_psn is set here")
                 .rule("RC-1: sq_psn must equal the peer's rq_psn")
                 .help("exchange the first PSNs for each connection, and give each side the other's as rq_psn"),
-            Silence::NoSuchPort { .. }
-            | Silence::PeerAbsent(_)
+            Silence::NoSuchPort { .. } | Silence::WrongPsn { .. } | Silence::PeerAbsent(_)
             | Silence::PeerOnOtherPort { .. }
             | Silence::PeerConnectedElsewhere { .. } => it.open()
                 .mark(self.own(QpState::Rtr), "the peer's address and QP number are set here")
