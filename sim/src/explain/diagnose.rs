@@ -84,7 +84,9 @@ pub(super) fn diagnose(
         notes: &notes,
     };
     let mut explanation = rdmasim_replay::explain(facts);
-    let plan = explanation.as_ref().filter(|_| form == Form::Long).map(|it| &it.wanted_steps);
+    // Steps take one more whole run, so the budget of reruns pays for them too.
+    let may_step = form == Form::Long && !(journal.has_gaps() && reruns.budget.is_spent());
+    let plan = explanation.as_ref().filter(|_| may_step).map(|it| &it.wanted_steps);
     if let Some(plan) = plan.filter(|plan| !plan.is_empty()) {
         let (runner, keep) = (&mut *reruns.runner, Keep::EventsAndSteps);
         runner.step_through(plan.clone());
