@@ -24,6 +24,8 @@ static void child(void)
             *(volatile int *)8 = 1;
         if (is("child_exits"))
             exit(3);
+        if (is("child_kills"))
+            exit(kill(getppid(), SIGKILL));
         pause();
     }
     usleep(1000);

@@ -38,6 +38,11 @@ fn a_child_that_exits_or_is_killed_is_its_parents_business() {
 }
 
 #[test]
+fn a_first_process_that_its_child_kills_fails_nothing() {
+    Run::host(&*ENDINGS, &["child_kills"]).seeds(3).finish().assert_passed();
+}
+
+#[test]
 fn a_daemon_runs_on_for_ten_seconds_after_its_clients() {
     let daemon = |case| pair(case).option("--daemon", "host1").finish();
     for case in ["daemon_aborts", "daemon_ticks"] {

@@ -157,6 +157,24 @@ fn a_removed_device_fails_its_qps_and_leaves_the_list() {
 }
 
 #[test]
+fn a_removed_device_leaves_sysfs() {
+    let look =
+        "sleep 1; echo =$(ls /sys/class/infiniband /sys/class/infiniband_verbs /dev/infiniband)=";
+    let host = format!(r#"(name: "server", command: ["sh", "-c", {look:?}])"#);
+    let outcome = scripted(&host, &[r#"fault: DeviceRemoval, host: "server""#], ideal);
+    let left =
+        "/dev/infiniband: rdma_cm /sys/class/infiniband: /sys/class/infiniband_verbs: abi_version=";
+    assert_says(&outcome, 0, &[left]);
+}
+
+#[test]
+fn a_summary_lists_transient_faults_apart() {
+    let outcome = careful(r#"fault: LongPause, host: "server", when: Packet(5), lasts: "1ms""#);
+    assert_says(&outcome, 0, &["transient faults: 1 LongPause"]);
+    assert!(!outcome.stdout.contains("harsh faults"), "{outcome}");
+}
+
+#[test]
 fn a_long_pause_or_a_jam_holds_the_run_up_for_its_length() {
     for fault in ["LongPause", "HeavyCongestion", "PauseStorm"] {
         let fault = format!(r#"fault: {fault}, host: "server", when: Packet(5), lasts: "200ms""#);

@@ -1,5 +1,6 @@
 /* `ticker TICK_US TICKS [SERVER]`: the client waits for a WRITE's success, for so many ticks of a
- * timer or with 0 for ever. At each tick it tells the server that it lives. */
+ * timer or with 0 for ever. At each tick it tells the server that it lives. With a minus before
+ * TICKS it soon destroys its QP. */
 #include <sys/timerfd.h>
 
 #include "connect.h"
@@ -7,7 +8,7 @@
 int main(int argc, char **argv)
 {
     static char memory[8];
-    long tick_ns = 1000 * atol(argv[1]), most = atol(argv[2]);
+    long tick_ns = 1000 * atol(argv[1]), most = labs(atol(argv[2]));
     int tcp = tcp_open(argc > 3 ? argv[3] : NULL);
     struct connection c = connect_to_peer(tcp, register_memory(open_nic(0), memory, sizeof memory), 4, 4);
     if (argc == 3) {
@@ -26,5 +27,7 @@ int main(int argc, char **argv)
         CHECK(read(timer, &expiries, sizeof expiries) == sizeof expiries);
         ticks += expiries;
         tcp_notify(tcp);
+        if (argv[2][0] == '-' && ticks == 100)
+            CHECK(ibv_destroy_qp(c.qp) == 0);
     }
 }

@@ -114,6 +114,18 @@ fn timers_and_heartbeats_do_not_hide_a_hang() {
 }
 
 #[test]
+fn a_program_that_holds_no_broken_qp_may_run_on_timers_for_long() {
+    ticker("200000", "-12000").assert_status(0);
+}
+
+#[test]
+#[cfg_attr(not(feature = "thorough"), ignore = "takes 200,000 rounds")]
+fn endless_timers_with_no_broken_qp_get_no_verdict() {
+    let outcome = ticker("200000", "-0");
+    assert!(outcome.assert_status(3).to_string().contains("a hang or a long wait"), "{outcome}");
+}
+
+#[test]
 #[cfg_attr(not(feature = "thorough"), ignore = "takes 100,000 rounds")]
 fn a_fast_timer_gets_to_its_deadline_or_its_verdict_in_few_ticks() {
     assert_says(&ticker("100", "0"), 1, &["error[stall]", "RDMA delivered nothing"]);

@@ -62,11 +62,11 @@ impl Death {
             Ending::Signaled(libc::SIGPIPE) if self.role != Role::Child && self.may_give_up => {
                 Judgement::GaveUp
             }
-            Ending::Signaled(_) if self.role == Role::First => {
-                Judgement::Failed(FailureKind::Crash)
-            }
             Ending::Signaled(signal) if self.signal_from_other == Some(signal) => {
                 Judgement::Harmless
+            }
+            Ending::Signaled(_) if self.role == Role::First => {
+                Judgement::Failed(FailureKind::Crash)
             }
             Ending::Signaled(signal)
                 if CRASH_SIGNALS.contains(&signal)
@@ -250,7 +250,7 @@ mod tests {
     #[test]
     fn a_process_that_another_has_stopped_is_not_to_blame() {
         let stopped = Death { signal_from_other: Some(libc::SIGABRT), ..FIRST };
-        assert_eq!(verdicts(Death { ending: Signaled(libc::SIGABRT), ..stopped })[2..], ["-", "-"]);
+        assert_eq!(verdicts(Death { ending: Signaled(libc::SIGABRT), ..stopped }), ["-"; 4]);
         assert_eq!(verdicts(Death { ending: Exited(1), ..stopped })[2..], ["-", "-"]);
         assert_eq!(
             verdicts(Death { ending: Signaled(libc::SIGSEGV), ..stopped })[2..],

@@ -62,6 +62,18 @@ pub fn describe(tree: &mut Tree, host: &Host, interfaces: &[Interface]) {
     }
 }
 
+/// The NIC's driver has let go of it. Its PCI function and its network interfaces stay.
+pub fn remove(tree: &mut Tree, index: usize, nic: &Nic) {
+    let (function, verbs) = (pci_directory(index), format!("uverbs{index}"));
+    tree.remove(&[
+        format!("{function}/infiniband"),
+        format!("{function}/infiniband_verbs"),
+        format!("/sys/class/infiniband/{}", nic.name),
+        format!("/sys/class/infiniband_verbs/{verbs}"),
+        format!("/dev/infiniband/{verbs}"),
+    ]);
+}
+
 fn describe_function(tree: &mut Tree, index: usize, nic: &Nic) {
     let Identity { pci_vendor: vendor, part: device, driver, .. } = Identity::of(nic.model);
     let (directory, driver) = (pci_directory(index), format!("/sys/bus/pci/drivers/{driver}"));

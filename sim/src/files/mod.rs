@@ -100,9 +100,16 @@ impl Files {
         netlink::Tables { protocol, interfaces, nics }
     }
 
-    /// A fault has changed the host's ports.
-    pub fn describe_again(&mut self, id: HostId, host: &Host) {
-        self.changed.insert(id, Description::new(id, host).into());
+    /// A fault has changed the host's ports, or has left it without these NICs.
+    pub fn describe_again(
+        &mut self,
+        id: HostId,
+        host: &Host,
+        removed: impl Iterator<Item = usize>,
+    ) {
+        let mut description = Description::new(id, host);
+        removed.for_each(|index| devices::remove(&mut description.tree, index, &host.nics[index]));
+        self.changed.insert(id, description.into());
     }
 
     /// The host has crashed, and lost what it kept in memory.

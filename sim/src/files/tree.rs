@@ -122,6 +122,15 @@ impl Tree {
         self.add(path, Node::Link(up + target.trim_start_matches("/sys/")));
     }
 
+    /// Takes away each of these, with all that is below it.
+    pub(super) fn remove(&mut self, paths: &[String]) {
+        let is_below = |path: &str, root| {
+            path.strip_prefix(root)
+                .is_some_and(|rest: &str| rest.is_empty() || rest.starts_with('/'))
+        };
+        self.0.retain(|path, _| !paths.iter().any(|root| is_below(path, root.as_str())));
+    }
+
     pub(super) fn get(&self, path: &str) -> Option<&Node> {
         self.0.get(path)
     }

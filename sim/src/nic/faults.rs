@@ -166,6 +166,11 @@ impl Nics {
         self.take_notices(kernel);
     }
 
+    /// By their indexes.
+    pub fn removed_devices(&self, host: HostId) -> impl Iterator<Item = usize> {
+        self.removed.iter().filter(move |nic| nic.host == host).map(|nic| nic.index.into())
+    }
+
     /// It fails for good, and is no longer listed.
     pub fn remove_device(&mut self, kernel: &mut Kernel<'_>, nic: NicId) {
         self.removed.push(nic);

@@ -2,6 +2,8 @@
 
 use std::cmp::Reverse;
 
+use rdmasim_model::Class;
+
 use super::first_of;
 use crate::campaign::{GaveUp, Observations};
 use crate::text::{counted, printable};
@@ -13,13 +15,16 @@ const MAX_LISTED_WORDS: usize = 6;
 const WIDTH: usize = 100;
 
 pub(crate) fn lines(seen: &Observations) -> Vec<String> {
-    let faults = |harsh: bool| {
-        let chosen = seen.faults.iter().filter(move |(choice, _)| choice.is_harsh() == harsh);
+    let faults = |class: Class| {
+        let chosen =
+            seen.faults.iter().filter(move |(choice, _)| choice.class().max(Class::Legal) == class);
         chosen.map(|(choice, &count)| (format!("{choice:?}"), count))
     };
-    let mut lines = listing("legal faults", faults(false), MAX_LISTED_LEGAL);
-    if faults(true).next().is_some() {
-        lines.extend(listing("harsh faults", faults(true), MAX_LISTED));
+    let mut lines = listing("legal faults", faults(Class::Legal), MAX_LISTED_LEGAL);
+    for (title, class) in [("transient faults", Class::Transient), ("harsh faults", Class::Harsh)] {
+        if faults(class).next().is_some() {
+            lines.extend(listing(title, faults(class), MAX_LISTED));
+        }
     }
     lines.extend(listing("error paths", seen.error_paths.clone().into_iter(), MAX_LISTED));
     if seen.misses_connectx {

@@ -75,6 +75,7 @@ impl Run<'_> {
             Choice::DeviceRemoval => {
                 self.nics.remove_device(kernel, strike.port.nic);
                 self.cut_off(Strike { lasts: Duration::MAX, ..strike });
+                self.describe_again(strike.host());
             }
             Choice::LinkFlap | Choice::GidChange | Choice::Partition | Choice::OneWayPartition => {
                 self.cut_off(strike)
@@ -138,8 +139,13 @@ impl Run<'_> {
     /// Brings rdma_cm and sysfs up to date with the host's ports.
     fn update_ports(&mut self, host: HostId) {
         if self.nics.update_ports(&mut self.kernel, host) {
-            self.files.describe_again(host, &self.nics.model().topology().hosts[host.index()]);
+            self.describe_again(host);
         }
+    }
+
+    fn describe_again(&mut self, host: HostId) {
+        let description = &self.nics.model().topology().hosts[host.index()];
+        self.files.describe_again(host, description, self.nics.removed_devices(host));
     }
 
     fn heal(&mut self, strike: Strike) -> Result<(), Stop> {

@@ -6,12 +6,14 @@ use rdmasim_model::SimTime;
 
 use crate::engine::run::Run;
 use crate::kernel::LONG_QUIET;
-use crate::verdict::{Failure, Stop};
+use crate::verdict::{Failure, Stop, Verdict};
 
 /// It is longer than [`LONG_QUIET`], so that the rules which can say more come first.
 const HANG: Duration = LONG_QUIET.saturating_mul(2);
 /// A few long sleeps are no hang.
 const FEWEST_TICKS: u64 = 10_000;
+/// A program that holds no broken QP may just have a long wait to see out. It gets so many.
+const MOST_TICKS: u64 = 200_000;
 /// After so many, timers fire late, or a fast one would take hours to reach [`HANG`].
 const PUNCTUAL_TICKS: u64 = 30_000;
 /// Too short to set off a heartbeat's deadline.
@@ -46,15 +48,28 @@ impl Run<'_> {
             if self.is_hang_tolerated() || self.is_stall_excused() {
                 return Err(Stop::Verdict(self.passed()));
             }
-            let summary = format!(
-                "the run stalled at {since}: timers have run until {now}, and RDMA delivered nothing"
-            );
-            return Err(Failure { summary, ..self.report_stall() }.into());
+            let what = format!("timers have run until {now}, and RDMA delivered nothing");
+            if self.clings_to_broken_qp() {
+                let summary = format!("the run stalled at {since}: {what}");
+                return Err(Failure { summary, ..self.report_stall() }.into());
+            } else if ticks >= MOST_TICKS {
+                return Err(Stop::Verdict(Verdict::Undecided(format!(
+                    "since {since}, after a fault, {what}; no host holds a broken QP, so this may be \
+                     a hang or a long wait\nhelp: give the program a deadline, or shorten its timers"
+                ))));
+            }
         }
         if ticks > PUNCTUAL_TICKS {
             let late = next + LATEST.min((now - since) / 256);
             self.kernel.advance_to(of_nics.map_or(late, |deadline| deadline.min(late)));
         }
         Ok(())
+    }
+
+    fn clings_to_broken_qp(&self) -> bool {
+        let went_down = |host| self.injector.went_down.contains(&host);
+        let mut running =
+            self.kernel.scenario().host_ids().filter(|&it| self.kernel.is_running(it));
+        running.any(|host| self.nics.model().holds_broken_qp(host, went_down))
     }
 }
