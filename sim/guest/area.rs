@@ -5,7 +5,8 @@
 pub const NAME: &str = "rdmasim-area";
 
 /// Begins the trap of a counter that has run out: `hlt`, and bytes that follow no other. Then come
-/// the counter's offset in a byte, and the distance to the program's next instruction in four.
+/// the counter's offset in a byte, and the distance to the program's next instruction in four. The
+/// offset's low bit is set if that instruction leads to the same count again.
 pub const TRAP: [u8; 5] = *b"\xf4fuel";
 
 /// `cli`, which faults. It stands for a jump to the area that had no room.

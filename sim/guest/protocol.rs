@@ -56,7 +56,8 @@ pub mod op {
     /// Takes the address at which a segment is attached; returns its size.
     pub const MEASURE_SEGMENT: u32 = 12;
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
-    /// registers, whether it stores, and whether it has the kernel do so.
+    /// registers, whether it stores, and for how many bytes it has the kernel do so. Unless it returns
+    /// [`super::SAME_TURN`], the turn has ended.
     pub const TOUCHED: u32 = 13;
     /// The thread wants a lock. Takes the descriptor, and what this last returned or 0. Returns once
     /// locks may have changed since then.
@@ -241,16 +242,23 @@ pub const TRAP_LIST_OFFSET: u64 = 256;
 /// A queued SIGSYS with this for its sender's pid makes the runtime set the listed traps, and begin
 /// the steps of [`Pace::is_stepped`].
 pub const ARM_TRAPS: i32 = -1;
-pub const MOST_TRAPS: usize = 16;
+pub const MOST_TRAPS: usize = 112;
+/// The thread goes on with its access, under what the [`TrapList`] now holds.
+pub const SAME_TURN: i64 = 1;
 
 /// The memory that is watched during the running thread's turn.
 #[repr(C)]
-#[derive(Clone, Copy, Default)]
+#[derive(Clone, Copy)]
 pub struct TrapList {
     pub count: u64,
     /// By their start.
     pub ranges: [TrappedRange; MOST_TRAPS],
-    pub stores_only: u64,
+    /// Where the length of the turn's log is.
+    pub log_length: u64,
+    /// If not 0, a loop that strides over unwatched bytes runs on untrapped for at least so many rounds.
+    pub shortest_leap: u64,
+    /// If not 0, it begins with a leap as long as it was seen to run the last time.
+    pub expects_repeats: u64,
     /// How many more accesses to unwatched bytes of a watched page are stepped over.
     pub steps_left: u64,
     /// None is once [`Pace::idled`] has passed this.
@@ -259,6 +267,8 @@ pub struct TrapList {
     /// was for that.
     pub lifted_for: u64,
 }
+
+const _: () = assert!(TRAP_LIST_OFFSET + size_of::<TrapList>() as u64 <= MARKS_OFFSET);
 
 impl TrapList {
     pub const LIFTED_FOR_STEPS: u64 = u64::MAX;
@@ -269,6 +279,9 @@ impl TrapList {
 pub struct TrappedRange {
     pub start: u64,
     pub end: u64,
+    /// It is watched once the turn's log is so long.
+    pub from_logged: u32,
+    pub stores_only: u32,
 }
 
 /// What clock `id` reads at `pace.now`, in nanoseconds.

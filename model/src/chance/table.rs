@@ -55,9 +55,9 @@ choices! {
     TcpDelay: legal(Timing, Segment).lasting(SEGMENT), "a TCP segment is late";
     /// So a read may be short.
     TcpSplit: legal(Timing, Segment), "a TCP segment arrives in two parts";
-    /// What the CPU does to a host's RDMA buffers is watched.
-    Watch: setting(Shape, Nobody), "{}the targets of late WRITEs are watched",
-        if value == 1 { "" } else { "posted buffers and " };
+    /// What the CPUs do to RDMA buffers is watched.
+    Watch: setting(Shape, Nobody), "{} are watched",
+        if value == 2 { "all buffers" } else if value.is_multiple_of(2) { "sources" } else { "targets and results" };
 
     /// So the NIC reads the request's buffer late.
     SourceDelay: legal(Timing, Traffic).lasting(BRIEF),

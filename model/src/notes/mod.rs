@@ -181,7 +181,7 @@ impl Notes {
 
 impl Model {
     pub fn keep_notes(&mut self) {
-        self.world.notes.kept = Some(Vec::new());
+        self.world.notes.kept.get_or_insert_default();
     }
 
     /// Those since the last time. One without a time happened during the call that was last made.

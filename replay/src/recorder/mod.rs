@@ -190,6 +190,11 @@ impl Recorder {
         self.trace.end_event(time, host, "output", || "output".into());
     }
 
+    /// Of the trace so far.
+    pub fn trace_hash(&self) -> crate::Hash64 {
+        self.trace.hash
+    }
+
     /// How many events the trace holds so far.
     pub fn events(&self) -> u64 {
         self.trace.events

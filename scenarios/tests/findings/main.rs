@@ -2,3 +2,4 @@
 
 mod buffers;
 mod calls;
+mod races;

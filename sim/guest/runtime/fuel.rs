@@ -21,8 +21,14 @@ pub fn serve_trap(context: &mut Context) -> bool {
     if !(0..).zip(TRAP).all(|(index, expected)| byte(index) == expected) {
         return false;
     }
-    let (counter, distance) = (usize::from(byte(5)), i32::from_le_bytes([6, 7, 8, 9].map(byte)));
+    let (counter, distance) =
+        (usize::from(byte(5) & !1), i32::from_le_bytes([6, 7, 8, 9].map(byte)));
+    let uncounted = u64::from(byte(5) & 1 == 0);
     registers.rip = (registers.rip + 10).wrapping_add_signed(distance.into());
+    let has_run_out = counter == offset_of!(Pace, rounds_left);
+    if watch::end_leap(has_run_out.then_some(uncounted)) && has_run_out {
+        return true;
+    }
     let (cause, is_held) = pace::update(|pace| {
         let (left, cause) = match counter {
             _ if counter == offset_of!(Pace, pauses_left) => {

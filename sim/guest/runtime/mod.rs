@@ -10,7 +10,9 @@ mod frames;
 mod fuel;
 mod huge_pages;
 mod kernel;
+mod leaps;
 mod locks;
+mod operands;
 pub mod pace;
 mod patches;
 mod pending;
@@ -22,6 +24,7 @@ mod signals;
 mod snapshot;
 mod spawn;
 mod start;
+mod trap_list;
 mod traps;
 mod watch;
 

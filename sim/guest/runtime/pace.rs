@@ -1,6 +1,6 @@
 //! Yielding on the data path, which makes no call of its own.
 
-use super::call;
+use super::{call, watch};
 use crate::protocol::{
     ARENA_ADDRESS, FIRST_IDLE_BUDGET, FIRST_PAUSES, FIRST_ROUNDS, NANOS_PER_CLOCK_READ, Pace,
     YIELDING, op, stop,
@@ -87,6 +87,7 @@ fn end_turn_at(stop: u64) {
 }
 
 fn progressed(stop: u64) {
+    watch::end_leap(None);
     end_turn_at(stop);
     update(|pace| {
         pace.progressed = 1;
@@ -116,6 +117,7 @@ pub fn polled_in_vain(site: u64, cq: u32) {
 /// Call after any other look that found nothing. It may yield.
 #[inline(always)]
 pub fn idled() {
+    watch::end_leap(None);
     let left = update(|pace| {
         pace.idled = pace.idled.saturating_add(1);
         pace.idle_left = pace.idle_left.saturating_sub(1);

@@ -9,12 +9,13 @@ use core::sync::atomic::Ordering::{Relaxed, SeqCst};
 use core::sync::atomic::{AtomicBool, AtomicU64};
 
 use super::kernel::{self, Context, Registers, TRAP_FLAG, nr};
-use super::{call, call_buffers, pace};
-use crate::protocol::{ARENA_ADDRESS, TRAP_LIST_OFFSET, TrapList, TrappedRange, op};
+use super::operands::{self, Repeat};
+use super::trap_list::{
+    first_watched, is_on_a_listed_page, list, open_all, open_page, protect_all, room_around,
+};
+use super::{call_buffers, call_under_traps, leaps, pace};
+use crate::protocol::{SAME_TURN, TrapList, op};
 
-const PAGE: u64 = 4096;
-const READ: u64 = 1;
-const READ_WRITE: u64 = 3;
 /// `malloc`, `printf` and writing a file make these, and they do not come to the supervisor.
 const RUN_UNDER_TRAPS: [u32; 9] = [
     nr::BRK,
@@ -36,52 +37,6 @@ static IS_LIFTING: AtomicBool = AtomicBool::new(false);
 static IS_STEPPING: AtomicBool = AtomicBool::new(false);
 static STEPPED_FROM: AtomicU64 = AtomicU64::new(0);
 static WAS_PROBED: AtomicBool = AtomicBool::new(false);
-
-fn list() -> &'static mut TrapList {
-    // SAFETY: the arena stays mapped, and callers drop the borrow before they yield.
-    unsafe { &mut *((ARENA_ADDRESS + TRAP_LIST_OFFSET) as *mut TrapList) }
-}
-
-fn ranges() -> impl Iterator<Item = TrappedRange> {
-    list().ranges.into_iter().take(list().count as usize)
-}
-
-fn pages(range: &TrappedRange) -> Range<u64> {
-    range.start & !(PAGE - 1)..range.end.next_multiple_of(PAGE)
-}
-
-fn protect(pages: Range<u64>, protection: u64) {
-    if pages.is_empty() {
-        return;
-    }
-    let args = [pages.start, pages.end - pages.start, protection, 0, 0, 0];
-    // SAFETY: the supervisor lists only plain data, and a fault on it is served here.
-    unsafe { kernel::syscall(nr::MPROTECT, args) };
-}
-
-/// Adjacent pages take one call.
-fn protect_ranges(protection: u64) {
-    let mut run = 0..0;
-    for next in ranges().map(|range| pages(&range)) {
-        if next.start > run.end {
-            protect(core::mem::replace(&mut run, next), protection);
-        } else {
-            run.end = run.end.max(next.end);
-        }
-    }
-    protect(run, protection);
-}
-
-fn protect_all() {
-    protect_ranges(if list().stores_only != 0 { READ } else { 0 });
-}
-
-/// The first of these bytes that is watched for such an access.
-fn first_watched(bytes: Range<u64>, is_store: bool) -> Option<u64> {
-    let shared = |range: TrappedRange| range.start.max(bytes.start)..range.end.min(bytes.end);
-    let first = ranges().map(shared).find(|shared| !shared.is_empty())?.start;
-    (is_store || list().stores_only == 0).then_some(first)
-}
 
 fn is_armed() -> bool {
     IS_ARMED.load(Relaxed)
@@ -121,20 +76,43 @@ pub fn arm() {
 
 pub fn lift() {
     if is_armed() {
+        leaps::end(None);
+        leaps::forget_streak();
         IS_LIFTING.store(true, SeqCst);
-        protect_ranges(READ_WRITE);
+        open_all();
         IS_ARMED.store(false, SeqCst);
         IS_LIFTING.store(false, SeqCst);
     }
+}
+
+/// The thread's counter of rounds has run out, or is about to be read or refilled. Gives whether it
+/// was only counting a leap.
+pub fn end_leap(uncounted: Option<u64>) -> bool {
+    if !leaps::is_under_way() {
+        return false;
+    }
+    let was_lent = leaps::end(uncounted);
+    protect_all();
+    was_lent
+}
+
+/// Tells of an access that is about to happen, and gives whether the turn goes on. The traps stay lifted.
+fn report_touch(address: u64, registers: &Registers, is_store: bool, by_kernel: u64) -> bool {
+    lift();
+    let args = [address, &raw const *registers as u64, is_store.into(), by_kernel, 0];
+    call_under_traps(op::TOUCHED, args) == SAME_TURN
 }
 
 /// The guest has made a system call under the traps.
 pub fn let_call_through(registers: &mut Registers) {
     let number = registers.rax as u32;
     lift();
-    let look = |bytes, is_store| Some((first_watched(bytes, is_store)?, is_store));
-    if let Some((address, is_store)) = call_buffers::find(registers, look) {
-        call(op::TOUCHED, [address, &raw const *registers as u64, is_store.into(), 1, 0]);
+    let look = |bytes: Range<u64>, is_store| {
+        first_watched(&bytes, is_store).map(|first| (first..bytes.end, is_store))
+    };
+    if let Some((bytes, is_store)) = call_buffers::find(registers, look)
+        && !report_touch(bytes.start, registers, is_store, bytes.end - bytes.start)
+    {
         registers.rip -= 2;
     } else if RUN_UNDER_TRAPS.contains(&number) {
         // SAFETY: the guest's own call.
@@ -149,29 +127,69 @@ pub fn let_call_through(registers: &mut Registers) {
 
 /// Whether the fault was on a trap, and has been dealt with.
 pub fn serve_fault(address: u64, context: &mut Context) -> bool {
-    if !is_armed() || !ranges().any(|range| pages(&range).contains(&address)) {
+    if !is_armed() || !is_on_a_listed_page(address) {
         return false;
     }
-    let is_store = context.fault_code & 2 != 0;
+
     if IS_LIFTING.load(Relaxed) {
-        protect(address & !(PAGE - 1)..address + 1, READ_WRITE);
-    } else if first_watched(address..address + 1, is_store).is_some() {
-        end_step(&mut context.registers);
-        call(op::TOUCHED, [address, &raw const context.registers as u64, is_store.into(), 0, 0]);
-    } else if list().steps_left == 0 || pace::empty_polls() > list().most_empty_polls {
-        end_step(&mut context.registers);
-        lift();
-        list().lifted_for = TrapList::LIFTED_FOR_STEPS;
+        open_page(address);
+        return true;
+    }
+    let (is_store, registers) = (context.fault_code & 2 != 0, &mut context.registers);
+    let bytes = address..address + operands::width(registers);
+    // Whoever takes the steps counts them.
+    let is_free = registers.flags & TRAP_FLAG == 0 && !pace::is_debugged();
+    if list().steps_left == 0 {
+        give_up(registers);
+    } else if first_watched(&bytes, is_store).is_some() {
+        list().steps_left -= 1;
+        end_step(registers);
+        if report_touch(address, registers, is_store, 0) {
+            IS_ARMED.store(true, Relaxed);
+            begin_step(registers);
+        }
+    } else if pace::empty_polls() > list().most_empty_polls {
+        give_up(registers);
     } else {
         list().steps_left -= 1;
-        protect(address & !(PAGE - 1)..address + 1, READ_WRITE);
-        if !IS_STEPPING.swap(true, Relaxed) {
-            WAS_PROBED.store(context.registers.flags & TRAP_FLAG != 0, Relaxed);
+        if is_free && Repeat::at(registers).is_some_and(|it| pass_repeat(&it, registers)) {
+            return true;
         }
-        STEPPED_FROM.store(context.registers.rip, Relaxed);
-        context.registers.flags |= TRAP_FLAG;
+        open_page(address);
+        let room = room_around(&bytes, is_store);
+        let leaps = || leaps::begin(registers.rip, address, room, list());
+        if !(leaps::is_under_way() || is_free && leaps()) {
+            begin_step(registers);
+        }
     }
     true
+}
+
+/// Does a repeated instruction up to its first watched byte, and gives whether that was any of it.
+fn pass_repeat(repeat: &Repeat, registers: &mut Registers) -> bool {
+    let [stored, loaded] = repeat.rest(registers);
+    let clear = |bytes: &Range<u64>, is_store| {
+        first_watched(bytes, is_store).map_or(u64::MAX, |first| first - bytes.start)
+    };
+    lift();
+    let has_advanced = repeat.advance(registers, clear(&stored, true).min(clear(&loaded, false)));
+    IS_ARMED.store(true, Relaxed);
+    protect_all();
+    has_advanced
+}
+
+fn give_up(registers: &mut Registers) {
+    end_step(registers);
+    lift();
+    list().lifted_for = TrapList::LIFTED_FOR_STEPS;
+}
+
+fn begin_step(registers: &mut Registers) {
+    if !IS_STEPPING.swap(true, Relaxed) {
+        WAS_PROBED.store(registers.flags & TRAP_FLAG != 0, Relaxed);
+    }
+    STEPPED_FROM.store(registers.rip, Relaxed);
+    registers.flags |= TRAP_FLAG;
 }
 
 /// Whether the step was only ours.

@@ -13,7 +13,7 @@ use super::log;
 use super::wire::{Header, RECORD_FREED};
 
 /// The first and the last address of each live region. Those that do not fit are not watched.
-static REGIONS: [[AtomicU64; 2]; 64] = [const { [const { AtomicU64::new(0) }; 2] }; _];
+static REGIONS: [[AtomicU64; 2]; 1024] = [const { [const { AtomicU64::new(0) }; 2] }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
 /// The `wr_id`s of recent requests that have not been polled, by their hash.
 static REQUESTS: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];

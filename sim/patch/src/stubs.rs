@@ -43,7 +43,8 @@ pub fn count(
         out.access(&LOAD_RCX, words.spare);
     }
     out.put(&words.trap);
-    out.refer(&[counter as u8], next);
+    // The low bit says that going on at `next` comes to this count again.
+    out.refer(&[counter as u8 | u8::from(then.is_none())], next);
     done.inspect(|&skip| out.land(skip));
 }
 

@@ -28,7 +28,7 @@ impl Checker for Atomics {
                     |address| Some((address, cx.world.memory(site.process)?.read(address).ok()?));
                 self.open.extend(cx.world.open_atomics(site).into_iter().filter_map(value_at));
             }
-            Event::Stopped(_) => {
+            Event::Stopped => {
                 self.open.drain(..).for_each(|(address, before)| compare(address, before, cx))
             }
             _ => {}
@@ -66,7 +66,7 @@ mod tests {
             let thread = rig.world.site.thread;
             let rig = rig.see(Event::Resuming(thread));
             word.store(stored, SeqCst);
-            assert_eq!(rig.see(Event::Stopped(thread)).pass(), found);
+            assert_eq!(rig.see(Event::Stopped).pass(), found);
         }
     }
 }

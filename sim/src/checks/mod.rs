@@ -14,10 +14,9 @@ mod world;
 use buffers::SavedBuffers;
 use context::Context;
 use findings::{Findings, SavedFindings};
-use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Scenario};
 
-use crate::event::Event;
+use crate::event::{Call, Event};
 use crate::verdict::Failure;
 pub use buffers::{Buffers, Extent, Verifier, WATCH_ALL};
 pub use findings::{Finding, Unconfirmed};
@@ -113,19 +112,25 @@ impl<'a> Checks<'a> {
     ) -> Self {
         Self {
             checkers: Checkers::default(),
-            buffers: Buffers::new(scenario.hosts.len(), verifier),
+            buffers: Buffers::new(verifier),
             findings: Findings::new(scenario, confirmed),
         }
     }
 
-    /// The host starts, and has drawn this value of [`rdmasim_model::Choice::Watch`].
-    pub fn watch(&mut self, host: HostId, choice: u32) {
-        self.buffers.watch(host, choice, &self.findings);
+    /// The run has drawn this value of [`rdmasim_model::Choice::Watch`]. Gives whether the checks need
+    /// the model's notes.
+    pub fn watch(&mut self, choice: u32) -> bool {
+        self.buffers.watch(choice, &self.findings)
+    }
+
+    /// A trap has caught an access, with so much in the turn's log. Gives whether the turn ends there.
+    pub fn touch(&mut self, call: &Call, logged: u32, world: &Live<'_, '_>) -> bool {
+        self.buffers.touch(call, logged, &Context::new(world, &mut self.findings))
     }
 
     /// The watches have begun late, and take in what is outstanding as if it had just been posted.
     pub fn catch_up(&mut self, world: &Live<'_, '_>) {
-        self.buffers.catch_up(&Context::new(world, &mut self.findings));
+        self.buffers.catch_up(&mut Context::new(world, &mut self.findings));
     }
 
     pub fn buffers(&mut self) -> &mut Buffers<'a> {
@@ -141,6 +146,7 @@ impl<'a> Checks<'a> {
 
     pub fn conclude(&mut self, failure: Option<&Failure>, world: &Live<'_, '_>) {
         Context::new(world, &mut self.findings).conclude(&mut self.checkers, failure);
+        self.buffers.conclude(&self.findings);
     }
 
     /// The first of each check, in the order in which they were made.

@@ -75,6 +75,18 @@ impl World for FakeWorld {
         &self.requests
     }
 
+    fn host_of(&self, _: QpId) -> Option<HostId> {
+        Some(HOST)
+    }
+
+    fn is_reliable(&self, _: QpId) -> bool {
+        true
+    }
+
+    fn unplaced_writes(&self, _: HostId) -> Vec<rdmasim_model::UnplacedWrite> {
+        Vec::new()
+    }
+
     fn profile(&self) -> Profile {
         self.profile
     }
@@ -113,6 +125,7 @@ pub fn request(opcode: Option<Opcode>, wr_id: u64) -> WorkRequest {
         sge_count: 1,
         length: 64,
         remote_address: 0,
+        rkey: rdmasim_model::Rkey(0),
         ah: 0,
     }
 }

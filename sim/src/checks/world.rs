@@ -1,6 +1,6 @@
 //! All that a check may look at besides events. Nothing here can change a run.
 
-use rdmasim_model::{HostId, Profile, QpId, SimTime, Stall, StuckQp, WorkQueue};
+use rdmasim_model::{HostId, Profile, QpId, SimTime, Stall, StuckQp, UnplacedWrite, WorkQueue};
 
 use crate::event::{Call, ProcessId, Site, ThreadId, WorkRequest};
 use crate::kernel::{Kernel, State};
@@ -20,6 +20,9 @@ pub(super) trait World {
     /// A line for each function of the caller's stack.
     fn backtrace(&self, call: &Call, registers: &Registers) -> Vec<String>;
     fn requests(&self) -> &Outstanding;
+    fn host_of(&self, qp: QpId) -> Option<HostId>;
+    fn is_reliable(&self, qp: QpId) -> bool;
+    fn unplaced_writes(&self, host: HostId) -> Vec<UnplacedWrite>;
     fn profile(&self) -> Profile;
     /// Whether the NIC still has work to do on this request of a send queue.
     fn is_unfinished(&self, qp: QpId, request: &WorkRequest) -> bool;
@@ -72,6 +75,18 @@ impl World for Live<'_, '_> {
 
     fn requests(&self) -> &Outstanding {
         self.nics.outstanding()
+    }
+
+    fn host_of(&self, qp: QpId) -> Option<HostId> {
+        self.nics.host_of(qp)
+    }
+
+    fn is_reliable(&self, qp: QpId) -> bool {
+        self.nics.is_reliable(qp)
+    }
+
+    fn unplaced_writes(&self, host: HostId) -> Vec<UnplacedWrite> {
+        self.nics.model().unplaced_writes(host)
     }
 
     fn profile(&self) -> Profile {

@@ -114,7 +114,7 @@ impl History {
     fn note_writes(&mut self, memory: GuestMemory) -> Option<()> {
         let accesses = self.steps.last_mut().into_iter().flat_map(|last| &mut last.accesses);
         for access in accesses.filter(|access| access.writes) {
-            access.after = memory.read_array(access.address, access.size).ok()?;
+            access.after = memory.read_under_traps(access.address, access.size)?;
             for (address, (&old, &new)) in
                 access.bytes().zip(access.before.iter().zip(&access.after))
             {
@@ -143,7 +143,7 @@ fn accesses(instruction: &Instruction, halt: &Halt) -> Option<Vec<Access>> {
         }
         let (reads, writes) = (reads(used.access()), writes(used.access()));
         let kept = if writes || size <= 8 { size } else { 0 };
-        let before = halt.memory.read_array(address, kept).ok()?;
+        let before = halt.memory.read_under_traps(address, kept)?;
         Some(Access { address, size, reads, writes, before, after: Vec::new() })
     };
     instruction.memory.iter().filter(|_| !instruction.is_counting()).map(describe).collect()

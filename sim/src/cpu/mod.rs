@@ -31,7 +31,7 @@ pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;
 use thread::ThreadState;
 use traps::PageTraps;
-pub use traps::{Lapse, TrapOutcome, TrapPlan};
+pub use traps::{Trap, TrapOutcome, TrapPlan};
 
 #[derive(Clone, Default)]
 pub struct Cpu {

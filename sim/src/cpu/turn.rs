@@ -212,11 +212,9 @@ fn preempted(choice: Choice) -> Answer {
 
 /// Without the flags, which the counting may have changed.
 fn hash_state(halt: &Halt) -> u64 {
-    let mut frames = [0; RED_ZONE + FRAMES_BYTES];
     // Near the top of a stack there may be fewer.
-    let _ = halt
-        .memory
-        .read_into(halt.registers.stack_pointer().wrapping_sub(RED_ZONE as u64), &mut frames);
+    let start = halt.registers.stack_pointer().wrapping_sub(RED_ZONE as u64);
+    let frames = halt.memory.read_under_traps(start, RED_ZONE + FRAMES_BYTES).unwrap_or_default();
     let mut registers = halt.registers;
     registers.flags = 0;
     xxh3_64_with_seed(registers.as_bytes(), xxh3_64(&frames) ^ halt.hash_vectors().unwrap_or(0))

@@ -4,7 +4,8 @@ use syscalls::Sysno;
 
 use super::options::Question;
 use super::run::Run;
-use crate::abi::{op, stepped};
+use crate::abi::{SAME_TURN, op, stepped};
+use crate::checks::Live;
 use crate::cpu::Lookout;
 use crate::event::{Call, Site, SiteKind};
 use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN};
@@ -43,6 +44,11 @@ impl Run<'_> {
                         journal.note_mark(&self.kernel, args);
                     }
                     Some(0)
+                }
+                (Request::Library(op::TOUCHED), args)
+                    if self.passes_touch(lookout, call.id, args) =>
+                {
+                    Some(SAME_TURN)
                 }
                 (Request::Library(op::RANG), [saved_at, ..]) => Some(self.note_doorbell(saved_at)?),
                 (Request::Library(op::STEPPED), [_, stepped::TO_END_TURN, ..]) => {
@@ -84,6 +90,24 @@ impl Run<'_> {
             self.kernel.listener(host).answer(call.id, answer);
         }
         Ok(None)
+    }
+
+    /// Shows a trapped access to the checks, and gives whether the turn goes on.
+    fn passes_touch(&mut self, lookout: &Lookout, notification: u64, args: [u64; 6]) -> bool {
+        let (turn, request) = (self.kernel.turn(), Request::Library(op::TOUCHED));
+        let call = Call::new(turn, lookout.memory, notification, request, args, self.kernel.now());
+        let logged = log_length(self.kernel.arena(turn.host).bytes());
+        let (checks, world) =
+            (&mut self.observers.checks, Live { kernel: &self.kernel, nics: &self.nics });
+        if checks.touch(&call, logged as u32, &world) {
+            return false;
+        }
+        let traps = checks.buffers().plan(&call).map(|plan| plan.traps);
+        self.cpu.replace_traps(&mut self.kernel, &call, traps.unwrap_or_default());
+        if let Some(journal) = &mut self.observers.journal {
+            journal.note_touch(&self.kernel, &call, logged);
+        }
+        true
     }
 
     /// Lets the NICs keep the pages that the call is about to take away.

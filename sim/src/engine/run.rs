@@ -107,6 +107,7 @@ impl<'a> Run<'a> {
         };
         run.watch_departures();
         run.watch_doorbells();
+        run.watch_buffers();
         run
     }
 

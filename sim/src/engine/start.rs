@@ -101,22 +101,24 @@ impl<'a> Run<'a> {
         self.nics.end_quiet_start();
         for host in self.kernel.scenario().host_ids() {
             if self.kernel.host(host).started_at.is_some() {
-                self.draw_watches(host);
                 self.kernel.begin_chance(host);
             }
         }
+        self.watch_buffers();
         self.observers.checks.catch_up(&Live { kernel: &self.kernel, nics: &self.nics });
         self.hand_on_events();
     }
 
-    fn draw_watches(&mut self, host: HostId) {
-        let entity = Entity { host, object: 0 };
-        let watches = self.kernel.recorder().draw(Choice::Watch, entity, Buffers::CHOICES);
-        self.observers.checks.watch(host, watches);
+    /// Draws what the checks on buffers watch from now on.
+    pub fn watch_buffers(&mut self) {
+        let entity = Entity { host: HostId(0), object: 0 };
+        let choice = self.kernel.recorder().draw(Choice::Watch, entity, Buffers::CHOICES);
+        if self.observers.checks.watch(choice) {
+            self.nics.keep_notes();
+        }
     }
 
     pub fn start_host(&mut self, host: HostId) -> Result<(), SetupError> {
-        self.draw_watches(host);
         self.kernel.start_host(host)?;
         if !self.have_all_started() {
             self.kernel.schedule(self.kernel.now() + HEAD_START, Due::HeadStartOver);

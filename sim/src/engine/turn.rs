@@ -126,6 +126,10 @@ impl Run<'_> {
             return Ok(());
         }
         let &Call { host, thread, .. } = call;
+        if self.observers.checks.buffers().stops_next_turn(self.kernel.now()) {
+            self.kernel.freeze(thread);
+            return Ok(());
+        }
         let words = [self.kernel.thread(thread).ordinal.into(), result.unwrap_or_default() as u64];
         let (now, describe) = (self.kernel.now(), || describe_call(call, result));
         self.kernel.recorder().described_event(now, host, call.request.name(), &words, describe);
@@ -163,7 +167,7 @@ impl Run<'_> {
         self.nics.publish(&mut self.kernel, host, self.injector.counts_posts(host));
         self.hand_on_events();
         let (kernel, buffers) = (&mut self.kernel, self.observers.checks.buffers());
-        if let Some(plan) = buffers.plan_turn(call, kernel.last_progress()) {
+        if let Some(plan) = buffers.plan_turn(call) {
             self.cpu.set_traps(kernel, call, plan);
         }
         kernel.begin_turn(thread, buffers.turn_limits(host));
@@ -194,17 +198,17 @@ impl Run<'_> {
     fn take_in_turn(&mut self, call: &Call, next: Option<&Notification>) {
         self.kernel.end_turn(call.thread);
         if let Some(traps) = self.cpu.collect_traps(&mut self.kernel, call, next) {
-            self.observers.checks.buffers().note_traps(call.host, traps, self.kernel.now());
+            self.observers.checks.buffers().note_traps(call.host, traps);
         }
         self.nics.collect_ring_polls(&mut self.kernel, call.host, |kernel, nics| {
             self.observers.read(kernel, nics, &mut self.injector)
         });
-        self.kernel.emit(Event::Stopped(call.thread));
+        self.kernel.emit(Event::Stopped);
         self.hand_on_events();
         self.nics.collect(&mut self.kernel, call.host, |kernel, nics| {
             self.observers.read(kernel, nics, &mut self.injector)
         });
-        self.kernel.emit(Event::LogTaken(call.thread));
+
         self.hand_on_events();
     }
 

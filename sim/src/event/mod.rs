@@ -15,7 +15,7 @@ use std::time::Duration;
 
 use rdmasim_model::{
     AsyncEvent, AsyncEventKind, Completion, CqId, HostBytes, HostId, KeyFault, NicLimits, Note,
-    Overtaking, QpAttrMask, QpId, QpState, Qpn, RequestId, Rkey, SimTime, StuckQp, UnplacedWrite,
+    Overtaking, QpAttrMask, QpId, QpState, RequestId, Rkey, SimTime, StuckQp, UnplacedWrite,
     WorkQueue, cm,
 };
 use rdmasim_replay::Draw;
@@ -47,10 +47,9 @@ pub enum Event {
     Woke(ThreadId),
     /// The thread is about to return from its call, and run.
     Resuming(ThreadId),
-    /// The thread has run, and its log has yet to be taken in.
-    Stopped(ThreadId),
-    /// What the thread has posted and polled in its turn has been taken in.
-    LogTaken(ThreadId),
+    /// The running thread has stopped, and its log has yet to be taken in.
+    Stopped,
+
     /// Detail.
     ThreadStarted(ThreadId),
     /// Detail.
@@ -87,9 +86,8 @@ pub enum Event {
     },
 
     // From the network.
-    /// Detail. The number pairs a segment's two events.
+    /// The number pairs a segment's two events.
     SegmentSent(u64, Segment),
-    /// Detail.
     SegmentArrived(u64, Segment),
     /// Detail.
     SocketRead {
@@ -105,7 +103,7 @@ pub enum Event {
     ConnectFailed(HostId),
 
     // From the NICs: calls.
-    /// Detail: a step of the model, and its time if that is not now.
+    /// A step of the model, and its time if that is not now. Only if a journal or a check has asked.
     Model(Option<SimTime>, Box<Note>),
     /// Detail: the record at this offset of the running thread's log is about to be taken in.
     LogRecord(usize),
@@ -191,11 +189,7 @@ pub enum Event {
         verb: Verb,
         handle: u64,
     },
-    /// The QP was reset or destroyed.
-    QpEmptied {
-        host: HostId,
-        qpn: Qpn,
-    },
+
     AhDestroyed {
         host: HostId,
         handle: u64,
@@ -215,11 +209,10 @@ pub enum Event {
     PostRefused(Box<RefusedPost>),
     /// An alteration has kept a post from the NIC, and has stopped its thread for good.
     Withheld,
-    /// The requests have left their queue with no completion.
+    /// The queue has lost its requests, with no completion.
     Dropped {
         host: HostId,
         queue: WorkQueue,
-        requests: Vec<WorkRequest>,
     },
     /// Completions have become visible, so that the CQ holds `held`.
     CqFilled {

@@ -3,7 +3,7 @@
 use std::fmt;
 use std::ops::Range;
 
-use rdmasim_model::{CqId, Opcode, QpId, Sge, SrqId, WorkQueue};
+use rdmasim_model::{CqId, Opcode, QpId, Rkey, Sge, SrqId, WorkQueue};
 use rdmasim_replay::journal::wr_id_text;
 use smallvec::SmallVec;
 
@@ -26,6 +26,7 @@ pub struct WorkRequest {
     pub sge_count: u32,
     pub length: u64,
     pub remote_address: u64,
+    pub rkey: Rkey,
     /// The handle of a datagram's address.
     pub ah: u32,
 }
@@ -56,6 +57,13 @@ impl WorkRequest {
 
     pub fn buffers(&self) -> impl Iterator<Item = Span> {
         self.sges.iter().map(|sge| Span::of(self.site.process.space(), sge))
+    }
+
+    /// How many bytes of its buffers come before the first of `span`.
+    pub fn offset_of(&self, span: &Span) -> Option<u64> {
+        let before = self.buffers().take_while(|it| !it.overlaps(span)).map(|it| it.length());
+        let buffer = self.buffers().find(|it| it.overlaps(span))?;
+        Some(before.sum::<u64>() + span.bytes.start.checked_sub(buffer.bytes.start)?)
     }
 
     pub fn buffer_in(&self, bytes: &Range<u64>) -> Option<Sge> {

@@ -243,7 +243,11 @@ impl<'a> Runner<'a> {
             let onlookers = Onlookers { verifier: &mut verifier, debugger };
             let finished = self.engine.run(&mut recorder, options, onlookers);
             let record = self.unless_stopped(finished)?;
-            let extent = Extent { ended_at: record.ended_at, work_requests: record.work_requests };
+            let extent = Extent {
+                ended_at: record.ended_at,
+                work_requests: record.work_requests,
+                trace_hash: Some(recorder.trace_hash()),
+            };
             if !verifier.goes_on(&record.verdict, extent, scenario) {
                 return Ok(Run { record, recording: recorder.finish() });
             }

@@ -34,15 +34,11 @@ pub(super) fn repeats(runner: &mut Runner, run: &Run) -> Result<bool, Error> {
     Ok(again.recording.trace_hash == run.recording.trace_hash)
 }
 
-/// With every host's buffers watched, as far as the value of [`Choice::Watch`] says.
+/// With the buffers watched, as the value of [`Choice::Watch`] says.
 pub(super) fn watched(runner: &mut Runner, run: &Run, value: u32) -> Result<Run, Error> {
     let mut draws = run.recording.draws.without(|choice| choice == Choice::Watch);
-    draws.listed.extend(runner.subject.scenario.host_ids().map(|host| Draw {
-        choice: Choice::Watch,
-        entity: Entity { host, object: 0 },
-        ordinal: 0,
-        value,
-    }));
+    let entity = Entity { host: rdmasim_model::HostId(0), object: 0 };
+    draws.listed.push(Draw { choice: Choice::Watch, entity, ordinal: 0, value });
     runner.rerun(draws, Intervention { journal: Keep::EventsAndStacks, ..Intervention::default() })
 }
 

@@ -107,9 +107,7 @@ impl Network {
             receiver.last_arrival = due.at;
         }
         let number = self.dispatch(kernel, due, from, content);
-        kernel.emit_detail(|| {
-            Event::SegmentSent(number, self.in_flight[&number].content.noted(from))
-        });
+        kernel.emit(Event::SegmentSent(number, self.in_flight[&number].content.noted(from)));
     }
 
     /// Puts a segment on the agenda, and gives its number.
@@ -150,8 +148,8 @@ impl Network {
         let is_addressed = matches!(kind, SegmentKind::Open | SegmentKind::Datagram);
         let (socket, length) = ((!is_addressed).then_some(to.number), length as u64);
         let noted = || journal::Segment { from: from.host, to: to.host, socket, kind, length };
-        kernel.emit_detail(|| Event::SegmentSent(self.segments_sent, noted()));
-        kernel.emit_detail(|| Event::SegmentArrived(self.segments_sent, noted()));
+        kernel.emit(Event::SegmentSent(self.segments_sent, noted()));
+        kernel.emit(Event::SegmentArrived(self.segments_sent, noted()));
         self.announce(kernel, to, is_addressed || kind == SegmentKind::Data);
     }
 
@@ -167,7 +165,7 @@ impl Network {
             return;
         };
         if !matches!(content, Parcel::Control(_, Control::Acknowledged)) {
-            kernel.emit_detail(|| Event::SegmentArrived(number, content.noted(from)));
+            kernel.emit(Event::SegmentArrived(number, content.noted(from)));
         }
         match content {
             Parcel::Open(route) => self.receive_connection(kernel, from, route),

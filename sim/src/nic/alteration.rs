@@ -1,6 +1,6 @@
 //! Ways in which the NICs of a repeated run differ from those of the first.
 
-use rdmasim_model::{Model, Profile, QpId, Rkey, SendWr, WorkQueue};
+use rdmasim_model::{Model, Profile, QpId, RequestId, Rkey, SendWr, WorkQueue};
 use rdmasim_replay::Scenario;
 use rustix::io::Errno;
 
@@ -26,7 +26,7 @@ pub enum Alteration {
     /// Every WRITE is placed as soon as it is accepted.
     PromptWrites,
     Keep(OrderRule),
-    Withhold(Withholding),
+    Withhold(Withheld),
 }
 
 /// An order that a ConnectX keeps, and the specification does not.
@@ -49,35 +49,33 @@ impl OrderRule {
     }
 }
 
-/// Some requests that reach one remote byte are never posted, and their threads stop for good.
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Withholding {
-    pub which: Withheld,
-    /// A QP, and a position among its requests.
-    pub request: (QpId, u64),
-    /// What requests call the byte.
-    pub remote: (Rkey, u64),
-}
-
+/// Requests that are never posted, and whose threads stop for good. A byte is given as WRITEs call it.
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
 pub enum Withheld {
-    AllWrites,
-    TheRequest,
-    LaterWrites,
+    Request(RequestId),
+    AllWrites((Rkey, u64)),
+    /// The WRITEs to this byte that come once the request is posted.
+    WritesAfter(RequestId, (Rkey, u64)),
 }
 
-impl Withholding {
-    /// `earlier` is how many requests the QP of `self.request` has had before this one.
-    fn covers(&self, qp: QpId, earlier: u64, request: &SendWr<'_>) -> bool {
-        let (rkey, address) = self.remote;
-        let reaches = request.rkey == rkey
-            && address.wrapping_sub(request.remote_addr) < request.payload.length();
-        reaches
-            && match self.which {
-                Withheld::AllWrites => request.opcode.is_write(),
-                Withheld::TheRequest => (qp, earlier + 1) == self.request,
-                Withheld::LaterWrites => request.opcode.is_write() && earlier >= self.request.1,
-            }
+impl Withheld {
+    /// `is_posted` says whether a request has been posted before this one, which would get `id`.
+    fn covers(
+        self,
+        id: RequestId,
+        request: &SendWr<'_>,
+        is_posted: impl Fn(RequestId) -> bool,
+    ) -> bool {
+        let writes = |(rkey, address): (Rkey, u64)| {
+            request.opcode.is_write()
+                && request.rkey == rkey
+                && address.wrapping_sub(request.remote_addr) < request.payload.length()
+        };
+        match self {
+            Self::Request(withheld) => id == withheld,
+            Self::AllWrites(byte) => writes(byte),
+            Self::WritesAfter(first, byte) => writes(byte) && is_posted(first),
+        }
     }
 }
 
@@ -124,15 +122,17 @@ impl Nics {
         qp: QpId,
         requests: &[SendWr<'_>],
     ) -> bool {
-        let thread = kernel.site().thread;
+        let (thread, queue) = (kernel.site().thread, WorkQueue::Send(qp));
         for alteration in &self.alterations {
             let Alteration::Withhold(rule) = alteration else { continue };
-            let earlier = self.outstanding.posts(WorkQueue::Send(rule.request.0));
-            let step = u64::from(qp == rule.request.0);
-            if (0..)
-                .zip(requests)
-                .any(|(ahead, request)| rule.covers(qp, earlier + ahead * step, request))
-            {
+            let is_covered = |(sequence, request)| {
+                let is_posted = |it: RequestId| match it.queue == queue {
+                    true => it.sequence < sequence,
+                    false => it.sequence <= self.outstanding.posts(it.queue),
+                };
+                rule.covers(RequestId { queue, sequence }, request, is_posted)
+            };
+            if (self.outstanding.posts(queue) + 1..).zip(requests).any(is_covered) {
                 kernel.freeze(thread);
                 kernel.emit(Event::Withheld);
             }

@@ -104,13 +104,9 @@ impl Nics {
     ) {
         let host = qp.owner.host;
         for queue in Queue::Qp(id).work_queues() {
-            kernel.emit(Event::Dropped {
-                host,
-                queue,
-                requests: take(&mut self.outstanding, queue),
-            });
+            take(&mut self.outstanding, queue);
+            kernel.emit(Event::Dropped { host, queue });
         }
-        kernel.emit(Event::QpEmptied { host, qpn: qp.qpn });
     }
 
     /// Drops what the bridge keeps about an object that the model no longer has.
@@ -141,11 +137,8 @@ impl Nics {
                 let Some(Srq { owner, limits, .. }) = self.srqs.remove(&id) else { return };
                 self.forget_rings(owner.host, Queue::Srq(id));
                 let queue = WorkQueue::Shared(id);
-                kernel.emit(Event::Dropped {
-                    host: owner.host,
-                    queue,
-                    requests: self.outstanding.close(queue),
-                });
+                self.outstanding.close(queue);
+                kernel.emit(Event::Dropped { host: owner.host, queue });
                 self.host(owner.host)
                     .shared
                     .remove_limits(kernel.arena(owner.host).bytes(), limits);

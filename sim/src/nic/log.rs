@@ -48,6 +48,7 @@ impl Record<'_> {
             sges,
             sge_count: self.header.count,
             remote_address: body.remote_address,
+            rkey: rdmasim_model::Rkey(body.rkey),
             ah: body.ah,
         })
     }

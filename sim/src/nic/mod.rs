@@ -43,7 +43,7 @@ use traffic::Traffic;
 use crate::abi::{FIRST_VERBS_CALL, Verb};
 use crate::event::{Call, Event};
 use crate::kernel::{DescriptorId, Kernel, Outcome, Served, failed, unsupported};
-pub use alteration::{Alteration, OrderRule, Withheld, Withholding};
+pub use alteration::{Alteration, OrderRule, Withheld};
 pub use announce::POSTS;
 pub use cm::open_cm;
 pub use events::Backlog;
@@ -298,10 +298,13 @@ impl Nics {
 
     #[inline]
     fn emit_notes(&mut self, kernel: &mut Kernel<'_>) {
-        if kernel.keeps_details() {
-            for (at, note) in self.model.take_notes() {
-                kernel.emit(Event::Model(at, Box::new(note)));
-            }
+        for (at, note) in self.model.take_notes() {
+            kernel.emit(Event::Model(at, Box::new(note)));
         }
+    }
+
+    /// From now on each step of the model is an event, even in a run that keeps no journal.
+    pub fn keep_notes(&mut self) {
+        self.model.keep_notes();
     }
 }

@@ -57,6 +57,14 @@ pub struct Srq {
 }
 
 impl Nics {
+    pub fn host_of(&self, qp: QpId) -> Option<HostId> {
+        self.qps.get(&qp).map(|qp| qp.owner.host)
+    }
+
+    pub fn is_reliable(&self, qp: QpId) -> bool {
+        self.qps.get(&qp).is_some_and(|qp| qp.init.qp_type.is_reliable())
+    }
+
     pub fn qp_numbered(&self, host: HostId, qpn: Qpn) -> Option<QpId> {
         self.qps.iter().find(|(_, qp)| (qp.owner.host, qp.qpn) == (host, qpn)).map(|(&id, _)| id)
     }

@@ -43,6 +43,14 @@ impl GuestMemory {
         File::open(format!("/proc/{}/mem", self.0.as_raw_pid()))?.read_at(into, address)
     }
 
+    /// A page trap may cover the bytes.
+    pub fn read_under_traps(self, address: u64, length: usize) -> Option<Vec<u8>> {
+        let mut bytes = vec![0; length];
+        let is_read = self.read_into(address, &mut bytes).is_ok()
+            || self.inspect(address, &mut bytes).is_ok_and(|read| read == length);
+        is_read.then_some(bytes)
+    }
+
     unsafe fn transfer(
         self,
         call: Transfer,

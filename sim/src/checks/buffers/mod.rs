@@ -1,68 +1,66 @@
 //! Checks on what a CPU does to memory that a NIC is working on. See `docs/findings.md`.
 //!
-//! They cost page faults and hand-overs, so a draw decides for each host whether it is watched.
-//! What the watches see is only a suspicion, which a [`Verifier`] then proves or drops.
+//! They cost page faults, hand-overs and a second run, so a draw decides what a seed watches. What the
+//! watches see is only a suspicion, which a [`Verifier`] then proves or drops.
 
+mod clocks;
+mod evidence;
 mod fences;
+mod hazards;
+mod hypothesis;
 mod mirrors;
 mod rerun;
-mod results;
-mod sample_windows;
 mod shared;
+mod sighting;
 mod snapshot;
 mod sources;
+mod span_map;
+mod spoils;
+mod survey;
 mod touch;
+mod traffic;
 mod traps;
-mod unplaced;
 mod verifier;
+mod watch;
 
+use clocks::Point;
 use fences::Fences;
-use rdmasim_model::{Completion, HostId, RequestId, SimTime, Status, WorkQueue};
+use rdmasim_model::{HostId, RequestId, SimTime, WorkQueue};
 use rdmasim_replay::Check;
-use rerun::SuspectAccess;
-use results::Results;
-use sample_windows::SampleWindows;
 use shared::SharedBuffers;
-use sources::{Post, Sources};
-use syscalls::Sysno;
-use traps::TrapBudget;
-use unplaced::Unplaced;
+use sources::Sources;
+use survey::Survey;
+use touch::Code;
+use watch::Watch;
 
 use super::context::Context;
 use super::findings::Findings;
 use crate::abi::{op, stop};
-use crate::event::{Dma, Event, Site, Span, ThreadId, WorkRequest};
+use crate::event::Event;
 use crate::kernel::TurnLimits;
 use crate::sys::Request;
 pub use rerun::Extent;
 pub(super) use snapshot::SavedBuffers;
 pub use verifier::Verifier;
 
-/// The least value of [`Choice::Watch`] that has posts followed too. The rest pick other phases.
+/// The value of [`rdmasim_model::Choice::Watch`] that watches everything. Of the others, the odd ones
+/// watch hazards, each in a phase of its own, and the even ones follow sources.
 pub const WATCH_ALL: u32 = 2;
 
-/// One host's watches.
-#[derive(Clone, Default)]
-struct Watcher {
-    watches_writes: bool,
-    windows: SampleWindows,
-
-    shared: SharedBuffers,
-    sources: Sources,
-    results: Results,
-    unplaced: Unplaced,
-    fences: Fences,
-    traps: TrapBudget,
-    /// How many turns the host's threads have begun.
-    turns: u64,
-    /// Whether the present turn ends at each post, so that watches begin and end exactly there.
-    is_stopping: bool,
-}
-
 pub struct Buffers<'a> {
-    /// By host.
-    watchers: Vec<Watcher>,
     verifier: &'a mut Verifier,
+    /// The last turn that has ended.
+    turn: u64,
+    is_watching: bool,
+    shared: SharedBuffers,
+    /// By host, if they are followed.
+    sources: Vec<Sources>,
+    survey: Option<Box<Survey>>,
+    /// Whether the survey has seen a request pass a READ or an atomic.
+    was_overtaken: bool,
+    watch: Option<Box<Watch>>,
+    fences: Fences,
+    code: Code,
 }
 
 /// Whether the completion of request `last` retires this one too.
@@ -75,37 +73,50 @@ fn is_retired(request: RequestId, last: RequestId) -> bool {
 
 impl<'a> Buffers<'a> {
     /// The bound of [`rdmasim_model::Choice::Watch`].
-    pub const CHOICES: u32 = WATCH_ALL + sample_windows::CHOICES;
+    pub const CHOICES: u32 = 65;
 
-    pub(super) fn new(hosts: usize, verifier: &'a mut Verifier) -> Self {
-        Self { watchers: (0..hosts).map(|_| Watcher::default()).collect(), verifier }
-    }
-
-    /// The host starts, and has drawn `choice`.
-    pub(super) fn watch(&mut self, host: HostId, choice: u32, findings: &Findings<'_>) {
-        let wants = |checks: &[Check]| checks.iter().any(|&check| findings.is_checking(check));
-        let watches_writes =
-            choice >= 1 && wants(&[Check::StaleRead, Check::LateWrite, Check::MissingFence]);
-        let phase = choice.checked_sub(WATCH_ALL);
-        let phase = phase.filter(|_| wants(&[Check::SourceReuse, Check::EarlyResult]));
-        self.watchers[host.index()] =
-            Watcher { watches_writes, windows: SampleWindows::new(phase), ..Watcher::default() };
-    }
-
-    /// Where the turn that [`Self::plan_turn`] has planned must end.
-    pub fn turn_limits(&self, host: HostId) -> TurnLimits {
-        let Watcher { is_stopping, sources, results, windows, .. } = &self.watchers[host.index()];
-        // A poll can only end a watch.
-        let stops = match (is_stopping, sources.is_empty() && results.is_empty()) {
-            (false, _) => 0,
-            (true, true) => stop::AFTER_POST,
-            (true, false) => stop::AFTER_POST | stop::AFTER_POLL,
-        };
-        TurnLimits {
-            is_exact: *is_stopping,
-            stops,
-            most_calls: windows.posts_to_next().map_or(u64::MAX, |posts| 2 * posts),
+    pub(super) fn new(verifier: &'a mut Verifier) -> Self {
+        Self {
+            is_watching: verifier.hypothesis().is_some(),
+            verifier,
+            turn: 0,
+            shared: SharedBuffers::default(),
+            sources: Vec::new(),
+            survey: None,
+            was_overtaken: false,
+            watch: None,
+            fences: Fences::default(),
+            code: Code::default(),
         }
+    }
+
+    /// The run has drawn `choice`. Gives whether the checks need the model's notes.
+    pub(super) fn watch(&mut self, choice: u32, findings: &Findings<'_>) -> bool {
+        use Check::{DataRace, EarlyResult, LateWrite, MissingFence, SourceReuse, StaleRead};
+        let wants = |checks: &[Check]| checks.iter().any(|&check| findings.is_checking(check));
+        let (hosts, phase) = (findings.scenario().hosts.len(), u64::from(choice / 2));
+        if choice != 0 && choice.is_multiple_of(2) && wants(&[SourceReuse]) {
+            self.sources.resize_with(hosts, Sources::default);
+        }
+        let watches_hazards = (choice % 2 == 1 || choice == WATCH_ALL)
+            && wants(&[EarlyResult, StaleRead, LateWrite, DataRace, MissingFence]);
+        if watches_hazards && self.verifier.is_surveying() {
+            self.survey = Some(Box::new(Survey::new(hosts, self.turn, phase)));
+        }
+        let hazards = self.verifier.hazards().filter(|_| watches_hazards);
+        self.watch = hazards.map(|it| Box::new(Watch::new(it, hosts, phase)));
+        self.is_watching |= watches_hazards || !self.sources.is_empty();
+        self.survey.is_some() || self.verifier.rerun().is_some()
+    }
+
+    /// A source is followed from exactly its post to exactly its poll, so turns end at those.
+    pub fn turn_limits(&self, host: HostId) -> TurnLimits {
+        let stops = match self.sources.get(host.index()) {
+            None => 0,
+            Some(sources) if sources.is_empty() => stop::AFTER_POST,
+            Some(_) => stop::AFTER_POST | stop::AFTER_POLL,
+        };
+        TurnLimits { is_exact: stops != 0, stops }
     }
 
     /// Whether this run tests a hypothesis, and has its answer.
@@ -113,188 +124,61 @@ impl<'a> Buffers<'a> {
         self.verifier.rerun().is_some_and(|rerun| rerun.has_answer(now, delayed_until))
     }
 
+    /// Whether this run tests what happens if the thread that is about to run never does.
+    pub fn stops_next_turn(&mut self, now: SimTime) -> bool {
+        self.verifier.rerun().is_some_and(|rerun| rerun.stops(self.turn + 1, now))
+    }
+
     #[inline]
     pub(super) fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
-        if let Some(rerun) = self.verifier.rerun() {
-            rerun.observe(event, cx.now);
+        if let Event::Stopped = event {
+            self.turn = cx.site.turn;
         }
+        if self.is_watching {
+            self.observe_closely(event, cx);
+        }
+    }
+
+    fn observe_closely(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
         match event {
-            Event::Serving(call) => match call.request {
-                Request::Library(op::TOUCHED) => self.touch(call, cx),
-                Request::System(Sysno::exit_group) => {
-                    self.conclude_span(call.host, Span::new(call.process.space(), 0, u64::MAX))
-                }
-                _ => {}
-            },
-            // Unless the turn has ended at its first poll, only its log tells which sources it was
-            // free to change.
-            &Event::Stopped(thread) => self.check_sources(thread, true, cx),
-            &Event::LogTaken(thread) => self.check_sources(thread, false, cx),
-            Event::Posted { queue, request, .. } => self.post(*queue, request, cx),
-            &Event::Polled { host, queue: Some(queue), ref completion, ref retired, .. } => {
-                self.retire(host, queue, completion, retired)
+            Event::Serving(call) if call.request == Request::Library(op::TOUCHED) => {
+                self.report_touch(call, cx)
             }
-            Event::Dropped { host, queue, requests } => {
-                let watcher = &mut self.watchers[host.index()];
-                watcher.shared.release(requests);
-                watcher.sources.forget(*queue);
-                watcher.results.forget(*queue);
+            Event::Posted { queue, request, .. } => {
+                self.shared.note_post(*queue, request, cx.requests())
             }
-            &Event::QpEmptied { host, qpn, .. } => {
-                self.conclude_cases(host, |case| (case.host, case.qpn) == (host, qpn))
-            }
-            Event::Deregistered(region) => self.conclude_span(
-                cx.site.host,
-                Span::new(region.process.space(), region.address, region.length),
-            ),
-            Event::SocketNotified { host, .. } => self.watchers[host.index()].sources.note_news(),
-            Event::CmEventFetched(event) => {
-                self.watchers[event.id.host.index()].sources.note_news()
-            }
-            Event::Unplaced { host, writes, .. }
-                if self.watchers[host.index()].watches_writes
-                    && self.verifier.rerun().is_none() =>
-            {
-                self.watchers[host.index()].unplaced.choose_targets(writes)
-            }
-            Event::Overtaken { overtaking, result } => {
-                self.watch_overtaking(overtaking, result.as_ref(), cx)
-            }
-            Event::Dma(dma) => self.watchers[dma.host.index()].note_dma(dma, cx.now),
+            Event::Overtaken { .. } => self.was_overtaken = true,
             _ => {}
         }
-    }
-
-    fn post(&mut self, queue: WorkQueue, request: &WorkRequest, cx: &Context<'_, '_>) {
-        let watcher = &mut self.watchers[request.site.host.index()];
-        if !watcher.windows.ever_come() {
-            return;
+        if !self.sources.is_empty() {
+            self.follow_sources(event, cx);
         }
-        let id = RequestId { queue, sequence: request.sequence };
-        watcher.windows.note_kind(queue, request);
-        let is_followed = if request.opcode.is_some() {
-            watcher.windows.note_send()
-        } else {
-            watcher.windows.note_receive()
-        };
-        if watcher.windows.begins_one() {
-            watcher.traps.forgive();
-        }
-        for span in request.buffers() {
-            watcher.results.forget_span(&span);
-            if request.has_result() {
-                watcher.sources.forget_span(&span);
-                if is_followed && watcher.traps.is_affordable() && !watcher.shared.is_shared(&span)
-                {
-                    watcher.results.add(span.clone(), id, request.opcode);
-                }
-                watcher.shared.add_result(span);
-                continue;
-            }
-            self.verifier.raise(watcher.sources.note_repost(&span, queue, request));
-            let route = mirrors::route(queue, request, &span);
-            if route.is_some_and(|route| {
-                watcher.sources.sends_again(&span, route, id.sequence, cx.requests())
-            }) {
-                self.verifier.withdraw_store(request.site.host, &span);
-            }
-            if is_followed
-                && !watcher.shared.awaits_result(&span)
-                && let Some(memory) = cx.world.memory(request.site.process)
-            {
-                let post = Post {
-                    id,
-                    queue_name: cx.requests().name(queue),
-                    is_signaled: request.is_signaled,
-                    turn: watcher.turns,
-                    route,
-                };
-                watcher.sources.add(&span, post, request, memory);
-            }
-            watcher.shared.note_shared(span);
-        }
-    }
-
-    fn retire(
-        &mut self,
-        host: HostId,
-        queue: WorkQueue,
-        completion: &Completion,
-        retired: &[WorkRequest],
-    ) {
-        let watcher = &mut self.watchers[host.index()];
-        // A program may do as it likes with the buffers of a QP that has failed.
-        if completion.status != Status::Success {
-            (watcher.windows, watcher.shared, watcher.sources, watcher.results) =
-                Default::default();
-        }
-        if !watcher.windows.ever_come() || retired.is_empty() {
-            return;
-        }
-        let last = RequestId { queue, sequence: completion.sequence };
-        watcher.shared.release(retired);
-        watcher.windows.note_other_work();
-        self.verifier.raise(watcher.sources.retire(last));
-        self.verifier.raise(watcher.results.retire(last, completion));
-        if !matches!(queue, WorkQueue::Send(_)) {
-            watcher.sources.note_news();
-        }
-    }
-
-    /// Compares the watched sources after a turn, if `is_stopping` describes that turn.
-    fn check_sources(&mut self, thread: ThreadId, is_stopping: bool, cx: &mut Context<'_, '_>) {
-        let Site { host, process, .. } = cx.site;
-        let watcher = &mut self.watchers[host.index()];
-        if watcher.is_stopping != is_stopping || watcher.sources.is_empty() {
-            return;
-        }
-        let Some(memory) = cx.world.memory(process) else { return };
-        let Some(suspicion) =
-            watcher.sources.check((host, watcher.turns), (process.space(), memory), cx.now)
-        else {
-            return;
-        };
-        // No trap has caught the store, so the finding has no place.
-        if self.verifier.awaited_store(host, watcher.turns).is_some()
-            && let Some((check, deed)) = self.verifier.take_proven(host)
-        {
-            cx.report_access(
-                check,
-                host,
-                format!("{} {deed}", cx.world.describe(thread)),
-                Vec::new(),
-            );
-        }
-        self.verifier.raise(Some(suspicion));
-    }
-
-    /// The program is done with this memory, so it will never correct what it read there.
-    fn conclude_span(&mut self, host: HostId, span: Span) {
-        let watcher = &mut self.watchers[host.index()];
-        watcher.sources.forget_span(&span);
-        watcher.results.forget_span(&span);
-        watcher.fences.forget_span(&span);
-        self.conclude_cases(host, |case| case.byte.overlaps(&span));
-    }
-
-    fn conclude_cases(&mut self, host: HostId, is_over: impl Fn(&SuspectAccess) -> bool) {
-        self.watchers[host.index()].unplaced.conclude(&is_over, self.verifier);
         if let Some(rerun) = self.verifier.rerun() {
-            rerun.conclude(is_over);
+            rerun.observe(event, cx);
+        } else if let Some(survey) = &mut self.survey {
+            survey.observe(event, &self.shared, cx);
+        } else if let Some(watch) = &mut self.watch {
+            self.fences.observe(event, cx);
+            match event {
+                Event::Unplaced { host, writes, .. } => watch.note_unplaced(*host, writes),
+                &Event::Polled { host, queue: Some(queue), ref completion, .. } => {
+                    let last = RequestId { queue, sequence: completion.sequence };
+                    watch.retire(host, last, Point::after(cx.site), completion)
+                }
+                _ => {}
+            }
         }
     }
-}
 
-impl Watcher {
-    fn note_dma(&mut self, Dma { span, is_write, .. }: &Dma, now: SimTime) {
-        if !is_write {
-            return self.sources.note_read(span, now);
+    /// The run is over.
+    pub(super) fn conclude(&mut self, findings: &Findings<'_>) {
+        if let Some(hazards) = self.survey.take().map(|survey| survey.finish(&self.shared))
+            && (self.was_overtaken || !hazards.is_empty())
+        {
+            self.verifier.await_watch(hazards);
         }
-        // OK-13: it is a target too.
-        self.sources.forget_span(span);
-        self.sources.note_news();
-        self.results.note_write(span);
-        self.unplaced.note_write(span);
-        self.fences.note_write(span);
+        if let Some(watch) = self.watch.take() {
+            self.verifier.raise(watch.finish(findings.scenario()));
+        }
     }
 }

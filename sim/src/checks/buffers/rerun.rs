@@ -1,264 +1,325 @@
 //! Happens-before by experiment.
 //!
-//! A program is at fault if it touches a WRITE's target because it was told of that WRITE. Clocks
-//! cannot follow such news through flags and shared memory, and they cannot tell it from unrelated
-//! traffic. So the run is repeated with the request withheld and its thread stopped for good: an
-//! access that still happens did not depend on it, by any route.
+//! Clocks cannot follow news through flags and shared memory, and they cannot tell it from unrelated
+//! traffic. So the run is repeated with one request withheld or one thread stopped for good: what
+//! still happens did not depend on that, by any route.
 
 use std::time::Duration;
 
-use rdmasim_model::{HostId, QpId, Qpn, Rkey, SimTime, UnplacedWrite};
-use rdmasim_replay::Check;
+use rdmasim_model::{HostId, Note, SimTime};
 
+use super::hypothesis::{Case, Hypothesis, Hypothesis::*};
+use super::sighting::Pause;
 use super::touch::Touch;
-use super::traps::{brief, thorough};
-use crate::cpu::{Lapse, TrapPlan};
-use crate::event::{Dma, Event, Span};
-use crate::nic::{Alteration, Withheld, Withholding};
+use crate::checks::context::Context;
+use crate::cpu::{Trap, TrapPlan};
+use crate::event::{Dma, Event, ProcessId, Span};
 
 /// A rerun's delays differ from the first run's, so it waits this much longer for an access, and
 /// longer still while chance holds a thread up.
 const MARGIN: Duration = Duration::from_millis(2);
-/// Bounds on the cost. A second look may come after a load of each other byte of the page.
-const MOST_STEPS_TO_RETRY: u64 = 4096;
-const MOST_STEPS: u64 = 768;
-const MOST_EARLY_TURNS: u64 = 256;
+/// Bounds on the cost, before the point at which the run departs from the first and after it.
+const MOST_EARLY_STEPS: u64 = 2048;
+const MOST_STEPS: u64 = 32 << 10;
 
-/// What a rerun asks. A yes clears the program, and so does any doubt.
-#[derive(Clone, Copy, PartialEq)]
-pub(super) enum Hypothesis {
-    /// Does it read the byte although no WRITE to it has ever been posted? It is then a counter or
-    /// a status, whose old values are expected.
-    Sampled,
-    /// Does it touch the byte although the request is never posted?
-    Unprompted,
-    /// Does it look again once the WRITE is placed, although no further WRITE is posted?
-    Retried,
-    /// Does it post fewer requests if all WRITEs are placed promptly? It then notices stale data,
-    /// and asks for it again.
-    Noticed,
-}
-
-impl Hypothesis {
-    /// The last is not asked of a program that finished with the WRITE before it was placed.
-    pub const FOR_LOADS: [Self; 4] =
-        [Self::Sampled, Self::Unprompted, Self::Noticed, Self::Retried];
-}
-
-/// How far a run went.
+/// How a run went.
 #[derive(Clone, Copy, Default)]
 pub struct Extent {
     pub ended_at: SimTime,
     pub work_requests: u64,
-}
-
-#[derive(Clone)]
-pub(super) struct SuspectAccess {
-    /// The responder.
-    pub host: HostId,
-    pub qpn: Qpn,
-    pub request: (QpId, u64),
-    pub byte: Span,
-    /// What requests call that byte.
-    pub remote: (Rkey, u64),
-    /// Where a load counts as a second look.
-    pub again: Span,
-    pub at: SimTime,
-    pub hypotheses: &'static [Hypothesis],
+    pub trace_hash: Option<rdmasim_replay::Hash64>,
 }
 
 #[derive(Clone, Copy, PartialEq)]
 enum Phase {
-    Idle,
-    /// For `Sampled`, the byte is registered and accesses are watched as far as that is cheap.
-    Early {
-        turns_left: u64,
-    },
-    /// For `Retried`, the WRITE is on its way to memory.
-    Unplaced,
-    Watching,
-    Answered(bool),
+    /// The run has yet to depart from the first.
+    Same,
+    /// For `Sampled`, the byte is registered, and loads are watched as far as that is cheap.
+    Early,
+    /// It has departed, and this is the deadline for an answer.
+    Asking(SimTime),
+    Cleared,
+    Upheld,
 }
 
 #[derive(Clone)]
 pub(super) struct Rerun {
     pub hypothesis: Hypothesis,
-    check: Check,
-    case: SuspectAccess,
+    pub case: Case,
+    first_run: Extent,
     phase: Phase,
-    deadline: SimTime,
-    steps_left: u64,
-    has_withheld: bool,
+    steps: u64,
+    /// For `Polled`: whether it has looked, and whether it has paused since.
+    look: Option<bool>,
+    /// The present turn's trap has done its work.
+    is_spent: bool,
+    stops_thread: bool,
 }
 
 impl Rerun {
-    pub fn new(hypothesis: Hypothesis, check: Check, case: SuspectAccess, first: Extent) -> Self {
-        let (phase, deadline) = (Phase::Idle, first.ended_at + MARGIN);
-        let steps_left =
-            if hypothesis == Hypothesis::Retried { MOST_STEPS_TO_RETRY } else { MOST_STEPS };
-        Self { hypothesis, check, case, phase, deadline, steps_left, has_withheld: false }
+    pub fn new(hypothesis: Hypothesis, case: Case, first_run: Extent) -> Self {
+        let phase =
+            if hypothesis == Noticed { Phase::Asking(twice(first_run)) } else { Phase::Same };
+        Self {
+            hypothesis,
+            case,
+            first_run,
+            phase,
+            steps: 0,
+            look: None,
+            is_spent: false,
+            stops_thread: false,
+        }
     }
 
     pub fn is_over(&self) -> bool {
-        matches!(self.phase, Phase::Answered(_))
+        matches!(self.phase, Phase::Cleared | Phase::Upheld)
     }
 
     /// Once its run has ended. One that never got to the point proves nothing.
-    pub fn clears(&self, own: Extent, first: Extent) -> bool {
+    pub fn clears(&self, own: Extent, has_passed: bool) -> bool {
+        match (self.phase, self.hypothesis) {
+            (Phase::Asking(_), Noticed) => own.work_requests < self.first_run.work_requests,
+            (Phase::Asking(_), Validated(_)) => {
+                !has_passed || own.work_requests != self.first_run.work_requests
+            }
+            (Phase::Asking(_), _) => self.clears_by_silence(),
+            (phase, _) => phase != Phase::Upheld,
+        }
+    }
+
+    fn clears_by_silence(&self) -> bool {
         match self.hypothesis {
-            Hypothesis::Noticed => own.work_requests < first.work_requests,
-            _ => !matches!(self.phase, Phase::Watching | Phase::Answered(false)),
+            Sampled | Unprompted | Unheralded | Retried | Unguarded => false,
+            Polled => self.look.is_none(),
+            Noticed | Ordered | Unread | Validated(_) => true,
         }
     }
 
-    /// How its NICs differ from the first run's.
-    pub fn alteration(&self) -> Alteration {
-        let which = match self.hypothesis {
-            Hypothesis::Sampled => Withheld::AllWrites,
-            Hypothesis::Unprompted => Withheld::TheRequest,
-            Hypothesis::Retried => Withheld::LaterWrites,
-            Hypothesis::Noticed => return Alteration::PromptWrites,
-        };
-        Alteration::Withhold(Withholding {
-            which,
-            request: self.case.request,
-            remote: self.case.remote,
-        })
-    }
-
-    pub fn observe(&mut self, event: &Event, now: SimTime) {
-        match event {
-            &Event::Registered(rkey)
-                if (self.hypothesis, self.phase, rkey)
-                    == (Hypothesis::Sampled, Phase::Idle, self.case.remote.0) =>
-            {
-                self.phase = Phase::Early { turns_left: MOST_EARLY_TURNS };
-            }
-            Event::Unplaced { host, writes, .. } => self.note_unplaced(*host, writes),
-            // What a READ finds may be changed by another NIC as well as by a CPU.
-            Event::Dma(Dma { span, is_write: true, .. })
-                if (self.check, self.phase) == (Check::MissingFence, Phase::Watching)
-                    && span.overlaps(&self.case.byte) =>
-            {
-                self.phase = Phase::Answered(true);
-            }
-            Event::Withheld => self.note_withheld(now),
-            _ => {}
-        }
-    }
-
-    fn note_withheld(&mut self, now: SimTime) {
-        let is_first = !std::mem::replace(&mut self.has_withheld, true);
-        if is_first && self.hypothesis != Hypothesis::Retried && !self.is_over() {
-            let due =
-                if self.hypothesis == Hypothesis::Sampled { now } else { self.case.at.max(now) };
-            self.deadline = due + (due - now) + MARGIN;
-            (self.phase, self.steps_left) = (Phase::Watching, MOST_STEPS);
-        }
-    }
-
-    /// An access that has not come by the deadline is taken never to come.
+    /// What has not come by the deadline is taken never to come.
     pub fn has_answer(&mut self, now: SimTime, delayed_until: SimTime) -> bool {
-        let extended = (delayed_until + MARGIN / 2).min(self.deadline + 10 * MARGIN);
-        if self.phase == Phase::Watching && now > self.deadline.max(extended) {
-            self.phase = Phase::Answered(false);
+        if let Phase::Asking(deadline) = self.phase
+            && now > deadline.max((delayed_until + MARGIN / 2).min(deadline + 10 * MARGIN))
+        {
+            self.answer(self.clears_by_silence());
         }
         self.is_over()
     }
 
-    fn note_unplaced(&mut self, host: HostId, writes: &[UnplacedWrite]) {
-        if self.hypothesis == Hypothesis::Retried && host == self.case.host {
-            let is_unplaced = writes.iter().any(|write| write.request == self.case.request);
-            match (self.phase, is_unplaced) {
-                (Phase::Idle, true) => self.phase = Phase::Unplaced,
-                (Phase::Unplaced, false) => self.phase = Phase::Watching,
-                _ => {}
-            }
+    fn answer(&mut self, clears: bool) {
+        self.phase = if clears { Phase::Cleared } else { Phase::Upheld };
+    }
+
+    /// From now on the run differs, and in the first run the answer had come at `due`.
+    fn depart(&mut self, now: SimTime, due: SimTime) {
+        if matches!(self.phase, Phase::Same | Phase::Early) {
+            (self.phase, self.steps) =
+                (Phase::Asking(due.max(now) + (due.max(now) - now) + MARGIN), 0);
         }
     }
 
-    pub fn conclude(&mut self, is_over: impl Fn(&SuspectAccess) -> bool) {
-        if matches!(self.phase, Phase::Unplaced | Phase::Watching) && is_over(&self.case) {
-            self.phase = Phase::Answered(false);
+    /// Whether the bytes that the race decides are the result of a READ, on its requester.
+    fn is_about_result(&self) -> bool {
+        self.case.data.1.bytes.start != self.case.touch.address()
+            || self.case.data.1.space != self.case.touch.bytes.space
+    }
+
+    pub fn observe(&mut self, event: &Event, cx: &Context<'_, '_>) {
+        let (case, is_asking) = (&self.case, matches!(self.phase, Phase::Asking(_)));
+        match (event, self.hypothesis) {
+            (&Event::Registered(rkey), Sampled)
+                if self.phase == Phase::Same && case.remote.is_some_and(|it| it.0 == rkey) =>
+            {
+                self.phase = Phase::Early
+            }
+            (Event::Withheld, Sampled) => self.depart(cx.now, cx.now),
+            (Event::Withheld, Unprompted | Unheralded | Polled) => {
+                self.depart(cx.now, case.touch.at)
+            }
+            (Event::Model(_, note), _) => {
+                if let Note::Placed { request, addr, length, .. } = **note
+                    && case.data.1.bytes.start.wrapping_sub(addr) < length.into()
+                {
+                    self.note_placement(request == case.request, cx);
+                }
+            }
+            // What a READ finds may be changed by another NIC as well as by a CPU.
+            (Event::Dma(Dma { span, is_write: true, .. }), Unprompted)
+                if is_asking
+                    && case.remote.is_none()
+                    && case.touch.is_store
+                    && span.overlaps(&case.touch.bytes) =>
+            {
+                self.answer(true)
+            }
+            // The program is done with this memory, so it will never correct what it read there.
+            (Event::Deregistered(region), Retried)
+                if is_asking
+                    && Span::new(region.process.space(), region.address, region.length)
+                        .overlaps(&case.touch.bytes) =>
+            {
+                self.answer(false)
+            }
+            _ => {}
         }
     }
 
-    /// The traps for a turn, which may go on from a touch.
-    pub fn plan(&mut self, host: HostId, follows_touch: bool) -> Option<TrapPlan> {
-        let Self { case, steps_left, .. } = self;
-        let span = if self.hypothesis == Hypothesis::Retried { &case.again } else { &case.byte };
-        match &mut self.phase {
-            _ if host != case.host => None,
-            // The touch was a store, which has to be let through.
-            Phase::Early { turns_left } if *turns_left > 0 && *steps_left > 0 && !follows_touch => {
-                *turns_left -= 1;
-                Some(brief(vec![span.clone()], (*steps_left).min(MOST_STEPS / 3)))
+    fn note_placement(&mut self, is_the_requests: bool, cx: &Context<'_, '_>) {
+        let is_asking = matches!(self.phase, Phase::Asking(_));
+        match (self.hypothesis, is_the_requests) {
+            (Ordered | Unguarded, true) if is_asking => self.answer(self.hypothesis == Unguarded),
+            (Retried, true) => self.depart(cx.now, self.first_run.ended_at),
+            (Unread, true) if self.is_about_result() => {
+                self.depart(cx.now, self.first_run.ended_at)
             }
-            Phase::Watching => {
-                Some(thorough(span.clone(), self.check != Check::StaleRead, *steps_left))
-            }
-            _ => None,
+            (Unread, false) if is_asking && self.is_about_result() => self.answer(true),
+            (Validated(mask), true) if self.is_about_result() => self.garble(mask, cx),
+            _ => {}
         }
     }
 
-    pub fn touch(&mut self, touch: &Touch) {
-        self.phase = match (self.phase, self.hypothesis) {
-            (Phase::Early { .. }, _) if touch.is_store => return,
-            (Phase::Watching, Hypothesis::Retried) => Phase::Answered(!touch.is_store),
-            (Phase::Early { .. } | Phase::Watching, _) => Phase::Answered(true),
-            _ => return,
+    fn garble(&mut self, mask: u8, cx: &Context<'_, '_>) {
+        let span = &self.case.data.1;
+        let garbled = cx.world.memory(ProcessId(span.space.0)).and_then(|memory| {
+            let mut bytes: Vec<u8> =
+                memory.read_array(span.bytes.start, span.length() as usize).ok()?;
+            bytes.iter_mut().for_each(|byte| *byte ^= mask);
+            memory.write_bytes(span.bytes.start, &bytes).ok()
+        });
+        self.phase = garbled.map_or(Phase::Cleared, |()| Phase::Asking(twice(self.first_run)));
+    }
+
+    /// Whether the thread that is about to take this turn is stopped for good.
+    pub fn stops(&mut self, turn: u64, now: SimTime) -> bool {
+        let is_release =
+            (self.hypothesis, self.phase, turn) == (Unguarded, Phase::Same, self.case.release_turn);
+        if is_release {
+            self.depart(now, self.case.ends_at);
+        }
+        is_release || std::mem::take(&mut self.stops_thread)
+    }
+
+    pub fn begin_turn(&mut self, host: HostId, pause: Pause) {
+        self.is_spent = false;
+        if host == self.case.touch.host && pause != Pause::None {
+            self.look = self.look.map(|_| true);
+        }
+    }
+
+    pub fn plan(&self, turn: u64) -> Option<TrapPlan> {
+        let Case { touch, data, .. } = &self.case;
+        let on =
+            |span: &Span, stores_only| Trap { span: span.clone(), from_logged: 0, stores_only };
+        let trap = match (self.phase, self.hypothesis) {
+            _ if self.is_spent => return None,
+            (Phase::Early, _) if self.steps < MOST_EARLY_STEPS => {
+                let plan = TrapPlan::exact(on(&touch.bytes, false), MOST_EARLY_STEPS - self.steps);
+                return Some(TrapPlan { shortest_leap: 8, ..plan });
+            }
+            (Phase::Same, Unread | Validated(_)) if self.is_about_result() => return None,
+            (Phase::Same, Polled | Ordered | Unread | Validated(_)) => touch.moment().trap(turn)?,
+            (Phase::Asking(_), Unread) => {
+                on(&Span::new(data.1.space, data.1.bytes.start, 1), false)
+            }
+            (Phase::Asking(_), Retried) => on(&touch.bytes, false),
+            (Phase::Asking(_), Sampled | Unprompted | Unheralded | Polled) => {
+                on(&touch.bytes, touch.is_store)
+            }
+            _ => return None,
         };
+        Some(TrapPlan::exact(trap, MOST_STEPS.saturating_sub(self.steps)))
     }
 
-    pub fn end_turn(&mut self, steps: u64, lapse: Option<Lapse>, now: SimTime) {
-        self.steps_left = self.steps_left.saturating_sub(steps);
-        if let (Phase::Watching, Some(lapse)) = (self.phase, lapse) {
-            // The first run reached the byte within a hundred steps. So a thread that takes many
-            // more, when it is past that time, is waiting beside it.
-            let is_waiting = lapse == Lapse::Steps
-                && match self.hypothesis {
-                    Hypothesis::Sampled => true,
-                    Hypothesis::Unprompted => now >= self.case.at,
-                    Hypothesis::Retried | Hypothesis::Noticed => false,
-                };
-            self.phase = Phase::Answered(!is_waiting);
+    /// The plan's trap has caught it. Gives whether the turn ends there.
+    pub fn touch(&mut self, touch: &Touch, cx: &Context<'_, '_>) -> bool {
+        let is_alike = touch.is_store == self.case.touch.is_store;
+        match (self.phase, self.hypothesis) {
+            (Phase::Same, Ordered) => {
+                self.depart(cx.now, self.case.ends_at);
+                self.stops_thread = true;
+            }
+            (Phase::Same, Unread) => self.depart(cx.now, self.first_run.ended_at),
+            (Phase::Same, Validated(mask)) => self.garble(mask, cx),
+            (_, Polled) if is_alike => {
+                self.depart(cx.now, self.case.ends_at);
+                if self.look.replace(false) == Some(true) {
+                    self.answer(true);
+                }
+                self.is_spent = true;
+            }
+            (_, Retried) => self.answer(!touch.is_store),
+            (_, Unread) if !touch.is_store || self.is_about_result() => self.answer(touch.is_store),
+            (_, Sampled | Unprompted | Unheralded)
+                if is_alike || touch.changes_memory && self.case.touch.is_store =>
+            {
+                self.answer(true)
+            }
+            _ => {}
+        }
+        self.stops_thread
+    }
+
+    pub fn end_turn(&mut self, steps: u64, has_lapsed: bool) {
+        self.steps += steps + 1;
+        if has_lapsed && !self.is_spent && matches!(self.phase, Phase::Asking(_)) {
+            // An access that goes unseen cannot accuse.
+            match self.hypothesis {
+                Unread if self.steps < MOST_STEPS => {}
+                Ordered | Validated(_) => {}
+                _ => self.answer(true),
+            }
         }
     }
 }
 
+fn twice(first_run: Extent) -> SimTime {
+    first_run.ended_at + (first_run.ended_at - SimTime::ZERO) + MARGIN
+}
+
 #[cfg(test)]
 mod tests {
-    use rdmasim_model::SpaceId;
+    use rdmasim_model::{RequestId, Rkey};
 
     use super::*;
+    use crate::checks::findings::Findings;
+    use crate::checks::rig::{BUFFER, HOST, Rig, SENDS};
+
+    /// After the request was withheld, if it was, the byte is loaded behind each of these pauses.
+    fn clears(hypothesis: Hypothesis, is_withheld: bool, looks: &[Pause]) -> bool {
+        let (touch, rig) = (Touch::of(BUFFER, false), Rig::<crate::checks::Checkers>::new());
+        let case = Case {
+            touch: touch.clone(),
+            request: RequestId { queue: SENDS, sequence: 1 },
+            remote: Some((Rkey(1), BUFFER)),
+            herald: None,
+            release_turn: 0,
+            data: (HOST, touch.bytes.clone()),
+            ends_at: SimTime::ZERO,
+            hypotheses: &[],
+        };
+        let scenario = rdmasim_replay::Scenario::default();
+        let findings = &mut Findings::new(&scenario, None);
+        let (cx, mut rerun) =
+            (&Context::new(&rig.world, findings), Rerun::new(hypothesis, case, Extent::default()));
+        if is_withheld {
+            rerun.observe(&Event::Withheld, cx);
+        }
+        for &pause in looks {
+            rerun.begin_turn(HOST, pause);
+            rerun.touch(&touch, cx);
+        }
+        rerun.clears(Extent::default(), true)
+    }
 
     #[test]
     fn an_access_is_cleared_if_it_comes_without_the_write_or_the_rerun_never_gets_there() {
-        let byte = Span::new(SpaceId(0), 0x1000, 1);
-        let case = SuspectAccess {
-            host: HostId(0),
-            qpn: Qpn(1),
-            request: (QpId(1), 1),
-            byte: byte.clone(),
-            remote: (Rkey(1), 0x1000),
-            again: byte.clone(),
-            at: SimTime::ZERO,
-            hypotheses: &[],
-        };
-        for check in [Check::StaleRead, Check::LateWrite] {
-            let clears = |is_withheld, is_touched| {
-                let mut rerun =
-                    Rerun::new(Hypothesis::Unprompted, check, case.clone(), Extent::default());
-                if is_withheld {
-                    rerun.observe(&Event::Withheld, SimTime::ZERO);
-                }
-                if is_touched {
-                    rerun.touch(&Touch::of(&byte, check == Check::LateWrite));
-                }
-                rerun.clears(Extent::default(), Extent::default())
-            };
-            assert!(clears(true, true) && clears(false, false));
-            assert!(!clears(true, false));
-        }
+        assert!(clears(Unprompted, true, &[Pause::None]) && clears(Unprompted, false, &[]));
+        assert!(!clears(Unprompted, true, &[]));
+    }
+
+    #[test]
+    fn only_a_single_look_is_no_polling() {
+        assert!(clears(Polled, true, &[]) && clears(Polled, true, &[Pause::None, Pause::Sleep]));
+        assert!(!clears(Polled, true, &[Pause::Wait, Pause::None]));
     }
 }

@@ -1,54 +1,52 @@
-//! Which of a host's buffers several requests share, and so may be touched at any time (OK-13).
+//! Which buffers several requests share at one time, and so may be touched at any time (OK-13).
 
-use std::collections::hash_map::Entry;
+use rdmasim_model::{RequestId, WorkQueue};
 
-use rustc_hash::{FxHashMap, FxHashSet};
-
+use super::span_map::SpanMap;
 use crate::event::{Span, WorkRequest};
-
-const SHARED_SPANS_KEPT: usize = 1024;
+use crate::nic::Outstanding;
 
 #[derive(Clone, Default)]
 pub(super) struct SharedBuffers {
-    /// How many outstanding requests have each span for their result.
-    results: FxHashMap<Span, u32>,
-    /// Spans that have lately been sources, or in two requests at once.
-    shared: FxHashSet<Span>,
+    /// The last request that had these bytes for its source, and for its result.
+    sources: SpanMap<RequestId>,
+    results: SpanMap<RequestId>,
+    shared: SpanMap<()>,
+}
+
+fn is_held(users: &SpanMap<RequestId>, span: &Span, requests: &Outstanding) -> bool {
+    users.find(span).is_some_and(|id| requests.find(id.queue, id.sequence).is_some())
 }
 
 impl SharedBuffers {
-    pub fn awaits_result(&self, span: &Span) -> bool {
-        self.results.keys().any(|result| result.overlaps(span))
+    pub fn note_post(&mut self, queue: WorkQueue, request: &WorkRequest, requests: &Outstanding) {
+        let id = RequestId { queue, sequence: request.sequence };
+        for span in request.buffers() {
+            let (others, own) = match request.has_result() {
+                true => (is_held(&self.sources, &span, requests), &mut self.results),
+                false => (is_held(&self.results, &span, requests), &mut self.sources),
+            };
+            if others || request.has_result() && is_held(own, &span, requests) {
+                self.shared.insert(&span, ());
+            }
+            own.insert(&span, id);
+        }
     }
 
-    pub fn note_shared(&mut self, span: Span) {
-        if self.shared.len() == SHARED_SPANS_KEPT {
-            self.shared.clear();
-        }
-        self.shared.insert(span);
+    /// The last request that was given these bytes for its result.
+    pub fn owner(&self, span: &Span) -> Option<RequestId> {
+        self.results.find(span).copied()
+    }
+
+    pub fn last_source(&self, span: &Span) -> Option<RequestId> {
+        self.sources.find(span).copied()
+    }
+
+    pub fn awaits_result(&self, span: &Span, requests: &Outstanding) -> bool {
+        is_held(&self.results, span, requests)
     }
 
     pub fn is_shared(&self, span: &Span) -> bool {
-        self.awaits_result(span) || self.shared.iter().any(|shared| shared.overlaps(span))
-    }
-
-    pub fn add_result(&mut self, span: Span) {
-        let count = self.results.entry(span.clone()).or_default();
-        *count += 1;
-        if *count == 2 {
-            self.note_shared(span);
-        }
-    }
-
-    /// The requests are no longer outstanding.
-    pub fn release(&mut self, requests: &[WorkRequest]) {
-        for span in requests.iter().filter(|it| it.has_result()).flat_map(WorkRequest::buffers) {
-            if let Entry::Occupied(mut count) = self.results.entry(span) {
-                *count.get_mut() -= 1;
-                if *count.get() == 0 {
-                    count.remove();
-                }
-            }
-        }
+        self.shared.find(span).is_some()
     }
 }

@@ -1,318 +1,346 @@
 //! `source-reuse`: a SEND's or WRITE's buffer changes while the NIC may still read it (BUF-1).
 //!
-//! A program may reuse a buffer once the peer has answered, since only a duplicate could then
-//! carry the new bytes (BUF-2). So a watch ends when any news arrives after the NIC's read.
+//! Each source is hashed at its post, and again when the program becomes free to change it or posts it
+//! anew. It is free once the peer has answered, since only a duplicate could then carry the new bytes
+//! (BUF-2). So any news that arrives after the NIC's read frees it too.
 
 use std::time::Duration;
 
-use rdmasim_model::{HostId, Opcode, RequestId, SimTime, SpaceId, WorkQueue};
+use rdmasim_model::{HostId, Opcode, RequestId, SimTime, Status, WorkQueue};
 use rdmasim_replay::Check;
+use xxhash_rust::xxh3::xxh3_64_with_seed;
 
-use super::is_retired;
-use super::mirrors::{Mirrors, Route};
+use super::clocks::Point;
+use super::mirrors::{self, Mirrors, Route};
 use super::verifier::{Moment, Suspicion};
-use crate::event::{Span, WorkRequest};
-use crate::nic::Outstanding;
-use crate::sys::GuestMemory;
+use super::{Buffers, is_retired};
+use crate::checks::context::Context;
+use crate::event::{Dma, Event, ProcessId, Span, WorkRequest};
 
-/// The last place goes to the latest post, since the oldest and the latest are the ones that get reused.
-const MOST_WATCHED: usize = 5;
-/// Of a longer source, only this much of each end is compared.
-const BYTES_COMPARED: u64 = 128 << 10;
+/// Past this many on one host, the last place goes to the latest post.
+const MOST_FOLLOWED: usize = 1024;
+const BYTES_PER_READ: u64 = 128 << 10;
 /// A request may never be retired, yet the NIC is done with it soon after its read.
 const GRACE: Duration = Duration::from_micros(100);
-/// A host that does so much and never polls the request does not care about it.
-const MOST_TURNS: u64 = 256;
 
 #[derive(Clone)]
-pub(super) struct Post {
-    pub id: RequestId,
+struct Source {
+    span: Span,
+    hash: u64,
+    id: RequestId,
+    posted: Point,
     /// As in "QP 0x111".
-    pub queue_name: String,
-    pub is_signaled: bool,
-    /// The host's turn that made it.
-    pub turn: u64,
-    pub route: Option<Route>,
-}
-
-#[derive(Clone)]
-struct SentBuffer {
-    whole: Span,
-    post: Post,
+    queue_name: String,
+    is_signaled: bool,
+    route: Option<Route>,
     /// Where a WRITE of one word goes.
     word_target: Option<u64>,
-    /// The address and the posted bytes of each part that is compared.
-    parts: Vec<(u64, Vec<u8>)>,
     read_at: Option<SimTime>,
-}
-
-/// A change that is harmless unless the program goes on to do this.
-#[derive(Clone)]
-enum Unless {
-    /// A counter may be sent from the live variable, since either value is whole (MSG-5). Then
-    /// each WRITE of it has the same target.
-    SentElsewhere(u64),
-    /// It waited, and may be done with the request for good (OK-3).
-    Polled,
+    /// It was unchanged when its [`GRACE`] ran out.
+    is_late: bool,
 }
 
 #[derive(Clone, Default)]
 pub(super) struct Sources {
-    watched: Vec<SentBuffer>,
-    doubtful: Option<(SentBuffer, Unless, Suspicion)>,
+    followed: Vec<Source>,
+    /// A change is harmless unless the program goes on to send that word elsewhere, since a counter may
+    /// be sent from the live variable (MSG-5). Nor is a late one, unless it polls the request (OK-3).
+    doubtful: Option<Source>,
     /// Unretired WRITEs whose source has changed since the last news.
-    changed: Vec<(Span, Route, RequestId)>,
+    changed: Vec<Source>,
     mirrors: Mirrors,
-    spare: Vec<u8>,
+    /// Changes that count.
+    guilty: Vec<Source>,
+}
+
+fn hash(span: &Span, cx: &Context<'_, '_>) -> Option<u64> {
+    let memory = cx.world.memory(ProcessId(span.space.0))?;
+    let mut bytes = vec![0; span.length().min(BYTES_PER_READ) as usize];
+    span.bytes.clone().step_by(BYTES_PER_READ as usize).try_fold(0, |hash, address| {
+        let part = &mut bytes[..(span.bytes.end - address).min(BYTES_PER_READ) as usize];
+        memory.read_into(address, part).ok().map(|()| xxh3_64_with_seed(part, hash))
+    })
 }
 
 impl Sources {
-    pub fn add(&mut self, span: &Span, post: Post, request: &WorkRequest, memory: GuestMemory) {
-        let (start, length) = (span.bytes.start, span.length());
-        if length == 0
-            || post.route.is_some_and(|route| self.mirrors.covers(span, route))
-            || self.watched.iter().any(|known| known.whole.overlaps(span))
-        {
-            return;
-        }
-        let read = |address, length| {
-            let mut bytes = vec![0; length as usize];
-            memory.read_into(address, &mut bytes).ok().map(|()| (address, bytes))
-        };
-        let parts = if length <= 2 * BYTES_COMPARED {
-            Vec::from_iter(read(start, length))
-        } else {
-            let ends = [start, span.bytes.end - BYTES_COMPARED];
-            ends.into_iter().filter_map(|address| read(address, BYTES_COMPARED)).collect()
-        };
-        let is_word =
-            request.opcode == Some(Opcode::Write) && length <= 8 && request.sges.len() == 1;
-        let word_target = is_word.then_some(request.remote_address);
-        self.watched.truncate(MOST_WATCHED - 1);
-        self.watched.push(SentBuffer {
-            whole: span.clone(),
-            post,
-            word_target,
-            parts,
-            read_at: None,
+    pub fn is_empty(&self) -> bool {
+        self.followed.is_empty()
+    }
+
+    /// Compares the chosen sources, and stops following those that have changed or that `keeps` not.
+    fn compare(
+        &mut self,
+        is_chosen: impl Fn(&Source) -> bool,
+        keeps: impl Fn(&mut Source) -> bool,
+        cx: &Context<'_, '_>,
+    ) {
+        let Self { followed, doubtful, changed, guilty, .. } = self;
+        followed.retain_mut(|source| {
+            if !is_chosen(source) {
+                return true;
+            } else if hash(&source.span, cx).is_none_or(|hash| hash == source.hash) {
+                return keeps(source);
+            }
+            changed.extend(source.route.map(|_| source.clone()));
+            match source.is_late || source.word_target.is_some() {
+                true => *doubtful = Some(source.clone()),
+                false => guilty.push(source.clone()),
+            }
+            false
         });
     }
 
-    pub fn is_empty(&self) -> bool {
-        self.watched.is_empty()
-    }
-
-    /// Whether this WRITE shows that any change to its source was meant. A mirror is not watched again.
-    pub fn sends_again(
+    /// Whether this WRITE shows that any change to its source was meant. A mirror is not followed again.
+    fn sends_again(
         &mut self,
         span: &Span,
         route: Route,
-        sequence: u64,
-        requests: &Outstanding,
+        id: RequestId,
+        cx: &Context<'_, '_>,
     ) -> bool {
         // A WRITE of further bytes is another message, and no newer version of the first.
-        let is_it = |other: &Span, its_route| {
-            its_route == Some(route)
-                && other.overlaps(span)
-                && other.bytes.start <= span.bytes.start
-                && span.bytes.end <= other.bytes.end
+        let is_it = |other: &Source| {
+            other.route == Some(route)
+                && other.span.overlaps(span)
+                && other.span.bytes.start <= span.bytes.start
+                && span.bytes.end <= other.span.bytes.end
         };
-        let is_mirror = self.mirrors.repeats(span, route, sequence, requests)
-            || self.watched.iter().any(|source| is_it(&source.whole, source.post.route))
-            || self.changed.iter().any(|(other, route, _)| is_it(other, Some(*route)));
+        let is_mirror = self.mirrors.repeats(span, route, id.sequence, cx.requests())
+            || self.followed.iter().chain(&self.changed).any(is_it);
         if is_mirror {
             self.mirrors.add(span, route);
-            self.watched.retain(|source| !is_it(&source.whole, source.post.route));
-            self.doubtful.take_if(|(source, ..)| is_it(&source.whole, source.post.route));
+            self.followed.retain(|source| !is_it(source));
+            self.doubtful.take_if(|source| is_it(source));
         }
         is_mirror
     }
 
-    pub fn note_repost(
-        &mut self,
-        span: &Span,
-        queue: WorkQueue,
-        request: &WorkRequest,
-    ) -> Option<Suspicion> {
-        self.settle_doubt(|source, unless| {
-            matches!(*unless, Unless::SentElsewhere(target) if target != request.remote_address)
-                && request.opcode == Some(Opcode::Write)
-                && (&source.whole, source.post.id.queue) == (span, queue)
-        })
-    }
-
-    pub fn retire(&mut self, last: RequestId) -> Option<Suspicion> {
-        self.watched.retain(|source| !is_retired(source.post.id, last));
-        self.changed.retain(|&(.., id)| !is_retired(id, last));
-        self.settle_doubt(|source, unless| {
-            matches!(unless, Unless::Polled) && is_retired(source.post.id, last)
-        })
-    }
-
-    fn settle_doubt(
-        &mut self,
-        is_proof: impl Fn(&SentBuffer, &Unless) -> bool,
-    ) -> Option<Suspicion> {
-        let proven = self.doubtful.take_if(|(source, unless, _)| is_proof(source, unless));
-        proven.map(|(.., suspicion)| suspicion)
-    }
-
-    pub fn forget(&mut self, queue: WorkQueue) {
-        self.watched.retain(|source| source.post.id.queue != queue);
-        self.doubtful.take_if(|(source, ..)| source.post.id.queue == queue);
-    }
-
-    pub fn forget_span(&mut self, span: &Span) {
-        self.watched.retain(|source| !source.whole.overlaps(span));
-    }
-
-    pub fn note_read(&mut self, span: &Span, now: SimTime) {
-        for source in self.watched.iter_mut().filter(|source| source.whole.overlaps(span)) {
-            source.read_at.get_or_insert(now);
+    fn follow(&mut self, span: Span, id: RequestId, request: &WorkRequest, cx: &Context<'_, '_>) {
+        let route = mirrors::route(id.queue, request, &span);
+        let is_repeated = |it: &Source| (&it.span, it.id.queue) == (&span, id.queue);
+        self.compare(is_repeated, |_| false, cx);
+        let is_write = request.opcode == Some(Opcode::Write);
+        self.guilty.extend(self.doubtful.take_if(|it| {
+            is_write
+                && is_repeated(it)
+                && it.word_target.is_some_and(|to| to != request.remote_address)
+        }));
+        if span.length() > 0
+            && !route.is_some_and(|route| self.mirrors.covers(&span, route))
+            && let Some(hash) = hash(&span, cx)
+        {
+            let is_word = is_write && span.length() <= 8 && request.sges.len() == 1;
+            self.followed.truncate(MOST_FOLLOWED - 1);
+            self.followed.push(Source {
+                span,
+                hash,
+                id,
+                posted: Point::after(request.site),
+                queue_name: cx.requests().name(id.queue),
+                is_signaled: request.is_signaled,
+                route,
+                word_target: is_word.then_some(request.remote_address),
+                read_at: None,
+                is_late: false,
+            });
         }
     }
 
-    pub fn note_news(&mut self) {
-        self.changed.clear();
-        self.mirrors.note_news();
-        self.watched.retain(|source| source.read_at.is_none());
+    fn retire(&mut self, last: RequestId, cx: &Context<'_, '_>) {
+        self.compare(|source| is_retired(source.id, last), |_| false, cx);
+        self.changed.retain(|source| !is_retired(source.id, last));
+        let is_polled = |it: &mut Source| it.word_target.is_none() && is_retired(it.id, last);
+        self.guilty.extend(self.doubtful.take_if(is_polled));
     }
 
-    /// Compares the sources in one process, after the host's turn number `turn` there.
-    pub fn check(
-        &mut self,
-        (host, turn): (HostId, u64),
-        (space, memory): (SpaceId, GuestMemory),
-        now: SimTime,
-    ) -> Option<Suspicion> {
-        let is_late = |source: &SentBuffer| source.read_at.is_some_and(|read| now >= read + GRACE);
-        self.watched.retain(|source| {
-            turn - source.post.turn < MOST_TURNS
-                && (!is_late(source) || source.post.is_signaled && source.word_target.is_none())
-        });
-        let index = self.watched.iter().position(|source| {
-            source.whole.space == space && source.has_changed(memory, &mut self.spare)
-        })?;
-        let source = self.watched.remove(index);
-        let suspicion = source.suspect(host, turn);
-        self.changed.truncate(MOST_WATCHED);
-        self.changed.splice(
-            ..0,
-            source.post.route.map(|route| (source.whole.clone(), route, source.post.id)),
-        );
-        let unless = match source.word_target {
-            Some(target) => Unless::SentElsewhere(target),
-            None if is_late(&source) => Unless::Polled,
-            None => return Some(suspicion),
+    fn note_news(&mut self, cx: &Context<'_, '_>) {
+        self.compare(|source| source.read_at.is_some(), |_| false, cx);
+        self.changed.clear();
+        self.mirrors.note_news();
+    }
+
+    fn begin_turn(&mut self, cx: &Context<'_, '_>) {
+        let turns_late =
+            |it: &Source| !it.is_late && it.read_at.is_some_and(|at| cx.now >= at + GRACE);
+        let may_be_polled = |it: &mut Source| {
+            it.is_late = true;
+            it.is_signaled && it.word_target.is_none()
         };
-        self.doubtful = Some((source, unless, suspicion));
-        None
+        self.compare(turns_late, may_be_polled, cx);
+    }
+
+    fn forget(&mut self, is_over: impl Fn(&Source) -> bool) {
+        self.followed.retain(|source| !is_over(source));
+    }
+
+    fn note_dma(&mut self, Dma { span, is_write, .. }: &Dma, cx: &Context<'_, '_>) {
+        if *is_write {
+            // OK-13: it is a target too.
+            self.forget(|source| source.span.overlaps(span));
+            return self.note_news(cx);
+        }
+        for source in self.followed.iter_mut().filter(|source| source.span.overlaps(span)) {
+            source.read_at.get_or_insert(cx.now);
+        }
     }
 }
 
-impl SentBuffer {
-    fn has_changed(&self, memory: GuestMemory, spare: &mut Vec<u8>) -> bool {
-        self.parts.iter().any(|(address, posted)| {
-            spare.resize(posted.len(), 0);
-            memory.read_into(*address, spare).is_ok() && spare != posted
-        })
+impl Buffers<'_> {
+    pub(super) fn follow_sources(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
+        let host = match *event {
+            Event::Resuming(thread) => cx.world.site_of(thread).host,
+            Event::Posted { ref request, .. } => request.site.host,
+            Event::Dma(Dma { host, .. })
+            | Event::Polled { host, .. }
+            | Event::Dropped { host, .. }
+            | Event::SocketNotified { host, .. } => host,
+            Event::CmEventFetched(ref event) => event.id.host,
+            Event::Deregistered(_) => cx.site.host,
+            _ => return,
+        };
+        let sources = &mut self.sources[host.index()];
+        match event {
+            Event::Resuming(_) => sources.begin_turn(cx),
+            Event::Posted { queue, request, .. } => self.post(*queue, request, cx),
+            Event::Dma(dma) => sources.note_dma(dma, cx),
+            // A program may do as it likes with the buffers of a QP that has failed.
+            Event::Polled { completion, .. } if completion.status != Status::Success => {
+                *sources = Sources::default()
+            }
+            &Event::Polled { queue: Some(queue @ WorkQueue::Send(_)), ref completion, .. } => {
+                sources.retire(RequestId { queue, sequence: completion.sequence }, cx)
+            }
+            Event::Polled { queue: None, .. } => {}
+            Event::Dropped { queue, .. } => {
+                sources.forget(|source| source.id.queue == *queue);
+                sources.doubtful.take_if(|source| source.id.queue == *queue);
+            }
+            Event::Deregistered(region) => {
+                let span = Span::new(region.process.space(), region.address, region.length);
+                sources.forget(|source| source.span.overlaps(&span));
+            }
+            _ => sources.note_news(cx),
+        }
+        for source in std::mem::take(&mut self.sources[host.index()].guilty) {
+            self.suspect(host, &source, cx);
+        }
     }
 
-    fn suspect(&self, host: HostId, turn: u64) -> Suspicion {
+    fn post(&mut self, queue: WorkQueue, request: &WorkRequest, cx: &Context<'_, '_>) {
+        let sources = &mut self.sources[request.site.host.index()];
+        let id = RequestId { queue, sequence: request.sequence };
+        for span in request.buffers() {
+            if request.has_result() || self.shared.awaits_result(&span, cx.requests()) {
+                sources.forget(|source| source.span.overlaps(&span));
+                continue;
+            }
+            let route = mirrors::route(queue, request, &span);
+            if route.is_some_and(|route| sources.sends_again(&span, route, id, cx)) {
+                self.verifier.withdraw_change(&span);
+            }
+            sources.follow(span, id, request, cx);
+        }
+    }
+
+    fn suspect(&mut self, host: HostId, source: &Source, cx: &mut Context<'_, '_>) {
+        let Source { span, posted, queue_name, .. } = source;
         let deed = format!(
-            "changed the {} bytes at {:#x} while they were the source of an unfinished request on {}",
-            self.whole.length(),
-            self.whole.bytes.start,
-            self.post.queue_name,
+            "changed the {} bytes at {:#x} while they were the source of an unfinished request on {queue_name}",
+            span.length(),
+            span.bytes.start,
         );
-        // A call such as `read` is made in one turn, and stores at the start of the next.
-        let turns = (self.post.turn + 1).max(turn - 1)..=turn;
-        let moment = Moment::Store { span: self.whole.clone(), turns };
-        Suspicion {
-            check: Check::SourceReuse,
+        // No trap has caught the store, so the finding has no place.
+        if self
+            .verifier
+            .proven()
+            .is_some_and(|it| (&it.moment.span, it.moment.from) == (span, *posted))
+        {
+            self.verifier.take_proven();
+            cx.report_access(
+                Check::SourceReuse,
+                host,
+                format!("{} {deed}", cx.host_name(host)),
+                Vec::new(),
+            );
+        }
+        let moment =
+            Moment { span: span.clone(), from: *posted, last_turn: self.turn, stores_only: true };
+        self.verifier.raise([Suspicion::new(
+            Check::SourceReuse,
             host,
             moment,
             deed,
-            site: self.whole.bytes.start,
-            case: None,
-            is_only_a_cause: false,
-        }
+            span.bytes.start,
+        )]);
     }
 }
 
 #[cfg(test)]
 mod tests {
+    use rdmasim_model::SpaceId;
+    use rdmasim_replay::Scenario;
+
     use super::*;
-    use crate::checks::rig::{HOST, SENDS, own_memory, request};
+    use crate::checks::Checkers;
+    use crate::checks::findings::Findings;
+    use crate::checks::rig::{Rig, SENDS, request};
 
-    const ROUTE: Route = (SENDS, 0);
-
-    /// Sends from the test's own memory.
-    #[derive(Default)]
-    struct Sender {
-        sources: Sources,
-        posts: u64,
+    fn id(sequence: u64) -> RequestId {
+        RequestId { queue: SENDS, sequence }
     }
 
     fn span_of(bytes: &[u8; 64]) -> Span {
         Span::new(SpaceId(0), bytes.as_ptr().expose_provenance() as u64, 64)
     }
 
-    impl Sender {
-        fn post(&mut self, bytes: &[u8; 64]) {
-            self.posts += 1;
-            let id = RequestId { queue: SENDS, sequence: self.posts };
-            let post = Post {
-                id,
-                queue_name: String::new(),
-                is_signaled: true,
-                turn: 0,
-                route: Some(ROUTE),
-            };
-            self.sources.add(&span_of(bytes), post, &request(Some(Opcode::Write), 0), own_memory());
+    /// The buffers are the test's own memory. Each is sent by a WRITE to address 0, and the one at
+    /// `index` is then changed.
+    fn after_change(index: usize, then: impl FnOnce(&mut Sources, Span, &Context<'_, '_>)) {
+        let (rig, scenario) = (Rig::<Checkers>::new(), Scenario::default());
+        let findings = &mut Findings::new(&scenario, None);
+        let (cx, mut sources, mut buffers) =
+            (&Context::new(&rig.world, findings), Sources::default(), [[0; 64]; 40]);
+        for (sequence, bytes) in (1..).zip(&buffers) {
+            let mut write = request(Some(Opcode::Write), 0);
+            write.sges.clear();
+            sources.follow(span_of(bytes), id(sequence), &write, cx);
         }
-
-        fn suspects_change_to(&mut self, bytes: &mut [u8; 64]) -> bool {
-            bytes[9] += 1;
-            std::hint::black_box(bytes);
-            self.sources.check((HOST, 1), (SpaceId(0), own_memory()), SimTime::ZERO).is_some()
-        }
+        buffers[index][9] += 1;
+        then(&mut sources, span_of(&std::hint::black_box(&buffers)[index]), cx);
     }
 
     #[test]
-    fn the_oldest_and_the_latest_source_are_watched_until_they_are_retired() {
-        let (mut sender, mut buffers) = (Sender::default(), [[0; 64]; 10]);
-        buffers.iter().for_each(|bytes| sender.post(bytes));
-        assert!(sender.suspects_change_to(&mut buffers[0]));
-        assert!(sender.suspects_change_to(&mut buffers[9]));
-        sender.sources.retire(RequestId { queue: SENDS, sequence: 2 });
-        assert!(!sender.suspects_change_to(&mut buffers[1]));
+    fn a_change_to_any_source_counts_when_that_is_retired() {
+        after_change(20, |sources, _, cx| {
+            sources.retire(id(20), cx);
+            assert!(sources.guilty.is_empty());
+            sources.retire(id(21), cx);
+            assert_eq!(sources.guilty.len(), 1);
+        });
     }
 
     #[test]
-    fn a_longer_write_to_the_same_place_does_not_excuse_a_change() {
-        let (mut sender, mut bytes) = (Sender::default(), [0; 64]);
-        sender.post(&bytes);
-        assert!(sender.suspects_change_to(&mut bytes));
-        let longer = Span::new(SpaceId(0), span_of(&bytes).bytes.start, 65);
-        assert!(!sender.sources.sends_again(&longer, ROUTE, 2, &Outstanding::default()));
-    }
-
-    #[test]
-    fn a_change_was_meant_if_it_is_sent_to_the_same_place_before_any_news() {
-        for (route, has_news, is_meant) in
-            [(ROUTE, false, true), (ROUTE, true, false), ((SENDS, 64), false, false)]
-        {
-            let (mut sender, mut bytes) = (Sender::default(), [0; 64]);
-            sender.post(&bytes);
-            assert!(sender.suspects_change_to(&mut bytes));
-            if has_news {
-                sender.sources.note_news();
-            }
-            assert_eq!(
-                sender.sources.sends_again(&span_of(&bytes), route, 2, &Outstanding::default()),
-                is_meant
-            );
+    fn a_change_was_meant_if_the_same_bytes_are_sent_to_the_same_place_before_any_news() {
+        for (length, target, has_news, is_meant) in [
+            (64, 0u64, false, true),
+            (64, 0, true, false),
+            (64, 64, false, false),
+            (65, 0, false, false),
+        ] {
+            after_change(0, |sources, span, cx| {
+                sources.note_dma(
+                    &Dma { host: HostId(0), span: span.clone(), is_write: false, freed_at: None },
+                    cx,
+                );
+                if has_news {
+                    sources.note_news(cx);
+                }
+                let (again, route) = (
+                    Span::new(span.space, span.bytes.start, length),
+                    (SENDS, target.wrapping_sub(span.bytes.start)),
+                );
+                assert_eq!(sources.sends_again(&again, route, id(41), cx), is_meant);
+            });
         }
     }
 }

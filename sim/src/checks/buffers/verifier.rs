@@ -1,21 +1,25 @@
 //! From suspicions to a finding, by running again.
 //!
-//! The first run only collects suspicions, as cheaply as it can. Each [`Rerun`] then tests one of
-//! them. The last run repeats the first, and reports what was proven where it happens.
+//! The first run is a survey, with no traps. The second repeats it with traps on its hazards. Each
+//! [`Rerun`] then tests one suspicion, and the last run reports what was proven where it happens.
 
-use std::ops::RangeInclusive;
+use std::cmp::Reverse;
+use std::collections::BTreeMap;
 
 use rdmasim_model::HostId;
-use rdmasim_replay::{Check, Level, Scenario};
+use rdmasim_replay::{Check, Hash64, Level, Scenario};
 
-use super::rerun::{Extent, Rerun, SuspectAccess};
-use super::touch::Touch;
+use super::clocks::Point;
+use super::hazards::Hazard;
+use super::hypothesis::{Case, Hypothesis};
+use super::rerun::{Extent, Rerun};
+use crate::cpu::Trap;
 use crate::event::Span;
 use crate::nic::Alteration;
 use crate::verdict::Verdict;
 
-const MOST_KEPT: usize = 16;
-const MOST_TRIED: usize = 3;
+const MOST_KINDS: usize = 256;
+const MOST_TRIED: usize = 4;
 
 #[derive(Clone)]
 pub(super) struct Suspicion {
@@ -27,68 +31,101 @@ pub(super) struct Suspicion {
     /// The instruction, or else the buffer.
     pub site: u64,
     /// If it must be tried.
-    pub case: Option<SuspectAccess>,
+    pub case: Option<Case>,
     /// Correct programs do this too, so it can only explain a failure.
     pub is_only_a_cause: bool,
 }
 
-/// When a run that repeats this one is to report it.
-#[derive(Clone, PartialEq)]
-pub(super) enum Moment {
-    Touch(u64),
-    /// At the first store to this in these turns of its host.
-    Store {
-        span: Span,
-        turns: RangeInclusive<u64>,
-    },
+impl Suspicion {
+    pub fn new(check: Check, host: HostId, moment: Moment, deed: String, site: u64) -> Self {
+        Self { check, host, moment, deed, site, case: None, is_only_a_cause: false }
+    }
+
+    /// It stands unless one of the case's hypotheses holds.
+    pub fn unless(self, case: Case) -> Self {
+        Self { case: Some(case), ..self }
+    }
+
+    fn hypotheses(&self) -> &'static [Hypothesis] {
+        self.case.as_ref().map_or(&[], |case| case.hypotheses)
+    }
+}
+
+/// An access, as a run that repeats this one finds it: the first to `span` in these turns.
+#[derive(Clone)]
+pub(super) struct Moment {
+    pub span: Span,
+    pub from: Point,
+    pub last_turn: u64,
+    pub stores_only: bool,
+}
+
+impl Moment {
+    pub fn trap(&self, turn: u64) -> Option<Trap> {
+        let from_logged = self.from.within(turn).filter(|_| turn <= self.last_turn)?;
+        Some(Trap { span: self.span.clone(), from_logged, stores_only: self.stores_only })
+    }
 }
 
 #[derive(Clone, Default)]
 enum Stage {
     #[default]
     Survey,
-    /// Of the last suspicion, and its hypothesis with this index.
-    Rerun(Rerun, usize),
-    /// Of the last suspicion, if one is left.
+    Watch,
+    /// Of the last suspect, and its hypothesis with this index.
+    Rerun(Box<Rerun>, usize),
+    /// Of the last suspect, if one is left.
     Report,
+}
+
+/// The suspicions of one kind and one instruction.
+#[derive(Clone)]
+struct Kin {
+    count: u64,
+    first: Suspicion,
+    last: Option<Suspicion>,
 }
 
 #[derive(Clone, Default)]
 pub struct Verifier {
     stage: Stage,
-    suspicions: Vec<Suspicion>,
     first_run: Extent,
-    touches: u64,
+    /// What the survey has left for the second run, if that is needed.
+    hazards: Option<Vec<Hazard>>,
+    raised: BTreeMap<(Check, HostId, u64, &'static [Hypothesis]), Kin>,
+    suspects: Vec<Suspicion>,
+    /// The trace of the last rerun that garbled bytes.
+    garbled: Option<Hash64>,
     has_reported: bool,
 }
 
 impl Verifier {
     /// A run begins, or begins again.
     pub fn begin_run(&mut self) {
-        (self.touches, self.has_reported) = (0, false);
+        self.has_reported = false;
         match self.stage {
-            Stage::Survey => self.suspicions.clear(),
+            Stage::Survey => *self = Self::default(),
             Stage::Rerun(_, index) => self.ask(index),
-            Stage::Report => {}
+            Stage::Watch | Stage::Report => {}
         }
-    }
-
-    /// Whether the run only collects suspicions.
-    pub fn is_surveying(&self) -> bool {
-        matches!(self.stage, Stage::Survey)
-    }
-
-    pub(super) fn has_seen_nothing(&self) -> bool {
-        self.touches == 0 && self.suspicions.is_empty()
     }
 
     /// Whether the run that has ended so must be followed by another.
     pub fn goes_on(&mut self, verdict: &Verdict, extent: Extent, scenario: &Scenario) -> bool {
+        let has_verdict = matches!(verdict, Verdict::Passed | Verdict::Failed(_));
         match &self.stage {
-            Stage::Survey => {
+            Stage::Survey if has_verdict && self.hazards.is_some() => {
+                (self.first_run, self.stage) = (extent, Stage::Watch);
+            }
+            Stage::Survey | Stage::Watch if *verdict == Verdict::Abandoned => return false,
+            // The traps have changed the run, so they were set for the wrong times.
+            Stage::Watch if extent.trace_hash != self.first_run.trace_hash => {
+                self.stage = Stage::Report
+            }
+            Stage::Survey | Stage::Watch => {
                 self.first_run = extent;
                 self.shortlist(verdict, scenario);
-                if self.suspicions.is_empty() {
+                if self.suspects.is_empty() {
                     return false;
                 }
                 self.ask(0);
@@ -96,44 +133,88 @@ impl Verifier {
             Stage::Rerun(rerun, _) if *verdict == Verdict::Abandoned && !rerun.is_over() => {
                 return false;
             }
-            Stage::Rerun(rerun, _) if rerun.clears(extent, self.first_run) => {
-                self.suspicions.pop();
-                self.ask(0);
+            &Stage::Rerun(ref rerun, index) => {
+                // A program that drops what is garbled does the same whatever the garbage.
+                let garbles = matches!(rerun.hypothesis, Hypothesis::Validated(_));
+                let differs = garbles && extent.trace_hash != self.first_run.trace_hash;
+                let before =
+                    std::mem::replace(&mut self.garbled, extent.trace_hash.filter(|_| differs));
+                if rerun.clears(extent, *verdict == Verdict::Passed)
+                    || differs && before == self.garbled
+                {
+                    self.suspects.pop();
+                    self.ask(0);
+                } else {
+                    self.ask(index + 1);
+                }
             }
-            &Stage::Rerun(_, index) => self.ask(index + 1),
             Stage::Report => return false,
         }
         true
     }
 
-    /// Puts the likeliest last. If the run fails anyway, diagnosis shows a stale read for less.
+    /// Puts the likeliest last: those that need no rerun, and then the rarest, since what a correct
+    /// program does it does often. If the run fails anyway, diagnosis shows a race for less.
     fn shortlist(&mut self, verdict: &Verdict, scenario: &Scenario) {
-        self.suspicions.retain(|suspicion| {
+        let counts = |suspicion: &Suspicion| {
+            let can_be_tried = |case: &Case| case.hypotheses.iter().all(|it| it.fits(case));
             scenario.level(suspicion.check) != Level::Allow
+                && scenario.is_judged(suspicion.host)
+                && suspicion.case.as_ref().is_none_or(can_be_tried)
                 && match verdict {
                     Verdict::Passed => !suspicion.is_only_a_cause,
-                    Verdict::Failed(_) => suspicion.check != Check::StaleRead,
+                    Verdict::Failed(_) => !matches!(
+                        suspicion.check,
+                        Check::StaleRead | Check::DataRace | Check::IgnoredPostError
+                    ),
                     Verdict::Undecided(_) | Verdict::Abandoned => false,
                 }
-        });
-        let hypotheses = |it: &Suspicion| it.case.as_ref().map_or(0, |case| case.hypotheses.len());
-        self.suspicions.sort_by_key(|suspicion| std::cmp::Reverse(hypotheses(suspicion)));
-        self.suspicions.drain(..self.suspicions.len().saturating_sub(MOST_TRIED));
+        };
+        let mut ranked = Vec::new();
+        for Kin { count, first, last } in std::mem::take(&mut self.raised).into_values() {
+            for (place, it) in [first].into_iter().chain(last).filter(counts).enumerate() {
+                let is_race = it.check == Check::DataRace;
+                ranked.push(((it.case.is_some(), place, is_race, count, it.hypotheses()), it));
+            }
+        }
+        ranked.sort_by_key(|&(rank, _)| Reverse(rank));
+        let skipped = ranked.len().saturating_sub(MOST_TRIED);
+        self.suspects = ranked.into_iter().skip(skipped).map(|(_, it)| it).collect();
     }
 
-    /// Turns to a hypothesis for the last suspicion, or to the report if it has no more.
+    /// Turns to a hypothesis for the last suspect, or to the report if it has no more.
     fn ask(&mut self, index: usize) {
-        let rerun = self.suspicions.last().and_then(|suspicion| {
-            let case = suspicion.case.as_ref()?;
-            let hypothesis = *case.hypotheses.get(index)?;
-            Some(Rerun::new(hypothesis, suspicion.check, case.clone(), self.first_run))
+        let rerun = self.suspects.last().and_then(|suspect| {
+            let hypothesis = *suspect.hypotheses().get(index)?;
+            Some(Rerun::new(hypothesis, suspect.case.clone()?, self.first_run))
         });
-        self.stage = rerun.map_or(Stage::Report, |rerun| Stage::Rerun(rerun, index));
+        self.stage = rerun.map_or(Stage::Report, |rerun| Stage::Rerun(Box::new(rerun), index));
     }
 
     /// How the NICs of the run that has begun must differ from the first run's.
     pub fn alteration(&mut self) -> Option<Alteration> {
-        self.rerun().map(|rerun| rerun.alteration())
+        self.rerun().and_then(|rerun| rerun.hypothesis.alteration(&rerun.case))
+    }
+
+    pub(super) fn hypothesis(&self) -> Option<Hypothesis> {
+        match &self.stage {
+            Stage::Rerun(rerun, _) => Some(rerun.hypothesis),
+            _ => None,
+        }
+    }
+
+    /// Whether the run is a seed's first, with no traps.
+    pub fn is_surveying(&self) -> bool {
+        matches!(self.stage, Stage::Survey)
+    }
+
+    pub(super) fn await_watch(&mut self, hazards: Vec<Hazard>) {
+        self.hazards = Some(hazards);
+    }
+
+    /// What the run that has begun is to watch.
+    pub(super) fn hazards(&self) -> Option<Vec<Hazard>> {
+        self.hazards.clone().filter(|_| matches!(self.stage, Stage::Watch))
     }
 
     pub(super) fn rerun(&mut self) -> Option<&mut Rerun> {
@@ -144,74 +225,33 @@ impl Verifier {
     }
 
     /// Of those from one instruction it keeps the first and the last, whose reruns are shortest.
-    pub(super) fn raise(&mut self, suspicion: Option<Suspicion>) {
-        let (Stage::Survey, Some(new)) = (&self.stage, suspicion) else { return };
-        let is_kin =
-            |old: &Suspicion| (old.check, old.host, old.site) == (new.check, new.host, new.site);
-        let mut kin = self.suspicions.iter().enumerate().filter(|(_, old)| is_kin(old));
-        match (kin.next(), kin.next()) {
-            (Some(_), _) if new.case.is_none() => return,
-            (_, Some((last, _))) => drop(self.suspicions.remove(last)),
-            _ if self.suspicions.len() == MOST_KEPT => drop(self.suspicions.remove(0)),
-            _ => {}
-        }
-        self.suspicions.push(new);
-    }
-
-    /// The instruction has turned out to poll.
-    pub(super) fn withdraw(&mut self, host: HostId, site: u64) {
-        if matches!(self.stage, Stage::Survey) {
-            let is_its =
-                |it: &Suspicion| (it.check, it.host, it.site) == (Check::StaleRead, host, site);
-            self.suspicions.retain(|suspicion| !is_its(suspicion));
+    pub(super) fn raise(&mut self, suspicions: impl IntoIterator<Item = Suspicion>) {
+        for new in suspicions {
+            let key = (new.check, new.host, new.site, new.hypotheses());
+            if !matches!(self.stage, Stage::Survey | Stage::Watch) {
+            } else if let Some(kin) = self.raised.get_mut(&key) {
+                kin.count += 1;
+                kin.last = new.case.is_some().then_some(new);
+            } else if self.raised.len() < MOST_KINDS {
+                self.raised.insert(key, Kin { count: 1, first: new, last: None });
+            }
         }
     }
 
     /// The source has turned out to be changed on purpose.
-    pub(super) fn withdraw_store(&mut self, host: HostId, source: &Span) {
-        if matches!(self.stage, Stage::Survey) {
-            self.suspicions.retain(|it| {
-                it.host != host
-                    || !matches!(&it.moment, Moment::Store { span, .. } if span.overlaps(source))
-            });
-        }
+    pub(super) fn withdraw_change(&mut self, source: &Span) {
+        self.raised.retain(|&(check, ..), kin| {
+            check != Check::SourceReuse || !kin.first.moment.span.overlaps(source)
+        });
     }
 
-    pub(super) fn rule_out_retry(&mut self, touch: u64) {
-        let suspicion = self.suspicions.iter_mut().find(|it| it.moment == Moment::Touch(touch));
-        if let (Stage::Survey, Some(case)) =
-            (&self.stage, suspicion.and_then(|it| it.case.as_mut()))
-        {
-            case.hypotheses = &case.hypotheses[..case.hypotheses.len() - 1];
-        }
+    /// What this run has yet to report.
+    pub(super) fn proven(&self) -> Option<&Suspicion> {
+        self.suspects.last().filter(|_| matches!(self.stage, Stage::Report) && !self.has_reported)
     }
 
-    pub(super) fn count_touch(&mut self) -> u64 {
-        self.touches += 1;
-        self.touches - 1
-    }
-
-    fn proven(&self, host: HostId) -> Option<&Suspicion> {
-        let is_due = matches!(self.stage, Stage::Report) && !self.has_reported;
-        self.suspicions.last().filter(|proven| is_due && proven.host == host)
-    }
-
-    /// What is about to be changed by a store that the report must locate.
-    pub(super) fn awaited_store(&self, host: HostId, turn: u64) -> Option<&Span> {
-        match &self.proven(host)?.moment {
-            Moment::Store { span, turns } if turns.contains(&turn) => Some(span),
-            _ => None,
-        }
-    }
-
-    pub(super) fn take_proven_at(&mut self, touch: &Touch, turn: u64) -> Option<(Check, String)> {
-        let is_due = self.proven(touch.host)?.moment == Moment::Touch(touch.number)
-            || self.awaited_store(touch.host, turn).is_some();
-        is_due.then(|| self.take_proven(touch.host)).flatten()
-    }
-
-    pub(super) fn take_proven(&mut self, host: HostId) -> Option<(Check, String)> {
-        let proven = self.proven(host).map(|proven| (proven.check, proven.deed.clone()))?;
+    pub(super) fn take_proven(&mut self) -> Option<Suspicion> {
+        let proven = self.proven().cloned()?;
         self.has_reported = true;
         Some(proven)
     }

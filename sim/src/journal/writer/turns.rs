@@ -38,6 +38,10 @@ enum Deed {
     /// It logs a record, from this address.
     Logs(u64),
     Unmaps(Range<u64>, Site),
+    Touches {
+        addr: u64,
+        is_store: bool,
+    },
 }
 
 /// A post or a poll, for gdb to stop at.
@@ -150,6 +154,18 @@ impl JournalWriter {
         });
     }
 
+    /// The running thread waits in `call` at a trapped access, and its log is `offset` long.
+    pub fn note_touch(&mut self, kernel: &Kernel<'_>, call: &Call, offset: usize) {
+        let [addr, registers, is_store, ..] = call.args;
+        let stack = call
+            .memory
+            .read(registers)
+            .ok()
+            .and_then(|it| self.stacks.at(kernel, call.thread, &it));
+        let deed = Deed::Touches { addr, is_store: is_store != 0 };
+        self.turns.passings.push_back(Passing { offset, stack, deed });
+    }
+
     /// The running thread waits in `call` to give up these pages.
     pub fn note_unmapping(
         &mut self,
@@ -181,6 +197,10 @@ impl JournalWriter {
                         .passed
                         .push(Mark { events_before: self.writer.so_far().count(), address });
                     actor.stack = stack;
+                }
+                Deed::Touches { addr, is_store } => {
+                    let actor = Actor { stack, site: None, ..actor };
+                    self.write(kernel.now(), actor, What::Touched { addr, is_store }, None);
                 }
                 Deed::Unmaps(pages, site) => {
                     self.write(

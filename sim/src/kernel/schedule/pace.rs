@@ -60,8 +60,6 @@ pub struct TurnLimits {
     pub is_exact: bool,
     /// Bits of [`stop`].
     pub stops: u64,
-    /// A post counts twice, and a successful poll once.
-    pub most_calls: u64,
 }
 
 impl Kernel<'_> {
@@ -172,7 +170,7 @@ impl Kernel<'_> {
         let stops_at_once = thread.standing.hold == HoldPoint::NextPost;
         let calls_left = if stops_at_once { 0 } else { CALLS_PER_TURN[preemption as usize] };
         let calls_left = (calls_left + respite).min(CALLS_PER_TURN[0]);
-        let calls_left = if limits.is_exact { u64::MAX } else { calls_left.min(limits.most_calls) };
+        let calls_left = if limits.is_exact { u64::MAX } else { calls_left };
         // The races of an event loop lie there, and a count of calls would seldom hit them.
         let at_arming = match preemption {
             0 => 0,

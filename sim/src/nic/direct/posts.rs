@@ -155,6 +155,7 @@ impl Nics {
             is_signaled: wr.flags.contains(SendFlags::SIGNALED),
             length: wr.length(),
             remote_address: wr.remote_addr,
+            rkey: wr.rkey,
             ..receive_request(kernel, index, sges)
         };
         self.sent(kernel, host, self.handle_of(queue), &wr);
@@ -252,6 +253,7 @@ fn receive_request(kernel: &Kernel<'_>, index: u16, sges: &[Sge]) -> WorkRequest
         sge_count: sges.len() as u32,
         length: Payload::Sges(sges).length(),
         remote_address: 0,
+        rkey: rdmasim_model::Rkey(0),
         ah: 0,
     }
 }

@@ -1,0 +1,335 @@
+/* Protocols that are broken in one round in mid-run, and never check their data; and correct ones that
+ * race in every round. Run as `races CASE wrong|fixed` on the server, and with the server's name added
+ * on the client. */
+#define UNCHECKED 1
+#include "../bugs/common.h"
+#include <string.h>
+
+enum { SIZE = 256, SLOTS = 4, DEPTH = 8, ROUNDS = 48, WRONG_ROUND = 40, RING = 256, SMALL = 24 };
+
+static bool is_client;
+static int tcp, now;
+static struct connection c, other;
+static _Alignas(64) char slot[SLOTS + DEPTH + RING * SMALL / SIZE][SIZE];
+
+static void use(const char *bytes) { consume(bytes, SIZE, now); }
+static void make(char *bytes) { produce(bytes, SIZE, now); }
+
+static void write_and_tell(struct connection *over, int index)
+{
+    transfer(over, IBV_WR_RDMA_WRITE_WITH_IMM, slot[index], SIZE, index * SIZE);
+}
+
+/* The client fills a slot of the server's whenever that allows it, which is too soon if it `errs`. */
+static void with_credit(bool errs, void (*begin)(void), void (*finish)(void))
+{
+    if (is_client) {
+        tcp_wait(tcp);
+        make(slot[0]);
+        return write_and_tell(&c, 0);
+    }
+    if (now == 1) {
+        post_recv(&c, 0, NULL, 0);
+        tcp_notify(tcp);
+    }
+    wait_for_completion(&c);
+    post_recv(&c, 0, NULL, 0);
+    if (begin)
+        begin();
+    if (!errs)
+        finish();
+    if (now < ROUNDS)
+        tcp_notify(tcp);
+    if (errs)
+        finish();
+}
+
+static void use_slot(void) { use(slot[0]); }
+static void read_after_credit(bool errs) { with_credit(errs, NULL, use_slot); }
+
+static void clear_slot(void) { memset(slot[0], 0, SIZE); }
+static void clear_after_credit(bool errs) { with_credit(errs, use_slot, clear_slot); }
+
+static void announce_before_writing(bool errs)
+{
+    if (is_client) {
+        if (!errs)
+            transfer(&c, IBV_WR_RDMA_WRITE, slot[0], SIZE, 0);
+        transfer(&c, IBV_WR_SEND, NULL, 0, 0);
+        if (errs)
+            transfer(&c, IBV_WR_RDMA_WRITE, slot[0], SIZE, 0);
+    } else {
+        receive_notice(&c);
+        use(slot[0]);
+    }
+    tcp_barrier(tcp);
+}
+
+static void reuse_an_offer(bool errs)
+{
+    if (is_client) {
+        tcp_wait(tcp);
+        transfer(&c, IBV_WR_RDMA_READ, slot[0], SIZE, 0);
+        use(slot[0]);
+        return tcp_notify(tcp);
+    }
+    make(slot[0]);
+    tcp_notify(tcp);
+    if (errs)
+        produce(slot[0], SIZE, 0);
+    tcp_wait(tcp);
+}
+
+/* The server sends the slot on, and must not let the client refill it before that has completed. */
+static void release_while_forwarding(bool errs)
+{
+    if (is_client) {
+        post_recv(&other, 0, slot[1], SIZE);
+        post_recv(&c, 0, NULL, 0);
+        tcp_wait(tcp);
+        write_and_tell(&c, 0);
+        wait_for_completion(&c);
+        transfer(&c, IBV_WR_RDMA_WRITE, slot[2], SIZE, 0);
+        wait_for_completion(&other);
+        return use(slot[1]);
+    }
+    post_recv(&c, 0, NULL, 0);
+    tcp_notify(tcp);
+    wait_for_completion(&c);
+    post_send(&other, IBV_WR_SEND, 0, slot[0], SIZE, 0);
+    if (errs)
+        transfer(&c, IBV_WR_SEND, NULL, 0, 0);
+    wait_for_completion(&other);
+    if (!errs)
+        transfer(&c, IBV_WR_SEND, NULL, 0, 0);
+}
+
+static void read_back_on_another_qp(bool errs)
+{
+    if (!is_client)
+        return;
+    make(slot[0]);
+    transfer(&c, IBV_WR_RDMA_WRITE, slot[0], SIZE, 0);
+    transfer(errs ? &other : &c, IBV_WR_RDMA_READ, slot[1], SIZE, 0);
+    use(slot[1]);
+}
+
+static void forward_a_result_too_soon(bool errs)
+{
+    if (is_client) {
+        post_send(&c, IBV_WR_RDMA_READ, 0, slot[1], SIZE, 0);
+        if (!errs)
+            wait_for_completion(&c);
+        write_and_tell(&other, 1);
+        if (errs)
+            wait_for_completion(&c);
+    } else {
+        receive_notice(&other);
+        use(slot[1]);
+    }
+    tcp_barrier(tcp);
+}
+
+/* The region has relaxed ordering, so the first of two WRITEs may land last. */
+static void write_a_slot_twice(bool errs)
+{
+    if (is_client) {
+        if (errs)
+            transfer(&c, IBV_WR_RDMA_WRITE, slot[1], SIZE, 0);
+        transfer(&c, IBV_WR_RDMA_WRITE, slot[0], SIZE, 0);
+        transfer(&c, IBV_WR_SEND, NULL, 0, 0);
+    } else {
+        receive_notice(&c);
+        use(slot[0]);
+    }
+    tcp_barrier(tcp);
+}
+
+static void post_a_buffer_twice(bool errs)
+{
+    for (int i = 0; i < 2 && !is_client; i++)
+        post_recv(&c, errs ? 0 : i, slot[errs ? 0 : i], SIZE);
+    for (int i = 0; i < 2; i++) {
+        tcp_barrier(tcp);
+        if (is_client)
+            transfer(&c, IBV_WR_SEND, slot[0], SIZE, 0);
+        else
+            use(slot[wait_for_completion(&c).wr_id]);
+    }
+}
+
+/* The wrapper counts what it has posted, and its caller does not ask whether that was all. */
+static void drop_a_write(bool errs)
+{
+    if (is_client) {
+        int posted = 0;
+        for (int i = 0; i < (errs ? DEPTH + 1 : 2); i++) {
+            struct ibv_sge sge = { (uintptr_t)slot[i], SIZE, c.mr->lkey };
+            struct ibv_send_wr *bad, wr = {
+                .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .send_flags = IBV_SEND_SIGNALED,
+                .wr.rdma = { c.peer.address + i * SIZE, c.peer.rkey },
+            };
+            posted += ibv_post_send(c.qp, &wr, &bad) == 0;
+        }
+        while (posted--)
+            wait_for_completion(&c);
+        transfer(&c, IBV_WR_SEND, NULL, 0, 0);
+    } else {
+        receive_notice(&c);
+        for (int i = 0; i < (errs ? DEPTH + 1 : 2); i++)
+            use(slot[i]);
+    }
+    tcp_barrier(tcp);
+}
+
+/* The early read comes behind a long pass over the same page. */
+static void read_on_past_a_result(bool errs)
+{
+    if (!is_client)
+        return;
+    transfer(&c, IBV_WR_RDMA_READ, slot[0], 8 * SIZE, 0);
+    post_send(&c, IBV_WR_RDMA_READ, 0, slot[8], SIZE, 0);
+    consume(slot[0], (errs ? 9 : 8) * SIZE, 0);
+    wait_for_completion(&c);
+}
+
+static void store_to_a_result(bool errs)
+{
+    if (!is_client)
+        return;
+    post_send(&c, IBV_WR_RDMA_READ, 0, slot[0], SIZE, 0);
+    make(slot[errs ? 0 : 1]);
+    wait_for_completion(&c);
+}
+
+static void read_after_repost_in_a_deep_ring(bool errs)
+{
+    char *ring = slot[SLOTS];
+    for (int i = 0; i < RING && now == 1 && !is_client; i++)
+        post_recv(&other, i, ring + i * SMALL, SMALL);
+    for (int i = 0; i < 8; i++) {
+        if (is_client) {
+            transfer(&other, IBV_WR_SEND, ring, SMALL, 0);
+            continue;
+        }
+        uint64_t index = wait_for_completion(&other).wr_id;
+        bool is_early = errs && i == 5;
+        if (is_early)
+            post_recv(&other, index, ring + index * SMALL, SMALL);
+        consume(ring + index * SMALL, SMALL, 0);
+        if (!is_early)
+            post_recv(&other, index, ring + index * SMALL, SMALL);
+    }
+}
+
+static void reuse_after_one_of_two_sends(bool errs)
+{
+    if (!is_client)
+        return;
+    post_send(&c, IBV_WR_RDMA_WRITE, 0, slot[0], SIZE, 0);
+    post_send(&other, IBV_WR_RDMA_WRITE, 0, slot[0], SIZE, SIZE);
+    wait_for_completion(&c);
+    if (errs)
+        make(slot[0]);
+    wait_for_completion(&other);
+}
+
+static void deregister_on_the_reply(bool errs)
+{
+    if (!is_client) {
+        post_recv(&c, 0, slot[0], SIZE);
+        tcp_notify(tcp);
+        wait_for_completion(&c);
+        return tcp_notify(tcp);
+    }
+    struct connection brief = c;
+    brief.mr = register_memory(c.mr->pd, slot[0], SIZE);
+    tcp_wait(tcp);
+    post_send(&brief, IBV_WR_SEND, 0, slot[0], SIZE, 0);
+    tcp_wait(tcp);
+    if (!errs)
+        wait_for_completion(&c);
+    CHECK(ibv_dereg_mr(brief.mr) == 0);
+    if (errs)
+        wait_for_completion(&c);
+}
+
+/* The rest are correct. */
+
+/* The client pushes records between two versions, and the server keeps a copy if they agree. */
+static void push_under_a_seqlock(bool errs)
+{
+    volatile uint64_t *begun = (uint64_t *)slot[1], *ended = begun + 1;
+    static uint64_t seen;
+    if (is_client) {
+        *begun = *ended = now;
+        transfer(&c, IBV_WR_RDMA_WRITE, slot[1], 8, SIZE);
+        transfer(&c, IBV_WR_RDMA_WRITE, slot[0], SIZE, 0);
+        transfer(&c, IBV_WR_RDMA_WRITE, slot[1] + 8, 8, SIZE + 8);
+        usleep(20);
+    }
+    while (!is_client && seen < (uint64_t)now) {
+        uint64_t version = *ended;
+        if (version == seen) {
+            usleep(5);
+            continue;
+        }
+        use(slot[0]);
+        if (*begun == version)
+            seen = version;
+    }
+    (void)errs;
+}
+
+/* The client adds up counters that the server keeps changing. */
+static void monitor_counters(bool errs)
+{
+    if (is_client) {
+        transfer(&c, IBV_WR_RDMA_READ, slot[0], SIZE, 0);
+        use(slot[0]);
+    } else {
+        make(slot[0]);
+    }
+    usleep(3);
+    (void)errs;
+}
+
+/* The server lets the client go on at once, and drops a record that is then not whole. */
+static void drop_if_torn(void)
+{
+    char copy[SIZE];
+    memcpy(copy, slot[0], SIZE);
+    if (memcmp(copy, copy + 1, SIZE - 1) != 0)
+        puts("dropped");
+}
+
+static void validate_after_credit(bool errs) { with_credit(errs || now > 0, NULL, drop_if_torn); }
+
+#define CASE(name) { #name, name }
+static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
+    CASE(read_after_credit), CASE(clear_after_credit), CASE(announce_before_writing), CASE(reuse_an_offer),
+    CASE(release_while_forwarding), CASE(read_back_on_another_qp), CASE(post_a_buffer_twice),
+    CASE(forward_a_result_too_soon), CASE(write_a_slot_twice), CASE(drop_a_write),
+    CASE(read_on_past_a_result), CASE(store_to_a_result),
+    CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
+    CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
+};
+
+int main(int argc, char **argv)
+{
+    size_t index = 0;
+    while (strcmp(CASES[index].name, argv[1]) != 0)
+        CHECK(++index < sizeof CASES / sizeof *CASES);
+    is_client = argc > 3;
+    tcp = tcp_open(argv[3]);
+    int order = CASES[index].run == write_a_slot_twice ? IBV_ACCESS_RELAXED_ORDERING : 0;
+    struct ibv_mr *mr = ibv_reg_mr(open_nic(0), slot, sizeof slot, ACCESS | order);
+    CHECK(mr);
+    c = connect_to_peer(tcp, mr, DEPTH, DEPTH);
+    other = connect_to_peer(tcp, mr, DEPTH, RING);
+    /* A buffer of the deep ring is filled again only many rounds later. */
+    int wrong_round = CASES[index].run == read_after_repost_in_a_deep_ring ? WRONG_ROUND / 4 : WRONG_ROUND;
+    for (now = 1; now <= ROUNDS; now++)
+        CASES[index].run(now == wrong_round && strcmp(argv[2], "wrong") == 0);
+    tcp_barrier(tcp);
+}

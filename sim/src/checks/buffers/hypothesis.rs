@@ -1,0 +1,93 @@
+//! The ways in which a suspected access may yet be correct. Each takes one [rerun](super::rerun).
+
+use rdmasim_model::{HostId, RequestId, Rkey, SimTime};
+
+use super::touch::Touch;
+use crate::event::Span;
+use crate::nic::{Alteration, Withheld};
+
+/// What a rerun asks. A yes clears the program, and so does any doubt.
+#[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
+pub(super) enum Hypothesis {
+    /// Does it read the byte although no WRITE to it has ever been posted? It is then a counter or
+    /// a status, whose old values are expected.
+    Sampled,
+    /// Does it touch the byte although the request is never posted?
+    Unprompted,
+    /// Does it touch the byte although the [`Case::herald`] is never posted?
+    Unheralded,
+    /// Does it look more than once, or never, if the request is never posted?
+    Polled,
+    /// Does it look again once the WRITE is placed, although no further WRITE is posted?
+    Retried,
+    /// Does it post fewer requests if all WRITEs are placed promptly? It then notices stale data,
+    /// and asks for it again.
+    Noticed,
+    /// Does the request wait for the access? The thread is stopped just before that.
+    Ordered,
+    /// Does the request come although the host never sends what its sender had last heard? Then no
+    /// handshake guards these bytes, and the program must expect races.
+    Unguarded,
+    /// Does nobody read the bytes that the race decides?
+    Unread,
+    /// Does the program notice if those bytes are garbled with this mask? It then validates them.
+    Validated(u8),
+}
+
+use Hypothesis::*;
+
+const VALIDATED: [Hypothesis; 2] = [Validated(0xff), Validated(0x5a)];
+
+impl Hypothesis {
+    /// It was told of the WRITE, which is not yet placed.
+    pub const FOR_STALE_LOADS: &[Self] = &[Sampled, Unprompted, Noticed, Retried];
+    /// It was told of the WRITE before that was posted.
+    pub const FOR_EARLY_LOADS: &[Self] =
+        &[Unheralded, Polled, Retried, Ordered, VALIDATED[0], VALIDATED[1]];
+    /// It has given the bytes back, and reads them all the same.
+    pub const FOR_LATE_LOADS: &[Self] =
+        &[Unheralded, Polled, Unguarded, Ordered, VALIDATED[0], VALIDATED[1]];
+    pub const FOR_STORES: &[Self] = &[Unheralded, Polled, Ordered, Unread];
+    pub const FOR_SPOILED_BYTES: &[Self] = &[Unprompted, Noticed, VALIDATED[0], VALIDATED[1]];
+    pub const FOR_RECEIVES: &[Self] = &[Ordered, Unread];
+    pub const FOR_OFFERS: &[Self] = &[Unguarded, Ordered, Unread, VALIDATED[0], VALIDATED[1]];
+
+    /// Whether a rerun can ask it at all.
+    pub fn fits(self, case: &Case) -> bool {
+        match self {
+            Sampled | Retried => case.remote.is_some(),
+            Unheralded => case.herald.is_some(),
+            _ => true,
+        }
+    }
+
+    /// How the NICs of its rerun differ from the first run's.
+    pub fn alteration(self, case: &Case) -> Option<Alteration> {
+        Some(Alteration::Withhold(match self {
+            Sampled => Withheld::AllWrites(case.remote?),
+            Unprompted | Polled => Withheld::Request(case.request),
+            Unheralded => Withheld::Request(case.herald?),
+            Retried => Withheld::WritesAfter(case.request, case.remote?),
+            Noticed => return Some(Alteration::PromptWrites),
+            Ordered | Unguarded | Unread | Validated(_) => return None,
+        }))
+    }
+}
+
+/// An access, and the request that it races with.
+#[derive(Clone)]
+pub(super) struct Case {
+    pub touch: Touch,
+    pub request: RequestId,
+    /// What WRITEs call the byte.
+    pub remote: Option<(Rkey, u64)>,
+    /// The earlier request that seems to have led to the access.
+    pub herald: Option<RequestId>,
+    /// The turn in which the host sent what the request's sender had last heard.
+    pub release_turn: u64,
+    /// The bytes that the race decides.
+    pub data: (HostId, Span),
+    /// When the request has accessed the byte.
+    pub ends_at: SimTime,
+    pub hypotheses: &'static [Hypothesis],
+}
