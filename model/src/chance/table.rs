@@ -57,7 +57,7 @@ choices! {
     TcpSplit: legal(Timing, Segment), "a TCP segment arrives in two parts";
     /// What the CPUs do to RDMA buffers is watched.
     Watch: setting(Shape, Nobody), "{} are watched",
-        if value == 2 { "all buffers" } else if value.is_multiple_of(2) { "sources" } else { "targets and results" };
+        if value.is_multiple_of(2) { "sources" } else { "targets and results" };
 
     /// So the NIC reads the request's buffer late.
     SourceDelay: legal(Timing, Traffic).lasting(BRIEF),

@@ -126,7 +126,7 @@ fn a_choice_about_time_has_eight_lengths_and_any_other_two_values() {
 fn a_draw_is_described_with_its_value() {
     for (choice, value, words) in [
         (Watch, 1, "targets and results are watched"),
-        (Watch, 2, "all buffers are watched"),
+        (Watch, 2, "sources are watched"),
         (LinkJitter, 3, "a message takes 3/4 of the jitter"),
         (AckDelay, 4, "an ACK or a response is 15 µs late"),
         (PlacementPart, 2, "what is late is the last eighth"),

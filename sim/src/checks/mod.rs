@@ -18,7 +18,7 @@ use rdmasim_replay::{Check, Scenario};
 
 use crate::event::{Call, Event};
 use crate::verdict::Failure;
-pub use buffers::{Buffers, Extent, Verifier, WATCH_ALL};
+pub use buffers::{Buffers, Extent, Verifier, WATCH_SOURCES};
 pub use findings::{Finding, Unconfirmed};
 pub use world::Live;
 

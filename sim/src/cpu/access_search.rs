@@ -104,11 +104,10 @@ impl AccessSearch {
             })
             && self.passed.len() > self.sites as usize
         {
-            let bytes =
-                instruction.always_updates_memory().then(|| halt.memory.read_array(address, size));
-            return Next::Preempt(
-                bytes.and_then(Result::ok).map(|bytes| Loaded { address, bytes }),
-            );
+            let bytes = instruction
+                .always_updates_memory()
+                .then(|| halt.memory.read_under_traps(address, size));
+            return Next::Preempt(bytes.flatten().map(|bytes| Loaded { address, bytes }));
         }
         match self.laps.note(&instruction, halt) {
             Forecast::Unknown => Next::Step,

@@ -98,7 +98,7 @@ fn gap(instruction: &Instruction, halt: &Halt) -> Option<i64> {
         OpKind::Memory => {
             let used = instruction.memory.first()?;
             let (address, size) = instruction.locate(used, &halt.registers, halt.thread_pointer)?;
-            halt.memory.read_array(address, size).ok().map(|bytes| number(&bytes))
+            halt.memory.read_under_traps(address, size).map(|bytes| number(&bytes))
         }
         _ => decoded.try_immediate(index).ok(),
     };

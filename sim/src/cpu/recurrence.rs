@@ -44,7 +44,7 @@ impl Recurrence {
         }
         let Some(trial) = &mut self.trial else { return false };
         let Range { start, end } = trial.frames;
-        let Ok(frames) = halt.memory.read_array(start, (end - start) as usize) else {
+        let Some(frames) = halt.memory.read_under_traps(start, (end - start) as usize) else {
             return false;
         };
         let is_new = trial.states.insert(xxh3_64_with_seed(&frames, state));
@@ -82,12 +82,14 @@ fn hash_memory(halt: &Halt, frames: &Range<u64>, rounds: u64) -> Option<u64> {
     if bytes / BYTES_PER_ROUND > rounds || mappings.iter().any(|it| it.shared) {
         return None;
     }
-    let (mut hash, mut chunk) = (Xxh3::new(), vec![0; CHUNK_BYTES as usize]);
+    let mut hash = Xxh3::new();
     for range in ranges {
         for start in range.clone().step_by(CHUNK_BYTES as usize) {
-            let chunk = &mut chunk[..CHUNK_BYTES.min(range.end - start) as usize];
-            halt.memory.read_into(start, chunk).ok()?;
-            hash.update(chunk);
+            hash.update(
+                &halt
+                    .memory
+                    .read_under_traps(start, CHUNK_BYTES.min(range.end - start) as usize)?,
+            );
         }
     }
     Some(hash.digest())

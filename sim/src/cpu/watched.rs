@@ -28,7 +28,7 @@ impl Watched {
         // The ranges of one page take one read.
         for near in self.ranges.chunk_by(|one, next| one.start / PAGE == next.start / PAGE) {
             let (start, end) = (near[0].start, near[near.len() - 1].end);
-            if let Ok(span) = memory.read_array::<u8>(start, (end - start) as usize) {
+            if let Some(span) = memory.read_under_traps(start, (end - start) as usize) {
                 let offset = |address: u64| (address - start) as usize;
                 near.iter().for_each(|at| bytes.extend(&span[offset(at.start)..offset(at.end)]));
             }

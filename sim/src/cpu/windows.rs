@@ -47,8 +47,11 @@ impl Windows {
             return None;
         }
         let (is_locked, mnemonic) = (!self.held_locks.is_empty(), instruction.decoded.mnemonic());
-        let is_free =
-            || memory.read_array(address, bytes.clone().count()).is_ok_and(|it| number(&it) == 0);
+        let is_free = || {
+            memory
+                .read_under_traps(address, bytes.clone().count())
+                .is_some_and(|it| number(&it) == 0)
+        };
         if is_atomic && matches!(mnemonic, Mnemonic::Cmpxchg | Mnemonic::Xchg) && is_free() {
             self.held_locks.insert(address);
         }

@@ -6,7 +6,7 @@ use rdmasim_replay::{Change, Draw, Explanation, Facts, Proof, Scenario, SuspectE
 
 use super::shrink::{Budget, FailureMode, Symptom};
 use super::{reruns, undiagnosed};
-use crate::checks::{Finding, WATCH_ALL};
+use crate::checks::{Finding, WATCH_SOURCES};
 use crate::error::Error;
 use crate::experiment::{Run, Runner};
 use crate::journal::Keep;
@@ -200,7 +200,7 @@ impl Reruns<'_, '_> {
         let has_error = |run: &Run| run.record.findings.iter().any(|finding| finding.is_error);
         let is_stall = self.run.failure().is_some_and(|failure| failure.kind == FailureKind::Stall);
         let mut best = None;
-        for value in (1..=WATCH_ALL).filter(|_| !has_error(self.run) && !is_stall) {
+        for value in (1..=WATCH_SOURCES).filter(|_| !has_error(self.run) && !is_stall) {
             if best.as_ref().is_some_and(has_error) || !self.can_pay() {
                 break;
             }

@@ -43,9 +43,9 @@ pub use rerun::Extent;
 pub(super) use snapshot::SavedBuffers;
 pub use verifier::Verifier;
 
-/// The value of [`rdmasim_model::Choice::Watch`] that watches everything. Of the others, the odd ones
-/// watch hazards, each in a phase of its own, and the even ones follow sources.
-pub const WATCH_ALL: u32 = 2;
+/// The even values of [`rdmasim_model::Choice::Watch`] follow sources, and this is the first. The odd
+/// ones watch hazards, each in a phase of its own.
+pub const WATCH_SOURCES: u32 = 2;
 
 pub struct Buffers<'a> {
     verifier: &'a mut Verifier,
@@ -98,8 +98,8 @@ impl<'a> Buffers<'a> {
         if choice != 0 && choice.is_multiple_of(2) && wants(&[SourceReuse]) {
             self.sources.resize_with(hosts, Sources::default);
         }
-        let watches_hazards = (choice % 2 == 1 || choice == WATCH_ALL)
-            && wants(&[EarlyResult, StaleRead, LateWrite, DataRace, MissingFence]);
+        let watches_hazards =
+            choice % 2 == 1 && wants(&[EarlyResult, StaleRead, LateWrite, DataRace, MissingFence]);
         if watches_hazards && self.verifier.is_surveying() {
             self.survey = Some(Box::new(Survey::new(hosts, self.turn, phase)));
         }

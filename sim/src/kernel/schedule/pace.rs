@@ -240,11 +240,12 @@ impl Kernel<'_> {
             poll_history.note_other_call();
         }
 
-        let cost = Duration::from_nanos(CALL_NANOS + calls.saturating_sub(CHEAP_CALLS));
+        let mut cost = Duration::from_nanos(CALL_NANOS + calls.saturating_sub(CHEAP_CALLS));
         let mut delay = Duration::ZERO;
         match call.request {
             Request::Library(op::IDLE) => {}
-            Request::Library(op::PREEMPTED) if limits.is_exact => {}
+            // A check has asked for this stop, so it must not give the NIC a head start.
+            Request::Library(op::PREEMPTED) if limits.is_exact => cost = Duration::from_nanos(1),
             Request::Library(op::PREEMPTED) => delay = self.preempt(id),
             _ => polling.note_call(),
         }
