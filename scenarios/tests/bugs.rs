@@ -11,7 +11,14 @@ const CLEAN_SEEDS: u64 = if cfg!(feature = "thorough") { 2000 } else { 20 };
 
 fn is_found(bug: &Bug) {
     let program = bug.build().compile();
-    let failure = bug.run(&program).seeds(FINDING_SEEDS).finish().assert_failed_with(bug.words);
+    let outcome = bug.run(&program).seeds(FINDING_SEEDS).finish();
+    let failure = outcome.assert_failed_with(&[]);
+    if !bug.words.iter().all(|words| failure.message.contains(words)) {
+        // `run` makes no diagnosis of a failure that needs no choice, so its seed may not have watched.
+        let text = Explained::of(bug.run(&program), failure.seed).text;
+        let is_named = bug.words.iter().all(|words| text.contains(words));
+        assert!(is_named && !failure.message.contains("cause:"), "{outcome}\n{text}");
+    }
     if cfg!(feature = "thorough") || bug.variant.is_empty() {
         let text = Explained::of(bug.run(&program), failure.seed).text;
         assert!(
