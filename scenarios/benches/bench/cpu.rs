@@ -61,7 +61,7 @@ pub fn computing(bench: &Bench) -> Vec<Figure> {
         let guest = [words("sh -c"), vec![script]].concat();
         let mut native = Command::new("sh");
         native.args(["-c", &guest[2]]);
-        let times = bench.compare([bench.run_hosts("--seeds 1 --from-start", &[guest]), native]);
+        let times = bench.compare([bench.run_hosts("--seeds 1", &[guest]), native]);
         ratio(work, times.map(|cost| cost.time), "×", AtMost(2.), Some(1.3))
     };
     jobs.map(figure).into()

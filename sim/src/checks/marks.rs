@@ -18,10 +18,15 @@ impl Marks {
     }
 
     /// If the event retires a marked request: its finding, its sequence, and the polled completion.
-    #[inline]
+    #[inline(always)]
     pub fn retired<'e>(&mut self, event: &'e Event) -> Option<(Finding, u64, &'e Completion)> {
+        // Several checks ask at every event, and nearly every run has no mark.
+        if self.0.is_empty() { None } else { self.take_retired(event) }
+    }
+
+    #[cold]
+    fn take_retired<'e>(&mut self, event: &'e Event) -> Option<(Finding, u64, &'e Completion)> {
         match event {
-            _ if self.0.is_empty() => None,
             Event::Dropped { queue, .. } => self.0.remove(queue).and(None),
             Event::Polled { queue: Some(queue), completion, retired, .. } => {
                 let &(sequence, _) = self.0.get(queue)?;
@@ -33,7 +38,7 @@ impl Marks {
     }
 
     /// Reports a marked request that the event retires, unless by a flush.
-    #[inline]
+    #[inline(always)]
     pub fn report_if_polled(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
         if let Some((finding, _, completion)) = self.retired(event)
             && completion.status != Status::Flushed
@@ -43,7 +48,7 @@ impl Marks {
     }
 
     /// Reports a marked request that the event retires, if it has used its buffer since the mark.
-    #[inline]
+    #[inline(always)]
     pub fn report_if_used(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
         if let Some((finding, _, completion)) = self.retired(event)
             && completion.status == Status::Success
