@@ -76,5 +76,5 @@ fn portable(scenario: &Scenario) -> Scenario {
         host.secrets.clear();
     }
     scenario.env.clear();
-    scenario
+    Scenario { account: None, ..scenario }
 }

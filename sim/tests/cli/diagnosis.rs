@@ -107,7 +107,8 @@ fn impatient(micros: u32) -> Workspace {
 
 #[test]
 fn a_short_timeout_is_named_as_that() {
-    let message = message(&impatient(20), PAIR);
+    // A thread that is held misses a completion that came in time, which is another failure.
+    let message = message(&impatient(20), &format!("--without ThreadHold {PAIR}"));
     assert_has(
         &message,
         &["host2's timeout is shorter than the delay", "help: wait for the event"],

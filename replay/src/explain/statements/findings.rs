@@ -73,8 +73,15 @@ fn statement<'a>(view: &'a View<'a>, event: &'a Event) -> Option<Statement<'a>> 
     let owner = touch.and_then(|(touch, addr, _)| owner(view, touch, addr, *check));
     if let Some(request) = owner.and_then(|request| view.request(request)) {
         let moments = [request.source_read, request.placed, request.polled];
+        let is_over = request.work.opcode.is_none()
+            && request.polled.zip(touch).is_some_and(|(polled, it)| polled < it.0.id);
+        let label = if is_over {
+            "the last request on that memory"
+        } else {
+            "the request that owns the memory"
+        };
         statement = statement
-            .mark(view.event(request.posted), "the request that owns the memory")
+            .mark(view.event(request.posted), label)
             .steps(moments.map(|id| view.event(id)));
     }
     // A check on calls knows what went wrong, but not which count or test in the program did.

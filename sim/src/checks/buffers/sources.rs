@@ -245,7 +245,7 @@ impl Buffers<'_> {
     fn suspect(&mut self, host: HostId, source: &Source, cx: &mut Context<'_, '_>) {
         let Source { span, posted, queue_name, .. } = source;
         let deed = format!(
-            "changed the {} bytes at {:#x} while they were the source of an unfinished request on {queue_name}",
+            "changed some of the {} bytes at {:#x} while they were the source of an unfinished request on {queue_name}",
             span.length(),
             span.bytes.start,
         );

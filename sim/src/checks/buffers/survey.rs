@@ -2,7 +2,7 @@
 
 use std::collections::VecDeque;
 
-use rdmasim_model::{HostId, Note, Opcode, QpId, RequestId, WorkQueue};
+use rdmasim_model::{HostId, Note, Opcode, QpId, RequestId, SimTime, UnplacedWrite, WorkQueue};
 
 use super::clocks::Point;
 use super::hazards::{Hazard, Hazards, Role};
@@ -41,6 +41,8 @@ pub(super) struct Survey {
     fetched: SpanMap<(HostId, u64)>,
     /// Bytes that are READ again and again with no word from their owner, who must expect that.
     sampled: SpanMap<()>,
+    /// By host, the WRITEs that were not in memory as its last turn began, and when that was.
+    unplaced: Vec<(Vec<UnplacedWrite>, SimTime)>,
 }
 
 impl Survey {
@@ -54,6 +56,7 @@ impl Survey {
             written: SpanMap::default(),
             fetched: SpanMap::default(),
             sampled: SpanMap::default(),
+            unplaced: vec![(Vec::new(), SimTime::ZERO); hosts],
         }
     }
 
@@ -76,6 +79,11 @@ impl Survey {
                     self.placements.push_back(Placement { request, qp, address, last_turn })
                 }
             }
+            Event::Unplaced { host, writes, .. } => {
+                let (known, at) = &mut self.unplaced[host.index()];
+                writes.clone_into(known);
+                *at = cx.now;
+            }
             Event::Dma(dma) if dma.is_write => _ = self.note_write(dma, shared, cx),
             _ => {}
         }
@@ -86,6 +94,9 @@ impl Survey {
     }
 
     pub fn finish(mut self, shared: &SharedBuffers) -> Vec<Hazard> {
+        for (host, (writes, at)) in (0..).map(HostId).zip(std::mem::take(&mut self.unplaced)) {
+            writes.iter().for_each(|write| _ = self.note_never_placed(host, write, at));
+        }
         let kept = std::mem::replace(&mut self.hazards, Hazards::new(0)).into_kept();
         let counts = |hazard: &Hazard| match hazard.role {
             // OK-13. But where sharing is the exception, it is a buffer that was posted twice.
@@ -97,6 +108,29 @@ impl Survey {
         };
         let hazards = Vec::from_iter(kept.filter(counts));
         hazards.into_iter().chain(self.spoils.into_hazards()).collect()
+    }
+
+    /// A host may read a WRITE's target and end the run before the WRITE is placed.
+    fn note_never_placed(
+        &mut self,
+        host: HostId,
+        write: &UnplacedWrite,
+        at: SimTime,
+    ) -> Option<()> {
+        let id = RequestId { queue: WorkQueue::Send(write.request.0), sequence: write.request.1 };
+        let span = Span { space: write.space, bytes: write.unplaced.clone() };
+        let replaces = self.written.find(&span).copied();
+        if replaces.is_some_and(|(last, _)| last == id)
+            || u64::from(write.length) <= LARGEST_COUNTER
+        {
+            return None;
+        }
+        let sent = self.traffic.find(id)?;
+        let remote =
+            (write.rkey, write.remote_addr.wrapping_add(span.bytes.start.wrapping_sub(write.addr)));
+        let role = Role::Target { remote, predecessor: sent.predecessor, replaces };
+        self.add(sent.hazard(host, span, self.traffic.last_turn_of(host), at, role));
+        Some(())
     }
 
     fn note_write(
