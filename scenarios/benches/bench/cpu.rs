@@ -71,10 +71,7 @@ pub fn stalls(bench: &Bench) -> Vec<Figure> {
     let program = Build::file("tests/spinning/waits.c").flag("-O2").compile();
     let time = |way| {
         let host = [words("env NEVER=1"), with_arguments(&program, way)].concat();
-        (
-            bench.once(&mut bench.run_hosts("--seed 0 --no-shrink --from-start", &[host]), 1).time,
-            way,
-        )
+        (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way)
     };
     let (time, way) = ENDLESS_WAITS.map(time).into_iter().max().unwrap();
     let work = "The verdict on a spin that nothing ends: the slowest of nine";
