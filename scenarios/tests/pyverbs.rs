@@ -78,5 +78,8 @@ fn those_of_a_connectx_pass_under_legal_faults() {
 
 #[test]
 fn those_that_keep_to_the_rules_pass_under_legal_faults() {
-    run(&unpack_suite(), &listed(MUST_PASS, &[]), "1").seeds(4).finish().assert_passed();
+    // BUF-4: the suite's `traffic` posts a receive again before it reads that buffer.
+    let suite = unpack_suite();
+    let run = run(&suite, &listed(MUST_PASS, &[]), "1").option("--allow", "early-result");
+    run.seeds(4).flag("--no-shrink").finish().assert_passed();
 }
