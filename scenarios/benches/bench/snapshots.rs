@@ -29,8 +29,10 @@ fn build(mut compiler: Command) {
 pub fn ucx(bench: &Bench) -> Vec<Figure> {
     let puts = Build::file("benches/programs/puts.c").flags(&["-lucp", "-lucs"]).compile();
     let hosts = pair(with_arguments(&puts, ""), 1);
+    // UD changes a posted buffer in a few seeds, which would end the campaign.
+    let options = "--allow source-reuse";
     let peaks = ["", "--from-start"]
-        .map(|it| peak_mib(bench, bench.run_hosts(&format!("--seeds 16 {it}"), &hosts)));
+        .map(|it| peak_mib(bench, bench.run_hosts(&format!("--seeds 16 {options} {it}"), &hosts)));
     let memory = Figure {
         work: "Its memory with a snapshot, against without",
         value: peaks[0] / peaks[1],
@@ -43,7 +45,7 @@ pub fn ucx(bench: &Bench) -> Vec<Figure> {
         gain(
             bench,
             "200 seeds of 20 puts over UCX: `--from-start` against the default",
-            "",
+            options,
             &hosts,
         ),
         memory,
