@@ -19,6 +19,8 @@ impl Model {
         let owned = |pd| world.pds.find(pd).is_some_and(|pd| pd.context == context);
         let windows = world.keys.windows.handles_where(|window| owned(window.pd));
         let regions = world.keys.regions.handles_where(|region| owned(region.pd));
+        let indirect = world.keys.indirect.values().filter(|key| owned(key.pd));
+        let indirect = Vec::from_iter(indirect.map(|it| it.key));
         let ahs = world.ahs.handles_where(|ah| owned(ah.pd));
 
         for qp in self.qps.handles_where(|qp| qp.context.owner == context) {
@@ -26,6 +28,7 @@ impl Model {
             self.destroy_qp(env, qp)?;
         }
         windows.into_iter().try_for_each(|mw| self.dealloc_mw(env, mw))?;
+        indirect.into_iter().try_for_each(|key| self.destroy_indirect_key(env, key))?;
         regions.into_iter().try_for_each(|mr| self.dereg_mr(env, mr))?;
         ahs.into_iter().try_for_each(|ah| self.destroy_ah(ah))?;
         for srq in self.world.srqs.handles_where(|srq| srq.context == context) {

@@ -104,7 +104,7 @@ impl Model {
     /// `ibv_advise_mr` (ODP-5). `right` is what the pages are wanted for.
     pub fn prefetch(&mut self, env: &mut Env, pd: PdId, sge: Sge, right: Access) -> Outcome {
         let keys = &mut self.world.keys;
-        let target = keys.local(pd, sge.lkey, sge.addr, sge.length, right).map_err(|fault| {
+        let reach = keys.local(pd, sge.lkey, sge.addr, sge.length, right).map_err(|fault| {
             let errno = match fault.problem {
                 KeyProblem::OutOfRange { .. } => Errno::Fault,
                 KeyProblem::MissingRight(_) | KeyProblem::OtherPd => Errno::NotPermitted,
@@ -112,9 +112,9 @@ impl Model {
             };
             errno.because(fault.to_string())
         })?;
-        let is_paged = keys.present_pages.contains_key(&target.mr);
+        let is_paged = reach.parts().all(|(target, _)| keys.present_pages.contains_key(&target.mr));
         require!(is_paged, Errno::Invalid, "lkey {} is not paged on demand", sge.lkey);
-        let pages = keys.fault_in(env, target, sge.length);
+        let pages = keys.fault_in(env, &reach);
         pages.map(drop).map_err(|unmapped| Errno::Fault.because(unmapped.to_string()))
     }
 
@@ -159,7 +159,7 @@ impl Model {
         Ok(region)
     }
 
-    fn settle(&mut self, env: &mut Env, pd: PdId, mr: MrId) -> Outcome {
+    pub(super) fn settle(&mut self, env: &mut Env, pd: PdId, mr: MrId) -> Outcome {
         let nic = self.world.pds.get(pd)?.nic;
         self.world.settle_region(env, nic, mr);
         Ok(())

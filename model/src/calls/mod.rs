@@ -5,6 +5,7 @@
 mod cq;
 mod device;
 mod direct;
+mod indirect;
 mod memory;
 mod multicast;
 mod qp;

@@ -36,13 +36,15 @@ pub enum Overtaking {
 }
 
 impl Model {
-    /// Where an unfinished READ will put some of its bytes, as far as one SGE holds them.
+    /// Where an unfinished READ will put some of its bytes, as far as they are adjacent.
     pub fn result_of(&self, request: (QpId, u64), offset: u32, length: u64) -> Option<HostBytes> {
         let qp = self.qps.find(request.0)?;
-        let piece = pieces(qp.requester.sges_of(request.1)?, offset, length as usize).next()?;
+        let piece =
+            pieces(qp.requester.sges_of(request.1)?, offset.into(), length as usize).next()?;
         let (lkey, length) = (piece.sge.lkey, piece.bytes.len());
-        let target =
+        let reach =
             self.world.keys.local(qp.context.pd, lkey, piece.addr, length as u32, Access::empty());
-        Some(HostBytes::new(qp.context.nic.host, target.ok()?, length))
+        let (target, bytes) = reach.ok()?.parts().next()?;
+        Some(HostBytes::new(qp.context.nic.host, target, bytes.len()))
     }
 }

@@ -14,6 +14,14 @@ pub struct KeyFault {
     pub addr: u64,
     pub length: u32,
     pub problem: KeyProblem,
+    /// The indirect key that the request gave, if the rest is about the region that it led to.
+    pub through: Option<u32>,
+}
+
+impl KeyFault {
+    pub fn new(remote: bool, key: u32, addr: u64, length: u32, problem: KeyProblem) -> Self {
+        Self { remote, key, addr, length, problem, through: None }
+    }
 }
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -105,7 +113,10 @@ impl fmt::Display for KeyFault {
     fn fmt(&self, f: &mut fmt::Formatter<'_>) -> fmt::Result {
         let Self { key, addr, length, .. } = self;
         let (kind, other) = if self.remote { ("rkey", "lkey") } else { ("lkey", "rkey") };
-        write!(f, "{kind} {key:#x} ")?;
+        match self.through {
+            Some(given) => write!(f, "indirect key {given:#x} leads to {kind} {key:#x}, which ")?,
+            None => write!(f, "{kind} {key:#x} ")?,
+        }
         match self.problem {
             KeyProblem::Unknown => write!(f, "names no memory region"),
             KeyProblem::Revoked => write!(f, "was deregistered"),

@@ -1,18 +1,22 @@
-//! Memory regions and windows: what a key lets a NIC touch.
+//! Memory regions, windows and indirect keys: what a key lets a NIC touch.
 
+mod indirect;
 mod paging;
+mod reach;
 mod sge;
 mod window;
 
 use std::collections::{BTreeMap, BTreeSet};
 
+pub(crate) use indirect::IndirectKey;
 pub(crate) use paging::Pages;
+pub(crate) use reach::{Reach, Target};
 pub(crate) use sge::{Piece, SgeList, pieces, total_length};
 pub(crate) use window::Window;
 
 use crate::table::Table;
-use crate::{Access, Env, KeyFault, KeyProblem, Lkey, MrId, MrRange, MwId, PdId, QpId};
-use crate::{Rkey, SpaceId, limits};
+use crate::{Access, KeyFault, KeyProblem, Lkey, MrId, MrRange, MwId, PdId, QpId};
+use crate::{Rkey, limits};
 
 #[derive(Clone)]
 pub(crate) struct Region {
@@ -28,16 +32,7 @@ pub(crate) struct Region {
 pub(crate) enum KeyOwner {
     Region(MrId),
     Window(MwId),
-}
-
-/// Where in a host's memory an access that passed its checks goes.
-#[derive(Clone, Copy, Debug)]
-pub(crate) struct Target {
-    pub mr: MrId,
-    pub space: SpaceId,
-    pub addr: u64,
-    /// The region was registered without relaxed ordering.
-    pub strict: bool,
+    Indirect,
 }
 
 /// A key is an index above one byte. Indices are unique in the cluster, so that a key used on
@@ -46,6 +41,8 @@ pub(crate) struct Target {
 pub(crate) struct Keys {
     pub regions: Table<MrId, Region>,
     pub windows: Table<MwId, Window>,
+    /// By their indices.
+    pub indirect: BTreeMap<u32, IndirectKey>,
     /// For each region that is paged on demand, the numbers of the pages that its NIC has.
     pub present_pages: BTreeMap<MrId, BTreeSet<u64>>,
     owners: BTreeMap<u32, KeyOwner>,
@@ -60,6 +57,7 @@ impl Keys {
         Self {
             regions: Table::new(limits::MAX_MR),
             windows: Table::new(limits::MAX_MW),
+            indirect: BTreeMap::new(),
             present_pages: BTreeMap::new(),
             owners: BTreeMap::new(),
             next_index: FIRST_INDEX,
@@ -93,17 +91,19 @@ impl Keys {
         addr: u64,
         length: u32,
         right: Access,
-    ) -> Result<Target, KeyFault> {
-        let check = || {
-            let KeyOwner::Region(mr) = self.owner(lkey.0)? else {
-                return Err(KeyProblem::WrongKind);
-            };
+    ) -> Result<Reach, KeyFault> {
+        let fault = |problem| KeyFault::new(false, lkey.0, addr, length, problem);
+        let in_region = |mr| {
             let region = self.region(mr)?;
             check_key(lkey.0, region.lkey.0, region.rkey.0)?;
             check_grant(region.pd, pd, region.access, right)?;
             region.locate(mr, addr, length)
         };
-        check().map_err(|problem| KeyFault { remote: false, key: lkey.0, addr, length, problem })
+        match self.owner(lkey.0).map_err(fault)? {
+            KeyOwner::Region(mr) => in_region(mr).map_err(fault),
+            KeyOwner::Window(_) => Err(fault(KeyProblem::WrongKind)),
+            KeyOwner::Indirect => self.follow(pd, fault, right),
+        }
     }
 
     /// MR-2: checks an access through an rkey, which came in on `qp`.
@@ -114,23 +114,26 @@ impl Keys {
         addr: u64,
         length: u32,
         right: Access,
-    ) -> Result<Target, KeyFault> {
-        let check = || match self.owner(rkey.0)? {
-            KeyOwner::Region(mr) => {
-                let region = self.region(mr)?;
-                check_key(rkey.0, region.rkey.0, region.lkey.0)?;
-                check_grant(region.pd, pd, region.access, right)?;
-                region.locate(mr, addr, length)
-            }
-            KeyOwner::Window(mw) => {
-                let window = self.windows.find(mw).ok_or(KeyProblem::Revoked)?;
-                let binding = window.binding_for(rkey, qp)?;
-                check_grant(window.pd, pd, binding.access, right)?;
-                let addr = binding.region_addr(addr, length)?;
-                self.region(binding.mr)?.locate(binding.mr, addr, length)
-            }
+    ) -> Result<Reach, KeyFault> {
+        let fault = |problem| KeyFault::new(true, rkey.0, addr, length, problem);
+        let in_region = |mr| {
+            let region = self.region(mr)?;
+            check_key(rkey.0, region.rkey.0, region.lkey.0)?;
+            check_grant(region.pd, pd, region.access, right)?;
+            region.locate(mr, addr, length)
         };
-        check().map_err(|problem| KeyFault { remote: true, key: rkey.0, addr, length, problem })
+        let in_window = |mw| {
+            let window = self.windows.find(mw).ok_or(KeyProblem::Revoked)?;
+            let binding = window.binding_for(rkey, qp)?;
+            check_grant(window.pd, pd, binding.access, right)?;
+            let addr = binding.region_addr(addr, length)?;
+            self.region(binding.mr)?.locate(binding.mr, addr, length)
+        };
+        match self.owner(rkey.0).map_err(fault)? {
+            KeyOwner::Region(mr) => in_region(mr).map_err(fault),
+            KeyOwner::Window(mw) => in_window(mw).map_err(fault),
+            KeyOwner::Indirect => self.follow(pd, fault, right),
+        }
     }
 
     pub fn owner(&self, key: u32) -> Result<KeyOwner, KeyProblem> {
@@ -180,31 +183,14 @@ impl Region {
         if self.access.contains(Access::ZERO_BASED) { 0 } else { self.range.iova }
     }
 
-    fn locate(&self, mr: MrId, addr: u64, length: u32) -> Result<Target, KeyProblem> {
+    fn locate(&self, mr: MrId, addr: u64, length: u32) -> Result<Reach, KeyProblem> {
         let offset = offset_within(self.start(), self.range.length, addr, length.into())?;
-        Ok(Target {
+        let target = Target {
             mr,
             space: self.range.space,
             addr: self.range.addr + offset,
             strict: !self.access.contains(Access::RELAXED_ORDERING),
-        })
-    }
-}
-
-impl Target {
-    pub fn plus(self, offset: u32) -> Self {
-        let addr = self.addr + u64::from(offset);
-        Self { addr, ..self }
-    }
-
-    pub fn read(self, env: &mut Env, into: &mut [u8]) {
-        if env.memory.read(self.space, self.addr, into).is_err() {
-            into.fill(0);
-        }
-    }
-
-    pub fn write(self, env: &mut Env, bytes: &[u8]) {
-        // MR-5: bytes for memory that was unmapped go to the old pages, which nobody sees.
-        env.memory.write(self.space, self.addr, bytes).ok();
+        };
+        Ok(Reach::whole(target, length))
     }
 }

@@ -2,7 +2,7 @@
 
 use std::ops::Range;
 
-use super::{Keys, Piece, Target, pieces};
+use super::{Keys, Piece, Reach, pieces};
 use crate::limits::PAGE_BYTES;
 use crate::{Access, Env, KeyFault, KeyProblem, PdId, Sge, SpaceId, Unmapped};
 
@@ -25,21 +25,16 @@ impl Keys {
     }
 
     /// ODP-2, ODP-4: gets the pages of an access that has passed its checks.
-    pub fn fault_in(
-        &mut self,
-        env: &mut Env,
-        target: Target,
-        length: u32,
-    ) -> Result<Pages, Unmapped> {
-        let Some(present) = self.present_pages.get_mut(&target.mr).filter(|_| length > 0) else {
-            return Ok(Pages::Present);
-        };
+    pub fn fault_in(&mut self, env: &mut Env, reach: &Reach) -> Result<Pages, Unmapped> {
         let mut found = Pages::Present;
-        for page in page_numbers(target.addr..target.addr + u64::from(length)) {
-            if !present.contains(&page) {
-                env.memory.read(target.space, target.addr.max(page * PAGE_BYTES), &mut [0])?;
-                present.insert(page);
-                found = Pages::Faulted;
+        for (target, bytes) in reach.parts().filter(|(_, bytes)| !bytes.is_empty()) {
+            let Some(present) = self.present_pages.get_mut(&target.mr) else { continue };
+            for page in page_numbers(target.addr..target.addr + bytes.len() as u64) {
+                if !present.contains(&page) {
+                    env.memory.read(target.space, target.addr.max(page * PAGE_BYTES), &mut [0])?;
+                    present.insert(page);
+                    found = Pages::Faulted;
+                }
             }
         }
         Ok(found)
@@ -56,16 +51,10 @@ impl Keys {
     ) -> Result<Pages, KeyFault> {
         let mut found = Pages::Present;
         for Piece { sge, addr, bytes } in pieces(sges, 0, length as usize) {
-            let (key, length, problem) = (sge.lkey.0, bytes.len() as u32, KeyProblem::NotMapped);
-            if let Ok(target) = self.local(pd, sge.lkey, addr, length, Access::empty()) {
-                let pages = self.fault_in(env, target, length);
-                found = found.max(pages.or(Err(KeyFault {
-                    remote: false,
-                    key,
-                    addr,
-                    length,
-                    problem,
-                }))?);
+            let length = bytes.len() as u32;
+            if let Ok(reach) = self.local(pd, sge.lkey, addr, length, Access::empty()) {
+                let fault = KeyFault::new(false, sge.lkey.0, addr, length, KeyProblem::NotMapped);
+                found = found.max(self.fault_in(env, &reach).or(Err(fault))?);
             }
         }
         Ok(found)

@@ -22,8 +22,8 @@ pub(crate) fn total_length(sges: &[Sge]) -> u64 {
 }
 
 /// Where the `length` bytes at `offset` of a message lie. Empty SGEs never show up (MR-8).
-pub(crate) fn pieces(sges: &[Sge], offset: u32, length: usize) -> impl Iterator<Item = Piece> {
-    let burst = u64::from(offset)..u64::from(offset) + length as u64;
+pub(crate) fn pieces(sges: &[Sge], offset: u64, length: usize) -> impl Iterator<Item = Piece> {
+    let burst = offset..offset + length as u64;
     let mut next_start = 0;
     sges.iter().filter_map(move |&sge| {
         let start = next_start;
@@ -46,7 +46,7 @@ impl Keys {
         offset: u32,
         into: &mut [u8],
     ) -> Result<(), KeyFault> {
-        for Piece { sge, addr, bytes } in pieces(sges, offset, into.len()) {
+        for Piece { sge, addr, bytes } in pieces(sges, offset.into(), into.len()) {
             let source = self.local(pd, sge.lkey, addr, bytes.len() as u32, Access::empty())?;
             source.read(env, &mut into[bytes]);
         }
@@ -61,7 +61,7 @@ impl Keys {
         offset: u32,
         data: &[u8],
     ) -> Result<(), KeyFault> {
-        for Piece { sge, addr, bytes } in pieces(sges, offset, data.len()) {
+        for Piece { sge, addr, bytes } in pieces(sges, offset.into(), data.len()) {
             let target = self.local(pd, sge.lkey, addr, bytes.len() as u32, Access::LOCAL_WRITE)?;
             target.write(env, &data[bytes]);
         }

@@ -159,7 +159,7 @@ impl Notes {
             return;
         }
         let (request, qp) = (packet.origin.into(), packet.origin.qp);
-        for piece in pieces(sges, packet.offset, length) {
+        for piece in pieces(sges, packet.offset.into(), length) {
             let (addr, length) = (piece.addr, piece.bytes.len() as u32);
             self.add(|| Note::Placed { request, qp, addr, length });
         }

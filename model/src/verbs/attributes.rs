@@ -195,6 +195,17 @@ pub struct MrInfo {
     pub rkey: Rkey,
 }
 
+/// What an indirect key is, besides its list.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct IndirectKeyAttr {
+    /// What work requests call the first byte of the list.
+    pub start: u64,
+    pub length: u64,
+    pub access: Access,
+    /// The key's low byte.
+    pub tag: u8,
+}
+
 /// What `ibv_rereg_mr` changes.
 #[derive(Clone, Copy, Debug, Default, PartialEq, Eq)]
 pub struct MrChange {

@@ -45,7 +45,7 @@ fn err_23_a_receive_that_overhangs_its_region_is_a_hazard() {
     rig.call(|model, env| model.post_recv(env, qp, &receive)).unwrap();
     rig.run(A, send(0, 8));
     let problem = KeyProblem::OutOfRange { start: BASE, size: 8 };
-    let fault = KeyFault { remote: false, key: lkey.0, addr: BASE, length: 9, problem };
+    let fault = KeyFault::new(false, lkey.0, BASE, 9, problem);
     let request = RequestId { queue: WorkQueue::Receive(qp), sequence: 1 };
     assert_eq!(hazards(&mut rig), [Hazard::Overhang { request, fault }]);
 }

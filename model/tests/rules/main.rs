@@ -12,6 +12,7 @@ mod fabric;
 mod fairness;
 mod flushes;
 mod harsh;
+mod indirect;
 mod journal;
 mod memory;
 mod mismatches;

@@ -201,6 +201,54 @@ static void reuses_its_source(void)
     usleep(1);
 }
 
+enum { KLM = 2, KSM = 3, KEY_START = 0x7000, KEY_TAG = 5 };
+
+/* A key of 32 bytes, whose halves are at offsets 200 and 100. The indices are those of words in the command. */
+static struct mlx5dv_devx_obj *indirect_key(int mode, uint32_t over, uint32_t *key)
+{
+    struct mlx5dv_pd domain;
+    CHECK(mlx5dv_init_obj(&(struct mlx5dv_obj){ .pd = { pd, &domain } }, MLX5DV_OBJ_PD) == 0);
+    uint32_t out[4], in[76] = { [0] = 0x200 << 16, [4] = 0x7c00 | mode << 8, [5] = 0xffffff00 | KEY_TAG, [7] = domain.pdn, [9] = KEY_START, [11] = 32, [18] = 4, [24] = 2 };
+    for (int i = 0; i < 68; i++)
+        in[i] = htobe32(in[i]);
+    for (int i = 0; i < 2; i++)
+        mlx5dv_set_data_seg((void *)&in[68 + 4 * i], mode == KLM ? 16 : 0, over, (uintptr_t)memory + 200 - 100 * i);
+    struct mlx5dv_devx_obj *object = mlx5dv_devx_obj_create(pd->context, in, sizeof in, out, sizeof out);
+    *key = be32toh(out[2]) << 8 | KEY_TAG;
+    return object;
+}
+
+static struct mlx5_cqe64 read_through(uint32_t key)
+{
+    struct { struct mlx5_wqe_ctrl_seg control; struct mlx5_wqe_raddr_seg remote; struct mlx5_wqe_data_seg data; } entry = {0};
+    entry.remote = (struct mlx5_wqe_raddr_seg){ htobe64(KEY_START + 13), htobe32(key) };
+    mlx5dv_set_data_seg(&entry.data, 6, mr->lkey, (uintptr_t)memory);
+    ring(MLX5_OPCODE_RDMA_READ, &entry, sizeof entry, 0);
+    return take();
+}
+
+static void indirect_keys(void)
+{
+    map_queues(NULL);
+    memcpy(memory + 213, "abc", 3), memcpy(memory + 100, "def", 3);
+    uint32_t key;
+    for (int mode = KLM; mode <= KSM; mode++) {
+        struct mlx5dv_devx_obj *object = indirect_key(mode, mr->lkey, &key);
+        memset(memory, 0, 6);
+        CHECK(object && read_through(key).op_own >> 4 == MLX5_CQE_REQ && memcmp(memory, "abcdef", 6) == 0);
+        CHECK(mlx5dv_devx_obj_destroy(object) == 0);
+    }
+    CHECK(read_through(key).op_own >> 4 == MLX5_CQE_REQ_ERR);
+    CHECK(!indirect_key(KSM, key, &key) && errno == EINVAL);
+}
+
+static void nested_key(void)
+{
+    uint32_t key;
+    CHECK(indirect_key(KSM, mr->lkey, &key));
+    exit(!indirect_key(KSM, key, &key) && errno == EOPNOTSUPP);
+}
+
 static void lacking_opcode(void)
 {
     map_queues(NULL);
@@ -215,4 +263,4 @@ static void unknown_command(void)
 }
 
 MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(events_by_verbs), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
-     CASE(reuses_its_source), CASE(lacking_opcode), CASE(unknown_command))
+     CASE(reuses_its_source), CASE(indirect_keys), CASE(nested_key), CASE(lacking_opcode), CASE(unknown_command))

@@ -25,7 +25,9 @@ fn case(program: &Program, name: &str) -> Run {
 
 #[test]
 fn direct_queues_work() {
-    for name in ["laps", "malformed", "events", "events_by_verbs", "verbs_after_mapping"] {
+    for name in
+        ["laps", "malformed", "events", "events_by_verbs", "verbs_after_mapping", "indirect_keys"]
+    {
         case(&DIRECT, name).seeds(2).finish().assert_passed();
     }
 }
@@ -56,9 +58,11 @@ fn a_direct_post_is_traced_to_its_line() {
 
 #[test]
 fn what_is_not_simulated_is_named_first() {
-    for (name, feature) in
-        [("lacking_opcode", "opcode 0x25 (UMR)"), ("unknown_command", "DEVX command 0x930")]
-    {
+    for (name, feature) in [
+        ("lacking_opcode", "opcode 0x25 (UMR)"),
+        ("unknown_command", "DEVX command 0x930"),
+        ("nested_key", "a key that is no region's"),
+    ] {
         let report = case(&DIRECT, name).seed(0).finish_as_text().assert_status(1).to_string();
         let title = report.lines().find(|line| line.contains("error[exit]")).unwrap();
         assert!(title.contains(&format!("{feature}, which rdmasim lacks")), "{report}");

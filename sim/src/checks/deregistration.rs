@@ -118,6 +118,7 @@ mod tests {
 
     fn fail_and_poll(rig: Rig<Deregistration>) -> Rig<Deregistration> {
         let fault = KeyFault {
+            through: None,
             remote: false,
             key: LKEY.0,
             addr: BUFFER,

@@ -115,6 +115,7 @@ mod tests {
     #[test]
     fn swapped_keys_are_certain_and_a_long_message_may_be_a_probe() {
         let fault = KeyFault {
+            through: None,
             remote: false,
             key: 1,
             addr: BUFFER,

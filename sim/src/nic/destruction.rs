@@ -46,6 +46,7 @@ impl Nics {
             Verb::DeallocPd => |it| matches!(it, Object::Pd(_)),
             Verb::DeregMr => |it| matches!(it, Object::Mr(_)),
             Verb::DeallocMw => |it| matches!(it, Object::Mw(_)),
+            Verb::DestroyKey => |it| matches!(it, Object::IndirectKey(_)),
             Verb::DestroyAh => |it| matches!(it, Object::Ah(_)),
             Verb::DestroyCq => |it| matches!(it, Object::Cq(_) | Object::Destroyed),
             Verb::DestroyQp => |it| matches!(it, Object::Qp(_) | Object::Destroyed),

@@ -72,7 +72,7 @@ fn errno_of(verb: Verb, call: &Call) -> Option<Errno> {
     use Verb::*;
     match verb {
         DescribeDevice | OpenDevice | AllocPd | RegMr | ReregMr | AllocMw | CreateCq | ResizeCq
-        | CreateQp | CreateSrq | CreateAh | AttachMulticast | OpenXrcd | AllocDm => {
+        | CreateQp | CreateSrq | CreateAh | AttachMulticast | OpenXrcd | AllocDm | CreateKey => {
             Some(Errno::NOMEM)
         }
         CreateChannel => Some(Errno::MFILE),

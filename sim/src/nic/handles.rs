@@ -1,6 +1,6 @@
 //! The numbers by which a host's guests name the model's objects.
 
-use rdmasim_model::{AhId, ChannelId, ContextId, CqId, MwId, NicId, PdId, QpId, SrqId};
+use rdmasim_model::{AhId, ChannelId, ContextId, CqId, Lkey, MwId, NicId, PdId, QpId, SrqId};
 
 use super::denial::{Answer, invalid};
 use super::domains::Xrcd;
@@ -12,6 +12,7 @@ pub enum Object {
     Pd(PdId),
     Mr(Region),
     Mw(MwId),
+    IndirectKey(Lkey),
     Ah(AhId),
     Channel(ChannelId),
     Cq(CqId),
@@ -134,6 +135,7 @@ impl Handles {
         pd Pd PdId "protection domain",
         mr Mr Region "memory region",
         mw Mw MwId "memory window",
+        indirect_key IndirectKey Lkey "indirect key",
         ah Ah AhId "address handle",
         channel Channel ChannelId "completion channel",
         cq Cq CqId "completion queue",

@@ -196,6 +196,8 @@ impl Nics {
             Verb::DeregMr => self.dereg_mr(kernel, call),
             Verb::AllocMw => self.alloc_mw(call),
             Verb::DeallocMw => self.dealloc_mw(kernel, call),
+            Verb::CreateKey => self.create_key(kernel, call),
+            Verb::DestroyKey => self.destroy_key(kernel, call),
             Verb::CreateAh => self.create_ah(call),
             Verb::DestroyAh => self.destroy_ah(call),
             Verb::CreateChannel => self.create_channel(kernel, call),

@@ -6,7 +6,7 @@ use std::time::Duration;
 use super::Responder;
 use super::overtaking::note_placing;
 use crate::chance::LatePart;
-use crate::memory::{Piece, Target, pieces, total_length};
+use crate::memory::{Piece, Reach, Target, pieces, total_length};
 use crate::packet::{GRH_BYTES, Header, Packet};
 use crate::placement::{Kind, Span, WriteInfo};
 use crate::qp::Step;
@@ -57,16 +57,16 @@ pub(super) fn locate(
     offset: u32,
     length: u32,
     right: Access,
-) -> Result<Target, RequestFault> {
+) -> Result<Reach, RequestFault> {
     let addr = header.remote_addr.wrapping_add(offset.into());
-    let target = step.world.keys.remote(
+    let reach = step.world.keys.remote(
         (step.pd_for(header)?, step.qp.id),
         header.rkey,
         addr,
         length,
         right,
     );
-    target.map_err(RequestFault::Key)
+    reach.map_err(RequestFault::Key)
 }
 
 impl Responder {
@@ -116,22 +116,25 @@ impl Responder {
         if header.opcode == Opcode::AtomicWrite {
             check_alignment(header)?;
         }
-        let target = locate(step, header, packet.offset, data.len() as u32, Access::REMOTE_WRITE)?;
+        let reach = locate(step, header, packet.offset, data.len() as u32, Access::REMOTE_WRITE)?;
         if packet.offset == 0 {
-            self.draw_lateness(step, target, header.length);
+            self.draw_lateness(step, reach.first(), header.length);
         }
-        let info = WriteInfo {
-            requester: packet.origin.qp,
-            requester_host: packet.from.nic.host,
-            requester_qpn: packet.src_qpn,
-            sequence: packet.origin.sequence,
-            responder_qpn: step.qp.qpn,
-            addr: target.addr.wrapping_sub(packet.offset.into()),
-            length: header.length,
-            rkey: header.rkey,
-            remote_addr: header.remote_addr,
-        };
-        self.place(step, packet, target, packet.offset, data, Some(info));
+        for (target, bytes) in reach.parts() {
+            let offset = packet.offset + bytes.start as u32;
+            let info = WriteInfo {
+                requester: packet.origin.qp,
+                requester_host: packet.from.nic.host,
+                requester_qpn: packet.src_qpn,
+                sequence: packet.origin.sequence,
+                responder_qpn: step.qp.qpn,
+                addr: target.addr.wrapping_sub(offset.into()),
+                length: header.length,
+                rkey: header.rkey,
+                remote_addr: header.remote_addr,
+            };
+            self.place(step, packet, target, offset, &data[bytes], Some(info));
+        }
         Ok(())
     }
 
@@ -153,11 +156,11 @@ impl Responder {
         }
         let skipped = header.datagram.filter(|datagram| !datagram.has_grh).map_or(0, |_| GRH_BYTES);
         let (offset, data) = (packet.offset + skipped, &packet.data[skipped as usize..]);
-        for Piece { sge, addr, bytes } in pieces(&sges, offset, data.len()) {
+        for Piece { sge, addr, bytes } in pieces(&sges, offset.into(), data.len()) {
             let check = |addr, length| {
                 step.world.keys.local(pd, sge.lkey, addr, length, Access::LOCAL_WRITE)
             };
-            let target = check(addr, bytes.len() as u32).map_err(RequestFault::ReceiveKey)?;
+            let reach = check(addr, bytes.len() as u32).map_err(RequestFault::ReceiveKey)?;
             if let Err(fault) = check(sge.addr, sge.length) {
                 step.world.notify(Notice::Hazard(Hazard::Overhang { request, fault }.into()));
                 if !step.world.profile.checks_only_bytes_received {
@@ -167,7 +170,10 @@ impl Responder {
             if packet.offset == 0 && bytes.start == 0 {
                 self.late = (0..length, step.draw_delay(Choice::PlacementDelay));
             }
-            self.place(step, packet, target, offset + bytes.start as u32, &data[bytes], None);
+            let (offset, data) = (offset + bytes.start as u32, &data[bytes]);
+            for (target, bytes) in reach.parts() {
+                self.place(step, packet, target, offset + bytes.start as u32, &data[bytes], None);
+            }
         }
         Ok(())
     }

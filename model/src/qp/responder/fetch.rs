@@ -40,9 +40,10 @@ impl Responder {
         self.check_fetch_depth(step)?;
         let length = header.length;
         if length > 0 {
-            let target = locate(step, header, 0, length, Access::REMOTE_READ)?;
-            let effect = step.effect(Kind::Read(Span { target, length }));
-            step.world.make_way_for(step.env, step.qp.nic, effect);
+            for (target, bytes) in locate(step, header, 0, length, Access::REMOTE_READ)?.parts() {
+                let effect = step.effect(Kind::Read(Span { target, length: bytes.len() as u32 }));
+                step.world.make_way_for(step.env, step.qp.nic, effect);
+            }
         }
         self.ledger.accept(packet.origin, packet.count);
         let not_before = step.now() + header.overtaking;
@@ -61,17 +62,32 @@ impl Responder {
         self.check_fetch_depth(step)?;
         check_alignment(header)?;
         let (length, size) = (header.length, header.length as usize);
-        let target = locate(step, header, 0, length, Access::REMOTE_ATOMIC)?;
-        let effect = step.effect(Kind::Atomic(Span { target, length }));
-        step.world.make_way_for(step.env, step.qp.nic, effect);
+        let reach = locate(step, header, 0, length, Access::REMOTE_ATOMIC)?;
+        let effect_at = |step: &Step, target, length: usize| {
+            step.effect(Kind::Atomic(Span { target, length: length as u32 }))
+        };
+        for (target, bytes) in reach.parts() {
+            let effect = effect_at(step, target, bytes.len());
+            step.world.make_way_for(step.env, step.qp.nic, effect);
+        }
         let mut word = [0; 8];
-        target.read(step.env, &mut word[..size]);
+        reach.read(step.env, &mut word[..size]);
         let old = u64::from_le_bytes(word);
         let new = header.apply_atomic(old);
         let mut reply = Reply::to(packet, Response::AtomicResult(old));
         if let Some(new) = new {
             let gap = step.draw_delay(Choice::AtomicGap);
-            step.world.place(step.env, step.qp.nic, effect, gap, &new.to_le_bytes()[..size], None);
+            for (target, bytes) in reach.parts() {
+                let effect = effect_at(step, target, bytes.len());
+                step.world.place(
+                    step.env,
+                    step.qp.nic,
+                    effect,
+                    gap,
+                    &new.to_le_bytes()[bytes],
+                    None,
+                );
+            }
             reply.not_before = step.now() + gap;
         }
         self.ledger.accept(packet.origin, 1);
@@ -132,21 +148,20 @@ impl Reading {
             Some(_) => left,
             None => left.min(most * reply.mtu.bytes()),
         };
-        let target = locate(step, &self.header, reply.offset, length, Access::REMOTE_READ)?;
+        let reach = locate(step, &self.header, reply.offset, length, Access::REMOTE_READ)?;
+        let start = reach.first().addr;
         reply.count = reply.mtu.packets(length);
         if let Some(part) = self.late_part.take() {
-            let late = part.offsets(target.addr, length, CACHE_LINE);
-            target
-                .plus(late.start)
-                .read(step.env, &mut reply.data[late.start as usize..late.end as usize]);
+            let late = part.offsets(start, length, CACHE_LINE);
+            reach.read_only(step.env, late.start as usize..late.end as usize, &mut reply.data);
             return Ok(None);
         }
         reply.data = step.world.buffers.take(length);
-        target.read(step.env, &mut reply.data);
-        self.compare_with_order(step, reply, target);
+        reach.read(step.env, &mut reply.data);
+        self.compare_with_order(step, reply, &reach);
 
-        let divisible = length == self.header.length
-            && target.addr % CACHE_LINE + u64::from(length) > CACHE_LINE;
+        let divisible =
+            length == self.header.length && start % CACHE_LINE + u64::from(length) > CACHE_LINE;
         if divisible && !self.is_repeat {
             let part = LatePart::from_draw(step.draw(Choice::ReadSplit, LatePart::ANY_ORDER));
             self.late_part = Some(part).filter(|&part| part != LatePart::Whole);

@@ -4,7 +4,7 @@ use super::Responder;
 use super::execute::locate;
 use super::fetch::Reading;
 use super::reply::Duty;
-use crate::memory::Target;
+use crate::memory::{Reach, Target};
 use crate::packet::{Body, Packet};
 use crate::qp::Step;
 use crate::{Access, HostBytes, Notice, Overtaking};
@@ -17,28 +17,29 @@ impl Responder {
         for reply in &mut self.replies {
             if let Duty::Read(Reading { header, in_order: in_order @ None, .. }) = &mut reply.duty
                 && let length = header.length.min(BYTES_COMPARED)
-                && let Ok(target) = locate(step, header, 0, length, Access::REMOTE_READ)
+                && let Ok(reach) = locate(step, header, 0, length, Access::REMOTE_READ)
             {
-                target.read(step.env, in_order.insert(vec![0; length as usize]));
+                reach.read(step.env, in_order.insert(vec![0; length as usize]));
             }
         }
     }
 }
 
 impl Reading {
-    /// `reply` holds what was just sampled at `target`.
-    pub(super) fn compare_with_order(&mut self, step: &mut Step, reply: &Packet, target: Target) {
+    /// `reply` holds what was just sampled from `reach`.
+    pub(super) fn compare_with_order(&mut self, step: &mut Step, reply: &Packet, reach: &Reach) {
         let in_order = self.in_order.as_ref().and_then(|bytes| bytes.get(reply.offset as usize..));
         let pairs = || in_order.unwrap_or_default().iter().zip(&reply.data);
         let Some(first) = pairs().position(|(old, new)| old != new) else { return };
         let last = pairs().rposition(|(old, new)| old != new).unwrap_or(first);
+        let Some((target, bytes)) = reach.parts_of(first..last + 1).next() else { return };
         let (host, offset) = (step.qp.nic.host, reply.offset + first as u32);
         step.world.notify(Notice::Overtaking(Box::new(Overtaking::Changed {
             request: (reply.origin.qp, reply.origin.sequence),
             offset,
             remote: (self.header.rkey, self.header.remote_addr.wrapping_add(offset.into())),
             qpn: step.qp.qpn,
-            remote_bytes: HostBytes::new(host, target.plus(first as u32), last + 1 - first),
+            remote_bytes: HostBytes::new(host, target, bytes.len()),
         })));
         self.in_order = Some(Vec::new());
     }

@@ -27,12 +27,11 @@ impl Responder {
         } else {
             let &Header { rkey, remote_addr: addr, length, .. } = header;
             // A bad key is reported when the request is executed.
-            let Ok(target) = locate(step, header, 0, length, Access::empty()) else {
+            let Ok(reach) = locate(step, header, 0, length, Access::empty()) else {
                 return Ok(());
             };
-            let problem = KeyProblem::NotMapped;
-            let fault = KeyFault { remote: true, key: rkey.0, addr, length, problem };
-            step.world.keys.fault_in(step.env, target, length).or(Err(RequestFault::Key(fault)))?
+            let fault = KeyFault::new(true, rkey.0, addr, length, KeyProblem::NotMapped);
+            step.world.keys.fault_in(step.env, &reach).or(Err(RequestFault::Key(fault)))?
         };
         if pages == Pages::Faulted { Err(Rejection::PageFault) } else { Ok(()) }
     }

@@ -1,4 +1,4 @@
-//! The rest of libmlx5: flow steering, encryption, scheduling, indirect keys and more.
+//! The rest of libmlx5: flow steering, encryption, scheduling, keys that UMR fills in, and more.
 
 use crate::verbs::abi::Opaque;
 use crate::verbs::lacking::{no_effect, no_object, unsupported};

@@ -51,6 +51,10 @@ calls! {
     AllocMw "ibv_alloc_mw",
     /// `(mw)`
     DeallocMw "ibv_dealloc_mw",
+    /// `(pd, *mut KeySetup) -> key`
+    CreateKey "DEVX CREATE_MKEY",
+    /// `(key)`
+    DestroyKey "DEVX DESTROY_MKEY",
     /// `(context, *mut fd) -> channel`; a read of the descriptor gives the address of a CQ.
     CreateChannel "ibv_create_comp_channel",
     /// `(channel)`
@@ -128,6 +132,8 @@ pub const LACKED_IN_PROBE: u64 = 2;
 
 pub const DEVICE_MEMORY_BYTES: u64 = 128 << 10;
 
+pub const MOST_KEY_ENTRIES: u32 = 1 << 16;
+
 pub const RING_SEND: u32 = 0;
 /// A QP's own receives.
 pub const RING_RECEIVE: u32 = 1;
@@ -181,6 +187,19 @@ plain! {
         pub lkey: u32,
         pub rkey: u32,
         pub _padding: u32,
+    }
+
+    /// An indirect key. The supervisor fills in all of `key` but its low byte.
+    pub struct KeySetup {
+        pub start: u64,
+        pub length: u64,
+        /// The address of its entries, each of which is a ConnectX's data segment.
+        pub list: u64,
+        pub entries: u32,
+        /// With 0, each entry gives its own length.
+        pub entry_length: u32,
+        pub access: u32,
+        pub key: u32,
     }
 
     /// The supervisor fills in the granted depth and the window.

@@ -5,7 +5,7 @@ use rdmasim_model::{Opcode, Payload, QpType, Qpn, Rkey, SendFlags, SendWr, Sge};
 
 /// A send queue is made of blocks, and an entry of segments.
 pub const BLOCK: usize = 64;
-const SEGMENT: usize = 16;
+pub const SEGMENT: usize = 16;
 
 const INLINE: u32 = 1 << 31;
 /// It ends a receive's list early.
@@ -231,6 +231,13 @@ pub fn decode_receive(segments: &[u8]) -> impl Iterator<Item = Sge> {
         reader.word().and_then(|length| reader.sge(length & !INLINE)).ok()
     };
     segments.chunks_exact(SEGMENT).map_while(move |it| sge(it).filter(|sge| sge.lkey.0 != NO_LKEY))
+}
+
+/// An entry in the list of an indirect key. Unless `fixed_length` is 0, it is the entry's length.
+pub fn decode_key_entry(entry: &[u8; SEGMENT], fixed_length: u32) -> Sge {
+    let fields = u128::from_be_bytes(*entry);
+    let length = if fixed_length == 0 { (fields >> 96) as u32 } else { fixed_length };
+    Sge { addr: fields as u64, length, lkey: Lkey((fields >> 64) as u32) }
 }
 
 /// An SRQ's entry begins with a segment that names the next. Gives that index, and the rest.

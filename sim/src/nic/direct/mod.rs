@@ -6,6 +6,7 @@
 mod completions;
 mod cqe;
 mod entries;
+mod keys;
 mod posts;
 mod rings;
 

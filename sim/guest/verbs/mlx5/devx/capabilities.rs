@@ -3,7 +3,7 @@
 use super::mailbox::{Field, Input, OPCODE, Output};
 use crate::verbs::abi::Context;
 use crate::verbs::supervisor::Errno;
-use crate::verbs::wire::LINK_LAYER_ETHERNET;
+use crate::verbs::wire::{LINK_LAYER_ETHERNET, MOST_KEY_ENTRIES};
 
 pub fn query(context: &Context, input: Input, output: &mut Output) -> Result<(), Errno> {
     const QUERY_HCA_CAP: u32 = 0x100;
@@ -31,6 +31,11 @@ fn general(context: &Context, output: &mut Output) -> Result<(), Errno> {
         ("log_max_srq", Field(0xab, 5), log(device.max_srq)),
         ("log_max_cq_sz", Field(0xc8, 8), log(device.max_cqe + 1)),
         ("log_max_cq", Field(0xdb, 5), log(device.max_cq)),
+        ("log_max_mkey", Field(0xea, 6), log(device.max_mr)),
+        ("max_indirection", Field(0x100, 8), 1),
+        ("fixed_buffer_size", Field(0x108, 1), 1),
+        ("log_max_mrw_sz", Field(0x109, 7), 64),
+        ("log_max_klm_list_size", Field(0x11a, 6), log(MOST_KEY_ENTRIES)),
         ("log_max_ra_req_dc", Field(0x12a, 6), read_depth),
         ("log_max_ra_res_dc", Field(0x13a, 6), read_depth),
         ("log_max_ra_req_qp", Field(0x14a, 6), read_depth),

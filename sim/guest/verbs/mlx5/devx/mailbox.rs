@@ -20,7 +20,11 @@ pub struct Input<'a>(&'a [u8]);
 /// Bits past its end are dropped.
 pub struct Output<'a>(&'a mut [u8]);
 
-impl Input<'_> {
+impl<'a> Input<'a> {
+    pub fn bytes(self) -> &'a [u8] {
+        self.0
+    }
+
     /// The structure that begins at this bit.
     pub fn at(self, offset: usize) -> Self {
         Self(self.0.get(offset / 8..).unwrap_or_default())

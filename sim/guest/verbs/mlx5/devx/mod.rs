@@ -2,6 +2,7 @@
 
 mod capabilities;
 mod events;
+mod keys;
 mod mailbox;
 mod memory;
 mod objects;

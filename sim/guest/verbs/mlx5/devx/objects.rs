@@ -1,5 +1,6 @@
 //! The commands that make CQs, SRQs, QPs and DCTs. The number of a PD, CQ or SRQ is its handle.
 
+use super::keys::make_key;
 use super::mailbox::{Field, Input, NUMBER, OPCODE, Output};
 use super::memory::locate;
 use super::transitions::{CONTEXT, access_flags, mask, modify};
@@ -49,6 +50,7 @@ fn ring(
 
 pub fn make(context: &Context, command: Input, answer: &mut Output) -> Result<Object, Errno> {
     let (number, object) = match command.get(OPCODE) {
+        0x200 => make_key(context, command),
         0x400 => make_cq(context, command).map(|cq| (cq.handle, cq)),
         0x90c => make_srq(context, command.at(0x280)).map(|srq| (srq.handle, srq)),
         0x500 => make_qp(context, command),
