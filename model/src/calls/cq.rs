@@ -127,6 +127,17 @@ impl Model {
     /// Moves up to `max` completions to the end of `into`, which retires their requests. Gives
     /// how many.
     pub fn poll_cq(&mut self, cq: CqId, max: usize, into: &mut Vec<Completion>) -> Outcome<usize> {
+        self.take_completions(cq, max, false, into)
+    }
+
+    /// As [`Self::poll_cq`]. If `is_assumed`, the program only had the chance to read them (DV-3).
+    pub fn take_completions(
+        &mut self,
+        cq: CqId,
+        max: usize,
+        is_assumed: bool,
+        into: &mut Vec<Completion>,
+    ) -> Outcome<usize> {
         let count = self.world.cqs.get(cq)?.entries.len().min(max);
         for _ in 0..count {
             if let Some(entry) = self.world.cqs.get_mut(cq)?.entries.pop_front() {
@@ -134,6 +145,7 @@ impl Model {
                     request: entry.slot,
                     cq,
                     completion: entry.completion.clone(),
+                    is_assumed,
                 });
                 self.retire(entry.slot);
                 into.push(entry.completion);

@@ -12,7 +12,9 @@ fn resolve(keys: &Keys, entry: Sge) -> Outcome<Sge> {
     let region = match keys.owner(given) {
         Ok(KeyOwner::Region(mr)) => keys.regions.find(mr),
         Ok(_) => {
-            return Err(Errno::Unsupported.because("an indirect key over a key that is no region's"));
+            return Err(
+                Errno::Unsupported.because("an indirect key over a key that is no region's")
+            );
         }
         Err(_) => None,
     };

@@ -95,6 +95,8 @@ pub enum Note {
         request: RequestId,
         cq: CqId,
         completion: Completion,
+        /// DV-3: it lies in a ring, where no poll can be seen.
+        is_assumed: bool,
     },
     Armed {
         cq: CqId,

@@ -179,6 +179,9 @@ impl Journal {
             Note::Completed { request, completion, .. } => {
                 format!("completes {}{}", name(request), outcome(completion))
             }
+            Note::Polled { request, completion, is_assumed: true, .. } => {
+                format!("can now read the completion of {}{}", name(request), outcome(completion))
+            }
             Note::Polled { request, completion, .. } => {
                 format!("polls the completion of {}{}", name(request), outcome(completion))
             }

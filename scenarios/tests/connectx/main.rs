@@ -57,6 +57,14 @@ fn a_direct_post_is_traced_to_its_line() {
 }
 
 #[test]
+fn no_poll_of_a_ring_is_claimed() {
+    let outcome = case(&DIRECT, "swapped_key").seed(0).finish();
+    let explained = Run::command("explain", &[&outcome.assert_failed_with(&[]).replay]);
+    let text = explained.finish_as_text().stdout;
+    assert!(text.contains("can now read the completion") && !text.contains("polls the"), "{text}");
+}
+
+#[test]
 fn what_is_not_simulated_is_named_first() {
     for (name, feature) in [
         ("lacking_opcode", "opcode 0x25 (UMR)"),

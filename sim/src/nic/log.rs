@@ -182,7 +182,7 @@ impl Nics {
             }
             wire::RECORD_POLLED => {
                 let cq = self.handles(host).cq(handle)?;
-                self.retire(kernel, host, cq, count)?;
+                self.retire(kernel, host, cq, count, false)?;
                 self.release_ring(host, cq);
                 return Ok(());
             }
@@ -240,10 +240,11 @@ impl Nics {
         host: HostId,
         id: CqId,
         count: u32,
+        is_assumed: bool,
     ) -> Answer<()> {
         kernel.emit(Event::CqPolled(id));
         let mut polled = mem::take(&mut self.spare_completions);
-        let count = self.model.poll_cq(id, count as usize, &mut polled)?;
+        let count = self.model.take_completions(id, count as usize, is_assumed, &mut polled)?;
         if let Some(cq) = self.cqs.get_mut(&id) {
             cq.examined = cq.examined.saturating_sub(count);
         }

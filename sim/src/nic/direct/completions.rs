@@ -102,7 +102,7 @@ impl Nics {
             let _ = self.model.set_unreleased(id, unreleased);
             if left < held {
                 Deed::Consumed.enter(kernel);
-                let _ = self.retire(kernel, host, id, held - left);
+                let _ = self.retire(kernel, host, id, held - left, true);
                 self.emit_notes(kernel);
                 after_each(kernel, self);
             }
