@@ -150,10 +150,10 @@ impl Recorder {
         *self.fired.entry(choice).or_default() += 1;
     }
 
-    /// Forgets all draws and events so far.
-    pub fn start_again(&mut self) {
+    /// Forgets all events so far, and answers with these draws.
+    pub fn start_again(&mut self, draws: Draws) {
         let every_event = self.trace.every_event.as_ref().map(|_| Vec::new());
-        *self = Self::replaying(self.source.clone(), std::mem::take(&mut self.trace.expected));
+        *self = Self::replaying(Source::Recorded(draws), std::mem::take(&mut self.trace.expected));
         self.trace.every_event = every_event;
     }
 

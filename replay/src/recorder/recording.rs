@@ -32,3 +32,11 @@ pub struct Recording {
     /// Where the run left the checkpoints given to [`super::Recorder::replaying`], if its hash differs.
     pub divergence: Divergence,
 }
+
+impl Recording {
+    /// `last` is a run of these draws, which traps have cut into other turns.
+    pub fn with_trace_of(self, last: Self) -> Self {
+        let Self { trace_hash, events, checkpoints, every_event, divergence, .. } = last;
+        Self { trace_hash, events, checkpoints, every_event, divergence, ..self }
+    }
+}

@@ -231,6 +231,7 @@ impl<'a> Runner<'a> {
         let must_stop = self.must_stop;
         let abandon = &|| must_stop() || (options.abandon)();
         let is_the_seeds = may_count && (recorder.aims() || scenario.faults == Some(Faults::None));
+        let mut first: Option<Recording> = None;
         loop {
             let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus.clone());
             let options = &RunOptions { abandon, echo, focus, ..options.clone() };
@@ -249,9 +250,16 @@ impl<'a> Runner<'a> {
                 trace_hash: Some(recorder.trace_hash()),
             };
             if !verifier.goes_on(&record.verdict, extent, scenario) {
-                return Ok(Run { record, recording: recorder.finish() });
+                let last = recorder.finish();
+                let recording = match first {
+                    Some(first) => first.with_trace_of(last),
+                    None => last,
+                };
+                return Ok(Run { record, recording });
             }
-            recorder.start_again();
+            // A trap changes what a later run would draw. So the first run's draws decide them all.
+            let first = first.get_or_insert_with(|| recorder.clone().finish());
+            recorder.start_again(first.draws.clone());
         }
     }
 }
