@@ -63,6 +63,35 @@ fn a_copy_that_behaves_otherwise_accuses_nobody() {
 }
 
 #[test]
+fn a_source_that_the_quiet_start_has_sent_may_be_changed() {
+    let source = r#"
+        #include "connect.h"
+        static char pool[4 << 20], bytes[128];
+        int main(int argc, char **argv) {
+            int tcp = tcp_open(argv[1]);
+            struct connection c = connect_to_peer(tcp, register_memory(open_nic(0), bytes, 128), 2, 2);
+            for (int step = 0; step < 1000; step++) usleep(1);
+            if (argc == 1) {
+                post_recv(&c, 0, bytes, 64), post_recv(&c, 1, bytes + 64, 64);
+                for (int message = 0; message < 2; message++) wait_for_completion(&c), tcp_notify(tcp);
+                return tcp_wait(tcp), 0;
+            }
+            struct ibv_sge sge = { (uintptr_t)bytes, 64, c.mr->lkey };
+            struct ibv_send_wr *bad, unsignaled = { .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_SEND };
+            CHECK(ibv_post_send(c.qp, &unsignaled, &bad) == 0);
+            tcp_wait(tcp);
+            register_memory(c.mr->pd, pool, sizeof pool);
+            post_send(&c, IBV_WR_SEND, 0, bytes + 64, 64, 0);
+            bytes[0]++;
+            wait_for_completion(&c), tcp_wait(tcp), tcp_notify(tcp);
+        }
+    "#;
+    let program = Build::text("pooled", source).compile();
+    let run = Run::pair(&program).seed(2).seeds(16);
+    assert_eq!(run.finish().assert_passed().from_snapshot, 16);
+}
+
+#[test]
 fn from_start_uses_none() {
     let run = Run::host(&*PROGRAM, &["files"]).seeds(4).flag("--from-start");
     assert_eq!(run.finish().assert_passed().from_snapshot, 0);

@@ -80,6 +80,7 @@ impl Nics {
         }
         let info = self.model.reg_mr(pd, range(call, &request), access)?;
         kernel.emit(Event::Registered(info.rkey));
+        self.traffic.note_region(length);
         call.memory.write(request_at, &with_keys(request, info))?;
         let region = Region {
             id: info.id,

@@ -12,6 +12,8 @@ use crate::sys::Request;
 /// A host that posts so many receives between two sends is still setting up its transport. UCX does
 /// that once its first messages have found the peer.
 const RECEIVES_OF_A_SET_UP: u64 = 1024;
+/// So is one that registers so much, which is a pool of buffers.
+const BYTES_OF_A_POOL: u64 = 4 << 20;
 
 #[derive(Clone, Default)]
 pub struct Traffic {
@@ -22,6 +24,7 @@ pub struct Traffic {
     sends_foreseen: u64,
     sends: u64,
     receives_since_send: u64,
+    has_new_pool: bool,
     sends_of_set_up: u64,
     has_reached_remote_memory: bool,
 }
@@ -40,7 +43,8 @@ impl Traffic {
             self.receives_since_send += 1;
             return;
         };
-        if mem::take(&mut self.receives_since_send) >= RECEIVES_OF_A_SET_UP
+        let has_filled_queues = mem::take(&mut self.receives_since_send) >= RECEIVES_OF_A_SET_UP;
+        if (mem::take(&mut self.has_new_pool) || has_filled_queues)
             && !self.has_reached_remote_memory
         {
             self.sends_of_set_up = self.sends;
@@ -48,6 +52,10 @@ impl Traffic {
         self.sends += 1;
         self.sends_foreseen = self.sends_foreseen.max(self.sends);
         self.has_reached_remote_memory |= opcode.is_write() || request.has_result();
+    }
+
+    pub(super) fn note_region(&mut self, length: u64) {
+        self.has_new_pool |= length >= BYTES_OF_A_POOL;
     }
 
     /// rdma_cm's next step is a message.
@@ -63,7 +71,7 @@ impl Traffic {
         self.sends_foreseen > 0
     }
 
-    /// How many sends came before the last host had filled its receive queues.
+    /// How many sends came before the last host had filled its receive queues and made its pools.
     pub fn sends_of_set_up(&self) -> u64 {
         self.sends_of_set_up
     }

@@ -1,5 +1,7 @@
 //! The watches' part of a snapshot, which only a run that surveys can take.
 
+use rdmasim_model::WorkQueue;
+
 use super::hypothesis::Hypothesis;
 use super::{Buffers, SharedBuffers, Sources, Survey, Verifier};
 use crate::checks::context::Context;
@@ -25,9 +27,10 @@ impl SavedBuffers {
     }
 
     pub fn thaw(self, verifier: &mut Verifier) -> Buffers<'_> {
-        let Self { turn, is_watching, shared, sources, survey, was_overtaken, .. } = self;
+        let Self { verifier: saved, turn, is_watching, shared, sources, survey, was_overtaken } =
+            self;
         if verifier.is_surveying() {
-            *verifier = self.verifier;
+            *verifier = saved;
         }
         let new = Buffers::new(verifier);
         let is_watching = is_watching || new.is_watching;
@@ -37,16 +40,36 @@ impl SavedBuffers {
 
 impl Buffers<'_> {
     pub(in crate::checks) fn save(self) -> SavedBuffers {
-        let Self { verifier, turn, is_watching, shared, sources, survey, was_overtaken, .. } = self;
+        // Only a run with traps has the last three.
+        let Self {
+            verifier,
+            turn,
+            is_watching,
+            shared,
+            sources,
+            survey,
+            was_overtaken,
+            watch: _,
+            fences: _,
+            code: _,
+        } = self;
         let verifier = verifier.clone();
         SavedBuffers { verifier, turn, is_watching, shared, sources, survey, was_overtaken }
     }
 
+    /// The NIC may be long done with a source of the quiet start, so none of those is followed.
     pub(in crate::checks) fn catch_up(&mut self, cx: &mut Context<'_, '_>) {
         let mut held = Vec::from_iter(cx.requests().all().filter(|_| self.is_watching));
         held.sort_by_key(|(_, request)| request.site);
         for (queue, request) in held {
-            self.observe(&Event::Posted { queue, request: request.clone(), depth: 0 }, cx);
+            self.shared.note_post(queue, request, cx.requests());
+            if let (Some(survey), WorkQueue::Send(_)) = (&mut self.survey, queue) {
+                survey.observe(
+                    &Event::Posted { queue, request: request.clone(), depth: 0 },
+                    &self.shared,
+                    cx,
+                );
+            }
         }
     }
 }
