@@ -143,6 +143,34 @@ fn hosts_wait_for_each_other_at_locks_and_fifos() {
 }
 
 #[test]
+fn what_files_would_do_otherwise_on_linux_gets_no_verdict() {
+    let source = r#"
+        #include "connect.h"
+        #include <fcntl.h>
+        #include <sys/mman.h>
+        int main(int argc, char **argv) {
+            open_nic(0);
+            if (argc > 1) {
+                CHECK(mmap(NULL, 1, PROT_READ, MAP_SHARED, open(argv[1], O_RDONLY), 0) != MAP_FAILED);
+                return open(argv[1], O_RDWR) < 0;
+            }
+            int fd = creat("locks", 0600), is_child = fork() == 0;
+            for (int step = 0; step < 2; step++, sleep(1))
+                fcntl(fd, F_SETLKW, &(struct flock){ .l_type = F_WRLCK, .l_start = is_child ^ step, .l_len = 1 });
+        }
+    "#;
+    let (program, file) = (
+        Build::text("differences", source).compile(),
+        Build::text("mapped", "int main() {}").compile(),
+    );
+    let file = file.path().to_str().unwrap();
+    for (args, reason) in [(&[][..], "EDEADLK"), (&[file], "a shared mapping from before")] {
+        let outcome = Run::host(&program, args).seed(0).finish_as_text();
+        assert!(outcome.assert_status(3).to_string().contains(reason), "{outcome}");
+    }
+}
+
+#[test]
 fn a_lock_that_another_workers_guest_holds_leaves_no_mark() {
     let source = r#"
         #include "connect.h"

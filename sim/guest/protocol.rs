@@ -59,8 +59,8 @@ pub mod op {
     /// registers, whether it stores, and for how many bytes it has the kernel do so. Unless it returns
     /// [`super::SAME_TURN`], the turn has ended.
     pub const TOUCHED: u32 = 13;
-    /// The thread wants a lock. Takes the descriptor, and what this last returned or 0. Returns once
-    /// locks may have changed since then.
+    /// The thread wants a lock. Takes the descriptor, what this last returned or 0, and whether
+    /// Linux looks for deadlocks over this kind. Returns once locks may have changed since then.
     pub const AWAIT_LOCK: u32 = 14;
     /// It has made a call about locks. Takes the address of a `flock` that it has found, or 0.
     pub const LOCKED: u32 = 15;

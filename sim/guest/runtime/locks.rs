@@ -27,9 +27,9 @@ pub unsafe fn control(number: u32, fd: u32, command: u32, lock: u64) -> i64 {
         (_, F_OFD_SETLKW) => F_OFD_SETLK,
         _ => command,
     };
-    let mut seen = 0;
+    let (mut seen, may_deadlock) = (0, (number, command) == (nr::FCNTL, F_SETLKW));
     let result = loop {
-        seen = call(op::AWAIT_LOCK, [fd.into(), seen as u64, 0, 0, 0]);
+        seen = call(op::AWAIT_LOCK, [fd.into(), seen as u64, may_deadlock.into(), 0, 0]);
         if seen < 0 {
             return seen;
         }

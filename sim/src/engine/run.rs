@@ -263,6 +263,7 @@ impl<'a> Run<'a> {
             if self.is_hang_tolerated() || self.is_stall_excused() {
                 return Err(Stop::Verdict(self.passed()));
             }
+            self.refuse_deadlock_over_records()?;
             self.tick(Tick::End)?;
             return Err(self.report_stall().into());
         }

@@ -10,7 +10,7 @@ use crate::cpu::Loop;
 use crate::event::ThreadId;
 use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, State, Thread};
 use crate::sys::{Backtrace, Request};
-use crate::verdict::{Failure, FailureKind};
+use crate::verdict::{Failure, FailureKind, Stop};
 
 /// A thread that reads a clock may wait for a deadline, so it gets this long, or so many calls.
 const LONGEST_DEADLINE: Duration = Duration::from_secs(25 * 3600);
@@ -46,6 +46,22 @@ impl Run<'_> {
 
     fn are_all_blocked(&self) -> bool {
         self.kernel.live_threads().all(|id| self.kernel.thread(id).waits_with_no_timeout())
+    }
+
+    /// Linux would end it with EDEADLK, from which the program may recover.
+    pub fn refuse_deadlock_over_records(&self) -> Result<(), Stop> {
+        let calls = self.kernel.live_threads().filter_map(|id| self.kernel.thread(id).call());
+        let mut waits =
+            calls.filter(|it| it.request == Request::Library(op::AWAIT_LOCK) && it.args[2] != 0);
+        match waits.next() {
+            Some(first) if waits.any(|other| other.process != first.process) => {
+                Err(Stop::unsupported(
+                    self.kernel.host_name(first.host),
+                    "F_SETLKW where only EDEADLK could end the wait",
+                ))
+            }
+            _ => Ok(()),
+        }
     }
 
     /// No thread can run after this.

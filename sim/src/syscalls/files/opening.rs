@@ -10,7 +10,7 @@ use crate::files::view::{FileId, New, View};
 use crate::files::{Content, Device, End, Found, LastLink, Node};
 use crate::kernel::{Kind, Outcome, Refusal, Served, unsupported};
 use crate::nic::open_cm;
-use crate::sys::inode;
+use crate::sys::{Mapping, inode};
 use crate::syscalls::{Context, returned};
 
 pub fn open(cx: &mut Context<'_, '_>, path: u64, flags: i32, mode: u32) -> Served {
@@ -102,6 +102,20 @@ fn give(cx: &mut Context<'_, '_>, id: FileId, flags: OFlags) -> Served {
     install(cx, file, flags)
 }
 
+/// Such a mapping is of the real file, and would not show what the run writes to its copy.
+fn is_mapped_as_it_was(cx: &mut Context<'_, '_>, id: FileId) -> bool {
+    let Some(real) = cx.view().real_path(id).and_then(|path| fs::stat(path).ok()) else {
+        return false;
+    };
+    let processes =
+        cx.kernel.scenario().host_ids().flat_map(|host| &cx.kernel.host(host).processes);
+    let memories = processes.flat_map(|&id| cx.kernel.process(id).memory());
+    memories
+        .flat_map(Mapping::all)
+        .flatten()
+        .any(|it| it.shared && it.inode() == Some(inode(&real)))
+}
+
 fn open_stored(cx: &mut Context<'_, '_>, id: FileId, path: &[u8], flags: OFlags) -> Served {
     if flags.contains(OFlags::PATH) {
         return give(cx, id, flags);
@@ -114,6 +128,12 @@ fn open_stored(cx: &mut Context<'_, '_>, id: FileId, path: &[u8], flags: OFlags)
         FileType::Fifo => return sharing::open_fifo(cx, id, path, flags),
         FileType::BlockDevice if writes(flags) => {
             return unsupported(format!("writes to the real disk \"{}\"", path.escape_ascii()));
+        }
+        FileType::RegularFile if writes(flags) && is_mapped_as_it_was(cx, id) => {
+            let path = path.escape_ascii();
+            return unsupported(format!(
+                "writes to \"{path}\", an existing file with a shared mapping from before"
+            ));
         }
         FileType::RegularFile if flags.contains(OFlags::TRUNC) => {
             let caller = cx.caller();
