@@ -73,8 +73,8 @@ pub struct Header {
     pub gateway: Gateway,
     /// How late a READ is served. If not zero, unfenced requests do not wait for this one.
     pub overtaking: Duration,
-    /// Its data was read from a result that had yet to arrive. This is not on a real wire.
-    pub is_unfilled: bool,
+    /// The offsets between which it was read from a result that had yet to arrive. They are not on a real wire.
+    pub unfilled: [u32; 2],
     pub is_roce_v1: bool,
     pub datagram: Option<Datagram>,
 }

@@ -143,7 +143,21 @@ static void poll_destroyed_cq(void)
 {
     struct connection c = connection(NULL);
     close_connection(&c);
+    for (int later = 0; later < 1100; later++)
+        CHECK(ibv_destroy_cq(ibv_create_cq(pd->context, 1, NULL, NULL, 0)) == 0);
     CHECK(ibv_poll_cq(c.cq, 1, &(struct ibv_wc){0}) == 0);
+}
+
+static void free_among_many_regions(void)
+{
+    struct connection c = connection(NULL);
+    for (int earlier = 0; earlier < 1100; earlier++)
+        register_memory(pd, memory, 64);
+    char *buffer = malloc(PAGE);
+    c.mr = register_memory(pd, buffer, PAGE);
+    post_send(&c, IBV_WR_RDMA_READ, 0, buffer + 64, 64, 0);
+    free(buffer);
+    wait_for_completion(&c);
 }
 
 static void *destroy(void *c) { return close_connection(c), NULL; }
@@ -465,5 +479,5 @@ MAIN(CASE(ignore_refusals), CASE(probe_depth), CASE(count_by_bad_wr), CASE(overr
      CASE(fetch_into_long_buffer), CASE(receive_past_the_region), CASE(trust_last_byte),
      CASE(trust_later_write), CASE(trust_unrelated_read), CASE(trust_other_qp),
      CASE(ack_each_completion), CASE(receive_seconds_late), CASE(receive_a_little_late),
-     CASE(leak_cq), CASE(destroy_cq_again), CASE(count_drops), CASE(tolerate_drops), CASE(test_the_wrong_sign),
+     CASE(free_among_many_regions), CASE(leak_cq), CASE(destroy_cq_again), CASE(count_drops), CASE(tolerate_drops), CASE(test_the_wrong_sign),
      CASE(drop_heartbeats), CASE(drop_data_after_heartbeats))

@@ -7,7 +7,7 @@
 
 enum { SIZE = 256, SLOTS = 4, DEPTH = 8, ROUNDS = 48, WRONG_ROUND = 40, RING = 256, SMALL = 24 };
 
-static bool is_client;
+static bool is_client, is_wrong;
 static int tcp, now;
 static struct connection c, other;
 static _Alignas(64) char slot[SLOTS + DEPTH + RING * SMALL / SIZE][SIZE];
@@ -254,7 +254,92 @@ static void deregister_on_the_reply(bool errs)
         wait_for_completion(&c);
 }
 
+/* A fence holds back the NIC, and not the copy that the post makes of inline data. */
+static void inline_a_result(bool errs)
+{
+    if (!is_client)
+        return;
+    post_send(&c, IBV_WR_RDMA_READ, 0, slot[0], SMALL, 0);
+    struct ibv_sge sge = { (uintptr_t)slot[0], SMALL, c.mr->lkey };
+    struct ibv_send_wr *bad, wr = {
+        .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE, .wr.rdma = { c.peer.address + SIZE, c.peer.rkey },
+        .send_flags = IBV_SEND_SIGNALED | IBV_SEND_FENCE | (errs ? IBV_SEND_INLINE : 0),
+    };
+    CHECK(ibv_post_send(c.qp, &wr, &bad) == 0);
+    wait_for_completion(&c);
+    wait_for_completion(&c);
+}
+
+static void post_addition(struct connection *over, char *result)
+{
+    struct ibv_sge sge = { (uintptr_t)result, 8, over->mr->lkey };
+    struct ibv_send_wr *bad, wr = {
+        .sg_list = &sge, .num_sge = 1, .opcode = IBV_WR_ATOMIC_FETCH_AND_ADD, .send_flags = IBV_SEND_SIGNALED,
+        .wr.atomic = { .remote_addr = over->peer.address, .compare_add = 1, .rkey = over->peer.rkey },
+    };
+    CHECK(ibv_post_send(over->qp, &wr, &bad) == 0);
+}
+
+/* Two QPs may add to one word at once, but neither may WRITE it meanwhile. */
+static void reset_a_counter(bool errs)
+{
+    if (!is_client)
+        return;
+    post_addition(&c, slot[1]);
+    if (errs)
+        post_send(&other, IBV_WR_RDMA_WRITE, 0, slot[0], 8, 0);
+    else
+        post_addition(&other, slot[2]);
+    wait_for_completion(&c);
+    wait_for_completion(&other);
+}
+
+/* An atomic's result is only the first word of what is sent. */
+static void send_a_ticket_too_soon(bool errs)
+{
+    (void)errs;
+    if (!is_client) {
+        receive_notice(&c);
+        use(slot[1]);
+    } else {
+        post_addition(&c, slot[1]);
+        if (now % 4 != 0 || !is_wrong)
+            wait_for_completion(&c);
+        write_and_tell(&c, 1);
+        if (now % 4 == 0 && is_wrong)
+            wait_for_completion(&c);
+    }
+    tcp_barrier(tcp);
+}
+
+/* The server updates a record as the client READs it. Each of its lines begins with the version. */
+static void read_during_updates(bool (*is_whole)(volatile char *record))
+{
+    if (!is_client) {
+        tcp_wait(tcp);
+        return (void)memset(slot[0], now, SIZE);
+    }
+    tcp_notify(tcp);
+    do
+        transfer(&c, IBV_WR_RDMA_READ, slot[0], SIZE, 0);
+    while (!is_whole(slot[0]));
+    use(slot[0]);
+}
+
+static bool ends_agree(volatile char *record) { return record[0] == record[SIZE - 1]; }
+
+static bool lines_agree(volatile char *record)
+{
+    return record[0] == record[64] && record[0] == record[128] && record[0] == record[192];
+}
+
+static void trust_two_versions(bool errs) { (void)errs, read_during_updates(is_wrong ? ends_agree : lines_agree); }
+
 /* The rest are correct. */
+
+/* Two records of two lines each, of which one may be newer. */
+static bool pairs_agree(volatile char *record) { return record[0] == record[64] && record[128] == record[192]; }
+static void read_two_records_at_once(bool errs) { (void)errs, read_during_updates(pairs_agree); }
 
 /* The client pushes records between two versions, and the server keeps a copy if they agree. */
 static void push_under_a_seqlock(bool errs)
@@ -312,6 +397,8 @@ static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(forward_a_result_too_soon), CASE(write_a_slot_twice), CASE(drop_a_write),
     CASE(read_on_past_a_result), CASE(store_to_a_result),
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
+    CASE(inline_a_result), CASE(reset_a_counter), CASE(send_a_ticket_too_soon), CASE(trust_two_versions),
+    CASE(read_two_records_at_once),
     CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
 };
 
@@ -321,6 +408,7 @@ int main(int argc, char **argv)
     while (strcmp(CASES[index].name, argv[1]) != 0)
         CHECK(++index < sizeof CASES / sizeof *CASES);
     is_client = argc > 3;
+    is_wrong = strcmp(argv[2], "wrong") == 0;
     tcp = tcp_open(argv[3]);
     int order = CASES[index].run == write_a_slot_twice ? IBV_ACCESS_RELAXED_ORDERING : 0;
     struct ibv_mr *mr = ibv_reg_mr(open_nic(0), slot, sizeof slot, ACCESS | order);
@@ -330,6 +418,6 @@ int main(int argc, char **argv)
     /* A buffer of the deep ring is filled again only many rounds later. */
     int wrong_round = CASES[index].run == read_after_repost_in_a_deep_ring ? WRONG_ROUND / 4 : WRONG_ROUND;
     for (now = 1; now <= ROUNDS; now++)
-        CASES[index].run(now == wrong_round && strcmp(argv[2], "wrong") == 0);
+        CASES[index].run(now == wrong_round && is_wrong);
     tcp_barrier(tcp);
 }

@@ -6,6 +6,7 @@ mod overtaking;
 mod pending;
 mod request;
 mod silence;
+mod tear;
 
 use std::fmt;
 use std::sync::Arc;
@@ -16,6 +17,7 @@ pub use overtaking::{HostBytes, Overtaking};
 pub use pending::{Stall, StuckQp, UnplacedWrite};
 pub use request::{KeyFault, KeyProblem, RequestFault, WindowFault};
 pub use silence::Silence;
+pub use tear::Tear;
 
 use crate::Qpn;
 

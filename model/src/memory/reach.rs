@@ -75,10 +75,6 @@ impl Reach {
         self.parts().for_each(|(target, bytes)| target.read(env, &mut into[bytes]));
     }
 
-    /// As [`Self::read`], but it leaves the rest of `into` alone.
-    pub fn read_only(&self, env: &mut Env, bytes: Range<usize>, into: &mut [u8]) {
-        self.parts_of(bytes).for_each(|(target, bytes)| target.read(env, &mut into[bytes]));
-    }
 
     pub fn write(&self, env: &mut Env, data: &[u8]) {
         self.parts().for_each(|(target, bytes)| target.write(env, &data[bytes]));

@@ -3,7 +3,7 @@
 use std::sync::Arc;
 
 use super::{ChannelId, ContextId, CqId, NicId, PortId, QpId, SrqId};
-use crate::{Cause, Hazard, Overtaking};
+use crate::{Cause, Hazard, Overtaking, Tear};
 
 c_enum! {
     /// `ibv_event_type`
@@ -82,4 +82,5 @@ pub enum Notice {
     Hazard(Box<Hazard>),
     /// A missing fence has spoiled some bytes.
     Overtaking(Box<Overtaking>),
+    Tear(Box<Tear>),
 }

@@ -24,6 +24,11 @@ fn each_mistake_is_named_with_its_thread_line_and_rule() {
         ("test_the_wrong_sign", "ignored-post-error", ["exactly as if", "sample at", "POST-1"]),
         ("set_wide_timer", "attribute-range", ["is 40", "set_wide_timer at", "QP-12"]),
         ("poll_destroyed_cq", "use-after-destroy", ["ibv_poll_cq", "destroyed, in", "FL-6"]),
+        (
+            "free_among_many_regions",
+            "freed-in-use",
+            ["freed the buffer", "freed, in free_among", "BUF-4"],
+        ),
         ("send_too_much", "exit", ["[limit-exceeded]", "send_too_much at", "CAP-8"]),
         ("forget_async_ack", "stall", ["[missing-ack]", "last fetched, in forget", "CQ-8"]),
         ("ack_each_completion", "surplus-ack", ["1 more", "acknowledged, in ack_each", "CQ-8"]),

@@ -32,6 +32,8 @@ fn bytes_that_another_request_has_spoiled_may_not_be_read() {
     assert_found("read_back_on_another_qp", "stale-read", "a completed WRITE of another QP");
     assert_found("forward_a_result_too_soon", "data-race", "before a READ of another QP");
     assert_found("write_a_slot_twice", "data-race", "landed on those of a later WRITE");
+    assert_found("send_a_ticket_too_soon", "missing-fence", "before an earlier READ or atomic");
+    assert_found("trust_two_versions", "data-race", "in a torn READ");
     assert_found("drop_a_write", "ignored-post-error", "refused and never repeated");
 }
 
@@ -41,6 +43,20 @@ fn an_early_access_is_found_whatever_lies_around_it() {
     assert_found("store_to_a_result", "early-result", "stored to");
     assert_found("read_after_repost_in_a_deep_ring", "early-result", "for a receive");
     assert_found("post_a_buffer_twice", "early-result", "for a receive");
+}
+
+#[test]
+fn a_fence_does_not_hold_back_inline_data() {
+    // Its QP has asked for no inline bytes, and only a ConnectX grants some all the same.
+    let run = |version| run("inline_a_result", version).profile("mlx5").flag("--no-shrink");
+    let outcome = run("wrong").seeds(200).finish();
+    assert_eq!(outcome.assert_failed_with(&["for a READ"]).kind, "early-result");
+    run("fixed").seeds(PASSING_SEEDS / 4).finish().assert_passed();
+}
+
+#[test]
+fn only_an_atomic_may_come_between_the_load_and_the_store_of_another() {
+    assert_found("reset_a_counter", "mixed-atomics", "a request of another QP");
 }
 
 #[test]
@@ -55,9 +71,23 @@ fn a_race_shrinks_and_replays() {
     outcome.assert_failed_with(&["in consume", "races.c:", "BUF-7"]).assert_replays();
 }
 
+/// The run that reports it has a trap, and so other turns and draws than the run that found it.
+#[test]
+fn a_finding_repeats_from_the_draws_that_are_kept() {
+    let run = run("reuse_after_one_of_two_sends", "wrong").seeds(24).flag("--keep-going");
+    let outcome = run.flag("--no-shrink").finish();
+    assert!(outcome.assert_status(1).report().failures.len() > 1);
+    outcome.report().failures.iter().for_each(|failure| failure.assert_replays());
+}
+
 #[test]
 fn races_that_a_program_expects_pass() {
-    for case in ["push_under_a_seqlock", "monitor_counters", "validate_after_credit"] {
+    for case in [
+        "push_under_a_seqlock",
+        "monitor_counters",
+        "validate_after_credit",
+        "read_two_records_at_once",
+    ] {
         run(case, "fixed").seeds(PASSING_SEEDS).finish().assert_passed();
     }
 }

@@ -12,9 +12,11 @@ use core::sync::atomic::{AtomicBool, AtomicPtr, AtomicU64, AtomicUsize};
 use super::log;
 use super::wire::{Header, RECORD_FREED};
 
-/// The first and the last address of each live region. Those that do not fit are not watched.
+/// The first and the last address of each live region.
 static REGIONS: [[AtomicU64; 2]; 1024] = [const { [const { AtomicU64::new(0) }; 2] }; _];
 static COUNT: AtomicUsize = AtomicUsize::new(0);
+/// What spans all those that did not fit.
+static OTHERS: [AtomicU64; 2] = [AtomicU64::new(u64::MAX), AtomicU64::new(0)];
 /// The `wr_id`s of recent requests that have not been polled, by their hash.
 static REQUESTS: [AtomicU64; 512] = [const { AtomicU64::new(0) }; _];
 static NEXT_FREE: AtomicPtr<c_void> = AtomicPtr::new(core::ptr::null_mut());
@@ -65,6 +67,9 @@ pub fn watch(address: u64, length: u64) {
     if let Some(free) = REGIONS.get(live().len()) {
         set(free, [address, address + length]);
         COUNT.fetch_add(1, Relaxed);
+    } else {
+        OTHERS[0].fetch_min(address, Relaxed);
+        OTHERS[1].fetch_max(address + length, Relaxed);
     }
 }
 
@@ -95,7 +100,7 @@ pub fn unwatch_request(wr_id: u64) -> bool {
 
 #[unsafe(no_mangle)]
 unsafe extern "C" fn rdmasim_free(memory: *mut c_void) {
-    if !live().is_empty() && KNOWS_SIZES.load(Relaxed) {
+    if (!live().is_empty() || OTHERS[1].load(Relaxed) != 0) && KNOWS_SIZES.load(Relaxed) {
         // SAFETY: it came from the allocator, or is null.
         note([memory as u64, memory as u64 + unsafe { malloc_usable_size(memory) }]);
     }
@@ -112,7 +117,7 @@ unsafe extern "C" fn rdmasim_free(memory: *mut c_void) {
 fn note(freed: [u64; 2]) {
     const SIZE: usize = size_of::<(Header, [u64; 2])>();
     let is_registered = |[start, end]: [u64; 2]| start < freed[1] && freed[0] < end;
-    if unwatch_request(freed[0]) || live().iter().map(bounds).any(is_registered) {
+    if unwatch_request(freed[0]) || live().iter().chain([&OTHERS]).map(bounds).any(is_registered) {
         log::make_room(SIZE);
         let header = Header { kind: RECORD_FREED, size: SIZE as u32, handle: 0, count: 0 };
         // SAFETY: there is room for both, and records are aligned.

@@ -87,14 +87,27 @@ pub unsafe fn destroy<T>(destroy: Call, handle: u32, object: *mut T) -> i32 {
     unsafe { status(call_destroy(destroy, handle, object).map(|_| libc::free(object.cast()))) }
 }
 
-/// As [`destroy`], but the queue stays allocated for a while, so that a thread which still uses it
+/// As [`destroy`], but the queue stays allocated, so that a thread which still uses it
 /// makes a call that the supervisor can report.
 ///
 /// # Safety
 /// As for `destroy`.
 pub unsafe fn destroy_queue<T>(destroy: Call, handle: u32, queue: *mut T) -> i32 {
     // SAFETY: the supervisor destroys a handle only once.
-    unsafe { status(call_destroy(destroy, handle, queue).map(|_| free_later(queue.cast()))) }
+    unsafe { status(call_destroy(destroy, handle, queue).map(|_| keep(queue.cast()))) }
+}
+
+/// In a list, where a leak checker can reach it.
+fn keep(memory: *mut u8) {
+    static LAST: AtomicPtr<u8> = AtomicPtr::new(ptr::null_mut());
+    // SAFETY: the node is new, and has room for the two.
+    unsafe {
+        if let Some(node) = libc::malloc(size_of::<[*mut u8; 2]>()).cast::<[*mut u8; 2]>().as_mut()
+        {
+            *node = [memory, LAST.load(Relaxed)];
+            LAST.store(ptr::from_mut(node).cast(), Relaxed);
+        }
+    }
 }
 
 /// # Safety

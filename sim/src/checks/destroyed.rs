@@ -1,9 +1,9 @@
 //! `use-after-destroy` and `concurrent-poll`: calls that a real library has no defence against.
 //!
-//! The guest library keeps destroyed queues for a while, so such a call gets as far as here. One
+//! The guest library keeps destroyed queues, so such a call gets as far as here. One
 //! that is made while the destroy waits for an acknowledgement is legal: that is what acks are for.
 
-use std::collections::VecDeque;
+use std::collections::BTreeMap;
 
 use rdmasim_model::HostId;
 use rdmasim_replay::Check;
@@ -13,11 +13,9 @@ use super::context::Context;
 use crate::abi::Verb;
 use crate::event::{Event, Site};
 
-const KEPT: usize = 1024;
-
-/// By host and handle, the latest first.
+/// By host and handle.
 #[derive(Clone, Default)]
-pub struct Destroyed(VecDeque<((HostId, u64), Verb, Site)>);
+pub struct Destroyed(BTreeMap<(HostId, u64), (Verb, Site)>);
 
 impl Checker for Destroyed {
     fn observe(&mut self, event: &Event, cx: &mut Context<'_, '_>) {
@@ -27,8 +25,7 @@ impl Checker for Destroyed {
                 verb: verb @ (Verb::DestroyCq | Verb::DestroyQp | Verb::DestroySrq),
                 handle,
             } => {
-                self.0.truncate(KEPT - 1);
-                self.0.push_front(((host, handle), verb, cx.site));
+                self.0.insert((host, handle), (verb, cx.site));
             }
             Event::CallRefused { host, call, handle: Some(handle), .. }
             | Event::CallIgnored { host, call, handle, .. } => {
@@ -46,7 +43,7 @@ impl Checker for Destroyed {
 impl Destroyed {
     fn check_handle(&self, handle: (HostId, u64), call: &str, cx: &mut Context<'_, '_>) {
         if cx.findings.is_checking(Check::UseAfterDestroy)
-            && let Some(&(_, verb, site)) = self.0.iter().find(|(queue, ..)| *queue == handle)
+            && let Some(&(verb, site)) = self.0.get(&handle)
             // After a fork, the other process has only freed its own copy.
             && site.process == cx.site.process
         {

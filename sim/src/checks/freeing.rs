@@ -3,26 +3,52 @@
 //! A receive may never be consumed (OK-9), so a freed buffer counts once the program polls its
 //! completion. A `wr_id` may mean anything (OK-1), so it counts only if the program then fails.
 
+use std::collections::BTreeMap;
 use std::ops::Range;
 
-use rdmasim_model::WorkQueue;
+use rdmasim_model::{RequestId, WorkQueue};
 use rdmasim_replay::Check;
 
 use super::Checker;
 use super::context::Context;
 use super::findings::ANY_SUBJECT;
 use super::marks::Marks;
-use crate::event::{Event, WorkRequest};
+use crate::event::{Event, ProcessId, WorkRequest};
+use crate::nic::Outstanding;
 
-/// Each `free` looks at every posted request, and a program may have registered its whole heap.
-const MOST_COMPARED: usize = 1 << 22;
+/// Requests that have been retired stay in the index, which is made anew after so many posts.
+const POSTS_PER_INDEX: u32 = 1 << 16;
 
 #[derive(Clone, Default)]
 pub struct Freeing {
-    /// How many requests the calls of `free` have been compared with.
-    compared: usize,
+    /// Absent until a `free` needs it, so most programs pay for none.
+    index: Option<Index>,
     buffers: Marks,
     wr_ids: Marks,
+}
+
+/// The last request of a process that had its result, or its `wr_id`, at each address.
+#[derive(Clone, Default)]
+struct Index {
+    results: BTreeMap<(ProcessId, u64), RequestId>,
+    wr_ids: BTreeMap<(ProcessId, u64), RequestId>,
+    posts: u32,
+}
+
+impl Index {
+    fn of(requests: &Outstanding) -> Self {
+        let mut index = Self::default();
+        requests.all().for_each(|(queue, request)| index.add(queue, request));
+        Self { posts: 0, ..index }
+    }
+
+    fn add(&mut self, queue: WorkQueue, request: &WorkRequest) {
+        let (process, id) = (request.site.process, RequestId { queue, sequence: request.sequence });
+        let results = request.sges.iter().filter(|_| request.has_result());
+        self.results.extend(results.map(|sge| ((process, sge.addr), id)));
+        self.wr_ids.insert((process, request.wr_id), id);
+        self.posts += 1;
+    }
 }
 
 impl Checker for Freeing {
@@ -33,10 +59,13 @@ impl Checker for Freeing {
         {
             cx.findings.report_if_failed(ANY_SUBJECT, finding);
         }
-        if let Event::Freed(bytes) = event
-            && self.compared <= MOST_COMPARED
-        {
-            self.check_free(bytes, cx);
+        match (event, &mut self.index) {
+            (Event::Freed(bytes), _) => self.check_free(bytes, cx),
+            (Event::Posted { queue, request, .. }, Some(index)) => {
+                index.add(*queue, request);
+                self.index.take_if(|index| index.posts == POSTS_PER_INDEX);
+            }
+            _ => {}
         }
     }
 }
@@ -44,8 +73,9 @@ impl Checker for Freeing {
 impl Freeing {
     fn check_free(&mut self, bytes: &Range<u64>, cx: &mut Context<'_, '_>) {
         let (requests, site) = (cx.requests(), cx.site);
-        self.compared += requests.all().count();
-        let own = || requests.all().filter(|(_, request)| request.site.process == site.process);
+        let index = self.index.get_or_insert_with(|| Index::of(requests));
+        let outstanding = |id: &RequestId| Some((id.queue, requests.find(id.queue, id.sequence)?));
+        let within = index.results.range((site.process, bytes.start)..(site.process, bytes.end));
         let freed = |cx: &Context<'_, '_>, check, what: &str, request: &WorkRequest| {
             let deed = format!("freed {what} {request} whose completion had yet to come");
             cx.finding(check, ("freed", site), &deed).and("posted", Some(request.site))
@@ -53,13 +83,12 @@ impl Freeing {
         let will_fill = |&(queue, request): &(WorkQueue, &WorkRequest)| {
             request.buffer_in(bytes).is_some()
                 && match queue {
-                    WorkQueue::Send(qp) => {
-                        request.has_result() && cx.world.is_unfinished(qp, request)
-                    }
+                    WorkQueue::Send(qp) => cx.world.is_unfinished(qp, request),
                     _ => true,
                 }
         };
-        if let Some((queue, request)) = own().find(will_fill) {
+        if let Some((queue, request)) = within.filter_map(|(_, id)| outstanding(id)).find(will_fill)
+        {
             let finding = freed(cx, Check::FreedInUse, "the buffer of", request);
             // The write may crash the allocator before any poll.
             if request.opcode.is_some() {
@@ -67,7 +96,9 @@ impl Freeing {
             }
             self.buffers.add(queue, request, finding);
         }
-        if let Some((queue, request)) = own().find(|(_, request)| request.wr_id == bytes.start) {
+        if let Some((queue, request)) =
+            index.wr_ids.get(&(site.process, bytes.start)).and_then(outstanding)
+        {
             self.wr_ids.add(
                 queue,
                 request,

@@ -95,7 +95,7 @@ impl World for FakeWorld {
         true
     }
 
-    fn open_atomics(&self, _: Site) -> Vec<u64> {
+    fn open_atomics(&self, _: HostId, _: rdmasim_model::SpaceId) -> Vec<u64> {
         self.open_atomics.clone()
     }
 

@@ -1,6 +1,8 @@
 //! All that a check may look at besides events. Nothing here can change a run.
 
-use rdmasim_model::{HostId, Profile, QpId, SimTime, Stall, StuckQp, UnplacedWrite, WorkQueue};
+use rdmasim_model::{
+    HostId, Profile, QpId, SimTime, SpaceId, Stall, StuckQp, UnplacedWrite, WorkQueue,
+};
 
 use crate::event::{Call, ProcessId, Site, ThreadId, WorkRequest};
 use crate::kernel::{Kernel, State};
@@ -27,7 +29,7 @@ pub(super) trait World {
     /// Whether the NIC still has work to do on this request of a send queue.
     fn is_unfinished(&self, qp: QpId, request: &WorkRequest) -> bool;
     /// ATM-2: the words of the process that an atomic has loaded and has yet to store.
-    fn open_atomics(&self, site: Site) -> Vec<u64>;
+    fn open_atomics(&self, host: HostId, space: SpaceId) -> Vec<u64>;
     fn backlogs(&self, host: HostId) -> Vec<Backlog>;
     /// If the NICs can do no more: a request that is retried for ever for want of a receive, and
     /// its peer.
@@ -97,11 +99,9 @@ impl World for Live<'_, '_> {
         self.nics.model().finished_sends(qp).is_ok_and(|finished| finished < request.sequence)
     }
 
-    fn open_atomics(&self, site: Site) -> Vec<u64> {
-        let open = self.nics.model().open_atomics(site.host);
-        open.filter(|&(space, _)| space == site.process.space())
-            .map(|(_, address)| address)
-            .collect()
+    fn open_atomics(&self, host: HostId, space: SpaceId) -> Vec<u64> {
+        let open = self.nics.model().open_atomics(host);
+        open.filter(|it| it.0 == space).map(|(_, address)| address).collect()
     }
 
     fn backlogs(&self, host: HostId) -> Vec<Backlog> {

@@ -246,6 +246,11 @@ pub enum Event {
         overtaking: Box<Overtaking>,
         result: Option<HostBytes>,
     },
+    /// A READ has mixed old bytes with new ones, and will put them in these two places.
+    Torn {
+        request: RequestId,
+        results: Box<[HostBytes; 2]>,
+    },
     Dma(Dma),
     /// A thread of the host is about to run while these WRITEs are on their way to memory.
     /// `was_written` says whether a NIC has written that memory since the host last ran.

@@ -1,6 +1,11 @@
 //! Passing on what the model announces.
 
-use rdmasim_model::{AsyncEvent, ContextId, CqId, Hazard, HostBytes, Notice, Overtaking, Status};
+use std::ops::Range;
+
+use rdmasim_model::{
+    AsyncEvent, ContextId, CqId, Hazard, HostBytes, Notice, Overtaking, RequestId, Status,
+    WorkQueue,
+};
 
 use super::Nics;
 use crate::event::Event;
@@ -33,6 +38,16 @@ impl Nics {
                         Overtaking::Unfilled { .. } => None,
                     };
                     kernel.emit(Event::Overtaken { overtaking, result });
+                }
+                Notice::Tear(tear) => {
+                    let result = |part: Range<u32>| {
+                        self.model.result_of(tear.request, part.start, part.len() as u64)
+                    };
+                    if let [Some(stale), Some(fresh)] = tear.parts.clone().map(result) {
+                        let (qp, sequence) = tear.request;
+                        let request = RequestId { queue: WorkQueue::Send(qp), sequence };
+                        kernel.emit(Event::Torn { request, results: Box::new([stale, fresh]) });
+                    }
                 }
                 Notice::PostLimits(queue) => {
                     if let Some((host, _)) = self.limits_of(queue) {

@@ -128,7 +128,7 @@ fn header_of(wr: &SendWr, service: QpType) -> Header {
         masks: wr.masks,
         gateway: if service == QpType::XrcSend { xrc } else { Gateway::None },
         overtaking: Duration::ZERO,
-        is_unfilled: false,
+        unfilled: [0; 2],
         is_roce_v1: false,
         datagram: None,
     }

@@ -129,8 +129,11 @@ impl Requester {
             until: psn.plus(count),
         };
         let (from, to, src_qpn) = (route.from, route.to.unwrap_or(route.from), step.qp.qpn);
-        let is_unfilled = offset == 0 && !data.is_empty() && self.sends_unfilled_result();
-        let body = Body::Request(Header { is_unfilled, is_roce_v1: route.is_roce_v1, ..header });
+        let unfilled = (offset == 0 && !data.is_empty())
+            .then(|| self.unfilled_part())
+            .flatten()
+            .unwrap_or_default();
+        let body = Body::Request(Header { unfilled, is_roce_v1: route.is_roce_v1, ..header });
         Ok(Packet { from, to, src_qpn, dest_qpn, mtu, psn, count, offset, data, origin, body })
     }
 

@@ -204,9 +204,7 @@ impl Responder {
         data: &[u8],
         info: Option<WriteInfo>,
     ) {
-        if offset == 0 {
-            note_placing(step, packet, target, data.len());
-        }
+        note_placing(step, packet, target, offset..offset + data.len() as u32);
         let (late, delay) = &self.late;
         let length = data.len() as u32;
         let [first, end] = [late.start, late.end].map(|at| at.saturating_sub(offset).min(length));

@@ -9,7 +9,7 @@ use crate::chance::LatePart;
 use crate::packet::{Header, Packet, Response};
 use crate::placement::{Kind, Span};
 use crate::qp::Step;
-use crate::{Access, Choice, Opcode, RequestFault};
+use crate::{Access, Choice, Notice, Opcode, RequestFault, Tear};
 
 /// MSG-4: a READ samples each of these at one time.
 const CACHE_LINE: u64 = 64;
@@ -153,7 +153,14 @@ impl Reading {
         reply.count = reply.mtu.packets(length);
         if let Some(part) = self.late_part.take() {
             let late = part.offsets(start, length, CACHE_LINE);
-            reach.read_only(step.env, late.start as usize..late.end as usize, &mut reply.data);
+            let mut new = vec![0; length as usize];
+            reach.read(step.env, &mut new);
+            let request = (reply.origin.qp, reply.origin.sequence);
+            if let Some(tear) = Tear::between(request, &reply.data, &new, late.clone()) {
+                step.world.notify(Notice::Tear(tear.into()));
+            }
+            let late = late.start as usize..late.end as usize;
+            reply.data[late.clone()].copy_from_slice(&new[late]);
             return Ok(None);
         }
         reply.data = step.world.buffers.take(length);

@@ -1,11 +1,13 @@
 //! Noticing the harm that a missing fence does. It changes nothing that a program can see.
 
+use std::ops::Range;
+
 use super::Responder;
 use super::execute::locate;
 use super::fetch::Reading;
 use super::reply::Duty;
 use crate::memory::{Reach, Target};
-use crate::packet::{Body, Packet};
+use crate::packet::{Body, Header, Packet};
 use crate::qp::Step;
 use crate::{Access, HostBytes, Notice, Overtaking};
 
@@ -45,10 +47,19 @@ impl Reading {
     }
 }
 
-/// The first `length` bytes of a message are to be placed at `target`.
-pub(super) fn note_placing(step: &mut Step, packet: &Packet, target: Target, length: usize) {
-    if matches!(packet.body, Body::Request(header) if header.is_unfilled) {
-        let (qpn, target) = (step.qp.qpn, HostBytes::new(step.qp.nic.host, target, length));
-        step.world.notify(Notice::Overtaking(Box::new(Overtaking::Unfilled { qpn, target })));
+/// These offsets of a message are to be placed at `target`.
+pub(super) fn note_placing(step: &mut Step, packet: &Packet, target: Target, part: Range<u32>) {
+    let Body::Request(Header { unfilled: [start, end], .. }) = packet.body else { return };
+    let spoiled = start.max(part.start)..end.min(part.end);
+    if !spoiled.is_empty() {
+        let target = HostBytes::new(
+            step.qp.nic.host,
+            target.plus(spoiled.start - part.start),
+            spoiled.len(),
+        );
+        step.world.notify(Notice::Overtaking(Box::new(Overtaking::Unfilled {
+            qpn: step.qp.qpn,
+            target,
+        })));
     }
 }

@@ -104,7 +104,7 @@ catalog! {
         "MR-5: a region keeps the pages that it pinned, whatever is mapped at its address later"
         "deregister, and drop the cached entry, before munmap, mremap, madvise or free"
     Deny MixedAtomics "mixed-atomics"
-        "ATM-2: a NIC's atomic is not atomic against a CPU's stores or locked instructions"
+        "ATM-2: a NIC's atomic is not atomic against a CPU's stores, or another QP's WRITE"
         "update the word only through the NIC, by a loopback QP on its own host"
 
     // On processes.

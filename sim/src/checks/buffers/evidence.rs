@@ -37,12 +37,14 @@ impl Evidence {
             }
             Role::Offer { result: (host, result) } => (None, (*host, from_there(result))),
             Role::Result { .. } | Role::Spoiled { .. } => (None, (touch.host, from_there(span))),
+            Role::Torn { .. } => (None, (touch.host, span.clone())),
         };
         Case {
             touch: touch.clone(),
             request: *request,
             remote,
             herald: None,
+            version: None,
             release_turn: heard.turn_before(),
             data,
             ends_at: *ends_at,
@@ -60,6 +62,17 @@ impl Evidence {
             return vec![
                 bulk.suspect(*check, deed).unless(self.case(bulk, Hypothesis::FOR_SPOILED_BYTES)),
             ];
+        }
+        if let (Role::Torn { other }, false) = (&hazard.role, bulk.is_store) {
+            let deed = format!(
+                "read {address:#x} in a torn READ's result: of that and {:#x}, which the program checks, one was sampled before both changed and the other after",
+                other.bytes.start
+            );
+            let case = Case {
+                version: Some(other.clone()),
+                ..self.case(bulk, Hypothesis::FOR_TORN_BYTES)
+            };
+            return vec![bulk.suspect(Check::DataRace, deed).unless(case)];
         }
         let mut race = |deed: String, herald, hypotheses| {
             let case = Case { herald, ..self.case(bulk, hypotheses) };
@@ -109,7 +122,7 @@ impl Evidence {
                     Hypothesis::FOR_RECEIVES,
                 )
             }
-            Role::Result { .. } | Role::Spoiled { .. } => {}
+            Role::Result { .. } | Role::Spoiled { .. } | Role::Torn { .. } => {}
         }
         found
     }

@@ -46,6 +46,15 @@ pub(super) enum Role {
     /// It holds the wrong bytes from `from` on, until they are replaced after `last_turn`. `how` is a
     /// clause about them, and a load of them counts only if `request` has led to it.
     Spoiled { check: Check, how: String },
+    /// A READ has put them there, and they are of another moment than those that it put in `other`.
+    Torn { other: Span },
+}
+
+impl Role {
+    /// Whether the harm is done, and lasts until the bytes are replaced.
+    pub fn is_spoiled(&self) -> bool {
+        matches!(self, Self::Spoiled { .. } | Self::Torn { .. })
+    }
 }
 
 #[derive(Clone)]

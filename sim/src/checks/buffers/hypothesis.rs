@@ -30,6 +30,8 @@ pub(super) enum Hypothesis {
     Unguarded,
     /// Does nobody read the bytes that the race decides?
     Unread,
+    /// Does it read them although the [`Case::version`] is garbled? It then accepts any mix.
+    Unchecked,
     /// Does the program notice if those bytes are garbled with this mask? It then validates them.
     Validated(u8),
 }
@@ -49,6 +51,7 @@ impl Hypothesis {
         &[Unheralded, Polled, Unguarded, Ordered, VALIDATED[0], VALIDATED[1]];
     pub const FOR_STORES: &[Self] = &[Unheralded, Polled, Ordered, Unread];
     pub const FOR_SPOILED_BYTES: &[Self] = &[Unprompted, Noticed, VALIDATED[0], VALIDATED[1]];
+    pub const FOR_TORN_BYTES: &[Self] = &[Unchecked, VALIDATED[0], VALIDATED[1]];
     pub const FOR_RECEIVES: &[Self] = &[Ordered, Unread];
     pub const FOR_OFFERS: &[Self] = &[Unguarded, Ordered, Unread, VALIDATED[0], VALIDATED[1]];
 
@@ -69,7 +72,7 @@ impl Hypothesis {
             Unheralded => Withheld::Request(case.herald?),
             Retried => Withheld::WritesAfter(case.request, case.remote?),
             Noticed => return Some(Alteration::PromptWrites),
-            Ordered | Unguarded | Unread | Validated(_) => return None,
+            Ordered | Unguarded | Unread | Unchecked | Validated(_) => return None,
         }))
     }
 }
@@ -83,6 +86,8 @@ pub(super) struct Case {
     pub remote: Option<(Rkey, u64)>,
     /// The earlier request that seems to have led to the access.
     pub herald: Option<RequestId>,
+    /// The other part of a torn READ's result.
+    pub version: Option<Span>,
     /// The turn in which the host sent what the request's sender had last heard.
     pub release_turn: u64,
     /// The bytes that the race decides.

@@ -92,7 +92,7 @@ impl Rerun {
         match self.hypothesis {
             Sampled | Unprompted | Unheralded | Retried | Unguarded => false,
             Polled => self.look.is_none(),
-            Noticed | Ordered | Unread | Validated(_) => true,
+            Noticed | Ordered | Unread | Unchecked | Validated(_) => true,
         }
     }
 
@@ -174,16 +174,23 @@ impl Rerun {
             }
             (Unread, false) if is_asking && self.is_about_result() => self.answer(true),
             (Validated(mask), true) if self.is_about_result() => self.garble(mask, cx),
+            (Unchecked, true) => self.garble(0xff, cx),
+            // It has fetched them again, and had not looked.
+            (Unchecked, false) if is_asking => self.answer(false),
             _ => {}
         }
     }
 
     fn garble(&mut self, mask: u8, cx: &Context<'_, '_>) {
-        let span = &self.case.data.1;
+        let version = self.case.version.as_ref().filter(|_| self.hypothesis == Unchecked);
+        let span = version.unwrap_or(&self.case.data.1);
         let garbled = cx.world.memory(ProcessId(span.space.0)).and_then(|memory| {
             let mut bytes: Vec<u8> =
                 memory.read_array(span.bytes.start, span.length() as usize).ok()?;
-            bytes.iter_mut().for_each(|byte| *byte ^= mask);
+            // Words that were equal, as the versions of a record are, must no longer be.
+            for (address, byte) in span.bytes.clone().zip(&mut bytes) {
+                *byte ^= (mask ^ (2 * (address / 8 % 127) as u8)) | 1;
+            }
             memory.write_bytes(span.bytes.start, &bytes).ok()
         });
         self.phase = garbled.map_or(Phase::Cleared, |()| Phase::Asking(twice(self.first_run)));
@@ -221,7 +228,7 @@ impl Rerun {
             (Phase::Asking(_), Unread) => {
                 on(&Span::new(data.1.space, data.1.bytes.start, 1), false)
             }
-            (Phase::Asking(_), Retried) => on(&touch.bytes, false),
+            (Phase::Asking(_), Retried | Unchecked) => on(&touch.bytes, false),
             (Phase::Asking(_), Sampled | Unprompted | Unheralded | Polled) => {
                 on(&touch.bytes, touch.is_store)
             }
@@ -248,6 +255,7 @@ impl Rerun {
                 self.is_spent = true;
             }
             (_, Retried) => self.answer(!touch.is_store),
+            (_, Unchecked) => self.answer(true),
             (_, Unread) if !touch.is_store || self.is_about_result() => self.answer(touch.is_store),
             (_, Sampled | Unprompted | Unheralded)
                 if is_alike || touch.changes_memory && self.case.touch.is_store =>
@@ -292,6 +300,7 @@ mod tests {
             request: RequestId { queue: SENDS, sequence: 1 },
             remote: Some((Rkey(1), BUFFER)),
             herald: None,
+            version: None,
             release_turn: 0,
             data: (HOST, touch.bytes.clone()),
             ends_at: SimTime::ZERO,

@@ -24,7 +24,12 @@ impl SharedBuffers {
         for span in request.buffers() {
             let (others, own) = match request.has_result() {
                 true => (is_held(&self.sources, &span, requests), &mut self.results),
-                false => (is_held(&self.results, &span, requests), &mut self.sources),
+                // To send on what a READ of the same queue fetches is no sharing, since a fence orders the two.
+                false => (
+                    is_held(&self.results, &span, requests)
+                        && self.owner(&span).is_some_and(|it| it.queue != queue),
+                    &mut self.sources,
+                ),
             };
             if others || request.has_result() && is_held(own, &span, requests) {
                 self.shared.insert(&span, ());

@@ -63,7 +63,7 @@ impl Sighting {
     }
 
     pub fn begin_turn(&mut self, turn: u64, pause: Pause) {
-        let is_spoiled = matches!(self.seen.hazard.role, Role::Spoiled { .. });
+        let is_spoiled = self.seen.hazard.role.is_spoiled();
         self.awaits_look = self.is_touched() && self.late_look.is_none() && !is_spoiled;
         if self.is_touched() && pause > self.seen.pause {
             self.seen.pause = pause;

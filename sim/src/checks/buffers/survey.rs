@@ -104,7 +104,7 @@ impl Survey {
                 !shared.is_shared(&hazard.span) || !self.shares_on_purpose(hazard.host)
             }
             Role::Offer { .. } => self.sampled.find(&hazard.span).is_none(),
-            Role::Target { .. } | Role::Spoiled { .. } => true,
+            Role::Target { .. } | Role::Spoiled { .. } | Role::Torn { .. } => true,
         };
         let hazards = Vec::from_iter(kept.filter(counts));
         hazards.into_iter().chain(self.spoils.into_hazards()).collect()

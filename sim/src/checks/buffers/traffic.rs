@@ -34,7 +34,7 @@ pub(super) struct Sent {
     pub spoiler: Option<Spoiler>,
 }
 
-#[derive(Clone, Copy)]
+#[derive(Clone)]
 pub(super) enum Spoiler {
     /// It has landed on this one's source, before the NIC had read that.
     Overwrote(Opcode),
@@ -44,6 +44,8 @@ pub(super) enum Spoiler {
     Unfilled,
     /// This WRITE of another QP had yet to land on what this READ has found.
     Unplaced(RequestId),
+    /// The owner has changed what this READ has found, between these two parts of its result.
+    Torn([Span; 2]),
 }
 
 impl Sent {
@@ -144,6 +146,12 @@ impl Traffic {
             }
             &Event::Posted { queue: queue @ WorkQueue::Send(_), ref request, .. } => {
                 self.note_post(RequestId { queue, sequence: request.sequence }, request)
+            }
+            Event::Torn { request, results } => {
+                let parts = results.clone().map(|it| Span { space: it.space, bytes: it.bytes });
+                self.sent
+                    .entry(*request)
+                    .and_modify(|sent| sent.spoiler = Some(Spoiler::Torn(parts)));
             }
             Event::SegmentSent(number, segment) => {
                 self.segments.insert(*number, self.present(segment.from));
