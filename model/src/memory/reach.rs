@@ -75,7 +75,6 @@ impl Reach {
         self.parts().for_each(|(target, bytes)| target.read(env, &mut into[bytes]));
     }
 
-
     pub fn write(&self, env: &mut Env, data: &[u8]) {
         self.parts().for_each(|(target, bytes)| target.write(env, &data[bytes]));
     }

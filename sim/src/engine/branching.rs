@@ -109,8 +109,7 @@ impl Engine<'_> {
         Onlookers { verifier, mut debugger }: Onlookers<'_>,
     ) -> Result<RunRecord, SetupError> {
         let _running = STARTING.read().unwrap_or_else(PoisonError::into_inner);
-        let may_copy =
-            options.allows_snapshots() && debugger.is_none() && !self.scenario.from_start;
+        let may_copy = options.allows_snapshots();
         let mut may_pause = may_copy
             && options.focus.work_requests >= LONG_RUN
             && recorder.repeats()

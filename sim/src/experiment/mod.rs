@@ -234,7 +234,8 @@ impl<'a> Runner<'a> {
         let mut first: Option<Recording> = None;
         loop {
             let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus.clone());
-            let options = &RunOptions { abandon, echo, focus, ..options.clone() };
+            let from_start = options.from_start || scenario.from_start || self.debugger.is_some();
+            let options = &RunOptions { abandon, echo, focus, from_start, ..options.clone() };
             let none = Occasions::new();
             recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));
             self.prepare_start(&mut recorder, options)?;

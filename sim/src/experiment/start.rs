@@ -39,7 +39,6 @@ impl Runner<'_> {
         if let Some(sends) = recorder.quiet_sends()
             && self.start.snapshot != Some(sends)
             && options.allows_snapshots()
-            && self.debugger.is_none()
             && !recorder.is_replaying()
         {
             let taken = self.engine.snapshot_start(sends, self.must_stop);

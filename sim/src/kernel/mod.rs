@@ -49,9 +49,7 @@ use crate::sys::{Arena, ForkServer, Listener};
 pub use account::{ACCOUNTS_PATH, OWN_ACCOUNT, account_of};
 pub use agenda::Due;
 pub use cpu_time::CpuClock;
-pub use descriptors::{
-    DescriptorId, EpollChange, EpollEvent, Kind, OpenFile, Target, real_readiness,
-};
+pub use descriptors::{DescriptorId, EpollChange, EpollEvent, Kind, OpenFile, Target};
 pub use futexes::{ANY_BITS, FutexKey};
 pub use halt::PROBE_BIT;
 pub use lifecycle::first_pid;

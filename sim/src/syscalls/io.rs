@@ -13,10 +13,9 @@ use super::vectors::Buffers;
 use super::{Context, files, returned, signal_descriptor, system, time, timer};
 use crate::abi::{ARENA_FD, LIBRARY_FD};
 use crate::kernel::{
-    CONTINUE, DONE, Kind, OpenFile, Outcome, Served, Target, Wait, failed, real_readiness,
-    unsupported,
+    CONTINUE, DONE, Kind, OpenFile, Outcome, Served, Target, Wait, failed, unsupported,
 };
-use crate::sys::Stream;
+use crate::sys::{Stream, real_readiness};
 
 /// What a writable pipe takes without blocking.
 pub const PIPE_BUF: u64 = 4096;

@@ -15,9 +15,10 @@ use super::socket::OpenSocket;
 use super::socket::receive::wait_for_data;
 use super::socket::send::wait_for_room;
 use super::{Context, returned};
-use crate::kernel::Target::Real;
-use crate::kernel::{DONE, Kind, OpenFile, Outcome, Served, Target, Wait, failed, real_readiness};
+use crate::kernel::Target::{self, Real};
+use crate::kernel::{DONE, Kind, OpenFile, Outcome, Served, Wait, failed};
 use crate::net::{Arrived, Rights, Style};
+use crate::sys::real_readiness;
 
 pub fn splice(
     cx: &mut Context<'_, '_>,

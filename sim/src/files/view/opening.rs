@@ -1,7 +1,7 @@
 //! The descriptors that guests get for files, and what must precede the kernel's use of them.
 
 use std::ops::Range;
-use std::os::fd::{AsFd, AsRawFd, BorrowedFd, OwnedFd};
+use std::os::fd::{BorrowedFd, OwnedFd};
 use std::path::Path;
 use std::rc::Rc;
 
@@ -11,24 +11,19 @@ use rustix::io::Errno;
 
 use super::data::memory_file;
 use super::{Caller, Data, FileId, Kind, RealId, View, real_id};
+use crate::sys::reopen;
 
 /// What a run's files may take of the real machine's memory.
 pub const MOST_GIB: u64 = 8;
 
-/// The same file, with an offset and an access mode of its own.
-fn reopen(file: impl AsFd, flags: OFlags) -> Result<OwnedFd, Errno> {
-    open(format!("/proc/self/fd/{}", file.as_fd().as_raw_fd()).as_ref(), flags)
-}
-
-fn open(path: &Path, flags: OFlags) -> Result<OwnedFd, Errno> {
-    let kept = OFlags::ACCMODE | OFlags::APPEND | OFlags::NONBLOCK | OFlags::SYNC;
-    fs::open(path, flags & kept | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty())
-}
+/// Those of a guest's flags that stay with an open file.
+const KEPT: OFlags =
+    OFlags::ACCMODE.union(OFlags::APPEND).union(OFlags::NONBLOCK).union(OFlags::SYNC);
 
 impl View {
     /// The caller has checked the user's rights. Opening a FIFO must not wait.
     pub fn open(&mut self, id: FileId, flags: OFlags) -> Result<OwnedFd, Errno> {
-        let is_only_named = flags.contains(OFlags::PATH);
+        let (is_only_named, flags) = (flags.contains(OFlags::PATH), flags & KEPT);
         if flags.intersects(OFlags::ACCMODE) && !is_only_named {
             self.make_private(id)?;
         }
@@ -43,7 +38,7 @@ impl View {
             }
             _ if is_only_named => reopen(memory_file()?, OFlags::RDONLY)?,
             Kind::Regular(Data::Real { path, .. }) | Kind::Device(path) => {
-                return open(path, flags);
+                return fs::open(&*path, flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty());
             }
             Kind::Regular(data) => return reopen(data.copy().ok_or(Errno::NOENT)?, flags),
             Kind::Fifo(slot) => {

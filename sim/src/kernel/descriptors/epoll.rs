@@ -14,9 +14,10 @@ use rustix::event::{EventfdFlags, PollFlags, Timespec, eventfd};
 use rustix::io::{self, Errno};
 
 use super::DescriptorId;
-use super::readiness::{real_readiness, reported};
+use super::readiness::reported;
 use crate::event::ProcessId;
 use crate::kernel::Kernel;
+use crate::sys::real_readiness;
 
 /// The upper half of a bell's data in a set. No address has it, nor any small number.
 const BELL_MARK: u64 = 0x9d3c_71e5;

@@ -22,7 +22,7 @@ use rustix::net::{self, AddressFamily, SocketFlags, SocketType};
 
 use self::epoll::{Bell, Watches};
 pub use self::epoll::{EpollChange, EpollEvent};
-pub use self::readiness::real_readiness;
+
 use super::Kernel;
 use super::timers::TimerId;
 use crate::event::{Call, ProcessId};

@@ -1,22 +1,13 @@
 //! What `poll` finds on a descriptor.
 
-use std::os::fd::{AsFd, BorrowedFd};
+use std::os::fd::AsFd;
 
-use rustix::event::{PollFd, PollFlags, Timespec};
-use rustix::io::retry_on_intr;
+use rustix::event::PollFlags;
 
 use super::{DescriptorId, Kind, OpenFile, Target};
 use crate::event::ThreadId;
 use crate::kernel::Kernel;
-
-/// What `poll` would report now of a real file.
-pub fn real_readiness(fd: BorrowedFd<'_>, wanted: PollFlags) -> PollFlags {
-    let mut watched = [PollFd::from_borrowed_fd(fd, wanted)];
-    match retry_on_intr(|| rustix::event::poll(&mut watched, Some(&Timespec::default()))) {
-        Ok(_) => watched[0].revents(),
-        Err(_) => PollFlags::ERR,
-    }
-}
+use crate::sys::real_readiness;
 
 /// Those of `ready` that someone who asks for `wanted` is told.
 pub(super) fn reported(mut ready: PollFlags, wanted: PollFlags) -> PollFlags {

@@ -3,7 +3,7 @@
 use std::io::IoSliceMut;
 use std::os::fd::{AsFd, OwnedFd};
 
-use rustix::event::{PollFd, PollFlags, Timespec, poll};
+use rustix::event::PollFlags;
 use rustix::fs::{OFlags, fcntl_setfl};
 use rustix::io::{self, Errno};
 use rustix::net::sockopt::{self, Timeout};
@@ -14,12 +14,7 @@ use rustix::net::{
 use rustix::pipe::{PipeFlags, fcntl_getpipe_size, fcntl_setpipe_size, pipe_with};
 
 use super::error::{Uncopyable, uncopyable};
-
-pub fn readiness(file: impl AsFd, wanted: PollFlags) -> Result<PollFlags, Errno> {
-    let mut watched = [PollFd::new(&file, wanted)];
-    io::retry_on_intr(|| poll(&mut watched, Some(&Timespec::default())))?;
-    Ok(watched[0].revents())
-}
+use crate::sys::real_readiness;
 
 pub struct Pipe {
     capacity: usize,
@@ -98,7 +93,7 @@ impl Options {
 impl SocketEnd {
     pub fn save(end: &OwnedFd) -> Result<Self, Uncopyable> {
         let (kind, options) = (sockopt::socket_type(end)?, Options::of(end)?);
-        let state = readiness(end, PollFlags::RDHUP)?;
+        let state = real_readiness(end.as_fd(), PollFlags::RDHUP);
         let (mut messages, mut room) = (Vec::new(), vec![0; options.buffers[1]]);
         loop {
             let (into, control) =

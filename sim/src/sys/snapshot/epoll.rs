@@ -1,16 +1,16 @@
 //! The members of an `epoll` set, and the order of those that are ready.
 
 use std::mem::MaybeUninit;
-use std::os::fd::OwnedFd;
+use std::os::fd::{AsFd, OwnedFd};
 use std::rc::Rc;
 
 use rustix::event::epoll::{self, Event};
 use rustix::event::{PollFlags, Timespec};
 use rustix::io::Errno;
 
-use super::channels::readiness;
 use super::error::{Uncopyable, uncopyable};
 use super::kcmp;
+use crate::sys::real_readiness;
 
 /// The bits of a member's flags that are events.
 const EVENTS: u32 = 0xffff;
@@ -44,7 +44,9 @@ impl EpollSet {
             // A one-shot that has fired wants no event. It is made to fire again, unheard.
             let any = (libc::EPOLLIN | libc::EPOLLOUT) as u32;
             let has_fired = flags & EVENTS == 0;
-            if has_fired && readiness(&files[file], PollFlags::IN | PollFlags::OUT)?.is_empty() {
+            if has_fired
+                && real_readiness(files[file].as_fd(), PollFlags::IN | PollFlags::OUT).is_empty()
+            {
                 return uncopyable("an epoll set holds a one-shot for an empty pipe");
             }
             let flags = if has_fired { flags | any } else { flags };
@@ -60,8 +62,7 @@ impl EpollSet {
             let is_it = |member: &Member| {
                 let wanted = PollFlags::from_bits_retain(member.flags as u16);
                 member.data == data
-                    && readiness(&files[member.file], wanted)
-                        .is_ok_and(|it| it.bits() == flags as u16)
+                    && real_readiness(files[member.file].as_fd(), wanted).bits() == flags as u16
             };
             let index = self.quiet.iter().position(is_it).ok_or(Errno::NOENT)?;
             self.ready.push(self.quiet.remove(index));

@@ -7,7 +7,7 @@ use std::os::fd::{AsFd, AsRawFd, OwnedFd};
 use std::rc::Rc;
 
 use rustix::event::{EventfdFlags, epoll, eventfd};
-use rustix::fs::{FileType, Mode, OFlags, SeekFrom, fcntl_getfl, fcntl_setfl, fstat, open, seek};
+use rustix::fs::{FileType, OFlags, SeekFrom, fcntl_getfl, fcntl_setfl, fstat, seek};
 use rustix::io::{self, Errno};
 use rustix::net::sockopt::socket_peercred;
 
@@ -16,13 +16,7 @@ use super::epoll::EpollSet;
 use super::error::{Uncopyable, uncopyable};
 use super::kcmp;
 use super::shared_memory::SharedMemory;
-use crate::sys::{Inode, inode};
-
-/// The same file, with an offset and flags of its own.
-pub fn reopen(file: impl AsFd, flags: OFlags) -> Result<OwnedFd, Errno> {
-    let path = format!("/proc/self/fd/{}", file.as_fd().as_raw_fd());
-    open(path, flags | OFlags::CLOEXEC | OFlags::NOCTTY, Mode::empty())
-}
+use crate::sys::{Inode, inode, reopen};
 
 enum Kind {
     /// It is opened again through `original`.

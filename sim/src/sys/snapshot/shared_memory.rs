@@ -12,11 +12,10 @@ use rustix::fs::{OFlags, SealFlags, fcntl_get_seals, fcntl_getfl, fstat};
 use syscalls::Sysno;
 
 use super::error::{Uncopyable, uncopyable};
-use super::open_files::reopen;
 use super::puppet::Puppet;
 use super::saved_file::SavedFile;
 use crate::abi::ARENA_ADDRESS;
-use crate::sys::{ForkServer, Inode, Mapping, PAGE, inode};
+use crate::sys::{ForkServer, Inode, Mapping, PAGE, inode, reopen};
 
 /// A snapshot keeps a second copy of these bytes, in each job.
 const MOST_BYTES: u64 = 1 << 30;

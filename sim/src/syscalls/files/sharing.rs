@@ -10,7 +10,8 @@ use rustix::io::Errno;
 use super::opening::install;
 use crate::files::Found;
 use crate::files::view::FileId;
-use crate::kernel::{DONE, Served, Wait, real_readiness};
+use crate::kernel::{DONE, Served, Wait};
+use crate::sys::real_readiness;
 use crate::syscalls::{Context, returned};
 
 /// See [`op::AWAIT_LOCK`](crate::abi::op::AWAIT_LOCK).
