@@ -189,16 +189,27 @@ static void swapped_key(void)
     exit(take().op_own >> 4 == MLX5_CQE_REQ_ERR);
 }
 
-/* The WRITE is refused, as bytes that arrived would end the watch on its source. */
+/* Each WRITE has a source and a target of its own. */
+static void ring_write(int round)
+{
+    struct { struct mlx5_wqe_ctrl_seg control; struct mlx5_wqe_raddr_seg remote; struct mlx5_wqe_data_seg data; } entry = {0};
+    entry.remote = (struct mlx5_wqe_raddr_seg){ htobe64((uintptr_t)memory + 32768 + 256 * round), htobe32(mr->rkey) };
+    mlx5dv_set_data_seg(&entry.data, 256, mr->lkey, (uintptr_t)memory + 256 * round);
+    ring(MLX5_OPCODE_RDMA_WRITE, &entry, sizeof entry, 0);
+}
+
+/* The poll and the change are in one turn. */
 static void reuses_its_source(void)
 {
     map_queues(NULL);
-    struct { struct mlx5_wqe_ctrl_seg control; struct mlx5_wqe_raddr_seg remote; struct mlx5_wqe_data_seg data; } entry = {0};
-    mlx5dv_set_data_seg(&entry.data, 256, mr->lkey, (uintptr_t)memory);
-    ring(MLX5_OPCODE_RDMA_WRITE, &entry, sizeof entry, 0);
-    take();
-    memset(memory, 1, 256);
-    usleep(1);
+    for (int round = 0; round < 50; round++)
+        ring_write(round), take(), memset(memory + 256 * round, 1, 256), usleep(1);
+}
+
+static void reuses_its_source_early(void)
+{
+    map_queues(NULL);
+    ring_write(0), getppid(), memset(memory, 1, 256), take();
 }
 
 enum { KLM = 2, KSM = 3, KEY_START = 0x7000, KEY_TAG = 5 };
@@ -263,4 +274,4 @@ static void unknown_command(void)
 }
 
 MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(events_by_verbs), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
-     CASE(reuses_its_source), CASE(indirect_keys), CASE(nested_key), CASE(lacking_opcode), CASE(unknown_command))
+     CASE(reuses_its_source), CASE(reuses_its_source_early), CASE(indirect_keys), CASE(nested_key), CASE(lacking_opcode), CASE(unknown_command))

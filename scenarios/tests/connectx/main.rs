@@ -34,7 +34,9 @@ fn direct_queues_work() {
 
 #[test]
 fn a_source_is_free_once_its_completion_is_in_the_ring() {
-    case(&DIRECT, "reuses_its_source").seeds(20).finish().assert_passed();
+    case(&DIRECT, "reuses_its_source").seeds(40).finish().assert_passed();
+    let early = case(&DIRECT, "reuses_its_source_early").seeds(40).flag("--no-shrink");
+    early.finish().assert_failed_with(&["the source of an unfinished request"]);
 }
 
 #[test]

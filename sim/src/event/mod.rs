@@ -109,6 +109,12 @@ pub enum Event {
     LogRecord(usize),
     /// Detail: what the running thread did to a ring is about to be taken in, at a site of its own.
     RingUsed,
+    /// The completion of this send is now in a ring, where the program can poll it unseen (DV-3).
+    SendInRing {
+        host: HostId,
+        request: RequestId,
+        has_failed: bool,
+    },
     /// Detail.
     CmCallSucceeded {
         host: HostId,

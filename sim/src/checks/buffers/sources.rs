@@ -192,6 +192,7 @@ impl Buffers<'_> {
             Event::Posted { ref request, .. } => request.site.host,
             Event::Dma(Dma { host, .. })
             | Event::Polled { host, .. }
+            | Event::SendInRing { host, .. }
             | Event::Dropped { host, .. }
             | Event::SocketNotified { host, .. } => host,
             Event::CmEventFetched(ref event) => event.id.host,
@@ -211,6 +212,9 @@ impl Buffers<'_> {
                 sources.retire(RequestId { queue, sequence: completion.sequence }, cx)
             }
             Event::Polled { queue: None, .. } => {}
+            // No turn ends at a poll of a ring, so a later look would see what was stored after it.
+            Event::SendInRing { has_failed: true, .. } => *sources = Sources::default(),
+            &Event::SendInRing { request, .. } => sources.retire(request, cx),
             Event::Dropped { queue, .. } => {
                 sources.forget(|source| source.id.queue == *queue);
                 sources.doubtful.take_if(|source| source.id.queue == *queue);

@@ -1,6 +1,6 @@
 //! Writing completions to rings, and learning what the program has consumed and armed.
 
-use rdmasim_model::{Completion, CqId, HostId, Side, Status};
+use rdmasim_model::{Completion, CqId, HostId, RequestId, Side, Status, WorkQueue};
 
 use super::Deed;
 use super::cqe::{self, CQE_BYTES, Origin};
@@ -43,6 +43,12 @@ impl Nics {
                 .process(cq.ring.process)
                 .memory()
                 .and_then(|it| it.write_bytes(address, &entry));
+            if completion.side == Side::Send {
+                let queue = WorkQueue::Send(completion.qp);
+                let request = RequestId { queue, sequence: completion.sequence };
+                let has_failed = completion.status != Status::Success;
+                kernel.emit(Event::SendInRing { host, request, has_failed });
+            }
         }
         kernel.made_progress(host);
     }
