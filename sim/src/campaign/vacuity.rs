@@ -19,7 +19,7 @@ impl Outcome {
         let reason = if !self.totals.all_passed() {
             return false;
         } else if seeds == 0 {
-            "no seed was run".to_owned()
+            "no seed ran to its end".to_owned()
         } else if should_survive && self.observations.gave_up == seeds {
             "a host gave up in every seed, so none tested the whole program\nhelp: run more seeds, or leave the worst faults out with --without".to_owned()
         } else if has_no_work && (scenario.hosts.len() > 1 || level == Level::Deny) {
@@ -66,7 +66,7 @@ mod tests {
 
     #[test]
     fn some_seed_must_run_to_its_end() {
-        assert_eq!(reason(0, 0).unwrap(), "no seed was run");
+        assert_eq!(reason(0, 0).unwrap(), "no seed ran to its end");
         assert!(reason(5, 5).unwrap().contains("gave up in every seed"));
         assert_eq!([reason(5, 4), reason(1, 1)], [None, None]);
     }

@@ -128,7 +128,6 @@ impl<'a> Runner<'a> {
     /// Later journals keep the stretch in which this run ends.
     pub(crate) fn focus_on(&mut self, run: &Run) {
         self.focus.work_requests = run.record.work_requests;
-        self.engine.forget_late_snapshots();
     }
 
     /// For later reruns with [`Keep::EventsAndSteps`]: the most steps in each turn.
@@ -169,6 +168,7 @@ impl<'a> Runner<'a> {
         recorder: Recorder,
         abandon: &dyn Fn() -> bool,
     ) -> Result<Run, Error> {
+        self.engine.forget_late_snapshots();
         let run = self.judge(recorder.clone(), RunOptions { abandon, ..RunOptions::default() })?;
         if run.record.events_skipped == 0
             || matches!(run.record.verdict, Verdict::Passed | Verdict::Abandoned)

@@ -199,7 +199,7 @@ fn figures(totals: Totals) -> String {
 pub(crate) fn summary(totals: Totals) -> String {
     let seeds = counted(totals.seeds, "seed");
     let verdict = match (totals.failed, totals.without_verdict) {
-        (0, 0) if totals.seeds == 0 => "no verdict: no seed was run".to_owned(),
+        (0, 0) if totals.seeds == 0 => "no verdict: no seed ran to its end".to_owned(),
         (0, 0) => format!("ok: {seeds} passed"),
         (0, open) => format!("no verdict: {open} of {seeds}"),
         (failed, 0) => format!("failed: {failed} of {seeds}"),
