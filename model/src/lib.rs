@@ -32,7 +32,7 @@ pub use agenda::{Agenda, Deadline, Ticket};
 pub use chance::{Chance, Choice, Class, Entity, Family, HoldPoint, Part, Victim};
 pub use diagnosis::{
     Cause, Hazard, HostBytes, KeyFault, KeyProblem, Overtaking, QpName, RequestFault, Silence,
-    Stall, StuckQp, Tear, UnplacedWrite, WindowFault,
+    Stall, StuckQp, Tear, UnplacedWrite, Update, WindowFault,
 };
 pub use env::{Env, Memory, SpaceId, Unmapped};
 pub use fabric::{Cut, Departure, Jam, internet_checksum};

@@ -337,8 +337,10 @@ static void trust_two_versions(bool errs) { (void)errs, read_during_updates(is_w
 
 /* The rest are correct. */
 
-/* Two records of two lines each, of which one may be newer. */
+/* Two records of two lines each, of which one may be newer; and counters behind a header. */
 static bool pairs_agree(volatile char *record) { return record[0] == record[64] && record[128] == record[192]; }
+static bool is_set_up(volatile char *record) { return record[0] >= 0; }
+static void monitor_with_a_header(bool errs) { (void)errs, read_during_updates(is_set_up); }
 static void read_two_records_at_once(bool errs) { (void)errs, read_during_updates(pairs_agree); }
 
 /* The client pushes records between two versions, and the server keeps a copy if they agree. */
@@ -398,7 +400,7 @@ static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(read_on_past_a_result), CASE(store_to_a_result),
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
     CASE(inline_a_result), CASE(reset_a_counter), CASE(send_a_ticket_too_soon), CASE(trust_two_versions),
-    CASE(read_two_records_at_once),
+    CASE(read_two_records_at_once), CASE(monitor_with_a_header),
     CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
 };
 

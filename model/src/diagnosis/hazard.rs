@@ -3,7 +3,7 @@
 use std::time::Duration;
 
 use crate::placement::Kind;
-use crate::{Completion, HostId, KeyFault, Model, Outcome, QpId, RequestId, SpaceId};
+use crate::{Completion, HostBytes, HostId, KeyFault, Model, Outcome, QpId, RequestId};
 
 /// Something that a program may never hear of.
 #[derive(Clone, Debug, PartialEq, Eq)]
@@ -17,12 +17,23 @@ pub enum Hazard {
     RnrWaited { request: RequestId, total: Duration, timer: Duration },
 }
 
+/// What an atomic does to its word.
+#[derive(Clone, Copy, Debug, PartialEq, Eq)]
+pub struct Update {
+    /// Its QP, and its position among that QP's requests.
+    pub request: (QpId, u64),
+    pub loaded: u64,
+    pub stored: u64,
+}
+
 impl Model {
     /// ATM-2: the words that an atomic has loaded and has yet to store.
-    pub fn open_atomics(&self, host: HostId) -> impl Iterator<Item = (SpaceId, u64)> {
+    pub fn open_atomics(&self, host: HostId) -> impl Iterator<Item = (HostBytes, Update)> {
         let nics = self.world.hosts[host.index()].placements.iter();
-        nics.flat_map(|nic| nic.items()).filter_map(|item| match item.effect.kind {
-            Kind::Atomic(span) => Some((span.target.space, span.target.addr)),
+        nics.flat_map(|nic| nic.items()).filter_map(move |item| match item.effect.kind {
+            Kind::Atomic(span, update) => {
+                Some((HostBytes::new(host, span.target, span.length as usize), update?))
+            }
             _ => None,
         })
     }

@@ -12,7 +12,7 @@ use std::fmt;
 use std::sync::Arc;
 
 pub use cause::Cause;
-pub use hazard::Hazard;
+pub use hazard::{Hazard, Update};
 pub use overtaking::{HostBytes, Overtaking};
 pub use pending::{Stall, StuckQp, UnplacedWrite};
 pub use request::{KeyFault, KeyProblem, RequestFault, WindowFault};

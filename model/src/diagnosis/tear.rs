@@ -4,16 +4,20 @@ use std::ops::Range;
 
 use crate::QpId;
 
+/// New bytes between old ones, as if two versions at a record's ends had agreed.
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Tear {
     /// The READ's QP, and its position among that QP's requests.
     pub request: (QpId, u64),
-    /// The offsets that it sampled before they changed, and those that it sampled after.
-    pub parts: [Range<u32>; 2],
+    /// The offsets that it sampled after they had changed.
+    pub fresh: Range<u32>,
+    /// The earlier offsets that it sampled before they changed, and what they had become.
+    pub stale: Range<u32>,
+    pub newer: Vec<u8>,
 }
 
 impl Tear {
-    /// The `late` offsets are taken from `new`, and all others from `old`. Nothing if either is whole.
+    /// The `late` offsets are taken from `new`, and all others from `old`.
     pub(crate) fn between(
         request: (QpId, u64),
         old: &[u8],
@@ -25,7 +29,9 @@ impl Tear {
             let first = offsets.find(differs)?;
             Some(first..offsets.rfind(differs).unwrap_or(first) + 1)
         };
-        let stale = changed(0..late.start).or_else(|| changed(late.end..old.len() as u32))?;
-        Some(Self { request, parts: [stale, changed(late)?] })
+        changed(late.end..old.len() as u32)?;
+        let (stale, fresh) = (changed(0..late.start)?, changed(late)?);
+        let newer = new[stale.start as usize..stale.end as usize].to_vec();
+        Some(Self { request, fresh, stale, newer })
     }
 }

@@ -1,7 +1,7 @@
 //! What may not pass what on its way from a NIC to host memory.
 
 use crate::memory::Target;
-use crate::{Profile, QpId, Side};
+use crate::{Profile, QpId, Side, Update};
 
 /// Something that a NIC does to its host's memory on behalf of a QP.
 #[derive(Clone, Copy)]
@@ -16,7 +16,8 @@ pub(crate) enum Kind {
     Data(Span, u64),
     /// Samples memory for a READ.
     Read(Span),
-    Atomic(Span),
+    /// It is absent until the atomic has loaded its word.
+    Atomic(Span, Option<Update>),
     Completion(Side),
 }
 
@@ -44,7 +45,7 @@ impl Span {
 impl Effect {
     pub fn span(&self) -> Option<Span> {
         match self.kind {
-            Kind::Data(span, _) | Kind::Read(span) | Kind::Atomic(span) => Some(span),
+            Kind::Data(span, _) | Kind::Read(span) | Kind::Atomic(span, _) => Some(span),
             Kind::Completion(_) => None,
         }
     }
@@ -68,7 +69,7 @@ fn follows_on_one_qp(later: Kind, earlier: Kind, profile: &Profile) -> bool {
         // VIS-3, VIS-4.
         (Completion(Side::Receive), _) => true,
         // VIS-5, ORD-9.
-        (Atomic(_), _) | (_, Atomic(_)) => true,
+        (Atomic(..), _) | (_, Atomic(..)) => true,
         // ORD-10, VIS-8, VIS-9.
         (Read(read), Data(data, _)) => {
             read.overlaps(data) || data.strict() && profile.read_flushes_writes
@@ -88,7 +89,7 @@ fn follows_across_qps(later: Kind, earlier: Kind, profile: &Profile) -> bool {
     use Kind::{Atomic, Completion, Data};
     match (later, earlier) {
         // ATM-2: atomics through one NIC exclude each other.
-        (Atomic(a), Atomic(b)) => a.overlaps(b),
+        (Atomic(a, _), Atomic(b, _)) => a.overlaps(b),
         (Completion(Side::Send), _) => false,
         // XQP-3, and XQP-1 for all else.
         (Data(new, _), Data(old, _)) => profile.orders_across_qps && new.strict() && old.strict(),

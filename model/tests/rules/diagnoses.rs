@@ -54,7 +54,8 @@ fn err_23_a_receive_that_overhangs_its_region_is_a_hazard() {
 fn atm_2_an_atomic_is_open_between_its_load_and_its_store() {
     let mut rig = rc(SPEC).connected();
     let state = |rig: &Rig| {
-        let open: Vec<_> = rig.model.open_atomics(HostId(1)).collect();
+        let open: Vec<_> =
+            rig.model.open_atomics(HostId(1)).map(|(it, _)| (it.space, it.bytes.start)).collect();
         (open, rig.model.finished_sends(rig.ends[A].qp).unwrap())
     };
     rig.draws.next(Choice::AtomicGap, TOP);

@@ -87,6 +87,7 @@ fn races_that_a_program_expects_pass() {
         "monitor_counters",
         "validate_after_credit",
         "read_two_records_at_once",
+        "monitor_with_a_header",
     ] {
         run(case, "fixed").seeds(PASSING_SEEDS).finish().assert_passed();
     }

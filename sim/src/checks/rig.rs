@@ -5,7 +5,7 @@ use std::time::Duration;
 
 use rdmasim_model::{
     Cause, Completion, CqId, HostId, Lkey, MrId, Opcode, Profile, ProfileName, QpId, Qpn, Sge,
-    Side, SimTime, Status, WcFields, WcFlags, WcOpcode, WorkQueue,
+    Side, SimTime, Status, Update, WcFields, WcFlags, WcOpcode, WorkQueue,
 };
 use rdmasim_replay::{Check, Scenario};
 
@@ -14,7 +14,7 @@ use super::context::Context;
 use super::findings::Findings;
 use super::world::World;
 use crate::event::{
-    Call, Event, PostFault, ProcessId, RefusedPost, Region, Site, ThreadId, WorkRequest,
+    Call, Event, PostFault, ProcessId, RefusedPost, Region, Site, Span, ThreadId, WorkRequest,
 };
 use crate::kernel::idle_hosts;
 use crate::nic::{Alteration, Backlog, Outstanding};
@@ -37,7 +37,7 @@ pub struct FakeWorld {
     pub requests: Outstanding,
     pub profile: Profile,
     pub blocked: Vec<Call>,
-    pub open_atomics: Vec<u64>,
+    pub open_atomics: Vec<(Span, Update)>,
     /// How many completions [`CQ`] has held since the run began. Its channel is descriptor 3.
     pub backlog: usize,
 }
@@ -95,7 +95,7 @@ impl World for FakeWorld {
         true
     }
 
-    fn open_atomics(&self, _: HostId, _: rdmasim_model::SpaceId) -> Vec<u64> {
+    fn open_atomics(&self, _: HostId, _: rdmasim_model::SpaceId) -> Vec<(Span, Update)> {
         self.open_atomics.clone()
     }
 

@@ -1,10 +1,10 @@
 //! All that a check may look at besides events. Nothing here can change a run.
 
 use rdmasim_model::{
-    HostId, Profile, QpId, SimTime, SpaceId, Stall, StuckQp, UnplacedWrite, WorkQueue,
+    HostId, Profile, QpId, SimTime, SpaceId, Stall, StuckQp, UnplacedWrite, Update, WorkQueue,
 };
 
-use crate::event::{Call, ProcessId, Site, ThreadId, WorkRequest};
+use crate::event::{Call, ProcessId, Site, Span, ThreadId, WorkRequest};
 use crate::kernel::{Kernel, State};
 use crate::nic::{Backlog, Nics, Outstanding};
 use crate::sys::{GuestMemory, Registers};
@@ -29,7 +29,7 @@ pub(super) trait World {
     /// Whether the NIC still has work to do on this request of a send queue.
     fn is_unfinished(&self, qp: QpId, request: &WorkRequest) -> bool;
     /// ATM-2: the words of the process that an atomic has loaded and has yet to store.
-    fn open_atomics(&self, host: HostId, space: SpaceId) -> Vec<u64>;
+    fn open_atomics(&self, host: HostId, space: SpaceId) -> Vec<(Span, Update)>;
     fn backlogs(&self, host: HostId) -> Vec<Backlog>;
     /// If the NICs can do no more: a request that is retried for ever for want of a receive, and
     /// its peer.
@@ -99,9 +99,11 @@ impl World for Live<'_, '_> {
         self.nics.model().finished_sends(qp).is_ok_and(|finished| finished < request.sequence)
     }
 
-    fn open_atomics(&self, host: HostId, space: SpaceId) -> Vec<u64> {
+    fn open_atomics(&self, host: HostId, space: SpaceId) -> Vec<(Span, Update)> {
         let open = self.nics.model().open_atomics(host);
-        open.filter(|it| it.0 == space).map(|(_, address)| address).collect()
+        open.filter(|it| it.0.space == space)
+            .map(|(it, update)| (Span { space, bytes: it.bytes }, update))
+            .collect()
     }
 
     fn backlogs(&self, host: HostId) -> Vec<Backlog> {

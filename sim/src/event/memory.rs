@@ -43,6 +43,14 @@ pub struct Dma {
     pub freed_at: Option<u64>,
 }
 
+/// Where a READ will put the parts of its [`rdmasim_model::Tear`].
+#[derive(Clone)]
+pub struct TornResult {
+    pub fresh: Span,
+    pub stale: Span,
+    pub newer: Vec<u8>,
+}
+
 #[derive(Clone, Copy)]
 pub struct Region {
     pub id: MrId,

@@ -27,7 +27,7 @@ use syscalls::Sysno;
 use crate::abi::{Verb, wire};
 use crate::sys::{Ending, Stream};
 pub use call::{Call, Lack};
-pub use memory::{Dma, Loss, Region, Span};
+pub use memory::{Dma, Loss, Region, Span, TornResult};
 pub use request::{Capacities, PostFault, Queue, WorkRequest};
 pub use site::{ProcessId, Site, SiteKind, ThreadId};
 
@@ -252,11 +252,7 @@ pub enum Event {
         overtaking: Box<Overtaking>,
         result: Option<HostBytes>,
     },
-    /// A READ has mixed old bytes with new ones, and will put them in these two places.
-    Torn {
-        request: RequestId,
-        results: Box<[HostBytes; 2]>,
-    },
+    Torn(RequestId, Box<TornResult>),
     Dma(Dma),
     /// A thread of the host is about to run while these WRITEs are on their way to memory.
     /// `was_written` says whether a NIC has written that memory since the host last ran.

@@ -8,7 +8,7 @@ use rdmasim_model::{
 };
 
 use super::Nics;
-use crate::event::Event;
+use crate::event::{Event, Span, TornResult};
 use crate::kernel::Kernel;
 
 impl Nics {
@@ -43,10 +43,17 @@ impl Nics {
                     let result = |part: Range<u32>| {
                         self.model.result_of(tear.request, part.start, part.len() as u64)
                     };
-                    if let [Some(stale), Some(fresh)] = tear.parts.clone().map(result) {
+                    if let [Some(stale), Some(fresh)] =
+                        [tear.stale.clone(), tear.fresh.clone()].map(result)
+                    {
                         let (qp, sequence) = tear.request;
                         let request = RequestId { queue: WorkQueue::Send(qp), sequence };
-                        kernel.emit(Event::Torn { request, results: Box::new([stale, fresh]) });
+                        let [stale, fresh] =
+                            [stale, fresh].map(|it| Span { space: it.space, bytes: it.bytes });
+                        kernel.emit(Event::Torn(
+                            request,
+                            TornResult { fresh, stale, newer: tear.newer }.into(),
+                        ));
                     }
                 }
                 Notice::PostLimits(queue) => {

@@ -9,7 +9,7 @@ use crate::chance::LatePart;
 use crate::packet::{Header, Packet, Response};
 use crate::placement::{Kind, Span};
 use crate::qp::Step;
-use crate::{Access, Choice, Notice, Opcode, RequestFault, Tear};
+use crate::{Access, Choice, Notice, Opcode, RequestFault, Tear, Update};
 
 /// MSG-4: a READ samples each of these at one time.
 const CACHE_LINE: u64 = 64;
@@ -63,11 +63,11 @@ impl Responder {
         check_alignment(header)?;
         let (length, size) = (header.length, header.length as usize);
         let reach = locate(step, header, 0, length, Access::REMOTE_ATOMIC)?;
-        let effect_at = |step: &Step, target, length: usize| {
-            step.effect(Kind::Atomic(Span { target, length: length as u32 }))
+        let effect_at = |step: &Step, target, length: usize, update| {
+            step.effect(Kind::Atomic(Span { target, length: length as u32 }, update))
         };
         for (target, bytes) in reach.parts() {
-            let effect = effect_at(step, target, bytes.len());
+            let effect = effect_at(step, target, bytes.len(), None);
             step.world.make_way_for(step.env, step.qp.nic, effect);
         }
         let mut word = [0; 8];
@@ -78,7 +78,10 @@ impl Responder {
         if let Some(new) = new {
             let gap = step.draw_delay(Choice::AtomicGap);
             for (target, bytes) in reach.parts() {
-                let effect = effect_at(step, target, bytes.len());
+                let [loaded, stored] = [old, new].map(|it| it >> (8 * bytes.start));
+                let update =
+                    Update { request: (packet.origin.qp, packet.origin.sequence), loaded, stored };
+                let effect = effect_at(step, target, bytes.len(), Some(update));
                 step.world.place(
                     step.env,
                     step.qp.nic,

@@ -44,7 +44,7 @@ impl Evidence {
             request: *request,
             remote,
             herald: None,
-            version: None,
+            torn: None,
             release_turn: heard.turn_before(),
             data,
             ends_at: *ends_at,
@@ -63,15 +63,13 @@ impl Evidence {
                 bulk.suspect(*check, deed).unless(self.case(bulk, Hypothesis::FOR_SPOILED_BYTES)),
             ];
         }
-        if let (Role::Torn { other }, false) = (&hazard.role, bulk.is_store) {
+        if let (Role::Torn(result), false) = (&hazard.role, bulk.is_store) {
             let deed = format!(
-                "read {address:#x} in a torn READ's result: of that and {:#x}, which the program checks, one was sampled before both changed and the other after",
-                other.bytes.start
+                "read {address:#x} in a torn READ's result: those bytes are newer than the ones at {:#x}, whose new value would have kept it from reading them",
+                result.stale.bytes.start
             );
-            let case = Case {
-                version: Some(other.clone()),
-                ..self.case(bulk, Hypothesis::FOR_TORN_BYTES)
-            };
+            let case =
+                Case { torn: Some(result.clone()), ..self.case(bulk, Hypothesis::FOR_TORN_BYTES) };
             return vec![bulk.suspect(Check::DataRace, deed).unless(case)];
         }
         let mut race = |deed: String, herald, hypotheses| {

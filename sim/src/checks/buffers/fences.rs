@@ -106,7 +106,7 @@ fn spoiled_by(
                 request: RequestId { queue: WorkQueue::Send(qp), sequence },
                 remote: None,
                 herald: None,
-                version: None,
+                torn: None,
                 release_turn: 0,
                 data: (remote_bytes.host, byte),
                 ends_at: cx.now,

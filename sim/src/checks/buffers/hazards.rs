@@ -6,7 +6,7 @@ use rdmasim_model::{HostId, Opcode, RequestId, Rkey, SimTime};
 use rdmasim_replay::Check;
 
 use super::clocks::Point;
-use crate::event::Span;
+use crate::event::{Span, TornResult};
 
 /// A run with more keeps every second block of them, and so on. The seed picks which.
 const MOST_KEPT: usize = 4096;
@@ -46,8 +46,8 @@ pub(super) enum Role {
     /// It holds the wrong bytes from `from` on, until they are replaced after `last_turn`. `how` is a
     /// clause about them, and a load of them counts only if `request` has led to it.
     Spoiled { check: Check, how: String },
-    /// A READ has put them there, and they are of another moment than those that it put in `other`.
-    Torn { other: Span },
+    /// They are the fresh part of this.
+    Torn(Box<TornResult>),
 }
 
 impl Role {

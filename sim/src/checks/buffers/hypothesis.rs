@@ -1,9 +1,10 @@
 //! The ways in which a suspected access may yet be correct. Each takes one [rerun](super::rerun).
 
+use Hypothesis::*;
 use rdmasim_model::{HostId, RequestId, Rkey, SimTime};
 
 use super::touch::Touch;
-use crate::event::Span;
+use crate::event::{Span, TornResult};
 use crate::nic::{Alteration, Withheld};
 
 /// What a rerun asks. A yes clears the program, and so does any doubt.
@@ -30,13 +31,11 @@ pub(super) enum Hypothesis {
     Unguarded,
     /// Does nobody read the bytes that the race decides?
     Unread,
-    /// Does it read them although the [`Case::version`] is garbled? It then accepts any mix.
+    /// Does it read them although the first of the torn READ's old parts is new? It then accepts any mix.
     Unchecked,
     /// Does the program notice if those bytes are garbled with this mask? It then validates them.
     Validated(u8),
 }
-
-use Hypothesis::*;
 
 const VALIDATED: [Hypothesis; 2] = [Validated(0xff), Validated(0x5a)];
 
@@ -86,8 +85,7 @@ pub(super) struct Case {
     pub remote: Option<(Rkey, u64)>,
     /// The earlier request that seems to have led to the access.
     pub herald: Option<RequestId>,
-    /// The other part of a torn READ's result.
-    pub version: Option<Span>,
+    pub torn: Option<Box<TornResult>>,
     /// The turn in which the host sent what the request's sender had last heard.
     pub release_turn: u64,
     /// The bytes that the race decides.

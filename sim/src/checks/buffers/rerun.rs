@@ -174,7 +174,10 @@ impl Rerun {
             }
             (Unread, false) if is_asking && self.is_about_result() => self.answer(true),
             (Validated(mask), true) if self.is_about_result() => self.garble(mask, cx),
-            (Unchecked, true) => self.garble(0xff, cx),
+            (Unchecked, true) => {
+                let Some(torn) = self.case.torn.clone() else { return };
+                self.rewrite(&torn.stale, |offset, byte| *byte = torn.newer[offset], cx)
+            }
             // It has fetched them again, and had not looked.
             (Unchecked, false) if is_asking => self.answer(false),
             _ => {}
@@ -182,18 +185,20 @@ impl Rerun {
     }
 
     fn garble(&mut self, mask: u8, cx: &Context<'_, '_>) {
-        let version = self.case.version.as_ref().filter(|_| self.hypothesis == Unchecked);
-        let span = version.unwrap_or(&self.case.data.1);
-        let garbled = cx.world.memory(ProcessId(span.space.0)).and_then(|memory| {
+        // Words that were equal, as the versions of a record are, must no longer be.
+        let garble =
+            |offset: usize, byte: &mut u8| *byte ^= (mask ^ (2 * (offset / 8 % 127) as u8)) | 1;
+        self.rewrite(&self.case.data.1.clone(), garble, cx);
+    }
+
+    fn rewrite(&mut self, span: &Span, change: impl Fn(usize, &mut u8), cx: &Context<'_, '_>) {
+        let written = cx.world.memory(ProcessId(span.space.0)).and_then(|memory| {
             let mut bytes: Vec<u8> =
                 memory.read_array(span.bytes.start, span.length() as usize).ok()?;
-            // Words that were equal, as the versions of a record are, must no longer be.
-            for (address, byte) in span.bytes.clone().zip(&mut bytes) {
-                *byte ^= (mask ^ (2 * (address / 8 % 127) as u8)) | 1;
-            }
+            bytes.iter_mut().enumerate().for_each(|(offset, byte)| change(offset, byte));
             memory.write_bytes(span.bytes.start, &bytes).ok()
         });
-        self.phase = garbled.map_or(Phase::Cleared, |()| Phase::Asking(twice(self.first_run)));
+        self.phase = written.map_or(Phase::Cleared, |()| Phase::Asking(twice(self.first_run)));
     }
 
     /// Whether the thread that is about to take this turn is stopped for good.
@@ -300,7 +305,7 @@ mod tests {
             request: RequestId { queue: SENDS, sequence: 1 },
             remote: Some((Rkey(1), BUFFER)),
             herald: None,
-            version: None,
+            torn: None,
             release_turn: 0,
             data: (HOST, touch.bytes.clone()),
             ends_at: SimTime::ZERO,

@@ -8,7 +8,7 @@ use rdmasim_replay::Check;
 
 use super::clocks::Point;
 use super::hazards::{Hazard, Role};
-use super::survey::LARGEST_COUNTER;
+
 use super::traffic::{Sent, Spoiler};
 use crate::checks::context::Context;
 use crate::event::{Dma, Span, WorkRequest};
@@ -43,8 +43,13 @@ impl Spoils {
         }
         let (request, check, how) = match *spoiler {
             None => return,
-            Some(Spoiler::Torn(ref parts)) => {
-                return self.note_tear(sent, parts, dma, turn, cx.now);
+            Some(Spoiler::Torn(ref result)) => {
+                if result.fresh.overlaps(&dma.span) {
+                    let (span, role) = (result.fresh.clone(), Role::Torn(result.clone()));
+                    let hazard = sent.hazard(dma.host, span, u64::MAX, cx.now, role);
+                    self.open(Hazard { from: Point::after_turn(turn), ..hazard });
+                }
+                return;
             }
             Some(Spoiler::Overwrote(opcode)) => {
                 let sender = cx.host_name(request.site.host);
@@ -79,17 +84,6 @@ impl Spoils {
         let hazard =
             sent.hazard(dma.host, dma.span.clone(), u64::MAX, cx.now, Role::Spoiled { check, how });
         self.open(Hazard { from: Point::after_turn(turn), request, ..hazard });
-    }
-
-    /// Either part may be the data, and the other its version.
-    fn note_tear(&mut self, sent: &Sent, [a, b]: &[Span; 2], dma: &Dma, turn: u64, now: SimTime) {
-        for (data, other) in [(a, b), (b, a)] {
-            if data.length() > LARGEST_COUNTER && data.overlaps(&dma.span) {
-                let role = Role::Torn { other: other.clone() };
-                let hazard = sent.hazard(dma.host, data.clone(), u64::MAX, now, role);
-                self.open(Hazard { from: Point::after_turn(turn), ..hazard });
-            }
-        }
     }
 
     /// A post that is no second try shows that the program has moved on.

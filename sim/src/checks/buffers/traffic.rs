@@ -10,7 +10,7 @@ use super::clocks::{Clock, Clocks, Point};
 use super::hazards::{Hazard, Role};
 use super::shared::SharedBuffers;
 use crate::checks::context::Context;
-use crate::event::{Dma, Event, Span, WorkRequest};
+use crate::event::{Dma, Event, Span, TornResult, WorkRequest};
 
 const SENT_KEPT: usize = 1 << 14;
 
@@ -44,8 +44,7 @@ pub(super) enum Spoiler {
     Unfilled,
     /// This WRITE of another QP had yet to land on what this READ has found.
     Unplaced(RequestId),
-    /// The owner has changed what this READ has found, between these two parts of its result.
-    Torn([Span; 2]),
+    Torn(Box<TornResult>),
 }
 
 impl Sent {
@@ -147,11 +146,10 @@ impl Traffic {
             &Event::Posted { queue: queue @ WorkQueue::Send(_), ref request, .. } => {
                 self.note_post(RequestId { queue, sequence: request.sequence }, request)
             }
-            Event::Torn { request, results } => {
-                let parts = results.clone().map(|it| Span { space: it.space, bytes: it.bytes });
+            Event::Torn(request, result) => {
                 self.sent
                     .entry(*request)
-                    .and_modify(|sent| sent.spoiler = Some(Spoiler::Torn(parts)));
+                    .and_modify(|sent| sent.spoiler = Some(Spoiler::Torn(result.clone())));
             }
             Event::SegmentSent(number, segment) => {
                 self.segments.insert(*number, self.present(segment.from));
