@@ -2,7 +2,7 @@
 
 use std::sync::LazyLock;
 
-use rdmasim_scenarios::{Build, Incident, Program, Run};
+use rdmasim_scenarios::{Build, INCIDENTS, Incident, PASSING_SEEDS, Program, Run};
 
 static PROGRAM: LazyLock<Program> = LazyLock::new(|| Build::file("os/snapshot.c").compile());
 
@@ -109,6 +109,19 @@ fn each_seed_has_random_bytes_of_its_own_and_keeps_its_files() {
     }
     assert_eq!(logs.len(), 5, "{logs:?}");
     report.failures.iter().for_each(|failure| failure.assert_replays());
+}
+
+#[test]
+fn the_incidents_run_alike_in_both() {
+    for name in INCIDENTS {
+        let incident = Incident::build(name);
+        let run = incident
+            .run("fixed")
+            .faults("legal")
+            .seeds(PASSING_SEEDS / 2)
+            .flag("--check-determinism");
+        assert!(run.finish().assert_passed().from_snapshot > 0, "{name}");
+    }
 }
 
 #[test]
