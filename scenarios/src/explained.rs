@@ -4,8 +4,7 @@ use serde_json::Value;
 
 use crate::{Outcome, Run};
 
-/// Five faults, and the watches that a failure may need too.
-const MOST_CHOICES: u64 = 6;
+const MOST_CHOICES: u64 = 5;
 const SCREEN: usize = 40;
 /// The code that led to a failure comes on top, if no help names the fix.
 const MOST_QUOTED: usize = 100;

@@ -41,7 +41,7 @@ pub mod op {
     pub const EXEC_FAILED: u32 = 5;
     /// [`super::Pace::idle_left`] ran out.
     pub const IDLE: u32 = 6;
-    /// [`super::Pace::calls_left`] ran out.
+    /// [`super::Pace::calls_left`] ran out, or the thread is at one of its stops. Takes that, or 0.
     pub const PREEMPTED: u32 = 7;
     /// The thread faulted. Takes the address accessed, the address of its saved registers, the
     /// signal, its code, and whether the process will die of it.
@@ -213,6 +213,8 @@ pub struct Pace {
     pub rounds_left: u64,
     pub pauses_left: u64,
     pub atomics_left: u64,
+    /// The sum of the rounds that were left at each empty poll or read of a clock, modulo 2^64.
+    pub rounds_unused: u64,
     /// Where that code keeps a register for a moment.
     pub spare: u64,
     /// Whether the thread takes single steps, up to the access at which it is preempted.

@@ -160,4 +160,7 @@ choices! {
     /// Its kernel lives, so its peers see their connections close.
     ProcessKill: harsh(Struck(Host)), "a process is killed";
     DeviceRemoval: harsh(Struck(Port)), "a NIC is removed";
+    /// Drawn for each turn on a host that has a completion channel.
+    ArmingPreemption: legal(Timing, Thread).may_fizzle(),
+        "a thread is interrupted {} it arms a CQ", if value % 2 == 1 { "before" } else { "after" };
 }

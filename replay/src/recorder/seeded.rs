@@ -77,6 +77,10 @@ impl Mix {
                 (Family::Priority, _) if by_priority => (&[NEARLY_ALWAYS], &[Any], &[false]),
                 (Family::Priority, _) => return None,
                 (Family::Interruption, true) => return None,
+                // It is seldom enough alone, and few turns have an arming.
+                _ if choice == Choice::ArmingPreemption => {
+                    (&[OFF, OFTEN, NEARLY_ALWAYS], &[Any], &[false])
+                }
                 (Family::Interruption, false) => {
                     (&[OFF, OFTEN, NEARLY_ALWAYS, NEARLY_ALWAYS], &[Any], &[false])
                 }

@@ -22,6 +22,19 @@ const ENDLESS_WAITS: [&str; 9] = [
     "long_scan",
     "yielding",
 ];
+const ENDLESS_LAPS: [&str; 11] = [
+    "bare",
+    "work",
+    "long_work",
+    "work_and_sleep",
+    "work_alone",
+    "layers",
+    "many_queues",
+    "pauses_and_sleep",
+    "random_back_off",
+    "heartbeat",
+    "many_threads",
+];
 const PYTHON: &str = "
 totals = {}
 for i in range(12_000_000):
@@ -68,13 +81,14 @@ pub fn computing(bench: &Bench) -> Vec<Figure> {
 }
 
 pub fn stalls(bench: &Bench) -> Vec<Figure> {
-    let program = Build::file("tests/spinning/waits.c").flag("-O2").compile();
-    let time = |way| {
-        let host = [words("env NEVER=1"), with_arguments(&program, way)].concat();
-        (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way)
-    };
-    let (time, way) = ENDLESS_WAITS.map(time).into_iter().max().unwrap();
-    let work = "The verdict on a spin that nothing ends: the slowest of nine";
+    let [waits, lulls] = ["waits", "lulls"]
+        .map(|name| Build::file(format!("tests/spinning/{name}.c")).flag("-O2").compile());
+    let spins = ENDLESS_WAITS
+        .map(|way| ([words("env NEVER=1"), with_arguments(&waits, way)].concat(), way));
+    let laps = ENDLESS_LAPS.map(|way| (with_arguments(&lulls, &format!("{way} never")), way));
+    let time = |(host, way)| (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way);
+    let (time, way) = spins.into_iter().chain(laps).map(time).max().unwrap();
+    let work = "The verdict on a loop that nothing ends: the slowest of twenty";
     let basis = format!("`{way}`");
     vec![Figure { work, value: time.as_secs_f64(), unit: "s", must: AtMost(3.), aim: None, basis }]
 }

@@ -40,3 +40,18 @@ fn java_loops_yield() {
     let script = format!("ibv_devices && java -cp {} Waits", scratch.path().display());
     under_load(|| assert_repeats(&Run::host("sh", &["-c", &script]).seeds(4)));
 }
+
+#[test]
+fn a_python_loop_that_counts_is_a_stall_unless_the_count_ends_it() {
+    let script = |condition: &str| {
+        format!(
+            "import ctypes, time\nctypes.CDLL('libibverbs.so.1').ibv_get_device_list(None)\n\
+             laps = 0\nwhile {condition}: laps += 1; time.monotonic()"
+        )
+    };
+    let run = |condition| {
+        Run::host("/usr/bin/python3", &["-c", &script(condition)]).seed(0).flag("--no-shrink")
+    };
+    run("True").finish().assert_failed_with(&["stalled"]);
+    run("laps < 3000000").finish().assert_passed();
+}

@@ -1,21 +1,21 @@
 /*
  * Long stretches with no traffic, which look like stalls and are none.
  *
- * Usage: quiet deadline | creating | relay
+ * Usage: quiet deadline | creating | relay | yielding_relay
  */
 #include "connect.h"
 #include <pthread.h>
+#include <sched.h>
 #include <time.h>
 
-enum { HANDOVERS = 22000 };
-
 static volatile int baton;
+static bool yields;
 
 static void *relay(void *first)
 {
-    for (int turn = first != NULL; turn < HANDOVERS; turn += 2) {
+    for (int turn = first != NULL; turn < (yields ? 60000 : 22000); turn += 2) {
         while (baton != turn)
-            __builtin_ia32_pause();
+            yields ? (void)sched_yield() : __builtin_ia32_pause();
         baton = turn + 1;
     }
     return NULL;
@@ -39,6 +39,7 @@ int main(int argc, char **argv)
         }
     } else {
         pthread_t thread;
+        yields = !strcmp(argv[1], "yielding_relay");
         sleep(3600);
         CHECK(pthread_create(&thread, NULL, relay, mr) == 0);
         relay(NULL);

@@ -1,7 +1,7 @@
 /*
  * Races between two threads that make no call while they race. -DFIXED mends them.
  *
- * Usage: races lost_update | check_then_act | total | unrolled
+ * Usage: races lost_update | check_then_act | total | long_total | unrolled
  */
 #include "connect.h"
 #include <pthread.h>
@@ -44,6 +44,18 @@ static void *add_to_total(void *unused)
     return unused;
 }
 
+/* The same after loops of many turns, of which one ends well before the other. */
+static void *add_to_long_total(void *unused)
+{
+    static int started;
+    int rounds = 1000000 + 300000 * __atomic_fetch_add(&started, 1, __ATOMIC_RELAXED);
+    volatile int sum = 0;
+    for (int i = 0; i < rounds; i++)
+        sum += i < ROUNDS;
+    ADD(sum);
+    return unused;
+}
+
 static void *unrolled(void *unused)
 {
 #pragma GCC unroll 64
@@ -65,6 +77,8 @@ int main(int argc, char **argv)
     CHECK(argc == 2);
     bool counts = strcmp(argv[1], "check_then_act");
     void *(*start)(void *) = *argv[1] == 't' ? add_to_total : *argv[1] == 'u' ? unrolled : work;
+    if (!strcmp(argv[1], "long_total"))
+        start = add_to_long_total;
     pthread_t threads[2];
     for (int i = 0; i < 2; i++)
         CHECK(pthread_create(&threads[i], NULL, start, counts ? count : take_credit) == 0);

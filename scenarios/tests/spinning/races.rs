@@ -6,7 +6,7 @@ use rdmasim_scenarios::{Build, PASSING_SEEDS, Run, Scratch};
 
 use super::{compile, compile_rust};
 
-const RACES: [&str; 2] = ["lost_update", "check_then_act"];
+const RACES: [&str; 3] = ["lost_update", "check_then_act", "long_total"];
 
 fn assert_found(program: impl AsRef<Path>, race: &str) {
     let outcome = Run::host(program, &[race]).seeds(500).jobs(1).finish();

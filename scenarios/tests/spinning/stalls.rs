@@ -1,6 +1,6 @@
 //! Which long waits are stalls, and which are not.
 
-use rdmasim_scenarios::Run;
+use rdmasim_scenarios::{Outcome, Program, Run};
 
 use super::compile;
 
@@ -25,7 +25,54 @@ fn a_cycle_that_is_too_long_to_step_through_is_a_stall_unless_another_thread_end
 #[test]
 fn a_long_stretch_without_traffic_is_no_stall_if_it_gets_somewhere() {
     let program = compile("quiet", "-O2");
-    for way in ["deadline", "creating", "relay"] {
+    for way in ["deadline", "creating", "relay", "yielding_relay"] {
         Run::host(&program, &[way]).faults("none").seed(0).finish().assert_passed();
+    }
+}
+
+/// Runs `lulls.c`. A stall needs no reruns here.
+fn lull(program: &Program, arguments: &str) -> Outcome {
+    let arguments = Vec::from_iter(arguments.split(' '));
+    Run::host(program, &arguments).seed(0).flag("--no-shrink").finish()
+}
+
+#[test]
+fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
+    let program = compile("lulls", "-O2");
+    let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
+        pauses_and_sleep random_back_off statistics heartbeat many_threads housekeeper";
+
+    for lap in laps.split(' ') {
+        lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);
+    }
+}
+
+#[test]
+fn a_loop_that_counts_its_laps_is_no_stall() {
+    let program = compile("lulls", "-O2");
+    for arguments in [
+        "bare count 60000000",
+        "work count 150000",
+        "long_sleep count 20000",
+        "bare_yield count 60000",
+        "timed_delay count 3000",
+        "work_alone count 70000",
+    ] {
+        lull(&program, arguments).assert_passed();
+    }
+}
+
+#[test]
+fn a_wait_ends_in_time_for_its_deadline_or_for_another_thread() {
+    let program = compile("lulls", "-O2");
+    for arguments in [
+        "work clock 3600",
+        "random_back_off clock 80000",
+        "work thread 2000",
+        "work_alone thread 2000",
+        "long_sleep thread 2000",
+        "work alarm 2000",
+    ] {
+        lull(&program, arguments).assert_passed();
     }
 }

@@ -30,15 +30,16 @@ pub(super) fn held_signals() -> u64 {
     update(|pace| pace.held_signals)
 }
 
-fn give_way(op: u32) {
+fn give_way(op: u32, stop: u64) {
     update(|pace| pace.is_yielding = YIELDING);
-    call(op, [0; 5]);
+    call(op, [stop, 0, 0, 0, 0]);
 }
 
 /// Yields if the supervisor chose to interrupt the thread here.
-fn count_call() {
-    if update(|pace| pace.calls_left) == 0 {
-        give_way(op::PREEMPTED);
+fn count_call(stop: u64) {
+    let stop = update(|pace| pace.stops) & stop;
+    if stop != 0 || update(|pace| pace.calls_left) == 0 {
+        give_way(op::PREEMPTED, stop);
     }
     update(|pace| pace.calls_left = pace.calls_left.saturating_sub(1));
 }
@@ -56,7 +57,7 @@ pub fn without_preemption(work: impl FnOnce()) {
 
 /// Call before each post. It may yield.
 pub fn before_post() {
-    count_call();
+    count_call(0);
 }
 
 /// Call after each post. It may yield.
@@ -71,31 +72,21 @@ pub fn polled() {
 
 /// Arms a CQ by `arm`. It may yield before that, and after.
 pub fn around_arming(arm: impl FnOnce()) {
-    end_turn_at(stop::BEFORE_ARMING);
-    count_call();
+    count_call(stop::BEFORE_ARMING);
     arm();
-    end_turn_at(stop::AFTER_ARMING);
-    count_call();
-}
-
-fn end_turn_at(stop: u64) {
-    update(|pace| {
-        if pace.stops & stop != 0 {
-            pace.calls_left = 0;
-        }
-    });
+    count_call(stop::AFTER_ARMING);
 }
 
 fn progressed(stop: u64) {
     watch::end_leap(None);
-    end_turn_at(stop);
+
     update(|pace| {
         pace.progressed = 1;
         (pace.idled, pace.marked_poll, pace.site) = (0, 0, 0);
         pace.idle_left = FIRST_IDLE_BUDGET;
         (pace.rounds_left, pace.pauses_left) = (FIRST_ROUNDS, FIRST_PAUSES);
     });
-    count_call();
+    count_call(stop);
 }
 
 /// Call after each empty poll, with what stands for its place in the program. It may yield.
@@ -121,12 +112,13 @@ pub fn idled() {
     let left = update(|pace| {
         pace.idled = pace.idled.saturating_add(1);
         pace.idle_left = pace.idle_left.saturating_sub(1);
+        pace.rounds_unused = pace.rounds_unused.wrapping_add(pace.rounds_left);
         // A loop that comes here yields by this count, and needs no other.
         (pace.rounds_left, pace.pauses_left) = (FIRST_ROUNDS, FIRST_PAUSES);
         pace.idle_left
     });
     if left == 0 {
-        give_way(op::IDLE);
+        give_way(op::IDLE, 0);
     }
 }
 

@@ -46,6 +46,8 @@ pub struct Words {
     pub counter_at_start: u64,
     /// `rdtsc` also sets the rounds and the pauses that are left to these.
     pub refills: [u32; 2],
+    /// Before that, it adds the rounds that were left to this.
+    pub rounds_unused: u32,
     /// Begins each trap. The counter's offset follows in a byte, and then in four bytes the distance
     /// from their end to the instruction of the program that is next.
     pub trap: [u8; 5],

@@ -10,6 +10,7 @@ const LOAD_RCX: [u8; 5] = [0x65, 0x48, 0x8b, 0x0c, 0x25];
 const STORE_RCX: [u8; 5] = [0x65, 0x48, 0x89, 0x0c, 0x25];
 /// `lea rcx, [rcx + ..]`, which leaves the flags alone.
 const ADD_TO_RCX: [u8; 3] = [0x48, 0x8d, 0x49];
+const ADD_RAX_TO_RCX: [u8; 4] = [0x48, 0x8d, 0x0c, 0x08];
 
 /// Takes one from the counter and goes on at `then` or below, or else traps before `next`.
 pub fn count(
@@ -63,11 +64,16 @@ pub fn read_counter(out: &mut Assembler, words: &Words, original: &[u8], gives_c
     let done = out.length();
     out.land(left);
     store_sum(out, reads_left, -1);
+    let Words { rounds_left, pauses_left, refills, rounds_unused, .. } = *words;
+    // mov rax, gs:[rounds_unused]
+    out.access(&[0x65, 0x48, 0x8b, 0x04, 0x25], rounds_unused);
+    out.access(&LOAD_RCX, rounds_left);
+    out.put(&ADD_RAX_TO_RCX);
+    out.access(&STORE_RCX, rounds_unused);
     for (word, amount) in [(reads, 1), (now, ticks_per_read as i8)] {
         out.access(&LOAD_RCX, word);
         store_sum(out, word, amount);
     }
-    let Words { rounds_left, pauses_left, refills, .. } = *words;
     for (word, refill) in [rounds_left, pauses_left].into_iter().zip(refills) {
         // mov qword gs:[word], refill
         out.access(&[0x65, 0x48, 0xc7, 0x04, 0x25], word);
@@ -75,7 +81,7 @@ pub fn read_counter(out: &mut Assembler, words: &Words, original: &[u8], gives_c
     }
     // mov rax, counter_at_start; lea rcx, [rax + rcx]; mov eax, ecx
     out.put(&[&[0x48, 0xb8], &counter_at_start.to_le_bytes()[..]].concat());
-    out.put(&[0x48, 0x8d, 0x0c, 0x08, 0x89, 0xc8]);
+    out.put(&[&ADD_RAX_TO_RCX[..], &[0x89, 0xc8]].concat());
     out.access(&STORE_RCX, spare);
     if gives_cpu {
         out.access(&LOAD_RCX, words.cpu)

@@ -19,6 +19,7 @@ const WORDS: Words = Words {
     ticks_per_read: 10,
     counter_at_start: 0,
     refills: [1, 1],
+    rounds_unused: 64,
     trap: *b"\xf4trap",
     detour: 0xfa,
 };

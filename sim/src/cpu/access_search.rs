@@ -2,18 +2,27 @@
 
 use std::collections::BTreeSet;
 use std::ops::Range;
+use std::time::Duration;
 
 use iced_x86::{FlowControl, OpAccess, Register, UsedMemory};
+use rdmasim_model::Choice;
 
+use super::c_library::CLibrary;
 use super::history::Halt;
 use super::instruction::{Instruction, writes};
 use super::laps::{Forecast, Laps};
 use super::windows::{Window, Windows};
-use crate::abi::Pace;
-use crate::sys::{GuestMemory, Mapping, PAGE, STACK_BYTES};
+use crate::abi::{FIRST_ROUNDS, Pace};
+use crate::kernel::Rest;
+use crate::sys::{GuestMemory, PAGE, STACK_BYTES};
 
 /// What lies this near the stack pointer is taken for local variables.
 const FRAME: u64 = 1024;
+/// It outlasts several preemptions of the thread that has to get into the window.
+const SHORTEST_WINDOW: Duration = Duration::from_micros(250);
+const LONGEST_WINDOW: Duration = Duration::from_millis(5);
+const STEPS_AFTER_A_LONG_JUMP: u32 = 1024;
+const ROUNDS_OF_DOUBT: u64 = 128;
 
 #[derive(Clone, Copy, PartialEq)]
 pub enum Wanted {
@@ -49,45 +58,57 @@ impl Loaded {
     }
 }
 
+#[derive(Clone)]
 pub struct AccessSearch {
     wanted: Wanted,
     /// How many instructions with such an access, and locks, are let through. Each counts once.
     sites: u32,
     passed: BTreeSet<u64>,
     windows: Windows,
-    /// Where libc and the dynamic linker have their code, once that has been looked up.
-    c_library: Option<Vec<Range<u64>>>,
+    c_library: CLibrary,
     laps: Laps,
     steps_left: u32,
+    /// The longest loop that it has jumped over.
+    longest_jump: u64,
 }
+
+/// A search that goes on after so many loop rounds, which may take several turns.
+pub type PendingSearch = (u64, Box<AccessSearch>);
 
 impl AccessSearch {
     pub fn new(wanted: Wanted, sites: u32, steps_left: u32) -> Self {
-        let (passed, windows, laps) = Default::default();
-        Self { wanted, sites, passed, windows, c_library: None, laps, steps_left }
+        let (passed, windows, c_library, laps) = Default::default();
+        Self { wanted, sites, passed, windows, c_library, laps, steps_left, longest_jump: 0 }
     }
 
-    /// Whether the other threads should get further than in an ordinary preemption.
-    pub fn opens_a_window(&self) -> bool {
-        self.wanted == Wanted::Window
+    /// How long the thread rests where it is preempted.
+    pub fn rest(&self) -> Rest {
+        let rest = Rest::preempted(Choice::AccessPreemption);
+        // Threads that have computed for long are further apart.
+        let window = Duration::from_nanos(self.longest_jump).clamp(SHORTEST_WINDOW, LONGEST_WINDOW);
+        if self.wanted == Wanted::Window { Rest { length: window, ..rest } } else { rest }
     }
 
-    /// The runtime passes over steps in libc, which is much faster. Its atomic instructions have moved.
-    fn hide_c_library(&mut self, halt: &Halt, pace: &mut Pace) {
-        let mappings = Mapping::all(halt.memory).into_iter().flatten();
-        let code = Vec::from_iter(
-            mappings.filter(|it| it.executable && it.is_c_library()).map(|it| it.range),
-        );
-        if let Some(largest) = code.iter().max_by_key(|it| it.end - it.start) {
-            pace.unseen_code = [largest.start, largest.end];
-            pace.unseen_steps = 2 * u64::from(self.steps_left);
+    /// Rounds are counted only roughly from turn to turn, so a jump that long stops short of the
+    /// loop's end, and has steps for another forecast.
+    fn jump(&mut self, rounds: u64, pace: &Pace) -> Next {
+        // A race that follows a long loop mostly follows it closely.
+        if rounds >= FIRST_ROUNDS && self.longest_jump < FIRST_ROUNDS {
+            self.sites = (self.sites + self.passed.len() as u32) / 2;
         }
-        self.c_library = Some(code);
+        self.longest_jump = self.longest_jump.max(rounds);
+        if rounds <= pace.rounds_left {
+            return Next::Skip(rounds);
+        } else if rounds >= FIRST_ROUNDS {
+            self.steps_left = self.steps_left.max(STEPS_AFTER_A_LONG_JUMP);
+        }
+        Next::Skip((rounds - rounds / 16).saturating_sub(ROUNDS_OF_DOUBT).max(1))
     }
 
     pub fn decide(&mut self, halt: &Halt, pace: &mut Pace) -> Next {
-        if self.wanted != Wanted::Any && self.c_library.is_none() {
-            self.hide_c_library(halt, pace);
+        if self.wanted != Wanted::Any {
+            self.c_library.look_up(halt);
+            self.c_library.hide(2 * u64::from(self.steps_left), pace);
         }
         if pace.take_unseen_step(halt.registers.rip) {
             return Next::Step;
@@ -111,7 +132,7 @@ impl AccessSearch {
         }
         match self.laps.note(&instruction, halt) {
             Forecast::Unknown => Next::Step,
-            Forecast::Lasts(rounds) => Next::Skip(rounds),
+            Forecast::Lasts { rounds, .. } => self.jump(rounds, pace),
             Forecast::Endless => Next::RunOn,
         }
     }
@@ -146,7 +167,7 @@ impl AccessSearch {
         };
         is_of_its_kind
             && !is_the_threads_own(bytes.start, halt)
-            && !self.c_library.iter().flatten().any(|it| it.contains(&halt.registers.rip))
+            && !self.c_library.contains(halt.registers.rip)
     }
 }
 

@@ -157,6 +157,20 @@ impl Halt {
         Some(start..start.saturating_add(size)).filter(|stack| stack.contains(&self.saved_at))
     }
 
+    /// Of its registers and innermost frames, without the flags, which the counting may have changed.
+    pub fn hash_state(&self) -> u64 {
+        const FRAMES_BYTES: usize = 128;
+        /// A function that calls no other keeps its variables below the stack pointer.
+        const RED_ZONE: usize = 128;
+        // Near the top of a stack there may be fewer.
+        let start = self.registers.stack_pointer().wrapping_sub(RED_ZONE as u64);
+        let frames =
+            self.memory.read_under_traps(start, RED_ZONE + FRAMES_BYTES).unwrap_or_default();
+        let mut registers = self.registers;
+        registers.flags = 0;
+        xxh3_64_with_seed(registers.as_bytes(), xxh3_64(&frames) ^ self.hash_vectors().unwrap_or(0))
+    }
+
     /// A hash of the registers that are not general ones.
     pub fn hash_vectors(&self) -> Option<u64> {
         // Parts of the XSAVE layout: what the kernel saved, and where it notes the size.

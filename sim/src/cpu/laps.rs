@@ -1,13 +1,12 @@
 //! Foreseeing when a loop ends, from a few of its laps.
 //!
 //! Steps are slow, and many a race comes after a long loop, as when each thread adds its sum to a total.
-//! A wrong guess only moves the place where a thread is preempted.
+//! A wrong guess only changes which of its steps are seen.
 
-use iced_x86::{Mnemonic, OpKind};
 use rustc_hash::FxHashMap;
 
 use super::history::Halt;
-use super::instruction::{Instruction, number, register_value, sign_extend};
+use super::instruction::Instruction;
 
 /// So many laps must be alike.
 const STEADY_LAPS: u32 = 2;
@@ -18,8 +17,11 @@ const MOST_LAPS: u32 = 64;
 
 pub enum Forecast {
     Unknown,
-    /// It goes on for at least so many rounds.
-    Lasts(u64),
+    /// It goes on for at least so many laps, which have so many rounds in all.
+    Lasts {
+        laps: u64,
+        rounds: u64,
+    },
     Endless,
 }
 
@@ -31,7 +33,7 @@ struct Lap {
 }
 
 /// An instruction that acts on a comparison.
-#[derive(Default)]
+#[derive(Clone, Default)]
 struct Test {
     /// Between the two values, at the last time.
     gap: i64,
@@ -49,7 +51,7 @@ impl Test {
     }
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Laps {
     rounds: u64,
     /// Between the values that have set the flags.
@@ -63,7 +65,7 @@ impl Laps {
         self.rounds += u64::from(instruction.counts_a_round());
         let tested = self.gap.filter(|_| instruction.decoded.rflags_read() != 0);
         if instruction.decoded.rflags_modified() != 0 {
-            self.gap = gap(instruction, halt);
+            self.gap = halt.gap(instruction);
         }
         let Some(gap) = tested else { return Forecast::Unknown };
         let test = self.tests.entry(halt.registers.rip).or_default();
@@ -86,32 +88,7 @@ impl Laps {
         let rounds = (laps - LAST_LAPS).saturating_mul(lap.rounds);
         self.rounds = self.rounds.saturating_add(rounds);
         self.gap = None;
-        Forecast::Lasts(rounds)
+        self.tests.values_mut().for_each(|test| test.laps = 0);
+        Forecast::Lasts { laps: laps - LAST_LAPS, rounds }
     }
-}
-
-/// What the instruction compares with 0.
-fn gap(instruction: &Instruction, halt: &Halt) -> Option<i64> {
-    let decoded = Some(&instruction.decoded).filter(|_| !instruction.is_counting())?;
-    let operand = |index| match decoded.op_kind(index) {
-        OpKind::Register => register_value(&halt.registers, decoded.op_register(index)),
-        OpKind::Memory => {
-            let used = instruction.memory.first()?;
-            let (address, size) = instruction.locate(used, &halt.registers, halt.thread_pointer)?;
-            halt.memory.read_under_traps(address, size).map(|bytes| number(&bytes))
-        }
-        _ => decoded.try_immediate(index).ok(),
-    };
-    let result = match decoded.mnemonic() {
-        Mnemonic::Cmp | Mnemonic::Sub => operand(0)?.wrapping_sub(operand(1)?),
-        Mnemonic::Add => operand(0)?.wrapping_add(operand(1)?),
-        Mnemonic::Inc => operand(0)?.wrapping_add(1),
-        Mnemonic::Dec => operand(0)?.wrapping_sub(1),
-        Mnemonic::Test => operand(0)? & operand(1)?,
-        _ => return None,
-    };
-    let is_in_memory = decoded.op0_kind() == OpKind::Memory;
-    let size =
-        if is_in_memory { decoded.memory_size().size() } else { decoded.op0_register().size() };
-    Some(sign_extend(result, size))
 }

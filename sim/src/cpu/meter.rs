@@ -9,7 +9,9 @@ use std::time::Duration;
 use rustc_hash::FxHashSet;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::history::Halt;
+use super::callers::Callers;
+use super::fuel::{Fuel, MOST_ROUNDS_PER_TURN};
+use super::history::{Halt, Step};
 use super::loops::{Guess, Loop};
 use super::recurrence::Recurrence;
 use super::watched::Watched;
@@ -18,8 +20,7 @@ use crate::kernel::{LARGEST_IDLE_BUDGET, LONG_QUIET, Rest, RestKind, stretched, 
 use crate::sys::GuestMemory;
 
 const ROUNDS_PER_POLL: u64 = 4;
-const NANOS_PER_PAUSE: u64 = 40;
-const MOST_ROUNDS_PER_TURN: u64 = 1 << 18;
+
 /// For a loop that has already been found to compute.
 const USUAL_ROUNDS_PER_TURN: u64 = 1 << 16;
 const ROUNDS_PER_TURN_OF_A_CYCLE: u64 = 16;
@@ -41,16 +42,6 @@ const MOST_STEPS: u64 = 1 << 16;
 const ROUNDS_PER_STEP: u64 = 1 << 17;
 const STEPS_ON_CREDIT: u64 = 128;
 
-#[derive(Clone, Copy, Debug, PartialEq, Eq)]
-pub struct Fuel {
-    pub rounds: u64,
-    pub pauses: u64,
-}
-
-impl Fuel {
-    pub const FIRST: Self = Self { rounds: FIRST_ROUNDS, pauses: FIRST_PAUSES };
-}
-
 /// Where a thread has run out of fuel.
 #[derive(Clone, Copy)]
 pub struct Halted {
@@ -67,6 +58,7 @@ pub struct Meter {
     known: BTreeMap<u64, Guess>,
     /// The last one that was found to wait.
     wait: Option<(Loop, Watched)>,
+    callers: Callers,
     rounds: u64,
     steps: u64,
     stops: u64,
@@ -77,11 +69,14 @@ pub struct Meter {
 struct Stretch {
     rounds: u64,
     states: FxHashSet<u64>,
-    /// It has paused, or has run out of fuel twice in the same state.
+    /// It has paused, has run out of fuel twice in the same state, or serves a JIT compiler's code.
     seems_to_wait: bool,
     guess: Guess,
     is_known_to_compute: bool,
     looked_at: u64,
+    callers_checked_at: u64,
+    /// The instructions of each round, as the last look has seen them.
+    steps_per_round: u64,
     recurrence: Recurrence,
     /// Set if that has shown a cycle. It says whether anything may have changed the thread's memory since.
     cycle_in_doubt: Option<bool>,
@@ -93,6 +88,10 @@ struct Stretch {
 impl Meter {
     pub fn silent_rounds(&self) -> u64 {
         self.stretch.rounds
+    }
+
+    pub fn steps_per_round(&self) -> u64 {
+        self.stretch.steps_per_round
     }
 
     /// The loop that it is known to wait in.
@@ -130,7 +129,7 @@ impl Meter {
     }
 
     /// Whether time runs faster for it.
-    fn is_hurried(&self) -> bool {
+    pub fn is_hurried(&self) -> bool {
         let Stretch { guess, waited, .. } = self.stretch;
         guess >= Guess::Waits || guess == Guess::MayWait && waited < BENEFIT_OF_THE_DOUBT
     }
@@ -151,6 +150,17 @@ impl Meter {
     /// It is not known which memory a long cycle reads, so any of it may be news.
     pub fn doubt_cycle(&mut self) {
         self.stretch.cycle_in_doubt = self.stretch.cycle_in_doubt.map(|_| true);
+    }
+
+    /// It has run out of fuel. Each time that its stretch has grown fourfold, its callers are checked.
+    pub fn check_callers(&mut self, halt: &Halt) {
+        let stretch = &mut self.stretch;
+        if !stretch.seems_to_wait
+            && stretch.rounds >= FIRST_LOOK.max(4 * stretch.callers_checked_at)
+        {
+            stretch.callers_checked_at = stretch.rounds;
+            stretch.seems_to_wait = self.callers.include_made_code(halt, self.rounds);
+        }
     }
 
     /// It has run out of fuel. Gives whether it is in a cycle that is too long to step through.
@@ -205,12 +215,15 @@ impl Meter {
             .then_some(steps.min(MOST_STEPS) as usize)
     }
 
-    /// It has been watched for so many steps, from where it ran out of fuel.
-    pub fn learn(&mut self, address: u64, steps: usize, found: Option<Loop>) {
+    /// It has been watched for these steps, from where it ran out of fuel.
+    pub fn learn(&mut self, address: u64, seen: &[Step], found: Option<Loop>) {
+        let rounds = seen.iter().filter(|step| step.instruction.counts_a_round()).count();
+        let steps = seen.len() as u64;
+        self.stretch.steps_per_round = steps / (rounds as u64 + 1);
         let stretch = &mut self.stretch;
         stretch.looked_at = stretch.rounds;
         let Some(mut wait) = found else {
-            self.steps += if stretch.guess == Guess::Computes { steps as u64 } else { 0 };
+            self.steps += if stretch.guess == Guess::Computes { steps } else { 0 };
             let guess = if stretch.seems_to_wait { Guess::MayWait } else { Guess::Computes };
             self.known.insert(address, guess);
             return;
@@ -224,9 +237,8 @@ impl Meter {
     /// Its turn ends, having used this much.
     pub fn charge(&mut self, used: Fuel, memory: GuestMemory) -> Rest {
         if !self.is_hurried() {
-            let length = Duration::from_nanos(used.rounds + NANOS_PER_PAUSE * used.pauses);
             self.note_inputs(memory);
-            return Rest { kind: RestKind::Computing, length };
+            return used.rest();
         }
         let polls = match self.stretch.guess {
             Guess::Repeats => self.budget(),

@@ -5,15 +5,21 @@
 //! that depends on the program alone. Only code that no file holds needs a probe in real time.
 
 mod access_search;
+mod c_library;
+mod callers;
+mod fuel;
 mod history;
 mod instruction;
 mod laps;
 mod lookout;
 mod loops;
+mod lull;
 mod meter;
+mod operands;
 mod preemption;
 mod probe;
 mod recurrence;
+mod review;
 mod thread;
 mod traps;
 mod turn;
@@ -29,6 +35,7 @@ use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
 pub use instruction::{Instruction, is_plain, number, reads, register_value, writes};
 pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;
+use lull::Lull;
 use thread::ThreadState;
 use traps::PageTraps;
 pub use traps::{Trap, TrapOutcome, TrapPlan};
@@ -38,6 +45,7 @@ pub struct Cpu {
     threads: BTreeMap<ThreadId, ThreadState>,
     /// The threads that rest in a loop that may be a wait, with when each is due and how it rests.
     spinners: BTreeMap<ThreadId, (SimTime, RestKind)>,
+    lull: Lull,
     traps: PageTraps,
 }
 
@@ -56,6 +64,21 @@ impl Cpu {
     /// The thread runs another program now.
     pub fn forget(&mut self, thread: ThreadId) {
         self.threads.remove(&thread);
+        self.lull.forget(thread);
+    }
+
+    /// Whether reviews have shown that only news or the clock can end the thread's loop.
+    pub fn is_endless(&self, kernel: &Kernel<'_>, thread: ThreadId) -> bool {
+        self.lull.is_endless(kernel, thread)
+    }
+
+    /// All threads seem to wait for ever. Gives true once a last review of their loops agrees.
+    pub fn confirm_stall(&mut self, kernel: &Kernel<'_>) -> bool {
+        let is_in_doubt = |&id: &ThreadId| {
+            kernel.thread(id).has_turn_coming()
+                && self.threads.get(&id).is_none_or(|it| it.wait().is_none())
+        };
+        self.lull.confirm_stall(kernel, kernel.live_threads().filter(is_in_doubt))
     }
 
     /// The thread's turn has ended between two instructions, in `call`.

@@ -4,7 +4,7 @@
 use rdmasim_model::{Chance, Choice, Entity};
 
 use super::access_search::Wanted::{Any, Store, Window};
-use super::access_search::{AccessSearch, Wanted};
+use super::access_search::{AccessSearch, PendingSearch, Wanted};
 
 /// A draw picks one of the first few occasions of a turn, or one of ever fewer later ones.
 const FEW: usize = 16;
@@ -37,7 +37,7 @@ pub struct Preemptions {
     pub rounds: Option<u64>,
     pub atomics: Option<u64>,
     /// With the loop rounds that come first.
-    pub access: Option<(u64, Box<AccessSearch>)>,
+    pub access: Option<PendingSearch>,
 }
 
 impl Preemptions {
@@ -60,7 +60,7 @@ fn occasions(value: usize) -> u64 {
     (FEW..=value).fold(value.min(FEW - 1) as u64, |count, _| count + count / 2)
 }
 
-fn search(value: usize, searches: &mut u32) -> (u64, Box<AccessSearch>) {
+fn search(value: usize, searches: &mut u32) -> PendingSearch {
     let (sites, rest) = (value % SITES.len(), value / SITES.len());
     let (rounds, more_sites) = HEAD_STARTS[rest / WANTED.len()];
     let multiple = sites as u32 + 1;

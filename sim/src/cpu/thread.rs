@@ -2,7 +2,7 @@
 
 use std::time::Duration;
 
-use super::access_search::Loaded;
+use super::access_search::{Loaded, PendingSearch};
 use super::loops::{Guess, Loop};
 use super::meter::Meter;
 use super::probe::Parked;
@@ -19,6 +19,8 @@ pub(super) struct ThreadState {
     pub loaded: Option<Loaded>,
     /// How many draws have looked for such an instruction.
     pub searches: u32,
+    /// One that its last turn has left unfinished.
+    pub search: Option<PendingSearch>,
     /// The last loop that a probe has parked it in.
     parked: Option<Box<Parked>>,
     is_parked: bool,

@@ -3,26 +3,21 @@
 use std::time::Duration;
 
 use rdmasim_model::Choice;
-use xxhash_rust::xxh3::{xxh3_64, xxh3_64_with_seed};
-use zerocopy::IntoBytes;
 
-use super::access_search::{AccessSearch, Next};
+use super::access_search::{AccessSearch, Next, PendingSearch};
+use super::fuel::{Fuel, Tally};
 use super::history::{Halt, History};
 use super::loops::{Guess, Loop};
-use super::meter::{Fuel, Halted};
+use super::meter::Halted;
 use super::preemption::Preemptions;
 use super::probe::{Decision, Probe};
+use super::review::{Review, ReviewedTurn};
 use super::thread::ThreadState;
 use crate::abi::{Pace, stepped};
 use crate::kernel::Rest;
 
 /// A look ends early if this many steps, or twice as many and so on, show a wait.
 const FIRST_JUDGEMENT: usize = 16;
-const FRAMES_BYTES: usize = 128;
-/// A function that calls no other keeps its variables below the stack pointer.
-const RED_ZONE: usize = 128;
-/// It outlasts several preemptions of the thread that has to get into the window.
-const WINDOW: Duration = Duration::from_micros(250);
 
 pub enum Answer {
     /// One of [`stepped`]'s.
@@ -40,6 +35,7 @@ enum Mode {
     /// It has run out of fuel, and is stepped to learn what its loop does.
     Looking(Halted, History, usize),
     Probing(Box<Probe>, Duration),
+    Reviewing,
 }
 
 pub(super) struct Turn {
@@ -49,6 +45,20 @@ pub(super) struct Turn {
     cut: Option<Cut>,
     /// What it had used before a look. It then runs on for a little, to where a turn can end.
     unpaid: Option<Fuel>,
+    tally: Tally,
+    review: Option<ReviewedTurn>,
+    /// Where it has run out of fuel.
+    stopped_at: Option<u64>,
+    /// A search that outlasts its fuel. Its rounds count from the turn's beginning.
+    postponed: Option<PendingSearch>,
+}
+
+/// What a turn leaves for the next.
+pub(super) struct Ended {
+    pub rounds: u64,
+    pub stopped_at: Option<u64>,
+    pub review: Option<Box<Review>>,
+    pub search: Option<PendingSearch>,
 }
 
 /// A stop that comes before the thread's fuel has run out.
@@ -66,9 +76,21 @@ fn refills(pace: &Pace) -> [u64; 3] {
 
 impl Turn {
     pub fn begin(fuel: Fuel, preemptions: Preemptions, pace: &mut Pace) -> Self {
-        (pace.rounds_left, pace.pauses_left) = (fuel.rounds, fuel.pauses);
+        let mut tally = Tally::default();
+        tally.give(fuel.rounds, pace);
+        pace.pauses_left = fuel.pauses;
         pace.atomics_left = preemptions.atomics.unwrap_or(u64::MAX);
-        let mut turn = Self { mode: Mode::Free, fuel, cut: None, unpaid: None };
+        let mut turn = Self {
+            mode: Mode::Free,
+            fuel,
+            cut: None,
+            unpaid: None,
+            tally,
+            review: None,
+            postponed: None,
+
+            stopped_at: None,
+        };
         match (preemptions.access, preemptions.rounds) {
             (Some((0, search)), _) => (turn.mode, pace.is_stepped) = (Mode::Preempting(search), 1),
             (Some((rounds, search)), _) => turn.cut_short(rounds, Some(search), pace),
@@ -78,11 +100,38 @@ impl Turn {
         turn
     }
 
-    /// Has the thread stop after so many rounds, if its fuel lasts for them.
+    /// Every poll and every read of a clock ends such a turn, so no refill disturbs its counts.
+    pub fn under_review(review: Box<Review>, pace: &mut Pace) -> Self {
+        let mut turn = Self::begin(Fuel::MOST, Preemptions::default(), pace);
+        (turn.review, pace.idle_left) = (Some(ReviewedTurn::new(review)), 0);
+        turn.follow_review(pace);
+        turn
+    }
+
+    fn follow_review(&mut self, pace: &mut Pace) -> Answer {
+        if !self.review.as_mut().is_some_and(|it| it.wants_step(&mut self.tally, pace)) {
+            return self.run_on(pace);
+        }
+        (self.mode, pace.is_stepped) = (Mode::Reviewing, 1);
+        STEP
+    }
+
+    pub fn end(self, pace: &Pace) -> Ended {
+        let rounds = self.tally.rounds_made(pace);
+        let review = self.review.map(|it| it.end(rounds, pace));
+        let search = self.postponed.map(|(due, search)| (due.saturating_sub(rounds), search));
+        Ended { rounds, stopped_at: self.stopped_at, review, search }
+    }
+
+    /// Has the thread stop after so many rounds. If its fuel ends first, only a search goes on.
     fn cut_short(&mut self, rounds: u64, search: Option<Box<AccessSearch>>, pace: &mut Pace) {
         if rounds < pace.rounds_left {
-            let rounds_withheld = std::mem::replace(&mut pace.rounds_left, rounds) - rounds;
+            let rounds_withheld = pace.rounds_left - rounds;
+            self.tally.give(rounds, pace);
             self.cut = Some(Cut { search, rounds_withheld, refills: refills(pace) });
+        } else {
+            self.postponed =
+                search.map(|search| (self.tally.rounds_made(pace).saturating_add(rounds), search));
         }
     }
 
@@ -109,6 +158,10 @@ impl Turn {
     pub fn step(&mut self, thread: &mut ThreadState, halt: &Halt, pace: &mut Pace) -> Answer {
         match &mut self.mode {
             Mode::Free => RUN_ON,
+            Mode::Reviewing => {
+                self.review.iter_mut().for_each(|review| review.step(halt, pace));
+                self.follow_review(pace)
+            }
             Mode::Preempting(search) => match search.decide(halt, pace) {
                 Next::Step => STEP,
                 Next::RunOn => self.run_on(pace),
@@ -122,12 +175,9 @@ impl Turn {
                 }
                 Next::Preempt(loaded) => {
                     thread.loaded = loaded;
-                    let rest = Rest::preempted(Choice::AccessPreemption);
-                    Answer::EndTurn(if search.opens_a_window() {
-                        Rest { length: WINDOW, ..rest }
-                    } else {
-                        rest
-                    })
+                    let rest = search.rest();
+                    self.mode = Mode::Free;
+                    Answer::EndTurn(rest)
                 }
             },
             Mode::Looking(halted, history, budget) => {
@@ -140,7 +190,7 @@ impl Turn {
                 if !is_over && found.as_ref().is_none_or(|it| it.guess < Guess::Waits) {
                     return STEP;
                 }
-                thread.meter.learn(halted.address, steps, found);
+                thread.meter.learn(halted.address, history.finished(), found);
                 (self.unpaid, self.mode) = (Some(halted.used), Mode::Free);
                 RUN_ON
             }
@@ -168,14 +218,23 @@ impl Turn {
         cause: u64,
     ) -> Answer {
         pace.is_stepped = 0;
+        if cause == stepped::BY_ROUNDS {
+            // The runtime has refilled the counter, so that the thread can get to where it may stop.
+            self.tally.note_refill(pace);
+        }
         let was_refilled = pace.idled != 0 || pace.progressed != 0;
         let cut =
             self.cut.take().filter(|it| cause == stepped::BY_ROUNDS && it.refills == refills(pace));
-        if cause == stepped::BY_ATOMICS {
+        if let Some(review) = self.review.as_mut().filter(|it| !it.is_over() && !was_refilled) {
+            review.run_out(halt, cause == stepped::BY_ROUNDS);
+            let used = Fuel { rounds: self.tally.rounds_made(pace), ..self.used(pace, cause) };
+            return Answer::EndTurn(used.rest());
+        } else if cause == stepped::BY_ATOMICS {
             return preempted(Choice::AtomicPreemption);
         } else if let Some(Cut { search, rounds_withheld, .. }) = cut {
             let Some(search) = search else { return preempted(Choice::LoopPreemption) };
-            (pace.rounds_left, pace.is_stepped) = (rounds_withheld, 1);
+            self.tally.give(rounds_withheld, pace);
+            pace.is_stepped = 1;
             self.mode = Mode::Preempting(search);
             return self.step(thread, halt, pace);
         } else if let Some(used) = self.unpaid {
@@ -184,14 +243,13 @@ impl Turn {
             self.fuel = Fuel::FIRST;
             thread.meter.end_stretch();
         }
-        let used = |given: u64, left, counter| {
-            given.saturating_sub(if cause == counter { 0 } else { left })
-        };
-        let used = Fuel {
-            rounds: used(self.fuel.rounds, pace.rounds_left, stepped::BY_ROUNDS),
-            pauses: used(self.fuel.pauses, pace.pauses_left, stepped::BY_PAUSES),
-        };
-        let halted = Halted { address: halt.registers.rip, state: hash_state(halt), used };
+        if let Mode::Preempting(search) = std::mem::replace(&mut self.mode, Mode::Free) {
+            self.postponed = Some((0, search));
+        }
+        let used = self.used(pace, cause);
+        self.stopped_at = Some(halt.registers.rip);
+        let halted = Halted { address: halt.registers.rip, state: halt.hash_state(), used };
+        thread.meter.check_callers(halt);
         if thread.meter.is_in_long_cycle(halt, halted.state) {
             return Answer::EndTurn(Rest::PARKED);
         }
@@ -200,22 +258,22 @@ impl Turn {
         };
         self.mode = Mode::Looking(halted, History::default(), budget);
         // This outlasts the steps. It is not set when they end, which may be amid the code that counts.
-        (pace.rounds_left, pace.pauses_left) = (budget as u64, budget as u64);
-        pace.atomics_left = u64::MAX;
+        self.tally.give(budget as u64, pace);
+        (pace.pauses_left, pace.atomics_left) = (budget as u64, u64::MAX);
         self.step(thread, halt, pace)
+    }
+
+    fn used(&self, pace: &Pace, cause: u64) -> Fuel {
+        let used = |given: u64, left, counter| {
+            given.saturating_sub(if cause == counter { 0 } else { left })
+        };
+        Fuel {
+            rounds: used(self.fuel.rounds, pace.rounds_left, stepped::BY_ROUNDS),
+            pauses: used(self.fuel.pauses, pace.pauses_left, stepped::BY_PAUSES),
+        }
     }
 }
 
 fn preempted(choice: Choice) -> Answer {
     Answer::EndTurn(Rest::preempted(choice))
-}
-
-/// Without the flags, which the counting may have changed.
-fn hash_state(halt: &Halt) -> u64 {
-    // Near the top of a stack there may be fewer.
-    let start = halt.registers.stack_pointer().wrapping_sub(RED_ZONE as u64);
-    let frames = halt.memory.read_under_traps(start, RED_ZONE + FRAMES_BYTES).unwrap_or_default();
-    let mut registers = halt.registers;
-    registers.flags = 0;
-    xxh3_64_with_seed(registers.as_bytes(), xxh3_64(&frames) ^ halt.hash_vectors().unwrap_or(0))
 }

@@ -16,7 +16,7 @@ pub enum Window {
     BetweenLocks,
 }
 
-#[derive(Default)]
+#[derive(Clone, Default)]
 pub struct Windows {
     loaded: BTreeSet<u64>,
     /// How many stores each address has had.

@@ -4,7 +4,6 @@ use crate::cpu::Cpu;
 use crate::kernel::Kernel;
 use crate::verdict::Verdict;
 
-const DEFAULT_MAX_STEPS: u64 = 50_000_000;
 // The other limits grow with that on steps, so that one setting lifts them all.
 const STEPS_PER_CALL_IN_VAIN: u64 = 50;
 const STEPS_PER_THREAD: u64 = 1000;
@@ -13,7 +12,7 @@ const OUTPUT_BYTES_PER_STEP: u64 = 20;
 
 /// No thread can run after a verdict.
 pub fn verdict_if_passed(kernel: &mut Kernel<'_>, cpu: &Cpu, steps: u64) -> Option<Verdict> {
-    let most = kernel.scenario().max_steps.unwrap_or(DEFAULT_MAX_STEPS);
+    let most = kernel.most_steps();
     let (calls, threads) = (most / STEPS_PER_CALL_IN_VAIN, most / STEPS_PER_THREAD);
     let bytes = most.saturating_mul(OUTPUT_BYTES_PER_STEP);
     let started: u64 =

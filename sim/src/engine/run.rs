@@ -259,6 +259,7 @@ impl<'a> Run<'a> {
         if (self.kernel.next_time().is_none()
             || self.only_pollers_are_left() && !self.is_start_coming())
             && self.nics.is_quiescent()
+            && self.cpu.confirm_stall(&self.kernel)
         {
             if self.is_hang_tolerated() || self.is_stall_excused() {
                 return Err(Stop::Verdict(self.passed()));

@@ -12,19 +12,20 @@ use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, State, Thread};
 use crate::sys::{Backtrace, Request};
 use crate::verdict::{Failure, FailureKind, Stop};
 
-/// A thread that reads a clock may wait for a deadline, so it gets this long, or so many calls.
+/// A thread that reads a clock or has set a timer may wait for a deadline, so it gets this long, or so many calls.
 const LONGEST_DEADLINE: Duration = Duration::from_secs(25 * 3600);
 const CALLS_UNTIL_A_DEADLINE: u64 = 100_000;
 
 impl Run<'_> {
-    /// Whether each thread waits with no timeout, or has polled for so long that it will not give up.
+    /// Whether each thread waits with no timeout, or loops in vain: by a review, or for so long that it will not
+    /// give up.
     /// A thread that is merely asleep may yet do something, however long it sleeps, and so may a
     /// timer, unless it keeps expiring and wakes nobody.
     pub fn only_pollers_are_left(&self) -> bool {
         let kernel = &self.kernel;
         let polls_in_vain = |id| {
             matches!(kernel.thread(id).state, State::Blocked(..) | State::Idle(..))
-                && kernel.calls_in_vain(id) >= CALLS_IN_VAIN
+                && (kernel.calls_in_vain(id) >= CALLS_IN_VAIN || self.cpu.is_endless(kernel, id))
         };
         kernel.now() - kernel.last_progress() >= LONG_QUIET
             && self.net.is_still()
@@ -38,7 +39,8 @@ impl Run<'_> {
 
     fn may_await_deadline(&self) -> bool {
         let kernel = &self.kernel;
-        kernel.is_wait_timed()
+        (kernel.is_wait_timed()
+            || kernel.awaits_timer_from_before(kernel.last_progress() + LONG_QUIET))
             && kernel.now() - kernel.last_progress() < LONGEST_DEADLINE
             && kernel.expiries_since_a_turn() < CALLS_IN_VAIN
             && kernel.live_threads().all(|id| kernel.calls_in_vain(id) < CALLS_UNTIL_A_DEADLINE)
@@ -127,6 +129,7 @@ fn occupation(thread: &Thread, spin: Option<&Loop>) -> String {
         State::Idle(call, _) if call.request == Request::Library(op::IDLE) => {
             "polls an empty completion queue, or the clock".into()
         }
+        State::Idle(call, _) if call.request == Request::Library(op::STEPPED) => "spins".into(),
         State::Idle(call, _) => format!("keeps calling {} in vain", call.request.name()),
         _ => "is ready to run".into(),
     }

@@ -121,6 +121,10 @@ impl Thread {
         matches!(self.state, State::Idle(..)) && self.poll_history.site() != 0
     }
 
+    pub fn has_turn_coming(&self) -> bool {
+        self.turn.is_some() && !self.is_frozen
+    }
+
     pub fn waits_with_no_timeout(&self) -> bool {
         matches!(self.state, State::Blocked(..)) && self.turn.is_none()
     }

@@ -43,6 +43,8 @@ struct Timer {
     /// None while it is not armed, or its CPU clock stands still.
     ticket: Option<Ticket>,
     period: Duration,
+    /// When it was armed, unless it has expired since.
+    armed_at: Option<SimTime>,
     /// The first expiry that has not been read from its descriptor.
     unread_since: Option<SimTime>,
     /// Whether its last signal may still be pending.
@@ -68,6 +70,7 @@ impl Kernel<'_> {
             due: None,
             ticket: None,
             period: Duration::ZERO,
+            armed_at: None,
             unread_since: None,
             is_queued: false,
             overruns: 0,
@@ -127,6 +130,7 @@ impl Kernel<'_> {
         let (time, _) = self.timer_time(self.timer_clock(id)?);
         let timer = self.timers.all.get_mut(&id).ok_or(Errno::INVAL)?;
         (timer.due, timer.period, timer.unread_since) = (delay.map(|it| time + it), period, None);
+        timer.armed_at = Some(self.now);
         if let TimerEffect::Readable(descriptor) = timer.effect {
             self.set_readable(descriptor, false);
         }
@@ -165,6 +169,14 @@ impl Kernel<'_> {
         ))
     }
 
+    /// Whether a timer that was armed before `time` has yet to expire for the first time.
+    pub fn awaits_timer_from_before(&self, time: SimTime) -> bool {
+        self.timers
+            .all
+            .values()
+            .any(|it| it.ticket.is_some() && it.armed_at.is_some_and(|at| at < time))
+    }
+
     pub fn expiries_since_a_turn(&self) -> u64 {
         self.timers.expiries_since_a_turn
     }
@@ -175,7 +187,7 @@ impl Kernel<'_> {
         let repeats = !timer.period.is_zero() && !matches!(timer.effect, TimerEffect::Readable(_));
         timer.due =
             timer.due.filter(|_| repeats).map(|due| due + timer.period.max(SHORTEST_PERIOD));
-        timer.ticket = None;
+        (timer.ticket, timer.armed_at) = (None, None);
         let effect = timer.effect;
         if let TimerEffect::Readable(_) = effect {
             timer.unread_since = Some(self.now);

@@ -73,6 +73,7 @@ impl Nics {
         let id = self.model.create_channel(context)?;
         let (descriptor, fd) = self.open_descriptor(kernel, call, Source::Channel(context, id))?;
         self.channels.insert(id, Channel { descriptor, fd, cookies: VecDeque::new() });
+        kernel.note_completion_channel(call.host);
         call.memory.write(call.args[1], &fd)?;
         Ok(self.host(call.host).handles.add(context, Object::Channel(id)))
     }

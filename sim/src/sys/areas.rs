@@ -40,6 +40,7 @@ pub(super) const WORDS: Words = Words {
     ticks_per_read: NANOS_PER_CLOCK_READ as u8,
     counter_at_start: UPTIME_NANOS,
     refills: [FIRST_ROUNDS as u32, FIRST_PAUSES as u32],
+    rounds_unused: offset_of!(Pace, rounds_unused) as u32,
     trap: area::TRAP,
     detour: area::DETOUR,
 };

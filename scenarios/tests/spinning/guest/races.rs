@@ -10,12 +10,23 @@ mod devices;
 
 const ROUNDS: i32 = 200;
 
+static mut TOTAL: u64 = 0;
+
 fn count(counter: &AtomicI32, is_fixed: bool) {
     if is_fixed {
         counter.fetch_add(1, Relaxed);
     } else {
         counter.store(counter.load(Relaxed) + 1, Relaxed);
     }
+}
+
+/// One update of a plain counter, after a loop of many turns.
+fn add_to_total(is_fixed: bool) {
+    static LOCK: Mutex<()> = Mutex::new(());
+    let sum = (0..black_box(50_000)).map(|term: u64| black_box(term % 2)).sum::<u64>();
+    let _guard = is_fixed.then(|| LOCK.lock());
+    // SAFETY: none, without the lock. That is the race.
+    unsafe { TOTAL += sum };
 }
 
 fn take_credit(credits: &Mutex<i32>, is_fixed: bool) {
@@ -37,7 +48,13 @@ fn main() {
     devices::list();
     let (counter, credits, is_fixed) =
         (AtomicI32::new(0), Mutex::new(ROUNDS), env::args().len() > 2);
-    if env::args().nth(1).unwrap() == "lost_update" {
+    let race = env::args().nth(1).unwrap();
+    if race == "long_total" {
+        let threads = [(); 2].map(|()| thread::spawn(move || add_to_total(is_fixed)));
+        threads.into_iter().for_each(|thread| thread.join().unwrap());
+        // SAFETY: the threads have ended.
+        assert_eq!(unsafe { TOTAL }, 50_000);
+    } else if race == "lost_update" {
         twice(|| count(&counter, is_fixed));
         assert_eq!(counter.into_inner(), 2 * ROUNDS);
     } else {

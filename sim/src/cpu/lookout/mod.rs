@@ -6,6 +6,7 @@ use syscalls::Sysno;
 
 use super::Cpu;
 use super::history::Halt;
+use super::lull::effort_per_round;
 
 use super::preemption::Preemptions;
 use super::traps::{can_signal, signal_runtime};
@@ -69,18 +70,28 @@ impl Cpu {
         // A signal's handler would run first, and see the old value.
         state.loaded.take().filter(|_| !is_signalled).inspect(|loaded| loaded.restore(memory));
 
-        let has_rivals = kernel.host(host).threads.len() > 1 && state.wait().is_none();
+        let is_unknown = state.wait().is_none();
+        let review = self.lull.begin_turn(kernel, call, is_unknown && !state.meter.is_hurried());
+        let has_rivals = kernel.host(host).threads.len() > 1 && is_unknown && review.is_none();
         let mut preemptions = if has_rivals {
             Preemptions::draw(kernel.recorder(), entity, &mut state.searches)
         } else {
             Preemptions::default()
         };
+        preemptions.access = preemptions.access.or(state.search.take().filter(|_| has_rivals));
         preemptions.access.take_if(|(rounds, _)| *rounds == 0 && !begin_steps(kernel, call));
         let takes_signal =
             left_to_kernel && call.request == Request::System(Sysno::rt_sigtimedwait);
         let pending_before_taking = takes_signal.then(|| kernel.signal_sets(id).pending);
         let pace = kernel.arena(host).pace();
-        let turn = Turn::begin(state.meter.fuel(), preemptions, pace);
+        let mut fuel = state.meter.fuel();
+        if let Some(effort) = self.lull.longest_turn(id) {
+            fuel.rounds = fuel.rounds.min(effort / effort_per_round(state.meter.steps_per_round()));
+        }
+        let turn = match review {
+            Some(review) => Turn::under_review(review, pace),
+            None => Turn::begin(fuel, preemptions, pace),
+        };
         let silence = Silence::new(
             state.unpark(),
             state.last_parked().is_some(),
@@ -165,10 +176,20 @@ impl Cpu {
             RestKind::Preempted(_) => pace.idled == 0 && pace.progressed == 0,
             _ => true,
         });
-        if let Some(state) = self.threads.get_mut(&lookout.thread).filter(|_| !is_silent) {
-            state.meter.end_stretch();
+        let (mut ended, mut rest) = (lookout.turn.end(pace), lookout.rest);
+        if let Some(state) = self.threads.get_mut(&lookout.thread) {
+            state.search = ended
+                .search
+                .take()
+                .filter(|_| is_silent && pace.idled == 0 && pace.progressed == 0);
+            ended.rounds =
+                ended.rounds.saturating_mul(effort_per_round(state.meter.steps_per_round()));
+            if !is_silent {
+                state.meter.end_stretch();
+            }
         }
-        lookout.rest
+        self.lull.end_turn(kernel, (lookout.thread, lookout.memory), ended, &mut rest);
+        rest
     }
 }
 

@@ -102,6 +102,11 @@ impl CallHistory {
         if grows { usual.max(now + length) } else { usual }
     }
 
+    /// Whether the call that it now goes on from has found nothing.
+    pub fn was_in_vain(&self) -> bool {
+        self.was_in_vain
+    }
+
     /// Something has happened on the thread's host, which ends its sleep.
     pub fn notify(&mut self) {
         self.ahead_until = None;

@@ -8,8 +8,8 @@ use rdmasim_model::{Chance, Choice, Deadline, HoldPoint, HostId, SimTime};
 
 use super::polling::Polling;
 use super::wake::POLL_LATENCY;
-use crate::abi::{Pace, op, stop};
-use crate::event::{Call, ProcessId, Site, SiteKind, ThreadId};
+use crate::abi::{Pace, op};
+use crate::event::{Call, Site, SiteKind, ThreadId};
 use crate::kernel::threads::{State, Thread};
 use crate::kernel::{CpuClock, Kernel};
 use crate::sys::Request;
@@ -26,110 +26,33 @@ const CHEAP_CALLS: u64 = 20_000;
 /// After so many without progress, even the shortest sleeps grow with the wait.
 const PATIENT_CALLS: u64 = 50_000;
 
-/// A program may count longer waits, to tell the time by.
-const SHORTEST_TICK: Duration = Duration::from_millis(1);
-const WINDING_CALLS: u64 = 200;
-
 /// After polling for this long in vain, a thread is woken only now and then.
 pub const LONG_QUIET: Duration = Duration::from_secs(600);
 
 /// 2025-01-01, when every run begins.
 const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
 
-/// The last time that anything was posted, completed, sent, placed, started or ended.
-#[derive(Clone, Default)]
-pub struct Progress {
-    at: SimTime,
-    count: u64,
-    is_winding_down: bool,
-    /// Whether a thread has read a clock since.
-    is_timed: bool,
-}
-
-/// A thread's calls since progress number `since`.
-#[derive(Clone, Copy, Default)]
-pub struct CallsInVain {
-    count: u64,
-    since: u64,
-}
-
 /// Where a turn must end for the checks' sake, whatever chance allows.
 #[derive(Clone, Copy)]
 pub struct TurnLimits {
-    /// The turn ends at its `stops` alone, and that costs no time.
+    /// No count of calls ends the turn, and its `stops` cost no time.
     pub is_exact: bool,
-    /// Bits of [`stop`].
+    /// Bits of [`crate::abi::stop`].
     pub stops: u64,
 }
 
 impl Kernel<'_> {
-    /// When the run last moved on.
-    pub fn last_progress(&self) -> SimTime {
-        self.progress.at
+    pub fn has_called_in_vain(&self, id: ThreadId) -> bool {
+        self.threads[id].call_history.was_in_vain()
     }
 
-    /// How many calls the thread has made since then.
-    pub fn calls_in_vain(&self, id: ThreadId) -> u64 {
-        let CallsInVain { count, since } = self.threads[id].calls_in_vain;
-        if since == self.progress.count { count } else { 0 }
+    /// If the call that the thread has just made finds nothing, that takes at least this long.
+    pub fn prolong_next_wait(&mut self, id: ThreadId, length: Duration) {
+        self.threads[id].polling.set_least_wait(length);
     }
 
     pub fn has_just_read_clock(&self, id: ThreadId) -> bool {
         self.threads[id].poll_history.watches_clock()
-    }
-
-    /// From now on nobody waits for the threads that are left.
-    pub fn wind_down(&mut self) {
-        self.progress.is_winding_down = true;
-    }
-
-    /// How long a loop that makes no call takes. That grows too, for a daemon that nobody waits for.
-    /// After a fault it does not: a crash handler may compute for long, and to stop it would pass the run.
-    pub(super) fn length_of_rest(&self, process: ProcessId, length: Duration) -> Duration {
-        if self.progress.is_winding_down && self.processes[process].last_fault.is_none() {
-            length.max((self.now - self.progress.at) / 32)
-        } else {
-            length
-        }
-    }
-
-    /// When a timed wait ends. One of a daemon that nobody waits for grows, if it is part of a
-    /// polling loop, or ten seconds of it would take longer than the run before them.
-    pub(super) fn end_of_wait(&self, id: ThreadId, until: SimTime) -> SimTime {
-        let is_poll = self.progress.is_winding_down
-            && until < self.now + SHORTEST_TICK
-            && self.calls_in_vain(id) > WINDING_CALLS;
-        if is_poll { until.max(self.now + (self.now - self.progress.at) / 32) } else { until }
-    }
-
-    pub fn set_calls_in_vain(&mut self, id: ThreadId, calls: u64) {
-        self.threads[id].calls_in_vain = CallsInVain { count: calls, since: self.progress.count };
-    }
-
-    /// The thread's last call was not in vain, as when it wrote to a file. It is no progress either,
-    /// or a stalled program that keeps a log would run for ever.
-    pub fn note_useful_call(&mut self, id: ThreadId) {
-        self.set_calls_in_vain(id, self.calls_in_vain(id).saturating_sub(1));
-    }
-
-    /// Whether a thread has read a clock since then, and so may be waiting for a deadline.
-    pub fn is_wait_timed(&self) -> bool {
-        self.progress.is_timed
-    }
-
-    /// The host has more objects than ever. A loop that creates them is no wait, however it polls.
-    pub fn note_growth(&mut self, host: HostId) {
-        // It wakes pollers, which a start-up need not pay for.
-        if self.now - self.progress.at >= Duration::from_secs(1) {
-            self.made_progress(host);
-        }
-    }
-
-    /// The run has moved on, in a way that a poller on `host` could notice.
-    pub fn made_progress(&mut self, host: HostId) {
-        (self.progress.at, self.progress.count) = (self.now, self.progress.count + 1);
-        self.progress.is_timed = false;
-        self.wake_pollers(host);
     }
 
     /// The host's clock, which its threads' own reads may have moved a little ahead.
@@ -171,13 +94,7 @@ impl Kernel<'_> {
         let calls_left = if stops_at_once { 0 } else { CALLS_PER_TURN[preemption as usize] };
         let calls_left = (calls_left + respite).min(CALLS_PER_TURN[0]);
         let calls_left = if limits.is_exact { u64::MAX } else { calls_left };
-        // The races of an event loop lie there, and a count of calls would seldom hit them.
-        let at_arming = match preemption {
-            0 => 0,
-            _ if preemption.is_multiple_of(2) => stop::AFTER_ARMING,
-            _ => stop::BEFORE_ARMING,
-        };
-        let stops = limits.stops | at_arming;
+        let stops = limits.stops | self.draw_stop_at_arming(id);
         *self.arena(host).pace() =
             Pace { idle_left, calls_left, stops, patient_site, ..self.own_state(id) };
     }
@@ -200,7 +117,7 @@ impl Kernel<'_> {
         let pace @ Pace { now, idled, progressed, .. } = *self.arena(host).pace();
         let began = self.clock(host).now;
         self.threads[id].poll_history.note_turn(&pace, now != began);
-        self.progress.is_timed |= now != began;
+        self.progress.note_turn(now != began);
         // Guests can write to these, so they count only within reason.
         let latest = SimTime::from_nanos(began) + Duration::from_millis(10);
         self.host_mut(host).clock = SimTime::from_nanos(now).min(latest);
@@ -240,13 +157,14 @@ impl Kernel<'_> {
             poll_history.note_other_call();
         }
 
+        let is_for_a_check = call.args[0] & limits.stops != 0;
         let mut cost = Duration::from_nanos(CALL_NANOS + calls.saturating_sub(CHEAP_CALLS));
         let mut delay = Duration::ZERO;
         match call.request {
             Request::Library(op::IDLE) => {}
             // A check has asked for this stop, so it must not give the NIC a head start.
-            Request::Library(op::PREEMPTED) if limits.is_exact => cost = Duration::from_nanos(1),
-            Request::Library(op::PREEMPTED) => delay = self.preempt(id),
+            Request::Library(op::PREEMPTED) if is_for_a_check => cost = Duration::from_nanos(1),
+            Request::Library(op::PREEMPTED) => delay = self.preempt(id, call.args[0]),
             _ => polling.note_call(),
         }
         let at = SimTime::from_nanos(self.clock(call.host).now) + cost;
@@ -270,10 +188,11 @@ impl Kernel<'_> {
         }
         let mut wait = thread.polling.pay(foreseen);
         if is_patient {
-            wait = wait.max(((self.now - self.progress.at) / 256).min(LONG_QUIET));
+            wait = wait.max(((self.now - self.last_progress()) / 256).min(LONG_QUIET));
         }
         let usual = call.started + wait;
         let due = if is_poll { usual } else { self.foresee_calls(&call, usual) };
+        let due = due.max(call.started + self.threads[id].polling.least_wait());
         let at = if was_notified { self.now } else { due.max(self.now) };
         self.threads[id].state = State::Idle(call, result);
         self.set_turn(id, Some(at));

@@ -27,6 +27,8 @@ pub struct Polling {
     unpaid: u64,
     /// Whether anything happened on its host since its turn began.
     was_notified: bool,
+    /// If its present call finds nothing, it waits at least this long.
+    least_wait: Duration,
 }
 
 /// How long so many empty polls in a row take.
@@ -53,8 +55,16 @@ impl Polling {
 
     /// Its turn begins. Gives how many empty polls it may make.
     pub(super) fn begin_turn(&mut self) -> u64 {
-        self.was_notified = false;
+        (self.was_notified, self.least_wait) = (false, Duration::ZERO);
         self.budget()
+    }
+
+    pub(super) fn least_wait(&self) -> Duration {
+        self.least_wait
+    }
+
+    pub(super) fn set_least_wait(&mut self, length: Duration) {
+        self.least_wait = length;
     }
 
     pub(super) fn has_paid_for(&self, polls: u64) -> bool {

@@ -4,12 +4,15 @@ use std::time::Duration;
 
 use rdmasim_model::{Chance, Choice, Deadline, Entity, HoldPoint, HostId, SimTime};
 
+use crate::abi::stop;
 use crate::event::ThreadId;
 use crate::kernel::Kernel;
 use crate::kernel::threads::State;
 
 const PRIORITIES: u32 = 8;
 pub(super) const PREEMPTION: Duration = Duration::from_micros(20);
+/// Long enough for messages that chance has spread out.
+const AT_ARMING: Duration = Duration::from_micros(250);
 /// Linux starves no thread for good, and programs rely on that.
 const LONGEST_WAIT: Duration = Duration::from_micros(250);
 
@@ -24,6 +27,8 @@ pub struct Pacing {
     /// By a fault or a script.
     stopped_until: SimTime,
     demotions: u32,
+    /// Whether it has ever had a completion channel.
+    has_channel: bool,
     /// How long its threads have computed.
     pub(super) computed: Duration,
     /// No thread sleeps through calls in vain beyond this.
@@ -88,9 +93,26 @@ impl Kernel<'_> {
         self.note_delay(if is_slow { delay + pacing.slowness } else { delay })
     }
 
-    /// How long a thread waits that has used up its turn.
-    pub(super) fn preempt(&mut self, id: ThreadId) -> Duration {
-        if self.threads[id].standing.is_cut_short {
+    pub fn note_completion_channel(&mut self, host: HostId) {
+        self.host_mut(host).pacing.has_channel = true;
+    }
+
+    /// The races of an event loop lie around arming, and a count of calls would seldom hit them.
+    pub(super) fn draw_stop_at_arming(&mut self, id: ThreadId) -> u64 {
+        const STOPS: [u64; 3] = [0, stop::BEFORE_ARMING, stop::AFTER_ARMING];
+        let entity = self.threads[id].entity();
+        if !self.host(entity.host).pacing.has_channel {
+            return 0;
+        }
+        STOPS[self.recorder.draw(Choice::ArmingPreemption, entity, STOPS.len() as u32) as usize]
+    }
+
+    /// How long a thread waits that has used up its turn, or has come to a stop at arming.
+    pub(super) fn preempt(&mut self, id: ThreadId, stop: u64) -> Duration {
+        if stop != 0 {
+            self.recorder.count_fired(Choice::ArmingPreemption);
+            return self.note_delay(AT_ARMING);
+        } else if self.threads[id].standing.is_cut_short {
             self.recorder.count_fired(Choice::Preemption);
         }
         self.note_delay(PREEMPTION)

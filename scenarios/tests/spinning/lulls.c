@@ -1,0 +1,212 @@
+/*
+ * Loops that go on for long with no traffic, in each of which a lap does something and finds nothing.
+ *
+ * Usage: lulls LAP never | lulls LAP count LAPS | lulls LAP clock|thread|alarm SECONDS
+ */
+#include "connect.h"
+#include <poll.h>
+#include <pthread.h>
+#include <sched.h>
+#include <signal.h>
+#include <stdint.h>
+#include <string.h>
+#include <time.h>
+#include <x86intrin.h>
+
+#define NOINLINE __attribute__((noinline))
+
+enum { QUEUES = 64, POLLERS = 16 };
+
+static struct ibv_cq *queues[QUEUES];
+static volatile unsigned char table[3000];
+static volatile uint64_t sink, polls;
+static volatile int is_released;
+static int idle_pipe[2];
+
+static double seconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec + now.tv_nsec * 1e-9;
+}
+
+static void look_at(struct ibv_cq *cq)
+{
+    struct ibv_wc wc;
+    CHECK(ibv_poll_cq(cq, 1, &wc) == 0);
+}
+
+static NOINLINE void churn(int rounds)
+{
+    for (int i = 0; i < rounds; i++)
+        sink = sink * 6364136223846793005 + 1;
+}
+
+static NOINLINE void checksum(void)
+{
+    unsigned sum = 0;
+    for (size_t i = 0; i < sizeof table; i++)
+        sum = sum * 31 + table[i];
+    sink += sum;
+}
+
+static void bare(void) { look_at(queues[0]); }
+static void bare_yield(void) { sched_yield(); }
+
+static void work(void) { bare(); checksum(); }
+static void long_work(void) { bare(); churn(2000000); }
+static void work_and_counter(void) { work(); sink ^= __rdtsc(); }
+static void work_and_yield(void) { churn(100000); sched_yield(); }
+static void work_and_sleep(void) { churn(100000); usleep(10); }
+static void long_sleep(void) { usleep(100000); }
+static void work_and_descriptor(void) { work(); poll(&(struct pollfd){ idle_pipe[0], POLLIN, 0 }, 1, 0); }
+static void work_alone(void) { checksum(); churn(3000); }
+
+static NOINLINE void ask(void)
+{
+    if (is_released > 1)
+        abort();
+}
+
+/* As a library's progress function with nothing to poll: many instructions, and no loop. */
+static void layers(void)
+{
+#pragma GCC unroll 128
+    for (int i = 0; i < 128; i++)
+        ask();
+    polls++;
+}
+
+static void nested_work(void)
+{
+    bare();
+    for (int row = 0; row < 100; row++)
+        churn(100);
+}
+
+static void many_queues(void)
+{
+    for (int i = 0; i < QUEUES; i++) {
+        look_at(queues[i]);
+        churn(500);
+    }
+}
+
+static void pauses_and_sleep(void)
+{
+    for (int i = 0; i < 2000 && !is_released; i++)
+        _mm_pause();
+    usleep(50);
+}
+
+static void random_back_off(void)
+{
+    bare();
+    for (int left = rand() % 1024; left > 0; left--)
+        _mm_pause();
+}
+
+static void statistics(void)
+{
+    work();
+    if (++polls % 100000 == 0)
+        printf("still waiting\n");
+}
+
+static void heartbeat(void)
+{
+    static double next;
+    work();
+    if (seconds() > next)
+        next = seconds() + 5;
+}
+
+static void allocation(void)
+{
+    void *volatile block = malloc(200);
+    work();
+    free(block);
+}
+
+static void timed_delay(void)
+{
+    for (double until = seconds() + 0.01; seconds() < until;)
+        bare();
+}
+
+static void (*lap)(void);
+
+static NOINLINE void *wait_for_release(void *unused)
+{
+    while (!is_released)
+        lap();
+    return unused;
+}
+
+static void *keep_house(void *unused)
+{
+    for (;;)
+        sleep(1);
+    return unused;
+}
+
+static void *release_later(void *delay)
+{
+    sleep(atoi(delay));
+    is_released = 1;
+    return NULL;
+}
+
+static void release(int signal) { is_released = signal == SIGALRM; }
+
+static void start(void *(*run)(void *), void *argument)
+{
+    CHECK(pthread_create(&(pthread_t){0}, NULL, run, argument) == 0);
+}
+
+static const struct way {
+    const char *name;
+    void (*lap)(void);
+    void *(*other_thread)(void *);
+    int other_threads;
+} ways[] = {
+#define WAY(lap) {#lap, lap, NULL, 0}
+    WAY(bare), WAY(bare_yield),  WAY(work), WAY(long_work), WAY(work_and_counter), WAY(work_and_yield),
+    WAY(work_and_sleep), WAY(long_sleep), WAY(work_and_descriptor), WAY(work_alone), WAY(nested_work),
+    WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
+    WAY(allocation), WAY(layers), WAY(timed_delay),
+    {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
+};
+
+int main(int argc, char **argv)
+{
+    CHECK(argc >= 3 && pipe(idle_pipe) == 0);
+    struct ibv_context *context = open_nic(0)->context;
+    for (int i = 0; i < QUEUES; i++)
+        CHECK(queues[i] = ibv_create_cq(context, 1, NULL, NULL, 0));
+    const struct way *way = ways;
+    while (strcmp(way->name, argv[1]))
+        CHECK(++way < ways + sizeof ways / sizeof *ways);
+    lap = way->lap;
+    for (int i = 0; i < way->other_threads; i++)
+        start(way->other_thread, NULL);
+
+    double began = seconds();
+    if (!strcmp(argv[2], "count")) {
+        for (long left = atol(argv[3]); left > 0; left--)
+            lap();
+        return 0;
+    } else if (!strcmp(argv[2], "clock")) {
+        for (double until = began + atoi(argv[3]); seconds() < until;)
+            lap();
+    } else {
+        if (!strcmp(argv[2], "thread"))
+            start(release_later, argv[3]);
+        if (!strcmp(argv[2], "alarm") && signal(SIGALRM, release) != SIG_ERR)
+            alarm(atoi(argv[3]));
+        wait_for_release(NULL);
+    }
+    /* Time may run faster, but not far past the end. */
+    CHECK(seconds() - began < 1.25 * atoi(argv[3]));
+    return 0;
+}

@@ -1,0 +1,123 @@
+//! What reviews have shown of one thread during a lull.
+
+use std::collections::BTreeMap;
+
+use crate::cpu::review::{MOST_STEPS, Outcome, Report, Review, Terms, Wait};
+use crate::cpu::watched::Watched;
+
+/// A poll, with the code around it that has no loop: in a library's progress function, and bare.
+pub const USUAL_EFFORT_PER_POLL: u64 = 128;
+pub const LEAST_EFFORT_PER_POLL: u64 = 4;
+pub const STEPS_PER_EFFORT: u64 = 3;
+pub const FEWEST_STEPS: u64 = 1024;
+const MOST_STEPS_TO_FIND_AGAIN: u64 = 8192;
+/// A wait is reviewed again after this much of the run's effort, or once all threads have earned the steps.
+const BETWEEN_REVIEWS: u64 = 1 << 26;
+const EFFORT_PER_STEP: u64 = 1 << 17;
+/// A wait is endless once it has lasted for this much. A bare loop makes some 25 million polls in it,
+/// so one that seldom looks at a clock has done so.
+const PROBATION: u64 = 3 << 26;
+/// A countdown gets so many times its forecast, which leaves out the stops for fuel.
+const MARGIN: u64 = 4;
+
+#[derive(Clone)]
+pub struct KnownWait {
+    pub wait: Wait,
+    pub inputs: Watched,
+    /// What it has taken to find it.
+    steps: u64,
+    /// The run's effort when it was first found.
+    found_at: u64,
+}
+
+#[derive(Clone, Default)]
+pub struct Outlook {
+    pub review: Option<Box<Review>>,
+    /// Whether a review has begun, and has ended, since a stall was suspected.
+    pub is_on_last_review: bool,
+    pub is_confirmed: bool,
+    pub waits: Option<KnownWait>,
+    /// Its effort since it last rested in that wait.
+    pub unrested: u64,
+    /// The effort that it may yet take to finish a countdown.
+    pub grace: u64,
+    /// Once a review has measured it.
+    effort_per_poll: Option<u64>,
+    nearest: BTreeMap<u64, u64>,
+    constants: BTreeMap<u64, u64>,
+    /// The run's effort at which the next review is due, and how much lies before that.
+    due: u64,
+    interval: u64,
+}
+
+impl Outlook {
+    pub fn effort_per_poll(&self) -> u64 {
+        self.effort_per_poll.unwrap_or(USUAL_EFFORT_PER_POLL)
+    }
+
+    pub fn is_due(&self, effort: u64) -> bool {
+        effort >= self.due
+    }
+
+    /// The thread may have left its wait.
+    pub fn doubt_wait(&mut self, effort: u64) {
+        (self.waits, self.interval) = (None, 0);
+        self.due = self.due.min(effort + BETWEEN_REVIEWS);
+    }
+
+    pub fn is_endless(&self, effort: u64) -> bool {
+        self.waits.as_ref().is_some_and(|it| effort - it.found_at >= PROBATION)
+    }
+
+    /// For its next review, which may take `steps` or earn up to the second number.
+    pub fn terms(&self, steps: [u64; 2], rounds: u64, reach: u64) -> Terms {
+        let familiar = self.waits.as_ref().filter(|it| it.steps > MOST_STEPS_TO_FIND_AGAIN);
+        let least = FEWEST_STEPS.max(self.waits.as_ref().map_or(0, |it| 2 * it.steps));
+        let [steps, most_steps] = steps.map(|steps| match familiar {
+            Some(_) => 2 * FEWEST_STEPS as usize,
+            None => (steps.max(least) as usize).min(MOST_STEPS),
+        });
+        let familiar = familiar.map(|it| it.wait.addresses.clone());
+        Terms { steps, most_steps, rounds, reach, nearest: self.nearest.clone(), familiar }
+    }
+
+    /// A review has ended, at this effort of a run with so many busy threads.
+    pub fn learn(
+        &mut self,
+        Report { outcome, steps, steps_per_look }: Report,
+        effort: u64,
+        threads: u64,
+    ) {
+        if !matches!(outcome, Outcome::StillWaits) {
+            self.effort_per_poll = Some(LEAST_EFFORT_PER_POLL + steps_per_look / STEPS_PER_EFFORT);
+        }
+        self.is_confirmed |= std::mem::take(&mut self.is_on_last_review);
+        let known = self.waits.take();
+        let was_waiting = known.is_some();
+        match outcome {
+            Outcome::Unknown => {}
+            Outcome::StillWaits => self.waits = known,
+            Outcome::Ends(countdown) => {
+                self.nearest.insert(countdown.address, countdown.distance);
+                self.grace = self.grace.max(MARGIN.saturating_mul(countdown.effort));
+            }
+            Outcome::Waits(mut wait) => {
+                // A value such as `i / 1000000` changes too slowly for one review to see.
+                let earlier =
+                    std::mem::replace(&mut self.constants, std::mem::take(&mut wait.constants));
+                let has_moved = |(at, value)| earlier.get(at).is_some_and(|was| was != value);
+                if !self.constants.iter().any(has_moved) {
+                    let inputs = Watched::new(std::mem::take(&mut wait.inputs));
+                    let found_at = known.map_or(effort, |it| it.found_at);
+                    (self.waits, self.grace) =
+                        (Some(KnownWait { wait, inputs, steps, found_at }), 0);
+                }
+            }
+        }
+        self.interval = match was_waiting || self.waits.is_some() {
+            true => BETWEEN_REVIEWS.max(steps * threads * EFFORT_PER_STEP),
+            false => 4 * self.interval.max(3 * BETWEEN_REVIEWS / 4),
+        };
+        self.due = effort.saturating_add(self.interval);
+    }
+}

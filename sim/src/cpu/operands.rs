@@ -1,0 +1,41 @@
+//! The values that a stopped thread's next instruction works on.
+
+use iced_x86::{Mnemonic, OpKind};
+
+use super::history::Halt;
+use super::instruction::{Instruction, number, register_value, sign_extend};
+
+impl Halt {
+    /// Nothing if it is in a vector register.
+    pub fn operand(&self, instruction: &Instruction, index: u32) -> Option<u64> {
+        let decoded = &instruction.decoded;
+        match decoded.op_kind(index) {
+            OpKind::Register => register_value(&self.registers, decoded.op_register(index)),
+            OpKind::Memory => {
+                let used = instruction.memory.first()?;
+                let (address, size) =
+                    instruction.locate(used, &self.registers, self.thread_pointer)?;
+                self.memory.read_under_traps(address, size).map(|bytes| number(&bytes))
+            }
+            _ => decoded.try_immediate(index).ok(),
+        }
+    }
+
+    /// What the instruction compares with 0, if it is one of the program's own sums or masks.
+    pub fn gap(&self, instruction: &Instruction) -> Option<i64> {
+        let decoded = Some(&instruction.decoded).filter(|_| !instruction.is_counting())?;
+        let operand = |index| self.operand(instruction, index);
+        let result = match decoded.mnemonic() {
+            Mnemonic::Cmp | Mnemonic::Sub => operand(0)?.wrapping_sub(operand(1)?),
+            Mnemonic::Add => operand(0)?.wrapping_add(operand(1)?),
+            Mnemonic::Inc => operand(0)?.wrapping_add(1),
+            Mnemonic::Dec => operand(0)?.wrapping_sub(1),
+            Mnemonic::Test | Mnemonic::And => operand(0)? & operand(1)?,
+            _ => return None,
+        };
+        let is_in_memory = decoded.op0_kind() == OpKind::Memory;
+        let size =
+            if is_in_memory { decoded.memory_size().size() } else { decoded.op0_register().size() };
+        Some(sign_extend(result, size))
+    }
+}
