@@ -18,7 +18,7 @@ mod shrink;
 
 pub use document::{Document, FileError, Mistake, Step};
 pub use draws::{Draw, Draws, Family};
-pub use explain::{Brief, Change, Explanation, Facts, Proof, SuspectError, explain, suspect_error};
+pub use explain::{Change, Explanation, Facts, Proof, SuspectError, explain, suspect_errors};
 pub use hash::Hash64;
 pub use recorder::{
     Asked, Checkpoint, Divergence, Forced, Occasions, Opening, Recorder, Recording, Rules, Source,

@@ -1,6 +1,7 @@
 //! Each kind of bug is found for the right reason, and neither its fix nor a program that only looks
 //! wrong raises an alarm. Without `thorough`, a program's further variants are only found.
 
+use std::fs;
 use std::process::ExitCode;
 
 use libtest_mimic::Arguments;
@@ -13,11 +14,13 @@ fn is_found(bug: &Bug) {
     let program = bug.build().compile();
     let outcome = bug.run(&program).seeds(FINDING_SEEDS).finish();
     let failure = outcome.assert_failed_with(&[]);
-    if !bug.words.iter().all(|words| failure.message.contains(words)) {
-        // `run` makes no diagnosis of a failure that needs no choice, so its seed may not have watched.
+    // `run` does not rerun a failure that needs no choice, so only `explain` watches its buffers.
+    if bug.unchecked.is_some() && !bug.words.iter().all(|words| failure.message.contains(words)) {
         let text = Explained::of(bug.run(&program), failure.seed).text;
-        let is_named = bug.words.iter().all(|words| text.contains(words));
-        assert!(is_named && !failure.message.contains("cause:"), "{outcome}\n{text}");
+        assert!(!fs::read_to_string(&failure.replay).unwrap().contains("(choice: "), "{outcome}");
+        assert!(bug.words.iter().all(|words| text.contains(words)), "{text}");
+    } else {
+        outcome.assert_failed_with(bug.words);
     }
     if cfg!(feature = "thorough") || bug.variant.is_empty() {
         let text = Explained::of(bug.run(&program), failure.seed).text;

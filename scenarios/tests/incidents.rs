@@ -91,7 +91,12 @@ fn local_completion() {
 #[test]
 fn double_recv() {
     let incident = Incident::build("double-recv");
-    let failure = fails(&incident, "buggy", &["one buffer twice", "wr_ids 0 and 0"], &[UNPLACED]);
+    let failure = fails(
+        &incident,
+        "buggy",
+        &["one buffer twice", "(wr_id 0) and the RECV (wr_id 0)"],
+        &[UNPLACED],
+    );
     snapshot("double-recv", &failure);
     assert_shows(&incident, &["rbytes=[18,18,0,0]"]);
     fixed_passes(&incident);

@@ -42,6 +42,13 @@ impl Likeness {
 
 impl Replayed {
     pub(crate) fn of(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
+        let mut replayed = Self::without_warnings(runner, file)?;
+        runner.complete_warnings(&mut replayed.run)?;
+        Ok(replayed)
+    }
+
+    /// Spares the further runs that confirm and place its warnings.
+    pub(crate) fn without_warnings(runner: &mut Runner, file: &ReplayFile) -> Result<Self, Error> {
         if let Some(features) =
             fingerprint::lacking(&file.cpu.needs, &fingerprint::of_processor().needs)
         {
@@ -52,8 +59,7 @@ impl Replayed {
         }
         let mut changed = fingerprint::changed_since(&file.fingerprints, runner.subject);
         let source = Source::Recorded(file.draws.clone());
-        let mut run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
-        runner.complete_warnings(&mut run)?;
+        let run = runner.run(Recorder::replaying(source, file.checkpoints.clone()))?;
         let recurred = run.failure().is_some_and(|failure| {
             let failure = explain::undiagnosed(failure, runner.subject);
             (&failure.kind, &failure.host) == (&file.failure.kind, &file.failure.host)

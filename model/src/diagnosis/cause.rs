@@ -128,7 +128,7 @@ impl fmt::Display for Cause {
             }
             Self::Window(opcode, fault) => write!(f, "{opcode} failed: {fault}"),
             Self::NoAnswer { opcode, retry_cnt, silence } => {
-                write!(f, "the {opcode} got no answer (retry_cnt {retry_cnt}): {silence}")
+                write!(f, "the {opcode} ran out of retries (retry_cnt {retry_cnt}): {silence}")
             }
             Self::NoReceive { opcode, peer, rnr_retry } => {
                 write!(

@@ -161,7 +161,10 @@ impl fmt::Display for StuckQp {
                 )
             }
             Stall::NoTimeout(opcode, silence) => {
-                write!(f, "waits for ever (timeout 0) for the answer to a {opcode}: {silence}")
+                write!(
+                    f,
+                    "waits for ever (timeout 0) for the acknowledgement of a {opcode}: {silence}"
+                )
             }
             Stall::Retrying(opcode, silence) => write!(f, "is retrying a {opcode}: {silence}"),
             Stall::NoFetchDepth(opcode) => write!(f, "cannot start a {opcode}: max_rd_atomic is 0"),

@@ -28,27 +28,22 @@ impl<'a> Deref for Case<'a> {
 }
 
 impl<'a> Case<'a> {
-    pub fn new(
-        facts: Facts<'a>,
-        undisturbed: Option<View<'a>>,
-        watched: Option<View<'a>>,
-    ) -> Option<Self> {
+    pub fn new(facts: Facts<'a>) -> Option<Self> {
         let failure =
             facts.journal.events.last().filter(|it| matches!(it.what, What::Failed(_)))?;
+        let [undisturbed, watched] = [facts.undisturbed, facts.watched].map(|it| it.map(View::of));
         let (run, graph) = (View::of(facts.journal), Graph::of(facts.journal));
         Some(Self { facts, run, undisturbed, watched, graph, failure })
     }
 
-    pub fn proof(&self, is_it: impl Fn(&Change) -> bool) -> Option<&'a Proof> {
-        self.facts.proofs.iter().rfind(|proof| is_it(&proof.change))
+    pub fn proof(&self, change: Change) -> Option<&'a Proof> {
+        self.facts.proofs.iter().find(|proof| proof.change == change)
     }
 
     /// The last draw of this kind that the failure needs.
     pub fn needed(&self, choice: Choice) -> Option<(Draw, &'a Proof)> {
-        self.facts.proofs.iter().rev().find_map(|proof| match &proof.change {
-            Change::WithoutDraws(draws) => {
-                draws.last().filter(|draw| draw.choice == choice).map(|&draw| (draw, proof))
-            }
+        self.facts.proofs.iter().rev().find_map(|proof| match proof.change {
+            Change::WithoutDraw(draw) if draw.choice == choice => Some((draw, proof)),
             _ => None,
         })
     }
@@ -60,15 +55,10 @@ impl<'a> Case<'a> {
     /// The event that a draw befell. One that may fizzle takes effect later, if at all.
     pub fn struck_by(&self, draw: Draw) -> Option<&'a Event> {
         let chosen = self.choosing(draw).filter(|_| !draw.choice.may_fizzle())?;
-        let is_struck = |event: &&Event| {
-            event.causes.contains(&chosen.id)
-                || draw.choice.is_harsh()
-                    && matches!(event.note(), Some(Note::Lost { why: None, .. }))
-        };
-        self.journal
-            .after(chosen)
-            .find(is_struck)
-            .filter(|it| it.at <= chosen.at || draw.is_about_a_thread())
+        let is_lost = |event: &Event| matches!(event.note(), Some(Note::Lost { why: None, .. }));
+        let struck = (self.journal.after(chosen))
+            .find(|it| it.causes.contains(&chosen.id) || draw.choice.is_harsh() && is_lost(it));
+        struck.filter(|it| it.at <= chosen.at || draw.is_about_a_thread())
     }
 
     /// The events in which threads were still waiting, with nothing heard, when the run failed:
@@ -76,8 +66,7 @@ impl<'a> Case<'a> {
     pub fn waits_in_vain(&self) -> Vec<&'a Event> {
         let Some(symptom) = self.symptom else { return self.journal.stalled_threads() };
         let is_deed = |it: &&Event| !matches!(it.what, What::Output { .. } | What::Woken);
-        Vec::from_iter(
-            self.journal.before_in_lane(symptom).find(is_deed).filter(|it| it.what.is_wait()),
-        )
+        let last = self.journal.before_in_lane(symptom).find(is_deed);
+        Vec::from_iter(last.filter(|it| it.what.is_wait()))
     }
 }

@@ -10,7 +10,7 @@ use crate::journal::Event;
 pub(super) fn of_slice(case: &Case, slice: &[&Event], cause: &Event) -> String {
     let mut graph = DiGraph::<String, &str>::new();
     let pasts = Vec::from_iter(slice.iter().map(|event| case.graph.past_of(event)));
-    let leads = |from: usize, to: usize| from != to && pasts[to].contains(slice[from]);
+    let leads = |from: usize, to: usize| from != to && pasts[to].contains(&slice[from].id);
     for (to, event) in slice.iter().enumerate() {
         let node = graph.add_node(label(case, event));
         let is_direct = |&from: &usize| !(from..to).any(|via| leads(from, via) && leads(via, to));
@@ -19,11 +19,9 @@ pub(super) fn of_slice(case: &Case, slice: &[&Event], cause: &Event) -> String {
         }
     }
     let style = |_, (node, _): (NodeIndex, _)| {
-        let colour = match slice[node.index()].id {
-            id if id == cause.id => "gold",
-            id if id == case.failure.id => "salmon",
-            _ => "white",
-        };
+        let own = slice[node.index()].id;
+        let colours = [(cause.id, "gold"), (case.failure.id, "salmon")];
+        let colour = colours.iter().find(|it| it.0 == own).map_or("white", |it| it.1);
         format!("shape = box style = filled fillcolor = {colour} ")
     };
     let plain = |_, _| String::new();

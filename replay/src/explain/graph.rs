@@ -1,39 +1,26 @@
 //! The causal graph: an edge leads from each event to those that follow from it.
 
-use std::collections::BTreeMap;
+use std::collections::{BTreeMap, BTreeSet};
 
 use petgraph::algo::astar;
-use petgraph::graph::{DiGraph, EdgeReference, NodeIndex};
-use petgraph::visit::{Dfs, EdgeRef, GraphRef, IntoNeighbors, Reversed, Visitable};
+use petgraph::graphmap::DiGraphMap;
+use petgraph::visit::{Dfs, Reversed, Walker};
 use rdmasim_model::{HostId, Note};
 
-use crate::journal::{Event, EventId, Journal, Lane, What};
+use crate::journal::{Event, EventId, Journal, What};
 
 pub(super) struct Graph<'a> {
     journal: &'a Journal,
-    /// A node's index is its event's.
-    edges: DiGraph<(), ()>,
-}
-
-/// Some of a graph's events.
-pub(super) struct Cone<'a> {
-    journal: &'a Journal,
-    members: Vec<bool>,
-}
-
-fn node(journal: &Journal, id: EventId) -> Option<NodeIndex> {
-    journal.events.binary_search_by_key(&id, |event| event.id).ok().map(NodeIndex::new)
+    edges: DiGraphMap<EventId, ()>,
 }
 
 impl<'a> Graph<'a> {
     pub fn of(journal: &'a Journal) -> Self {
-        let mut edges = DiGraph::new();
-        let mut latest: BTreeMap<Lane, NodeIndex> = BTreeMap::new();
-        let mut placed: BTreeMap<HostId, Vec<NodeIndex>> = BTreeMap::new();
-        let mut stalled = Vec::new();
+        let (mut edges, mut latest, mut stalled) = (DiGraphMap::new(), BTreeMap::new(), Vec::new());
+        let mut placed: BTreeMap<HostId, Vec<EventId>> = BTreeMap::new();
         for event in &journal.events {
-            let (this, host) = (edges.add_node(()), event.lane.host());
-            let mut causes = Vec::from_iter(event.causes.iter().flat_map(|&id| node(journal, id)));
+            let (this, host) = (edges.add_node(event.id), event.lane.host());
+            let mut causes = Vec::from_iter(journal.causes_of(event).map(|cause| cause.id));
             if event.lane.is_thread() {
                 causes.extend(latest.insert(event.lane, this));
                 // Loads leave no trace, so the next thread to act may have seen any new bytes.
@@ -45,51 +32,26 @@ impl<'a> Graph<'a> {
                 What::Failed(_) => causes.append(&mut stalled),
                 _ => {}
             }
-            edges.extend_with_edges(causes.into_iter().map(|cause| (cause, this)));
+            edges.extend(causes.into_iter().map(|cause| (cause, this)));
         }
         Self { journal, edges }
     }
 
     /// The event, and all that led to it.
-    pub fn past_of(&self, event: &Event) -> Cone<'a> {
-        self.cone(Reversed(&self.edges), event)
+    pub fn past_of(&self, event: &Event) -> BTreeSet<EventId> {
+        Dfs::new(&self.edges, event.id).iter(Reversed(&self.edges)).collect()
     }
 
     /// The event, and all that followed from it.
-    pub fn future_of(&self, event: &Event) -> Cone<'a> {
-        self.cone(&self.edges, event)
-    }
-
-    fn cone<G>(&self, graph: G, event: &Event) -> Cone<'a>
-    where
-        G: GraphRef + IntoNeighbors + Visitable<NodeId = NodeIndex>,
-    {
-        let mut members = vec![false; self.edges.node_count()];
-        if let Some(start) = node(self.journal, event.id) {
-            let mut search = Dfs::new(graph, start);
-            while let Some(member) = search.next(graph) {
-                members[member.index()] = true;
-            }
-        }
-        Cone { journal: self.journal, members }
+    pub fn future_of(&self, event: &Event) -> BTreeSet<EventId> {
+        Dfs::new(&self.edges, event.id).iter(&self.edges).collect()
     }
 
     /// The way from one event to another that changes lanes least often, with both ends.
     pub fn path(&self, from: &Event, to: &Event) -> Vec<&'a Event> {
-        let event = |index: NodeIndex| &self.journal.events[index.index()];
-        let found = node(self.journal, from.id).and_then(|start| {
-            let is_goal = |index| event(index).id == to.id;
-            let cost = |edge: EdgeReference<()>| {
-                u32::from(event(edge.source()).lane != event(edge.target()).lane)
-            };
-            astar(&self.edges, start, is_goal, cost, |_| 0)
-        });
-        found.into_iter().flat_map(|(_, path)| path).map(event).collect()
-    }
-}
-
-impl Cone<'_> {
-    pub fn contains(&self, event: &Event) -> bool {
-        node(self.journal, event.id).is_some_and(|index| self.members[index.index()])
+        let lane = |id: EventId| self.journal.get(id).map(|event| event.lane);
+        let cost = |(from, to, _): (_, _, &())| u32::from(lane(from) != lane(to));
+        let found = astar(&self.edges, from.id, |id| id == to.id, cost, |_| 0);
+        found.into_iter().flat_map(|(_, path)| path).filter_map(|id| self.journal.get(id)).collect()
     }
 }

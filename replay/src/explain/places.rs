@@ -6,23 +6,18 @@ use rdmasim_model::HostId;
 
 use crate::journal::{Event, EventId, Journal, Place, What};
 
-/// What a host's stacks show of one function.
-#[derive(Default)]
-struct Use<'a> {
-    lines: BTreeSet<&'a str>,
-    callers: BTreeSet<&'a str>,
-}
-
 pub(super) struct Places<'a> {
     journal: &'a Journal,
-    functions: BTreeMap<(HostId, &'a str), Use<'a>>,
-    /// Last words and exits whose stacks cannot be believed.
-    misplaced: BTreeSet<EventId>,
+    /// What each host's stacks show of a function: its lines, and those of its callers.
+    functions: BTreeMap<(HostId, &'a str), [BTreeSet<&'a str>; 2]>,
+    /// Last words or an exit whose stack cannot be believed.
+    misplaced: Option<EventId>,
 }
 
 impl<'a> Places<'a> {
-    pub fn of(journal: &'a Journal) -> Self {
-        let mut places = Self { journal, functions: BTreeMap::new(), misplaced: BTreeSet::new() };
+    pub fn of(journal: &'a Journal, last_words: Option<&Event>) -> Self {
+        let misplaced = last_words.filter(|it| is_merged(journal, it)).map(|it| it.id);
+        let mut places = Self { journal, functions: BTreeMap::new(), misplaced };
         let mut seen = BTreeSet::new();
         for event in &journal.events {
             let is_call = !matches!(event.what, What::Output { .. } | What::Ended { .. });
@@ -30,47 +25,20 @@ impl<'a> Places<'a> {
                 let frames = places.frames(event);
                 for (depth, frame) in frames.iter().enumerate() {
                     let key = (event.lane.host(), frame.function.as_str());
-                    let known = places.functions.entry(key).or_default();
-                    known.lines.insert(&frame.text);
-                    known.callers.extend(frames.get(depth + 1).map(|it| it.text.as_str()));
+                    let [lines, callers] = places.functions.entry(key).or_default();
+                    lines.insert(&frame.text);
+                    callers.extend(frames.get(depth + 1).map(|it| it.text.as_str()));
                 }
             }
         }
         places
     }
 
-    /// Compilers merge a function's calls of `fprintf` and `exit`, and give them all the line of
-    /// one. That shows where the thread would have gone back to a line which it passed only once.
-    pub fn check_last_words(&mut self, event: &Event) {
-        let earlier = self.journal.events.iter().rev().filter(|other| {
-            other.id < event.id
-                && other.lane == event.lane
-                && other.stack.is_some()
-                && !matches!(other.what, What::Output { .. })
-        });
-        let mut stacks = Vec::from_iter(earlier.map(|other| self.journal.stack(other)));
-        stacks.dedup_by_key(|stack| stack.as_ptr());
-        let own = self.journal.stack(event);
-        let shared = |stack: &[Place]| {
-            stack.iter().rev().zip(own.iter().rev()).take_while(|(a, b)| a == b).count()
-        };
-        let Some(latest) = stacks.first().map(|stack| shared(stack)) else { return };
-        let mut visits = Vec::from_iter(stacks.iter().map(|stack| shared(stack) > latest));
-        visits.dedup();
-        if visits.iter().filter(|&&is_there| is_there).count() == 1 {
-            self.misplaced.insert(event.id);
-        }
-    }
-
     /// The program's own frames, innermost first. Of a program of the system's, all of them.
     pub fn frames(&self, event: &Event) -> Vec<&'a Place> {
-        let stack =
-            if self.misplaced.contains(&event.id) { &[] } else { self.journal.stack(event) };
+        let stack = if self.misplaced == Some(event.id) { &[] } else { self.journal.stack(event) };
         let has_own = stack.iter().any(|place| place.is_users);
-        stack
-            .iter()
-            .filter(|place| if has_own { place.is_users } else { !place.is_runtime })
-            .collect()
+        stack.iter().filter(|it| if has_own { it.is_users } else { !it.is_runtime }).collect()
     }
 
     /// The function of another's library that the program called, if that made the event's call.
@@ -92,7 +60,8 @@ impl<'a> Places<'a> {
         let is_wrapper = |place: &Place| {
             let known = self.functions.get(&(event.lane.host(), place.function.as_str()));
             place.is_in_header()
-                || known.is_some_and(|it| it.lines.len() == 1 && (it.callers.len() > 1 || is_poll))
+                || known
+                    .is_some_and(|[own, callers]| own.len() == 1 && (callers.len() > 1 || is_poll))
         };
         frames.iter().find(|place| is_access || !is_wrapper(place)).or(frames.first()).copied()
     }
@@ -100,4 +69,18 @@ impl<'a> Places<'a> {
     pub fn brief(&self, event: &Event) -> Option<String> {
         self.telling(event).map(Place::brief)
     }
+}
+
+/// Compilers merge a function's calls of `fprintf` and `exit`, and give them all the line of one.
+/// That shows where the thread would have gone back to a line which it passed only once.
+fn is_merged(journal: &Journal, event: &Event) -> bool {
+    let is_call = |it: &&Event| it.stack.is_some() && !matches!(it.what, What::Output { .. });
+    let shared = |other: &Event| {
+        let [one, other] = [event, other].map(|it| journal.stack(it).iter().rev());
+        one.zip(other).take_while(|(a, b)| a == b).count()
+    };
+    let mut depths = Vec::from_iter(journal.before_in_lane(event).filter(is_call).map(shared));
+    let latest = depths.first().copied().unwrap_or(0);
+    depths.dedup_by_key(|depth| *depth > latest);
+    depths.iter().filter(|&&depth| depth > latest).count() == 1
 }

@@ -6,43 +6,25 @@ use annotate_snippets::{AnnotationKind, Group, Level, Renderer, Snippet};
 
 use super::render::{WIDTH, clipped};
 use super::statements::Mark;
-use super::view::View;
-use crate::journal::{Event, SourceLine};
+use crate::journal::{Event, Lane, SourceLine, What};
 
 const MOST_CALLERS: usize = 24;
 /// Lines that did not run are quoted too, if so few lie between two that did.
 const MOST_BRIDGED: u32 = 3;
+const MOST_UNDERLINED: usize = 24;
 
 /// `marks` all have a place. `context` is quoted without labels.
 pub(super) fn quoted(marks: &[Mark], context: &BTreeSet<SourceLine>) -> Vec<String> {
-    let Some(first) = marks.first() else { return Vec::new() };
-    let marked = marks.iter().filter_map(|mark| Some((line_of(mark)?, &mark.label)));
-    let labels = BTreeMap::from_iter(marked);
-    match line_of(first).and_then(|line| snippets(line, &labels, context)) {
-        Some(snippets) => snippets.lines().map(str::to_owned).collect(),
-        None => Vec::from_iter(marks.iter().filter_map(|mark| {
-            let is_stale = line_of(mark).is_some_and(|it| it.path.exists() && !it.is_current);
-            let why =
-                if is_stale { " (not shown: the file is newer than the program)" } else { "" };
-            Some(format!("  --> {}: {}{why}", mark.place?.brief(), mark.label))
-        })),
+    let labels = BTreeMap::from_iter(marks.iter().filter_map(|it| Some((line_of(it)?, &it.label))));
+    if let Some(text) = marks.first().and_then(|first| snippets(line_of(first)?, &labels, context))
+    {
+        return text.lines().map(str::to_owned).collect();
     }
-}
-
-pub(super) fn callers_of(mark: &Mark, lists_callers_apart: bool) -> Vec<String> {
-    let (mut names, mut lines) = (callers(mark.view, mark.event), Vec::new());
-    if names.len() > MOST_CALLERS {
-        let kept = MOST_CALLERS / 2;
-        names.splice(kept..names.len() - kept, ["...".to_owned()]);
-    }
-    if lists_callers_apart {
-        let word = |depth| if depth == 0 { "= in" } else { "  from" };
-        lines
-            .extend(names.iter().enumerate().map(|(depth, it)| format!("   {} {it}", word(depth))));
-    } else if !names.is_empty() {
-        lines.push(format!("   = in {}", names.join(", from ")));
-    }
-    lines
+    Vec::from_iter(marks.iter().filter_map(|mark| {
+        let is_stale = line_of(mark).is_some_and(|it| it.path.exists() && !it.is_current);
+        let why = if is_stale { " (not shown: the file is newer than the program)" } else { "" };
+        Some(format!("  --> {}: {}{why}", mark.place?.brief(), mark.label))
+    }))
 }
 
 fn line_of<'a>(mark: &Mark<'a>) -> Option<&'a SourceLine> {
@@ -50,31 +32,39 @@ fn line_of<'a>(mark: &Mark<'a>) -> Option<&'a SourceLine> {
 }
 
 /// The frames of its thread, and then of the calls that created that thread.
-fn callers(view: &View, event: &Event) -> Vec<String> {
-    let births = std::iter::successors(view.birth_of(event.lane), |birth| {
-        view.birth_of(view.causes_of(birth).find(|cause| cause.lane.is_thread())?.lane)
-    });
+pub(super) fn callers(mark: Option<&Mark>, lists_them_apart: bool) -> Vec<String> {
+    let Some(&Mark { view, event, .. }) = mark else { return Vec::new() };
+    let birth =
+        |lane: Lane| view.all().find(|it| it.lane == lane && matches!(it.what, What::Started));
+    let parent = |it: &&Event| birth(view.causes_of(it).find(|it| it.lane.is_thread())?.lane);
+    let births = std::iter::successors(birth(event.lane), parent);
     let mut names = Vec::from_iter(view.places.library_entry(event).map(|it| it.text.clone()));
     for (event, role) in
         [(event, "")].into_iter().chain(births.map(|it| (it, ", which started the thread")))
     {
-        let roles = [role].into_iter().chain(std::iter::repeat(""));
-        let frames = view.places.frames(event).into_iter().zip(roles);
+        let frames = view
+            .places
+            .frames(event)
+            .into_iter()
+            .zip([role].into_iter().chain(std::iter::repeat("")));
         names.extend(frames.map(|(place, role)| clipped(&place.text, 2 * WIDTH) + role));
         if view.stack(event).last().is_none_or(|outermost| outermost.is_main()) {
             break;
         }
     }
-    names
+    if names.len() > MOST_CALLERS {
+        names.splice(MOST_CALLERS / 2..names.len() - MOST_CALLERS / 2, ["...".to_owned()]);
+    }
+    let text = names.join(if lists_them_apart { "\n     from " } else { ", from " });
+    format!("   = in {text}").lines().filter(|_| !names.is_empty()).map(str::to_owned).collect()
 }
 
 fn snippets(
-    guilty: &SourceLine,
+    first: &SourceLine,
     labels: &BTreeMap<&SourceLine, &String>,
     context: &BTreeSet<SourceLine>,
 ) -> Option<String> {
-    let mut files =
-        vec![(guilty, guilty.read_file().filter(|text| span(text, guilty.number).is_some())?)];
+    let mut files = vec![(first, first.read_file().filter(|it| span(it, first.number).is_some())?)];
     for line in labels.keys().copied().chain(context) {
         if files.iter().all(|(other, _)| other.path != line.path) {
             files.extend(line.read_file().map(|text| (line, text)));
@@ -84,35 +74,31 @@ fn snippets(
         let marks = labels.iter().filter(|(line, _)| line.path == file.path);
         let annotations = marks.filter_map(|(&line, &label)| {
             let kind =
-                if line == guilty { AnnotationKind::Primary } else { AnnotationKind::Context };
+                if line == first { AnnotationKind::Primary } else { AnnotationKind::Context };
             Some(kind.span(span(text, line.number)?).label(label))
         });
         let own = context.iter().filter(|line| line.path == file.path);
         let numbers = Vec::from_iter(own.map(|line| line.number));
-        let bridged = numbers
-            .windows(2)
-            .filter(|it| it[1] - it[0] <= MOST_BRIDGED + 1)
-            .flat_map(|it| it[0]..it[1]);
-        let shown = bridged.chain(numbers.iter().copied()).filter_map(|number| span(text, number));
-        let shown = Vec::from_iter(shown.map(|span| AnnotationKind::Visible.span(span)));
-        Snippet::source(text).path(&file.name).annotations(annotations).annotations(shown)
+        let gaps = numbers.windows(2).filter(|it| it[1] - it[0] <= MOST_BRIDGED + 1);
+        let shown = gaps.flat_map(|it| it[0]..it[1]).chain(numbers.iter().copied());
+        let shown =
+            shown.filter_map(|number| Some(AnnotationKind::Visible.span(span(text, number)?)));
+        Snippet::source(text)
+            .path(&file.name)
+            .annotations(annotations)
+            .annotations(Vec::from_iter(shown))
     });
-    Some(
-        Renderer::plain()
-            .term_width(2 * WIDTH)
-            .render(&[Group::with_level(Level::ERROR).elements(snippets)]),
-    )
+    let group = Group::with_level(Level::ERROR).elements(snippets);
+    Some(Renderer::plain().term_width(2 * WIDTH).render(&[group]))
 }
 
 /// The start of the line's text, which leaves room for a label.
 fn span(text: &str, number: u32) -> Option<std::ops::Range<usize>> {
-    const MOST_UNDERLINED: usize = 24;
     let mut lines = text.split_inclusive('\n');
     let offset: usize = lines.by_ref().take(number.checked_sub(1)? as usize).map(str::len).sum();
     let whole = lines.next().filter(|whole| !whole.trim().is_empty())?;
-    let start = offset + whole.len() - whole.trim_start().len();
-    let code = whole.trim();
-    let is_boundary =
-        |&(at, c): &(usize, char)| at >= MOST_UNDERLINED && !c.is_alphanumeric() && c != '_';
-    Some(start..start + code.char_indices().find(is_boundary).map_or(code.len(), |(at, _)| at))
+    let (start, code) = (offset + whole.len() - whole.trim_start().len(), whole.trim());
+    let mut rest = code.char_indices().filter(|&(at, _)| at >= MOST_UNDERLINED);
+    let end = rest.find(|&(_, c)| !c.is_alphanumeric() && c != '_');
+    Some(start..start + end.map_or(code.len(), |(at, _)| at))
 }

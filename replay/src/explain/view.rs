@@ -10,7 +10,13 @@ use crate::journal::{Event, Journal, Lane, What};
 pub(super) struct View<'a> {
     pub journal: &'a Journal,
     pub places: Places<'a>,
-    /// Where the failing host complained, crashed or ended.
+    /// How the failing host's process ended.
+    pub ending: Option<&'a Event>,
+    /// The address that it faulted on.
+    pub fault: Option<u64>,
+    /// Where that host began its last line on standard error, if it has only cleaned up since.
+    pub complaint: Option<&'a Event>,
+    /// Its crash, or else its complaint. The call of `exit` tells less, as compilers merge those.
     pub symptom: Option<&'a Event>,
 }
 
@@ -24,22 +30,27 @@ impl Deref for View<'_> {
 
 impl<'a> View<'a> {
     pub fn of(journal: &'a Journal) -> Self {
-        let mut view = Self { journal, places: Places::of(journal), symptom: None };
-        view.symptom = view.ending().map(|ending| match ending.what {
-            What::Ended { is_killed: false, fault: None, .. } => view.complaint().unwrap_or(ending),
-            _ => ending,
-        });
-        if let Some(symptom) =
-            view.symptom.filter(|it| !matches!(it.what, What::Ended { is_killed: true, .. }))
-        {
-            view.places.check_last_words(symptom);
-        }
-        view
+        let failure = journal.events.last().filter(|it| matches!(it.what, What::Failed(_)));
+        let mut causes = failure.into_iter().flat_map(|failure| journal.causes_of(failure));
+        let ending = causes.find(|event| matches!(event.what, What::Ended { .. }));
+        let (is_killed, fault) = match ending.map(|ending| &ending.what) {
+            Some(&What::Ended { is_killed, fault, .. }) => (is_killed, fault),
+            _ => (false, None),
+        };
+        let complaint = ending.and_then(|ending| complaint(journal, ending));
+        let symptom = if is_killed { ending } else { complaint.or(ending) };
+        let places = Places::of(journal, symptom.filter(|_| !is_killed));
+        Self { journal, places, ending, fault, complaint, symptom }
     }
 
     /// Events of different runs may have the same number.
     pub fn has(&self, event: &Event) -> bool {
         self.event(event.id).is_some_and(|own| std::ptr::eq(own, event))
+    }
+
+    /// Where the failing thread, or each that is stalled, comes to its end.
+    pub fn ends(&self) -> Vec<&'a Event> {
+        self.symptom.into_iter().chain(self.journal.stalled_threads()).collect()
     }
 
     /// As in "client posts a WRITE of 8 bytes (wr_id 1) on QP 0x111".
@@ -57,52 +68,26 @@ impl<'a> View<'a> {
         }
     }
 
-    /// How the failing host's process ended.
-    pub fn ending(&self) -> Option<&'a Event> {
-        let failure =
-            self.journal.all().next_back().filter(|it| matches!(it.what, What::Failed(_)))?;
-        self.journal.causes_of(failure).find(|event| matches!(event.what, What::Ended { .. }))
-    }
-
-    /// The address that it faulted on.
-    pub fn fault(&self) -> Option<u64> {
-        let What::Ended { fault, .. } = self.ending()?.what else { return None };
-        fault
-    }
-
-    /// Where the failing host began its last line on standard error, if it has only cleaned up
-    /// since. The call of `exit` tells less, as compilers merge those.
-    pub fn complaint(&self) -> Option<&'a Event> {
-        let ending = self.ending()?;
-        let own = self.journal.before_on(ending.lane.host(), ending);
-        let fresh = own.take_while(|it| it.lane != ending.lane || !it.what.is_progress());
-        let mut writes = fresh.filter_map(|event| match &event.what {
-            What::Output { is_error: true, text } => Some((event, text)),
-            _ => None,
-        });
-        let (last, _) = writes.next()?;
-        let same_line = writes.take_while(|(_, text)| !text.ends_with('\n'));
-        Some(same_line.last().map_or(last, |(event, _)| event))
-    }
-
     /// The call by which a thread brought about an event of a NIC or of another host.
     pub fn origin(&self, event: &'a Event) -> Option<&'a Event> {
-        let is_real = |cause: &&Event| !matches!(cause.what, What::Chose(_));
         let steps = |&it: &&'a Event| match it.note() {
             Some(&Note::Matched { request, .. }) => self.journal.posting(request),
-            _ => self.journal.causes_of(it).rfind(is_real),
+            _ => self.journal.causes_of(it).rfind(|cause| !matches!(cause.what, What::Chose(_))),
         };
         std::iter::successors(Some(event), steps).skip(1).find(|it| it.lane.is_thread())
     }
+}
 
-    /// The event itself if it is a thread's, and otherwise the call behind it.
-    pub fn call_behind(&self, event: &'a Event) -> Option<&'a Event> {
-        match event.request() {
-            _ if event.lane.is_thread() => Some(event),
-            Some(request) => self.journal.posting(request),
-            None => self.origin(event),
-        }
-    }
+fn complaint<'a>(journal: &'a Journal, ending: &Event) -> Option<&'a Event> {
+    let own = journal.before_on(ending.lane.host(), ending);
+    let fresh = own.take_while(|it| it.lane != ending.lane || !it.what.is_progress());
+    let mut writes = fresh.filter_map(|event| match &event.what {
+        What::Output { is_error: true, text } => Some((event, text)),
+        _ => None,
+    });
+    let (last, _) = writes.next()?;
+    let same_line = writes.take_while(|(_, text)| !text.ends_with('\n'));
+    Some(same_line.last().map_or(last, |(event, _)| event))
 }
 
 pub(super) fn qp_of(request: RequestId) -> Option<QpId> {

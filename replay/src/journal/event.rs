@@ -5,7 +5,7 @@ use std::ops::Range;
 use std::path::PathBuf;
 use std::{fmt, fs};
 
-use rdmasim_model::{HostId, NicId, Note, RequestId, SimTime, StuckQp, cm};
+use rdmasim_model::{HostId, NicId, Note, QpId, RequestId, SimTime, StuckQp, Work, cm};
 
 use crate::{Check, Draw};
 
@@ -225,6 +225,24 @@ impl Event {
     pub fn note(&self) -> Option<&Note> {
         match &self.what {
             What::Rdma(note) => Some(note),
+            _ => None,
+        }
+    }
+
+    pub fn posted(&self) -> Option<(RequestId, &Work)> {
+        if let Note::Posted { request, work } = self.note()? {
+            Some((*request, work))
+        } else {
+            None
+        }
+    }
+
+    /// The QP that it creates, moves or destroys.
+    pub fn changed_qp(&self) -> Option<QpId> {
+        match *self.note()? {
+            Note::QpCreated { qp, .. } | Note::QpChanged { qp, .. } | Note::QpDestroyed(qp) => {
+                Some(qp)
+            }
             _ => None,
         }
     }

@@ -3,8 +3,7 @@
 mod causes;
 mod event;
 mod kinds;
-mod particulars;
-mod reads;
+
 mod search;
 mod steps;
 mod transit;
@@ -17,8 +16,7 @@ use std::collections::BTreeMap;
 pub use event::{Event, EventId, Lane, Place, Segment, SegmentKind, SourceLine, StackId, What};
 pub use kinds::is_landmark;
 use rdmasim_model::{CqId, HostId, NicId, Note, QpId, QpInit, Qpn, RequestId, Topology, Work};
-pub use reads::RegisteredRead;
-pub use steps::{Input, Role, Step, Turn};
+pub use steps::{Load, Step, Turn};
 pub(crate) use words::cm_name;
 pub use words::wr_id_text;
 pub use writer::Writer;
@@ -35,6 +33,8 @@ pub struct Journal {
     pub steps: Vec<Step>,
     /// For each stalled thread that waits for a mutex, its holder, unless that has ended.
     holders: BTreeMap<Lane, Option<Lane>>,
+    /// The virtual process id of each thread.
+    processes: BTreeMap<Lane, i32>,
     /// The first event after the last gap.
     gaps_end: EventId,
     stacks: Vec<Vec<Place>>,
@@ -47,6 +47,7 @@ pub struct Qp {
     pub qpn: Qpn,
     pub nic: NicId,
     pub init: QpInit,
+    creator: Lane,
 }
 
 /// A work request, with its moments. Of a step that takes several bursts or tries, this is the last.
@@ -143,10 +144,10 @@ impl Journal {
         self.stalled_threads().into_iter().filter(is_deadlocked).collect()
     }
 
-    fn index(&mut self, id: EventId, note: &Note) {
+    fn index(&mut self, id: EventId, creator: Lane, note: &Note) {
         let (request, moment): (_, fn(&mut Request) -> &mut Option<EventId>) = match *note {
             Note::QpCreated { qp, qpn, nic, init } => {
-                self.qps.insert(qp, Qp { qpn, nic, init });
+                self.qps.insert(qp, Qp { qpn, nic, init, creator });
                 return;
             }
             Note::Posted { request, work } => {

@@ -2,7 +2,7 @@
 
 use rdmasim_model::{HostId, MrInfo, MrRange, Note, QpId, QpName, QpState, RequestId};
 
-use super::{Event, EventId, Journal, Lane, What};
+use super::{Event, EventId, Journal};
 
 impl Journal {
     pub fn all(&self) -> std::slice::Iter<'_, Event> {
@@ -13,29 +13,22 @@ impl Journal {
         self.get(id.into()?)
     }
 
-    /// The latest first.
+    /// The latest first, here and in the next two.
     pub fn before(&self, event: &Event) -> impl Iterator<Item = &Event> + Clone + use<'_> {
-        let events = &self.events;
-        events[..events.partition_point(|other| other.id < event.id)].iter().rev()
+        self.events[..self.events.partition_point(|other| other.id < event.id)].iter().rev()
     }
 
-    pub fn before_on(
-        &self,
-        host: HostId,
-        event: &Event,
-    ) -> impl Iterator<Item = &Event> + Clone + use<'_> {
+    pub fn before_on(&self, host: HostId, event: &Event) -> impl Iterator<Item = &Event> + use<'_> {
         self.before(event).filter(move |earlier| earlier.lane.host() == host)
     }
 
-    /// What the event's own thread did before it.
-    pub fn before_in_lane(&self, event: &Event) -> impl Iterator<Item = &Event> + Clone + use<'_> {
+    pub fn before_in_lane(&self, event: &Event) -> impl Iterator<Item = &Event> + use<'_> {
         let lane = event.lane;
         self.before(event).filter(move |earlier| earlier.lane == lane)
     }
 
-    pub fn after(&self, event: &Event) -> impl Iterator<Item = &Event> + Clone + use<'_> {
-        let events = &self.events;
-        events[events.partition_point(|other| other.id <= event.id)..].iter()
+    pub fn after(&self, event: &Event) -> std::slice::Iter<'_, Event> {
+        self.events[self.events.partition_point(|other| other.id <= event.id)..].iter()
     }
 
     pub fn note_before(&self, event: &Event, is_it: impl Fn(&Note) -> bool) -> Option<&Event> {
@@ -50,12 +43,8 @@ impl Journal {
         event.causes.iter().filter_map(|&id| self.event(id))
     }
 
-    pub fn birth_of(&self, thread: Lane) -> Option<&Event> {
-        self.all().find(|event| event.lane == thread && matches!(event.what, What::Started))
-    }
-
-    pub fn posting(&self, request: RequestId) -> Option<&Event> {
-        self.event(self.request(request)?.posted)
+    pub fn posting(&self, request: impl Into<Option<RequestId>>) -> Option<&Event> {
+        self.event(self.request(request.into()?)?.posted)
     }
 
     pub fn polling(&self, request: RequestId) -> Option<&Event> {
@@ -66,52 +55,44 @@ impl Journal {
         self.host_name(event.lane.host())
     }
 
+    /// Whether both events are about the memory of one process. Processes use the same addresses.
+    pub fn shares_memory(&self, one: &Event, other: &Event) -> bool {
+        let process = |event: &Event| match event.note() {
+            Some(&(Note::Placed { qp, .. } | Note::Accepted { qp, .. })) => {
+                self.processes.get(&self.qp(qp)?.creator)
+            }
+            _ => self.processes.get(&event.lane),
+        };
+        one.lane.host() == other.lane.host() && process(one) == process(other)
+    }
+
     /// What the host has registered until then, the latest first.
-    pub fn regions(
-        &self,
-        host: HostId,
-        at: &Event,
-    ) -> impl Iterator<Item = (&Event, MrInfo, MrRange)> + use<'_> {
-        self.before_on(host, at).filter_map(|event| match *event.note()? {
+    pub fn regions(&self, host: HostId, at: &Event) -> Vec<(&Event, MrInfo, MrRange)> {
+        Vec::from_iter(self.before_on(host, at).filter_map(|event| match *event.note()? {
             Note::Registered { keys, range, .. } => Some((event, keys, range)),
             _ => None,
-        })
-    }
-
-    pub fn qp_named(&self, name: &QpName, at: &Event) -> Option<QpId> {
-        self.before(at).find_map(|event| match *event.note()? {
-            Note::QpCreated { qp, qpn, .. }
-                if qpn == name.qpn && self.host(event) == &*name.host =>
-            {
-                Some(qp)
-            }
-            _ => None,
-        })
-    }
-
-    /// When the QP last entered `state`.
-    pub fn entering(&self, qp: QpId, state: QpState, at: &Event) -> Option<&Event> {
-        self.note_before(at, |note| {
-            matches!(*note, Note::QpChanged { qp: it, state: to, .. } if (it, to) == (qp, state))
-        })
-    }
-
-    /// The QP's last change, or else its creation.
-    pub fn last_change(&self, qp: QpId, at: &Event) -> Option<&Event> {
-        self.note_before(at, |note| {
-            matches!(*note, Note::QpChanged { qp: it, .. } | Note::QpCreated { qp: it, .. }
-                | Note::QpDestroyed(it) if it == qp)
-        })
+        }))
     }
 
     pub fn registration(&self, key: u32, host: HostId, at: &Event) -> Option<&Event> {
-        self.regions(host, at)
-            .find(|(_, it, _)| [it.lkey.0, it.rkey.0].contains(&key))
-            .map(|it| it.0)
+        let mut regions = self.regions(host, at).into_iter();
+        regions.find(|(_, it, _)| [it.lkey.0, it.rkey.0].contains(&key)).map(|it| it.0)
     }
 
-    pub fn last_call(&self, name: &str, host: HostId, at: &Event) -> Option<&Event> {
-        self.before_on(host, at)
-            .find(|it| matches!(it.what, What::Called(call) | What::CmCalled(call) if call == name))
+    pub fn qp_named(&self, name: &QpName, at: &Event) -> Option<QpId> {
+        let mut events = self.before(at).filter(|event| self.host(event) == &*name.host);
+        events.find_map(|event| match *event.note()? {
+            Note::QpCreated { qp, qpn, .. } if qpn == name.qpn => Some(qp),
+            _ => None,
+        })
+    }
+
+    /// When the QP last entered `state` from another.
+    pub fn entering(&self, qp: QpId, state: QpState, at: &Event) -> Option<&Event> {
+        let changes = self.before(at).filter_map(|event| match *event.note()? {
+            Note::QpChanged { qp: it, state: to, .. } if it == qp => Some((event, to == state)),
+            _ => None,
+        });
+        changes.skip_while(|it| !it.1).take_while(|it| it.1).last().map(|it| it.0)
     }
 }

@@ -100,7 +100,7 @@ impl Journal {
             }
             What::SocketRead { length, .. } => format!("reads {} from a socket", bytes(*length)),
             What::Blocked { what, .. } => format!("waits {what}"),
-            What::Polling => "polls in vain, or watches the clock".to_owned(),
+            What::Polling => "polls in vain, watches the clock or waits again".to_owned(),
             What::Unmapped(range) => {
                 format!("unmaps {} at {:#x}", bytes(range.end - range.start), range.start)
             }
@@ -166,15 +166,17 @@ impl Journal {
             Note::Sent(burst) if burst.is_first_try => format!("sends {}", self.burst_name(burst)),
             Note::Sent(burst) => format!("sends {} again", self.burst_name(burst)),
             Note::Arrived(burst) => format!("gets {}", self.burst_name(burst)),
-            Note::Lost { request, why: Some(why) } => format!("drops {}: {why}", name(request)),
-            Note::Lost { request, why: None } => format!("loses a packet of {}", name(request)),
+            Note::Lost { request, why: Some(why) } => {
+                format!("drops a packet for {}: {why}", name(request))
+            }
+            Note::Lost { request, why: None } => format!("loses a packet for {}", name(request)),
             Note::Discarded { request, why, .. } => format!("drops {}: {why}", name(request)),
             Note::Accepted { request, .. } => format!("accepts {}", name(request)),
             Note::Matched { request, receive, .. } => {
                 format!("gives {} to {}", name(receive), name(request))
             }
             Note::Placed { request, length, .. } => {
-                format!("puts {} of {} in memory", bytes(*length), name(request))
+                format!("puts {} in memory for {}", bytes(*length), name(request))
             }
             Note::Completed { request, completion, .. } => {
                 format!("completes {}{}", name(request), outcome(completion))

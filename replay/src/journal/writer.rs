@@ -19,7 +19,7 @@ pub struct Writer {
 
 impl Writer {
     pub fn new(topology: Topology) -> Self {
-        let (events, stacks, turns, steps, holders) = Default::default();
+        let (events, stacks, turns, steps, holders, processes) = Default::default();
         let (qps, requests) = (BTreeMap::new(), BTreeMap::new());
         let journal = Journal {
             topology,
@@ -27,6 +27,7 @@ impl Writer {
             turns,
             steps,
             holders,
+            processes,
             gaps_end: EventId(0),
             stacks,
             qps,
@@ -63,7 +64,7 @@ impl Writer {
         event.causes.dedup();
         self.causes.remember(&event, &self.journal);
         if let Some(note) = event.note() {
-            self.journal.index(id, note);
+            self.journal.index(id, lane, note);
         }
         self.journal.events.push(event);
         if self.journal.events.len() > MOST_EVENTS {
@@ -132,6 +133,10 @@ impl Writer {
     pub fn host_of(&self, note: &Note) -> Option<HostId> {
         let (Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) = note else { return None };
         self.journal.qp(*qp).map(|qp| qp.nic.host)
+    }
+
+    pub fn note_process(&mut self, thread: Lane, pid: i32) {
+        self.journal.processes.insert(thread, pid);
     }
 
     pub fn note_mutex_wait(&mut self, waiter: Lane, holder: Option<Lane>) {

@@ -26,7 +26,7 @@ pub struct ReplayFile {
     pub checkpoints: Vec<Checkpoint>,
 }
 
-#[derive(Clone, Debug, PartialEq, Serialize, Deserialize)]
+#[derive(Clone, Debug, Default, PartialEq, Serialize, Deserialize)]
 #[serde(deny_unknown_fields)]
 pub struct RecordedFailure {
     pub kind: String,
@@ -48,6 +48,9 @@ pub struct RecordedFailure {
     pub seen: Vec<String>,
     #[serde(default, skip_serializing_if = "Vec::is_empty")]
     pub fixes: Vec<String>,
+    /// Its run has been shrunk, so `explain` tells of that very run.
+    #[serde(default, skip_serializing_if = "std::ops::Not::not")]
+    pub is_shrunk: bool,
 }
 
 /// Tells whether a replay runs the code that was recorded.

@@ -9,7 +9,7 @@ use super::{Status, print};
 use crate::error::Error;
 use crate::experiment::with_runner;
 use crate::explain::{self, Explained};
-use crate::replayed::Replayed;
+use crate::replayed::{Likeness, Replayed};
 use crate::report::text::UNREPEATABLE;
 use crate::subject::Subject;
 use crate::text::printable;
@@ -38,13 +38,14 @@ pub(super) struct ExplainArguments {
 pub(super) fn explain(arguments: &ExplainArguments) -> Result<Status, Error> {
     let (subject, file) = Subject::from_replay_file(&arguments.file)?;
     let explained = with_runner(&subject, |runner| {
-        let Replayed { run, likeness, changed } = Replayed::of(runner, &file)?;
+        let Replayed { run, likeness, changed } = Replayed::without_warnings(runner, &file)?;
         if let Some(reason) = likeness.why_no_failure() {
             return Ok(Err(reason.to_owned()));
         }
         let programs = changed.iter().filter(|name| *name != "rdmasim");
         let notes = programs.map(|name| format!("{name} {CHANGED}")).collect();
-        Ok(explain::explain(runner, &run, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
+        let recorded = matches!(likeness, Likeness::Identical).then_some(&file.failure);
+        Ok(explain::explain(runner, &run, recorded, notes)?.ok_or_else(|| UNREPEATABLE.to_owned()))
     })?;
     match explained {
         Ok(explained) => {

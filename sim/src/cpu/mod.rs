@@ -32,7 +32,7 @@ use rdmasim_model::SimTime;
 
 use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
-pub use instruction::{Instruction, is_plain, number, reads, register_value, writes};
+pub use instruction::{Instruction, is_plain, number, reads};
 pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;
 use lull::Lull;
@@ -47,6 +47,7 @@ pub struct Cpu {
     spinners: BTreeMap<ThreadId, (SimTime, RestKind)>,
     lull: Lull,
     traps: PageTraps,
+    computed_micros: u64,
 }
 
 impl Cpu {
@@ -59,6 +60,11 @@ impl Cpu {
     pub fn silent_rounds(&self, thread: ThreadId) -> u64 {
         let state = self.threads.get(&thread).filter(|state| state.wait().is_none());
         state.map_or(0, ThreadState::silent_rounds)
+    }
+
+    /// The virtual time that all threads have spent computing.
+    pub fn computed_micros(&self) -> u64 {
+        self.computed_micros
     }
 
     /// The thread runs another program now.
@@ -83,6 +89,9 @@ impl Cpu {
 
     /// The thread's turn has ended between two instructions, in `call`.
     pub fn rest(&mut self, kernel: &mut Kernel<'_>, call: Call, rest: Rest) {
+        if rest.kind == RestKind::Computing {
+            self.computed_micros += rest.length.as_micros() as u64;
+        }
         let thread = call.thread;
         let due = kernel.rest(call, rest);
         self.spinners.extend(rest.is_a_wait().then_some((thread, (due, rest.kind))));

@@ -17,6 +17,8 @@ pub struct RunRecord {
     pub verdict: Verdict,
     pub ended_at: SimTime,
     pub work_requests: u64,
+    /// What it costs to run, in events of the trace. Computing counts too.
+    pub work: u64,
     /// How many events of the trace a snapshot has spared it.
     pub events_skipped: u64,
     /// By host. Empty unless coverage is measured.

@@ -29,6 +29,8 @@ use crate::verdict::{Failure, FailureKind, Stop, Verdict};
 pub const NOTHING_CALLED: &str = "no host ever called libibverbs, so the run tested nothing";
 
 const STEPS_BETWEEN_LIMIT_CHECKS: u64 = 1024;
+/// So much computing takes about as long to simulate as one event.
+const MICROS_PER_EVENT: u64 = 4;
 
 /// Where a run stops before its end.
 #[derive(Clone, Copy, PartialEq)]
@@ -210,6 +212,7 @@ impl<'a> Run<'a> {
             verdict,
             ended_at: self.kernel.now(),
             work_requests: self.nics.work_requests(),
+            work: self.kernel.recorder().events() + self.cpu.computed_micros() / MICROS_PER_EVENT,
             events_skipped: 0,
             why_no_snapshot: None,
             reached: coverage.map(Coverage::into_reached).unwrap_or_default(),

@@ -82,7 +82,13 @@ impl fmt::Display for WorkRequest {
             Some(opcode) => write!(f, "a {opcode}")?,
             None => write!(f, "a receive")?,
         }
-        write!(f, " of {} bytes (wr_id {})", self.length, wr_id_text(self.wr_id))
+        // The SGEs of a request that has too many are never read.
+        if self.length == 0 && self.sge_count as usize > self.sges.len().max(1) {
+            write!(f, " of {} SGEs", self.sge_count)?;
+        } else {
+            write!(f, " of {} bytes", self.length)?;
+        }
+        write!(f, " (wr_id {})", wr_id_text(self.wr_id))
     }
 }
 

@@ -87,6 +87,7 @@ pub(crate) struct Runner<'a> {
     must_stop: &'a dyn Fn() -> bool,
     echo: Option<&'a dyn Fn(&OutputLine)>,
     focus: Focus,
+    work: u64,
 }
 
 impl<'a> Runner<'a> {
@@ -103,6 +104,7 @@ impl<'a> Runner<'a> {
             must_stop: &|| false,
             echo: None,
             focus: Focus::default(),
+            work: 0,
         })
     }
 
@@ -133,6 +135,11 @@ impl<'a> Runner<'a> {
     /// For later reruns with [`Keep::EventsAndSteps`]: the most steps in each turn.
     pub(crate) fn step_through(&mut self, turns: BTreeMap<u64, u32>) {
         self.focus.turns = turns.into();
+    }
+
+    /// The [`RunRecord::work`] of all its runs, with those that the checks have needed.
+    pub(crate) fn work(&self) -> u64 {
+        self.work
     }
 
     /// The files that hold the guests' code, once the dynamic linker has done its work.
@@ -245,6 +252,7 @@ impl<'a> Runner<'a> {
             let onlookers = Onlookers { verifier: &mut verifier, debugger };
             let finished = self.engine.run(&mut recorder, options, onlookers);
             let record = self.unless_stopped(finished)?;
+            self.work += record.work.saturating_sub(record.events_skipped);
             let extent = Extent {
                 ended_at: record.ended_at,
                 work_requests: record.work_requests,

@@ -1,5 +1,6 @@
 //! From a failing run to its cause and its replay file.
 
+mod budget;
 mod diagnose;
 mod reruns;
 mod shrink;
@@ -17,9 +18,9 @@ use crate::experiment::{Run, Runner};
 use crate::nic::Alteration;
 use crate::subject::{Subject, fingerprint};
 use crate::verdict::{Failure, FailureKind};
+pub(crate) use budget::Budget;
 pub(crate) use diagnose::Explained;
-use diagnose::{Form, diagnose};
-pub(crate) use shrink::Budget;
+use diagnose::diagnose;
 use shrink::Shrunk;
 pub(crate) use store::{save_as, save_in};
 
@@ -83,17 +84,18 @@ pub(crate) fn examine(
     effort: Effort,
 ) -> Result<Examined, Error> {
     let (mut explained, mut is_unrepeatable) = (None, false);
-    let mut is_certain = run.recording.choices == 0;
+    let (mut is_certain, mut note) = (run.recording.choices == 0, None);
     if matches!(effort, Effort::Diagnose | Effort::Shrink(_)) {
         let budget = if let Effort::Shrink(budget) = effort { budget } else { Budget::CAMPAIGN };
-        match shrink::shrink(runner, &run, budget)? {
+        match shrink::shrink(runner, &run, budget, None)? {
             Shrunk::Unrepeatable => is_unrepeatable = true,
             Shrunk::To(shrunk) => {
                 let least = shrunk.as_deref().unwrap_or(&run);
                 is_certain = least.recording.choices == 0;
+                note = other_ending(&run, least);
                 // Shrinking confirms no suspicions, so only `run` has the findings that need that.
                 if is_worth_reruns(runner.subject, least) || !run.record.findings.is_empty() {
-                    explained = diagnose(runner, least, Vec::new(), Form::Short)?;
+                    explained = diagnose(runner, least, None)?;
                     is_unrepeatable = explained.is_none();
                 } else if words(least) != words(&run) {
                     // Two runs that differ in their choices and print the same need no third.
@@ -109,22 +111,28 @@ pub(crate) fn examine(
     if !is_unrepeatable && !matches!(effort, Effort::None) {
         runner.locate_errors(&mut run)?;
     }
-    let failure =
-        run.failure().expect("only failing runs are examined, and shrinking keeps the failure");
+    let failure = run.failure().expect("only a failing run is examined, or its shrunk form");
     let mut failure = undiagnosed(failure, runner.subject);
     let mut findings = run.record.findings.clone();
-    if let Some(Explained { explanation, findings: watched, .. }) = explained {
-        let brief = explanation.brief;
-        failure.details.splice(..0, brief.portability);
-        (failure.causes, failure.seen, failure.fixes) = (brief.causes, brief.seen, brief.fixes);
-        findings.retain(|finding| !brief.outlived.contains(&finding.check));
-        findings.extend(watched.into_iter().filter(|it| {
-            run.record.findings.iter().all(|known| known.check != it.check)
-                && !brief.outlived.contains(&it.check)
-        }));
+    failure.details.splice(..0, note);
+    if let Some(Explained { explanation: it, findings: mut watched, .. }) = explained {
+        let RecordedFailure { causes, seen, fixes, details, .. } = it.brief;
+        failure.details.splice(..0, details);
+        (failure.causes, failure.seen, failure.fixes) = (causes, seen, fixes);
+        watched.retain(|new| findings.iter().all(|known| known.check != new.check));
+        findings.append(&mut watched);
+        findings.retain(|finding| !it.unproved.contains(&finding.check));
     }
+    failure.is_shrunk = matches!(effort, Effort::Shrink(_)) && !is_unrepeatable;
     add_findings(&findings, &mut failure);
     Ok(Examined { run, failure, is_certain, is_unrepeatable })
+}
+
+/// A failure is printed before it is shrunk, and the diagnosis is of the shrunk run.
+fn other_ending(run: &Run, shrunk: &Run) -> Option<String> {
+    let ending = |it: &Run| (it.failure().map(|failure| failure.host), it.last_words());
+    let summary = &shrunk.failure().filter(|_| ending(shrunk) != ending(run))?.summary;
+    Some(format!("once shrunk, {summary}: {}", shrunk.last_words().unwrap_or_default().trim()))
 }
 
 /// What each host prints.
@@ -152,19 +160,21 @@ fn add_findings(findings: &[Finding], failure: &mut RecordedFailure) {
 }
 
 /// The long form of the same diagnosis. `run` must have failed. Nothing if it does not repeat.
+/// `recorded` is its failure in the file, if this is the very run that was recorded.
 pub(crate) fn explain(
     runner: &mut Runner,
     run: &Run,
+    recorded: Option<&RecordedFailure>,
     mut notes: Vec<String>,
 ) -> Result<Option<Explained>, Error> {
-    let Shrunk::To(shrunk) = shrink::shrink(runner, run, Budget::CAMPAIGN)? else {
-        return Ok(None);
+    let shrunk = match recorded {
+        Some(RecordedFailure { is_shrunk: true, .. }) => Shrunk::To(None),
+        _ => shrink::shrink(runner, run, Budget::CAMPAIGN, recorded.map(|_| true))?,
     };
+    let Shrunk::To(shrunk) = shrunk else { return Ok(None) };
     let shrunk = shrunk.as_deref().unwrap_or(run);
-    if shrunk.recording.trace_hash != run.recording.trace_hash {
-        notes.push(SHRUNK.to_owned());
-    }
-    diagnose(runner, shrunk, notes, Form::Long)
+    notes.extend((shrunk.recording.trace_hash != run.recording.trace_hash).then(|| SHRUNK.into()));
+    diagnose(runner, shrunk, Some(notes))
 }
 
 pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailure {
@@ -180,10 +190,7 @@ pub(crate) fn undiagnosed(failure: &Failure, subject: &Subject) -> RecordedFailu
         host: failure.host.map(|host| subject.scenario.host(host).name.clone()),
         summary: failure.summary.clone(),
         details: failure.details.clone(),
-        causes: Vec::new(),
-        findings: Vec::new(),
-        seen: Vec::new(),
-        fixes: Vec::new(),
+        ..RecordedFailure::default()
     }
 }
 

@@ -2,7 +2,7 @@
 
 use rdmasim_model::{Choice, Entity, ProfileName};
 use rdmasim_replay::journal::Journal;
-use rdmasim_replay::{Change, Draw, Scenario};
+use rdmasim_replay::{Change, Draw};
 
 use crate::error::Error;
 use crate::experiment::{Intervention, Run, Runner};
@@ -23,8 +23,8 @@ pub(super) fn unchanged(
     run: &Run,
     journal: Keep,
 ) -> Result<Option<Box<Journal>>, Error> {
-    let again = runner
-        .rerun(run.recording.draws.clone(), Intervention { journal, ..Intervention::default() })?;
+    let intervention = Intervention { journal, ..Intervention::default() };
+    let again = runner.rerun(run.recording.draws.clone(), intervention)?;
     Ok(again.record.journal.filter(|_| again.recording.trace_hash == run.recording.trace_hash))
 }
 
@@ -48,20 +48,17 @@ pub(super) fn changed(
     change: &Change,
     journal: Keep,
 ) -> Result<Run, Error> {
-    let mut draws = run.recording.draws.clone();
-    let mut intervention = Intervention { journal, ..bounded_by(run) };
-    let mut scenario: Option<Scenario> = None;
+    let (mut draws, mut alteration, mut scenario) = (run.recording.draws.clone(), None, None);
     let same = || runner.subject.scenario.clone();
     match change {
-        Change::WithoutDraws(some) => match some[..] {
-            [one] => draws.listed.retain(|&draw| draw != one),
-            _ => draws = draws.without(|choice| some.last().is_some_and(|it| it.choice == choice)),
-        },
+        Change::WithoutDraw(one) => draws.listed.retain(|draw| draw != one),
         Change::WithoutScripted(index, _) => drop(scenario.insert(same()).script.remove(*index)),
-        Change::DefinedFields => intervention.alteration = Some(Alteration::HonestFields),
-        Change::HiddenErrors(qp) => intervention.alteration = Some(Alteration::HideErrors(*qp)),
+        Change::DefinedFields => alteration = Some(Alteration::HonestFields),
+        Change::HiddenErrors(qp) => alteration = Some(Alteration::HideErrors(*qp)),
+        &Change::HiddenRefusals(host, at) => alteration = Some(Alteration::HideRefusals(host, at)),
         Change::Mlx5 => scenario.insert(same()).profile = Some(ProfileName::Mlx5),
     }
+    let intervention = Intervention { journal, alteration, ..bounded_by(run) };
     let Some(scenario) = scenario else { return runner.rerun(draws, intervention) };
     let mut subject = runner.subject.clone();
     subject.scenario = scenario;

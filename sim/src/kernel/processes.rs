@@ -71,6 +71,7 @@ impl Process {
 /// What a process may be about to die of.
 #[derive(Clone)]
 pub struct Fault {
+    pub turn: u64,
     pub signal: i32,
     pub what: String,
     pub address: Option<u64>,

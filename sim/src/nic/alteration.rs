@@ -1,6 +1,6 @@
 //! Ways in which the NICs of a repeated run differ from those of the first.
 
-use rdmasim_model::{Model, Profile, QpId, RequestId, Rkey, SendWr, WorkQueue};
+use rdmasim_model::{HostId, Model, Profile, QpId, RequestId, Rkey, SendWr, SimTime, WorkQueue};
 use rdmasim_replay::Scenario;
 use rustix::io::Errno;
 
@@ -23,6 +23,8 @@ pub enum Alteration {
     HonestFields,
     /// The failed completions of this QP report success.
     HideErrors(QpId),
+    /// The calls of this host that are refused from this time on report success.
+    HideRefusals(HostId, SimTime),
     /// Every WRITE is placed as soon as it is accepted.
     PromptWrites,
     Keep(OrderRule),
@@ -138,6 +140,13 @@ impl Nics {
             }
         }
         kernel.thread(thread).is_frozen
+    }
+
+    pub(super) fn hides_refusals(&self, host: HostId, now: SimTime) -> bool {
+        let mut all = self.alterations.iter();
+        all.any(
+            |it| matches!(*it, Alteration::HideRefusals(own, since) if own == host && since <= now),
+        )
     }
 
     /// Tells the guest library what to keep from the program about a refused post, if anything.

@@ -171,6 +171,9 @@ impl Nics {
             }
             Err(Denial::Wait(wait)) => return wait.forever(),
             Err(Denial::Unsupported(name)) => return unsupported(name),
+            Err(Denial::Refused(..)) if self.hides_refusals(call.host, kernel.now()) => {
+                return Ok(Outcome::Return(0));
+            }
             Err(Denial::Quiet(errno) | Denial::Refused(errno, _)) => errno,
         };
         kernel.trace(call.host, verb.name(), &[failed(errno) as u64]);

@@ -17,11 +17,15 @@ use crate::checks::Finding;
 
 /// All that is known about a failure, as one piece of text.
 pub(crate) fn message(failure: &RecordedFailure) -> String {
-    let lines = labelled_lines(failure).map(|(label, line)| format!("\n{label}: {line}"));
+    let lines = labelled_lines(failure).map(|(label, line)| match label {
+        Some(label) => format!("\n{label}: {line}"),
+        None => format!("\n{line}"),
+    });
     [failure.summary.clone()].into_iter().chain(lines).collect()
 }
 
-fn labelled_lines(failure: &RecordedFailure) -> impl Iterator<Item = (&'static str, &String)> {
+/// The indented source lines under a cause, or under what was seen, have no label.
+fn labelled_lines(failure: &RecordedFailure) -> impl Iterator<Item = (Option<&str>, &String)> {
     let groups = [
         ("note", &failure.details),
         ("cause", &failure.causes),
@@ -29,7 +33,10 @@ fn labelled_lines(failure: &RecordedFailure) -> impl Iterator<Item = (&'static s
         ("seen", &failure.seen),
         ("help", &failure.fixes),
     ];
-    groups.into_iter().flat_map(|(label, lines)| lines.iter().map(move |line| (label, line)))
+    let lines = groups.into_iter().flat_map(|(label, all)| all.iter().map(move |it| (label, it)));
+    lines.map(|(label, line)| {
+        (Some(label).filter(|&it| it == "note" || !line.starts_with("  ")), line)
+    })
 }
 
 fn warning_lines(finding: &Finding) -> impl Iterator<Item = (&'static str, &str)> {

@@ -47,6 +47,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         error_paths: Default::default(),
         misses_connectx: false,
         why_no_snapshot: None,
+        work: 0,
         events_skipped: 0,
         gave_up: None,
         clients: Vec::new(),
@@ -85,9 +86,8 @@ fn case(seed: u64) -> Case {
         summary: "db exited with status 1".into(),
         details: vec!["a detail".into()],
         causes: vec!["a cause".into()],
-        findings: Vec::new(),
-        seen: Vec::new(),
         fixes: vec!["a fix".into()],
+        ..RecordedFailure::default()
     };
     let replay = Ok(format!("my runs/seed-{seed}.ron").into());
     Case {

@@ -85,10 +85,13 @@ impl Reporter<'_> {
 
     /// The lines that follow the heading.
     pub(crate) fn diagnosis(&self, case: &Case) -> Vec<String> {
-        let mut lines = Vec::new();
+        let mut lines =
+            Vec::from_iter(labelled_lines(&case.failure).map(|(label, text)| match label {
+                Some(label) => format!("  = {label}: {}", printable(text)),
+                None => format!("    {}", printable(text)),
+            }));
         let mut add =
             |label: &str, text: &str| lines.push(format!("  = {label}: {}", printable(text)));
-        labelled_lines(&case.failure).for_each(|(label, text)| add(label, text));
         if case.is_certain {
             add("choice", "none; this failure does not depend on chance");
         }

@@ -148,8 +148,8 @@ impl Subject {
 
     /// A panic's message, say, may quote one.
     pub(crate) fn without_secrets(&self, mut failure: RecordedFailure) -> RecordedFailure {
-        let RecordedFailure { summary, details, causes, .. } = &mut failure;
-        for text in [summary].into_iter().chain(details).chain(causes) {
+        let RecordedFailure { summary, details, causes, seen, .. } = &mut failure;
+        for text in [summary].into_iter().chain(details).chain(causes).chain(seen) {
             self.scenario.hosts.iter().for_each(|host| secrets::blot_out(host, text));
         }
         failure

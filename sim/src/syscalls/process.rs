@@ -39,8 +39,8 @@ pub fn faulted(
     };
     let what = format!("{} {what}", cx.kernel.describe(cx.call.thread));
     let backtrace = cx.kernel.backtrace(cx.call.host, cx.memory(), &registers.read()?);
-    cx.kernel
-        .note_fault(cx.call.process, Fault { signal, what, address: Some(address), backtrace });
+    let (turn, address) = (cx.kernel.turn().turn, Some(address));
+    cx.kernel.note_fault(cx.call.process, Fault { turn, signal, what, address, backtrace });
     if is_fatal != 0 {
         cx.kernel.abandon_mutexes_of(cx.call.process);
     }

@@ -102,7 +102,8 @@ fn note_abort(cx: &mut Context<'_, '_>) {
     if (sets.blocked | sets.ignored) & Signal::from_kernel(signal).bit() == 0 {
         let what = format!("{} aborted", cx.kernel.describe(cx.call.thread));
         let backtrace = cx.kernel.backtrace_of_call(cx.call);
-        cx.kernel.note_fault(cx.call.process, Fault { signal, what, address: None, backtrace });
+        let fault = Fault { turn: cx.kernel.turn().turn, signal, what, address: None, backtrace };
+        cx.kernel.note_fault(cx.call.process, fault);
     }
 }
 

@@ -39,11 +39,11 @@ pub fn pair_that_does(client: &str, server: &str) -> Workspace {
     workspace
 }
 
-const READ_OUT_OF_BOUNDS: &str = "
+pub const READ_OUT_OF_BOUNDS: &str = "
     post_send(&c, IBV_WR_RDMA_READ, 1, data, sizeof data, 4096);
     while (!ibv_poll_cq(c.cq, 1, &wc));";
 
-fn message(workspace: &Workspace, arguments: &str) -> String {
+pub fn message(workspace: &Workspace, arguments: &str) -> String {
     workspace.failure(arguments)["message"].as_str().unwrap().to_owned()
 }
 
@@ -88,7 +88,10 @@ fn a_use_after_free_is_claimed_only_if_the_access_was_seen() {
 fn an_error_is_a_cause_only_if_the_failure_needs_it() {
     let fatal = format!("{READ_OUT_OF_BOUNDS} if (wc.status) FAIL(\"the READ failed\")");
     let fatal = message(&pair_that_does(&fatal, ""), PAIR);
-    assert_has(&fatal, &["cause: host2's READ fails with status 10", "help: use the key"]);
+    assert_has(
+        &fatal,
+        &["cause: host2's READ fails with status 10", "help: make the request lie inside"],
+    );
     let expected = format!("{READ_OUT_OF_BOUNDS} CHECK(wc.status); FAIL(\"the sum is wrong\")");
     let expected = message(&pair_that_does(&expected, ""), PAIR);
     assert_has(&expected, &["seen: host2's READ fails with status 10"]);
@@ -107,12 +110,15 @@ fn impatient(micros: u32) -> Workspace {
 
 #[test]
 fn a_short_timeout_is_named_as_that() {
-    // A thread that is held misses a completion that came in time, which is another failure.
-    let message = message(&impatient(20), &format!("--without ThreadHold {PAIR}"));
-    assert_has(
-        &message,
-        &["host2's timeout is shorter than the delay", "help: wait for the event"],
-    );
+    let workspace = impatient(20);
+    // A thread that is held misses even a completion that came in time.
+    for options in ["", "--without ThreadHold --out other"] {
+        let message = message(&workspace, &format!("{options} {PAIR}"));
+        assert_has(
+            &message,
+            &["host2's timeout is shorter than the delay", "help: wait for the event"],
+        );
+    }
 }
 
 #[test]

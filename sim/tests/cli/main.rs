@@ -4,6 +4,8 @@ mod annotated;
 mod bad_guests;
 mod bad_input;
 mod cargo;
+mod claims;
+mod code;
 mod diagnosis;
 mod explain;
 mod files;
@@ -15,6 +17,6 @@ mod setup;
 mod shards;
 mod ssh;
 mod travel;
-mod values;
+
 mod variables;
 mod workspace;

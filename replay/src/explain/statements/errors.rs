@@ -5,29 +5,81 @@
 use std::collections::BTreeSet;
 
 use rdmasim_model::cm::EventKind;
-use rdmasim_model::{Completion, Element, Note, Side, Status};
+use rdmasim_model::{Cause, Completion, Element, Note, Side, Status};
 
-use super::settings::{self, FailedRequest};
+use super::settings::FailedRequest;
 use super::{Standing, Statement};
+use crate::explain::Change;
 use crate::explain::case::Case;
 use crate::explain::view::View;
-use crate::explain::{Change, SuspectError};
-use crate::journal::{Event, What};
+use crate::journal::{Event, Journal, What};
 
 const MOST_TOLD: usize = 3;
+/// The test of a call's result, and its complaint, are at most so many lines below the call.
+const LINES_OF_A_TEST: u32 = 3;
 
-fn failed_completion(event: &Event) -> Option<&Completion> {
-    match event.note()? {
-        Note::Polled { completion, .. } | Note::Completed { completion, .. } => {
-            Some(completion).filter(|it| it.status != Status::Success)
-        }
-        _ => None,
+/// An error that a rerun can hide, to see whether the failure needs it.
+pub struct SuspectError<'a> {
+    pub change: Change,
+    view: View<'a>,
+    error: &'a Event,
+    /// Its thread has only complained and cleaned up since.
+    is_last_news: bool,
+}
+
+/// The latest first, since a harmless error may come just before the fatal one.
+pub fn suspect_errors(journal: &Journal) -> Vec<SuspectError<'_>> {
+    let near = last_news(&View::of(journal)).into_iter().map(|it| (it, !is_expected(it)));
+    let any = journal.all().rfind(|it| it.lane.is_thread() && failed_completion(it).is_some());
+    let mut suspects: Vec<SuspectError> = Vec::new();
+    for (error, is_last_news) in near.chain(any.map(|event| (event, false))) {
+        let change = hiding(error).filter(|it| suspects.iter().all(|known| known.change != *it));
+        let Some(change) = change.filter(|_| suspects.len() < MOST_TOLD) else { continue };
+        suspects.push(SuspectError { change, view: View::of(journal), error, is_last_news });
+    }
+    suspects
+}
+
+impl SuspectError<'_> {
+    /// Whether a rerun that hides it gets past the place where the run has failed for it. A program
+    /// that expects the error fails at once without it, and so gets no further.
+    pub fn is_passed_in(&self, rerun: &Journal) -> bool {
+        let (rerun, lane) = (&View::of(rerun), self.error.lane);
+        let is_work = |it: &&Event| it.what.is_progress() || failed_completion(it).is_some();
+        let work = |view: &View| view.all().filter(|it| it.lane == lane).filter(is_work).count();
+        let end = |view: &View| {
+            view.places.telling(view.symptom.filter(|it| it.lane == lane)?)?.line.clone()
+        };
+        let call = self.view.places.telling(self.error).and_then(|place| place.line.clone());
+        let is_past_its_test = call.zip(end(&self.view)).is_some_and(|(call, test)| {
+            let is_its_test =
+                call.path == test.path && test.number.wrapping_sub(call.number) <= LINES_OF_A_TEST;
+            let is_past = end(rerun).is_some_and(|it| !(call..=test).contains(&it));
+            is_its_test && (is_past || rerun.symptom.is_none_or(|it| it.lane != lane))
+        });
+        self.is_last_news && (work(rerun) > work(&self.view) || is_past_its_test)
     }
 }
 
+pub(super) fn hiding(error: &Event) -> Option<Change> {
+    match error.what {
+        What::Refused { .. } => Some(Change::HiddenRefusals(error.lane.host(), error.at)),
+        _ => failed_completion(error).map(|it| Change::HiddenErrors(it.qp)),
+    }
+}
+
+pub(super) fn failed_completion(event: &Event) -> Option<&Completion> {
+    let (Note::Polled { completion, .. } | Note::Completed { completion, .. }) = event.note()?
+    else {
+        return None;
+    };
+    Some(completion).filter(|it| it.status != Status::Success)
+}
+
 /// Whether the program has asked for it, by moving its QP to ERR.
-fn is_expected(completion: &Completion) -> bool {
-    completion.cause.as_ref().is_some_and(|cause| cause.is_the_programs_wish())
+fn is_expected(event: &Event) -> bool {
+    let cause = failed_completion(event).and_then(|it| it.cause.as_ref());
+    cause.is_some_and(|cause| cause.is_the_programs_wish())
 }
 
 pub(super) fn is_bad_news(event: &&Event) -> bool {
@@ -38,174 +90,144 @@ pub(super) fn is_bad_news(event: &&Event) -> bool {
     }
 }
 
-/// The errors that a thread has met since it last made progress: the first and the last.
-fn trailing_errors<'a>(view: &'a View<'a>, end: &Event) -> Vec<&'a Event> {
-    let own = view.before_in_lane(end).take_while(|it| !it.what.is_progress());
-    let mut errors = own.filter(is_bad_news);
-    let last = errors.next();
-    errors.last().into_iter().chain(last).collect()
-}
-
-/// Of the thread that fails, of those that are stalled, and of those that have just complained.
-fn last_news<'a>(view: &'a View<'a>) -> Vec<&'a Event> {
+/// The last and the first error since its last progress, of the thread that fails, of those that
+/// are stalled, and of those that have just complained.
+fn last_news<'a>(view: &View<'a>) -> Vec<&'a Event> {
     let mut seen = BTreeSet::new();
     let is_word = |event: &&Event| matches!(event.what, What::Output { is_error: true, .. });
-    let deeds = view.all().rev().filter(|it| is_word(it) || it.what.is_progress());
+    let deeds = view.journal.all().rev().filter(|it| is_word(it) || it.what.is_progress());
     let complaints = deeds.filter(|it| it.lane.is_thread() && seen.insert(it.lane)).filter(is_word);
-    let ends = view.symptom.into_iter().chain(view.stalled_threads()).chain(complaints);
-    ends.flat_map(|end| trailing_errors(view, end)).collect()
-}
-
-/// For a completion, the first failure of its QP, which the flushes only follow.
-fn root<'a>(view: &'a View<'a>, event: &'a Event) -> &'a Event {
-    let Some(completion) = failed_completion(event) else { return event };
-    let cause = completion.cause.as_ref();
-    let earlier = view.before(event).filter(|it| !it.lane.is_thread());
-    let same_qp = earlier
-        .filter_map(|it| Some((it, failed_completion(it).filter(|it| it.qp == completion.qp)?)));
-    // A QP that was reset may have failed before, for another reason.
-    let mut chain = same_qp.take_while(|(_, it)| {
-        it.status != Status::Flushed
-            || completion.status != Status::Flushed
-            || it.cause.as_ref() == cause
+    let errors = view.ends().into_iter().chain(complaints).flat_map(|end| {
+        let own = view.journal.before_in_lane(end).take_while(|it| !it.what.is_progress());
+        let mut errors = own.filter(is_bad_news);
+        [errors.next(), errors.last()]
     });
-    let first_flush = chain.clone().last();
-    chain.find(|(_, it)| it.status != Status::Flushed).or(first_flush).map_or(event, |(it, _)| it)
+    errors.flatten().collect()
 }
 
-pub(in crate::explain) fn suspect_error(view: &View) -> Option<SuspectError> {
-    let last = last_news(view).into_iter().find_map(failed_completion);
-    let any = || view.all().rev().filter(is_bad_news).find_map(failed_completion);
-    let is_last_news = last.is_some_and(|it| !is_expected(it));
-    Some(SuspectError { qp: last.or_else(any)?.qp, is_last_news })
+/// For a completion, the first on its QP that has its cause. Flushes only follow that.
+fn root<'a>(view: &'a View<'a>, event: &'a Event) -> &'a Event {
+    let Some(Completion { qp, cause: Some(cause), .. }) = failed_completion(event) else {
+        return event;
+    };
+    let failure = if let Cause::Flushed(failure) = &**cause { failure } else { cause };
+    let mut first = event;
+    for earlier in view.before(event).filter(|it| !it.lane.is_thread()) {
+        match failed_completion(earlier).filter(|it| it.qp == *qp).and_then(|it| it.cause.as_ref())
+        {
+            Some(other) if other == failure => return earlier,
+            Some(other) if other == cause => first = earlier,
+            Some(_) => break,
+            None => {}
+        }
+    }
+    first
 }
 
 pub(super) fn all<'a>(case: &'a Case<'a>) -> Vec<Statement<'a>> {
-    let near = last_news(case).into_iter().map(|event| (event, Standing::Seen));
     let is_unheard = |event: &&Event| match event.note() {
         Some(Note::Raised(raised)) => raised.cause.is_some(),
-        Some(Note::Completed { request, completion, .. }) => {
-            ![Status::Success, Status::Flushed].contains(&completion.status)
+        Some(Note::Completed { request, completion: it, .. }) => {
+            ![Status::Success, Status::Flushed].contains(&it.status)
                 && case.polling(*request).is_none()
         }
         _ => false,
     };
-    let is_failed_poll = |event: &&Event| is_bad_news(event) && failed_completion(event).is_some();
-    let others = [
-        case.all().rfind(is_failed_poll),
-        case.all().find(is_unheard),
-        case.all().rfind(is_bad_news),
-    ];
-    let is_wished = |event: &Event| failed_completion(event).is_some_and(is_expected);
-    let others = others.into_iter().flatten().filter(|it| !is_wished(it)).map(|event| match event
-        .lane
-        .is_thread()
-    {
-        true => (event, Standing::Earlier),
-        false => (event, Standing::Seen),
-    });
-    let mut told: Vec<&Event> = Vec::new();
-    let mut statements = Vec::new();
-    for (event, standing) in near.chain(others) {
+    let mut news = case.before(case.symptom.unwrap_or(case.failure)).filter(is_bad_news);
+    let failed_poll = news.clone().find(|it| failed_completion(it).is_some());
+    let others = [failed_poll, case.all().find(is_unheard), news.next()].into_iter().flatten();
+    let others =
+        others.map(|it| (it, if it.lane.is_thread() { Standing::Earlier } else { Standing::Seen }));
+    let errors = last_news(case).into_iter().map(|it| (it, Standing::Seen)).chain(others);
+    // The responder's event for a request says the same as the requester's completion.
+    let request =
+        |it: &'a Event| it.request().or_else(|| case.causes_of(it).find_map(Event::request));
+    let call = |it: &'a Event| {
+        (case.posting(it.request()).unwrap_or(it).stack, failed_completion(it).map(|it| it.status))
+    };
+    let (mut told, mut statements) = (Vec::<&Event>::new(), Vec::new());
+    for (event, standing) in errors {
         let root = root(case, event);
-        // The responder's event for a request says the same as the requester's completion.
-        let request =
-            |it: &'a Event| it.request().or_else(|| case.causes_of(it).find_map(Event::request));
-        let origin =
-            |it: &Event| Some((failed_completion(it)?.status, case.posting(it.request()?)?.stack?));
-        let is_same = |it: &&'a Event| {
+        let is_same = |&it: &&'a Event| {
             it.id == root.id
                 || request(it).is_some() && request(it) == request(root)
-                || origin(it).is_some() && origin(it) == origin(root)
-                || it.lane.is_thread() && (it.lane, it.stack) == (root.lane, root.stack)
+                || call(it).0.is_some() && call(it) == call(root)
         };
-        if told.len() < MOST_TOLD && !told.iter().any(is_same) {
-            told.push(root);
-            // What the program asked for, or went on to wait after, is not where it fails.
-            let is_refusal = matches!(root.what, What::Refused { .. }) && case.symptom.is_none();
-            let is_minor = is_wished(root) || is_refusal;
-            let statement = tell(case, root, standing).map(|it| it.steps([event]));
-            statements.extend(statement.map(|it| Statement {
-                is_minor: is_minor && it.standing != Standing::Cause,
-                ..it
-            }));
+        // One QP may have failed before, so a proof is of its latest error only.
+        let proof = hiding(event).filter(|_| told.iter().all(|it| hiding(it) != hiding(root)));
+        let proof = proof.and_then(|change| case.proof(change));
+        let is_wanted =
+            told.len() < MOST_TOLD && (standing == Standing::Seen || !is_expected(event));
+        if told.iter().any(is_same) || !is_wanted && proof.is_none() {
+            continue;
         }
+        told.push(root);
+        let Some(mut it) = tell(case, root).map(|it| it.standing(standing)) else { continue };
+        // What the program asked for, or went on to wait after, is not where it fails.
+        it.is_minor = is_expected(root)
+            || matches!(root.what, What::Refused { .. }) && case.symptom.is_none();
+        if let Some(proof) = proof {
+            let outcome =
+                if proof.has_another_failure { "ends differently" } else { &proof.outcome };
+            it.text += &format!("; told of success instead, the same run {outcome}");
+            // A program that goes on has allowed for the error, and errs in what it does next.
+            it.lesson.help.take_if(|_| standing == Standing::Earlier);
+            (it.standing, it.is_minor) = (Standing::Cause, false);
+        }
+        statements.push(it.steps([Some(event)]));
     }
     statements
 }
 
-fn tell<'a>(case: &'a Case<'a>, event: &'a Event, standing: Standing) -> Option<Statement<'a>> {
-    let seen = |text: String| Statement::new(case, standing, text);
+fn tell<'a>(case: &'a Case<'a>, event: &'a Event) -> Option<Statement<'a>> {
+    let (mut it, host) = (Statement::seen(case, case.sentence(event)), case.host(event));
     Some(match &event.what {
         What::Refused { call, error, reason } => {
-            seen(format!("{}'s {call} returned {error}: {reason}", case.actor(event)))
-                .mark(event, "this is refused")
+            it.text = format!("{}'s {call} returned {error}: {reason}", case.actor(event));
+            it.mark(event, "this is refused")
         }
-        What::Ignored { .. } => seen(case.sentence(event)).mark(event, "this has no effect"),
-        What::CmEvent { cause, .. } => {
-            let why = cause.as_ref().map(|cause| format!(": {cause}")).unwrap_or_default();
-            let is_cm_call = |it: &&Event| matches!(it.what, What::CmCalled(_));
-            // A message leaves a little after its call, and others may come in between.
-            let answer = case.origin(event).filter(is_cm_call).map(|last| {
-                let calls = [last].into_iter().chain(case.before_on(last.lane.host(), last));
-                let mut calls =
-                    calls.take_while(|it| !matches!(it.note(), Some(Note::CmArrived(_))));
-                calls
-                    .find(|it| matches!(it.what, What::CmCalled("rdma_reject" | "rdma_disconnect")))
-                    .unwrap_or(last)
-            });
-            seen(case.sentence(event) + &why)
-                .mark(answer, "the event comes from this call")
+        What::Ignored { .. } => it.mark(event, "this has no effect"),
+        What::CmEvent { kind, cause, .. } => {
+            it.text.extend(cause.iter().flat_map(|cause| [": ", cause]));
+            let name = if *kind == EventKind::Rejected { "rdma_reject" } else { "rdma_disconnect" };
+            let is_it = |it: &&Event| matches!(it.what, What::CmCalled(call) if call == name);
+            let answer =
+                case.origin(event).and_then(|it| case.before_on(it.lane.host(), event).find(is_it));
+            let own = case.before_in_lane(event).find(|it| matches!(it.what, What::CmCalled(_)));
+            it.mark(answer, format!("the last {name} before that"))
                 .mark(event, "this gets the event")
-                .steps([case.before_on(event.lane.host(), event).find(is_cm_call)])
+                .steps([own])
         }
         What::Rdma(Note::Raised(raised)) => {
             let cause = raised.cause.as_deref()?;
-            let statement = seen(format!("{}: {cause}", case.sentence(event))).steps([event]);
-            match (raised.element, case.causes_of(event).find_map(Event::request)) {
-                (Element::Cq(cq), _) => {
-                    let is_it =
-                        |note: &Note| matches!(*note, Note::CqCreated { cq: it, .. } if it == cq);
-                    statement.mark(case.note_before(event, is_it), "the CQ is created here")
-                }
-                (_, Some(request)) => {
-                    settings::add(statement, &FailedRequest { case, request, at: event }, cause)
-                }
-                _ => statement,
+            it.text += &format!(": {cause}");
+            if let Element::Cq(own) = raised.element {
+                let is_it = |note: &Note| matches!(*note, Note::CqCreated { cq, .. } if cq == own);
+                return Some(it.mark(case.note_before(event, is_it), "the CQ is created here"));
             }
+            let Some(request) = case.causes_of(event).find_map(Event::request) else {
+                return Some(it);
+            };
+            FailedRequest::new(case, request, event).trace(it, cause, event)
         }
         _ => {
             let (completion, request) = (failed_completion(event)?, event.request()?);
             let (status, cause) = (completion.status, completion.cause.as_deref()?);
-            let (host, kind) = (case.host(event), case.kind_of(request));
-            let moments = case.request(request)?;
+            let (kind, moments, code) =
+                (case.kind_of(request), case.request(request)?, status as u32);
             let changes = moments.work.opcode.is_some_and(|it| it.is_write() || it.is_atomic());
-            let effect = if changes && moments.placed.is_some() {
-                ", though bytes of it reach the peer"
-            } else {
-                ""
-            };
-            let text = format!(
-                "{host}'s {kind} fails with status {} ({status}){effect}: {cause}",
-                status as u32
-            );
-            let proof =
-                case.proof(|it| matches!(*it, Change::HiddenErrors(qp) if qp == completion.qp));
-            let statement = match proof {
-                Some(proof) => {
-                    let outcome = if proof.instead.is_some() { "gets further" } else { "passes" };
-                    let text = format!("{text}; told of success instead, the same run {outcome}");
-                    Statement::new(case, Standing::Cause, text)
-                }
-                None if is_expected(completion) => return Some(seen(text)),
-                None => seen(text),
-            };
+            let effect = moments
+                .placed
+                .filter(|_| changes)
+                .map_or("", |_| ", though bytes of it reach the peer");
+            it.text =
+                format!("{host}'s {kind} fails with status {code} ({status}){effect}: {cause}");
             // A receive fails for the message that came to it.
             let message =
                 case.causes_of(event).filter_map(Event::request).find(|&it| it != request);
             let sent = message.filter(|_| completion.side == Side::Receive).unwrap_or(request);
-            let failed = FailedRequest { case, request: sent, at: event };
-            settings::add(statement, &failed, cause).steps([Some(event), case.polling(request)])
+            let it = FailedRequest::new(case, sent, event).trace(it, cause, event);
+            it.steps([Some(event), case.polling(request)])
         }
     })
 }

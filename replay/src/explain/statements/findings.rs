@@ -1,105 +1,97 @@
 //! What the checks have caught. A check knows the mistake, and the journal adds its events.
 
-use rdmasim_model::{Note, RequestId};
+use rdmasim_model::RequestId;
 
-use super::{Standing, Statement};
-use crate::Check;
+use super::lessons::Lesson;
+use super::{Standing, Statement, errors};
+use crate::Check::{self, LimitExceeded, ReceiveQueueOverrun, SendQueueOverrun};
 use crate::explain::case::Case;
 use crate::explain::view::View;
 use crate::journal::{Event, What};
 
 const MOST_FINDINGS: usize = 2;
 
-pub(super) fn all<'a>(case: &'a Case<'a>) -> Vec<Statement<'a>> {
-    let mut found = errors(case);
-    found.sort_by_key(|(_, _, check)| check.description().name != case.facts.failure.kind);
-    found
-        .into_iter()
-        .take(MOST_FINDINGS)
-        .filter_map(|(view, event, _)| statement(view, event))
-        .collect()
-}
-
-/// The first of each check, from the run itself or else from its watched rerun.
-fn errors<'a>(case: &'a Case<'a>) -> Vec<(&'a View<'a>, &'a Event, Check)> {
-    let mut found: Vec<(_, _, Check)> = Vec::new();
+/// The first of each check, from the run itself or else from its watched rerun. `seen` is what else
+/// is said of the run's errors and unfinished work.
+pub(super) fn all<'a>(case: &'a Case<'a>, seen: &[Statement]) -> Vec<Statement<'a>> {
+    let mut found: Vec<Statement> = Vec::new();
     for view in [&case.run].into_iter().chain(&case.watched) {
-        for event in view.all() {
-            if let What::Finding { check, is_error: true, .. } = event.what
-                && found.iter().all(|(.., known)| *known != check)
-            {
-                found.push((view, event, check));
-            }
+        for statement in view.all().filter_map(|event| statement(case, view, event, seen)) {
+            let is_new = found.iter().all(|known| known.check != statement.check);
+            found.extend(is_new.then_some(statement));
         }
     }
+    let kind = Some(&*case.facts.failure.kind);
+    found.sort_by_key(|it| it.check.map(|check| check.description().name) != kind);
+    found.truncate(MOST_FINDINGS);
     found
 }
 
-fn statement<'a>(view: &'a View<'a>, event: &'a Event) -> Option<Statement<'a>> {
-    let What::Finding { check, calls, is_suspicion, .. } = &event.what else { return None };
-    // Freed memory may do its harm at any later time.
-    let is_lasting = matches!(check, Check::DanglingWrId | Check::FreedInUse);
-    let goes_on =
-        |call: &Event| view.after(call).any(|it| it.lane == call.lane && it.what.is_progress());
-    // A program learns what became of a request only when it polls the completion.
-    let news_of = |call: &'a Event| match call.note() {
-        Some(Note::Posted { request, .. }) => {
-            view.request(*request).and_then(|it| view.event(it.polled)).unwrap_or(call)
-        }
-        _ => call,
-    };
-    let is_outlived = *is_suspicion
-        && !is_lasting
-        && view.event(calls.first().map(|it| it.1)).map(news_of).is_some_and(goes_on);
-    // A full queue is the business of its own thread, which may well have expected it.
-    let is_refused = |it: &Event| matches!(it.what, What::Refused { .. });
-    let is_left_behind = view.symptom.is_some()
-        && matches!(check, Check::SendQueueOverrun | Check::ReceiveQueueOverrun)
-        && view.event(calls.first().map(|it| it.1)).is_some_and(is_refused);
-    let standing =
-        if is_outlived || is_left_behind { Standing::Earlier } else { Standing::Finding };
-    let mut statement = Statement::new(view, standing, view.describe(event));
-    let touch = touch_before(view, event);
-    if calls.is_empty() {
-        let label = touch.map_or("the check fires here", |(_, _, is_store)| match is_store {
-            true => "this changes the memory",
-            false => "this reads the memory",
-        });
-        statement = statement.mark(event, label);
-    }
-    for &(part, call) in calls {
-        statement = statement.mark(view.event(call), part);
-    }
-    let owner = touch.and_then(|(touch, addr, _)| owner(view, touch, addr, *check));
-    if let Some(request) = owner.and_then(|request| view.request(request)) {
-        let moments = [request.source_read, request.placed, request.polled];
-        let is_over = request.work.opcode.is_none()
-            && request.polled.zip(touch).is_some_and(|(polled, it)| polled < it.0.id);
-        let label = if is_over {
-            "the last request on that memory"
-        } else {
-            "the request that owns the memory"
-        };
-        statement = statement
-            .mark(view.event(request.posted), label)
-            .steps(moments.map(|id| view.event(id)));
-    }
-    // A check on calls knows what went wrong, but not which count or test in the program did.
-    let (description, is_ignored_error) = (check.description(), *check == Check::IgnoredPostError);
-    Some(Statement {
-        check: Some(*check),
-        is_open: *is_suspicion || !calls.is_empty() && !is_ignored_error,
-        assumed: is_ignored_error
-            .then(|| "that the queue takes every request that is posted".to_owned()),
-        ..statement.rule(description.rule).help(description.fix)
-    })
+/// Whether the finding marks the call that `other` marks first: by the same thread, at any time.
+pub(super) fn is_about(finding: &Statement, other: &Statement) -> bool {
+    let Some(call) = other.marks.first().map(|mark| mark.event) else { return false };
+    let mut marks = finding.marks.iter().filter(|mark| mark.view.has(call));
+    marks.any(|mark| (mark.event.lane, mark.event.stack) == (call.lane, call.stack))
 }
 
-/// The access at which a check fires, its address, and whether it is a store.
-fn touch_before<'a>(view: &'a View<'a>, finding: &Event) -> Option<(&'a Event, u64, bool)> {
-    let touch = view.before_in_lane(finding).next().filter(|it| it.at == finding.at)?;
-    let What::Touched { addr, is_store } = touch.what else { return None };
-    Some((touch, addr, is_store))
+fn statement<'a>(
+    case: &Case,
+    view: &'a View<'a>,
+    event: &'a Event,
+    seen: &[Statement],
+) -> Option<Statement<'a>> {
+    let &What::Finding { check, ref calls, is_suspicion, is_error: true, .. } = &event.what else {
+        return None;
+    };
+    let mut it = Statement::seen(view, view.describe(event));
+    let touch = view.before_in_lane(event).next().filter(|it| it.at == event.at);
+    if let Some(touch @ &Event { what: What::Touched { addr, is_store }, .. }) = touch {
+        let label = if is_store { "this changes the memory" } else { "this reads the memory" };
+        it = it.mark(calls.is_empty().then_some(event), label);
+        if let Some(request) = owner(view, touch, addr, check).and_then(|it| view.request(it)) {
+            let moments = [request.source_read, request.placed, request.polled];
+            it = it
+                .mark(view.event(request.posted), "a request on that memory")
+                .steps(moments.map(|id| view.event(id)));
+        }
+    } else if calls.is_empty() {
+        it = it.mark(event, "the check fires here");
+    }
+    let named = calls.iter().filter_map(|&(part, call)| Some((part, view.event(call)?)));
+    it = named.clone().fold(it, |it, (part, call)| it.mark(call, part));
+
+    let (rule, help) = (Some(check.description().rule), Some(check.description().fix));
+    let assumed = (check == Check::IgnoredPostError)
+        .then_some("that the queue takes every request that is posted");
+    (it.check, it.lesson) = (Some(check), Lesson { rule, help, assumed });
+    // A check on calls knows what went wrong, but not which count or test in the program did.
+    it.is_settled = !is_suspicion && calls.is_empty() || assumed.is_some();
+
+    // A program learns what became of a request only when it polls the completion.
+    let mut news =
+        named.map(|(_, call)| call.request().and_then(|it| view.polling(it)).unwrap_or(call));
+    let goes_on =
+        |news: &Event| view.after(news).any(|it| it.lane == news.lane && it.what.is_progress());
+    // Freed memory may do its harm at any later time.
+    let may_be_harmless = is_suspicion && !matches!(check, Check::DanglingWrId | Check::FreedInUse);
+    // A refused post is the business of its own thread, which may well have expected it.
+    let is_refusal = matches!(check, SendQueueOverrun | ReceiveQueueOverrun | LimitExceeded)
+        && news.clone().any(|it| matches!(it.what, What::Refused { .. }));
+    let is_outlived = (may_be_harmless || is_refusal) && news.clone().next().is_some_and(goes_on)
+        || is_refusal && view.symptom.is_some();
+    let is_near =
+        seen.iter().any(|other| other.standing < Standing::Earlier && is_about(&it, other));
+    let error = news.find(|it| errors::failed_completion(it).is_some()).and_then(errors::hiding);
+    let is_unproved = may_be_harmless && error.is_some_and(|change| case.proof(change).is_none());
+    // What a check finds lacking may be just what a deadlocked thread would have done.
+    let is_beside_a_deadlock = !it.is_settled && !view.deadlocked_threads().is_empty();
+    Some(match is_outlived && !is_near {
+        true => it.standing(Standing::Earlier),
+        false if is_unproved || is_beside_a_deadlock => {
+            Statement { is_minor: true, ..it.lesson(Lesson::default()) }
+        }
+        false => it.standing(Standing::Finding),
+    })
 }
 
 /// The request, posted before `touch`, whose bytes are at `addr`. Of several, it is the last that
@@ -108,25 +100,20 @@ fn owner(view: &View, touch: &Event, addr: u64, check: Check) -> Option<RequestI
     let holds = |start: u64, length: u64| addr.wrapping_sub(start) < length;
     let is_target = matches!(check, Check::StaleRead | Check::LateWrite | Check::MixedAtomics);
     let mut owners = view.before(touch).filter_map(|event| {
-        let Note::Posted { request, work } = event.note()? else { return None };
-        let is_local = event.lane.host() == touch.lane.host()
-            && work.buffer.is_some_and(|sge| holds(sge.addr, sge.length.into()));
-        let is_remote = holds(work.remote_addr, work.length);
-        let is_its = match check {
-            Check::MissingFence => is_local || is_remote,
-            _ if is_target => is_remote,
-            _ => is_local,
+        let (request, work) = event.posted()?;
+        let is_local = work.buffer.is_some_and(|sge| holds(sge.addr, sge.length.into()));
+        let is_remote = work.opcode.is_some_and(|it| it.is_write() || it.is_atomic())
+            && holds(work.remote_addr, work.length);
+        let moments = view.request(request)?;
+        let target = view.event(moments.accepted).filter(|_| is_remote);
+        let user = if is_target { target } else { is_local.then_some(event) };
+        let last_use = match work.opcode {
+            None => moments.polled,
+            Some(_) if check == Check::SourceReuse => moments.source_read,
+            Some(_) => moments.placed,
         };
-        is_its.then_some(*request)
+        let is_unfinished = last_use.is_none_or(|it| it > touch.id);
+        view.shares_memory(user?, touch).then_some((request, is_unfinished))
     });
-    let is_unfinished = |&request: &RequestId| {
-        let moments = view.request(request);
-        let last_use = moments.and_then(|it| match it.work.opcode {
-            None => it.polled,
-            Some(_) if check == Check::SourceReuse => it.source_read,
-            Some(_) => it.placed,
-        });
-        last_use.is_none_or(|it| it > touch.id)
-    };
-    owners.clone().find(is_unfinished).or(owners.next())
+    owners.clone().find(|&(_, is_unfinished)| is_unfinished).or(owners.next()).map(|it| it.0)
 }

@@ -2,11 +2,11 @@
 
 use std::cmp::Reverse;
 
-use rdmasim_model::{Note, QpId, Side};
+use rdmasim_model::{Note, Side};
 
-use super::contrast::Contrast;
-use super::{Standing, Statement};
-use crate::explain::view::qp_of;
+use super::contrast::{Contrast, is_alike};
+use super::{Mark, Standing, Statement, lessons};
+use crate::explain::view::{View, qp_of};
 use crate::journal::{Event, What};
 
 /// Two events that a program may need in one order.
@@ -19,24 +19,15 @@ enum Conflict {
     TwoPosters,
 }
 
-fn qp(event: &Event) -> Option<QpId> {
-    match event.note()? {
-        &(Note::QpChanged { qp, .. } | Note::QpDestroyed(qp)) => Some(qp),
-        _ => event.request().and_then(qp_of),
-    }
-}
-
 fn conflict(one: &Event, other: &Event) -> Option<Conflict> {
-    let is_post = |event: &Event| matches!(event.note(), Some(Note::Posted { .. }));
-    let queue = |event: &Event| event.request().map(|request| request.queue);
-    let threads = [one, other].iter().filter(|event| event.lane.is_thread()).count();
-    Some(match threads {
+    let qp = |event: &Event| event.changed_qp().or(event.request().and_then(qp_of));
+    let post = |event: &Event| event.posted().map(|(request, _)| request.queue);
+    Some(match [one, other].iter().filter(|event| event.lane.is_thread()).count() {
         _ if one.lane.host() != other.lane.host() => return None,
-        2 if one.lane == other.lane && one.what.is_input() && other.what.is_input() => {
-            Conflict::TwoInputs
+        2 if one.lane == other.lane => {
+            (one.what.is_input() && other.what.is_input()).then_some(Conflict::TwoInputs)?
         }
-        2 if one.lane == other.lane => return None,
-        2 if is_post(one) && is_post(other) && queue(one) == queue(other) => Conflict::TwoPosters,
+        2 if post(one).is_some() && post(one) == post(other) => Conflict::TwoPosters,
         1.. if qp(one).is_some() && qp(one) == qp(other) => Conflict::OneQp,
         2 => Conflict::TwoThreads,
         1 => Conflict::ThreadAndNic,
@@ -47,97 +38,67 @@ fn conflict(one: &Event, other: &Event) -> Option<Conflict> {
 /// Of the pairs that change places before the runs part, the first of those that conflict most.
 pub(super) fn find<'a>(contrast: &Contrast<'a>) -> Option<Statement<'a>> {
     let &Contrast { case, rerun, ref failing, ref other, parting } = contrast;
-    let positions = contrast.positions();
-    let end = parting
-        .map_or(failing.len(), |(index, _)| index + usize::from(failing[index].what.is_input()));
+    // For each event of the rerun, the place of the same one in the failing run.
+    let wr_id = |view: &View, it: &Event| Some(view.request(it.request()?)?.work.wr_id);
+    let mut unmatched = Vec::from_iter(failing.iter().map(|&it| Some((it, wr_id(case, it)))));
+    let positions = Vec::from_iter(other.iter().map(|event| {
+        let own = wr_id(rerun, event);
+        let is_it =
+            |it: &Option<(&Event, _)>| it.is_some_and(|(it, id)| id == own && is_alike(it, event));
+        unmatched.iter().position(is_it).inspect(|&at| unmatched[at] = None)
+    }));
+    let end =
+        parting.map_or(failing.len(), |(at, _)| at + usize::from(failing[at].what.is_input()));
     // What the failing run never gets to counts only if it was to come next.
-    let is_next = |index: usize| {
-        let mut earlier = (0..index).filter(|&it| other[it].lane == other[index].lane);
-        match other[index].request().filter(|_| !other[index].lane.is_thread()) {
-            Some(request) => case.request(request).is_some(),
-            None => earlier.all(|it| positions[it].is_some()),
-        }
-    };
-    let mut best: Option<(Conflict, Reverse<usize>, usize)> = None;
-    for (index, position) in positions.iter().enumerate() {
-        let Some(position) = position.filter(|&position| position < end) else { continue };
-        for loser in (0..index).filter(|&it| positions[it].is_none_or(|late| late > position)) {
-            let found =
-                conflict(failing[position], other[loser]).map(|it| (it, Reverse(position), loser));
-            if found.map(|it| (it.0, it.1)) > best.map(|it| (it.0, it.1))
-                && (positions[loser].is_some() || is_next(loser))
-            {
-                best = found;
-            }
+    let may_lose = Vec::from_iter(other.iter().enumerate().map(|(index, event)| {
+        let is_next =
+            || (0..index).all(|it| other[it].lane != event.lane || positions[it].is_some());
+        let request = event.request().filter(|_| !event.lane.is_thread());
+        positions[index].is_some() || request.map_or_else(is_next, |it| case.request(it).is_some())
+    }));
+    let mut best = None;
+    for (index, at) in positions.iter().enumerate() {
+        let Some(at) = at.filter(|&at| at < end) else { continue };
+        for it in
+            (0..index).filter(|&it| may_lose[it] && positions[it].is_none_or(|late| late > at))
+        {
+            best = best.max(conflict(failing[at], other[it]).map(|kind| (kind, Reverse((at, it)))));
         }
     }
-    let (conflict, Reverse(position), loser) = best?;
-    let (winner, late, loser) =
-        (failing[position], positions[loser].map(|at| failing[at]), other[loser]);
-    let second = late.map_or_else(|| rerun.sentence(loser), |late| case.sentence(late));
-    let text = format!(
-        "so {} before {second}; in the rerun it is the other way round",
-        case.sentence(winner)
-    );
-    let lesson = lesson(conflict, winner, loser);
-    let standing = if lesson.is_some() { Standing::Cause } else { Standing::Seen };
-    let statement = Statement::new(case, standing, text)
-        .mark(Some(winner).filter(|it| it.lane.is_thread()), "this comes first");
-    let statement = match late {
-        Some(late) => {
-            statement.mark(Some(late).filter(|it| it.lane.is_thread()), "this comes second")
+    let (conflict, Reverse((at, loser))) = best?;
+    let (winner, late, loser) = (failing[at], positions[loser].map(|at| failing[at]), other[loser]);
+    let text = match (case.sentence(winner), late.map(|it| case.sentence(it))) {
+        (one, Some(other)) => {
+            format!("so {one} before {other}; in the rerun it is the other way round")
         }
-        None => statement.mark_in(
-            rerun,
-            Some(loser).filter(|it| it.lane.is_thread()),
-            "this has yet to come",
-        ),
+        (one, None) => format!("so {one}; in the rerun, {} before that", rerun.sentence(loser)),
     };
     let request =
         [winner, loser].into_iter().find(|it| !it.lane.is_thread()).and_then(Event::request);
-    let statement = statement
-        .mark(request.and_then(|it| case.posting(it)), "the request that the NIC works on")
-        .steps([Some(winner), late, case.origin(winner)]);
-    Some(match lesson {
-        Some((rule, help)) => statement.rule(rule).help(help),
-        None => statement,
-    })
-}
-
-/// The rule and the fix, if these two are known to have no order.
-fn lesson(
-    conflict: Conflict,
-    winner: &Event,
-    loser: &Event,
-) -> Option<(&'static str, &'static str)> {
-    let polled = |event: &Event| match event.note()? {
+    // Two threads may post from one function, which then is where they race.
+    let own = |view: &View<'a>, event| {
+        view.places.frames(event).into_iter().find(|it| !it.is_in_header())
+    };
+    let shared = own(case, winner)
+        .filter(|&it| conflict == Conflict::TwoPosters && Some(it) == own(rerun, loser));
+    let it = Statement::seen(case, text)
+        .with(Mark::new(case, winner, "both threads post here").at(shared))
+        .mark(winner, "this comes first")
+        .mark(late, "this comes second")
+        .with(late.is_none().then(|| Mark::new(rerun, loser, "the rerun has this before")))
+        .mark(case.posting(request), "the request that the NIC works on")
+        .steps([case.origin(winner)]);
+    let side = |event: &Event| match event.note()? {
         Note::Polled { completion, .. } => completion.cause.is_none().then_some(completion.side),
         _ => None,
     };
-    let is_cm = |event: &Event| matches!(event.what, What::CmEvent { .. });
-    Some(match (conflict, polled(loser), polled(winner)) {
-        (Conflict::TwoPosters, ..) => (
-            "requests enter a queue in the order of their posts, and a thread may lose its CPU at \
-             any time",
-            "hold one lock from where a thread fixes its message's place in the order to its post",
-        ),
-        (Conflict::TwoInputs, Some(Side::Send), Some(Side::Receive)) => (
-            "CQ-1: each work queue completes in order, but different queues have no order, so a \
-             reply's receive may complete before the send that it answers",
-            "retire a request, reuse its buffer and reopen the send window only once both its own \
-             send completion and the reply have been polled",
-        ),
-        (Conflict::TwoInputs, Some(_), Some(_)) => (
-            "CQ-1, XQP-1: each work queue completes in order, but different queues have no order",
-            "tell completions apart by wr_id and accept them in any order, or put what must stay \
-             in order on one queue",
-        ),
-        (Conflict::TwoInputs, ..) if is_cm(loser) || is_cm(winner) => (
-            "CM-4, CM-11: rdma_cm events come in no order with completions, sockets or the peer's \
-             own calls; data may arrive even before ESTABLISHED",
-            "keep a state for each connection from rdma_accept or rdma_connect on, and handle \
-             every event and completion in every state that it can meet",
-        ),
-        _ => return None,
-    })
+    let is_cm = [winner, loser].iter().any(|event| matches!(event.what, What::CmEvent { .. }));
+    let lesson = match (conflict, side(loser), side(winner)) {
+        (Conflict::TwoPosters, ..) => lessons::TWO_POSTERS,
+        (Conflict::TwoInputs, Some(Side::Send), Some(Side::Receive)) => lessons::REPLY_FIRST,
+        (Conflict::TwoInputs, Some(_), Some(_)) => lessons::TWO_QUEUES,
+        (Conflict::TwoInputs, ..) if is_cm => lessons::CM_ORDER,
+        _ => return Some(it),
+    };
+    Some(it.standing(Standing::Cause).lesson(lesson))
 }

@@ -1,6 +1,7 @@
 //! One thing that is said of a failure, with the lines and events that show it.
 
 use super::Standing;
+use super::lessons::Lesson;
 use crate::Check;
 use crate::explain::Proof;
 use crate::explain::view::View;
@@ -14,22 +15,20 @@ pub(in crate::explain) struct Mark<'a> {
     pub label: String,
 }
 
+#[derive(Default)]
 pub(in crate::explain) struct Statement<'a> {
-    pub view: &'a View<'a>,
+    /// The run whose events it marks.
+    pub view: Option<&'a View<'a>>,
     pub standing: Standing,
     pub text: String,
     /// The most telling first.
     pub marks: Vec<Mark<'a>>,
     /// Further events, the least important last.
     pub steps: Vec<&'a Event>,
-    /// Its id in docs/semantics.md, and what it says.
-    pub rule: Option<String>,
-    /// What the program counts on, as in "that ...". It is shown with the help.
-    pub assumed: Option<String>,
-    /// Kept only by a cause or a finding.
-    pub help: Option<String>,
-    /// Its help says what has to hold, but the mistake is somewhere in the code that led there.
-    pub is_open: bool,
+    /// Only a cause or a finding keeps the help.
+    pub lesson: Lesson,
+    /// Its help names the mistake, so the reader needs no more code than it marks.
+    pub is_settled: bool,
     /// It marks no more than what a choice befell, or an error that may have been expected.
     pub is_minor: bool,
     /// Of a finding.
@@ -38,100 +37,54 @@ pub(in crate::explain) struct Statement<'a> {
     pub same_fix_as: &'static [Check],
 }
 
-impl Mark<'_> {
-    /// Whether it is the same call by the same thread, at any time.
-    pub fn is_at(&self, event: &Event) -> bool {
-        self.view.has(event) && (self.event.lane, self.event.stack) == (event.lane, event.stack)
+impl<'a> Mark<'a> {
+    pub fn new(view: &'a View<'a>, event: &'a Event, label: impl Into<String>) -> Self {
+        Self { view, event, place: view.places.telling(event), label: label.into() }
+    }
+
+    /// A line that the thread ran on its way to the event.
+    pub fn at(self, place: Option<&'a Place>) -> Self {
+        Self { place, ..self }
     }
 }
 
 impl<'a> Statement<'a> {
-    pub fn new(view: &'a View<'a>, standing: Standing, text: impl Into<String>) -> Self {
-        let (marks, steps) = Default::default();
-        Self {
-            view,
-            standing,
-            text: text.into(),
-            marks,
-            steps,
-            rule: None,
-            assumed: None,
-            help: None,
-            is_open: false,
-            is_minor: false,
-            check: None,
-            same_fix_as: &[],
-        }
+    pub fn seen(view: &'a View<'a>, text: String) -> Self {
+        Self { view: Some(view), text, ..Self::default() }
     }
 
-    /// `change` names the rerun, as in "with prompt placement".
+    /// `change` names the rerun, as in "with prompt placement". If that fails too, the change may
+    /// only decide which of two symptoms comes first.
     pub fn proved(view: &'a View<'a>, text: &str, change: &str, proof: &Proof) -> Self {
-        let outcome = match &proof.instead {
-            None => "passes".to_owned(),
-            Some(other) => format!("ends differently: {other}"),
-        };
-        Self::new(view, Standing::Cause, format!("{text}; {change} the same run {outcome}"))
+        let it = Self::seen(view, format!("{text}; {change} the same run {}", proof.outcome));
+        if proof.has_another_failure { it } else { it.standing(Standing::Cause) }
     }
 
-    /// An event that does not exist is left out, here and in the next two.
+    pub fn standing(self, standing: Standing) -> Self {
+        Self { standing, ..self }
+    }
+
+    /// An event that does not exist, or that is no thread's, marks no line.
     pub fn mark(self, event: impl Into<Option<&'a Event>>, label: impl Into<String>) -> Self {
-        let view = self.view;
-        self.mark_in(view, event, label)
+        let mark = self.view.zip(event.into()).map(|(view, event)| Mark::new(view, event, label));
+        self.with(mark)
     }
 
-    pub fn mark_in(
-        mut self,
-        view: &'a View<'a>,
-        event: impl Into<Option<&'a Event>>,
-        label: impl Into<String>,
-    ) -> Self {
-        let mark =
-            |event| Mark { view, event, place: view.places.telling(event), label: label.into() };
-        self.marks.extend(event.into().map(mark));
+    pub fn with(mut self, mark: impl Into<Option<Mark<'a>>>) -> Self {
+        self.marks.extend(mark.into());
         self
     }
 
-    /// A line that the thread ran on its way to `event`.
-    pub fn mark_line(
-        mut self,
-        event: &'a Event,
-        place: Option<&'a Place>,
-        label: impl Into<String>,
-    ) -> Self {
-        self.marks.extend(place.map(|_| Mark {
-            view: self.view,
-            event,
-            place,
-            label: label.into(),
-        }));
+    pub fn steps(mut self, events: impl IntoIterator<Item = Option<&'a Event>>) -> Self {
+        self.steps.extend(events.into_iter().flatten());
         self
     }
 
-    pub fn steps<E: Into<Option<&'a Event>>>(
-        mut self,
-        events: impl IntoIterator<Item = E>,
-    ) -> Self {
-        self.steps.extend(events.into_iter().filter_map(Into::into));
-        self
+    pub fn lesson(self, lesson: Lesson) -> Self {
+        Self { lesson, is_settled: lesson.assumed.is_some(), ..self }
     }
 
-    pub fn same_fix_as(self, same_fix_as: &'static [Check]) -> Self {
-        Self { same_fix_as, ..self }
-    }
-
-    pub fn rule(self, rule: impl Into<String>) -> Self {
-        Self { rule: Some(rule.into()), ..self }
-    }
-
-    pub fn assumed(self, assumed: impl Into<String>) -> Self {
-        Self { assumed: Some(assumed.into()), ..self }
-    }
-
-    pub fn open(self) -> Self {
-        Self { is_open: true, ..self }
-    }
-
-    pub fn help(self, help: impl Into<String>) -> Self {
-        Self { help: Some(help.into()), ..self }
+    pub fn has_help(&self) -> bool {
+        self.standing <= Standing::Finding && self.lesson.help.is_some()
     }
 }

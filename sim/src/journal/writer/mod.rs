@@ -26,12 +26,11 @@ pub use turns::Mark;
 const LONGEST_OUTPUT: usize = 400;
 const LACKING: &str = "the simulated device lacks this feature";
 
-/// How much of a journal a run keeps. Events have the same numbers with and without stacks.
+/// How much of a journal a run keeps. Events have the same numbers with stacks and with steps.
 #[derive(Clone, Copy, Default, PartialEq, Eq)]
 pub enum Keep {
     #[default]
     Nothing,
-    Events,
     EventsAndStacks,
     /// Events, and the instructions of the turns in [`Focus::turns`].
     EventsAndSteps,
@@ -221,9 +220,6 @@ impl JournalWriter {
             (None, None) => self.acting,
         };
         if let Some(actor) = actor {
-            if let Note::Placed { addr, length, .. } = note {
-                self.steps.flow.stores.forget_placed(actor.lane.host(), addr, length);
-            }
             self.write(at, actor, What::Rdma(note), None);
         }
     }

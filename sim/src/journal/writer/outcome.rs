@@ -15,6 +15,7 @@ impl JournalWriter {
         let process = kernel.process(id);
         let mut actor = self.actor_on(process.host);
         let crash = process.fatal_fault();
+        self.steps.crash = crash.map(|crash| crash.turn).or(self.steps.crash);
         let is_killed = crash.is_some() || matches!(ending, Ending::Signaled(_));
         if is_killed {
             actor.stack = crash.map(|crash| self.stacks.intern(&crash.backtrace));

@@ -95,16 +95,7 @@ impl JournalWriter {
             actor.stack = self.stacks.at(kernel, id, &registers);
             self.write(kernel.now(), actor, What::Touched { addr, is_store: is_store != 0 }, None);
         }
-        if let State::Calling(Call {
-            request: Request::Library(op::FAULTED),
-            args: [_, registers, ..],
-            memory,
-            ..
-        }) = thread.state
-            && let Ok(registers) = memory.read(registers)
-        {
-            self.steps.flow.note_fault(id, &registers);
-        }
+
         self.acting = Some(actor);
     }
 
@@ -133,10 +124,12 @@ impl JournalWriter {
 
     /// The event has the stack of the call that created the thread.
     pub(super) fn note_birth(&mut self, kernel: &Kernel<'_>, id: ThreadId) {
+        self.writer.note_process(lane(kernel, id), kernel.process(kernel.thread(id).process).pid);
         let creator = self.actor_on(kernel.thread(id).host);
         let cause =
             self.writer.latest_on(creator.lane).filter(|it| matches!(it.lane, Lane::Thread(..)));
         let actor = Actor { lane: lane(kernel, id), stack: creator.stack, site: None };
+
         self.write(kernel.now(), actor, What::Started, cause.map(|event| event.id));
     }
 

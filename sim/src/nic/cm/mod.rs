@@ -216,6 +216,9 @@ impl Nics {
             Err(Denial::Wait(wait)) => return wait.forever(),
             Err(Denial::Unsupported(what)) => return unsupported(what),
             Err(Denial::Quiet(errno)) => errno,
+            Err(Denial::Refused(..)) if self.hides_refusals(host, kernel.now()) => {
+                return Ok(Outcome::Return(length as i64));
+            }
             Err(Denial::Refused(errno, reason)) => {
                 kernel.emit(Event::CallRefused { host, call: name, errno, reason, handle: None });
                 errno

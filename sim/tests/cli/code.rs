@@ -1,4 +1,4 @@
-//! Where no help names the fix, an explanation shows the code, its values and where they came from.
+//! Where no help names the fix, an explanation shows the code that ran and what it read.
 
 use crate::diagnosis::{PAIR, pair_that_does};
 use crate::explain::{assert_has, explain};
@@ -6,7 +6,7 @@ use crate::workspace::Workspace;
 
 /// The label under the quoted line that has `code`.
 #[track_caller]
-fn label_of<'a>(text: &'a str, code: &str) -> &'a str {
+pub fn label_of<'a>(text: &'a str, code: &str) -> &'a str {
     let mut lines = text.lines().skip_while(|line| !(line.contains(" | ") && line.contains(code)));
     lines.nth(1).unwrap_or_else(|| panic!("{code:?} is not quoted in\n{text}"))
 }
@@ -19,7 +19,7 @@ fn explanation_of(source: &str, optimisation: &str) -> String {
 }
 
 #[test]
-fn a_failed_test_shows_its_values_and_the_function_that_made_one() {
+fn a_function_that_ran_is_quoted_and_one_that_did_not_is_left_out() {
     let source = format!(
         "__attribute__((noipa)) static int area(int side)
         {{
@@ -36,28 +36,36 @@ fn a_failed_test_shows_its_values_and_the_function_that_made_one() {
     );
     for optimisation in ["-O0", "-O2"] {
         let text = explanation_of(&source, optimisation);
-        assert_has(label_of(&text, "area(7)"), &["this compares 42 with 49"]);
-        assert_has(label_of(&text, "side - 1"), &["42 comes from here"]);
+        assert_has(&text, &["if (area(7) != 49)", "return side * (side - 1);"]);
         assert!(!text.contains("never_called"), "{text}");
     }
 }
 
 #[test]
-fn a_null_pointer_is_followed_from_inside_libc_to_where_it_was_made() {
-    let source = "static char *find(void)
-        {
+fn a_crash_in_libc_quotes_what_led_to_it_and_not_its_handler() {
+    let source = format!(
+        "#include <signal.h>
+        static void report(int signal)
+        {{
+            fputs(\"the handler\", stderr);
+            _exit(signal);
+        }}{0}
+        static char *find(void)
+        {{
             return NULL;
-        }
+        }}{0}
         int main(void)
-        {
+        {{
             open_nic(0);
-            char *name = find();
-            return atoi(name);
-        }";
-    let text = explanation_of(source, "-O0");
-    assert_has(&text, &["faulted on address 0x0"]);
-    assert_has(label_of(&text, "atoi"), &["the instruction that faults is given 0"]);
-    assert_has(label_of(&text, "return NULL"), &["0 comes from here"]);
+            signal(SIGSEGV, report);
+            return atoi(find());
+        }}",
+        "\n".repeat(12)
+    );
+    let text = explanation_of(&source, "-O0");
+    assert_has(&text, &["faulted on address 0x0", "return NULL;"]);
+    assert_has(label_of(&text, "atoi"), &["the failure shows here"]);
+    assert!(!text.contains("_exit(signal)"), "{text}");
 }
 
 #[test]
@@ -92,22 +100,10 @@ fn a_receive_that_a_deadlocked_thread_never_posts_gets_no_help() {
     assert!(!text.contains("help") && !text.contains("finding"), "{text}");
 }
 
-#[test]
-fn a_value_is_not_traced_to_a_store_that_a_poll_has_overwritten_with_the_same() {
-    let client = "post_send(&c, IBV_WR_RDMA_WRITE, 1, data, 1, 0);
-        usleep(1000);
-        wc.status = 0;
-        ibv_poll_cq(c.cq, 1, &wc);
-        if (wc.status != 5) abort()";
-    let text = explain(&pair_that_does(client, ""), &format!("--faults none {PAIR}"));
-    assert_has(&text, &["this compares 0 with 5"]);
-    assert!(!text.contains("comes from here"), "{text}");
-}
-
-/// The client WRITEs 8 bytes of 7 thrice, to `offset` and on.
+/// The client WRITEs 8 bytes of 200 thrice, to `offset` and on.
 fn after_writes(options: &str, offset: u32, server: &str) -> String {
     let client = format!(
-        "memset(data, 7, 8);
+        "memset(data, 200, 8);
         for (int i = 0; i < 3; i++) {{
             post_send(&c, IBV_WR_RDMA_WRITE, 1, data, 8, {offset} + 8 * i);
             wait_for_completion(&c);
@@ -123,16 +119,17 @@ fn a_read_of_registered_memory_names_the_request_that_wrote_there_or_nearest() {
     assert_has(
         &text,
         &[
-            "host1 reads 0 at byte 24 of a registered region; no request had put bytes there",
-            "the nearest was host2's WRITE, at bytes 16 to 23",
-            "byte 16 of the peer's region; number 3 from that call",
+            "host1 reads 0 at byte 24 of a registered region; no request had written that byte",
+            "the nearest was host2's WRITE, within bytes 16 to 23",
+            "byte 16 of the peer's region",
         ],
     );
     let text =
         after_writes("--faults none", 8, "if (data[24] != 0) abort()").replace("\n      ", " ");
+    // The byte is 200 or -56, as the program likes.
     assert_has(
         &text,
-        &["reads 7 at byte 24", "the last request to put bytes there was host2's WRITE"],
+        &["reads 0xc8 at byte 24", "the last request to write that byte was host2's"],
     );
 }
 
