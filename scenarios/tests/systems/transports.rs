@@ -61,7 +61,7 @@ fn is_explained_at_the_put(case: &str, transport: &str) {
     let explained = explained.finish_as_text();
     let source = include_str!("../../systems/ucp.c");
     let put = source.lines().find(|line| line.contains("the user's put")).unwrap();
-    for part in ["not yet placed", put.trim()] {
+    for part in ["not yet placed", put.trim(), "this reads the old bytes"] {
         assert!(explained.stdout.contains(part), "{part:?} is missing\n{explained}");
     }
 }

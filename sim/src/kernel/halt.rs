@@ -21,17 +21,17 @@ impl Kernel<'_> {
 
     /// Of a thread that will never run again, since this stops it for good. `call` is the
     /// notification that it waits in, if any.
-    pub fn last_backtrace(&mut self, id: ThreadId, call: Option<u64>) -> Backtrace {
+    pub fn last_backtrace(&mut self, id: ThreadId, mut call: Option<u64>) -> Backtrace {
         let host = self.threads[id].host;
         let memory = self.processes[self.threads[id].process].memory().ok();
-        (self.halt(id, call).zip(memory))
+        (self.halt(id, call.as_mut()).zip(memory))
             .map(|((_, registers), memory)| self.backtrace(host, memory, &registers))
             .unwrap_or_default()
     }
 
     /// Of a thread that goes on, and then waits in the same call under a new id.
     pub fn backtrace_of_call(&mut self, call: &mut Call) -> Backtrace {
-        let Some((halt, registers)) = self.halt(call.thread, Some(call.notification)) else {
+        let Some((halt, registers)) = self.halt(call.thread, Some(&mut call.notification)) else {
             return Backtrace::default();
         };
         let backtrace = self.backtrace(call.host, call.memory, &registers);
@@ -41,18 +41,28 @@ impl Kernel<'_> {
     }
 
     /// Only a signal's handler is given all of a thread's registers. It waits in the call that
-    /// this gives.
-    pub fn halt(&mut self, id: ThreadId, call: Option<u64>) -> Option<(Notification, Registers)> {
+    /// this gives. A thread that turns the probe away waits in `call` again, under a new id.
+    pub fn halt(
+        &mut self,
+        id: ThreadId,
+        call: Option<&mut u64>,
+    ) -> Option<(Notification, Registers)> {
         let &Thread { host, process, real_tid, .. } = &self.threads[id];
         let memory = self.processes[process].memory().ok().filter(|_| self.can_probe(id))?;
         sys::send_probe(memory.0, real_tid).ok()?;
-        if let Some(call) = call {
+        if let Some(&call) = call.as_deref() {
             self.listener(host).answer(call, Some(ERESTARTNOINTR));
         }
         let heard = self.next_call_of(id)?;
-        let (Request::Library(op::STEPPED), [saved_at, ..]) = Request::decode(&heard) else {
+        let (Request::Library(op::STEPPED), [saved_at, cause, ..]) = Request::decode(&heard) else {
             return None;
         };
+        if cause == stepped::BY_UNTIMELY_PROBE {
+            let call = call?;
+            self.listener(host).answer(heard.id, Some(stepped::RUN_ON));
+            *call = self.next_call_of(id)?.id;
+            return None;
+        }
         Some((heard, memory.read(saved_at).ok()?))
     }
 

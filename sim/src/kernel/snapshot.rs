@@ -151,8 +151,9 @@ impl Kernel<'_> {
             return uncopyable("a blocked signal is pending");
         }
         let threads = threads.iter().map(|&thread| {
-            let call = self.threads[thread].call().map(|call| call.notification);
-            let halted = self.halt(thread, call).map(|(call, _)| StoppedThread::new(&call));
+            let mut call = self.threads[thread].call().map(|call| call.notification);
+            let halted =
+                self.halt(thread, call.as_mut()).map(|(call, _)| StoppedThread::new(&call));
             halted.map_or_else(|| uncopyable("a thread could not be stopped"), Ok)
         });
         Ok(StoppedProcess { server, process, threads: threads.collect::<Result<_, _>>()? })

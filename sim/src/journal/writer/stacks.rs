@@ -64,7 +64,7 @@ impl Stacks {
         if !self.are_taken || kernel.process(process).loading {
             return None;
         }
-        let (halt, registers) = kernel.halt(id, Some(call.id))?;
+        let (halt, registers) = kernel.halt(id, Some(&mut call.id))?;
         let stack = self.at(kernel, id, &registers);
         kernel.listener(host).answer(halt.id, Some(stepped::AS_BEFORE));
         *call = kernel.next_call_of(id)?;
