@@ -96,20 +96,24 @@ fn ord_7_a_read_that_only_a_read_has_followed_was_not_overtaken() {
 }
 
 #[test]
-fn ord_8_a_message_from_inside_a_result_that_has_yet_to_come_is_told_of() {
-    for (wr, is_told) in [
-        (write(64, 512, 16), true),
-        (write(72, 512, 8), true),
-        (write(72, 512, 9), false),
-        (write(63, 512, 8), false),
-        (write(64, 512, 16).fenced(), false),
-        (write(64, 512, 16).inline(), false),
+fn ord_8_the_part_of_a_message_that_comes_from_an_unfilled_result_is_told_of() {
+    for (wr, part) in [
+        (write(64, 512, 16), Some((512, 16))),
+        (write(72, 512, 8), Some((512, 8))),
+        (write(72, 512, 9), Some((512, 8))),
+        (write(63, 512, 8), Some((513, 7))),
+        (write(56, 512, 8), None),
+        (write(80, 512, 8), None),
+        (write(64, 512, 16).fenced(), None),
+        (write(64, 512, 16).inline(), None),
     ] {
         let mut rig = with_late_read(read(64, 0, 16));
-        let target = bytes_of(B, 512, wr.parts[0].1.into());
         rig.post(A, wr);
-        let unfilled = Overtaking::Unfilled { qpn: rig.ends[B].qpn, target };
-        assert_eq!(overtakings(&mut rig), Vec::from_iter(is_told.then_some(unfilled)));
+        let unfilled = part.map(|(start, length)| Overtaking::Unfilled {
+            qpn: rig.ends[B].qpn,
+            target: bytes_of(B, start, length),
+        });
+        assert_eq!(overtakings(&mut rig), Vec::from_iter(unfilled));
     }
 }
 

@@ -49,7 +49,9 @@ fn rc_6_rc_7_rc_8_err_7_a_dead_link_fails_after_retry_cnt_timeouts() {
 fn rc_6_timeout_0_waits_for_ever() {
     let mut rig = rc(SPEC).with_attr(A, |attr| attr.timeout = 0).losing(loss(B, 0, 1)).connected();
     rig.post(A, write(0, 0, 8));
-    rig.is_stuck("(timeout 0) for the answer to a WRITE: packets are lost on the link from b to a");
+    rig.is_stuck(
+        "(timeout 0) for the acknowledgement of a WRITE: packets are lost on the link from b to a",
+    );
 }
 
 #[test]
