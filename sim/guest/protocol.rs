@@ -187,6 +187,8 @@ pub struct Pace {
     pub idle_left: u64,
     /// Empty polls and clock reads in this turn since its last progress.
     pub idled: u64,
+    /// The reads of a clock by which it has put off its yield.
+    pub reads_overdue: u64,
     /// Posts and successful polls left in this turn.
     pub calls_left: u64,
     /// The [`stop`]s at which it yields, however many are left.

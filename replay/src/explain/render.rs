@@ -54,13 +54,14 @@ fn by_place<'m, 'a: 'm>(marks: impl IntoIterator<Item = &'m Mark<'a>>) -> Vec<Ma
 pub(super) fn long<'a>(case: &Case<'a>, it: &Diagnosis<'a>) -> (Vec<String>, Vec<&'a Event>) {
     let (marks, context) = (by_place(it.marks()), code::lines(case, it));
     let (heading, footing, told) = (heading(case, it), footing(case, it), told(case, it));
+    let first_call = marks.iter().find(|it| it.event.lane.is_thread());
     let mut text = (Vec::new(), Vec::new());
     for (quotes, count) in ROOM {
         let mut slice = Vec::from_iter(told.iter().copied().take(count));
         slice.sort_by_key(|event| event.id);
         let quotes = if context.is_empty() { quotes } else { MOST_MARKS };
         let quoted = source::quoted(&marks[..quotes.min(marks.len())], &context);
-        let callers = source::callers(marks.first(), count >= 8);
+        let callers = source::callers(first_call, count >= 8);
         let events = events(case, it, &slice);
         text = ([&heading[..], &quoted, &callers, &events, &footing].concat(), slice);
         // The code that led to a failure comes on top of the screen that the rest has to fit.

@@ -30,6 +30,7 @@ fn assert_placed(text: &str, event: &str, place: &str) {
 }
 
 #[test]
+#[ignore = "needs Go, which only `just conformance` asks for"]
 fn go() {
     let text = explanation_of(&["go", "build"], "refused.go", &[]);
     assert_placed(&text, "gets EINVAL from ibv_create_cq", "at refused.go:10");

@@ -1,12 +1,13 @@
 /*
  * Long stretches with no traffic, which look like stalls and are none.
  *
- * Usage: quiet deadline | creating | relay | yielding_relay
+ * Usage: quiet deadline | calibrating | creating | relay | yielding_relay
  */
 #include "connect.h"
 #include <pthread.h>
 #include <sched.h>
 #include <time.h>
+#include <x86intrin.h>
 
 static volatile int baton;
 static bool yields;
@@ -21,6 +22,13 @@ static void *relay(void *first)
     return NULL;
 }
 
+static long nanoseconds(void)
+{
+    struct timespec now;
+    clock_gettime(CLOCK_MONOTONIC, &now);
+    return now.tv_sec * 1000000000 + now.tv_nsec;
+}
+
 int main(int argc, char **argv)
 {
     static char byte;
@@ -29,6 +37,14 @@ int main(int argc, char **argv)
     if (!strcmp(argv[1], "deadline")) {
         for (time_t end = time(NULL) + 1800; time(NULL) < end;)
             usleep(50000);
+    } else if (!strcmp(argv[1], "calibrating")) {
+        /* As perftest measures the counter's rate: nothing but the wait may take long. */
+        for (long length = 50000; length < 2000000; length += 3001) {
+            long first_tick = __rdtsc(), start = nanoseconds(), end;
+            while ((end = nanoseconds()) - start < length)
+                ;
+            CHECK((long)__rdtsc() - first_tick - (end - start) < 10000);
+        }
     } else if (!strcmp(argv[1], "creating")) {
         /* Each poll makes a wait seem longer. */
         struct ibv_cq *cq = ibv_create_cq(mr->context, 1, NULL, NULL, 0);

@@ -30,6 +30,14 @@ fn a_long_stretch_without_traffic_is_no_stall_if_it_gets_somewhere() {
     }
 }
 
+#[test]
+fn a_long_wait_takes_no_time_between_two_adjacent_reads_of_clocks() {
+    for level in ["-O0", "-O2"] {
+        let program = compile("quiet", level);
+        Run::host(&program, &["calibrating"]).faults("none").seed(0).finish().assert_passed();
+    }
+}
+
 /// Runs `lulls.c`. A stall needs no reruns here.
 fn lull(program: &Program, arguments: &str) -> Outcome {
     let arguments = Vec::from_iter(arguments.split(' '));

@@ -8,6 +8,8 @@ use crate::protocol::{
 
 /// By this empty poll in a row, a thread is most likely in the loop in which it waits.
 const MARKED_POLL: u64 = 8;
+/// A loop in a JIT compiler's code counts no rounds, and must yield all the same.
+const MOST_READS_OVERDUE: u64 = 16;
 
 pub(super) fn update<T>(change: impl FnOnce(&mut Pace) -> T) -> T {
     // SAFETY: the arena stays mapped, and nobody else runs while this borrow lasts.
@@ -108,23 +110,38 @@ pub fn polled_in_vain(site: u64, cq: u32) {
 /// Call after any other look that found nothing. It may yield.
 #[inline(always)]
 pub fn idled() {
+    if count_look() {
+        give_way(op::IDLE, 0);
+    }
+}
+
+/// Gives whether it is time to yield.
+#[inline(always)]
+fn count_look() -> bool {
     watch::end_leap(None);
-    let left = update(|pace| {
+    update(|pace| {
         pace.idled = pace.idled.saturating_add(1);
         pace.idle_left = pace.idle_left.saturating_sub(1);
         pace.rounds_unused = pace.rounds_unused.wrapping_add(pace.rounds_left);
         // A loop that comes here yields by this count, and needs no other.
         (pace.rounds_left, pace.pauses_left) = (FIRST_ROUNDS, FIRST_PAUSES);
-        pace.idle_left
-    });
-    if left == 0 {
-        give_way(op::IDLE, 0);
-    }
+        pace.idle_left == 0
+    })
 }
 
 /// Reading a clock counts as idling, so that time passes for a thread that only watches it.
+///
+/// That time does not pass between two reads with no loop round between them, by which programs
+/// compare one clock with another.
 pub(super) fn read_time() -> Pace {
-    idled();
+    let is_adjacent = update(|pace| pace.idled > 0 && pace.rounds_left == FIRST_ROUNDS);
+    if count_look() {
+        if is_adjacent && update(|pace| pace.reads_overdue) < MOST_READS_OVERDUE {
+            update(|pace| pace.reads_overdue += 1);
+        } else {
+            give_way(op::IDLE, 0);
+        }
+    }
     update(|pace| {
         pace.now = pace.now.saturating_add(NANOS_PER_CLOCK_READ);
         *pace

@@ -99,7 +99,7 @@ impl Snapshot {
                 (Request::Library(op::BORN), _) => kernel.keep_newborn(host, heard),
                 (Request::Library(op::STEPPED), [saved_at, _, thread_pointer, ..]) => {
                     snapshot = Self::of_frame(memory, saved_at, thread_pointer);
-                    kernel.listener(host).answer(heard.id, Some(stepped::RUN_ON));
+                    kernel.listener(host).answer(heard.id, Some(stepped::AS_BEFORE));
                 }
                 _ => {
                     *call = heard;

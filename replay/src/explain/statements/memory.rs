@@ -43,8 +43,8 @@ pub(super) fn unmapped_access<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
 /// Two messages reached one buffer of a failing host, whose receives were posted at once.
 /// Programs that ignore their data do that with all receives, so those are left out.
 pub(super) fn shared_buffer<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
-    let end = *case.ends().first()?;
-    let is_own = |id| case.posting(id).is_some_and(|posted| case.shares_memory(end, posted));
+    let is_failing = |posted| case.ends().iter().any(|end| case.shares_memory(end, posted));
+    let is_own = |id| case.posting(id).is_some_and(is_failing);
     let filled =
         case.requests().filter(|(_, it)| it.work.opcode.is_none() && it.accepted.is_some());
     let (mut latest, mut shared) = (BTreeMap::new(), Vec::new());
@@ -57,7 +57,8 @@ pub(super) fn shared_buffer<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     let has_others =
         |id: RequestId| latest.keys().filter(|(queue, _)| *queue == id.queue).nth(1).is_some();
     let (first, second) = shared.into_iter().find(|&(first, _)| has_others(first))?;
-    let (host, [one, other]) = (case.host(end), [first, second].map(|it| case.request_name(it)));
+    let host = case.host(case.posting(first)?);
+    let [one, other] = [first, second].map(|it| case.request_name(it));
     let text =
         format!("{host} posts one buffer twice, as {one} and {other}, and a message takes each");
     let it = Statement::seen(case, text)

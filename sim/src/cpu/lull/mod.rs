@@ -131,6 +131,8 @@ impl Lull {
             outlook.doubt_wait(self.effort);
         }
         let leaps = review.as_ref().is_some_and(|it| it.wants_leap());
+        // As in the guest library, no time passes between two reads with no loop round between them.
+        let is_between_reads = rounds == 0 && review.as_ref().is_some_and(|it| it.is_at_a_clock());
         match review.as_mut().and_then(|it| it.take_report()) {
             Some(report) => {
                 // An overdraft must not keep the other threads from their reviews.
@@ -162,6 +164,7 @@ impl Lull {
             .map_or((true, false), |it| (it.wait.effort_per_look.is_some(), it.wait.sleeps));
         let length = self.growth(kernel.now(), shared_effort);
         match rest {
+            None if is_between_reads => {}
             // Another thread may count its sleeps, to tell the time by.
             None if sleeps && !self.does_host_only_wait(kernel, id) => {}
             None => kernel.prolong_next_wait(id, length),

@@ -107,9 +107,14 @@ impl Review {
         Some(Report { outcome: self.outcome.take()?, steps, steps_per_look })
     }
 
-    /// Whether the turn has ended at a clock, which is to leap before it is read.
+    /// Whether the turn has ended before the read of a clock.
+    pub fn is_at_a_clock(&self) -> bool {
+        self.record.clock_reads() != self.reads_before_turn
+    }
+
+    /// Whether that clock is to leap before it is read.
     pub fn wants_leap(&self) -> bool {
-        self.leaping.is_some() && self.record.clock_reads() != self.reads_before_turn
+        self.leaping.is_some() && self.is_at_a_clock()
     }
 
     /// The thread goes on after `look`, or else from between two instructions.
