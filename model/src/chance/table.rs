@@ -42,6 +42,7 @@ macro_rules! choices {
 }
 
 // A new row goes at the end. Its words may use the draw's value, and its length in µs or as text.
+// A legal delay may end early, so its length is only a bound.
 choices! {
     |value, late, span|
 
@@ -61,23 +62,23 @@ choices! {
 
     /// So the NIC reads the request's buffer late.
     SourceDelay: legal(Timing, Traffic).lasting(BRIEF),
-        "the NIC starts a request {late} µs after its post";
+        "the NIC starts a request up to {late} µs after its post";
     LinkJitter: legal(Shape, Traffic), "a message takes {value}/{JITTER_STEPS} of the jitter";
     Congestion: legal(Timing, Traffic).lasting(BRIEF),
-        "a message queues for {late} µs in the fabric";
-    AckDelay: legal(Timing, Traffic).lasting(BRIEF), "an ACK or a response is {late} µs late";
+        "a message queues for up to {late} µs in the fabric";
+    AckDelay: legal(Timing, Traffic).lasting(BRIEF), "an ACK or a response is up to {late} µs late";
     CompletionDelay: legal(Timing, Traffic).lasting(BRIEF),
-        "a completion becomes visible {late} µs late";
+        "a completion becomes visible up to {late} µs late";
     PlacementDelay: legal(Placement, Traffic).lasting(PLACEMENT),
-        "a message is placed {late} µs after it was accepted";
+        "a message is placed up to {late} µs after it was accepted";
     /// Only a part of a late message is late.
     PlacementPart: legal(Shape, Traffic), "what is late is {}", LatePart::from_draw(value);
     /// Unfenced requests do not wait for a READ or an atomic, and the READ is served late.
     Overtaking: legal(Timing, Traffic).lasting(BRIEF),
-        "later requests may pass a READ or atomic, by {late} µs";
+        "later requests may pass a READ or atomic, by up to {late} µs";
     /// A READ samples its two parts at different times.
     ReadSplit: legal(Timing, Traffic), "a READ samples {} last", LatePart::from_draw(value);
-    AtomicGap: legal(Timing, Traffic).lasting(BRIEF), "an atomic stores {late} µs after it loads";
+    AtomicGap: legal(Timing, Traffic).lasting(BRIEF), "an atomic stores up to {late} µs after it loads";
     /// What a failed completion has in its undefined fields.
     ErrorJunk: setting(Shape, Traffic), "a failed completion carries {}", Junk::from_draw(value);
     RequestLoss: legal(Loss, Traffic), "a message is lost, and sent again";
@@ -85,15 +86,15 @@ choices! {
     AckLoss: legal(Loss, Traffic), "an ACK is lost, and the request sent again";
     Duplicate: legal(Loss, Traffic), "a message arrives twice";
     CmDelay: legal(Timing, CmMessage).lasting(BRIEF),
-        "an rdma_cm message or lookup is {late} µs late";
+        "an rdma_cm message or lookup is up to {late} µs late";
     Reorder: legal(Loss, Traffic), "a message is overtaken by the next, and sent again";
     /// As after a pause frame.
-    PortPause: legal(Loss, Traffic).lasting(BRIEF), "a port pauses for {late} µs";
+    PortPause: legal(Loss, Traffic).lasting(BRIEF), "a port pauses for up to {late} µs";
     /// A completion event or an asynchronous event.
     EventDelay: legal(Timing, Traffic).lasting(BRIEF),
-        "an event reaches the program {late} µs late";
+        "an event reaches the program up to {late} µs late";
     SlowHost: legal(Timing, Struck(Host)).lasting(PER_CALL), "every call takes {span} longer";
-    HostPause: legal(Loss, Struck(Host)).lasting(BRIEF), "all threads pause for {span}";
+    HostPause: legal(Loss, Struck(Host)).lasting(BRIEF), "all threads pause for up to {span}";
     Priority: legal(Family::Priority, Thread).may_fizzle(),
         "a thread starts {value} steps below the top priority";
     Demotion: legal(Family::Priority, Thread), "a thread drops to the lowest priority";

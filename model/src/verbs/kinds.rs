@@ -154,6 +154,11 @@ impl Opcode {
         self.is_send() || self.is_write()
     }
 
+    /// Whether it moves bytes in either direction, unlike a bind or an invalidation.
+    pub fn has_buffer(self) -> bool {
+        self.carries_data() || self.fetches()
+    }
+
     /// POST-7: whether `ibv_post_send` knows it on this model. Only a direct queue has a NOP.
     pub(crate) fn is_verb_of(self, model: NicModel) -> bool {
         match self {

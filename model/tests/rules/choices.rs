@@ -128,7 +128,7 @@ fn a_draw_is_described_with_its_value() {
         (Watch, 1, "targets and results are watched"),
         (Watch, 2, "sources are watched"),
         (LinkJitter, 3, "a message takes 3/4 of the jitter"),
-        (AckDelay, 4, "an ACK or a response is 15 µs late"),
+        (AckDelay, 4, "an ACK or a response is up to 15 µs late"),
         (PlacementPart, 2, "what is late is the last eighth"),
         (ReadSplit, 5, "a READ samples the first half last"),
         (ErrorJunk, 1, "a failed completion carries a wrong opcode of its own queue"),

@@ -155,10 +155,9 @@ impl Journal {
                 };
                 let article = if work.opcode.is_some_and(Opcode::is_atomic) { "an" } else { "a" };
                 let (kind, wr_id) = (self.kind_of(*request), wr_id_text(work.wr_id));
-                format!(
-                    "posts {article} {kind} of {} (wr_id {wr_id}) on {queue}",
-                    bytes(work.length)
-                )
+                let size = work.opcode.is_none_or(Opcode::has_buffer).then(|| bytes(work.length));
+                let size = size.map(|size| format!(" of {size}")).unwrap_or_default();
+                format!("posts {article} {kind}{size} (wr_id {wr_id}) on {queue}")
             }
             Note::SourceRead { request, length, .. } => {
                 format!("reads {} from the buffer of {}", bytes(*length), name(request))

@@ -99,7 +99,7 @@ fn leaning_on_a_connectx_only_warns() {
 
 #[test]
 fn seconds_spent_in_rnr_waits_get_a_warning() {
-    assert_warns("receive_seconds_late", "long-rnr-wait", "in RNR waits of 640µs each");
+    assert_warns("receive_seconds_late", "long-rnr-wait", "min_rnr_timer is 640µs");
 }
 
 #[test]

@@ -10,7 +10,7 @@ use crate::verdict::Verdict;
 const EVENTS_BEFORE: usize = 4;
 const MAX_QUOTED_BYTES: usize = 200;
 const HELP: &str = "help: look for what rdmasim does not simulate: real files that change (their \
-    contents, times and inode numbers), cpuid, and rdrand";
+    contents, times and inode numbers), and cpuid or rdrand in a JIT compiler's code";
 
 /// Gives the first run.
 pub(super) fn run_twice(

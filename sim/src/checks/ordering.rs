@@ -12,10 +12,10 @@ use crate::nic::{Alteration, OrderRule};
 use crate::verdict::Failure;
 
 const RULES: [(OrderRule, Check, &str); 4] = [
-    (OrderRule::Writes, Check::WriteOrder, "no later WRITE of its QP passes it"),
-    (OrderRule::ReadFlush, Check::ReadAsFlush, "a READ of other bytes flushes it"),
-    (OrderRule::AcrossQps, Check::CrossQpOrder, "no request of another QP passes it"),
-    (OrderRule::Bytes, Check::ByteOrder, "its bytes are placed in address order"),
+    (OrderRule::Writes, Check::WriteOrder, "no WRITE passes an earlier one of its QP"),
+    (OrderRule::ReadFlush, Check::ReadAsFlush, "a READ of other bytes flushes each WRITE"),
+    (OrderRule::AcrossQps, Check::CrossQpOrder, "no request passes a WRITE of another QP"),
+    (OrderRule::Bytes, Check::ByteOrder, "each WRITE is placed in address order"),
 ];
 
 /// The address and the length of the last WRITE that a program could have expected in its memory.
@@ -45,7 +45,7 @@ impl Checker for Ordering {
         for (rule, check, order) in
             RULES.into_iter().filter(|(rule, ..)| rule.kept_by(profile) != profile)
         {
-            let deed = format!("posted {write}, and the run passes only if {order}");
+            let deed = format!("posted {write}, and the run passes if {order}");
             let finding = cx.finding(check, ("posted", write.site), &deed);
             cx.findings.report_if_confirmed(finding, Alteration::Keep(rule));
         }

@@ -30,8 +30,9 @@ impl Checker for RefusedDestroys {
         }
     }
 
-    fn conclude(&mut self, _: Option<&Failure>, cx: &mut Context<'_, '_>) {
-        let first = self.0.values().min_by_key(|finding| finding.at);
+    fn conclude(&mut self, failure: Option<&Failure>, cx: &mut Context<'_, '_>) {
+        // A failure has cut the run short, perhaps before the call was repeated.
+        let first = self.0.values().filter(|_| failure.is_none()).min_by_key(|finding| finding.at);
         first.into_iter().for_each(|finding| cx.findings.report(finding.clone()));
     }
 }
@@ -50,5 +51,12 @@ mod tests {
             let rig = Rig::<RefusedDestroys>::new().see(refusal);
             assert_eq!(rig.see(Event::Destroyed { host, verb, handle }).pass(), found);
         }
+    }
+
+    #[test]
+    fn a_program_that_fails_may_have_meant_to_try_again() {
+        let (host, verb) = (HOST, Verb::DestroyCq);
+        let refusal = Event::DestroyRefused { host, verb, handle: 1, reason: String::new() };
+        assert_eq!(Rig::<RefusedDestroys>::new().see(refusal).fail(), Found::Nothing);
     }
 }

@@ -15,7 +15,8 @@ impl Checker for RnrWaits {
             && let Some(request) = cx.requests().find(id.queue, id.sequence)
         {
             let deed = format!(
-                "posted {request} to {}, which has spent {total:.1?} in RNR waits of {timer:?} each",
+                "posted {request} to {}, which has waited {total:.1?} for receives; the peer's \
+                 min_rnr_timer is {timer:?}",
                 cx.requests().name(id.queue)
             );
             cx.report(Check::LongRnrWait, ("posted", request.site), &deed);

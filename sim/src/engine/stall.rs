@@ -68,10 +68,11 @@ impl Run<'_> {
 
     /// No thread can run after this.
     pub fn report_stall(&mut self) -> Failure {
+        let moved_on = self.kernel.last_progress();
         let (since, how) = if self.are_all_blocked() {
-            (self.kernel.now(), "every thread is blocked")
+            (moved_on.max(self.kernel.turn().at), "every thread is blocked")
         } else {
-            (self.kernel.last_progress(), "every thread is blocked or polling")
+            (moved_on, "every thread is blocked or polling")
         };
         let summary = format!("the run stalled at {since}: {how}, and nothing is left to come");
         let kernel = &mut self.kernel;

@@ -85,7 +85,7 @@ impl fmt::Display for WorkRequest {
         // The SGEs of a request that has too many are never read.
         if self.length == 0 && self.sge_count as usize > self.sges.len().max(1) {
             write!(f, " of {} SGEs", self.sge_count)?;
-        } else {
+        } else if self.opcode.is_none_or(Opcode::has_buffer) {
             write!(f, " of {} bytes", self.length)?;
         }
         write!(f, " (wr_id {})", wr_id_text(self.wr_id))

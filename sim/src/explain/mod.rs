@@ -132,7 +132,8 @@ pub(crate) fn examine(
 fn other_ending(run: &Run, shrunk: &Run) -> Option<String> {
     let ending = |it: &Run| (it.failure().map(|failure| failure.host), it.last_words());
     let summary = &shrunk.failure().filter(|_| ending(shrunk) != ending(run))?.summary;
-    Some(format!("once shrunk, {summary}: {}", shrunk.last_words().unwrap_or_default().trim()))
+    let words = shrunk.last_words().unwrap_or_default();
+    Some(format!("what follows is about the run once shrunk, where {summary}: {}", words.trim()))
 }
 
 /// What each host prints.

@@ -106,6 +106,20 @@ fn an_expected_error_is_no_cause_of_a_stall_or_of_the_peers_failure() {
 }
 
 #[test]
+fn a_deadlock_is_dated_by_the_last_thread_that_ran() {
+    let text = said_of("usleep(5000); tcp_wait(tcp)", "");
+    assert_has(&text, &["the run stalled at 5.", " ms: every thread is blocked"]);
+}
+
+#[test]
+fn a_request_with_no_buffer_is_given_no_size() {
+    let client =
+        "struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = 1 };
+        ibv_post_send(c.qp, &wr, &bad); wait_for_completion(&c)";
+    assert_has(&said_of(client, ""), &["posts a LOCAL_INV (wr_id 0)"]);
+}
+
+#[test]
 fn a_probe_for_a_receive_just_before_another_mistake_is_no_finding() {
     let client = "post_send(&c, IBV_WR_SEND, 1, data, 1, 0);
         while (!ibv_poll_cq(c.cq, 1, &wc));

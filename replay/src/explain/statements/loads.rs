@@ -87,7 +87,7 @@ pub(super) fn registered_read<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     }
     let it = Statement::seen(case, text)
         .with(Mark::new(case, end, format!("this reads byte {offset}")).at(run.line_of(index)))
-        .mark(nearest.as_ref().and_then(|it| case.posting(it.1)), "the request that wrote")
+        .mark(nearest.as_ref().and_then(|it| case.posting(it.1)), "this posts that request")
         .steps([nearest.map(|it| it.0), owner.and_then(|it| case.posting(it.0))]);
     let qp = owner.filter(|it| it.1 < GRH_BYTES).and_then(|it| case.qp(qp_of(it.0)?));
     let is_datagram = qp.is_some_and(|qp| qp.init.qp_type == QpType::Ud);

@@ -40,15 +40,15 @@ pub(super) fn unmapped_access<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     )
 }
 
-/// Two messages reached one buffer of a failing host, whose receives were posted at once.
+/// A message reached a buffer of a failing host that two receives had at once.
 /// Programs that ignore their data do that with all receives, so those are left out.
 pub(super) fn shared_buffer<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     let is_failing = |posted| case.ends().iter().any(|end| case.shares_memory(end, posted));
     let is_own = |id| case.posting(id).is_some_and(is_failing);
-    let filled =
-        case.requests().filter(|(_, it)| it.work.opcode.is_none() && it.accepted.is_some());
+    let receives = case.requests().filter(|(_, it)| it.work.opcode.is_none());
+    let is_filled = |id| case.request(id).is_some_and(|it| it.accepted.is_some());
     let (mut latest, mut shared) = (BTreeMap::new(), Vec::new());
-    for (id, request) in filled.filter(|&(id, _)| is_own(id)) {
+    for (id, request) in receives.filter(|&(id, _)| is_own(id)) {
         let Some(buffer) = request.work.buffer.filter(|it| it.length > 0) else { continue };
         let earlier = latest.insert((id.queue, buffer.addr), id);
         let overlaps = |&it: &RequestId| case.polling(it).is_some_and(|it| it.id > request.posted);
@@ -56,11 +56,12 @@ pub(super) fn shared_buffer<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     }
     let has_others =
         |id: RequestId| latest.keys().filter(|(queue, _)| *queue == id.queue).nth(1).is_some();
-    let (first, second) = shared.into_iter().find(|&(first, _)| has_others(first))?;
+    let (first, second) = shared.into_iter().find(|&(it, _)| is_filled(it) && has_others(it))?;
     let host = case.host(case.posting(first)?);
     let [one, other] = [first, second].map(|it| case.request_name(it));
+    let taken = if is_filled(second) { "each" } else { "the first" };
     let text =
-        format!("{host} posts one buffer twice, as {one} and {other}, and a message takes each");
+        format!("{host} posts one buffer twice, as {one} and {other}, and a message takes {taken}");
     let it = Statement::seen(case, text)
         .mark(case.posting(second), "this posts the buffer again")
         .mark(case.posting(first), "its first RECV has yet to be polled");

@@ -121,7 +121,7 @@ catalog! {
         "destroy QPs before their CQs, and all else before its PD; check each call's result"
     Warn LongRnrWait "long-rnr-wait"
         "RC-10: a SEND that finds no receive waits for the peer's min_rnr_timer, of which 0 is 655 ms"
-        "post receives before the peer can send, and set min_rnr_timer to 12 or so"
+        "post receives before the peer can send, and shorten a min_rnr_timer of milliseconds (12 is 640 µs)"
 
     // On portability: a ConnectX forgives these, and the specification does not.
     Warn UnreadGrant "unread-grant"
@@ -129,7 +129,7 @@ catalog! {
         "ask for all that the program uses, or use what the create call writes back"
     Warn ZeroReadDepth "zero-read-depth"
         "CAP-7†: a ConnectX rounds READ depths up, and others may take them as given"
-        "set max_rd_atomic (initiator_depth in rdma_cm) to at least 1"
+        "set max_rd_atomic to at least 1; under rdma_cm, both initiator_depth and the peer's responder_resources"
     Warn AhLifetime "ah-lifetime"
         "UD-6†: an address handle must outlive the requests that use it"
         "destroy the address handle after their completions"
