@@ -22,10 +22,12 @@ fn open_mpi(scratch: &Scratch, hosts: usize) -> Run {
     launch("mpirun.openmpi", hosts, &["--allow-run-as-root", "--mca", "pml", "ucx", &program])
 }
 
-/// With Debian's choice of `osc`, `shmem_finalize` crashes on a real machine too.
+/// With Debian's choice of `osc`, `shmem_finalize` crashes on a real machine too. Its barrier goes by
+/// TCP, and so can pass a put that is placed late.
 fn open_shmem(scratch: &Scratch) -> Run {
     let program = compile(scratch, "oshcc -DFIXED", &[&driver("shmem.c")]);
     on_connectx(launch("oshrun", 2, &["--allow-run-as-root", "--mca", "osc", "ucx", &program]))
+        .option("--without", "PlacementDelay")
 }
 
 fn gloo(scratch: &Scratch) -> Run {

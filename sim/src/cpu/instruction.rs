@@ -18,6 +18,12 @@ pub struct Instruction {
     pub memory: Vec<UsedMemory>,
 }
 
+/// A store that may be left out, as that of `rep movs`, loads nothing.
+pub fn loads(access: OpAccess) -> bool {
+    reads(access) && access != OpAccess::CondWrite
+}
+
+/// Whether the old value matters, as it does if it may stay.
 pub fn reads(access: OpAccess) -> bool {
     !matches!(access, OpAccess::None | OpAccess::NoMemAccess | OpAccess::Write)
 }

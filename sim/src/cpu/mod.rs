@@ -32,7 +32,7 @@ use rdmasim_model::SimTime;
 
 use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
-pub use instruction::{Instruction, is_plain, number, reads};
+pub use instruction::{Instruction, is_plain, loads, number};
 pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;
 use lull::Lull;

@@ -112,6 +112,16 @@ fn a_deadlock_is_dated_by_the_last_thread_that_ran() {
 }
 
 #[test]
+fn a_copy_into_a_region_is_no_read_of_it() {
+    let client = format!(
+        r#"{WRITE} char *to = data, *from = (char *)&wc; long count = 8;
+        __asm__ volatile("rep movsb" : "+D"(to), "+S"(from), "+c"(count) :: "memory");
+        FAIL("the sum is wrong")"#
+    );
+    assert_lacks(&said_of(&client, ""), &["of a registered region"]);
+}
+
+#[test]
 fn a_request_with_no_buffer_is_given_no_size() {
     let client =
         "struct ibv_send_wr *bad, wr = { .opcode = IBV_WR_LOCAL_INV, .invalidate_rkey = 1 };

@@ -194,7 +194,8 @@ fn tell<'a>(case: &'a Case<'a>, event: &'a Event) -> Option<Statement<'a>> {
             let answer =
                 case.origin(event).and_then(|it| case.before_on(it.lane.host(), event).find(is_it));
             let own = case.before_in_lane(event).find(|it| matches!(it.what, What::CmCalled(_)));
-            it.mark(answer, format!("the last {name} before that"))
+            let peer = answer.map_or("", |it| case.host(it));
+            it.mark(answer, format!("{peer}'s last {name} before that"))
                 .mark(event, "this gets the event")
                 .steps([own])
         }

@@ -121,7 +121,7 @@ catalog! {
         "destroy QPs before their CQs, and all else before its PD; check each call's result"
     Warn LongRnrWait "long-rnr-wait"
         "RC-10: a SEND that finds no receive waits for the peer's min_rnr_timer, of which 0 is 655 ms"
-        "post receives before the peer can send, and shorten a min_rnr_timer of milliseconds (12 is 640 µs)"
+        "post receives before the peer can send, and again as they are used up"
 
     // On portability: a ConnectX forgives these, and the specification does not.
     Warn UnreadGrant "unread-grant"

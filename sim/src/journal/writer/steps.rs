@@ -10,7 +10,7 @@ use rdmasim_replay::journal::{EventId, Journal, Lane, Load, StackId, Step, Turn}
 
 use super::{JournalWriter, lane};
 use crate::abi::stepped;
-use crate::cpu::{Instruction, Lookout, begin_steps, number, reads};
+use crate::cpu::{Instruction, Lookout, begin_steps, loads, number};
 use crate::event::{Call, ProcessId};
 use crate::kernel::Kernel;
 use crate::sys::Registers;
@@ -104,7 +104,7 @@ impl JournalWriter {
             let known = self.steps.code.entry((kernel.thread(id).process, address));
             let &mut (ref instruction, code) = known.or_insert_with(find);
             let load = instruction.as_ref().filter(|it| !it.is_counting()).and_then(|it| {
-                let used = it.memory.iter().find(|used| reads(used.access()))?;
+                let used = it.memory.iter().find(|used| loads(used.access()))?;
                 let (address, size) = it.locate(used, &registers, thread_pointer)?;
                 let bytes: Vec<u8> = memory.read_array(address, size.min(size_of::<u64>())).ok()?;
                 Some(Load { address, size, value: number(&bytes) })
