@@ -1,5 +1,7 @@
 //! The attributes of queue pairs, shared receive queues, memory regions and paths.
 
+use std::time::Duration;
+
 use bitflags::bitflags;
 
 use super::{CqId, Gid, Lkey, MrId, PdId, Psn, QpId, QpType, Qpn, Rkey, SrqId};
@@ -212,4 +214,13 @@ pub struct MrChange {
     pub range: Option<MrRange>,
     pub pd: Option<PdId>,
     pub access: Option<Access>,
+}
+
+/// The wait that a `min_rnr_timer` asks for (RC-10).
+pub fn rnr_delay(timer: u8) -> Duration {
+    const TENS_OF_MICROS: [u64; 32] = [
+        65536, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024,
+        1536, 2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
+    ];
+    Duration::from_micros(10 * TENS_OF_MICROS[usize::from(timer)])
 }

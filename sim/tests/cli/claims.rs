@@ -241,3 +241,28 @@ fn two_threads_that_race_to_post_are_marked_at_the_post_and_in_the_run_that_was_
     );
     assert_lacks(&text, &["once shrunk"]);
 }
+
+#[test]
+fn a_wait_for_a_receive_is_put_down_to_the_timer_only_if_that_is_long() {
+    let client = "post_send(&c, IBV_WR_SEND, 1, data, 1, 0); usleep(500000); FAIL(\"late\")";
+    let with_timer = |timer: u8| {
+        let setup = format!("path.min_rnr_timer = {timer}");
+        on_second_qps("create_connection(mr, 1, 1)", &setup, client, "")
+    };
+    assert_has(&with_timer(0), &["whose min_rnr_timer of 0 has it wait 655"]);
+    let text = with_timer(12);
+    assert_has(&text, &["a SEND finds no receive posted on host1"]);
+    assert_lacks(&text, &["min_rnr_timer of"]);
+}
+
+#[test]
+fn a_refusal_is_no_cause_because_a_later_one_is() {
+    let client = "struct ibv_qp_attr attr = { .qp_state = IBV_QPS_RTR };
+        ibv_modify_qp(c.qp, &attr, IBV_QP_STATE);
+        usleep(100);
+        attr.qp_state = IBV_QPS_INIT;
+        if (ibv_modify_qp(c.qp, &attr, IBV_QP_STATE)) FAIL(\"no\")";
+    let text = said_of(client, "");
+    assert_eq!(text.matches("told of success instead, the same run passes").count(), 1, "{text}");
+    assert_lacks(&text, &["later refused calls"]);
+}

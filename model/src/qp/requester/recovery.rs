@@ -9,14 +9,9 @@ use crate::timers::{Alarm, QpTimer};
 use crate::world::World;
 use crate::{
     Cause, Hazard, Note, Notice, Opcode, Profile, Psn, QpState, RequestId, Silence, SimTime, Stall,
-    WorkQueue,
+    WorkQueue, rnr_delay,
 };
 
-/// RC-10, in units of 10 µs.
-const RNR_DELAYS: [u64; 32] = [
-    65536, 1, 2, 3, 4, 6, 8, 12, 16, 24, 32, 48, 64, 96, 128, 192, 256, 384, 512, 768, 1024, 1536,
-    2048, 3072, 4096, 6144, 8192, 12288, 16384, 24576, 32768, 49152,
-];
 /// A loss by chance is repaired after this long, like RoCE's adaptive retransmit (RC-8).
 const REPAIR_DELAY: Duration = Duration::from_millis(1);
 /// Chance excuses an unready peer for no longer than this, or a busy cluster would do so for ever.
@@ -223,7 +218,7 @@ impl Requester {
         let (now, rnr_retry) = (step.now(), step.qp.attr.rnr_retry);
         step.world.setbacks.rnr_naks += 1;
         let since = *self.recovery.not_ready_since.get_or_insert(now);
-        let mut wait = Duration::from_micros(10 * RNR_DELAYS[usize::from(timer)]);
+        let mut wait = rnr_delay(timer);
         self.recovery.rnr_wait = (now, wait);
         if step.qp.retries_rnr_for_ever() || rnr_retry != 0 && is_excused(step, since, now) {
             wait = wait.max(MAX_BACKOFF.min((now - since) / BACKOFF));

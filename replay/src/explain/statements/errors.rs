@@ -68,6 +68,12 @@ pub(super) fn hiding(error: &Event) -> Option<Change> {
     }
 }
 
+fn is_later_refusal(event: &Event, than: &Event) -> bool {
+    [event, than].iter().all(|it| matches!(it.what, What::Refused { .. }))
+        && event.lane.host() == than.lane.host()
+        && event.at > than.at
+}
+
 pub(super) fn failed_completion(event: &Event) -> Option<&Completion> {
     let (Note::Polled { completion, .. } | Note::Completed { completion, .. }) = event.note()?
     else {
@@ -155,7 +161,10 @@ pub(super) fn all<'a>(case: &'a Case<'a>) -> Vec<Statement<'a>> {
         };
         // One QP may have failed before, so a proof is of its latest error only.
         let proof = hiding(event).filter(|_| told.iter().all(|it| hiding(it) != hiding(root)));
-        let proof = proof.and_then(|change| case.proof(change));
+        // A rerun hides the host's later refusals too, so it shows nothing if one of those will do.
+        let later = Vec::from_iter(case.all().filter(|it| is_later_refusal(it, event)));
+        let is_alone = later.iter().all(|it| hiding(it).and_then(|it| case.proof(it)).is_none());
+        let proof = proof.and_then(|change| case.proof(change)).filter(|_| is_alone);
         let is_wanted =
             told.len() < MOST_TOLD && (standing == Standing::Seen || !is_expected(event));
         if told.iter().any(is_same) || !is_wanted && proof.is_none() {
@@ -169,7 +178,8 @@ pub(super) fn all<'a>(case: &'a Case<'a>) -> Vec<Statement<'a>> {
         if let Some(proof) = proof {
             let outcome =
                 if proof.has_another_failure { "ends differently" } else { &proof.outcome };
-            it.text += &format!("; told of success instead, the same run {outcome}");
+            let also = if later.is_empty() { "" } else { ", here and in its later refused calls" };
+            it.text += &format!("; told of success instead{also}, the same run {outcome}");
             // A program that goes on has allowed for the error, and errs in what it does next.
             it.lesson.help.take_if(|_| standing == Standing::Earlier);
             (it.standing, it.is_minor) = (Standing::Cause, false);

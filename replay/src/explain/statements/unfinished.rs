@@ -5,7 +5,7 @@
 use std::time::Duration;
 
 use rdmasim_model::{Burst, Content, Note, QpName, QpState, RequestId, SendFlags};
-use rdmasim_model::{SimTime, Stall, WorkQueue};
+use rdmasim_model::{SimTime, Stall, WorkQueue, rnr_delay};
 
 use super::settings::FailedRequest;
 use super::{Standing, Statement, lessons};
@@ -64,7 +64,7 @@ fn stuck_queue<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     Some(failed.with_its_course(it))
 }
 
-/// A message has found no receive, and was not sent again for most of the time since.
+/// A message has found no receive, and has waited for most of the time since.
 fn rnr_wait<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     let (at, timer, request) =
         case.all().rev().take_while(|it| case.is_past_gaps(it)).find_map(|it| {
@@ -78,12 +78,17 @@ fn rnr_wait<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     if waited < Duration::from_millis(1) || 2 * waited < case.failure.at - at.at {
         return None;
     }
-    let (kind, host, waited) = (case.kind_of(request), case.host(at), SimTime::ZERO + waited);
-    let text = format!(
-        "a {kind} finds no receive posted on {host}, whose min_rnr_timer is {timer}, and is not \
-         sent again for {waited}"
-    );
+    let (kind, host) = (case.kind_of(request), case.host(at));
     let failed = FailedRequest::new(case, request, at);
+    // The model stretches the waits of one that retries for ever, which is not the timer's doing.
+    if waited > 2 * rnr_delay(timer) {
+        let text = format!("at {}, a {kind} finds no receive posted on {host}", at.at);
+        return Some(failed.with_its_course(failed.no_receive(Statement::seen(case, text))));
+    }
+    let text = format!(
+        "a {kind} finds no receive posted on {host}, whose min_rnr_timer of {timer} has it wait {}",
+        SimTime::ZERO + rnr_delay(timer)
+    );
     let it = Statement::seen(case, text)
         .mark(failed.peers(QpState::Rtr), "the peer's QP enters RTR here");
     Some(failed.with_its_course(it).lesson(lessons::RNR_TIMER))
