@@ -1,6 +1,7 @@
 //! `just bench`: prints the tables of docs/performance.md.
 
 mod cpu;
+mod long_failure;
 mod measure;
 mod model;
 mod scale;
@@ -26,7 +27,7 @@ const ROWS: [Row; 20] = [
     ("ucx", snapshots::ucx),
     ("mpi", snapshots::mpi),
     ("java", snapshots::java),
-    ("shrinking", snapshots::shrinking),
+    ("long-failure", long_failure::shrink_and_draw),
     ("spins", cpu::spins),
     ("counter", cpu::counter),
     ("computing", cpu::computing),

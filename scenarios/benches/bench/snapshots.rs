@@ -8,7 +8,7 @@ use rdmasim_scenarios::{Build, source_path};
 
 use crate::Bound::{AtLeast, AtMost};
 use crate::Figure;
-use crate::measure::{Bench, compile, pair, with_arguments, words};
+use crate::measure::{Bench, pair, with_arguments, words};
 use crate::speed::ratio;
 
 const SEEDS: u32 = 200;
@@ -75,20 +75,6 @@ pub fn java(bench: &Bench) -> Vec<Figure> {
     let command =
         words(&format!("java -cp {} Writes {}", classes.display(), library.path().display()));
     vec![gain(bench, "The same for 20 WRITEs between two JVMs", "", &pair(command, 1))]
-}
-
-pub fn shrinking(bench: &Bench) -> Vec<Figure> {
-    let program = compile("late-failure");
-    let hosts = pair(with_arguments(&program, "1000000"), 1);
-    let found = bench.once(&mut bench.run_hosts("--no-shrink --out late", &hosts), 1);
-    let files = fs::read_dir(bench.scratch.path().join("late")).unwrap().flatten();
-    let file = files.map(|it| it.path()).find(|it| it.extension() == Some("ron".as_ref())).unwrap();
-    let [run, shrink] = [("replay", 1), ("shrink", 0)].map(|(name, status)| {
-        bench.once(Command::new(&bench.options.rdmasim).arg(name).arg(&file), status).time
-    });
-    let work = "Shrinking a failure after a million requests, against its run";
-    let figure = ratio(work, [shrink, run], "×", AtMost(10.), Some(3.));
-    vec![Figure { basis: format!("{}; found in {:.2?}", figure.basis, found.time), ..figure }]
 }
 
 /// The most that rdmasim and its guests were seen to take together, counting shared pages once.

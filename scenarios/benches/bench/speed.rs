@@ -26,12 +26,12 @@ pub fn ratio(
 }
 
 pub fn round_trip(bench: &Bench) -> Vec<Figure> {
-    const SEEDS: u32 = 100;
-    const MORE: u32 = 500;
+    const SEEDS: u32 = 25;
+    const MORE: u32 = 2000;
     const CALLS: u32 = 200_000;
     let run = |count| bench.run_pingpong(&format!("--seeds {SEEDS}"), count);
     let [short, long, calls] =
-        bench.compare([run(20), run(20 + MORE), bench.yardstick("notify", CALLS)]);
+        bench.compare([run(100), run(100 + MORE), bench.yardstick("notify", CALLS)]);
     let times = [long.time.saturating_sub(short.time) / (SEEDS * MORE), calls.time / CALLS];
     vec![ratio("One more round trip of `ibv_rc_pingpong -s 64`", times, "N", AtMost(10.), Some(6.))]
 }

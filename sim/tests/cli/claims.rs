@@ -65,7 +65,7 @@ fn a_request_for_a_spare_qp_is_not_blamed_on_a_peer_that_is_late() {
 #[test]
 fn help_for_a_key_fits_a_short_region_and_an_outdated_key() {
     let short = said_of(&format!("c.mr = register_memory(mr->pd, data, 8); {WRITE}"), "");
-    assert_has(&short, &["covers 8 bytes", "cover more, or mend its address, length or key"]);
+    assert_has(&short, &["covers 8 bytes", "mend its address, length or key, or cover more"]);
     let server = "ibv_dereg_mr(mr); register_memory(c.qp->pd, data, 8); tcp_barrier(tcp); pause()";
     let outdated = said_of(&format!("tcp_notify(tcp); tcp_barrier(tcp); {WRITE}"), server);
     assert_has(&outdated, &["the key ends here", "use the new key once it is registered again"]);

@@ -113,6 +113,21 @@ fn after_writes(options: &str, offset: u32, server: &str) -> String {
 }
 
 #[test]
+fn a_read_of_registered_memory_names_a_write_that_had_not_landed() {
+    let client = "tcp_barrier(tcp);\n post_send(&c, IBV_WR_RDMA_WRITE, 1, data, 8, 8)";
+    let server =
+        "ibv_modify_qp(c.qp, &(struct ibv_qp_attr){ .qp_state = IBV_QPS_ERR }, IBV_QP_STATE);
+        tcp_notify(tcp);
+        tcp_wait(tcp);
+        if (data[8] != 7) abort()";
+    let text = explain(&pair_that_does(client, server), &format!("--faults none {PAIR}"));
+    assert_has(
+        &text.replace("\n      ", " "),
+        &["reads 0 at byte 8", "a WRITE of host2 for that address and key had not written it"],
+    );
+}
+
+#[test]
 fn a_read_of_registered_memory_names_the_request_that_wrote_there_or_nearest() {
     let text = after_writes("", 0, "memset(data + 32, 0, 8);\n if (data[24] != 7) abort()")
         .replace("\n      ", " ");
@@ -155,6 +170,7 @@ fn a_completion_that_an_armed_cq_keeps_quiet_about_is_told_with_the_reason() {
             struct ibv_qp *qp = ibv_create_qp(mr->pd, &(struct ibv_qp_init_attr){
                 .qp_type = IBV_QPT_UC, .send_cq = cq, .recv_cq = cq, .sq_sig_all = 1, .cap = { 1, 1, 1, 1 } });
             struct ibv_qp_attr a = { .qp_state = IBV_QPS_INIT, .port_num = 1, .path_mtu = IBV_MTU_256,
+                .qp_access_flags = IBV_ACCESS_REMOTE_WRITE,
                 .dest_qp_num = qp->qp_num, .ah_attr = { .is_global = 1, .port_num = 1, .grh.hop_limit = 1 } };
             ibv_query_gid(mr->context, 1, 0, &a.ah_attr.grh.dgid);
             CHECK(!ibv_modify_qp(qp, &a, IBV_QP_STATE | IBV_QP_PKEY_INDEX | IBV_QP_PORT | IBV_QP_ACCESS_FLAGS));
@@ -167,7 +183,10 @@ fn a_completion_that_an_armed_cq_keeps_quiet_about_is_told_with_the_reason() {
             ibv_get_cq_event(channel, &cq, &(void *){ 0 });
         }";
     let text = explanation_of(source, "-O0").replace("\n      ", " ");
-    assert_has(&text, &["the CQ was last armed for solicited completions only"]);
+    assert_has(
+        &text,
+        &["the CQ was last armed for solicited completions only", "IBV_SEND_SOLICITED"],
+    );
 }
 
 #[test]

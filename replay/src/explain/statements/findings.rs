@@ -46,12 +46,14 @@ fn statement<'a>(
     let mut it = Statement::seen(view, view.describe(event));
     let touch = view.before_in_lane(event).next().filter(|it| it.at == event.at);
     if let Some(touch @ &Event { what: What::Touched { addr, is_store }, .. }) = touch {
-        let label = if is_store { "this changes the memory" } else { "this reads the memory" };
-        it = it.mark(calls.is_empty().then_some(event), label);
-        if let Some(request) = owner(view, touch, addr, check).and_then(|it| view.request(it)) {
+        let verb = if is_store { "changes" } else { "reads" };
+        let owner = owner(view, touch, addr, check);
+        let name = owner.map_or("a request".to_owned(), |it| view.request_name(it));
+        it = it.mark(calls.is_empty().then_some(event), format!("this {verb} memory of {name}"));
+        if let Some(request) = owner.and_then(|it| view.request(it)) {
             let moments = [request.source_read, request.placed, request.polled];
             it = it
-                .mark(view.event(request.posted), "a request on that memory")
+                .mark(view.event(request.posted), format!("this posts {name}"))
                 .steps(moments.map(|id| view.event(id)));
         }
     } else if calls.is_empty() {

@@ -42,7 +42,8 @@ lessons! {
         elsewhere"
         help "give each QP the other's present GID or LID and QP number";
     WRONG_PSN "RC-1: sq_psn must equal the peer's rq_psn"
-        help "exchange the first PSNs for each connection, and take the other side's as rq_psn";
+        help "exchange the first PSNs for each connection; sq_psn is the very one that a side has \
+            sent, and rq_psn the one that it got";
     NO_RECEIVE "RC-9, RC-11: a SEND or WRITE_WITH_IMM needs a receive at the peer; without one it \
         is tried rnr_retry more times, and 7 means for ever"
         help "have a receive posted at that QP for each such request before it is sent; to wait \
@@ -71,8 +72,8 @@ lessons! {
         help "use the key of a region in the protection domain of the QP, or of its SRQ for a \
             receive";
     OUT_OF_RANGE "MR-2: a key serves only its own range"
-        help "make the request lie inside what its key covers: cover more, or mend its address, \
-            length or key";
+        help "make the request lie inside what its key covers: mend its address, length or \
+            key, or cover more";
 
     NO_FETCH_DEPTH "RC-14, CM-9: beyond max_rd_atomic READs and atomics in flight, the send queue \
         waits; under rdma_cm that is the accept's responder_resources for the side that connects, \
@@ -82,7 +83,8 @@ lessons! {
         cannot be taken is dropped; a remote_qkey with bit 31 stands for the sender's own qkey";
     DISCARDED "FL-6: RESET and destroy discard unfinished requests without completions; ERR \
         flushes them with one each";
-    ONE_EVENT "CQ-4: arming a CQ asks for one event, for the next completion to arrive";
+    ONE_EVENT "CQ-4, CQ-6: arming a CQ asks for one event, for a completion that has yet to arrive; \
+        solicited arming counts only failures and messages sent with IBV_SEND_SOLICITED";
     UNSIGNALED "CAP-6: a send that succeeds gives a completion only if it is signaled";
     GRH "UD-2: a datagram's payload starts 40 bytes into its buffer";
     NO_KEEPALIVE "RC-21: there is no keepalive, so a side that only waits need never hear that its \
@@ -151,9 +153,10 @@ lessons! {
         the send that it answers"
         help "if the receive stands for the send's completion, retire the request, reuse its \
             buffer and reopen the window only once both have been polled";
-    TWO_QUEUES "CQ-1, XQP-1: each work queue completes in order, but different queues have no order"
-        help "if their order matters, put them on one queue, or tell completions apart by wr_id \
-            and accept them in any order";
+    TWO_QUEUES "CQ-1, XQP-1, SRQ-1: only the sends of one QP complete in order, or the receives of \
+        one; sharing a CQ or an SRQ orders nothing"
+        help "if their order matters, tell completions apart by wr_id and accept them in any \
+            order, or keep them to one direction of one QP";
     CM_ORDER "CM-4, CM-11: rdma_cm events come in no order with completions, sockets or the peer's \
         own calls; data may arrive even before ESTABLISHED"
         help "if their order matters, keep a state for each connection from rdma_accept or \

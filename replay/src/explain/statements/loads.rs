@@ -43,10 +43,15 @@ pub(super) fn registered_read<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     let steps = run.steps.iter().enumerate().rev();
     let mut near = steps
         .filter(|(_, it)| it.turn.lane == end.lane && (start..end.id).contains(&it.turn.after));
-    let (index, after, load, region) = near.find_map(|(index, step)| {
+    let (index, after, load, (_, keys, region)) = near.find_map(|(index, step)| {
         let (load, after) = (step.load?, step.turn.after);
-        let mut known = regions.iter().filter(|it| it.0.id <= after).map(|it| it.2);
-        Some((index, after, load, known.find(|it| load.address.wrapping_sub(it.addr) < it.length)?))
+        let mut known = regions.iter().filter(|it| it.0.id <= after);
+        Some((
+            index,
+            after,
+            load,
+            *known.find(|it| load.address.wrapping_sub(it.2.addr) < it.2.length)?,
+        ))
     })?;
     let earlier = case.before(end).filter(|it| it.id <= after && case.shares_memory(it, end));
     let placements = earlier.clone().filter_map(|event| {
@@ -62,7 +67,7 @@ pub(super) fn registered_read<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     let mut text =
         format!("{} reads {value} at byte {offset} of a registered region; ", case.actor(end));
     if let Some((_, request, bytes)) = &nearest {
-        let all = placements.filter(|it| it.1 == *request).map(|it| it.2);
+        let all = placements.clone().filter(|it| it.1 == *request).map(|it| it.2);
         let all = all.fold(bytes.clone(), |all, it| all.start.min(it.start)..all.end.max(it.end));
         let (host, kind) = (case.host(case.posting(*request)?), case.kind_of(*request));
         text += if bytes.contains(&offset) {
@@ -74,6 +79,18 @@ pub(super) fn registered_read<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     } else {
         text += "no request had written to that region";
     }
+    let pending = case.before(end).filter(|it| it.id <= after).find(|event| {
+        event.posted().is_some_and(|(request, work)| {
+            work.opcode.is_some_and(|it| it.is_write())
+                && work.rkey == keys.rkey
+                && region.iova.wrapping_add(offset).wrapping_sub(work.remote_addr) < work.length
+                && !placements.clone().any(|it| it.1 == request && it.2.contains(&offset))
+        })
+    });
+    if let Some(post) = pending {
+        let host = case.host(post);
+        text += &format!("; a WRITE of {host} for that address and key had not written it");
+    }
     let owner = earlier.filter_map(Event::posted).find_map(|(request, work)| {
         let buffer = work.buffer.filter(|_| work.opcode.is_none_or(|it| it.fetches()))?;
         let within = load.address.wrapping_sub(buffer.addr);
@@ -82,13 +99,17 @@ pub(super) fn registered_read<'a>(case: &'a Case<'a>) -> Option<Statement<'a>> {
     if let Some((request, within)) = owner {
         let is_polled = case.polling(request).is_some_and(|it| it.id < end.id);
         let state = if is_polled { "" } else { ", whose completion is not yet polled" };
-        text +=
-            &format!("; it is byte {within} of a buffer of {}{state}", case.request_name(request));
+        let written = nearest.as_ref().zip(case.posting(request));
+        let is_later = written.is_some_and(|(placement, post)| placement.0.id < post.id);
+        let since = if is_later { ", posted since" } else { "" };
+        let name = case.request_name(request);
+        text += &format!("; it is byte {within} of a buffer of {name}{since}{state}");
     }
     let it = Statement::seen(case, text)
         .with(Mark::new(case, end, format!("this reads byte {offset}")).at(run.line_of(index)))
         .mark(nearest.as_ref().and_then(|it| case.posting(it.1)), "this posts that request")
-        .steps([nearest.map(|it| it.0), owner.and_then(|it| case.posting(it.0))]);
+        .mark(pending, "this posts the WRITE for that address")
+        .steps([nearest.map(|it| it.0), pending, owner.and_then(|it| case.posting(it.0))]);
     let qp = owner.filter(|it| it.1 < GRH_BYTES).and_then(|it| case.qp(qp_of(it.0)?));
     let is_datagram = qp.is_some_and(|qp| qp.init.qp_type == QpType::Ud);
     let lesson = if is_datagram { lessons::GRH } else { it.lesson };

@@ -65,9 +65,9 @@ fn drawn<'a>(case: &'a Case<'a>, draw: Draw, proof: &Proof) -> Statement<'a> {
     let lead = if fault.is_some() { "rdmasim injected a fault " } else { "" };
     let text = format!("{lead}on {}, {what}", case.host_name(draw.entity.host));
     let request = struck.and_then(Event::request).filter(|_| !draw.is_about_a_thread());
-    let kind = request.map(|it| format!(" {}", case.kind_of(it))).unwrap_or_default();
+    let name = request.map_or("this".to_owned(), |it| case.request_name(it));
     let next = draw.is_about_a_thread().then(|| "that thread's next event".to_owned());
-    let label = next.unwrap_or(format!("that befalls this{kind}"));
+    let label = next.unwrap_or(format!("that befalls {name}"));
     let call = case.posting(request).or(struck.filter(|it| it.lane.is_thread()));
     let failed_call =
         fault.filter(|it| it.lane.is_thread() && !draw.choice.strikes_host() && struck.is_none());

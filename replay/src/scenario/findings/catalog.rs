@@ -77,7 +77,7 @@ catalog! {
         "CQ-11: a SINGLE_THREADED CQ has no lock"
         "hold a lock from ibv_start_poll to ibv_end_poll, or create the CQ without that flag"
     Deny LostWakeup "lost-wakeup"
-        "CQ-4: arming a CQ asks for one event, for the next completion to arrive"
+        "CQ-4: arming a CQ asks for one event, for a completion that has yet to arrive"
         "on each wake-up fetch every event, arm the CQ, and then poll it until it is empty"
     Deny MissingAck "missing-ack"
         "CQ-8: destroying a CQ, QP, SRQ or rdma_cm id waits until its events are acknowledged"
