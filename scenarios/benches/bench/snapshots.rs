@@ -12,6 +12,8 @@ use crate::measure::{Bench, pair, with_arguments, words};
 use crate::speed::ratio;
 
 const SEEDS: u32 = 200;
+/// UCX's UD changes a posted buffer in a few seeds, which would end the campaign.
+const ON_UCX: &str = "--allow source-reuse";
 
 fn gain(bench: &Bench, work: &'static str, options: &str, hosts: &[Vec<String>]) -> Figure {
     let time = |more: &str| {
@@ -29,10 +31,8 @@ fn build(mut compiler: Command) {
 pub fn ucx(bench: &Bench) -> Vec<Figure> {
     let puts = Build::file("benches/programs/puts.c").flags(&["-lucp", "-lucs"]).compile();
     let hosts = pair(with_arguments(&puts, ""), 1);
-    // UD changes a posted buffer in a few seeds, which would end the campaign.
-    let options = "--allow source-reuse";
     let peaks = ["", "--from-start"]
-        .map(|it| peak_mib(bench, bench.run_hosts(&format!("--seeds 16 {options} {it}"), &hosts)));
+        .map(|it| peak_mib(bench, bench.run_hosts(&format!("--seeds 16 {ON_UCX} {it}"), &hosts)));
     let memory = Figure {
         work: "Its memory with a snapshot, against without",
         value: peaks[0] / peaks[1],
@@ -45,7 +45,7 @@ pub fn ucx(bench: &Bench) -> Vec<Figure> {
         gain(
             bench,
             "200 seeds of 20 puts over UCX: `--from-start` against the default",
-            options,
+            ON_UCX,
             &hosts,
         ),
         memory,
@@ -59,7 +59,8 @@ pub fn mpi(bench: &Bench) -> Vec<Figure> {
     build(compiler);
     let command =
         words(&format!("mpirun.mpich -n 3 --host host1,host2,host3 {}", program.display()));
-    vec![gain(bench, "The same for MPICH's allreduce on three hosts", "--hosts 3", &[command])]
+    let options = format!("--hosts 3 {ON_UCX}");
+    vec![gain(bench, "The same for MPICH's allreduce on three hosts", &options, &[command])]
 }
 
 pub fn java(bench: &Bench) -> Vec<Figure> {

@@ -15,7 +15,7 @@ use syscalls::Sysno;
 
 use super::review::{Look, Review};
 use super::turn::Ended;
-use crate::abi::{Pace, op};
+use crate::abi::{NANOS_PER_CLOCK_READ, Pace, op};
 use crate::event::{Call, ThreadId};
 use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, Rest, RestKind};
 use crate::sys::{GuestMemory, Request};
@@ -81,8 +81,9 @@ impl Lull {
             } else if let Some(effort) = known.wait.effort_per_look {
                 let share = (EFFORT_PER_GROWTH / TURNS_PER_GROWTH / rivals)
                     .saturating_sub(outlook.unrested);
+                let per_poll = outlook.effort_per_poll.unwrap_or(USUAL_EFFORT_PER_POLL);
                 let pace = kernel.arena(call.host).pace();
-                pace.idle_left = pace.idle_left.min(share / (effort + outlook.effort_per_poll()));
+                pace.idle_left = pace.idle_left.min(share / (effort + per_poll));
             }
         }
 
@@ -114,12 +115,16 @@ impl Lull {
         Ended { rounds, stopped_at, mut review, .. }: Ended,
         rest: &mut Option<Rest>,
     ) {
-        let Pace { idled, .. } = *kernel.arena(kernel.thread(id).host).pace();
-        let per_poll =
-            self.threads.get(&id).map_or(USUAL_EFFORT_PER_POLL, Outlook::effort_per_poll);
+        let host = kernel.thread(id).host;
+        let Pace { idled, now, .. } = *kernel.arena(host).pace();
         // Guests can write to their counts, so those hold only within reason.
-        let effort = rounds.saturating_add(idled.saturating_mul(per_poll)).min(1 << 30)
-            + self.effort_of_turn;
+        let looks = idled.min(1 << 30);
+        let reads = (now.saturating_sub(kernel.clock(host).now) / NANOS_PER_CLOCK_READ).min(looks);
+        let effort_of_looks = match self.threads.get(&id).and_then(|it| it.effort_per_poll) {
+            Some(measured) => looks.saturating_mul(measured),
+            None => (looks - reads) * USUAL_EFFORT_PER_POLL + reads * LEAST_EFFORT_PER_POLL,
+        };
+        let effort = rounds.saturating_add(effort_of_looks).min(1 << 30) + self.effort_of_turn;
         self.effort += effort;
         if self.effort >= BUSY {
             self.busy_since.get_or_insert(kernel.now());

@@ -6,6 +6,7 @@ use crate::cpu::review::{MOST_STEPS, Outcome, Report, Review, Terms, Wait};
 use crate::cpu::watched::Watched;
 
 /// A poll, with the code around it that has no loop: in a library's progress function, and bare.
+/// The read of a clock is taken to be bare until a review has measured it.
 pub const USUAL_EFFORT_PER_POLL: u64 = 128;
 pub const LEAST_EFFORT_PER_POLL: u64 = 4;
 pub const STEPS_PER_EFFORT: u64 = 3;
@@ -42,7 +43,7 @@ pub struct Outlook {
     /// The effort that it may yet take to finish a countdown.
     pub grace: u64,
     /// Once a review has measured it.
-    effort_per_poll: Option<u64>,
+    pub effort_per_poll: Option<u64>,
     nearest: BTreeMap<u64, u64>,
     constants: BTreeMap<u64, u64>,
     /// The run's effort at which the next review is due, and how much lies before that.
@@ -51,10 +52,6 @@ pub struct Outlook {
 }
 
 impl Outlook {
-    pub fn effort_per_poll(&self) -> u64 {
-        self.effort_per_poll.unwrap_or(USUAL_EFFORT_PER_POLL)
-    }
-
     pub fn is_due(&self, effort: u64) -> bool {
         effort >= self.due
     }
