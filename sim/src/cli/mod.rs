@@ -40,6 +40,7 @@ enum Status {
 
 /// The whole of `main`.
 pub fn run_command_line() -> ExitCode {
+    crate::sys::handle_counter_faults();
     let (json, result) = match Command::parse() {
         Command::Demo => (false, demo::demo()),
         Command::Doctor => (false, doctor::doctor()),

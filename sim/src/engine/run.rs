@@ -22,7 +22,7 @@ use crate::journal::{Coverage, Keep};
 use crate::kernel::{Due, Kernel};
 use crate::net::Network;
 use crate::nic::{CallFaults, Nics};
-use crate::sys::{Image, SetupError, cannot};
+use crate::sys::{CounterTrap, Image, SetupError, cannot};
 use crate::syscalls::Segments;
 use crate::verdict::{Failure, FailureKind, Stop, Verdict};
 
@@ -118,6 +118,8 @@ impl<'a> Run<'a> {
         if self.steps == 0 {
             self.start_idle_hosts()?;
         }
+        // gdb would inherit it.
+        let _trap = self.debugger.is_none().then(CounterTrap::set);
         let mut echoed = 0;
         let verdict = loop {
             if pause == Pause::AtFirstTraffic && self.nics.traffic().has_begun() {

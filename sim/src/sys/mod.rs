@@ -26,6 +26,7 @@ mod request;
 pub mod requirements;
 mod signals;
 mod snapshot;
+mod time_stamps;
 mod trial;
 mod vdso;
 
@@ -37,6 +38,7 @@ pub use fork_server::{
 };
 use process::spawn_filtered;
 pub use process::{OPEN_FILES, STACK_BYTES, processor_time, queue_signal, send_probe};
+pub use time_stamps::{CounterTrap, handle_counter_faults};
 pub use vdso::hide_vdso_random;
 use vdso::redirect_vdso;
 

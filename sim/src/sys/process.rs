@@ -13,6 +13,7 @@ use rustix::process::{Pid, Resource, Rlimit, getpriority_process, getrlimit, set
 use zerocopy::IntoBytes;
 
 use super::checked;
+use super::time_stamps::trap_counter;
 use crate::abi::{ARENA_FD, LIBRARY_FD, LISTENER_FD, SIGNAL_CODE_MARK, UNFILTERED};
 
 pub const STACK_BYTES: u64 = 8 << 20;
@@ -81,6 +82,8 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
         checked(libc::sigprocmask(libc::SIG_SETMASK, &std::mem::zeroed(), null_mut()).into())?;
     }
     ask_for_short_slices();
+    // The dynamic linker reads the counter before the guest library can answer for it.
+    trap_counter(false);
     for (resource, wanted) in LIMITS {
         let maximum = getrlimit(resource).maximum;
         setrlimit(

@@ -68,7 +68,11 @@ impl Test {
             Sim::of(self.body);
         }
         match env::var(ROLE_VARIABLE).as_deref() {
-            Ok(SUPERVISE) => Answer::give(|| search::run(self, &Sim::of(self.body))),
+            Ok(SUPERVISE) => Answer::give(|| {
+                let sim = Sim::of(self.body);
+                crate::sys::handle_counter_faults();
+                search::run(self, &sim)
+            }),
             Ok(DESCRIBE) => Answer::give(|| self.describe(&Sim::of(self.body))),
             _ => {}
         }
