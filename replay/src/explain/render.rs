@@ -137,7 +137,7 @@ fn footing(case: &Case, diagnosis: &Diagnosis) -> Vec<String> {
     diagnosis.helpful().find_map(|it| it.lesson.assumed).inspect(|it| add("assumed", it));
     diagnosis.helpful().filter_map(|it| it.lesson.help).for_each(|help| add("help", help));
     for it in diagnosis.with(Standing::Earlier) {
-        add("note", &format!("earlier, and not shown to matter: {}", it.text));
+        add("note", &format!("not shown to matter: {}", it.text));
     }
     if case.has_gaps() {
         add("note", "the run is long, so only parts of it are looked at");

@@ -102,7 +102,8 @@ impl Journal {
             What::Blocked { what, .. } => format!("waits {what}"),
             What::Polling => "polls in vain, watches the clock or waits again".to_owned(),
             What::Unmapped(range) => {
-                format!("unmaps {} at {:#x}", bytes(range.end - range.start), range.start)
+                let size = bytes(range.end - range.start);
+                format!("gives up the pages of {size} at {:#x}", range.start)
             }
             What::Freed(range) => format!("frees the block at {:#x}", range.start),
             What::Woken => "wakes up".to_owned(),
@@ -162,8 +163,11 @@ impl Journal {
             Note::SourceRead { request, length, .. } => {
                 format!("reads {} from the buffer of {}", bytes(*length), name(request))
             }
-            Note::Sent(burst) if burst.is_first_try => format!("sends {}", self.burst_name(burst)),
-            Note::Sent(burst) => format!("sends {} again", self.burst_name(burst)),
+            // The answer to a request that is sent again may be the first that it gets.
+            Note::Sent(burst @ Burst { content: Content::Request(_), is_first_try: false, .. }) => {
+                format!("sends {} again", self.burst_name(burst))
+            }
+            Note::Sent(burst) => format!("sends {}", self.burst_name(burst)),
             Note::Arrived(burst) => format!("gets {}", self.burst_name(burst)),
             Note::Lost { request, why: Some(why) } => {
                 format!("drops a packet for {}: {why}", name(request))

@@ -266,3 +266,21 @@ fn a_refusal_is_no_cause_because_a_later_one_is() {
     assert_eq!(text.matches("told of success instead, the same run passes").count(), 1, "{text}");
     assert_lacks(&text, &["later refused calls"]);
 }
+
+#[test]
+fn the_first_answer_to_a_request_that_is_sent_again_is_no_repeat() {
+    let client =
+        "post_send(&c, IBV_WR_SEND, 1, data, 1, 0); post_send(&c, IBV_WR_SEND, 2, data, 1, 0);
+        wait_for_completion(&c); wait_for_completion(&c)";
+    let server = "usleep(100); post_recv(&c, 1, data, 1)";
+    let text = on_second_qps("create_connection(mr, 2, 2)", "", client, server);
+    assert_has(&text, &["RNR NAK (no receive is posted) for the SEND (wr_id 2)\n"]);
+}
+
+#[test]
+fn pages_that_are_discarded_are_not_said_to_be_unmapped() {
+    let client = "char *page = mmap(0, 4096, 3, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+        c.mr = ibv_reg_mr(mr->pd, page, 4096, 0); madvise(page, 4096, MADV_DONTNEED); *page = 1;
+        post_send(&c, IBV_WR_RDMA_WRITE, 1, page, 8, 0); wait_for_completion(&c)";
+    assert_has(&said_of(client, ""), &["stale-registration", "gives up the pages of 4096 bytes"]);
+}

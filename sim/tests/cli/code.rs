@@ -212,6 +212,6 @@ fn a_full_queue_that_the_program_outlives_is_no_finding_and_gets_no_help() {
         wait_for_completion(&c);
         FAIL(\"the sum is wrong\")";
     let text = explain(&pair_that_does(client, ""), PAIR);
-    assert_has(&text, &["earlier, and not shown to matter"]);
+    assert_has(&text, &["note: not shown to matter"]);
     assert!(!text.contains("help") && !text.contains("finding"), "{text}");
 }

@@ -63,7 +63,7 @@ catalog! {
         "post no more receives than the queue's depth, and repost one for each completion"
     Deny MissingReceive "missing-receive"
         "RC-9: a SEND or WRITE_WITH_IMM needs a receive to be posted at the peer"
-        "post receives before the peer can send, and grant it no more credits than are posted"
+        "keep a receive posted for all that the peer may send: post them before it can, replace each that is used, and count any credits by them"
     Deny LimitExceeded "limit-exceeded"
         "CAP-8: sizes and depths are limited by the device, by the queue and by the peer's QP"
         "take limits from ibv_query_device, ibv_query_port and the capacities that create returns"
