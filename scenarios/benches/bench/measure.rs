@@ -55,6 +55,10 @@ impl Bench {
     }
 
     pub fn once(&self, command: &mut Command, expected_status: i32) -> Cost {
+        self.once_with_any_of(command, &[expected_status])
+    }
+
+    pub fn once_with_any_of(&self, command: &mut Command, statuses: &[i32]) -> Cost {
         let log = self.scratch.path().join("output");
         let output = File::create(&log).unwrap();
         command.current_dir(self.scratch.path()).stderr(output.try_clone().unwrap()).stdout(output);
@@ -63,7 +67,8 @@ impl Bench {
         let ended = ended.unwrap_or_else(|error| panic!("cannot run {command:?}: {error}"));
         let (elapsed, used) = (started.elapsed(), ended.rusage);
         let said = || fs::read_to_string(&log).unwrap_or_default();
-        assert_eq!(ended.status.code(), Some(expected_status), "{command:?}\n{}", said());
+        let is_expected = ended.status.code().is_some_and(|it| statuses.contains(&it));
+        assert!(is_expected, "{command:?}: {}\n{}", ended.status, said());
         let time = if self.options.cpu { used.utime + used.stime } else { elapsed };
         Cost { time, elapsed, peak_mib: used.maxrss as f64 / f64::from(1 << 20) }
     }

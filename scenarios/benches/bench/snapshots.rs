@@ -12,14 +12,14 @@ use crate::measure::{Bench, pair, with_arguments, words};
 use crate::speed::ratio;
 
 const SEEDS: u32 = 200;
-/// UCX's UD changes a posted buffer in a few seeds, which would end the campaign.
-const ON_UCX: &str = "--allow source-reuse";
+/// The bug in UCX's UD fails a few seeds, which must not end a campaign.
+const ALL_SEEDS: &str = "--keep-going --no-shrink";
+const VERDICTS: [i32; 2] = [0, 1];
 
 fn gain(bench: &Bench, work: &'static str, options: &str, hosts: &[Vec<String>]) -> Figure {
     let time = |more: &str| {
-        bench
-            .once(&mut bench.run_hosts(&format!("--seeds {SEEDS} {options} {more}"), hosts), 0)
-            .time
+        let options = format!("--seeds {SEEDS} {ALL_SEEDS} {options} {more}");
+        bench.once_with_any_of(&mut bench.run_hosts(&options, hosts), &VERDICTS).time
     };
     ratio(work, [time("--from-start"), time("")], "×", AtLeast(4.), Some(8.))
 }
@@ -31,8 +31,9 @@ fn build(mut compiler: Command) {
 pub fn ucx(bench: &Bench) -> Vec<Figure> {
     let puts = Build::file("benches/programs/puts.c").flags(&["-lucp", "-lucs"]).compile();
     let hosts = pair(with_arguments(&puts, ""), 1);
-    let peaks = ["", "--from-start"]
-        .map(|it| peak_mib(bench, bench.run_hosts(&format!("--seeds 16 {ON_UCX} {it}"), &hosts)));
+    let peaks = ["", "--from-start"].map(|it| {
+        peak_mib(bench, bench.run_hosts(&format!("--seeds 16 {ALL_SEEDS} {it}"), &hosts))
+    });
     let memory = Figure {
         work: "Its memory with a snapshot, against without",
         value: peaks[0] / peaks[1],
@@ -45,7 +46,7 @@ pub fn ucx(bench: &Bench) -> Vec<Figure> {
         gain(
             bench,
             "200 seeds of 20 puts over UCX: `--from-start` against the default",
-            ON_UCX,
+            "",
             &hosts,
         ),
         memory,
@@ -59,8 +60,7 @@ pub fn mpi(bench: &Bench) -> Vec<Figure> {
     build(compiler);
     let command =
         words(&format!("mpirun.mpich -n 3 --host host1,host2,host3 {}", program.display()));
-    let options = format!("--hosts 3 {ON_UCX}");
-    vec![gain(bench, "The same for MPICH's allreduce on three hosts", &options, &[command])]
+    vec![gain(bench, "The same for MPICH's allreduce on three hosts", "--hosts 3", &[command])]
 }
 
 pub fn java(bench: &Bench) -> Vec<Figure> {
