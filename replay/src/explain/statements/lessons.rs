@@ -54,7 +54,7 @@ lessons! {
         help "allow RNR retries, or prefetch the pages with ibv_advise_mr";
     SHORT_RECEIVE "ERR-14, UD-2: a message must fit the oldest posted receive, and a datagram \
         needs 40 bytes more"
-        help "make every receive as long as any message that may take it, or send less";
+        help "make every receive as long as any message that may take it, with any header, or send less";
     QP_RIGHTS "ERR-10, MR-2: remote access needs the right on the responder's QP as well as on the \
         key"
         help "add the right to the responder's qp_access_flags";

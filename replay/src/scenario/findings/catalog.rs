@@ -66,7 +66,7 @@ catalog! {
         "keep a receive posted for all that the peer may send: post them before it can, replace each that is used, and count any credits by them"
     Deny LimitExceeded "limit-exceeded"
         "CAP-8: sizes and depths are limited by the device, by the queue and by the peer's QP"
-        "take limits from ibv_query_device, ibv_query_port and the capacities that create returns"
+        "ask for no more than ibv_query_device and ibv_query_port allow, and use no more of a queue than its create returns"
     Deny AttributeRange "attribute-range"
         "QP-12: timeout and min_rnr_timer have 5 bits, and retry_cnt and rnr_retry have 3"
         "keep the timers, which are exponents and codes, to 31 and the retry counts to 7"
