@@ -1,6 +1,7 @@
 //! What the CPU clock costs: spins, reads of the counter, computation, and verdicts on stalls.
 
-use std::fs;
+use std::fs::{self, File};
+use std::io::{BufWriter, Write};
 use std::process::Command;
 
 use rdmasim_scenarios::Build;
@@ -59,9 +60,12 @@ pub fn counter(bench: &Bench) -> Vec<Figure> {
 }
 
 pub fn computing(bench: &Bench) -> Vec<Figure> {
-    let line = |number: u64| format!("{:x}\n", number.wrapping_mul(0x9e37_79b9_7f4a_7c15));
-    fs::write(bench.scratch.path().join("lines"), String::from_iter((0..2_000_000).map(line)))
-        .unwrap();
+    // A child's peak of memory starts at ours, so the text is never held whole.
+    let mut lines = BufWriter::new(File::create(bench.scratch.path().join("lines")).unwrap());
+    for number in 0..2_000_000u64 {
+        writeln!(lines, "{:x}", number.wrapping_mul(0x9e37_79b9_7f4a_7c15)).unwrap();
+    }
+    lines.flush().unwrap();
     fs::write(bench.scratch.path().join("totals.py"), PYTHON).unwrap();
     let jobs = [
         ("gzip as a guest, against native", "gzip -c lines"),
@@ -86,7 +90,9 @@ pub fn stalls(bench: &Bench) -> Vec<Figure> {
     let spins = ENDLESS_WAITS
         .map(|way| ([words("env NEVER=1"), with_arguments(&waits, way)].concat(), way));
     let laps = ENDLESS_LAPS.map(|way| (with_arguments(&lulls, &format!("{way} never")), way));
-    let time = |(host, way)| (bench.once(&mut bench.run_hosts("--seed 0", &[host]), 1).time, way);
+    // The verdict is printed before the reruns that shrink and diagnose it.
+    let options = "--seed 0 --no-shrink";
+    let time = |(host, way)| (bench.once(&mut bench.run_hosts(options, &[host]), 1).time, way);
     let (time, way) = spins.into_iter().chain(laps).map(time).max().unwrap();
     let work = "The verdict on a loop that nothing ends: the slowest of twenty";
     let basis = format!("`{way}`");

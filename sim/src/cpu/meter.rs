@@ -46,8 +46,6 @@ const STEPS_ON_CREDIT: u64 = 128;
 #[derive(Clone, Copy)]
 pub struct Halted {
     pub address: u64,
-    /// A hash of its registers and its innermost frames.
-    pub state: u64,
     pub used: Fuel,
 }
 
@@ -164,10 +162,10 @@ impl Meter {
     }
 
     /// It has run out of fuel. Gives whether it is in a cycle that is too long to step through.
-    pub fn is_in_long_cycle(&mut self, halt: &Halt, state: u64) -> bool {
+    pub fn is_in_long_cycle(&mut self, halt: &Halt, state: &dyn Fn() -> u64) -> bool {
         let stretch = &mut self.stretch;
         let is_unknown = stretch.guess < Guess::Waits && stretch.seems_to_wait;
-        if is_unknown && stretch.recurrence.shows_a_cycle(halt, state, stretch.rounds) {
+        if is_unknown && stretch.recurrence.shows_a_cycle(halt, state(), stretch.rounds) {
             (stretch.guess, stretch.cycle_in_doubt) = (Guess::Repeats, Some(false));
             self.wait = Some((Loop::endless(), Watched::new(Vec::new())));
         }
@@ -186,7 +184,11 @@ impl Meter {
     }
 
     /// It has run out of fuel. Gives how many steps to watch it for, if that is due.
-    pub fn note(&mut self, Halted { address, state, used }: Halted) -> Option<usize> {
+    pub fn note(
+        &mut self,
+        Halted { address, used }: Halted,
+        state: &dyn Fn() -> u64,
+    ) -> Option<usize> {
         let is_in_wait = self.wait.as_ref().is_some_and(|(it, _)| it.addresses.contains(&address));
         if self.stretch.guess >= Guess::Waits && !is_in_wait {
             self.end_stretch();
@@ -198,8 +200,13 @@ impl Meter {
         if stretch.guess >= Guess::Waits {
             return None;
         }
-        stretch.seems_to_wait |= used.pauses >= FIRST_PAUSES || !stretch.states.insert(state);
-        let may_wait = stretch.seems_to_wait || is_in_wait || known > Some(Guess::Computes);
+        let has_waited_here = is_in_wait || known > Some(Guess::Computes);
+        // Most waits in such a loop end long before a look, and need no states.
+        let needs_state = !has_waited_here || stretch.rounds >= SECOND_LOOK / 4;
+        stretch.seems_to_wait = stretch.seems_to_wait
+            || used.pauses >= FIRST_PAUSES
+            || needs_state && !stretch.states.insert(state());
+        let may_wait = stretch.seems_to_wait || has_waited_here;
         stretch.guess = if may_wait { Guess::MayWait } else { Guess::Computes };
         stretch.is_known_to_compute = known == Some(Guess::Computes);
 

@@ -1,5 +1,6 @@
 //! What to do each time that the running thread stops between two instructions.
 
+use std::cell::LazyCell;
 use std::time::Duration;
 
 use rdmasim_model::Choice;
@@ -248,12 +249,15 @@ impl Turn {
         }
         let used = self.used(pace, cause);
         self.stopped_at = Some(halt.registers.rip);
-        let halted = Halted { address: halt.registers.rip, state: halt.hash_state(), used };
+        let halted = Halted { address: halt.registers.rip, used };
+        // It takes four reads of the guest, and a known wait needs none.
+        let hash = LazyCell::new(|| halt.hash_state());
+        let state = || *hash;
         thread.meter.check_callers(halt);
-        if thread.meter.is_in_long_cycle(halt, halted.state) {
+        if thread.meter.is_in_long_cycle(halt, &state) {
             return Answer::EndTurn(Rest::PARKED);
         }
-        let Some(budget) = thread.meter.note(halted) else {
+        let Some(budget) = thread.meter.note(halted, &state) else {
             return Answer::EndTurn(thread.meter.charge(used, halt.memory));
         };
         self.mode = Mode::Looking(halted, History::default(), budget);
