@@ -93,12 +93,14 @@ mod tests {
 
     fn is_trapped() -> bool {
         let mut mode = 0;
+        // SAFETY: the kernel stores one integer there.
         unsafe { libc::prctl(libc::PR_GET_TSC, &mut mode) };
         mode == libc::PR_TSC_SIGSEGV
     }
 
     #[test]
     fn clocks_go_on_under_the_trap() {
+        // SAFETY: every x86-64 processor has the instruction.
         let read = || (unsafe { _rdtsc() }, Instant::now());
         handle_counter_faults();
         let (before, trap) = (read(), CounterTrap::set());
