@@ -133,10 +133,31 @@ static void ask_again(void)
     }
 }
 
+/* With AVX-512, memset covers the buffer with a vector, and masks that part out. */
+static void clear_beside_a_receive(void)
+{
+    volatile size_t length = 8;
+    char *buffer = (char *)memory[0] + 256;
+    for (int round = 1; round <= ROUNDS; round++) {
+        if (is_client) {
+            usleep(1000);
+            memset(buffer, round, 64);
+            post_send(&c, IBV_WR_SEND, round, buffer, 64, 0);
+        } else {
+            post_recv(&c, round, buffer, 64);
+            usleep(100);
+            memset(buffer - length, round, length);
+        }
+        wait_for_completion(&c);
+        CHECK(sum(buffer, 64) == 64 * round);
+    }
+}
+
 #define CASE(name) { #name, name }
 static const struct { const char *name; void (*run)(void); } CASES[] = {
     CASE(sample_a_row), CASE(clear_a_sink), CASE(sample_once), CASE(sample_between_polls), CASE(use_old_credits),
     CASE(await_a_counter_slowly), CASE(take_a_flag_by_exchange), CASE(print_beside_a_sink), CASE(ask_again),
+    CASE(clear_beside_a_receive),
 };
 
 int main(int argc, char **argv)

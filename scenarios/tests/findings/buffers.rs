@@ -108,6 +108,7 @@ fn accesses_that_no_news_prompts_or_that_are_retried_pass() {
         "take_a_flag_by_exchange",
         "print_beside_a_sink",
         "ask_again",
+        "clear_beside_a_receive",
     ] {
         let run = Run::host(&program, &[case]).and_host(&program, &[case, "host1"]);
         run.seeds(PASSING_SEEDS / 2).finish().assert_passed();

@@ -16,6 +16,7 @@ mod loops;
 mod lull;
 mod meter;
 mod operands;
+pub mod opmask;
 mod preemption;
 mod probe;
 mod recurrence;

@@ -8,7 +8,7 @@ use rustc_hash::FxHashMap;
 
 use super::clocks::Point;
 use super::verifier::{Moment, Suspicion};
-use crate::cpu::Instruction;
+use crate::cpu::{Instruction, opmask};
 use crate::event::{Call, Span};
 use crate::sys::{Mapping, PAGE, Registers};
 
@@ -37,8 +37,8 @@ pub(super) struct Code(FxHashMap<(SpaceId, u64), bool>);
 impl Touch {
     /// From the call that the runtime makes before the access happens.
     pub fn of_call(call: &Call, point: Point, at: SimTime, code: &mut Code) -> Option<Self> {
-        let ([address, registers, changes, by_kernel, ..], memory) = (call.args, call.memory);
-        let (registers, space) = (memory.read::<Registers>(registers).ok()?, call.process.space());
+        let ([address, saved_at, changes, by_kernel, ..], memory) = (call.args, call.memory);
+        let (registers, space) = (memory.read::<Registers>(saved_at).ok()?, call.process.space());
         let is_in_libc = *code.0.entry((space, registers.rip / PAGE)).or_insert_with(|| {
             Mapping::around(memory, registers.rip).is_some_and(|it| it.path.contains("/libc.so"))
         });
@@ -46,7 +46,11 @@ impl Touch {
         let (start, length) = match &instruction {
             Some(it) => (it.memory.iter().filter_map(|used| it.locate(used, &registers, 0)))
                 .find(|&(start, length)| address.wrapping_sub(start) < length as u64)
-                .map_or((address, 1), |(start, length)| (start, length as u64)),
+                .map_or((address, 1), |(start, length)| {
+                    let active = opmask::active_bytes(&it.decoded, memory, saved_at);
+                    let active = active.unwrap_or(0..length as u64);
+                    (start + active.start, active.end - active.start)
+                }),
             None => (address, by_kernel.max(1)),
         };
         // Its string functions and system calls are leaves, so the return address is on top.
