@@ -24,11 +24,9 @@ fn is_found(bug: &Bug) {
     }
     if cfg!(feature = "thorough") || bug.variant.is_empty() {
         let text = Explained::of(bug.run(&program), failure.seed).text;
-        assert!(
-            text.contains(&format!("from main at {}.c:", bug.program))
-                || text.contains("= in main at"),
-            "{text}"
-        );
+        // A load is found by single steps, which keep no stack.
+        let places = [&format!("from main at {}.c:", bug.program), "= in main at", "^ this reads"];
+        assert!(places.iter().any(|place| text.contains(place)), "{text}");
     }
 }
 
