@@ -9,7 +9,7 @@ use zerocopy::IntoBytes;
 
 use super::instruction::{Instruction, is_plain, number, reads, register_value, writes};
 use crate::abi::{ARENA_ADDRESS, ARENA_SIZE};
-use crate::sys::{GuestMemory, Registers, VECTORS_POINTER};
+use crate::sys::{GuestMemory, Registers, saved_vectors};
 
 /// Carry, parity, adjust, zero, sign, direction and overflow.
 const PROGRAM_FLAGS: u64 = 0xcd5;
@@ -178,7 +178,7 @@ impl Halt {
         const EXTENSIONS: usize = 576;
         const SIZE_FIELD: u64 = 480;
         const LARGEST: usize = 16 << 10;
-        let area: u64 = self.memory.read(self.saved_at.wrapping_add(VECTORS_POINTER)).ok()?;
+        let area = saved_vectors(self.memory, self.saved_at).ok()?;
         let size: u32 = self.memory.read(area.wrapping_add(SIZE_FIELD)).ok()?;
         let saved: Vec<u8> =
             self.memory.read_array(area, (size as usize).clamp(EXTENSIONS, LARGEST)).ok()?;

@@ -8,7 +8,7 @@ use std::sync::LazyLock;
 use iced_x86::Mnemonic::*;
 use iced_x86::{Instruction, Register};
 
-use crate::sys::{GuestMemory, VECTORS_POINTER};
+use crate::sys::{GuestMemory, saved_vectors};
 
 /// Where the masks lie in the XSAVE area of a signal's frame.
 static MASKS_OFFSET: LazyLock<u64> = LazyLock::new(|| __cpuid_count(0xd, 5).ebx.into());
@@ -28,7 +28,7 @@ pub fn active_bytes(
     if !is_move || decoded.op_mask() == Register::None {
         return None;
     }
-    let area: u64 = memory.read(saved_at.wrapping_add(VECTORS_POINTER)).ok()?;
+    let area = saved_vectors(memory, saved_at).ok()?;
     let place = *MASKS_OFFSET + 8 * decoded.op_mask().number() as u64;
     let mask: u64 = memory.read(area.wrapping_add(place)).ok()?;
     let size = decoded.memory_size();

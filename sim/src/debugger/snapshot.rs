@@ -8,7 +8,7 @@ use crate::event::ThreadId;
 use crate::kernel::Kernel;
 use crate::sys::{
     self, Backtrace, ERESTARTNOINTR, GuestMemory, Heard, Notification, Registers, Request,
-    SetupError, VECTORS_POINTER, cannot,
+    SetupError, cannot, saved_vectors,
 };
 
 /// The trap and resume flags, which are not the program's doing.
@@ -156,5 +156,5 @@ impl Snapshot {
 }
 
 fn xmm_address(memory: GuestMemory, saved_at: u64) -> Result<u64, Errno> {
-    Ok(memory.read::<u64>(saved_at.wrapping_add(VECTORS_POINTER))?.wrapping_add(SAVED_XMM))
+    Ok(saved_vectors(memory, saved_at)?.wrapping_add(SAVED_XMM))
 }

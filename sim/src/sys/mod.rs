@@ -56,7 +56,7 @@ pub use memory::{GuestMemory, PAGE};
 pub use moves::Moves;
 pub use open_file::{real_readiness, reopen};
 pub use real_process::{Ending, Inode, RealProcess, inode};
-pub use registers::{Registers, VECTORS_POINTER};
+pub use registers::{Registers, saved_vectors};
 pub use request::{ERESTARTNOINTR, ERESTARTSYS, Request, errno_name};
 use rustix::io::Errno;
 pub use signals::{SignalSets, signal_name};

@@ -1,6 +1,9 @@
 //! A stopped thread's registers, as the kernel saves them for a signal's handler.
 
+use rustix::io::Errno;
 use zerocopy::{FromBytes, Immutable, IntoBytes};
+
+use super::GuestMemory;
 
 #[repr(C)]
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord, FromBytes, IntoBytes, Immutable)]
@@ -12,7 +15,12 @@ pub struct Registers {
 }
 
 /// Where the address of the saved vector registers lies, counted from the general ones.
-pub const VECTORS_POINTER: u64 = 23 * 8;
+const VECTORS_POINTER: u64 = 23 * 8;
+
+/// The XSAVE area of the frame whose general registers are at `saved_at`.
+pub fn saved_vectors(memory: GuestMemory, saved_at: u64) -> Result<u64, Errno> {
+    memory.read(saved_at.wrapping_add(VECTORS_POINTER))
+}
 
 const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
 
