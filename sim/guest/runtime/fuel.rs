@@ -54,6 +54,7 @@ pub fn report_stop(cause: u64, context: &mut Context) -> bool {
         kernel::syscall(nr::ARCH_PRCTL, [ARCH_GET_FS, &raw mut thread_pointer as u64, 0, 0, 0, 0])
     };
     let args = |cause| [&raw const context.registers as u64, cause, thread_pointer, STOP_MARK, 0];
+    pace::promise_call();
     let answer = match call_under_traps(op::STEPPED, args(cause)) {
         stepped::TAKE_ORDERS => super::snapshot::take_orders(),
         stepped::LIFT_TRAPS => call(op::STEPPED, args(stepped::TO_END_TURN)),

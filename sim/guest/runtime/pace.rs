@@ -32,8 +32,13 @@ pub(super) fn held_signals() -> u64 {
     update(|pace| pace.held_signals)
 }
 
-fn give_way(op: u32, stop: u64) {
+/// The thread is about to make a call, which the supervisor can then await with no timer.
+pub(super) fn promise_call() {
     update(|pace| pace.is_yielding = YIELDING);
+}
+
+fn give_way(op: u32, stop: u64) {
+    promise_call();
     call(op, [stop, 0, 0, 0, 0]);
 }
 

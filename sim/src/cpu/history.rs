@@ -78,6 +78,8 @@ pub struct History {
     visits: FxHashMap<u64, usize>,
     /// The earlier step that began in the same state as the last.
     repeats: Option<usize>,
+    /// How many steps have begun at the first one's address.
+    starts: usize,
 }
 
 impl History {
@@ -103,7 +105,18 @@ impl History {
         let state = xxh3_64_with_seed(registers.as_bytes(), vectors ^ self.written);
         self.repeats = self.states.insert(state, index);
         self.steps.push(step);
+        self.starts += usize::from(self.is_at_start());
         self.steps.last()
+    }
+
+    fn is_at_start(&self) -> bool {
+        let address = |step: &Step| step.registers.rip;
+        self.steps.first().map(address) == self.steps.last().map(address)
+    }
+
+    /// How often the thread has come back to where the steps began, if it is there now.
+    pub fn laps(&self) -> Option<usize> {
+        self.starts.checked_sub(1).filter(|_| self.is_at_start())
     }
 
     /// The steps that have run.

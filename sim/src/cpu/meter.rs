@@ -47,6 +47,8 @@ const STEPS_ON_CREDIT: u64 = 128;
 pub struct Halted {
     pub address: u64,
     pub used: Fuel,
+    /// Whether its host has no other thread.
+    pub is_alone: bool,
 }
 
 #[derive(Clone, Default)]
@@ -186,7 +188,7 @@ impl Meter {
     /// It has run out of fuel. Gives how many steps to watch it for, if that is due.
     pub fn note(
         &mut self,
-        Halted { address, used }: Halted,
+        Halted { address, used, is_alone }: Halted,
         state: &dyn Fn() -> u64,
     ) -> Option<usize> {
         let is_in_wait = self.wait.as_ref().is_some_and(|(it, _)| it.addresses.contains(&address));
@@ -203,15 +205,17 @@ impl Meter {
         let has_waited_here = is_in_wait || known > Some(Guess::Computes);
         // Most waits in such a loop end long before a look, and need no states.
         let needs_state = !has_waited_here || stretch.rounds >= SECOND_LOOK / 4;
-        stretch.seems_to_wait = stretch.seems_to_wait
-            || used.pauses >= FIRST_PAUSES
-            || needs_state && !stretch.states.insert(state());
+        let pauses = used.pauses >= FIRST_PAUSES;
+        stretch.seems_to_wait =
+            stretch.seems_to_wait || pauses || needs_state && !stretch.states.insert(state());
         let may_wait = stretch.seems_to_wait || has_waited_here;
         stretch.guess = if may_wait { Guess::MayWait } else { Guess::Computes };
         stretch.is_known_to_compute = known == Some(Guess::Computes);
 
         let is_new = known.is_none() && !is_in_wait && stretch.looked_at == 0;
-        let due = if is_new { FIRST_LOOK } else { SECOND_LOOK.max(4 * stretch.looked_at) };
+        // An early look shows that the loop may wait, and which stores of other threads would end it.
+        let is_urgent = is_new && !(pauses && is_alone);
+        let due = if is_urgent { FIRST_LOOK } else { SECOND_LOOK.max(4 * stretch.looked_at) };
         let is_likely = may_wait && stretch.rounds >= SECOND_LOOK;
         let steps = match is_likely {
             true => STEPS_FOR_A_LIKELY_WAIT.max(4 * stretch.rounds / ROUNDS_PER_STEP),

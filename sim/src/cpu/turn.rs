@@ -17,9 +17,6 @@ use super::thread::ThreadState;
 use crate::abi::{Pace, stepped};
 use crate::kernel::Rest;
 
-/// A look ends early if this many steps, or twice as many and so on, show a wait.
-const FIRST_JUDGEMENT: usize = 16;
-
 pub enum Answer {
     /// One of [`stepped`]'s.
     Resume(i64),
@@ -185,7 +182,8 @@ impl Turn {
                 let can_go_on = history.push(halt).is_some();
                 let steps = history.finished().len();
                 let is_over = !can_go_on || steps >= *budget;
-                let is_due = steps >= FIRST_JUDGEMENT && steps.is_power_of_two();
+                // It ends early if two laps show a wait, or four, and so on.
+                let is_due = history.laps().is_some_and(|laps| laps > 1 && laps.is_power_of_two());
                 let is_judged = can_go_on && (is_over || is_due || history.cycle().is_some());
                 let found = is_judged.then(|| Loop::of(history)).flatten();
                 if !is_over && found.as_ref().is_none_or(|it| it.guess < Guess::Waits) {
@@ -217,6 +215,7 @@ impl Turn {
         halt: &Halt,
         pace: &mut Pace,
         cause: u64,
+        is_alone: bool,
     ) -> Answer {
         pace.is_stepped = 0;
         if cause == stepped::BY_ROUNDS {
@@ -249,7 +248,7 @@ impl Turn {
         }
         let used = self.used(pace, cause);
         self.stopped_at = Some(halt.registers.rip);
-        let halted = Halted { address: halt.registers.rip, used };
+        let halted = Halted { address: halt.registers.rip, used, is_alone };
         // It takes four reads of the guest, and a known wait needs none.
         let hash = LazyCell::new(|| halt.hash_state());
         let state = || *hash;

@@ -53,10 +53,17 @@ impl Arena {
     /// Whether the thread that was last let go, and may still run, has promised a call. Receiving one
     /// that never comes would block for good.
     pub fn has_promise(&self) -> bool {
+        self.promise().load(Relaxed) == YIELDING
+    }
+
+    /// A promise holds for one call.
+    pub(super) fn clear_promise(&self) {
+        self.promise().store(0, Relaxed);
+    }
+
+    fn promise(&self) -> &AtomicU64 {
         // SAFETY: as for `pace`, and the guest's store of a word is atomic.
-        let promise =
-            unsafe { AtomicU64::from_ptr(&raw mut (*self.start.cast::<Pace>()).is_yielding) };
-        promise.load(Relaxed) == YIELDING
+        unsafe { AtomicU64::from_ptr(&raw mut (*self.start.cast::<Pace>()).is_yielding) }
     }
 
     pub(super) fn order(&mut self) -> &mut Order {

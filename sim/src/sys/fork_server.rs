@@ -318,7 +318,11 @@ impl ForkServer {
         let has_called = self.arena.has_promise()
             || poll(&mut calls, Some(&Timespec::default())).is_ok()
                 && calls[0].revents().contains(PollFlags::IN);
-        has_called.then(|| self.listener.receive().ok())?
+        has_called.then(|| self.receive().ok())?
+    }
+
+    fn receive(&self) -> Result<Notification, Errno> {
+        self.listener.receive().inspect(|_| self.arena.clear_promise())
     }
 
     /// Waits, in real time, for the host's next call or for the end of `process`.
@@ -341,7 +345,7 @@ impl ForkServer {
             if !calls.contains(PollFlags::IN) {
                 return Ok(if (calls | death).is_empty() { Heard::Silence } else { Heard::Death });
             }
-            match self.listener.receive() {
+            match self.receive() {
                 Err(Errno::NOENT) => {}
                 received => {
                     return received.map(Heard::Call).map_err(cannot("receive a guest's call"));

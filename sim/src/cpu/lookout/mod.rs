@@ -29,7 +29,6 @@ pub struct Lookout {
     turn: Turn,
     /// Set once the turn has ended between two instructions.
     rest: Option<Rest>,
-    has_listened: bool,
     silence: Silence,
 }
 
@@ -105,7 +104,6 @@ impl Cpu {
             is_stepped: false,
             turn,
             rest: None,
-            has_listened: false,
             silence,
         }
     }
@@ -119,9 +117,7 @@ impl Cpu {
         abandon: &dyn Fn() -> bool,
     ) -> Result<Option<Notification>, Stop> {
         let &Thread { host, process, .. } = kernel.thread(lookout.thread);
-        if !std::mem::replace(&mut lookout.has_listened, true)
-            && let Some(call) = kernel.server(host).prompt_call()
-        {
+        if let Some(call) = kernel.server(host).prompt_call() {
             return Ok(Some(call));
         }
         loop {
@@ -148,11 +144,15 @@ impl Cpu {
             return Some(stepped::RUN_ON);
         };
         let halt = Halt { memory, registers, saved_at, thread_pointer };
-        let pace = kernel.arena(kernel.thread(lookout.thread).host).pace();
+        let host = kernel.thread(lookout.thread).host;
+        let is_alone = kernel.host(host).threads.len() == 1;
+        let pace = kernel.arena(host).pace();
         let (state, turn) = (self.threads.entry(lookout.thread).or_default(), &mut lookout.turn);
         let answer = match cause {
             stepped::BY_STEP => turn.step(state, &halt, pace),
-            stepped::BY_ROUNDS..=stepped::BY_ATOMICS => turn.run_out(state, &halt, pace, cause),
+            stepped::BY_ROUNDS..=stepped::BY_ATOMICS => {
+                turn.run_out(state, &halt, pace, cause, is_alone)
+            }
             stepped::BY_PROBE if std::mem::take(&mut lookout.signal_is_out) => {
                 turn.probe(state, &halt, pace, lookout.silence.used())
             }
