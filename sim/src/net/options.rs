@@ -1,5 +1,7 @@
 //! Socket options. Those that only tune a real stack are kept for the guest to read back.
 
+use std::time::Duration;
+
 use libc::*;
 use rdmasim_replay::Account;
 use rustix::io::Errno;
@@ -107,6 +109,32 @@ impl Socket {
     /// How many bytes of a stream a read waits for.
     pub fn low_water_mark(&self) -> usize {
         self.setting::<i32>((SOL_SOCKET, SO_RCVLOWAT)).unwrap_or(1).max(1) as usize
+    }
+
+    /// What the guest has set, or else the default.
+    fn number(&self, option: OptionName) -> u64 {
+        let default = if let Some(Form::Number(default, ..)) = form(option) { default } else { 0 };
+        self.setting::<i32>(option).unwrap_or(default) as u64
+    }
+
+    /// How long what it sends may go unacknowledged, if the guest has said so.
+    pub(super) fn user_timeout(&self) -> Option<Duration> {
+        let option = (SOL_TCP, TCP_USER_TIMEOUT);
+        self.has(option).then(|| Duration::from_millis(self.number(option)))
+    }
+
+    /// How long its keepalives may go unanswered, if it sends any.
+    pub(super) fn keepalive_timeout(&self) -> Option<Duration> {
+        let [idle, interval, count] =
+            [TCP_KEEPIDLE, TCP_KEEPINTVL, TCP_KEEPCNT].map(|name| self.number((SOL_TCP, name)));
+        let after = |probes: u64| Duration::from_secs(idle + interval * probes);
+        self.has((SOL_SOCKET, SO_KEEPALIVE))
+            .then(|| self.user_timeout().map_or(after(count), |it| it.max(after(1))))
+    }
+
+    /// The size that the guest has given to `SO_SNDBUF` or `SO_RCVBUF`. Linux tunes any other.
+    pub(super) fn fixed_buffer(&self, name: i32) -> Option<u64> {
+        self.setting::<i32>((SOL_SOCKET, name)).map(|bytes| bytes as u64)
     }
 
     pub(super) fn aborts_on_close(&self) -> bool {
@@ -222,6 +250,7 @@ impl Network {
             Form::Lacking(what) => return Err(OptionError::Unsupported(what)),
         };
         socket.options.insert(option, value);
+        self.miss_keepalives(kernel, id);
         self.refresh(kernel, id, NO_EDGE);
         Ok(())
     }

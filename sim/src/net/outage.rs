@@ -6,7 +6,7 @@ use std::time::Duration;
 use rdmasim_model::{Chance, Choice, Cut, Deadline, HostId, NicId, PortId, SimTime};
 
 use super::delivery::{Control, Parcel, Segment};
-use super::socket::Phase;
+use super::socket::{Phase, Socket};
 use super::{Network, SocketId};
 use crate::kernel::Kernel;
 
@@ -31,20 +31,42 @@ impl Network {
         let (from, to) = (first_port(segment.from.host), first_port(segment.content.host()));
         let cuts = self.cuts.iter().filter(|(cut, _)| cut.blocks(from, to));
         let Some(until) = cuts.map(|&(_, until)| until).max() else { return Some(segment) };
-        match segment.content {
-            Parcel::Datagram(..) | Parcel::Refusal(_) => {}
-            _ if until - kernel.now() <= CONNECT_TIMEOUT => self.held.push(segment),
-            Parcel::Open(_) => self.time_out(kernel, segment.from),
-            Parcel::Data(to, _) | Parcel::Control(to, _) => {
-                [segment.from, to].into_iter().for_each(|id| self.time_out(kernel, id))
+        if matches!(segment.content, Parcel::Datagram(..) | Parcel::Refusal(_)) {
+            return None;
+        }
+        let sender = self.sockets.get(&segment.from).and_then(Socket::user_timeout);
+        let sender = (segment.from, sender.map_or(CONNECT_TIMEOUT, |it| it.min(CONNECT_TIMEOUT)));
+        let receiver = segment.content.stream().map(|to| (to, CONNECT_TIMEOUT));
+        for (id, patience) in receiver.into_iter().chain([sender]) {
+            if until - kernel.now() > patience {
+                self.time_out(kernel, id, patience);
             }
         }
+        self.held.push(segment);
         None
     }
 
     /// The cut holds segments back until it is mended, which will be at `until`.
-    pub fn cut(&mut self, cut: Cut, until: SimTime) {
+    pub fn cut(&mut self, kernel: &mut Kernel<'_>, cut: Cut, until: SimTime) {
         self.cuts.push((cut, until));
+        for id in Vec::from_iter(self.sockets.keys().copied()) {
+            self.miss_keepalives(kernel, id);
+        }
+    }
+
+    /// Keepalives notice a long cut even on a connection that sends nothing.
+    pub(super) fn miss_keepalives(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
+        let Some((peer, patience)) = self[id].peer().zip(self[id].keepalive_timeout()) else {
+            return;
+        };
+        let [here, there] = [id, peer].map(|it| first_port(it.host));
+        let patience = patience.min(CONNECT_TIMEOUT);
+        let outlasts_them = |&(cut, until): &(Cut, SimTime)| {
+            (cut.blocks(here, there) || cut.blocks(there, here)) && until - kernel.now() > patience
+        };
+        if self.cuts.iter().any(outlasts_them) {
+            self.time_out(kernel, id, patience);
+        }
     }
 
     /// Ends a cut whose time is up. Another of the same kind may outlast it.
@@ -61,8 +83,8 @@ impl Network {
         }
     }
 
-    fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
-        let at = kernel.now() + CONNECT_TIMEOUT;
+    fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId, patience: Duration) {
+        let at = kernel.now() + patience;
         self.dispatch(kernel, Deadline::fixed(at), id, Parcel::Control(id, Control::TimedOut));
     }
 
@@ -79,7 +101,7 @@ impl Network {
         if kernel.recorder().harm(Choice::ConnectReject, id.entity()).is_some() {
             self.tell(kernel, SocketId { host, number: 0 }, id, Control::Reset);
         } else if kernel.recorder().harm(Choice::ConnectTimeout, id.entity()).is_some() {
-            self.time_out(kernel, id);
+            self.time_out(kernel, id, CONNECT_TIMEOUT);
         } else {
             return false;
         }

@@ -11,7 +11,7 @@ use super::tcp::Attempt;
 use super::{Address, Family, OptionName, SocketId};
 use crate::kernel::DescriptorId;
 
-/// How far a sender may run ahead of its reader.
+/// How far a sender may run ahead of its reader, unless both have fixed smaller buffers.
 const WINDOW: u64 = 4 << 20;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq)]
@@ -63,6 +63,8 @@ pub struct Socket {
     pub(super) backlog: VecDeque<SocketId>,
     /// Bytes sent that the peer has not read.
     pub(super) unread: u64,
+    /// How many of those there may be.
+    pub(super) window: u64,
     /// What the guest gave to `bind`.
     pub(super) bound: Option<Address>,
     /// Whether `local` is its own. It may also be a listener's name, or a port that it has given up.
@@ -99,6 +101,7 @@ impl Socket {
             error: None,
             backlog: VecDeque::new(),
             unread: 0,
+            window: WINDOW,
             bound: None,
             holds_address: false,
             attempt: Attempt::None,
@@ -130,7 +133,14 @@ impl Socket {
 
     /// How many bytes it can send now.
     pub(super) fn room(&self) -> u64 {
-        WINDOW.saturating_sub(self.unread)
+        self.window.saturating_sub(self.unread)
+    }
+
+    /// Linux lets each buffer overflow by a segment of up to 64 KiB.
+    pub(super) fn window_to(&self, peer: &Self) -> u64 {
+        const OVERFLOW: u64 = 128 << 10;
+        let buffers = self.fixed_buffer(libc::SO_SNDBUF).zip(peer.fixed_buffer(libc::SO_RCVBUF));
+        buffers.map_or(WINDOW, |(own, peers)| WINDOW.min(own + peers + OVERFLOW))
     }
 
     pub(super) fn shut(&mut self, reading: bool, writing: bool) {

@@ -116,6 +116,9 @@ impl Network {
         to: SocketId,
         control: Control,
     ) {
+        if matches!(control, Control::TimedOut) {
+            self.held.retain(|segment| segment.from != to);
+        }
         let expects_it = |socket: &&mut Socket| match (socket.phase, control) {
             (Phase::Connecting, Control::End | Control::Acknowledged) => false,
             (Phase::Connecting, _) => true,

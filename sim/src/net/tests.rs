@@ -56,6 +56,12 @@ impl Rig<'_> {
         self.deliver_all();
     }
 
+    fn set(&mut self, id: SocketId, (level, name, value): (i32, i32, i32)) {
+        assert!(
+            self.net.set_option(&mut self.kernel, id, (level, name), &value.to_ne_bytes()).is_ok()
+        );
+    }
+
     fn unread_bytes(&self, id: SocketId) -> Vec<u8> {
         self.net[id].inbox.peek(usize::MAX).0
     }
@@ -116,16 +122,68 @@ fn a_short_cut_holds_bytes_back_and_a_long_one_times_out() {
     with_rig(|rig| {
         let (client, server) = rig.established();
         let healed = rig.kernel.now() + Duration::from_secs(1);
-        rig.net.cut(cut, healed);
+        rig.net.cut(&mut rig.kernel, cut, healed);
         rig.send(client, b"late");
         assert_eq!(rig.unread_bytes(server), b"");
         rig.net.mend(cut, healed);
         rig.net.release_segments(&mut rig.kernel);
         assert_eq!(rig.unread_bytes(server), b"late");
 
-        rig.net.cut(cut, healed + Duration::from_secs(1000));
+        rig.net.cut(&mut rig.kernel, cut, healed + Duration::from_secs(1000));
         rig.send(client, b"lost");
         assert_eq!(rig.take_error(client), Some(Errno::TIMEDOUT));
+    });
+}
+
+#[test]
+fn keepalives_and_a_user_timeout_end_a_connection_that_is_cut_for_longer() {
+    use libc::{
+        SO_KEEPALIVE, SOL_SOCKET, SOL_TCP, TCP_KEEPCNT, TCP_KEEPIDLE, TCP_KEEPINTVL,
+        TCP_USER_TIMEOUT,
+    };
+    let keepalives = [
+        (SOL_TCP, TCP_KEEPIDLE, 2),
+        (SOL_TCP, TCP_KEEPINTVL, 1),
+        (SOL_TCP, TCP_KEEPCNT, 3),
+        (SOL_SOCKET, SO_KEEPALIVE, 1),
+    ];
+    let user_timeout = [(SOL_TCP, TCP_USER_TIMEOUT, 2000)];
+    let cut = Cut::Partition { host: SERVER, peer: None, both_ways: true };
+    for (options, sent, lasts, ends_after) in [
+        (&keepalives[..], "", 6, Some(5)),
+        (&keepalives, "", 4, None),
+        (&[], "", 1000, None),
+        (&user_timeout, "lost", 3, Some(2)),
+        (&user_timeout, "late", 1, None),
+    ] {
+        with_rig(|rig| {
+            let (client, server) = rig.established();
+            options.iter().for_each(|&option| rig.set(client, option));
+            let began = rig.kernel.now();
+            let healed = began + Duration::from_secs(lasts);
+            rig.net.cut(&mut rig.kernel, cut, healed);
+            rig.send(client, sent.as_bytes());
+            let ended =
+                rig.take_error(client).map(|error| (error, (rig.kernel.now() - began).as_secs()));
+            assert_eq!(ended, ends_after.map(|seconds| (Errno::TIMEDOUT, seconds)));
+            rig.net.mend(cut, healed);
+            rig.net.release_segments(&mut rig.kernel);
+            assert_eq!(
+                rig.unread_bytes(server),
+                if ended.is_none() { sent } else { "" }.as_bytes()
+            );
+        });
+    }
+}
+
+#[test]
+fn fixed_buffers_bound_how_far_a_sender_runs_ahead() {
+    with_rig(|rig| {
+        let (client, server) = rig.established();
+        rig.set(client, (libc::SOL_SOCKET, libc::SO_SNDBUF, 16 << 10));
+        assert_eq!(rig.net.room_in_stream(&mut rig.kernel, client), Ok(4 << 20));
+        rig.set(server, (libc::SOL_SOCKET, libc::SO_RCVBUF, 16 << 10));
+        assert_eq!(rig.net.room_in_stream(&mut rig.kernel, client), Ok(192 << 10));
     });
 }
 

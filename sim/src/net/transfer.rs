@@ -18,6 +18,9 @@ pub enum Arrived {
 impl Network {
     /// How many bytes a stream takes now. With none, its sender has to wait.
     pub fn room_in_stream(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<u64, Errno> {
+        if let Some(peer) = self[id].peer().and_then(|peer| self.sockets.get(&peer)) {
+            self.socket_mut(id).window = self[id].window_to(peer);
+        }
         let socket = &self[id];
         let peer = socket.peer().and_then(|peer| self.sockets.get(&peer));
         match (socket.protocol(), socket.phase) {

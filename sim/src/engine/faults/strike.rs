@@ -118,7 +118,7 @@ impl Run<'_> {
     pub(super) fn cut_off(&mut self, strike: Strike) {
         let until = self.kernel.now() + strike.lasts;
         for cut in self.cuts_of(strike) {
-            self.net.cut(cut, until);
+            self.net.cut(&mut self.kernel, cut, until);
             self.nics.cut(cut);
         }
         self.update_ports(strike.host());
