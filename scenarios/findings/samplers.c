@@ -1,6 +1,7 @@
 /* Correct programs that touch a WRITE's target before it is placed, and do not look again.
  * Run as `samplers CASE` on the server, and with the server's name added on the client. */
 #include "../legal/pair.h"
+#include <immintrin.h>
 
 enum { ROUNDS = 4 };
 
@@ -133,10 +134,20 @@ static void ask_again(void)
     }
 }
 
-/* With AVX-512, memset covers the buffer with a vector, and masks that part out. */
-static void clear_beside_a_receive(void)
+/* Each of these two covers the buffer with a vector, and masks that part out; memset does so with AVX-512. */
+static void fill_by_libc(char *bytes, int value)
 {
     volatile size_t length = 8;
+    memset(bytes, value, length);
+}
+
+__attribute__((target("avx2"))) static void fill_by_avx2(char *bytes, int value)
+{
+    _mm256_maskstore_epi32((int *)bytes, _mm256_setr_epi32(-1, -1, 0, 0, 0, 0, 0, 0), _mm256_set1_epi32(value));
+}
+
+static void clear_beside_a_receive(void)
+{
     char *buffer = (char *)memory[0] + 256;
     for (int round = 1; round <= ROUNDS; round++) {
         if (is_client) {
@@ -146,7 +157,7 @@ static void clear_beside_a_receive(void)
         } else {
             post_recv(&c, round, buffer, 64);
             usleep(100);
-            memset(buffer - length, round, length);
+            (round % 2 ? fill_by_libc : fill_by_avx2)(buffer - 8, round);
         }
         wait_for_completion(&c);
         CHECK(sum(buffer, 64) == 64 * round);

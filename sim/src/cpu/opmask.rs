@@ -10,7 +10,9 @@ use iced_x86::{Instruction, Register};
 
 use crate::sys::{GuestMemory, saved_vectors};
 
-/// Where the masks lie in the XSAVE area of a signal's frame.
+/// Parts of the XSAVE area of a signal's frame: the vectors' low halves, their high ones, and the masks.
+const LOW_OFFSET: u64 = 160;
+static HIGH_OFFSET: LazyLock<u64> = LazyLock::new(|| __cpuid_count(0xd, 2).ebx.into());
 static MASKS_OFFSET: LazyLock<u64> = LazyLock::new(|| __cpuid_count(0xd, 5).ebx.into());
 
 /// From its first active element to its last, counted from the operand's start. Nothing if it is no
@@ -20,18 +22,25 @@ pub fn active_bytes(
     memory: GuestMemory,
     saved_at: u64,
 ) -> Option<Range<u64>> {
-    #[rustfmt::skip]
-    let is_move = matches!(
-        decoded.mnemonic(),
-        Vmovdqu8 | Vmovdqu16 | Vmovdqu32 | Vmovdqu64 | Vmovdqa32 | Vmovdqa64 | Vmovups | Vmovupd | Vmovaps | Vmovapd
-    );
-    if !is_move || decoded.op_mask() == Register::None {
-        return None;
-    }
-    let area = saved_vectors(memory, saved_at).ok()?;
-    let place = *MASKS_OFFSET + 8 * decoded.op_mask().number() as u64;
-    let mask: u64 = memory.read(area.wrapping_add(place)).ok()?;
     let size = decoded.memory_size();
+    let saved = |offset: u64| Some(saved_vectors(memory, saved_at).ok()?.wrapping_add(offset));
+    #[rustfmt::skip]
+    let mask: u64 = match decoded.mnemonic() {
+        Vmovdqu8 | Vmovdqu16 | Vmovdqu32 | Vmovdqu64 | Vmovdqa32 | Vmovdqa64 | Vmovups | Vmovupd | Vmovaps | Vmovapd
+            if decoded.op_mask() != Register::None =>
+        {
+            memory.read(saved(*MASKS_OFFSET + 8 * decoded.op_mask().number() as u64)?).ok()?
+        }
+        // AVX2 has no mask registers, and takes the signs of a vector's elements.
+        Vpmaskmovd | Vpmaskmovq | Vmaskmovps | Vmaskmovpd => {
+            let place = 16 * decoded.op1_register().number() as u64;
+            let half = |offset: u64| memory.read::<[i8; 16]>(saved(offset + place)?).ok();
+            let bytes = [half(LOW_OFFSET)?, half(*HIGH_OFFSET)?].concat();
+            let elements = bytes.chunks(size.element_size()).rev();
+            elements.fold(0, |mask, element| mask << 1 | u64::from(element[element.len() - 1] < 0))
+        }
+        _ => return None,
+    };
     let mask = mask & u64::MAX >> (64 - size.element_count());
     let offset = |element: u32| u64::from(element) * size.element_size() as u64;
     (mask != 0).then(|| offset(mask.trailing_zeros())..offset(64 - mask.leading_zeros()))
