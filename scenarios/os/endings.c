@@ -36,6 +36,11 @@ int main(int argc, char **argv)
 	MODE("x32") syscall(SYS_getpid | 1 << 30);
 	MODE("filter") syscall(SYS_seccomp, 0, 0, NULL);
 	MODE("dispatch") syscall(SYS_prctl, 59, 0, 0, 0, 0);
+	MODE("set-gs") syscall(SYS_arch_prctl, 0x1001, &lock);
+	MODE("write-gs") __asm__ volatile("wrgsbase %0" : : "r"(&lock));
+	MODE("need-ring") CHECK(syscall(SYS_io_uring_setup, 4, (char[120]){ 0 }) >= 0);
+	MODE("need-unshare") CHECK(unshare(CLONE_FS) == 0);
+	MODE("try-ring") CHECK(syscall(SYS_io_uring_setup, 4, (char[120]){ 0 }) >= 0 || usleep(1) != 0);
 	MODE("fifo") CHECK(mkfifo("fifo", 0600) == 0 && open("fifo", O_RDONLY) < 0);
 	MODE("lock") CHECK(flock(creat("file", 0600), LOCK_EX) == 0 && flock(creat("file", 0600), LOCK_EX) != 0);
 	MODE("deadlock") {

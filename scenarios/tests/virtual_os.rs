@@ -124,6 +124,10 @@ fn an_unsupported_call_is_named_and_gives_no_verdict() {
         ("x32", "a 32-bit system call"),
         ("filter", "the system call seccomp"),
         ("dispatch", "PR_SET_SYSCALL_USER_DISPATCH"),
+        ("set-gs", "ARCH_SET_GS"),
+        ("write-gs", "wrgsbase"),
+        ("need-ring", "after it asked for the system call io_uring_setup"),
+        ("need-unshare", "after it asked for the system call unshare"),
     ] {
         let outcome = Run::host(&program, &[mode]).seed(0).finish_as_text();
         // A kernel may be built without this entry point.
@@ -134,6 +138,12 @@ fn an_unsupported_call_is_named_and_gives_no_verdict() {
         outcome.assert_status(3);
         assert!(outcome.to_string().contains(name), "{outcome}");
     }
+}
+
+#[test]
+fn a_program_that_does_without_a_missing_call_answers_for_what_follows() {
+    let outcome = Run::host(&program("endings"), &["try-ring"]).seed(0).finish_as_text();
+    assert!(!outcome.assert_status(1).to_string().contains("lacks"), "{outcome}");
 }
 
 #[test]

@@ -138,6 +138,9 @@ pub const SIGNAL_CODE_MARK: u16 = 0x5244;
 /// Those whose default action is to do nothing: CHLD, CONT, URG and WINCH.
 pub const HARMLESS_SIGNALS: [i32; 4] = [17, 18, 23, 28];
 
+/// Patches find their counters by `gs`, so only the runtime may set it.
+pub const ARCH_SET_GS: u32 = 0x1001;
+
 pub const FIRST_VERBS_CALL: u32 = 0x100;
 pub const SERVE_FORKS: i64 = 1;
 pub const PROGRAM_BYTES: usize = 16 << 10;

@@ -73,8 +73,8 @@ fn what_is_not_simulated_is_named_first() {
         ("unknown_command", "DEVX command 0x930"),
         ("nested_key", "a key that is no region's"),
     ] {
-        let report = case(&DIRECT, name).seed(0).finish_as_text().assert_status(1).to_string();
-        let title = report.lines().find(|line| line.contains("error[exit]")).unwrap();
+        let report = case(&DIRECT, name).seed(0).finish_as_text().assert_status(3).to_string();
+        let title = report.lines().find(|line| line.contains("no verdict")).unwrap();
         assert!(title.contains(&format!("{feature}, which rdmasim lacks")), "{report}");
     }
 }

@@ -1,7 +1,7 @@
 /*
  * Loops that go on for long with no traffic, in each of which a lap does something and finds nothing.
  *
- * Usage: lulls LAP never | lulls LAP count LAPS | lulls LAP clock|thread|alarm SECONDS
+ * Usage: lulls LAP never | lulls LAP count|search|converge LAPS | lulls LAP clock|thread|alarm SECONDS
  */
 #include "connect.h"
 #include <poll.h>
@@ -134,6 +134,20 @@ static void timed_delay(void)
         bare();
 }
 
+static void random_delay(void)
+{
+    bare();
+    churn(rand() % 8);
+}
+
+static uint64_t scatter(uint64_t value)
+{
+    value *= 0x9e3779b97f4a7c15;
+    return value ^ value >> 29;
+}
+
+static NOINLINE bool is_found(uint64_t guess, uint64_t wanted) { return scatter(guess) == wanted; }
+
 static void (*lap)(void);
 
 static NOINLINE void *wait_for_release(void *unused)
@@ -174,7 +188,7 @@ static const struct way {
     WAY(bare), WAY(bare_yield),  WAY(work), WAY(long_work), WAY(work_and_counter), WAY(work_and_yield),
     WAY(work_and_sleep), WAY(long_sleep), WAY(work_and_descriptor), WAY(work_alone), WAY(nested_work),
     WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
-    WAY(allocation), WAY(layers), WAY(timed_delay),
+    WAY(allocation), WAY(layers), WAY(timed_delay), WAY(random_delay),
     {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
 };
 
@@ -194,6 +208,14 @@ int main(int argc, char **argv)
     double began = seconds();
     if (!strcmp(argv[2], "count")) {
         for (long left = atol(argv[3]); left > 0; left--)
+            lap();
+        return 0;
+    } else if (!strcmp(argv[2], "search")) {
+        for (uint64_t guess = 0, wanted = scatter(atol(argv[3])); !is_found(guess, wanted); guess++)
+            lap();
+        return 0;
+    } else if (!strcmp(argv[2], "converge")) {
+        for (double error = 1, rate = 1 - 1 / atof(argv[3]); error > 1 / 2.718; error *= rate)
             lap();
         return 0;
     } else if (!strcmp(argv[2], "clock")) {

@@ -48,7 +48,7 @@ fn lull(program: &Program, arguments: &str) -> Outcome {
 fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
     let program = compile("lulls", "-O2");
     let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
-        pauses_and_sleep random_back_off statistics heartbeat many_threads housekeeper";
+        pauses_and_sleep random_back_off statistics heartbeat random_delay many_threads housekeeper";
 
     for lap in laps.split(' ') {
         lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);
@@ -67,6 +67,22 @@ fn a_loop_that_counts_its_laps_is_no_stall() {
         "work_alone count 70000",
     ] {
         lull(&program, arguments).assert_passed();
+    }
+}
+
+#[test]
+fn a_search_is_no_stall_and_one_that_outlasts_its_time_has_no_verdict() {
+    let program = compile("lulls", "-O2");
+    for arguments in
+        ["bare search 60000000", "bare_yield search 120000", "long_sleep converge 20000"]
+    {
+        lull(&program, arguments).assert_passed();
+    }
+    for way in ["search", "count"] {
+        let run =
+            Run::host(&program, &["bare", way, "100000000000"]).option("--max-steps", 1_000_000);
+        let outcome = run.seed(0).finish_as_text();
+        assert!(outcome.assert_status(3).to_string().contains("may yet end"), "{outcome}");
     }
 }
 

@@ -199,7 +199,9 @@ static void lacking_features(void)
          !ibv_open_xrcd(context, &(struct ibv_xrcd_init_attr){0}) && errno == EOPNOTSUPP &&
          !ibv_reg_dmabuf_mr(pd, 0, 8, 0, 0, 0) && errno == EOPNOTSUPP &&
          !ibv_reg_mr(pd, NULL, SIZE_MAX, IBV_ACCESS_ON_DEMAND) && errno == EOPNOTSUPP &&
-         !ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .qp_type = IBV_QPT_RAW_PACKET }) && errno == EOPNOTSUPP);
+         !ibv_create_qp(pd, &(struct ibv_qp_init_attr){ .qp_type = IBV_QPT_RAW_PACKET }) && errno == EOPNOTSUPP &&
+         /* A failure that followed at once would have no verdict. */
+         usleep(1) == 0);
 }
 
 MAIN(CASE(batches), CASE(threads_take_turns), CASE(reregistration), CASE(reply_to_sender), CASE(vendor_libraries),

@@ -6,7 +6,7 @@ use core::slice;
 use super::call_under_traps;
 use super::kernel::{self, Registers, nr};
 use crate::protocol::area::{self, Head, Origin, Patch};
-use crate::protocol::{ARENA_ADDRESS, op};
+use crate::protocol::{ARCH_SET_GS, ARENA_ADDRESS, op};
 
 const READ_EXECUTE: u64 = 5;
 const READ_WRITE_EXECUTE: u64 = 7;
@@ -85,12 +85,11 @@ fn links() -> impl Iterator<Item = &'static Link> {
 
 /// Patches what has been loaded so far, and asks to hear of more.
 pub fn start() {
-    const ARCH_SET_GS: u64 = 0x1001;
     const ENDBR64: u32 = 0xfa1e_0ff3;
     const RET: u8 = 0xc3;
     // SAFETY: nothing else uses `gs`. The breakpoint is a function, whose `ret` the trap stands for.
     unsafe {
-        kernel::syscall(nr::ARCH_PRCTL, [ARCH_SET_GS, ARENA_ADDRESS, 0, 0, 0, 0]);
+        kernel::unfiltered(nr::ARCH_PRCTL, ARCH_SET_GS, [ARENA_ADDRESS, 0, 0, 0]);
         let entry = _r_debug.breakpoint;
         let hook = entry + if (entry as *const u32).read_unaligned() == ENDBR64 { 4 } else { 0 };
         let page = [hook & !0xfff, 0x1000];

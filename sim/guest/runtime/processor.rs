@@ -32,7 +32,7 @@ const CACHES: [[u32; 4]; 4] =
     [[1, 1, 32, 1], [2, 1, 32, 1], [3, 2, 1024, 1], [3, 3, 32_768, CORES]];
 
 /// Carries out the instruction, if it is a `cpuid`, `rdrand`, `rdseed` or `rdpid` whose `0f` a patch
-/// has turned into `hlt`.
+/// has turned into `hlt`. A `wrgsbase` is refused.
 pub fn emulate(registers: &mut Registers) -> bool {
     // SAFETY: each byte is read only if those before it say that the instruction goes on.
     let byte = |index: u64| unsafe { registers.code(index) };
@@ -62,6 +62,8 @@ pub fn emulate(registers: &mut Registers) -> bool {
             registers.flags = registers.flags & !STATUS_FLAGS | CARRY;
         }
         registers.rip += start + 3;
+    } else if size_prefix == Some(0xf3) && byte(start + 1) == 0xae {
+        super::unsupported("the instruction wrgsbase");
     } else {
         return false;
     }

@@ -64,10 +64,11 @@ pub fn reads_counter(instruction: &Instruction) -> bool {
     matches!(instruction.mnemonic(), Mnemonic::Rdtsc | Mnemonic::Rdtscp)
 }
 
-/// Its result depends on the real processor, so it is made to trap where it is.
+/// Its result depends on the real processor, or it would take `gs` from the patches. So it is made to
+/// trap where it is.
 pub fn is_emulated(instruction: &Instruction) -> bool {
-    use Mnemonic::{Cpuid, Rdpid, Rdrand, Rdseed};
-    matches!(instruction.mnemonic(), Cpuid | Rdrand | Rdseed | Rdpid)
+    use Mnemonic::{Cpuid, Rdpid, Rdrand, Rdseed, Wrgsbase};
+    matches!(instruction.mnemonic(), Cpuid | Rdrand | Rdseed | Rdpid | Wrgsbase)
 }
 
 /// It is counted or replaced, wherever it is.

@@ -3,8 +3,8 @@
 use std::mem::offset_of;
 
 use iced_x86::{
-    Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic, OpAccess, Register,
-    UsedMemory, UsedRegister,
+    ConditionCode, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic,
+    OpAccess, Register, UsedMemory, UsedRegister,
 };
 
 use crate::abi::Pace;
@@ -68,6 +68,13 @@ impl Instruction {
 
     pub fn is_atomic(&self) -> bool {
         self.decoded.has_lock_prefix() || self.decoded.mnemonic() == Mnemonic::Xchg
+    }
+
+    /// Whether it is a `setcc`, on whose result any later test may act.
+    pub fn keeps_its_outcome(&self) -> bool {
+        self.decoded.condition_code() != ConditionCode::None
+            && self.decoded.flow_control() == FlowControl::Next
+            && self.decoded.op_count() == 1
     }
 
     pub fn shows_the_trap_flag(&self) -> bool {

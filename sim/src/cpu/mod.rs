@@ -88,6 +88,12 @@ impl Cpu {
         self.lull.confirm_stall(kernel, kernel.live_threads().filter(is_in_doubt))
     }
 
+    /// After a confirmed stall: a thread whose loop may yet end by itself, and whether its time is up.
+    pub fn searcher(&self, kernel: &Kernel<'_>) -> Option<(ThreadId, bool)> {
+        let thread = self.lull.searcher(kernel).filter(|&id| self.wait(id).is_none())?;
+        Some((thread, self.lull.is_past_reach(kernel)))
+    }
+
     /// The thread's turn has ended between two instructions, in `call`.
     pub fn rest(&mut self, kernel: &mut Kernel<'_>, call: Call, rest: Rest) {
         if rest.kind == RestKind::Computing {

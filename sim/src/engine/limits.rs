@@ -1,6 +1,7 @@
 //! Ends a run that goes on and on. It may be a long and correct one, so it gets no verdict.
 
 use crate::cpu::Cpu;
+use crate::event::ThreadId;
 use crate::kernel::Kernel;
 use crate::verdict::Verdict;
 
@@ -23,8 +24,7 @@ pub fn verdict_if_passed(kernel: &mut Kernel<'_>, cpu: &Cpu, steps: u64) -> Opti
     let excess = if kernel.output().printed() > bytes {
         format!("the hosts printed more than {bytes} bytes")
     } else if let Some(id) = looping.or(silent) {
-        let call = kernel.thread(id).call().map(|call| call.notification);
-        let place = kernel.last_backtrace(id, call).in_brief();
+        let place = place_of(kernel, id);
         let deed = match looping {
             Some(_) => format!("{calls} calls while nothing moved on"),
             None => format!("{rounds} loop rounds with no call"),
@@ -37,8 +37,27 @@ pub fn verdict_if_passed(kernel: &mut Kernel<'_>, cpu: &Cpu, steps: u64) -> Opti
     } else {
         return None;
     };
-    Some(Verdict::Undecided(format!(
+    Some(undecided(&excess, most))
+}
+
+/// All else has stalled, and `thread` has had its time to find what it may be searching for.
+pub fn verdict_on_search(kernel: &mut Kernel<'_>, thread: ThreadId) -> Verdict {
+    let place = place_of(kernel, thread);
+    let (thread, since) = (kernel.describe(thread), kernel.last_progress());
+    let excess = format!(
+        "nothing has moved on since {since}, but {thread} tests ever new values, so its loop may yet end{place}"
+    );
+    undecided(&excess, kernel.most_steps())
+}
+
+fn place_of(kernel: &mut Kernel<'_>, thread: ThreadId) -> String {
+    let call = kernel.thread(thread).call().map(|call| call.notification);
+    kernel.last_backtrace(thread, call).in_brief()
+}
+
+fn undecided(excess: &str, most_steps: u64) -> Verdict {
+    Verdict::Undecided(format!(
         "{excess}\nhelp: look for an endless loop, or a server that needs --daemon; \
-         if the run is just long, give --max-steps more than {most}"
-    )))
+         if the run is just long, give --max-steps more than {most_steps}"
+    ))
 }

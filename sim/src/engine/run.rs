@@ -269,9 +269,17 @@ impl<'a> Run<'a> {
             if self.is_hang_tolerated() || self.is_stall_excused() {
                 return Err(Stop::Verdict(self.passed()));
             }
-            self.refuse_deadlock_over_records()?;
-            self.tick(Tick::End)?;
-            return Err(self.report_stall().into());
+            match self.cpu.searcher(&self.kernel) {
+                Some((_, false)) => {}
+                Some((thread, true)) => {
+                    return Err(Stop::Verdict(limits::verdict_on_search(&mut self.kernel, thread)));
+                }
+                None => {
+                    self.refuse_deadlock_over_records()?;
+                    self.tick(Tick::End)?;
+                    return Err(self.report_stall().into());
+                }
+            }
         }
         if self.injector.is_active() {
             self.check_ticking()?;
@@ -306,6 +314,9 @@ impl<'a> Run<'a> {
                 details: Vec::new(),
             }
             .into());
+        }
+        if let Some((host, what)) = self.kernel.pages_out_of_reach() {
+            return Err(Stop::unsupported(self.kernel.host_name(host), &format!("RDMA on {what}")));
         }
         while let Some(process) = self.kernel.next_ended() {
             self.note_ending(process)?;

@@ -8,7 +8,7 @@ use super::run::Run;
 use crate::abi::op;
 use crate::cpu::Loop;
 use crate::event::ThreadId;
-use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, State, Thread};
+use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, State, Wait};
 use crate::sys::{Backtrace, Request};
 use crate::verdict::{Failure, FailureKind, Stop};
 
@@ -83,7 +83,7 @@ impl Run<'_> {
             let backtrace =
                 kernel.last_backtrace(id, kernel.thread(id).call().map(|call| call.notification));
             let (doing, holder) = awaited_mutex(kernel, id, &backtrace).unzip();
-            let doing = doing.unwrap_or_else(|| occupation(kernel.thread(id), self.cpu.wait(id)));
+            let doing = doing.unwrap_or_else(|| occupation(kernel, id, self.cpu.wait(id)));
             if let Some(journal) = &mut self.observers.journal {
                 journal.note_stalled(kernel, id, &backtrace, doing.clone());
                 holder.into_iter().for_each(|holder| journal.note_mutex_wait(kernel, id, holder));
@@ -117,16 +117,21 @@ fn awaited_mutex(
     Some((format!("waits on a mutex at {:#x}, which {clause}", call.args[0]), holder))
 }
 
-fn occupation(thread: &Thread, spin: Option<&Loop>) -> String {
+fn occupation(kernel: &Kernel<'_>, id: ThreadId, spin: Option<&Loop>) -> String {
     if let Some(spin) = spin {
         return match spin.awaited {
             Some(address) => format!("spins on address {address:#x}"),
             None => "is in an endless loop".into(),
         };
     }
-    match &thread.state {
-        State::Blocked(_, wait) if wait.until.is_none() => format!("waits {}", wait.what),
-        State::Blocked(_, wait) => format!("waits {}, again and again", wait.what),
+    match &kernel.thread(id).state {
+        State::Blocked(call, Wait { what, until, .. }) => match *until {
+            None => format!("waits {what}"),
+            Some(_) if kernel.calls_in_vain(id) >= CALLS_IN_VAIN => {
+                format!("waits {what}, again and again")
+            }
+            Some(until) => format!("waits {what}, for up to {:.0?}", until - call.started),
+        },
         State::Idle(call, _) if call.request == Request::Library(op::IDLE) => {
             "polls an empty completion queue, or the clock".into()
         }

@@ -73,6 +73,8 @@ pub enum Lack {
     OnGeneric,
     /// The program only asked whether the NIC is a ConnectX.
     Probe,
+    /// A system call that libraries try, and then do without.
+    OfKernel,
 }
 
 impl From<u64> for Lack {

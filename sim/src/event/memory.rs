@@ -6,7 +6,7 @@ use rdmasim_model::{HostId, Lkey, MrId, Sge, SpaceId};
 use syscalls::Sysno;
 
 use super::site::ProcessId;
-use crate::sys::{GuestMemory, Mapping};
+use crate::sys::Mapping;
 
 #[derive(Clone, Debug, PartialEq, Eq, Hash)]
 pub struct Span {
@@ -69,14 +69,15 @@ pub struct Region {
 pub struct Loss {
     pub pages: Range<u64>,
     pub call: Sysno,
+    /// It is `MADV_REMOVE`, which takes them from their file too.
+    pub punches_hole: bool,
 }
 
 impl Loss {
-    /// Whether the pages at `address` outlive the call, so that the program can map them again.
-    pub fn spares(&self, memory: GuestMemory, address: u64) -> bool {
-        Mapping::around(memory, address).is_none_or(|mapping| {
-            mapping.shared
-                && (self.call == Sysno::madvise || !mapping.path.starts_with("/dev/zero"))
-        })
+    /// Whether the pages of `mapping` outlive the call, so that the program can map them again.
+    pub fn spares(&self, mapping: &Mapping) -> bool {
+        mapping.shared
+            && !self.punches_hole
+            && (self.call == Sysno::madvise || !mapping.path.starts_with("/dev/zero"))
     }
 }

@@ -1,10 +1,14 @@
-//! Features that programs asked for in vain, so that a failure which follows says so first.
+//! Features that programs asked for in vain, so that a failure which follows says so first. One that
+//! follows at once is rdmasim's doing, and gets no verdict.
 
 use std::collections::BTreeMap;
 
 use rdmasim_model::{HostId, Status};
+use syscalls::Sysno;
 
-use crate::event::{Event, Lack, Site};
+use crate::abi::{FIRST_VERBS_CALL, Verb};
+use crate::event::{Call, Event, Lack, Site};
+use crate::sys::Request;
 use crate::verdict::{FailureKind, Verdict};
 
 #[derive(Clone)]
@@ -18,6 +22,8 @@ struct Wish {
 pub struct Lacks {
     /// Each host's latest, until a request that it posted afterwards succeeds.
     open: BTreeMap<HostId, Wish>,
+    /// Each host's latest that rdmasim lacks, while its process has done nothing since but give up.
+    fresh: BTreeMap<HostId, Wish>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
 }
@@ -27,33 +33,63 @@ impl Lacks {
     pub fn observe(&mut self, event: &Event, site: Site) {
         match *event {
             Event::FeatureLacking { host, ref feature, lack } => {
-                self.misses_connectx |= lack != Lack::Everywhere;
-                if lack != Lack::Probe {
-                    self.open.insert(host, Wish { feature: feature.clone(), lack, site });
+                self.misses_connectx |= matches!(lack, Lack::OnGeneric | Lack::Probe);
+                let wish = Wish { feature: feature.clone(), lack, site };
+                if matches!(lack, Lack::Everywhere | Lack::OfKernel) {
+                    self.fresh.insert(host, wish.clone());
+                }
+                if matches!(lack, Lack::Everywhere | Lack::OnGeneric) {
+                    self.open.insert(host, wish);
                 }
             }
-            Event::Polled { host, ref completion, ref retired, .. }
-                if let_go(self.open.get(&host), retired.last().map(|it| it.site))
-                    && completion.status == Status::Success =>
+            Event::Serving(ref call)
+                if self.fresh.get(&call.host).is_some_and(|it| it.site.process == call.process)
+                    && goes_on(call) =>
             {
-                self.open.remove(&host);
+                self.fresh.remove(&call.host);
+            }
+            Event::Polled { host, ref completion, ref retired, .. } => {
+                let posted = retired.last().map(|it| it.site);
+                if let_go(self.fresh.get(&host), posted) {
+                    self.fresh.remove(&host);
+                }
+                if let_go(self.open.get(&host), posted) && completion.status == Status::Success {
+                    self.open.remove(&host);
+                }
             }
             _ => {}
         }
     }
 
-    pub fn revise(&self, mut verdict: Verdict) -> Verdict {
-        if let Verdict::Failed(failure) = &mut verdict
-            && !matches!(failure.kind, FailureKind::Finding(_))
-            && let Some(Wish { feature, lack, .. }) = failure.host.and_then(|it| self.open.get(&it))
-        {
+    pub fn revise(&self, verdict: Verdict) -> Verdict {
+        let Verdict::Failed(mut failure) = verdict else { return verdict };
+        let host = failure.host.filter(|_| !matches!(failure.kind, FailureKind::Finding(_)));
+        let fresh = host.and_then(|host| self.fresh.get(&host));
+        if let Some(Wish { feature, lack, .. }) = fresh.or(host.and_then(|it| self.open.get(&it))) {
             let who = match lack {
-                Lack::Everywhere => "rdmasim lacks",
+                Lack::Everywhere | Lack::OfKernel => "rdmasim lacks",
                 Lack::OnGeneric | Lack::Probe => "only a NIC with `model: ConnectX` has",
             };
             failure.summary += &format!(" after it asked for {feature}, which {who}");
         }
-        verdict
+        if fresh.is_some() { Verdict::Undecided(failure.summary) } else { Verdict::Failed(failure) }
+    }
+}
+
+/// Whether the call is more than a process needs to complain, clean up and fail.
+fn goes_on(call: &Call) -> bool {
+    use Sysno::*;
+    #[rustfmt::skip]
+    const OF_FAILING: &[Sysno] = &[
+        write, writev, close, fstat, newfstatat, ioctl, getpid, gettid, tgkill, tkill, kill, munmap, brk, futex,
+    ];
+    match call.request {
+        Request::System(exit_group) => call.args[0] == 0,
+        Request::System(number) => !OF_FAILING.contains(&number),
+        Request::Library(op) => [Verb::RegMr, Verb::CreateQp, Verb::ModifyQp]
+            .iter()
+            .any(|&it| op == FIRST_VERBS_CALL + it as u32),
+        Request::Unknown(_) => true,
     }
 }
 

@@ -8,7 +8,7 @@ use super::old_pages::OldPages;
 use super::processes::Processes;
 use super::sanitizer::Sanitizer;
 use crate::event::{Dma, Event, ProcessId, Span};
-use crate::sys::GuestMemory;
+use crate::sys::{GuestMemory, Mapping};
 
 #[derive(Clone, Default)]
 pub(super) struct DmaLog {
@@ -16,6 +16,8 @@ pub(super) struct DmaLog {
     written: Vec<HostId>,
     accesses: Vec<Dma>,
     sanitizer: Sanitizer,
+    /// Pages that a real NIC would have reached, and whose they are.
+    out_of_reach: Option<(HostId, &'static str)>,
 }
 
 impl Kernel<'_> {
@@ -29,6 +31,11 @@ impl Kernel<'_> {
         &self.processes.dma.written
     }
 
+    /// A NIC has needed pages that rdmasim cannot get at, so the run is no longer a true one.
+    pub fn pages_out_of_reach(&self) -> Option<(HostId, &'static str)> {
+        self.processes.dma.out_of_reach
+    }
+
     /// Ends a step: emits what the NICs have accessed, and wakes the hosts that they wrote to.
     pub fn announce_dma(&mut self) {
         self.events.extend(self.processes.dma.accesses.drain(..).map(Event::Dma));
@@ -39,6 +46,10 @@ impl Kernel<'_> {
 }
 
 impl Processes {
+    pub(super) fn note_out_of_reach(&mut self, space: SpaceId, what: &'static str) {
+        self.dma.out_of_reach = self.get(ProcessId(space.0)).map(|process| (process.host, what));
+    }
+
     /// The memory that a NIC is about to access.
     fn reach(&mut self, span: Span, is_write: bool) -> Result<GuestMemory, Errno> {
         let process = self.get(ProcessId(span.space.0)).ok_or(Errno::SRCH)?;
@@ -59,7 +70,11 @@ impl Memory for Processes {
             return self.read_kept(space, addr, into);
         }
         let memory = self.reach(Span::new(space, addr, into.len() as u64), false);
-        memory.and_then(|memory| memory.read_into(addr, into)).or(Err(Unmapped))
+        let memory = memory.or(Err(Unmapped))?;
+        // A NIC knows nothing of `mprotect`.
+        let is_read = memory.read_into(addr, into).is_ok()
+            || memory.inspect(addr, into).is_ok_and(|read| read == into.len());
+        if is_read { Ok(()) } else { Err(Unmapped) }
     }
 
     fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped> {
@@ -67,6 +82,16 @@ impl Memory for Processes {
             return self.write_kept(space, addr, bytes);
         }
         let memory = self.reach(Span::new(space, addr, bytes.len() as u64), true);
-        memory.and_then(|memory| memory.write_bytes(addr, bytes)).or(Err(Unmapped))
+        let memory = memory.or(Err(Unmapped))?;
+        if memory.write_bytes(addr, bytes).is_ok() || memory.patch(addr, bytes).is_ok() {
+            return Ok(());
+        }
+        if Mapping::around(memory, addr).is_some_and(|it| it.shared && !it.writable) {
+            self.note_out_of_reach(
+                space,
+                "shared memory that was made read-only after it was registered",
+            );
+        }
+        Err(Unmapped)
     }
 }

@@ -11,7 +11,7 @@ use rdmasim_model::{Memory, SpaceId, Unmapped};
 use super::Kernel;
 use super::processes::Processes;
 use crate::event::ProcessId;
-use crate::sys::PAGE;
+use crate::sys::{Mapping, PAGE};
 
 /// Tells these spaces from those of processes.
 const KEPT: u32 = 1 << 31;
@@ -20,6 +20,8 @@ const KEPT: u32 = 1 << 31;
 struct Space {
     process: ProcessId,
     lost: Vec<Range<u64>>,
+    /// The shared mappings that have gone. Their pages live on, and may be mapped there again.
+    shared: Vec<Mapping>,
     /// By address. Those that are missing hold zeros.
     pages: BTreeMap<u64, Vec<u8>>,
 }
@@ -44,12 +46,23 @@ impl OldPages {
     pub fn add_space(&mut self, process: ProcessId) -> SpaceId {
         self.made += 1;
         let id = SpaceId(KEPT | self.made);
-        self.spaces.insert(id, Space { process, lost: Vec::new(), pages: BTreeMap::new() });
+        self.spaces.insert(
+            id,
+            Space { process, lost: Vec::new(), shared: Vec::new(), pages: BTreeMap::new() },
+        );
         id
     }
 
     pub fn remove_space(&mut self, id: SpaceId) {
         self.spaces.remove(&id);
+    }
+
+    /// Some of the pages of `mapping`, which is of a shared file, are about to be unmapped.
+    pub fn note_shared(&mut self, id: SpaceId, mapping: Mapping) {
+        let Some(space) = self.spaces.get_mut(&id) else { return };
+        if !space.shared.iter().any(|it| it.range == mapping.range) {
+            space.shared.push(mapping);
+        }
     }
 
     /// The pages at `range` are about to go. `contents` are their first bytes.
@@ -116,11 +129,22 @@ impl Processes {
         id: SpaceId,
         address: u64,
     ) -> Result<Result<&mut [u8], SpaceId>, Unmapped> {
+        let space = self.old_pages.spaces.get(&id).ok_or(Unmapped)?;
+        if !space.has_lost(address) {
+            let (process, mut shared) = (space.process, space.shared.iter());
+            let is_elsewhere = |(old, memory): (&Mapping, _)| {
+                Mapping::around(memory, address).is_none_or(|new| !new.shows_the_same(old, address))
+            };
+            let old = shared.find(|it| it.range.contains(&address));
+            if old.zip(self[process].memory().ok()).is_some_and(is_elsewhere) {
+                let what = "a region of a shared file that is no longer mapped at its address";
+                self.note_out_of_reach(process.space(), what);
+                return Err(Unmapped);
+            }
+            return Ok(Err(process.space()));
+        }
         let OldPages { spaces, reached, .. } = &mut self.old_pages;
         let space = spaces.get_mut(&id).ok_or(Unmapped)?;
-        if !space.has_lost(address) {
-            return Ok(Err(space.process.space()));
-        }
         if reached.last().is_none_or(|&(last, _)| last != id) {
             reached.push((id, address));
         }

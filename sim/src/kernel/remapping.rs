@@ -53,9 +53,10 @@ impl Kernel<'_> {
             }
             _ => [pages(args[0], args[1]), 0..0],
         };
+        let punches_hole = call == Sysno::madvise && args[2] as i32 == libc::MADV_REMOVE;
         lost.into_iter()
             .filter(|pages| !pages.is_empty())
-            .map(|pages| Loss { pages, call })
+            .map(|pages| Loss { pages, call, punches_hole })
             .collect()
     }
 }

@@ -4,11 +4,12 @@ use std::collections::BTreeMap;
 use std::ops::Range;
 
 use rdmasim_model::{MrId, SpaceId};
+use syscalls::Sysno;
 
 use super::Nics;
 use crate::event::{Event, Loss, OldPageAccess, Region, Site};
 use crate::kernel::Kernel;
-use crate::sys::PAGE;
+use crate::sys::{Mapping, PAGE};
 
 /// Of what one call unmaps, the rest reads as zeros.
 const MOST_BYTES_KEPT: u64 = 4 << 20;
@@ -61,12 +62,16 @@ impl Nics {
         let (mut budget, mut has_kept) = (MOST_BYTES_KEPT, false);
         for pinned in self.pinned.0.values_mut().filter(|it| it.region.process == process) {
             let pages = pages_of(&pinned.region, &loss.pages);
-            if pages.is_empty() || loss.spares(memory, pages.start) {
-                continue;
-            }
+            let mapping = (!pages.is_empty()).then(|| Mapping::around(memory, pages.start));
+            let is_untouched = |it: &Mapping| loss.call == Sysno::madvise && loss.spares(it);
+            let Some(mapping) = mapping.flatten().filter(|it| !is_untouched(it)) else { continue };
             let old_pages = kernel.old_pages();
             let space = *pinned.space.get_or_insert_with(|| old_pages.add_space(process));
             if self.model.move_region(&mut kernel.env(), pinned.region.id, space).is_err() {
+                continue;
+            }
+            if loss.spares(&mapping) {
+                kernel.old_pages().note_shared(space, mapping);
                 continue;
             }
             let length = budget.min(pages.end - pages.start);

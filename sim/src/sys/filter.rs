@@ -7,13 +7,13 @@ use syscalls::Sysno;
 use syscalls::Sysno::*;
 
 use super::listener::X86_64;
-use crate::abi::{CALL_SYSCALL, UNFILTERED};
+use crate::abi::{ARCH_SET_GS, CALL_SYSCALL, UNFILTERED};
 
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
     mprotect, msync, mincore, membarrier, pkey_mprotect, pkey_alloc, pkey_free,
-    rt_sigreturn, sigaltstack, arch_prctl, personality, restart_syscall,
+    rt_sigreturn, sigaltstack, personality, restart_syscall,
     dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
     fsync, fdatasync, sync, syncfs, sync_file_range, fadvise64, readahead,
     capget, sched_get_priority_min, sched_get_priority_max,
@@ -22,21 +22,8 @@ const ALLOWED: &[Sysno] = &[
 /// Nothing simulated is ever swapped out, so they succeed whatever the real machine's limit is.
 const NEEDLESS: &[Sysno] = &[mlock, mlock2, munlock, mlockall, munlockall];
 
-/// Missing, as on an older kernel. Libraries then use a call that the supervisor serves.
-const MISSING: &[Sysno] = &[
-    clone3,
-    rseq,
-    set_robust_list,
-    openat2,
-    faccessat2,
-    fchmodat2,
-    statx,
-    pidfd_open,
-    copy_file_range,
-    io_uring_setup,
-    userfaultfd,
-    perf_event_open,
-];
+/// Missing, as on an older kernel. libc then uses a call that the supervisor serves.
+const MISSING: &[Sysno] = &[clone3, rseq, set_robust_list, faccessat2, fchmodat2, statx];
 
 /// Carried out by the guest's runtime.
 const TRAPPED: &[Sysno] = &[
@@ -74,6 +61,7 @@ const MARKABLE: &[Sysno] = &[
     rt_sigaction,
     rt_sigprocmask,
     prctl,
+    arch_prctl,
     gettid,
     tkill,
     exit_group,
@@ -138,6 +126,7 @@ pub fn program() -> Vec<sock_filter> {
             &if_set(2, libc::O_ASYNC),
         ],
     );
+    rule(arch_prctl, &[&[argument(0)], &if_among(&[ARCH_SET_GS as i32], notify), &[allow]]);
     let trap_if_set = |index, bits: u32| [argument(index), skip_unless_set(bits, 1), trap];
     rule(memfd_create, &[&trap_if_set(1, libc::MFD_HUGETLB), &[allow]]);
     // A file's copy may be incomplete.
@@ -153,7 +142,8 @@ pub fn program() -> Vec<sock_filter> {
             &[skip_if_set(libc::MAP_FIXED as u32, 1), allow, notify],
         ],
     );
-    let if_dropping = if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED], notify);
+    let if_dropping =
+        if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED, libc::MADV_REMOVE], notify);
     rule(madvise, &[&[argument(2)], &if_dropping, &[allow]]);
     for (call, mask) in TRAPPED_WITH_MASK {
         let unless_zero = [skip_if_equal(0, 1, 0), trap];

@@ -11,6 +11,7 @@ use crate::abi::area;
 /// Of the file in memory that holds the guest library.
 pub const LIBRARY_NAME: &str = "libibverbs.so.1";
 
+#[derive(Clone)]
 pub struct Mapping {
     pub range: Range<u64>,
     pub readable: bool,
@@ -75,6 +76,14 @@ impl Mapping {
         self.range.end == next.range.start
             && (kind(self), &self.file_id, &self.path) == (kind(next), &next.file_id, &next.path)
             && (!self.path.starts_with('/') || self.offset_of(self.range.end) == next.offset)
+    }
+
+    /// Whether both have the same page of the same shared file at `address`.
+    pub fn shows_the_same(&self, other: &Self, address: u64) -> bool {
+        self.shared
+            && other.shared
+            && self.file_id == other.file_id
+            && self.offset_of(address) == other.offset_of(address)
     }
 
     /// Whether it holds the code that patches have added to a file.

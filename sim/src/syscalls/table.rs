@@ -19,7 +19,7 @@ macro_rules! table {
         fn $name($cx: &mut Context<'_, '_>, number: Sysno) -> Served {
             match number {
                 $($calls => $serve,)+
-                _ => unserved::refuse(number),
+                _ => unserved::refuse($cx, number),
             }
         }
 
@@ -201,6 +201,7 @@ table! {
         Sysno::getpgid | Sysno::getsid => identity::getpgid.serve(cx),
         Sysno::setpgid => identity::setpgid.serve(cx),
         Sysno::setsid => identity::setsid.serve(cx),
+        Sysno::arch_prctl => unsupported("arch_prctl(ARCH_SET_GS)"),
         Sysno::prctl => identity::prctl.serve(cx),
         Sysno::getrlimit => limits::getrlimit.serve(cx),
         Sysno::setrlimit => limits::setrlimit.serve(cx),

@@ -3,6 +3,8 @@
 use rustix::io::Errno;
 use syscalls::Sysno::{self, *};
 
+use super::Context;
+use crate::event::{Event, Lack};
 use crate::kernel::{Served, unsupported};
 
 /// They need a privilege that a host's user lacks, as does root in a container.
@@ -26,15 +28,16 @@ const ABSENT: &[Sysno] = &[
     landlock_restrict_self, memfd_secret, futex_waitv, futex_wake, futex_wait, futex_requeue,
     set_mempolicy_home_node, cachestat, map_shadow_stack, statmount, listmount, lsm_get_self_attr,
     lsm_set_self_attr, lsm_list_modules, mseal, setxattrat, getxattrat, listxattrat, removexattrat,
-    file_getattr, file_setattr,
+    file_getattr, file_setattr, pidfd_open, copy_file_range, io_uring_setup, userfaultfd,
+    perf_event_open, openat2,
 ];
 
 /// Programs count on any other, so an error would fail a run that is correct.
-pub fn refuse(number: Sysno) -> Served {
-    match error_of(number) {
-        Some(errno) => Err(errno.into()),
-        None => unsupported(format!("the system call {number}")),
-    }
+pub fn refuse(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
+    let feature = format!("the system call {number}");
+    let Some(errno) = error_of(number) else { return unsupported(feature) };
+    cx.kernel.emit(Event::FeatureLacking { host: cx.call.host, feature, lack: Lack::OfKernel });
+    Err(errno.into())
 }
 
 fn error_of(number: Sysno) -> Option<Errno> {

@@ -34,8 +34,11 @@ const TURNS_PER_GROWTH: u64 = 64;
 /// What earns a step, for a thread that computes and for one that looks for news.
 const EFFORT_PER_STEP: u64 = 1 << 19;
 const EFFORT_PER_LIKELY_STEP: u64 = 1 << 14;
+/// Reviews that have not settled a lull by then get only a small share of it.
+const EARLY: u64 = 1 << 29;
+const EFFORT_PER_LATE_STEP: u64 = 1 << 18;
 
-/// A countdown is waited for if it takes this much for each step that the run may have.
+/// A countdown or a search is waited for if it takes this much for each step that the run may have.
 const REACH_PER_STEP: u64 = 1 << 10;
 
 #[derive(Clone, Default)]
@@ -88,7 +91,7 @@ impl Lull {
         }
 
         let is_last = self.is_stall_suspected && !outlook.is_confirmed;
-        let credit = (self.effort / EFFORT_PER_LIKELY_STEP).saturating_sub(self.steps);
+        let credit = steps_earned(self.effort).saturating_sub(self.steps);
         let is_due = outlook.is_due(self.effort) && credit >= FEWEST_STEPS;
         if outlook.review.is_none() && may_begin && (is_last || is_due) {
             let earned = if is_last {
@@ -97,8 +100,7 @@ impl Lull {
                 [self.effort / EFFORT_PER_STEP / rivals, credit]
             };
 
-            let reach = kernel.most_steps().saturating_mul(REACH_PER_STEP);
-            let terms = outlook.terms(earned, self.effort, reach);
+            let terms = outlook.terms(earned, self.effort, reach(kernel));
             (outlook.review, outlook.is_on_last_review) =
                 (Some(Box::new(Review::new(terms))), is_last);
         }
@@ -140,8 +142,13 @@ impl Lull {
         let is_between_reads = rounds == 0 && review.as_ref().is_some_and(|it| it.is_at_a_clock());
         match review.as_mut().and_then(|it| it.take_report()) {
             Some(report) => {
-                // An overdraft must not keep the other threads from their reviews.
-                self.steps = (self.steps + report.steps).min(self.effort / EFFORT_PER_LIKELY_STEP);
+                // An early overdraft must not keep the other threads from their first reviews.
+                let most = if self.effort < EARLY {
+                    self.effort / EFFORT_PER_LIKELY_STEP
+                } else {
+                    u64::MAX
+                };
+                self.steps = (self.steps + report.steps).min(most);
                 outlook.learn(report, self.effort, busy_threads(kernel));
             }
             None => outlook.review = review,
@@ -235,10 +242,30 @@ impl Lull {
         })
     }
 
+    /// A busy thread whose loop may yet end by itself, though it has long found nothing.
+    pub fn searcher(&self, kernel: &Kernel<'_>) -> Option<ThreadId> {
+        let may_end = |id| self.threads.get(&id).is_some_and(|it| it.may_end);
+        kernel.live_threads().find(|&id| kernel.thread(id).has_turn_coming() && may_end(id))
+    }
+
+    /// Whether it has taken all the effort that such a loop is given.
+    pub fn is_past_reach(&self, kernel: &Kernel<'_>) -> bool {
+        self.effort > reach(kernel)
+    }
+
     /// The thread runs another program now.
     pub fn forget(&mut self, id: ThreadId) {
         self.threads.remove(&id);
     }
+}
+
+fn steps_earned(effort: u64) -> u64 {
+    let early = effort.min(EARLY);
+    early / EFFORT_PER_LIKELY_STEP + (effort - early) / EFFORT_PER_LATE_STEP
+}
+
+fn reach(kernel: &Kernel<'_>) -> u64 {
+    kernel.most_steps().saturating_mul(REACH_PER_STEP)
 }
 
 /// The call that a thread goes on from, unless it has only stopped between two instructions.

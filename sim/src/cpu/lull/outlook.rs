@@ -38,6 +38,8 @@ pub struct Outlook {
     pub is_on_last_review: bool,
     pub is_confirmed: bool,
     pub waits: Option<KnownWait>,
+    /// Whether its loop is like a search, by the last review that has seen enough.
+    pub may_end: bool,
     /// Its effort since it last rested in that wait.
     pub unrested: u64,
     /// The effort that it may yet take to finish a countdown.
@@ -92,13 +94,14 @@ impl Outlook {
         let known = self.waits.take();
         let was_waiting = known.is_some();
         match outcome {
-            Outcome::Unknown => {}
+            Outcome::Unknown(may_end) => self.may_end = may_end.unwrap_or(self.may_end),
             Outcome::StillWaits => self.waits = known,
             Outcome::Ends(countdown) => {
                 self.nearest.insert(countdown.address, countdown.distance);
                 self.grace = self.grace.max(MARGIN.saturating_mul(countdown.effort));
             }
             Outcome::Waits(mut wait) => {
+                self.may_end = false;
                 // A value such as `i / 1000000` changes too slowly for one review to see.
                 let earlier =
                     std::mem::replace(&mut self.constants, std::mem::take(&mut wait.constants));

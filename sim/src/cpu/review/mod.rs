@@ -27,6 +27,8 @@ const FIRST_JUDGEMENT: usize = 256;
 pub const MOST_STEPS: usize = 1 << 16;
 /// Each sign that the loop waits earns it so many more.
 const INSTALMENT: usize = 2048;
+/// A loop that has not repeated in so many looks earns no more.
+const MOST_LOOKS: u64 = 384;
 /// The hand-over, and the guest library's own steps, take as long as so many.
 const STEPS_PER_TURN: usize = 4;
 const HIDDEN_STEPS: u64 = 1 << 16;
@@ -51,7 +53,8 @@ pub struct Terms {
 
 #[derive(Clone)]
 pub enum Outcome {
-    Unknown,
+    /// With whether it may end by itself, if that has shown.
+    Unknown(Option<bool>),
     Waits(Wait),
     StillWaits,
     Ends(Countdown),
@@ -161,7 +164,9 @@ impl Review {
     }
 
     fn earn_steps(&mut self, most: usize) {
-        self.terms.steps = self.terms.steps.max(most.min(self.terms.steps + INSTALMENT));
+        if self.record.looks() < MOST_LOOKS {
+            self.terms.steps = self.terms.steps.max(most.min(self.terms.steps + INSTALMENT));
+        }
     }
 
     fn judge(&mut self, must_end: bool) {
@@ -175,17 +180,17 @@ impl Review {
             record.backs_off() && (is_last || self.cost >= INSTALMENT)
                 || record.steps() >= FIRST_JUDGEMENT && record.repeats_in_vain()
         };
+        let unknown = || Outcome::Unknown(record.may_end(&self.terms.nearest));
         if let Some(countdown) = self.longest_countdown(is_last) {
             self.outcome = Some(Outcome::Ends(countdown));
         } else if let Some(addresses) = &self.terms.familiar {
-            let outcome = || {
-                if record.stays_within(addresses) { Outcome::StillWaits } else { Outcome::Unknown }
-            };
+            let outcome =
+                || if record.stays_within(addresses) { Outcome::StillWaits } else { unknown() };
             self.outcome = is_last.then(outcome);
         } else if self.leaping.is_some() {
             self.outcome = self.leaping.take_if(|_| is_last).map(|(wait, _)| Outcome::Waits(wait));
         } else if !only_waits() {
-            self.outcome = is_last.then_some(Outcome::Unknown);
+            self.outcome = is_last.then(unknown);
         } else if record.clock_reads() == 0 || must_end {
             self.outcome = Some(Outcome::Waits(record.as_wait()));
         } else {

@@ -5,6 +5,7 @@ use std::collections::hash_map::Entry;
 use std::ops::Range;
 use std::rc::Rc;
 
+use iced_x86::FlowControl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
 use super::clock_values::ClockValues;
@@ -96,6 +97,10 @@ impl Record {
         self.effort
     }
 
+    pub fn looks(&self) -> u64 {
+        self.looks
+    }
+
     pub fn clock_reads(&self) -> u32 {
         self.clock.reads()
     }
@@ -168,6 +173,25 @@ impl Record {
     /// Whether it pauses between looks that find nothing. Its laps then differ only to back off.
     pub fn backs_off(&self) -> bool {
         !self.has_found_something && self.has_paused && self.looks >= FEWEST_LOOKS
+    }
+
+    /// For a loop whose laps differ: whether it tests ever new values, of which one may lead elsewhere.
+    /// Nothing if too little has been seen. The tests at `restarted` begin again when they run out.
+    pub fn may_end(&self, restarted: &BTreeMap<u64, u64>) -> Option<bool> {
+        let is_seen = |address| self.code.contains_key(&address);
+        let may_leave = |address| {
+            let test = &self.code[&address].0;
+            let ways = [test.decoded.near_branch_target(), test.decoded.next_ip()];
+            test.keeps_its_outcome()
+                || test.decoded.flow_control() == FlowControl::ConditionalBranch
+                    && !ways.into_iter().all(is_seen)
+        };
+        let moving = self.trends.moving(self.trace.settled_from());
+        // A timer's thread tests times that it has stored before the review began.
+        let is_a_timer = self.has_slept && self.clock_reads() > 0;
+        let may_end =
+            !is_a_timer && moving.filter(|address| !restarted.contains_key(address)).any(may_leave);
+        (self.looks >= FEWEST_LOOKS || self.looks > 0 && may_end).then_some(may_end)
     }
 
     /// Whether it has found nothing, and most of its instructions are at `addresses`. The others may

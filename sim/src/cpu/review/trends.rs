@@ -39,6 +39,8 @@ struct Sample {
 struct Trend {
     seen: FxHashSet<i64>,
     visits: u32,
+    /// How many new values were nearer than the last.
+    advances: u32,
     /// The new values that have each been nearer than the last: how many, the first and the last.
     approach: u32,
     first: Sample,
@@ -59,7 +61,7 @@ impl Trends {
         let sample = Sample { distance: gap.unsigned_abs(), effort, step };
         let before = std::mem::replace(&mut trend.last, sample).distance;
         if sample.distance < before {
-            trend.approach += 1;
+            (trend.approach, trend.advances) = (trend.approach + 1, trend.advances + 1);
             return Motion::Other;
         }
         (trend.approach, trend.first) = (1, sample);
@@ -80,6 +82,12 @@ impl Trends {
                 effort: effort.try_into().unwrap_or(u64::MAX),
             }
         })
+    }
+
+    /// The tests that have had a new value since `step`, and have come nearer to 0 again and again.
+    pub fn moving(&self, step: usize) -> impl Iterator<Item = u64> {
+        let is_moving = move |it: &Trend| it.advances >= SHORTEST_APPROACH && it.last.step >= step;
+        self.0.iter().filter(move |(_, it)| is_moving(it)).map(|(&address, _)| address)
     }
 
     /// The tests that were made again and again on one value, with that value.

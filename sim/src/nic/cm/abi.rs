@@ -105,7 +105,7 @@ commands! {
     Accept = 8 "rdma_accept",
     Reject = 9 "rdma_reject",
     Disconnect = 10 "rdma_disconnect",
-    InitQpAttr = 11 "rdma_init_qp_attr",
+    InitQpAttr = 11 "query of a connection's QP attributes",
     GetEvent = 12 "rdma_get_cm_event",
     SetOption = 14 "rdma_set_option",
     Notify = 15 "rdma_notify",
