@@ -34,7 +34,10 @@ pub(super) fn short(case: &Case, diagnosis: &Diagnosis) -> RecordedFailure {
 
 fn portability(case: &Case) -> Option<String> {
     let proof = case.proof(Change::Mlx5);
-    proof.map(|_| "with --profile mlx5, the model of a ConnectX, the same run passes".to_owned())
+    proof.map(|_| {
+        "with --profile mlx5, the model of a ConnectX, the same run passes; other seeds may not"
+            .to_owned()
+    })
 }
 
 /// One mark for each place, with the first three labels that it has.

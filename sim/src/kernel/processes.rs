@@ -167,12 +167,16 @@ impl Kernel<'_> {
     /// Where a process of the host has died of a fault or an abort.
     pub fn fault_place(&self, host: HostId) -> Option<String> {
         let faults = self.past_processes(host).filter_map(Process::fatal_fault);
-        let places = faults.last()?.backtrace.places().into_iter();
-        let mut own = places.filter(|place| place.is_users).map(|place| place.text);
-        // A function that only aborts serves many callers.
-        own.next().map(|innermost| {
-            own.take(1).fold(innermost, |it, caller| format!("{it}, from {caller}"))
-        })
+        let places = faults.last()?.backtrace.places();
+        let has_own = places.iter().any(|place| place.is_users);
+        let telling =
+            places.into_iter().filter(|it| if has_own { it.is_users } else { !it.is_runtime });
+        // A function that only aborts serves many callers, and a library has layers of those.
+        let depth = if has_own { 2 } else { 4 };
+        telling
+            .map(|place| place.text)
+            .take(depth)
+            .reduce(|it, caller| format!("{it}, from {caller}"))
     }
 
     /// Whether `selector`, a pid as `kill` and `wait4` take it, covers the process.

@@ -114,8 +114,10 @@ impl Reporter<'_> {
             let place = place.as_ref().map(|place| format!(", in {place}")).unwrap_or_default();
             let file = replay.as_ref().map(|path| format!(" ({})", path.display()));
             let (kind, seeds) = (&failure.kind, first_of(*seed, group.len() as u64));
+            let is_mixed = group.iter().any(|it| it.failure.host != failure.host);
+            let others = if is_mixed { "; some were on other hosts" } else { "" };
             printable(&format!(
-                "error[{kind}]: {seeds}: {}{place}{}",
+                "error[{kind}]: {seeds}: {}{place}{others}{}",
                 failure.summary,
                 file.unwrap_or_default()
             ))
