@@ -77,6 +77,15 @@ static void layers(void)
     polls++;
 }
 
+static void *volatile mapping = table;
+
+/* The same, with a test of a pointer that looks like a check for overflow. */
+static void layers_and_pointer(void)
+{
+    layers();
+    CHECK(mapping != (void *)-1);
+}
+
 static void nested_work(void)
 {
     bare();
@@ -188,7 +197,7 @@ static const struct way {
     WAY(bare), WAY(bare_yield),  WAY(work), WAY(long_work), WAY(work_and_counter), WAY(work_and_yield),
     WAY(work_and_sleep), WAY(long_sleep), WAY(work_and_descriptor), WAY(work_alone), WAY(nested_work),
     WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
-    WAY(allocation), WAY(layers), WAY(timed_delay), WAY(random_delay),
+    WAY(allocation), WAY(layers), WAY(layers_and_pointer), WAY(timed_delay), WAY(random_delay),
     {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
 };
 

@@ -48,7 +48,7 @@ fn lull(program: &Program, arguments: &str) -> Outcome {
 fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
     let program = compile("lulls", "-O2");
     let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
-        pauses_and_sleep random_back_off statistics heartbeat random_delay many_threads housekeeper";
+        pauses_and_sleep random_back_off statistics heartbeat random_delay layers_and_pointer many_threads housekeeper";
 
     for lap in laps.split(' ') {
         lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);

@@ -61,6 +61,8 @@ pub struct Record {
     comparison: Comparison,
     clock: ClockValues,
     trends: Trends,
+    /// The last value of each test that is far from overflow.
+    far_gaps: FxHashMap<u64, i64>,
     trace: Trace,
     effort: u64,
     looks: u64,
@@ -142,6 +144,8 @@ impl Record {
         self.effort += u64::from(instruction.counts_a_round());
         self.has_paused |= instruction.counts_a_pause();
         let motion = |gap| match self.comparison.is_far_from_overflow() {
+            // A pointer that is compared with -1 is as far, but stays where it is.
+            true if self.far_gaps.insert(address, gap) == Some(gap) => Motion::Still,
             true => Motion::Recedes,
             false => self.trends.note(address, gap, self.effort, step),
         };
