@@ -48,6 +48,8 @@ static void *wait_in_a_way_of_its_own(void *argument)
 	sigset_t mask;
 	sigemptyset(&mask), sigaddset(&mask, SIGRTMIN + number);
 	CHECK(pthread_sigmask(SIG_SETMASK, &mask, NULL) == 0);
+	char name[16] = { 'a' + number };
+	CHECK(pthread_setname_np(pthread_self(), name) == 0);
 	if (number == 0)
 		expect(wake[0], "go");
 	while (number == 1 && !is_over)
@@ -56,6 +58,7 @@ static void *wait_in_a_way_of_its_own(void *argument)
 		usleep(100);
 	pthread_barrier_wait(&barrier);
 	CHECK(pthread_sigmask(SIG_SETMASK, NULL, &mask) == 0 && sigismember(&mask, SIGRTMIN + number));
+	CHECK(pthread_getname_np(pthread_self(), name, sizeof name) == 0 && name[0] == 'a' + number && !name[1]);
 	CHECK(own == number && half * 2 == number);
 	return argument;
 }

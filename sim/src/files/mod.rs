@@ -34,6 +34,7 @@ use crate::kernel::Kernel;
 use crate::net::{Interface, netlink};
 pub use loader::Loader;
 pub use namespace::{Found, Namespace};
+pub use process::name as thread_name;
 pub use program::{Executable, padded};
 pub use resolve::{End, LastLink};
 pub use status::FileStatus;

@@ -71,6 +71,7 @@ impl Kernel<'_> {
         };
         self.check_thread_count(call.host)?;
         self.inherit_settings(call.thread, thread);
+        self.threads[thread].name = self.threads[call.thread].name.clone();
         let (tid, process) = (self.threads[thread].tid, self.threads[thread].process);
         if has(libc::CLONE_PARENT_SETTID) {
             call.memory.write(parent_word, &tid)?;

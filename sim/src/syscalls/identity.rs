@@ -4,6 +4,7 @@ use rustix::io::Errno;
 
 use super::{Context, returned};
 use crate::event::ProcessId;
+use crate::files::thread_name;
 use crate::kernel::{CONTINUE, DONE, Served, unsupported};
 
 pub fn process_with_id(cx: &Context<'_, '_>, pid: i32) -> Result<ProcessId, Errno> {
@@ -49,6 +50,7 @@ pub fn setsid(cx: &mut Context<'_, '_>) -> Served {
 
 pub fn prctl(cx: &mut Context<'_, '_>, option: i32, argument: u64) -> Served {
     const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
+    const NAME_BYTES: usize = 16;
     let memory = cx.memory();
     let give = |value: i32| {
         memory.write(argument, &value).map_or_else(|errno| Err(errno.into()), |()| DONE)
@@ -57,7 +59,14 @@ pub fn prctl(cx: &mut Context<'_, '_>, option: i32, argument: u64) -> Served {
         libc::PR_SET_NAME => {
             let name = cx.memory().read_string(argument)?;
             cx.kernel.name_thread(cx.call.thread, name);
-            CONTINUE
+            // Only gdb needs the real thread's, which a snapshot's copy would lack.
+            if cx.kernel.arena(cx.call.host).pace().is_debugged != 0 { CONTINUE } else { DONE }
+        }
+        libc::PR_GET_NAME => {
+            let mut name = thread_name(cx.kernel, cx.call.thread);
+            name.resize(NAME_BYTES, 0);
+            memory.write_bytes(argument, &name)?;
+            DONE
         }
         // Guests dump no core, and really setting this would shut the supervisor out.
         libc::PR_SET_DUMPABLE => DONE,
