@@ -38,6 +38,8 @@ pub(super) enum Control {
     Reset,
     /// From the socket's own kernel: its peer has been silent for too long.
     TimedOut,
+    /// The same, by keepalives that it may since have stopped sending.
+    KeepalivesMissed,
     /// From the socket's own kernel: its end, which was the second, has been acknowledged.
     Acknowledged,
 }

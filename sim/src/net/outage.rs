@@ -60,13 +60,19 @@ impl Network {
             return;
         };
         let [here, there] = [id, peer].map(|it| first_port(it.host));
-        let patience = patience.min(CONNECT_TIMEOUT);
-        let outlasts_them = |&(cut, until): &(Cut, SimTime)| {
-            (cut.blocks(here, there) || cut.blocks(there, here)) && until - kernel.now() > patience
-        };
-        if self.cuts.iter().any(outlasts_them) {
-            self.time_out(kernel, id, patience);
+        let blocks = |cut: Cut| cut.blocks(here, there) || cut.blocks(there, here);
+        let until = self.cuts.iter().filter(|(cut, _)| blocks(*cut)).map(|&(_, until)| until).max();
+        if until.is_some_and(|until| until - kernel.now() > patience) {
+            // The connection is doomed, and a run need not tick through hours to learn that.
+            let at = Deadline::fixed(kernel.now() + patience.min(CONNECT_TIMEOUT));
+            self.dispatch(kernel, at, id, Parcel::Control(id, Control::KeepalivesMissed));
         }
+    }
+
+    /// Linux sends no keepalives while it has anything to send again.
+    pub(super) fn sends_keepalives(&self, id: SocketId) -> bool {
+        self.sockets.get(&id).is_some_and(|it| it.keepalive_timeout().is_some())
+            && self.held.iter().all(|segment| segment.from != id)
     }
 
     /// Ends a cut whose time is up. Another of the same kind may outlast it.

@@ -116,8 +116,10 @@ impl Network {
         to: SocketId,
         control: Control,
     ) {
-        if matches!(control, Control::TimedOut) {
-            self.held.retain(|segment| segment.from != to);
+        match control {
+            Control::TimedOut => self.held.retain(|segment| segment.from != to),
+            Control::KeepalivesMissed if !self.sends_keepalives(to) => return,
+            _ => {}
         }
         let expects_it = |socket: &&mut Socket| match (socket.phase, control) {
             (Phase::Connecting, Control::End | Control::Acknowledged) => false,
@@ -145,7 +147,7 @@ impl Network {
                 }
             }
             Control::Acknowledged => socket.finish(None),
-            Control::TimedOut => socket.finish(Some(Errno::TIMEDOUT)),
+            Control::TimedOut | Control::KeepalivesMissed => socket.finish(Some(Errno::TIMEDOUT)),
             Control::Reset if was_connecting => socket.finish(Some(Errno::CONNREFUSED)),
             Control::Reset if socket.has_heard_end && !socket.has_sent_end => {
                 socket.finish(Some(Errno::PIPE));

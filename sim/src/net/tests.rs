@@ -152,6 +152,7 @@ fn keepalives_and_a_user_timeout_end_a_connection_that_is_cut_for_longer() {
     for (options, sent, lasts, ends_after) in [
         (&keepalives[..], "", 6, Some(5)),
         (&keepalives, "", 4, None),
+        (&keepalives, "late", 6, None),
         (&[], "", 1000, None),
         (&user_timeout, "lost", 3, Some(2)),
         (&user_timeout, "late", 1, None),

@@ -18,8 +18,11 @@ pub enum Arrived {
 impl Network {
     /// How many bytes a stream takes now. With none, its sender has to wait.
     pub fn room_in_stream(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<u64, Errno> {
-        if let Some(peer) = self[id].peer().and_then(|peer| self.sockets.get(&peer)) {
-            self.socket_mut(id).window = self[id].window_to(peer);
+        let peer = self[id].peer().and_then(|peer| self.sockets.get(&peer));
+        let window = peer.map(|peer| self[id].window_to(peer));
+        if let Some(window) = window.filter(|&it| it != self[id].window) {
+            self.socket_mut(id).window = window;
+            self.refresh(kernel, id, NO_EDGE);
         }
         let socket = &self[id];
         let peer = socket.peer().and_then(|peer| self.sockets.get(&peer));
