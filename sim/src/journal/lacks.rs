@@ -6,8 +6,8 @@ use std::collections::BTreeMap;
 use rdmasim_model::{HostId, Status};
 use syscalls::Sysno;
 
-use crate::abi::{FIRST_VERBS_CALL, Verb};
-use crate::event::{Call, Event, Lack, Site};
+use crate::abi::{FIRST_VERBS_CALL, Verb, op};
+use crate::event::{Call, Dma, Event, Lack, Site, SiteKind};
 use crate::sys::Request;
 use crate::verdict::{FailureKind, Verdict};
 
@@ -22,7 +22,7 @@ struct Wish {
 pub struct Lacks {
     /// Each host's latest, until a request that it posted afterwards succeeds.
     open: BTreeMap<HostId, Wish>,
-    /// Each host's latest that rdmasim lacks, while its process has done nothing since but give up.
+    /// Each host's latest that rdmasim lacks, while it has done nothing since but give up.
     fresh: BTreeMap<HostId, Wish>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
@@ -42,15 +42,18 @@ impl Lacks {
                     self.open.insert(host, wish);
                 }
             }
-            Event::Serving(ref call)
-                if self.fresh.get(&call.host).is_some_and(|it| it.site.process == call.process)
-                    && goes_on(call) =>
-            {
+            Event::Serving(ref call) if self.fresh.contains_key(&call.host) && goes_on(call) => {
                 self.fresh.remove(&call.host);
+            }
+            // It has been sent data, unless that is the answer to a direct post.
+            Event::Dma(Dma { host, is_write: true, .. })
+                if self.fresh.get(&host).is_some_and(|it| it.site.kind != SiteKind::Ring) =>
+            {
+                self.fresh.remove(&host);
             }
             Event::Polled { host, ref completion, ref retired, .. } => {
                 let posted = retired.last().map(|it| it.site);
-                if let_go(self.fresh.get(&host), posted) {
+                if let_go(self.fresh.get(&host), posted) || completion.status == Status::Success {
                     self.fresh.remove(&host);
                 }
                 if let_go(self.open.get(&host), posted) && completion.status == Status::Success {
@@ -76,16 +79,17 @@ impl Lacks {
     }
 }
 
-/// Whether the call is more than a process needs to complain, clean up and fail.
+/// Whether the call is more than a program needs to complain, clean up and fail.
 fn goes_on(call: &Call) -> bool {
     use Sysno::*;
     #[rustfmt::skip]
     const OF_FAILING: &[Sysno] = &[
-        write, writev, close, fstat, newfstatat, ioctl, getpid, gettid, tgkill, tkill, kill, munmap, brk, futex,
+        write, writev, close, fstat, newfstatat, ioctl, getpid, gettid, tgkill, tkill, kill, munmap, brk, wait4,
     ];
     match call.request {
         Request::System(exit_group) => call.args[0] == 0,
         Request::System(number) => !OF_FAILING.contains(&number),
+        Request::Library(op::IDLE) => true,
         Request::Library(op) => [Verb::RegMr, Verb::CreateQp, Verb::ModifyQp]
             .iter()
             .any(|&it| op == FIRST_VERBS_CALL + it as u32),
