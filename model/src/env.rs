@@ -18,6 +18,11 @@ pub struct Unmapped;
 pub trait Memory {
     fn read(&mut self, space: SpaceId, addr: u64, into: &mut [u8]) -> Result<(), Unmapped>;
     fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped>;
+
+    /// ODP-4: gets a page that was not pinned, which the program itself must be able to read.
+    fn fault_in(&mut self, space: SpaceId, addr: u64) -> Result<(), Unmapped> {
+        self.read(space, addr, &mut [0])
+    }
 }
 
 /// The surroundings of one call. `now` never goes back from one call to the next.

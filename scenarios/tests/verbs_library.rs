@@ -30,13 +30,13 @@ fn posts_and_polls_are_exact_on_both_paths() {
 #[test]
 fn a_nic_reaches_the_pages_that_were_registered_or_the_run_has_no_verdict() {
     let program = Build::file("tests/verbs/pages.c").compile();
-    assert_all_pass(&program, &["protected", "mapped_again"]);
+    assert_all_pass(&program, &["protected", "mapped_again", "not_punched"]);
     let outcome = Run::host(&program, &["punched"]).seed(0).finish();
     assert_eq!(outcome.assert_failed_with(&["madvise"]).kind, "stale-registration");
     for (case, reason) in [
         ("replaced", "no longer mapped at its address"),
         ("aliased", "no longer mapped at its address"),
-        ("protected_shared", "made read-only"),
+        ("protected_shared", "read-only memory that is shared"),
     ] {
         let outcome = Run::host(&program, &[case]).seed(0).finish_as_text();
         assert!(outcome.assert_status(3).to_string().contains(reason), "{outcome}");

@@ -31,7 +31,7 @@ impl Keys {
             let Some(present) = self.present_pages.get_mut(&target.mr) else { continue };
             for page in page_numbers(target.addr..target.addr + bytes.len() as u64) {
                 if !present.contains(&page) {
-                    env.memory.read(target.space, target.addr.max(page * PAGE_BYTES), &mut [0])?;
+                    env.memory.fault_in(target.space, target.addr.max(page * PAGE_BYTES))?;
                     present.insert(page);
                     found = Pages::Faulted;
                 }

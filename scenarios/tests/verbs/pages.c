@@ -82,4 +82,13 @@ static void punched(void)
     write_and_read_back();
 }
 
-MAIN(CASE(protected), CASE(protected_shared), CASE(mapped_again), CASE(replaced), CASE(aliased), CASE(punched))
+static void not_punched(void)
+{
+    register_page(ANONYMOUS);
+    CHECK(madvise(page, PAGE, MADV_REMOVE) == -1);
+    write_and_read_back();
+    CHECK(strcmp(page, "written") == 0);
+}
+
+MAIN(CASE(protected), CASE(protected_shared), CASE(mapped_again), CASE(replaced), CASE(aliased), CASE(punched),
+     CASE(not_punched))

@@ -76,8 +76,10 @@ pub struct Loss {
 impl Loss {
     /// Whether the pages of `mapping` outlive the call, so that the program can map them again.
     pub fn spares(&self, mapping: &Mapping) -> bool {
-        mapping.shared
-            && !self.punches_hole
-            && (self.call == Sysno::madvise || !mapping.path.starts_with("/dev/zero"))
+        if self.punches_hole {
+            // The call fails on any other.
+            return !(mapping.shared && mapping.writable);
+        }
+        mapping.shared && (self.call == Sysno::madvise || !mapping.path.starts_with("/dev/zero"))
     }
 }

@@ -1,5 +1,7 @@
 //! The model's way into guests' memory.
 
+use std::collections::BTreeSet;
+
 use rdmasim_model::{Env, HostId, Memory, SpaceId, Unmapped};
 use rustix::io::Errno;
 
@@ -16,6 +18,8 @@ pub(super) struct DmaLog {
     written: Vec<HostId>,
     accesses: Vec<Dma>,
     sanitizer: Sanitizer,
+    /// Those from which a NIC has got pages on demand.
+    paging: BTreeSet<SpaceId>,
     /// Pages that a real NIC would have reached, and whose they are.
     out_of_reach: Option<(HostId, &'static str)>,
 }
@@ -71,7 +75,7 @@ impl Memory for Processes {
         }
         let memory = self.reach(Span::new(space, addr, into.len() as u64), false);
         let memory = memory.or(Err(Unmapped))?;
-        // A NIC knows nothing of `mprotect`.
+        // `mprotect` does nothing to a pinned page.
         let is_read = memory.read_into(addr, into).is_ok()
             || memory.inspect(addr, into).is_ok_and(|read| read == into.len());
         if is_read { Ok(()) } else { Err(Unmapped) }
@@ -83,15 +87,21 @@ impl Memory for Processes {
         }
         let memory = self.reach(Span::new(space, addr, bytes.len() as u64), true);
         let memory = memory.or(Err(Unmapped))?;
-        if memory.write_bytes(addr, bytes).is_ok() || memory.patch(addr, bytes).is_ok() {
+        // The page may be one that was never writable, unless it was pinned.
+        let is_pinned = !self.dma.paging.contains(&space);
+        if memory.write_bytes(addr, bytes).is_ok() || is_pinned && memory.patch(addr, bytes).is_ok()
+        {
             return Ok(());
         }
-        if Mapping::around(memory, addr).is_some_and(|it| it.shared && !it.writable) {
-            self.note_out_of_reach(
-                space,
-                "shared memory that was made read-only after it was registered",
-            );
+        if Mapping::around(memory, addr).is_some_and(|it| !it.writable) {
+            self.note_out_of_reach(space, "read-only memory that is shared or paged on demand");
         }
         Err(Unmapped)
+    }
+
+    fn fault_in(&mut self, space: SpaceId, addr: u64) -> Result<(), Unmapped> {
+        self.dma.paging.insert(space);
+        let memory = self.reach(Span::new(space, addr, 1), false);
+        memory.and_then(|memory| memory.read_into(addr, &mut [0])).or(Err(Unmapped))
     }
 }
