@@ -244,7 +244,7 @@ impl Lull {
 
     /// A busy thread whose loop may yet end by itself, though it has long found nothing.
     pub fn searcher(&self, kernel: &Kernel<'_>) -> Option<ThreadId> {
-        let may_end = |id| self.threads.get(&id).is_some_and(|it| it.may_end);
+        let may_end = |id| self.threads.get(&id).is_some_and(|it| it.may_end == Some(true));
         kernel.live_threads().find(|&id| kernel.thread(id).has_turn_coming() && may_end(id))
     }
 

@@ -39,7 +39,7 @@ pub struct Outlook {
     pub is_confirmed: bool,
     pub waits: Option<KnownWait>,
     /// Whether its loop is like a search, by the last review that has seen enough.
-    pub may_end: bool,
+    pub may_end: Option<bool>,
     /// Its effort since it last rested in that wait.
     pub unrested: u64,
     /// The effort that it may yet take to finish a countdown.
@@ -90,18 +90,21 @@ impl Outlook {
         if !matches!(outcome, Outcome::StillWaits) {
             self.effort_per_poll = Some(LEAST_EFFORT_PER_POLL + steps_per_look / STEPS_PER_EFFORT);
         }
-        self.is_confirmed |= std::mem::take(&mut self.is_on_last_review);
+        let was_last = std::mem::take(&mut self.is_on_last_review);
+        self.is_confirmed |= was_last;
         let known = self.waits.take();
         let was_waiting = known.is_some();
         match outcome {
-            Outcome::Unknown(may_end) => self.may_end = may_end.unwrap_or(self.may_end),
+            // A last review is short, and misses the rare way of a test.
+            Outcome::Unknown(may_end) if was_last => self.may_end = self.may_end.or(may_end),
+            Outcome::Unknown(may_end) => self.may_end = may_end.or(self.may_end),
             Outcome::StillWaits => self.waits = known,
             Outcome::Ends(countdown) => {
                 self.nearest.insert(countdown.address, countdown.distance);
                 self.grace = self.grace.max(MARGIN.saturating_mul(countdown.effort));
             }
             Outcome::Waits(mut wait) => {
-                self.may_end = false;
+                self.may_end = Some(false);
                 // A value such as `i / 1000000` changes too slowly for one review to see.
                 let earlier =
                     std::mem::replace(&mut self.constants, std::mem::take(&mut wait.constants));
