@@ -4,6 +4,7 @@ use std::ops::{Index, IndexMut};
 use std::rc::Rc;
 
 use rdmasim_model::HostId;
+use rdmasim_replay::journal::Place;
 use rustix::io::Errno;
 
 use super::Kernel;
@@ -169,8 +170,10 @@ impl Kernel<'_> {
         let faults = self.past_processes(host).filter_map(Process::fatal_fault);
         let places = faults.last()?.backtrace.places();
         let has_own = places.iter().any(|place| place.is_users);
+        // Every uncaught exception ends in the same frames of the C++ runtime.
+        let is_common = |it: &Place| it.is_runtime || it.text.contains("libstdc++.so");
         let telling =
-            places.into_iter().filter(|it| if has_own { it.is_users } else { !it.is_runtime });
+            places.into_iter().filter(|it| if has_own { it.is_users } else { !is_common(it) });
         // A function that only aborts serves many callers, and a library has layers of those.
         let depth = if has_own { 2 } else { 4 };
         telling
