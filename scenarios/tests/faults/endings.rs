@@ -66,6 +66,15 @@ fn a_server_that_detaches_itself_is_still_judged() {
 }
 
 #[test]
+fn a_launcher_may_give_up_after_a_rank_on_another_host_has() {
+    let path = &*ENDINGS;
+    let hosts = format!(r#"(command: ["ssh", "host2", {path:?}, "child_exits"]), (idle: true)"#);
+    let fault = r#"fault: CallFailure, host: "host2", when: Call("ibv_alloc_pd", 1)"#;
+    let outcome = scripted(&hosts, &[fault], |run| run.faults("harsh").seed(1).finish_as_text());
+    assert_says(&outcome, 0, &["gave up", "host1 exited with status 1"]);
+}
+
+#[test]
 fn an_exit_status_is_no_giving_up_if_the_host_met_no_trouble() {
     for case in ["data_told", "data_told_late"] {
         assert_says(&with_failed_write(case), 1, &["error[exit]", "met no error and no timeout"]);

@@ -152,7 +152,11 @@ impl Injector {
     /// Whether the host has a reason to exit with an error.
     pub fn may_give_up(&self, scenario: &Scenario, host: HostId) -> bool {
         let has_lost_peer = !self.went_down.is_empty();
-        self.level == Faults::Harsh && (has_lost_peer || self.troubles.has_met(host))
+        // A launcher reports what befalls the ranks that it has started by `ssh`.
+        let has_troubled_rank = self.was_harmed()
+            && scenario.host_ids().any(|it| scenario.host(it).idle && self.troubles.has_met(it));
+        self.level == Faults::Harsh
+            && (has_lost_peer || has_troubled_rank || self.troubles.has_met(host))
             || !self.went_down.iter().all(|&peer| scenario.is_judged(peer))
     }
 
