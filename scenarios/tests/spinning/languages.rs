@@ -55,3 +55,39 @@ fn a_python_loop_that_counts_is_a_stall_unless_the_count_ends_it() {
     run("True").finish().assert_failed_with(&["stalled"]);
     run("laps < 3000000").finish().assert_passed();
 }
+
+/// Runs `command` with the arguments of a guest named `lulls`, for each of `laps`.
+fn assert_only_endless_sleeps_stall(command: &str, laps: &[&str]) {
+    let run = |arguments: String| {
+        let script = format!("ibv_devices && {command} {arguments}");
+        Run::host("sh", &["-c", &script]).seed(0).flag("--no-shrink").finish()
+    };
+    for lap in laps {
+        run(format!("{lap} never")).assert_failed_with(&["stalled"]);
+        run(format!("{lap} thread 3000")).assert_passed();
+    }
+    run("sleep count 60000".into()).assert_passed();
+    run("sleep clock 3600".into()).assert_passed();
+}
+
+#[test]
+fn gos_timers_hide_no_stall_and_make_none() {
+    let scratch = Scratch::new();
+    let program = scratch.path().join("lulls");
+    build(Command::new("go").args(["build", "-o"]).arg(&program).arg(source("lulls.go")));
+    assert_only_endless_sleeps_stall(program.to_str().unwrap(), &["sleep", "ticker", "bare"]);
+}
+
+#[test]
+fn javas_timers_hide_no_stall_and_make_none() {
+    let scratch = Scratch::new();
+    build(Command::new("javac").arg("-d").arg(scratch.path()).arg(source("Lulls.java")));
+    let command = format!("java -cp {} Lulls", scratch.path().display());
+    assert_only_endless_sleeps_stall(&command, &["wait", "sleep"]);
+}
+
+#[test]
+fn pythons_sleeps_are_a_stall_only_if_nothing_ends_them() {
+    let command = format!("/usr/bin/python3 {}", source("lulls.py").display());
+    assert_only_endless_sleeps_stall(&command, &["sleep", "event"]);
+}

@@ -4,6 +4,7 @@
  * Usage: lulls LAP never | lulls LAP count|search|converge LAPS | lulls LAP clock|thread|alarm SECONDS
  */
 #include "connect.h"
+#include <limits.h>
 #include <poll.h>
 #include <pthread.h>
 #include <sched.h>
@@ -77,7 +78,7 @@ static void layers(void)
     polls++;
 }
 
-static void *volatile mapping = table;
+static volatile void *volatile mapping = table;
 
 /* The same, with a test of a pointer that looks like a check for overflow. */
 static void layers_and_pointer(void)
@@ -173,6 +174,13 @@ static void *keep_house(void *unused)
     return unused;
 }
 
+static void *sleep_for_years(void *unused)
+{
+    for (;;)
+        sleep(INT_MAX);
+    return unused;
+}
+
 static void *release_later(void *delay)
 {
     sleep(atoi(delay));
@@ -198,6 +206,7 @@ static const struct way {
     WAY(work_and_sleep), WAY(long_sleep), WAY(work_and_descriptor), WAY(work_alone), WAY(nested_work),
     WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
     WAY(allocation), WAY(layers), WAY(layers_and_pointer), WAY(timed_delay), WAY(random_delay),
+    {"dormant_thread", bare, sleep_for_years, 1}, {"many_sleepers", long_sleep, keep_house, 8},
     {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
 };
 

@@ -48,7 +48,8 @@ fn lull(program: &Program, arguments: &str) -> Outcome {
 fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
     let program = compile("lulls", "-O2");
     let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
-        pauses_and_sleep random_back_off statistics heartbeat random_delay layers_and_pointer many_threads housekeeper";
+        pauses_and_sleep random_back_off statistics heartbeat random_delay layers_and_pointer many_threads housekeeper \
+        dormant_thread many_sleepers";
 
     for lap in laps.split(' ') {
         lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);
@@ -95,6 +96,7 @@ fn a_wait_ends_in_time_for_its_deadline_or_for_another_thread() {
         "work thread 2000",
         "work_alone thread 2000",
         "long_sleep thread 2000",
+        "bare thread 2000000",
         "work alarm 2000",
     ] {
         lull(&program, arguments).assert_passed();

@@ -79,6 +79,10 @@ impl Cpu {
         self.lull.is_endless(kernel, thread)
     }
 
+    pub fn counts_down(&self, thread: ThreadId) -> bool {
+        self.lull.counts_down(thread)
+    }
+
     /// All threads seem to wait for ever. Gives true once a last review of their loops agrees.
     pub fn confirm_stall(&mut self, kernel: &Kernel<'_>) -> bool {
         let is_in_doubt = |&id: &ThreadId| {
@@ -90,7 +94,9 @@ impl Cpu {
 
     /// After a confirmed stall: a thread whose loop may yet end by itself, and whether its time is up.
     pub fn searcher(&self, kernel: &Kernel<'_>) -> Option<(ThreadId, bool)> {
-        let thread = self.lull.searcher(kernel).filter(|&id| self.wait(id).is_none())?;
+        let thread = kernel.live_threads().find(|&id| {
+            kernel.thread(id).has_turn_coming() && self.lull.may_end(id) && self.wait(id).is_none()
+        })?;
         Some((thread, self.lull.is_past_reach(kernel)))
     }
 

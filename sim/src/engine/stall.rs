@@ -19,21 +19,27 @@ const CALLS_UNTIL_A_DEADLINE: u64 = 100_000;
 impl Run<'_> {
     /// Whether each thread waits with no timeout, or loops in vain: by a review, or for so long that it will not
     /// give up.
-    /// A thread that is merely asleep may yet do something, however long it sleeps, and so may a
-    /// timer, unless it keeps expiring and wakes nobody.
+    /// A thread that is merely asleep may yet do something, unless others have polled for a month
+    /// meanwhile. So may a timer, unless it keeps expiring and wakes nobody.
     pub fn only_pollers_are_left(&self) -> bool {
         let kernel = &self.kernel;
         let polls_in_vain = |id| {
             matches!(kernel.thread(id).state, State::Blocked(..) | State::Idle(..))
                 && (kernel.calls_in_vain(id) >= CALLS_IN_VAIN || self.cpu.is_endless(kernel, id))
         };
+        let sleeps_in_vain = |id| {
+            kernel.has_outlasted_sleeps()
+                && matches!(kernel.thread(id).state, State::Blocked(..))
+                && !self.cpu.counts_down(id)
+                && kernel.live_threads().any(polls_in_vain)
+        };
         kernel.now() - kernel.last_progress() >= LONG_QUIET
             && self.net.is_still()
             && !self.injector.is_pending()
             && (kernel.expiries_since_a_turn() >= CALLS_IN_VAIN || !self.are_all_blocked())
-            && kernel
-                .live_threads()
-                .all(|id| kernel.thread(id).waits_with_no_timeout() || polls_in_vain(id))
+            && kernel.live_threads().all(|id| {
+                kernel.thread(id).waits_with_no_timeout() || polls_in_vain(id) || sleeps_in_vain(id)
+            })
             && !self.may_await_deadline()
     }
 

@@ -17,7 +17,7 @@ use super::review::{Look, Review};
 use super::turn::Ended;
 use crate::abi::{NANOS_PER_CLOCK_READ, Pace, op};
 use crate::event::{Call, ThreadId};
-use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, Rest, RestKind};
+use crate::kernel::{CALLS_IN_VAIN, Kernel, LONGEST_REST, Rest, RestKind};
 use crate::sys::{GuestMemory, Request};
 use outlook::{
     FEWEST_STEPS, LEAST_EFFORT_PER_POLL, Outlook, STEPS_PER_EFFORT, USUAL_EFFORT_PER_POLL,
@@ -52,6 +52,8 @@ pub struct Lull {
     steps: u64,
     busy_since: Option<SimTime>,
     is_stall_suspected: bool,
+    /// The effort at which a suspicion has last proved wrong.
+    reprieved_at: Option<u64>,
     threads: BTreeMap<ThreadId, Outlook>,
 }
 
@@ -70,14 +72,20 @@ impl Lull {
         let look = look(kernel, call);
         self.effort_of_turn =
             if look.as_ref().is_none_or(|it| it.is_in_vain) { EFFORT_PER_TURN } else { 0 };
+        if self.effort < BUSY && !self.is_stall_suspected {
+            return None;
+        }
+        let has_company = || self.threads.values().any(Outlook::is_on_long_review);
+        let wants_long_review = (self.threads.get(&call.thread))
+            .is_some_and(|it| it.wants_long_review(kernel.calls_in_vain(call.thread), has_company));
+        let outlook = self.threads.entry(call.thread).or_default();
+        if let Some(look) = &look {
+            (outlook.unrested, outlook.has_slept) = (0, outlook.has_slept || look.has_slept);
+        }
         if self.effort < FIRST_REVIEW && !self.is_stall_suspected {
             return None;
         }
         let rivals = busy_threads(kernel);
-        let outlook = self.threads.entry(call.thread).or_default();
-        if look.is_some() {
-            outlook.unrested = 0;
-        }
         if let Some(known) = &mut outlook.waits {
             if known.inputs.refresh(call.memory) || look.as_ref().is_some_and(|it| !it.is_in_vain) {
                 outlook.doubt_wait(self.effort);
@@ -93,6 +101,9 @@ impl Lull {
         let is_last = self.is_stall_suspected && !outlook.is_confirmed;
         let credit = steps_earned(self.effort).saturating_sub(self.steps);
         let is_due = outlook.is_due(self.effort) && credit >= FEWEST_STEPS;
+        if may_begin && wants_long_review {
+            outlook.begin_long_review(self.effort, reach(kernel));
+        }
         if outlook.review.is_none() && may_begin && (is_last || is_due) {
             let earned = if is_last {
                 [2 * FEWEST_STEPS; 2]
@@ -153,14 +164,17 @@ impl Lull {
             }
             None => outlook.review = review,
         }
-        (outlook.grace, outlook.unrested) =
-            (outlook.grace.saturating_sub(effort), outlook.unrested + effort);
+        outlook.note_turn(effort);
         if outlook.grace > 0 {
             kernel.set_calls_in_vain(id, kernel.calls_in_vain(id).min(CALLS_IN_VAIN / 2));
         }
-        self.is_stall_suspected &= kernel.calls_in_vain(id) >= CALLS_IN_VAIN
+        let is_in_vain = kernel.calls_in_vain(id) >= CALLS_IN_VAIN
             || outlook.is_endless(self.effort)
+            || kernel.has_outlasted_sleeps() && outlook.grace == 0
             || rest.is_some_and(|it| it.kind == RestKind::Parked);
+        if self.is_stall_suspected && !is_in_vain {
+            (self.is_stall_suspected, self.reprieved_at) = (false, Some(self.effort));
+        }
         if let Some(known) = &mut outlook.waits {
             // What it has changed itself is no news.
             known.inputs.refresh(memory);
@@ -200,7 +214,7 @@ impl Lull {
         let waited = self.busy_since.map_or(Duration::ZERO, |since| now - since);
         let share = effort.min(EFFORT_PER_GROWTH / 4);
         let nanos = waited.as_nanos() * u128::from(share) / u128::from(EFFORT_PER_GROWTH);
-        Duration::from_nanos(nanos as u64).min(LONG_QUIET)
+        Duration::from_nanos(nanos as u64).min(LONGEST_REST)
     }
 
     fn does_host_only_wait(&self, kernel: &Kernel<'_>, id: ThreadId) -> bool {
@@ -217,19 +231,34 @@ impl Lull {
             && self.threads.get(&id).is_some_and(|it| it.is_endless(self.effort))
     }
 
+    /// Whether a review has seen the thread's loop near its end.
+    pub fn counts_down(&self, id: ThreadId) -> bool {
+        self.threads.get(&id).is_some_and(|it| it.grace > 0)
+    }
+
     /// All threads seem to wait for ever. Gives true once each of `threads` has had a last review since,
     /// in which it may see what another has left for it.
     pub fn confirm_stall(
         &mut self,
         kernel: &Kernel<'_>,
-        mut threads: impl Iterator<Item = ThreadId>,
+        threads: impl Iterator<Item = ThreadId>,
     ) -> bool {
+        let is_busy = |id| {
+            kernel.calls_in_vain(id) >= CALLS_IN_VAIN
+                || self.threads.get(&id).is_some_and(|it| it.waits.is_some())
+        };
+        let threads =
+            Vec::from_iter(threads.filter(|&id| is_busy(id) || !kernel.has_outlasted_sleeps()));
+        // A helper that each lap wakes would otherwise bring on last reviews in each lap.
+        if self.reprieved_at.is_some_and(|at| self.effort - at < FIRST_REVIEW) {
+            return threads.is_empty();
+        }
         if !std::mem::replace(&mut self.is_stall_suspected, true) {
             for outlook in self.threads.values_mut() {
                 (outlook.review, outlook.is_confirmed) = (None, false);
             }
         }
-        threads.all(|id| {
+        threads.into_iter().all(|id| {
             let Some(outlook) = self.threads.get_mut(&id).filter(|it| it.is_confirmed) else {
                 return false;
             };
@@ -242,10 +271,9 @@ impl Lull {
         })
     }
 
-    /// A busy thread whose loop may yet end by itself, though it has long found nothing.
-    pub fn searcher(&self, kernel: &Kernel<'_>) -> Option<ThreadId> {
-        let may_end = |id| self.threads.get(&id).is_some_and(|it| it.may_end == Some(true));
-        kernel.live_threads().find(|&id| kernel.thread(id).has_turn_coming() && may_end(id))
+    /// Whether the thread's loop may yet end by itself, though it has long found nothing.
+    pub fn may_end(&self, id: ThreadId) -> bool {
+        self.threads.get(&id).is_some_and(|it| it.may_end == Some(true))
     }
 
     /// Whether it has taken all the effort that such a loop is given.

@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use crate::cpu::review::{MOST_STEPS, Outcome, Report, Review, Terms, Wait};
 use crate::cpu::watched::Watched;
+use crate::kernel::PATIENT_CALLS;
 
 /// A poll, with the code around it that has no loop: in a library's progress function, and bare.
 /// The read of a clock is taken to be bare until a review has measured it.
@@ -18,6 +19,12 @@ const EFFORT_PER_STEP: u64 = 1 << 17;
 /// A wait is endless once it has lasted for this much. A bare loop makes some 25 million polls in it,
 /// so one that seldom looks at a clock has done so.
 const PROBATION: u64 = 3 << 26;
+/// A step costs more than a sleep, so a thread that sleeps gets short reviews. It has one long one: just
+/// before its sleeps are stretched, or once its laps have taken as much effort as that many calls.
+const STEPS_OF_A_SLEEPER: usize = 2048;
+const STEPS_OF_A_LONG_REVIEW: usize = 1 << 15;
+const CALLS_UNTIL_LONG_REVIEW: u64 = PATIENT_CALLS * 4 / 5;
+const EFFORT_UNTIL_LONG_REVIEW: u64 = CALLS_UNTIL_LONG_REVIEW << 14;
 /// A countdown gets so many times its forecast, which leaves out the stops for fuel.
 const MARGIN: u64 = 4;
 
@@ -29,6 +36,14 @@ pub struct KnownWait {
     steps: u64,
     /// The run's effort when it was first found.
     found_at: u64,
+}
+
+#[derive(Clone, Copy, Default, PartialEq)]
+enum LongReview {
+    #[default]
+    ToCome,
+    Begun,
+    Over,
 }
 
 #[derive(Clone, Default)]
@@ -46,6 +61,9 @@ pub struct Outlook {
     pub grace: u64,
     /// Once a review has measured it.
     pub effort_per_poll: Option<u64>,
+    pub has_slept: bool,
+    long_review: LongReview,
+    effort: u64,
     nearest: BTreeMap<u64, u64>,
     constants: BTreeMap<u64, u64>,
     /// The run's effort at which the next review is due, and how much lies before that.
@@ -56,6 +74,39 @@ pub struct Outlook {
 impl Outlook {
     pub fn is_due(&self, effort: u64) -> bool {
         effort >= self.due
+    }
+
+    /// It has had a turn of this effort.
+    pub fn note_turn(&mut self, effort: u64) {
+        self.grace = self.grace.saturating_sub(effort);
+        (self.effort, self.unrested) = (self.effort + effort, self.unrested + effort);
+    }
+
+    /// Whether a sleeper's one long review is due, after so many calls in vain. It joins another
+    /// thread's early, since a runtime may hand a loop to whichever thread is not under review.
+    pub fn wants_long_review(&self, calls: u64, has_company: impl FnOnce() -> bool) -> bool {
+        let is_open = self.review.is_none() && self.waits.is_none() && self.grace == 0;
+        is_open
+            && self.has_slept
+            && self.long_review == LongReview::ToCome
+            && (calls >= CALLS_UNTIL_LONG_REVIEW
+                || self.effort >= EFFORT_UNTIL_LONG_REVIEW
+                || calls >= CALLS_UNTIL_LONG_REVIEW / 2 && has_company())
+    }
+
+    pub fn begin_long_review(&mut self, rounds: u64, reach: u64) {
+        let steps = STEPS_OF_A_LONG_REVIEW;
+        let terms = Terms {
+            steps,
+            most_steps: steps,
+            most_steps_if_still: steps,
+            ..self.terms([0; 2], rounds, reach)
+        };
+        (self.review, self.long_review) = (Some(Box::new(Review::new(terms))), LongReview::Begun);
+    }
+
+    pub fn is_on_long_review(&self) -> bool {
+        self.long_review == LongReview::Begun && self.review.is_some()
     }
 
     /// The thread may have left its wait.
@@ -72,12 +123,25 @@ impl Outlook {
     pub fn terms(&self, steps: [u64; 2], rounds: u64, reach: u64) -> Terms {
         let familiar = self.waits.as_ref().filter(|it| it.steps > MOST_STEPS_TO_FIND_AGAIN);
         let least = FEWEST_STEPS.max(self.waits.as_ref().map_or(0, |it| 2 * it.steps));
+        let most_steps_if_still = if self.has_slept {
+            STEPS_OF_A_SLEEPER.max(least as usize).min(MOST_STEPS)
+        } else {
+            MOST_STEPS
+        };
         let [steps, most_steps] = steps.map(|steps| match familiar {
             Some(_) => 2 * FEWEST_STEPS as usize,
-            None => (steps.max(least) as usize).min(MOST_STEPS),
+            None => (steps.max(least) as usize).min(most_steps_if_still),
         });
         let familiar = familiar.map(|it| it.wait.addresses.clone());
-        Terms { steps, most_steps, rounds, reach, nearest: self.nearest.clone(), familiar }
+        Terms {
+            steps,
+            most_steps,
+            most_steps_if_still,
+            rounds,
+            reach,
+            nearest: self.nearest.clone(),
+            familiar,
+        }
     }
 
     /// A review has ended, at this effort of a run with so many busy threads.
@@ -90,6 +154,9 @@ impl Outlook {
         if !matches!(outcome, Outcome::StillWaits) {
             self.effort_per_poll = Some(LEAST_EFFORT_PER_POLL + steps_per_look / STEPS_PER_EFFORT);
         }
+        if self.long_review == LongReview::Begun {
+            self.long_review = LongReview::Over;
+        }
         let was_last = std::mem::take(&mut self.is_on_last_review);
         self.is_confirmed |= was_last;
         let known = self.waits.take();
@@ -101,6 +168,8 @@ impl Outlook {
             Outcome::StillWaits => self.waits = known,
             Outcome::Ends(countdown) => {
                 self.nearest.insert(countdown.address, countdown.distance);
+                // The forecast may fall short, and then it must be seen again.
+                self.long_review = LongReview::ToCome;
                 self.grace = self.grace.max(MARGIN.saturating_mul(countdown.effort));
             }
             Outcome::Waits(mut wait) => {
@@ -119,7 +188,7 @@ impl Outlook {
         }
         self.interval = match was_waiting || self.waits.is_some() {
             true => BETWEEN_REVIEWS.max(steps * threads * EFFORT_PER_STEP),
-            false => 4 * self.interval.max(3 * BETWEEN_REVIEWS / 4),
+            false => self.interval.max(3 * BETWEEN_REVIEWS / 4).saturating_mul(4),
         };
         self.due = effort.saturating_add(self.interval);
     }

@@ -12,7 +12,7 @@ const FAR: u64 = 1 << 28;
 
 #[derive(Clone, Default)]
 pub struct Comparison {
-    /// What has last set the flags, unless that was a patch's own count.
+    /// What has last set the flags, unless that was a patch's own count or the stack pointer.
     gap: Option<i64>,
     is_far_from_overflow: bool,
     /// Compilers test `n % 1000 == 0` by multiplying with an inverse, which scatters the values.
@@ -34,7 +34,9 @@ impl Comparison {
         if decoded.rflags_modified() != 0 {
             let gap =
                 || dividend.or(halt.gap(instruction)).unwrap_or_else(|| blend(instruction, halt));
-            self.gap = (!instruction.is_counting()).then(gap);
+            // Go checks its stack in each function, and ever deeper calls would look like a countdown.
+            let checks_stack = decoded.op0_register() == Register::RSP;
+            self.gap = (!instruction.is_counting() && !checks_stack).then(gap);
             self.is_far_from_overflow = self.gap.is_some_and(|gap| gap.unsigned_abs() >= FAR)
                 && compares_with_a_limit(instruction, halt);
         }

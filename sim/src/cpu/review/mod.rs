@@ -41,6 +41,8 @@ pub struct Terms {
     pub steps: usize,
     /// Looks in vain can raise them to this.
     pub most_steps: usize,
+    /// And a loop whose tests see nothing new, to this.
+    pub most_steps_if_still: usize,
     /// Longer loops are not jumped over. A countdown of a sixteenth of this ends the review at once.
     pub rounds: u64,
     /// The most effort that a countdown may take, and still be waited for.
@@ -173,7 +175,7 @@ impl Review {
         let is_open = self.leaping.is_none() && self.terms.familiar.is_none();
         // This is most likely a wait whose lap is long.
         if self.cost >= self.terms.steps && is_open && self.record.is_still() {
-            self.earn_steps(MOST_STEPS);
+            self.earn_steps(self.terms.most_steps_if_still);
         }
         let (is_last, record) = (must_end || self.cost >= self.terms.steps, &self.record);
         let only_waits = || {
@@ -205,7 +207,7 @@ impl Review {
         let Terms { rounds, reach, ref nearest, .. } = self.terms;
         let least = self.record.effort().max(if is_last { 0 } else { rounds / 16 });
         let is_new = |it: &Countdown| nearest.get(&it.address).is_none_or(|&was| it.distance < was);
-        let countdowns = self.record.countdowns().filter(is_new);
+        let countdowns = self.record.countdowns(is_last).filter(is_new);
         countdowns.filter(|it| (least..=reach).contains(&it.effort)).max_by_key(|it| it.effort)
     }
 }

@@ -158,8 +158,8 @@ impl Record {
         Some((instruction, lap))
     }
 
-    pub fn countdowns(&self) -> impl Iterator<Item = Countdown> {
-        self.trends.countdowns(self.trace.settled_from())
+    pub fn countdowns(&self, is_last: bool) -> impl Iterator<Item = Countdown> {
+        self.trends.countdowns(self.trace.settled_from(), is_last)
     }
 
     /// Whether hardly any test has had a new value in the later half of the steps.

@@ -9,6 +9,12 @@ use rustc_hash::FxHashSet;
 
 /// So many new values in a row must each be nearer to 0 than the last.
 const SHORTEST_APPROACH: u32 = 4;
+/// In steps.
+const LONG_LAP: u64 = 512;
+/// A ring's index counts down from less. A loop with so few laps left ends before it is judged.
+const LONG_COUNT: u64 = 4096;
+/// So many threads may take turns at one loop.
+const MOST_SHARERS: u64 = 4;
 
 #[derive(PartialEq)]
 pub enum Motion {
@@ -47,6 +53,18 @@ struct Trend {
     last: Sample,
 }
 
+impl Trend {
+    /// Whether each visit has come a little nearer to a far end, after many steps.
+    fn counts_long_laps(&self) -> bool {
+        let laps = u64::from(self.visits - 1);
+        laps > 0
+            && self.last.distance >= LONG_COUNT
+            && self.approach == self.visits
+            && self.first.distance - self.last.distance <= laps * MOST_SHARERS
+            && (self.last.step - self.first.step) as u64 >= laps * LONG_LAP
+    }
+}
+
 #[derive(Clone, Default)]
 pub struct Trends(BTreeMap<u64, Trend>);
 
@@ -68,11 +86,12 @@ impl Trends {
         if trend.visits > 1 { Motion::Recedes } else { Motion::Still }
     }
 
-    /// Those that have gone on since `step`.
-    pub fn countdowns(&self, step: usize) -> impl Iterator<Item = Countdown> {
-        let trends = self.0.iter();
+    /// Those that have gone on since `step`. If no more will be seen, a few laps of a count are enough:
+    /// they may be long, or have moved to another thread.
+    pub fn countdowns(&self, step: usize, is_last: bool) -> impl Iterator<Item = Countdown> {
+        let goes_on = move |it: &Trend| it.approach >= SHORTEST_APPROACH && it.last.step >= step;
         let nearing =
-            trends.filter(move |(_, it)| it.approach >= SHORTEST_APPROACH && it.last.step >= step);
+            self.0.iter().filter(move |(_, it)| goes_on(it) || is_last && it.counts_long_laps());
         nearing.map(|(&address, &Trend { first, last, .. })| {
             let effort = u128::from(last.distance) * u128::from(last.effort - first.effort)
                 / u128::from(first.distance - last.distance);

@@ -23,11 +23,10 @@ const CALL_NANOS: u64 = 200;
 /// After so many calls without progress each costs more, or a loop of them would stop the clock.
 const CHEAP_CALLS: u64 = 20_000;
 
-/// After so many without progress, even the shortest sleeps grow with the wait.
-const PATIENT_CALLS: u64 = 50_000;
-
 /// After polling for this long in vain, a thread is woken only now and then.
 pub const LONG_QUIET: Duration = Duration::from_secs(600);
+/// However long it has waited, it is woken this often.
+pub const LONGEST_REST: Duration = Duration::from_secs(3 * 3600);
 
 /// 2025-01-01, when every run begins.
 const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
@@ -179,7 +178,7 @@ impl Kernel<'_> {
         let is_poll = call.request == Request::Library(op::IDLE);
         let was_notified = self.threads[id].polling.was_notified() || self.threads[id].signalled;
         let foreseen = if is_poll && !was_notified { self.foreseen_polls(id) } else { 0 };
-        let is_patient = !is_poll && self.calls_in_vain(id) > PATIENT_CALLS;
+        let is_patient = !is_poll && self.has_run_out_of_patience(id);
         let thread = &mut self.threads[id];
         if is_poll {
             thread.call_history.note_polls();
@@ -188,7 +187,7 @@ impl Kernel<'_> {
         }
         let mut wait = thread.polling.pay(foreseen);
         if is_patient {
-            wait = wait.max(((self.now - self.last_progress()) / 256).min(LONG_QUIET));
+            wait = wait.max(((self.now - self.last_progress()) / 64).min(LONGEST_REST));
         }
         let usual = call.started + wait;
         let due = if is_poll { usual } else { self.foresee_calls(&call, usual) };

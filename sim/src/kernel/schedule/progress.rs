@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rdmasim_model::{HostId, SimTime};
 
+use super::rest::CALLS_IN_VAIN;
 use crate::event::{ProcessId, ThreadId};
 use crate::kernel::Kernel;
 
@@ -12,6 +13,10 @@ const DEFAULT_MAX_STEPS: u64 = 50_000_000;
 /// A program may count longer waits, to tell the time by.
 const SHORTEST_TICK: Duration = Duration::from_millis(1);
 const WINDING_CALLS: u64 = 200;
+/// After so many calls in vain by one thread, even the shortest sleeps grow with the wait.
+pub const PATIENT_CALLS: u64 = 50_000;
+/// While others wait in vain, a thread that seldom wakes, or not at all, gets this long to do something.
+const LONGEST_LULL: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The last time that anything was posted, completed, sent, placed, started or ended.
 #[derive(Clone, Default)]
@@ -21,6 +26,8 @@ pub struct Progress {
     is_winding_down: bool,
     /// Whether a thread has read a clock since.
     is_timed: bool,
+    /// Whether a thread has made [`PATIENT_CALLS`] since.
+    is_overdue: bool,
 }
 
 /// A thread's calls since progress number `since`.
@@ -60,6 +67,18 @@ impl Kernel<'_> {
 
     pub fn set_calls_in_vain(&mut self, id: ThreadId, calls: u64) {
         self.threads[id].calls_in_vain = CallsInVain { count: calls, since: self.progress.count };
+        self.progress.is_overdue |= calls > PATIENT_CALLS;
+    }
+
+    /// Whether the thread's sleeps are stretched. One that counts as waiting in vain gets no patience
+    /// of its own, or each of a runtime's timers would add to the cost of a stall.
+    pub(super) fn has_run_out_of_patience(&self, id: ThreadId) -> bool {
+        self.progress.is_overdue && self.calls_in_vain(id) >= CALLS_IN_VAIN
+    }
+
+    /// Whether nothing has moved on for longer than any sleep that is meant to end.
+    pub fn has_outlasted_sleeps(&self) -> bool {
+        self.now - self.progress.at >= LONGEST_LULL
     }
 
     /// The thread's last call was not in vain, as when it wrote to a file. It is no progress either,
@@ -84,7 +103,7 @@ impl Kernel<'_> {
     /// The run has moved on, in a way that a poller on `host` could notice.
     pub fn made_progress(&mut self, host: HostId) {
         (self.progress.at, self.progress.count) = (self.now, self.progress.count + 1);
-        self.progress.is_timed = false;
+        (self.progress.is_timed, self.progress.is_overdue) = (false, false);
         self.wake_pollers(host);
     }
 
