@@ -3,6 +3,7 @@
 #include <setjmp.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/sem.h>
 #include <sys/signalfd.h>
 #include <sys/syscall.h>
@@ -173,6 +174,17 @@ static void a_worker_dies_with_its_parent_and_falls_to_the_reaper(void)
 	CHECK(exit_status_of(parent) == 0 && wait(&status) > 0 && WTERMSIG(status) == SIGKILL);
 }
 
+static void a_limit_on_cpu_time_ends_a_spin(rlim_t hard, int signal)
+{
+	pid_t child = fork();
+	if (!child) {
+		CHECK(setrlimit(RLIMIT_CPU, &(struct rlimit){ 1, hard }) == 0);
+		for (;;)
+			now_ms();
+	}
+	CHECK(exit_status_of(child) == -signal);
+}
+
 int main(void)
 {
 #ifndef NATIVE
@@ -186,5 +198,7 @@ int main(void)
 	each_process_reads_its_own_signals();
 	a_semaphore_is_given_back_when_its_holder_ends();
 	a_worker_dies_with_its_parent_and_falls_to_the_reaper();
+	a_limit_on_cpu_time_ends_a_spin(2, SIGXCPU);
+	a_limit_on_cpu_time_ends_a_spin(1, SIGKILL);
 	return 0;
 }

@@ -234,6 +234,38 @@ static void splice_moves_bytes_between_pipes_and_sockets(void)
 	FAILS_WITH(splice(ends[0], NULL, ends[1], NULL, 1, 0), EINVAL);
 }
 
+static void a_full_backlog_keeps_a_client_waiting(void)
+{
+	int listener = bound(SOCK_STREAM), late = socket(AF_INET, SOCK_STREAM | SOCK_NONBLOCK, 0);
+	CHECK(listen(listener, 1) == 0);
+	connected(SOCK_STREAM), connected(SOCK_STREAM);
+	CHECK(usleep(20000) == 0);
+	FAILS_WITH(connect(late, (void *)&at, sizeof at), EINPROGRESS);
+	int set = watching(late, EPOLLOUT);
+	CHECK(next_events(set, 50) == 0 && accept(listener, NULL, NULL) >= 0);
+	CHECK(next_events(set, -1) == EPOLLOUT);
+}
+
+static void *accept_soon(void *listener)
+{
+	CHECK(usleep(1000) == 0 && accept(*(int *)listener, NULL, NULL) >= 0);
+	return NULL;
+}
+
+static void a_full_backlog_blocks_a_unix_client(void)
+{
+	pthread_t thread;
+	struct sockaddr_un name = { .sun_family = AF_UNIX };
+	socklen_t length = sizeof name;
+	int listener = socket(AF_UNIX, SOCK_STREAM, 0);
+	CHECK(bind(listener, (void *)&name, sizeof name.sun_family) == 0 && listen(listener, 0) == 0);
+	CHECK(getsockname(listener, (void *)&name, &length) == 0);
+	CHECK(connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&name, length) == 0);
+	FAILS_WITH(connect(socket(AF_UNIX, SOCK_STREAM | SOCK_NONBLOCK, 0), (void *)&name, length), EAGAIN);
+	CHECK(pthread_create(&thread, NULL, accept_soon, &listener) == 0);
+	CHECK(connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&name, length) == 0 && pthread_join(thread, NULL) == 0);
+}
+
 int main(void)
 {
 #ifndef NATIVE
@@ -251,5 +283,7 @@ int main(void)
 	a_unix_socket_carries_descriptors_and_names_its_peer(SOCK_SEQPACKET);
 	shutting_a_listener_ends_its_accept();
 	splice_moves_bytes_between_pipes_and_sockets();
+	a_full_backlog_keeps_a_client_waiting();
+	a_full_backlog_blocks_a_unix_client();
 	return 0;
 }

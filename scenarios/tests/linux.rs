@@ -119,3 +119,40 @@ fn verbose_lists_failed_calls_and_changes_no_run() {
     assert!(!verbose.contains("/dev/null") && !quiet.contains("ENOENT"), "{verbose}");
     assert_eq!(quiet.lines().last(), verbose.lines().last());
 }
+
+#[test]
+#[cfg(feature = "conformance")]
+fn a_failure_after_a_wish_that_was_ignored_has_no_verdict() {
+    let program = Build::file("os/ignored.c").system_verbs().compile();
+    let run = |wish, status| Run::host(&program, &[wish, status]).seed(0).finish_as_text();
+    for wish in ["allocator", "alternate path", "TCP_DEFER_ACCEPT", "duplicates"] {
+        run(wish, "0").assert_status(0);
+        let report = run(wish, "1").assert_status(3).to_string();
+        assert!(report.contains(wish) && report.contains("which rdmasim ignores"), "{report}");
+    }
+    run("one lock", "1").assert_status(1);
+}
+
+#[test]
+fn a_real_file_keeps_its_extended_attributes() {
+    let source = r#"
+        #include "connect.h"
+        #include <sys/xattr.h>
+        int main(int argc, char **argv) {
+            char value[8];
+            if (argc > 1)
+                return setxattr(argv[1], "user.sum", "1234", 4, 0);
+        #ifndef NATIVE
+            open_nic(0);
+        #endif
+            CHECK(getxattr("data", "user.sum", value, sizeof value) == 4 && !memcmp(value, "1234", 4));
+        }
+    "#;
+    let [native, simulated] = both_builds(|| Build::text("attributes", source));
+    let directory = Scratch::new();
+    assert!(
+        Command::new(native.path()).arg(directory.write("data", "")).status().unwrap().success()
+    );
+    let run = Run::host(&simulated, &[]).seed(0);
+    run.finish_through(Command::new(cli_path()), directory).assert_status(0);
+}

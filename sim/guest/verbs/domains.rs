@@ -7,8 +7,8 @@ use core::ptr;
 
 use super::abi::{Context, ParentDomainInitAttr, Pd, Td};
 use super::libc::{self, EBUSY, EINVAL};
-use super::supervisor::{call, create, destroy, or_null, status};
-use super::wire::Call;
+use super::supervisor::{call, create, destroy, or_null, report_lack, status};
+use super::wire::{Call, LACKED_UNNOTICED};
 
 /// How many objects that only the library knows of depend on another.
 #[derive(Default)]
@@ -99,11 +99,15 @@ pub unsafe extern "C" fn ibv_dealloc_pd(pd: *mut Pd) -> i32 {
 
 /// The program's allocator is never called, as the library needs no buffers of the kind.
 pub extern "C" fn alloc_parent_domain(context: &Context, attr: &ParentDomainInitAttr) -> *mut Pd {
+    const ALLOCATORS: u32 = 0b01;
     const ALLOCATORS_AND_THEIR_CONTEXT: u32 = 0b11;
     let Some(inner) = attr.pd.filter(|_| attr.comp_mask & !ALLOCATORS_AND_THEIR_CONTEXT == 0)
     else {
         return or_null(Err(EINVAL));
     };
+    if attr.comp_mask & ALLOCATORS != 0 {
+        report_lack("a parent domain's allocator", LACKED_UNNOTICED);
+    }
     let domain = create(|_| {
         inner.domain().users.add();
         attr.td.map(Td::users).map(Users::add);

@@ -171,7 +171,7 @@ impl<'a> Run<'a> {
     pub fn into_record(mut self, verdict: Verdict) -> Result<RunRecord, SetupError> {
         self.hand_on_events();
         let verdict = self.panics.revise(&self.kernel, verdict);
-        let verdict = self.observers.lacks.revise(verdict);
+        let verdict = self.observers.lacks.revise(&self.kernel, verdict);
         match &verdict {
             Verdict::Passed => self.observers.conclude(&mut self.kernel, &self.nics, None),
             Verdict::Failed(failure) => {

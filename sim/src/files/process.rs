@@ -124,8 +124,8 @@ pub fn names(kernel: &Kernel<'_>, call: &Call, directory: &str) -> Vec<String> {
 
 pub fn name(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let thread = kernel.thread(id);
-    if !thread.name.is_empty() {
-        return thread.name.clone();
+    if let Some(name) = &thread.name {
+        return name.clone();
     }
     let inherited = fs::read(format!("/proc/{}/comm", thread.real_tid)).unwrap_or_default();
     inherited.trim_ascii_end().to_vec()

@@ -4,7 +4,7 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{Completion, Setbacks, Status};
 
-use crate::event::{Event, Lack};
+use crate::event::Event;
 
 #[derive(Clone, Default)]
 pub struct ErrorPaths {
@@ -30,7 +30,7 @@ impl ErrorPaths {
             }
             Event::BrokenPipe => "SIGPIPE".to_owned(),
             Event::RequestFailed { .. } => return self.had_error_completion = true,
-            Event::FeatureLacking { lack: Lack::OfKernel, .. } => return,
+            Event::FeatureLacking { lack, .. } if !lack.refuses_a_verb() => return,
             Event::CallIgnored { .. }
             | Event::FeatureLacking { .. }
             | Event::AsyncEventRaised { .. }

@@ -1,5 +1,5 @@
 //! Features that programs asked for in vain, so that a failure which follows says so first. One that
-//! follows at once is rdmasim's doing, and gets no verdict.
+//! follows at once is rdmasim's doing, and gets no verdict. Nor does any after a wish that seemed granted.
 
 use std::collections::BTreeMap;
 
@@ -8,6 +8,7 @@ use syscalls::Sysno;
 
 use crate::abi::{FIRST_VERBS_CALL, Verb, op};
 use crate::event::{Call, Dma, Event, Lack, Site, SiteKind};
+use crate::kernel::Kernel;
 use crate::sys::Request;
 use crate::verdict::{FailureKind, Verdict};
 
@@ -24,6 +25,8 @@ pub struct Lacks {
     open: BTreeMap<HostId, Wish>,
     /// Each host's latest that rdmasim lacks, while it has done nothing since but give up.
     fresh: BTreeMap<HostId, Wish>,
+    /// The run's first that was ignored. Its effects may show at any time, and on any host.
+    ignored: Option<(HostId, String)>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
 }
@@ -32,6 +35,9 @@ impl Lacks {
     #[inline]
     pub fn observe(&mut self, event: &Event, site: Site) {
         match *event {
+            Event::FeatureLacking { host, ref feature, lack: Lack::Ignored } => {
+                self.ignored.get_or_insert_with(|| (host, feature.clone()));
+            }
             Event::FeatureLacking { host, ref feature, lack } => {
                 self.misses_connectx |= matches!(lack, Lack::OnGeneric | Lack::Probe);
                 let wish = Wish { feature: feature.clone(), lack, site };
@@ -64,13 +70,21 @@ impl Lacks {
         }
     }
 
-    pub fn revise(&self, verdict: Verdict) -> Verdict {
+    pub fn revise(&self, kernel: &Kernel<'_>, verdict: Verdict) -> Verdict {
         let Verdict::Failed(mut failure) = verdict else { return verdict };
-        let host = failure.host.filter(|_| !matches!(failure.kind, FailureKind::Finding(_)));
+        if matches!(failure.kind, FailureKind::Finding(_)) {
+            return Verdict::Failed(failure);
+        } else if let Some((host, feature)) = &self.ignored {
+            let (summary, host) = (failure.summary, kernel.host_name(*host));
+            return Verdict::Undecided(format!(
+                "{summary} after {host} asked for {feature}, which rdmasim ignores"
+            ));
+        }
+        let host = failure.host;
         let fresh = host.and_then(|host| self.fresh.get(&host));
         if let Some(Wish { feature, lack, .. }) = fresh.or(host.and_then(|it| self.open.get(&it))) {
             let who = match lack {
-                Lack::Everywhere | Lack::OfKernel => "rdmasim lacks",
+                Lack::Everywhere | Lack::OfKernel | Lack::Ignored => "rdmasim lacks",
                 Lack::OnGeneric | Lack::Probe => "only a NIC with `model: ConnectX` has",
             };
             failure.summary += &format!(" after it asked for {feature}, which {who}");

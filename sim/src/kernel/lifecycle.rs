@@ -83,7 +83,7 @@ impl Kernel<'_> {
             tid: self.next_tid(host),
             real_tid: born.real_tid,
             ordinal: self.host(host).threads_made,
-            name: Vec::new(),
+            name: None,
             state: State::Active,
             settings: Default::default(),
             cpu_time: Default::default(),
@@ -136,7 +136,7 @@ impl Kernel<'_> {
         let thread = &mut self.threads[id];
         thread.tid = self.processes[process].pid;
         thread.real_tid = self.processes[process].real().map_or(0, |real| real.pid.as_raw_pid());
-        thread.name.clear();
+        thread.name = None;
         thread.stack_lease = 0;
         self.host_mut(host).unsettled = true;
         self.processes[process].loading = true;

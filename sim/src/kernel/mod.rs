@@ -44,7 +44,7 @@ use schedule::Progress;
 use threads::Threads;
 use timers::Timers;
 
-use crate::event::{Event, ProcessId, Site, SiteKind, ThreadId};
+use crate::event::{Event, Lack, ProcessId, Site, SiteKind, ThreadId};
 use crate::sys::{Arena, ForkServer, Listener};
 pub use account::{ACCOUNTS_PATH, OWN_ACCOUNT, account_of};
 pub use agenda::Due;
@@ -187,6 +187,11 @@ impl<'a> Kernel<'a> {
     pub fn emit(&mut self, event: Event) {
         self.emit_draws();
         self.events.push(event);
+    }
+
+    /// The host believes that it has got `feature`, so a failure from now on proves nothing.
+    pub fn ignore_wish(&mut self, host: HostId, feature: &str) {
+        self.emit(Event::FeatureLacking { host, feature: feature.into(), lack: Lack::Ignored });
     }
 
     /// For an event that only a journal reads.

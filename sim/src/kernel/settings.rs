@@ -104,6 +104,7 @@ impl Kernel<'_> {
             self.processes[process].settings =
                 ProcessSettings { death_signal: 0, is_reaper: false, ..inherited };
             self.processes[process].creator = Some(creator);
+            self.enforce_cpu_limit(process);
         }
     }
 }

@@ -48,8 +48,8 @@ pub struct Thread {
     pub real_tid: i32,
     /// Its place among the threads that its host has had, from 0.
     pub ordinal: u32,
-    /// Empty unless the guest has named it.
-    pub name: Vec<u8>,
+    /// What the guest has named it.
+    pub name: Option<Vec<u8>>,
     pub state: State,
     pub settings: ThreadSettings,
     pub(super) cpu_time: CpuTime,
@@ -188,8 +188,8 @@ impl Kernel<'_> {
         } else {
             format!("thread {}", thread.ordinal)
         };
-        if !thread.name.is_empty() {
-            text += &format!(" ({})", thread.name.escape_ascii());
+        if let Some(name) = thread.name.as_ref().filter(|it| !it.is_empty()) {
+            text += &format!(" ({})", name.escape_ascii());
         }
         if !process.is_first {
             text += &format!(" of process {}", process.pid);
@@ -199,7 +199,7 @@ impl Kernel<'_> {
 
     pub fn name_thread(&mut self, id: ThreadId, mut name: Vec<u8>) {
         name.truncate(LONGEST_NAME);
-        self.threads[id].name = name;
+        self.threads[id].name = Some(name);
     }
 
     pub fn set_clear_on_exit(&mut self, id: ThreadId, word: u64) {

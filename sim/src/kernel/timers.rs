@@ -18,6 +18,8 @@ pub enum TimerId {
     Interval(ProcessId, i32),
     Posix(ProcessId, i32),
     Descriptor(i32),
+    /// By the signal that `RLIMIT_CPU` sends.
+    CpuLimit(ProcessId, i32),
 }
 
 #[derive(Clone, Copy)]
@@ -138,6 +140,22 @@ impl Kernel<'_> {
         Ok(())
     }
 
+    /// SIGXCPU comes at the process's soft limit and each second after it, and SIGKILL at the hard one.
+    pub fn enforce_cpu_limit(&mut self, process: ProcessId) {
+        let [soft, hard] = self.processes[process].settings.limits[libc::RLIMIT_CPU as usize];
+        let clock = CpuClock::Process(process);
+        for (seconds, number) in [(hard, libc::SIGKILL), (soft, libc::SIGXCPU)] {
+            let id = TimerId::CpuLimit(process, number);
+            self.remove_timer(id);
+            // No run lasts for longer than that.
+            let Ok(seconds) = u32::try_from(seconds) else { continue };
+            let effect = TimerEffect::Signal(Signal::from_kernel(number), process, None);
+            self.add_timer(id, Clock::Cpu(clock), effect);
+            let left = Duration::from_secs(seconds.into()).saturating_sub(self.cpu_time(clock));
+            _ = self.arm_timer(id, Some(left), Duration::from_secs(1));
+        }
+    }
+
     fn schedule_expiry(&mut self, id: TimerId) {
         let Ok((time, rate)) = self.timer_clock(id).map(|clock| self.timer_time(clock)) else {
             return;
@@ -234,7 +252,7 @@ impl Kernel<'_> {
 
     pub(super) fn remove_timers_of(&mut self, process: ProcessId) {
         self.remove_timers_at_exec(process);
-        self.remove_timers(|id| matches!(id, TimerId::Interval(owner, _) if owner == process));
+        self.remove_timers(|id| matches!(id, TimerId::Interval(owner, _) | TimerId::CpuLimit(owner, _) if owner == process));
     }
 
     pub(super) fn remove_timers_at_exec(&mut self, process: ProcessId) {

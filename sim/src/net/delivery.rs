@@ -23,7 +23,8 @@ pub(super) struct Segment {
 
 #[derive(Clone)]
 pub(super) enum Parcel {
-    Open(Route),
+    /// With how often it has been sent before.
+    Open(Route, u32),
     Data(SocketId, Vec<u8>),
     Control(SocketId, Control),
     Datagram(Route, Vec<u8>),
@@ -48,7 +49,7 @@ impl Parcel {
     /// Where it goes.
     pub(super) fn host(&self) -> HostId {
         match self {
-            Self::Open(route) | Self::Datagram(route, _) | Self::Refusal(route) => route.host,
+            Self::Open(route, _) | Self::Datagram(route, _) | Self::Refusal(route) => route.host,
             Self::Data(to, _) | Self::Control(to, _) => to.host,
         }
     }
@@ -60,7 +61,7 @@ impl Parcel {
 
     fn noted(&self, from: SocketId) -> journal::Segment {
         let (kind, length) = match self {
-            Self::Open(_) => (SegmentKind::Open, 0),
+            Self::Open(..) => (SegmentKind::Open, 0),
             Self::Data(_, bytes) => (SegmentKind::Data, bytes.len()),
             Self::Datagram(_, bytes) => (SegmentKind::Datagram, bytes.len()),
             Self::Control(_, Control::Accepted) => (SegmentKind::Accepted, 0),
@@ -107,6 +108,8 @@ impl Network {
             due.earliest = due.earliest + on_the_wire;
             due.at = due.at.max(receiver.last_arrival) + pause + on_the_wire;
             receiver.last_arrival = due.at;
+        } else if let Parcel::Open(..) = content {
+            due = Deadline { at: due.at + pause, earliest: due.earliest + pause };
         }
         let number = self.dispatch(kernel, due, from, content);
         kernel.emit(Event::SegmentSent(number, self.in_flight[&number].content.noted(from)));
@@ -170,7 +173,7 @@ impl Network {
             kernel.emit(Event::SegmentArrived(number, content.noted(from)));
         }
         match content {
-            Parcel::Open(route) => self.receive_connection(kernel, from, route),
+            Parcel::Open(route, retries) => self.receive_connection(kernel, from, route, retries),
             Parcel::Data(to, bytes) => self.receive_data(kernel, from, to, bytes),
             Parcel::Control(to, control) => self.receive_control(kernel, from, to, control),
             Parcel::Datagram(route, bytes) => self.receive_datagram(kernel, from, route, bytes),

@@ -45,6 +45,8 @@ use crate::kernel::{DescriptorId, Kernel};
 /// A change of a socket's state is an edge for whatever its watchers wait for.
 const ANY_EDGE: PollFlags = PollFlags::all();
 const NO_EDGE: PollFlags = PollFlags::empty();
+/// `net.core.somaxconn`.
+const LONGEST_BACKLOG: u32 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SocketId {
@@ -113,20 +115,30 @@ impl Network {
     }
 
     /// `pid` is the caller's.
-    pub fn listen(&mut self, kernel: &mut Kernel<'_>, id: SocketId, pid: i32) -> Result<(), Errno> {
+    pub fn listen(
+        &mut self,
+        kernel: &mut Kernel<'_>,
+        id: SocketId,
+        backlog: u32,
+        pid: i32,
+    ) -> Result<(), Errno> {
         match self[id].protocol() {
             Protocol::Tcp => self.prepare_tcp_listener(id, kernel.now())?,
             _ if self[id].style == Style::Datagram => return Err(Errno::OPNOTSUPP),
             _ if self[id].local.is_none() || self[id].peer().is_some() => return Err(Errno::INVAL),
             _ => self.socket_mut(id).peer_pid = Some(pid),
         }
-        self.socket_mut(id).phase = Phase::Listening;
+        self.release_backlog(kernel, id);
+        let socket = self.socket_mut(id);
+        (socket.phase, socket.longest_backlog) =
+            (Phase::Listening, backlog.min(LONGEST_BACKLOG) as usize);
         self.refresh(kernel, id, NO_EDGE);
         Ok(())
     }
 
     /// The listener's oldest connection. EAGAIN if it has none yet.
     pub fn accept(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<SocketId, Errno> {
+        self.release_backlog(kernel, id);
         let listener = self.socket_mut(id);
         let accepted = match listener.phase {
             _ if listener.style == Style::Datagram => return Err(Errno::OPNOTSUPP),
@@ -137,12 +149,20 @@ impl Network {
         Ok(accepted)
     }
 
+    /// The listener is about to change, so those that wait for room in its backlog look again.
+    fn release_backlog(&self, kernel: &mut Kernel<'_>, id: SocketId) {
+        if self.sockets.get(&id).is_some_and(Socket::is_backlog_full) {
+            kernel.wake_waiters(id.host);
+        }
+    }
+
     pub fn shut_down(
         &mut self,
         kernel: &mut Kernel<'_>,
         id: SocketId,
         [reading, writing]: [bool; 2],
     ) -> Result<(), Errno> {
+        self.release_backlog(kernel, id);
         let result = match self[id].protocol() {
             Protocol::Tcp => self.shut_tcp(kernel, id, reading, writing),
             Protocol::Udp => {
@@ -160,6 +180,7 @@ impl Network {
     }
 
     pub fn close_socket(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
+        self.release_backlog(kernel, id);
         let Some(socket) = self.sockets.remove(&id) else { return };
         socket.backlog.iter().for_each(|&waiting| self.close_socket(kernel, waiting));
         match socket.protocol() {

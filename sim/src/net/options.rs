@@ -250,6 +250,9 @@ impl Network {
             Form::Lacking(what) => return Err(OptionError::Unsupported(what)),
         };
         socket.options.insert(option, value);
+        if option == (SOL_TCP, TCP_DEFER_ACCEPT) && socket.has(option) {
+            kernel.ignore_wish(id.host, "TCP_DEFER_ACCEPT");
+        }
         self.miss_keepalives(kernel, id);
         self.refresh(kernel, id, NO_EDGE);
         Ok(())

@@ -22,6 +22,10 @@ impl Network {
         self.sockets_of(host).any(|(_, socket)| socket.phase == Phase::Listening)
     }
 
+    fn cut_until(&self, from: PortId, to: PortId) -> Option<SimTime> {
+        self.cuts.iter().filter(|(cut, _)| cut.blocks(from, to)).map(|&(_, until)| until).max()
+    }
+
     /// Gives the segment back unless a cut is in its way. Sockets use their hosts' first ports.
     pub(super) fn cross_cuts(
         &mut self,
@@ -29,8 +33,7 @@ impl Network {
         segment: Segment,
     ) -> Option<Segment> {
         let (from, to) = (first_port(segment.from.host), first_port(segment.content.host()));
-        let cuts = self.cuts.iter().filter(|(cut, _)| cut.blocks(from, to));
-        let Some(until) = cuts.map(|&(_, until)| until).max() else { return Some(segment) };
+        let Some(until) = self.cut_until(from, to) else { return Some(segment) };
         if matches!(segment.content, Parcel::Datagram(..) | Parcel::Refusal(_)) {
             return None;
         }
@@ -60,8 +63,7 @@ impl Network {
             return;
         };
         let [here, there] = [id, peer].map(|it| first_port(it.host));
-        let blocks = |cut: Cut| cut.blocks(here, there) || cut.blocks(there, here);
-        let until = self.cuts.iter().filter(|(cut, _)| blocks(*cut)).map(|&(_, until)| until).max();
+        let until = self.cut_until(here, there).max(self.cut_until(there, here));
         if until.is_some_and(|until| until - kernel.now() > patience) {
             // The connection is doomed, and a run need not tick through hours to learn that.
             let at = Deadline::fixed(kernel.now() + patience.min(CONNECT_TIMEOUT));
@@ -89,7 +91,7 @@ impl Network {
         }
     }
 
-    fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId, patience: Duration) {
+    pub(super) fn time_out(&mut self, kernel: &mut Kernel<'_>, id: SocketId, patience: Duration) {
         let at = kernel.now() + patience;
         self.dispatch(kernel, Deadline::fixed(at), id, Parcel::Control(id, Control::TimedOut));
     }

@@ -61,6 +61,8 @@ pub struct Socket {
     /// Not yet reported to the guest.
     pub(super) error: Option<Errno>,
     pub(super) backlog: VecDeque<SocketId>,
+    /// What `listen` was given.
+    pub(super) longest_backlog: usize,
     /// Bytes sent that the peer has not read.
     pub(super) unread: u64,
     /// How many of those there may be.
@@ -100,6 +102,7 @@ impl Socket {
             options: BTreeMap::new(),
             error: None,
             backlog: VecDeque::new(),
+            longest_backlog: 0,
             unread: 0,
             window: WINDOW,
             bound: None,
@@ -129,6 +132,11 @@ impl Socket {
 
     pub(super) fn peer(&self) -> Option<SocketId> {
         if let Phase::Connected(peer) = self.phase { Some(peer) } else { None }
+    }
+
+    /// Linux queues one connection more than it was asked to.
+    pub(super) fn is_backlog_full(&self) -> bool {
+        self.backlog.len() > self.longest_backlog
     }
 
     /// How many bytes it can send now.

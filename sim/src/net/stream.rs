@@ -16,6 +16,7 @@ use crate::kernel::Kernel;
 /// A write that fits one Ethernet frame arrives whole, as programs rightly expect.
 pub(super) const SEGMENT_BYTES: usize = 1448;
 const SPLIT_PAUSE: Duration = Duration::from_micros(20);
+const SYN_RETRIES: u32 = 6;
 
 impl Socket {
     /// Its connection is over. What it has received can still be read.
@@ -60,7 +61,12 @@ impl Network {
         kernel: &mut Kernel<'_>,
         from: SocketId,
         route: Route,
+        retries: u32,
     ) {
+        let is_connecting = self.sockets.get(&from).is_some_and(|it| it.phase == Phase::Connecting);
+        if retries > 0 && !is_connecting {
+            return;
+        }
         let Some(id) = self.receiver(Style::Stream, route) else {
             return self.tell(
                 kernel,
@@ -70,6 +76,14 @@ impl Network {
             );
         };
         let listener = &self[id];
+        // Linux drops the SYN, and its sender waits twice as long each time.
+        if listener.is_backlog_full() {
+            let pause = Duration::from_secs(1 << retries);
+            return match retries {
+                SYN_RETRIES.. => self.time_out(kernel, from, pause),
+                _ => self.transmit(kernel, from, Parcel::Open(route, retries + 1), pause),
+            };
+        }
         let socket = Socket {
             phase: Phase::Connected(from),
             attempt: Attempt::Succeeded,

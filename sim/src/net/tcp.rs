@@ -64,7 +64,7 @@ impl Network {
                 socket.error = None;
                 self.refresh(kernel, id, NO_EDGE);
                 if !self.thwarts_connect(kernel, id, route.host) {
-                    self.transmit(kernel, id, Parcel::Open(route), Duration::ZERO);
+                    self.transmit(kernel, id, Parcel::Open(route, 0), Duration::ZERO);
                 }
                 Err(Errno::INPROGRESS)
             }

@@ -46,7 +46,7 @@ impl Rig<'_> {
     fn established(&mut self) -> (SocketId, SocketId) {
         let listener = self.net.add(SERVER, Socket::new(Family::Inet, Style::Stream));
         self.net.bind_ip(listener, self.server_address(), self.kernel.now()).unwrap();
-        self.net.listen(&mut self.kernel, listener, 1).unwrap();
+        self.net.listen(&mut self.kernel, listener, 1, 1).unwrap();
         let client = self.connect();
         (client, self.net.accept(&mut self.kernel, listener).unwrap())
     }

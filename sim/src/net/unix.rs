@@ -53,6 +53,7 @@ impl Network {
     }
 
     /// `pid` is the caller's. Only a datagram socket may be given no name, and then loses its peer.
+    /// EAGAIN if it has to wait.
     pub fn connect_unix(
         &mut self,
         kernel: &mut Kernel<'_>,
@@ -72,6 +73,7 @@ impl Network {
             _ if listener.phase != Phase::Listening || listener.read_shut => {
                 return Err(Errno::CONNREFUSED);
             }
+            _ if listener.is_backlog_full() => return Err(Errno::AGAIN),
             Phase::Closed => {}
             Phase::Listening => return Err(Errno::INVAL),
             _ => return Err(Errno::ISCONN),

@@ -150,6 +150,9 @@ impl Nics {
         let attr: wire::QpAttr = call.memory.read(call.args[1])?;
         let mask = QpAttrMask::from_bits_retain(call.args[2] as u32);
         self.model.modify_qp(&mut kernel.env(), id, &attr.into(), mask)?;
+        if mask.contains(QpAttrMask::ALT_PATH) {
+            kernel.ignore_wish(call.host, "an alternate path");
+        }
         let info = self.model.query_qp(id)?;
         kernel.trace(call.host, "qp state", &[info.qpn.0.into(), info.state as u64, call.args[2]]);
 

@@ -12,6 +12,7 @@ mod filter;
 mod fork_server;
 mod image;
 mod inside;
+mod kcmp;
 mod listener;
 mod mappings;
 mod memory;

@@ -67,6 +67,20 @@ impl RealProcess {
         Ok((fd, stat))
     }
 
+    /// How many of its descriptors may share their offset and flags with `file`.
+    pub fn count_duplicates(&self, file: &OwnedFd) -> usize {
+        let open = std::fs::read_dir(format!("/proc/{}/fd", self.pid.as_raw_pid()));
+        let numbers =
+            open.into_iter().flatten().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
+        let files = numbers.filter_map(|number| self.descriptor(number).ok());
+        let inode_of = |it: &OwnedFd| fstat(it).map(|status| inode(&status));
+        files
+            .filter(|it| {
+                inode_of(it) == inode_of(file) && super::kcmp::is_same(it, file) != Ok(false)
+            })
+            .count()
+    }
+
     pub fn closes_on_exec(&self, fd: i32) -> bool {
         let info = std::fs::read_to_string(format!("/proc/{}/fdinfo/{fd}", self.pid.as_raw_pid()));
         let flags = info.as_deref().unwrap_or("").lines().find_map(|it| it.strip_prefix("flags:"));

@@ -8,7 +8,7 @@ use super::arguments::Ptr;
 use super::identity::process_with_id;
 use crate::kernel::{DONE, Limit, Served};
 
-/// The real kernel enforces these. The others count real time, or what all guests use together.
+/// The real kernel enforces these. Of the others it would count real time, or what all guests use together.
 const ENFORCED: [Resource; 5] =
     [Resource::Fsize, Resource::Data, Resource::Stack, Resource::Nofile, Resource::As];
 
@@ -54,5 +54,8 @@ fn exchange(
         prlimit(Some(process.real()?.pid), resource, Rlimit { current, maximum })?;
     }
     cx.kernel.process_settings(id).limits[resource as usize] = new;
+    if resource == libc::RLIMIT_CPU {
+        cx.kernel.enforce_cpu_limit(id);
+    }
     Ok(old)
 }

@@ -87,7 +87,7 @@ catalog! {
         "acknowledge each fetched event once, to the object that it came from"
     Deny UseAfterDestroy "use-after-destroy"
         "FL-6: destroying a QP, CQ or SRQ frees it, whichever threads still use it"
-        "stop and join every thread that uses the queue before destroying it"
+        "destroy a queue once and after its last use; first stop and join any other thread that uses it"
     Deny DeregisteredInUse "deregistered-in-use"
         "MR-7: deregistering succeeds with work in flight, and that work then fails"
         "keep the region until its requests have completed or been flushed, also after a timeout; once it is registered again, use its new keys"

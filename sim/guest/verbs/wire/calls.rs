@@ -129,6 +129,8 @@ pub const LACKED_BY_ALL: u64 = 0;
 pub const LACKED_BY_GENERIC: u64 = 1;
 /// The program only asked whether the device is a ConnectX.
 pub const LACKED_IN_PROBE: u64 = 2;
+/// The call succeeds without it.
+pub const LACKED_UNNOTICED: u64 = 3;
 
 pub const DEVICE_MEMORY_BYTES: u64 = 128 << 10;
 

@@ -1,6 +1,7 @@
 //! What `stat` tells of a file, who may use it, and the calls that change that.
 
 use std::collections::BTreeMap;
+use std::mem::MaybeUninit;
 use std::os::unix::ffi::OsStrExt;
 use std::path::Path;
 
@@ -60,6 +61,17 @@ pub enum Change {
 /// while a program is loaded, which the dynamic linker relies on.
 pub(super) fn number_at(path: &Path) -> u64 {
     xxh3_64(path.as_os_str().as_bytes()) >> 16 | 1 << 48
+}
+
+/// A real file's extended attributes. Other kinds, such as security labels, are the machine's.
+pub(super) fn user_attributes(real: &Path) -> Result<BTreeMap<Vec<u8>, Vec<u8>>, Errno> {
+    // Linux allows neither a longer list nor a longer value.
+    let [mut list, mut value] = [[MaybeUninit::<u8>::uninit(); 1 << 16]; 2];
+    let (names, _) = fs::llistxattr(real, &mut list)?;
+    let names = names.split(|&byte| byte == 0).filter(|name| name.starts_with(b"user."));
+    names
+        .map(|name| Ok((name.to_vec(), fs::lgetxattr(real, name, &mut value)?.0.to_vec())))
+        .collect()
 }
 
 impl Attributes {

@@ -7,6 +7,7 @@ use rdmasim_model::HostId;
 use rustix::fs::{self, Access, FileType, Stat};
 use rustix::io::Errno;
 
+use super::attributes::user_attributes;
 use super::layout::Class;
 use super::{Attributes, Data, Directory, FileId, Kind, Name, View, real_id};
 
@@ -149,7 +150,8 @@ impl View {
         let directory = self.directory(at.0)?;
         let path = directory.origin.as_ref().ok_or(Errno::NOENT)?.join(at.1);
         let (user, group) = self.layout.owner.ids_of(&path, status);
-        let attributes = Attributes { user, group, ..Attributes::of_real(&path, status) };
+        let extended = user_attributes(&real).unwrap_or_default();
+        let attributes = Attributes { user, group, extended, ..Attributes::of_real(&path, status) };
         let key = (directory.owner, real_id(status));
         let kind = match FileType::from_raw_mode(status.st_mode) {
             FileType::Directory => return self.add_folder(at, path, attributes),

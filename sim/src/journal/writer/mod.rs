@@ -18,7 +18,7 @@ use stretches::Stretches;
 use turns::Turns;
 use waits::Waits;
 
-use crate::event::{Event, Lack, Site, ThreadId};
+use crate::event::{Event, Site, ThreadId};
 use crate::kernel::Kernel;
 use crate::sys::{Stream, errno_name};
 pub use turns::Mark;
@@ -183,7 +183,7 @@ impl JournalWriter {
                     reason: reason.clone(),
                 },
             ),
-            Event::FeatureLacking { host, ref feature, lack } if lack != Lack::OfKernel => {
+            Event::FeatureLacking { host, ref feature, lack } if lack.refuses_a_verb() => {
                 let (error, reason) = (errno_name(Errno::OPNOTSUPP), LACKING.to_owned());
                 (host, What::Refused { call: feature.clone().into(), error, reason })
             }

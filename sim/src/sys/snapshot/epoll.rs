@@ -9,7 +9,7 @@ use rustix::event::{PollFlags, Timespec};
 use rustix::io::Errno;
 
 use super::error::{Uncopyable, uncopyable};
-use super::kcmp;
+use crate::sys::kcmp;
 use crate::sys::real_readiness;
 
 /// The bits of a member's flags that are events.

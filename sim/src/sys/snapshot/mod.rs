@@ -4,8 +4,6 @@
 mod channels;
 mod epoll;
 mod error;
-
-mod kcmp;
 mod locks;
 mod open_files;
 mod puppet;

@@ -14,8 +14,8 @@ use rustix::net::sockopt::socket_peercred;
 use super::channels::{Pipe, SocketEnd, peers};
 use super::epoll::EpollSet;
 use super::error::{Uncopyable, uncopyable};
-use super::kcmp;
 use super::shared_memory::SharedMemory;
+use crate::sys::kcmp;
 use crate::sys::{Inode, inode, reopen};
 
 enum Kind {

@@ -58,6 +58,13 @@ impl Context<'_, '_> {
         if !self.view().is_outdated(id, file.inode) {
             return Ok(file);
         }
+        let processes = self.kernel.host(self.call.host).processes.iter();
+        let processes = processes.filter_map(|&it| self.kernel.process(it).real().ok());
+        if processes.map(|it| it.count_duplicates(&file.fd)).sum::<usize>() > 1 {
+            let wish =
+                "one offset and lock for the duplicates of a read-only descriptor of a real file";
+            self.kernel.ignore_wish(self.call.host, wish);
+        }
         let copy = self.view().open(id, fs::fcntl_getfl(&file.fd)?)?;
         fs::seek(&copy, SeekFrom::Start(fs::tell(&file.fd)?))?;
         let real = self.process().real()?;

@@ -97,9 +97,9 @@ fn with_socket(
     }
 }
 
-pub fn listen(cx: &mut Context<'_, '_>, fd: i32) -> Served {
+pub fn listen(cx: &mut Context<'_, '_>, fd: i32, backlog: u32) -> Served {
     with_socket(cx, fd, OnPair::Refuse, |cx, open| {
-        cx.net.listen(cx.kernel, open.id, cx.process().pid)?;
+        cx.net.listen(cx.kernel, open.id, backlog, cx.process().pid)?;
         DONE
     })
 }

@@ -4,7 +4,7 @@ use std::net::SocketAddr;
 
 use rustix::io::Errno;
 
-use super::{OnPair, OpenSocket, interface, wait_or_give, with_socket, write_sized};
+use super::{OnPair, OpenSocket, interface, wait, wait_or_give, with_socket, write_sized};
 use crate::kernel::{DONE, Served, failed};
 use crate::net::{Address, Phase, Protocol, UnixName};
 use crate::syscalls::Context;
@@ -60,7 +60,13 @@ pub fn connect(cx: &mut Context<'_, '_>, fd: i32, address: u64, length: u64) -> 
             (Protocol::Netlink(_), _) => interface::bind_netlink(cx, id),
             (Protocol::Unix, _) => {
                 let name = look_up(cx, destination)?;
-                cx.net.connect_unix(cx.kernel, id, name.as_ref(), cx.process().pid)?;
+                match cx.net.connect_unix(cx.kernel, id, name.as_ref(), cx.process().pid) {
+                    Err(Errno::AGAIN) => {
+                        let what = "for room in a listener's backlog".into();
+                        return wait(cx, open, libc::SO_SNDTIMEO, what);
+                    }
+                    result => result?,
+                }
             }
         }
         DONE
