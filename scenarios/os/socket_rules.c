@@ -242,6 +242,9 @@ static void a_full_backlog_keeps_a_client_waiting(void)
 	CHECK(usleep(20000) == 0);
 	FAILS_WITH(connect(late, (void *)&at, sizeof at), EINPROGRESS);
 	int set = watching(late, EPOLLOUT);
+	int impatient = socket(AF_INET, SOCK_STREAM, 0);
+	CHECK(set_option(impatient, SOL_TCP, TCP_USER_TIMEOUT, 100) == 0);
+	FAILS_WITH(connect(impatient, (void *)&at, sizeof at), ETIMEDOUT);
 	CHECK(next_events(set, 50) == 0 && accept(listener, NULL, NULL) >= 0);
 	CHECK(next_events(set, -1) == EPOLLOUT);
 }

@@ -78,6 +78,8 @@ static void layers(void)
     polls++;
 }
 
+static void layers_and_sleep(void) { layers(); layers(); usleep(1000); }
+
 static volatile void *volatile mapping = table;
 
 /* The same, with a test of a pointer that looks like a check for overflow. */
@@ -174,6 +176,13 @@ static void *keep_house(void *unused)
     return unused;
 }
 
+static void *nap(void *unused)
+{
+    for (;;)
+        usleep(10 + rand() % 8);
+    return unused;
+}
+
 static void *sleep_for_years(void *unused)
 {
     for (;;)
@@ -207,7 +216,7 @@ static const struct way {
     WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
     WAY(allocation), WAY(layers), WAY(layers_and_pointer), WAY(timed_delay), WAY(random_delay),
     {"dormant_thread", bare, sleep_for_years, 1}, {"many_sleepers", long_sleep, keep_house, 8},
-    {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
+    {"beside_a_napper", layers_and_sleep, nap, 1}, {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
 };
 
 int main(int argc, char **argv)

@@ -64,6 +64,7 @@ fn a_loop_that_counts_its_laps_is_no_stall() {
         "work count 150000",
         "long_sleep count 20000",
         "bare_yield count 60000",
+        "beside_a_napper count 30000",
         "timed_delay count 3000",
         "work_alone count 70000",
     ] {

@@ -16,7 +16,7 @@ use super::loops::{Guess, Loop};
 use super::recurrence::Recurrence;
 use super::watched::Watched;
 use crate::abi::{FIRST_IDLE_BUDGET, FIRST_PAUSES, FIRST_ROUNDS};
-use crate::kernel::{LARGEST_IDLE_BUDGET, LONGEST_REST, Rest, RestKind, stretched, time_of_polls};
+use crate::kernel::{LARGEST_IDLE_BUDGET, Rest, RestKind, longest_rest, stretched, time_of_polls};
 use crate::sys::GuestMemory;
 
 const ROUNDS_PER_POLL: u64 = 4;
@@ -262,7 +262,11 @@ impl Meter {
         let is_sure =
             stretch.guess == Guess::Repeats || stretch.guess == Guess::Waits && used.pauses == 0;
         let is_parked = is_sure && stretch.waited >= LONG_WAIT;
-        let least = if is_parked { (stretch.waited / 8).min(LONGEST_REST) } else { Duration::ZERO };
+        let least = if is_parked {
+            (stretch.waited / 8).min(longest_rest(stretch.waited))
+        } else {
+            Duration::ZERO
+        };
         let length = stretched(length, stretch.waited).max(least);
         (stretch.polls, stretch.waited) = (stretch.polls + polls, stretch.waited + length);
         let kind = match stretch.guess {

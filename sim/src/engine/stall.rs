@@ -8,7 +8,7 @@ use super::run::Run;
 use crate::abi::op;
 use crate::cpu::Loop;
 use crate::event::ThreadId;
-use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, State, Wait};
+use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, LONGEST_LULL, State, Wait};
 use crate::sys::{Backtrace, Request};
 use crate::verdict::{Failure, FailureKind, Stop};
 
@@ -29,8 +29,8 @@ impl Run<'_> {
         };
         let sleeps_in_vain = |id| {
             kernel.has_outlasted_sleeps()
-                && matches!(kernel.thread(id).state, State::Blocked(..))
-                && !self.cpu.counts_down(id)
+                && matches!(&kernel.thread(id).state, State::Blocked(call, _)
+                    if !self.cpu.counts_down(id) || kernel.now() - call.started >= LONGEST_LULL)
                 && kernel.live_threads().any(polls_in_vain)
         };
         kernel.now() - kernel.last_progress() >= LONG_QUIET

@@ -123,6 +123,16 @@ impl Socket {
         self.has(option).then(|| Duration::from_millis(self.number(option)))
     }
 
+    /// How long it waits for the answer to a SYN that it has sent so often before, and whether it then gives up.
+    pub(super) fn pause_after_syn(&self, retries: u32) -> (Duration, bool) {
+        let pause = |retries: u32| Duration::from_secs((1 << retries.min(7)).min(120));
+        let waited: Duration = (0..retries).map(pause).sum();
+        match self.user_timeout().map(|it| it.saturating_sub(waited)) {
+            Some(left) if left <= pause(retries) => (left, true),
+            _ => (pause(retries), u64::from(retries) >= self.number((SOL_TCP, TCP_SYNCNT))),
+        }
+    }
+
     /// How long its keepalives may go unanswered, if it sends any.
     pub(super) fn keepalive_timeout(&self) -> Option<Duration> {
         let [idle, interval, count] =

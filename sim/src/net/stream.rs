@@ -16,7 +16,8 @@ use crate::kernel::Kernel;
 /// A write that fits one Ethernet frame arrives whole, as programs rightly expect.
 pub(super) const SEGMENT_BYTES: usize = 1448;
 const SPLIT_PAUSE: Duration = Duration::from_micros(20);
-const SYN_RETRIES: u32 = 6;
+/// In place of a count of retries: the attempt to connect ends here.
+const GIVEN_UP: u32 = u32::MAX;
 
 impl Socket {
     /// Its connection is over. What it has received can still be read.
@@ -56,6 +57,21 @@ impl Network {
         }
     }
 
+    fn is_connecting(&self, id: SocketId, route: Route) -> bool {
+        let remote = Some(Address::Ip(route.to));
+        self.sockets.get(&id).is_some_and(|it| it.phase == Phase::Connecting && it.remote == remote)
+    }
+
+    /// Linux counts a connection only once its handshake is over, so a burst of them gets in.
+    fn drops_syn(&self, listener: &Socket) -> bool {
+        let is_established = |&&id: &&SocketId| {
+            let client = self[id].peer().and_then(|peer| self.sockets.get(&peer));
+            client.is_none_or(|it| it.phase != Phase::Connecting)
+        };
+        listener.is_backlog_full()
+            && listener.backlog.iter().filter(is_established).count() > listener.longest_backlog
+    }
+
     pub(super) fn receive_connection(
         &mut self,
         kernel: &mut Kernel<'_>,
@@ -63,9 +79,10 @@ impl Network {
         route: Route,
         retries: u32,
     ) {
-        let is_connecting = self.sockets.get(&from).is_some_and(|it| it.phase == Phase::Connecting);
-        if retries > 0 && !is_connecting {
+        if retries > 0 && !self.is_connecting(from, route) {
             return;
+        } else if retries == GIVEN_UP {
+            return self.time_out(kernel, from, Duration::ZERO);
         }
         let Some(id) = self.receiver(Style::Stream, route) else {
             return self.tell(
@@ -76,13 +93,11 @@ impl Network {
             );
         };
         let listener = &self[id];
-        // Linux drops the SYN, and its sender waits twice as long each time.
-        if listener.is_backlog_full() {
-            let pause = Duration::from_secs(1 << retries);
-            return match retries {
-                SYN_RETRIES.. => self.time_out(kernel, from, pause),
-                _ => self.transmit(kernel, from, Parcel::Open(route, retries + 1), pause),
-            };
+        if self.drops_syn(listener) {
+            let Some(sender) = self.sockets.get(&from) else { return };
+            let (pause, gives_up) = sender.pause_after_syn(retries);
+            let retries = if gives_up { GIVEN_UP } else { retries + 1 };
+            return self.transmit(kernel, from, Parcel::Open(route, retries), pause);
         }
         let socket = Socket {
             phase: Phase::Connected(from),

@@ -17,7 +17,7 @@ use super::review::{Look, Review};
 use super::turn::Ended;
 use crate::abi::{NANOS_PER_CLOCK_READ, Pace, op};
 use crate::event::{Call, ThreadId};
-use crate::kernel::{CALLS_IN_VAIN, Kernel, LONGEST_REST, Rest, RestKind};
+use crate::kernel::{CALLS_IN_VAIN, Kernel, Rest, RestKind, longest_rest};
 use crate::sys::{GuestMemory, Request};
 use outlook::{
     FEWEST_STEPS, LEAST_EFFORT_PER_POLL, Outlook, STEPS_PER_EFFORT, USUAL_EFFORT_PER_POLL,
@@ -76,8 +76,8 @@ impl Lull {
             return None;
         }
         let has_company = || self.threads.values().any(Outlook::is_on_long_review);
-        let wants_long_review = (self.threads.get(&call.thread))
-            .is_some_and(|it| it.wants_long_review(kernel.calls_in_vain(call.thread), has_company));
+        let long_review = (self.threads.get(&call.thread))
+            .and_then(|it| it.due_long_review(kernel.calls_in_vain(call.thread), has_company));
         let outlook = self.threads.entry(call.thread).or_default();
         if let Some(look) = &look {
             (outlook.unrested, outlook.has_slept) = (0, outlook.has_slept || look.has_slept);
@@ -101,8 +101,8 @@ impl Lull {
         let is_last = self.is_stall_suspected && !outlook.is_confirmed;
         let credit = steps_earned(self.effort).saturating_sub(self.steps);
         let is_due = outlook.is_due(self.effort) && credit >= FEWEST_STEPS;
-        if may_begin && wants_long_review {
-            outlook.begin_long_review(self.effort, reach(kernel));
+        if let Some(steps) = long_review.filter(|_| may_begin) {
+            outlook.begin_long_review(steps, self.effort, reach(kernel));
         }
         if outlook.review.is_none() && may_begin && (is_last || is_due) {
             let earned = if is_last {
@@ -214,7 +214,7 @@ impl Lull {
         let waited = self.busy_since.map_or(Duration::ZERO, |since| now - since);
         let share = effort.min(EFFORT_PER_GROWTH / 4);
         let nanos = waited.as_nanos() * u128::from(share) / u128::from(EFFORT_PER_GROWTH);
-        Duration::from_nanos(nanos as u64).min(LONGEST_REST)
+        Duration::from_nanos(nanos as u64).min(longest_rest(waited))
     }
 
     fn does_host_only_wait(&self, kernel: &Kernel<'_>, id: ThreadId) -> bool {

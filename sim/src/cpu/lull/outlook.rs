@@ -2,9 +2,10 @@
 
 use std::collections::BTreeMap;
 
+use super::EFFORT_PER_TURN;
 use crate::cpu::review::{MOST_STEPS, Outcome, Report, Review, Terms, Wait};
 use crate::cpu::watched::Watched;
-use crate::kernel::PATIENT_CALLS;
+use crate::kernel::{CALLS_IN_VAIN, PATIENT_CALLS};
 
 /// A poll, with the code around it that has no loop: in a library's progress function, and bare.
 /// The read of a clock is taken to be bare until a review has measured it.
@@ -19,12 +20,12 @@ const EFFORT_PER_STEP: u64 = 1 << 17;
 /// A wait is endless once it has lasted for this much. A bare loop makes some 25 million polls in it,
 /// so one that seldom looks at a clock has done so.
 const PROBATION: u64 = 3 << 26;
-/// A step costs more than a sleep, so a thread that sleeps gets short reviews. It has one long one: just
-/// before its sleeps are stretched, or once its laps have taken as much effort as that many calls.
+/// A step costs more than a sleep, so a thread that sleeps gets short reviews.
 const STEPS_OF_A_SLEEPER: usize = 2048;
-const STEPS_OF_A_LONG_REVIEW: usize = 1 << 15;
-const CALLS_UNTIL_LONG_REVIEW: u64 = PATIENT_CALLS * 4 / 5;
-const EFFORT_UNTIL_LONG_REVIEW: u64 = CALLS_UNTIL_LONG_REVIEW << 14;
+/// But for two, of so many steps after so many calls or their worth of effort: one before it counts as
+/// waiting in vain, and one before it has every thread's sleeps stretched.
+const LONG_REVIEWS: [(usize, u64); 2] =
+    [(1 << 13, CALLS_IN_VAIN * 4 / 5), (1 << 15, PATIENT_CALLS * 4 / 5)];
 /// A countdown gets so many times its forecast, which leaves out the stops for fuel.
 const MARGIN: u64 = 4;
 
@@ -36,14 +37,6 @@ pub struct KnownWait {
     steps: u64,
     /// The run's effort when it was first found.
     found_at: u64,
-}
-
-#[derive(Clone, Copy, Default, PartialEq)]
-enum LongReview {
-    #[default]
-    ToCome,
-    Begun,
-    Over,
 }
 
 #[derive(Clone, Default)]
@@ -61,8 +54,11 @@ pub struct Outlook {
     pub grace: u64,
     /// Once a review has measured it.
     pub effort_per_poll: Option<u64>,
+    /// Since its last review.
     pub has_slept: bool,
-    long_review: LongReview,
+    /// How many it has had.
+    long_reviews: usize,
+    is_review_long: bool,
     effort: u64,
     nearest: BTreeMap<u64, u64>,
     constants: BTreeMap<u64, u64>,
@@ -82,31 +78,29 @@ impl Outlook {
         (self.effort, self.unrested) = (self.effort + effort, self.unrested + effort);
     }
 
-    /// Whether a sleeper's one long review is due, after so many calls in vain. It joins another
+    /// The steps of a sleeper's long review, if one is due after so many calls in vain. It joins another
     /// thread's early, since a runtime may hand a loop to whichever thread is not under review.
-    pub fn wants_long_review(&self, calls: u64, has_company: impl FnOnce() -> bool) -> bool {
+    pub fn due_long_review(&self, calls: u64, has_company: impl FnOnce() -> bool) -> Option<usize> {
+        let &(steps, due) = LONG_REVIEWS.get(self.long_reviews)?;
         let is_open = self.review.is_none() && self.waits.is_none() && self.grace == 0;
-        is_open
-            && self.has_slept
-            && self.long_review == LongReview::ToCome
-            && (calls >= CALLS_UNTIL_LONG_REVIEW
-                || self.effort >= EFFORT_UNTIL_LONG_REVIEW
-                || calls >= CALLS_UNTIL_LONG_REVIEW / 2 && has_company())
+        let calls = calls.max(self.effort / EFFORT_PER_TURN);
+        (is_open && self.has_slept && (calls >= due || calls >= due / 2 && has_company()))
+            .then_some(steps)
     }
 
-    pub fn begin_long_review(&mut self, rounds: u64, reach: u64) {
-        let steps = STEPS_OF_A_LONG_REVIEW;
+    pub fn begin_long_review(&mut self, steps: usize, rounds: u64, reach: u64) {
         let terms = Terms {
             steps,
             most_steps: steps,
             most_steps_if_still: steps,
             ..self.terms([0; 2], rounds, reach)
         };
-        (self.review, self.long_review) = (Some(Box::new(Review::new(terms))), LongReview::Begun);
+        self.review = Some(Box::new(Review::new(terms)));
+        (self.long_reviews, self.is_review_long) = (self.long_reviews + 1, true);
     }
 
     pub fn is_on_long_review(&self) -> bool {
-        self.long_review == LongReview::Begun && self.review.is_some()
+        self.is_review_long && self.review.is_some()
     }
 
     /// The thread may have left its wait.
@@ -154,9 +148,7 @@ impl Outlook {
         if !matches!(outcome, Outcome::StillWaits) {
             self.effort_per_poll = Some(LEAST_EFFORT_PER_POLL + steps_per_look / STEPS_PER_EFFORT);
         }
-        if self.long_review == LongReview::Begun {
-            self.long_review = LongReview::Over;
-        }
+        (self.has_slept, self.is_review_long) = (false, false);
         let was_last = std::mem::take(&mut self.is_on_last_review);
         self.is_confirmed |= was_last;
         let known = self.waits.take();
@@ -169,7 +161,7 @@ impl Outlook {
             Outcome::Ends(countdown) => {
                 self.nearest.insert(countdown.address, countdown.distance);
                 // The forecast may fall short, and then it must be seen again.
-                self.long_review = LongReview::ToCome;
+                (self.long_reviews, self.effort) = (0, 0);
                 self.grace = self.grace.max(MARGIN.saturating_mul(countdown.effort));
             }
             Outcome::Waits(mut wait) => {

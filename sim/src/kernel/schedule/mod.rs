@@ -10,7 +10,7 @@ mod progress;
 mod rest;
 mod wake;
 pub use call_history::CallHistory;
-pub use pace::{LONG_QUIET, LONGEST_REST, TurnLimits};
+pub use pace::{LONG_QUIET, LONGEST_LULL, TurnLimits, longest_rest};
 pub use poll_history::PollHistory;
 pub use polling::{LARGEST_IDLE_BUDGET, Polling, stretched, time_of_polls};
 pub use priorities::{Pacing, Standing};

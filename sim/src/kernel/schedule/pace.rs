@@ -25,8 +25,14 @@ const CHEAP_CALLS: u64 = 20_000;
 
 /// After polling for this long in vain, a thread is woken only now and then.
 pub const LONG_QUIET: Duration = Duration::from_secs(600);
-/// However long it has waited, it is woken this often.
-pub const LONGEST_REST: Duration = Duration::from_secs(3 * 3600);
+/// While others wait in vain, a thread that seldom wakes, or not at all, gets this long to do something.
+pub const LONGEST_LULL: Duration = Duration::from_secs(30 * 24 * 3600);
+
+/// How often a thread is woken at the least, once it has waited so long. A month takes few wakings,
+/// and a search that goes on for longer does not exhaust the clock.
+pub fn longest_rest(waited: Duration) -> Duration {
+    if waited < LONGEST_LULL { LONGEST_LULL / 256 } else { LONG_QUIET }
+}
 
 /// 2025-01-01, when every run begins.
 const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
@@ -187,12 +193,17 @@ impl Kernel<'_> {
         }
         let mut wait = thread.polling.pay(foreseen);
         if is_patient {
-            wait = wait.max(((self.now - self.last_progress()) / 64).min(LONGEST_REST));
+            let waited = self.now - self.last_progress();
+            wait = wait.max((waited / 64).min(longest_rest(waited)));
         }
         let usual = call.started + wait;
         let due = if is_poll { usual } else { self.foresee_calls(&call, usual) };
         let due = due.max(call.started + self.threads[id].polling.least_wait());
         let at = if was_notified { self.now } else { due.max(self.now) };
+        // A sleep that is stretched uses no CPU time.
+        if call.waited {
+            self.set_running(id, false);
+        }
         self.threads[id].state = State::Idle(call, result);
         self.set_turn(id, Some(at));
     }

@@ -6,7 +6,7 @@
 use std::mem;
 use std::time::Duration;
 
-use super::pace::{LONG_QUIET, LONGEST_REST};
+use super::pace::{LONG_QUIET, longest_rest};
 use crate::abi::FIRST_IDLE_BUDGET;
 
 const POLL_NANOS: u64 = 100;
@@ -39,7 +39,7 @@ pub fn time_of_polls(count: u64) -> Duration {
 
 /// What some more polls take, after a wait of this length.
 pub fn stretched(cost: Duration, waited: Duration) -> Duration {
-    if waited < LONG_QUIET { cost } else { cost.max((waited / 64).min(LONGEST_REST)) }
+    if waited < LONG_QUIET { cost } else { cost.max((waited / 64).min(longest_rest(waited))) }
 }
 
 impl Polling {

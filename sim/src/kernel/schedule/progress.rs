@@ -4,6 +4,7 @@ use std::time::Duration;
 
 use rdmasim_model::{HostId, SimTime};
 
+use super::pace::LONGEST_LULL;
 use super::rest::CALLS_IN_VAIN;
 use crate::event::{ProcessId, ThreadId};
 use crate::kernel::Kernel;
@@ -15,8 +16,6 @@ const SHORTEST_TICK: Duration = Duration::from_millis(1);
 const WINDING_CALLS: u64 = 200;
 /// After so many calls in vain by one thread, even the shortest sleeps grow with the wait.
 pub const PATIENT_CALLS: u64 = 50_000;
-/// While others wait in vain, a thread that seldom wakes, or not at all, gets this long to do something.
-const LONGEST_LULL: Duration = Duration::from_secs(30 * 24 * 3600);
 
 /// The last time that anything was posted, completed, sent, placed, started or ended.
 #[derive(Clone, Default)]
