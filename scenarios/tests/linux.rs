@@ -156,3 +156,26 @@ fn a_real_file_keeps_its_extended_attributes() {
     let run = Run::host(&simulated, &[]).seed(0);
     run.finish_through(Command::new(cli_path()), directory).assert_status(0);
 }
+
+#[test]
+fn a_program_that_goes_through_its_memory_misses_the_stacks_of_rdmasims_handlers() {
+    let source = r#"
+        #include "connect.h"
+        #include <signal.h>
+        #include <sys/syscall.h>
+        int main(void) {
+            stack_t stack;
+            char line[512], rights[5];
+            unsigned long start, end, stacks = 0;
+            open_nic(0);
+            CHECK(syscall(SYS_sigaltstack, NULL, &stack) == 0);
+            unsigned long inside = (unsigned long)stack.ss_sp + stack.ss_size / 2;
+            for (FILE *maps = fopen("/proc/self/maps", "r"); fgets(line, sizeof line, maps);) {
+                CHECK(sscanf(line, "%lx-%lx %4s", &start, &end, rights) == 3);
+                stacks += start <= inside && inside < end && !strcmp(rights, "---p");
+            }
+            CHECK(stacks == 1);
+        }
+    "#;
+    Run::host(&Build::text("scanning", source).compile(), &[]).seed(0).finish().assert_passed();
+}

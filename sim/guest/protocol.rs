@@ -241,6 +241,10 @@ impl Pace {
     }
 }
 
+/// The length of each stack that the runtime maps for signal handlers, and the word with which it ends.
+pub const SIGNAL_STACK_BYTES: u64 = (8 << 20) - 4096;
+pub const SIGNAL_STACK_MARK: u64 = u64::from_be_bytes(*b"sigstack");
+
 /// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].
 pub const MARKS_OFFSET: u64 = 4095;
 

@@ -11,16 +11,20 @@ use core::sync::atomic::Ordering::Relaxed;
 use core::sync::atomic::{AtomicPtr, AtomicU32};
 
 use super::kernel::{self, nr};
+use crate::protocol::{SIGNAL_STACK_BYTES, SIGNAL_STACK_MARK};
 
-const BYTES: u64 = 8 << 20;
 const GUARD_BYTES: u64 = 4096;
+const BYTES: u64 = GUARD_BYTES + SIGNAL_STACK_BYTES;
 const USABLE_BYTES: u64 = BYTES - size_of::<Lease>() as u64;
 
 /// It lies just above its stack.
+#[repr(C, align(16))]
 struct Lease {
     /// The supervisor clears this when the thread ends.
     is_taken: AtomicU32,
     older: AtomicPtr<Lease>,
+    /// The supervisor knows the stack by the last word.
+    mark: [u64; 2],
 }
 
 static NEWEST: AtomicPtr<Lease> = AtomicPtr::new(null_mut());
@@ -50,7 +54,8 @@ fn add() -> Option<&'static Lease> {
     }
     let address = (start + USABLE_BYTES) as *mut Lease;
     // SAFETY: the memory is fresh, and zeros are a valid lease.
-    let lease = unsafe { &*address };
+    let lease = unsafe { &mut *address };
+    lease.mark = [SIGNAL_STACK_MARK; 2];
     lease.older.store(NEWEST.swap(address, Relaxed), Relaxed);
     Some(lease)
 }

@@ -8,11 +8,13 @@ use std::path::Path;
 
 use rdmasim_model::HostId;
 use rustix::fs::{major, minor};
+use rustix::process::Pid;
 use xxhash_rust::xxh3::xxh3_64;
 
 use super::view::View;
+use crate::abi::{SIGNAL_STACK_BYTES, SIGNAL_STACK_MARK};
 use crate::kernel::{State, Thread};
-use crate::sys::Mapping;
+use crate::sys::{GuestMemory, Mapping};
 
 pub fn text(view: &View, thread: &Thread, name: &str) -> Vec<u8> {
     // Its real id may be another's by now.
@@ -20,6 +22,8 @@ pub fn text(view: &View, thread: &Thread, name: &str) -> Vec<u8> {
         return Vec::new();
     }
     let real = fs::read(format!("/proc/{}/{name}", thread.real_tid)).unwrap_or_default();
+    let memory = Pid::from_raw(thread.real_tid).map(GuestMemory);
+    let real = memory.map(|it| with_signal_stacks_closed(it, &real)).unwrap_or(real);
     let real = if name == "maps" { joined(&real) } else { real };
     let mut text = Vec::with_capacity(real.len());
     for line in real.split_inclusive(|&byte| byte == b'\n') {
@@ -27,6 +31,24 @@ pub fn text(view: &View, thread: &Thread, name: &str) -> Vec<u8> {
         text.extend(new.as_ref().map_or(line, String::as_bytes));
     }
     text
+}
+
+/// What the runtime's handlers leave on their stacks differs from run to run. So those seem inaccessible
+/// to a program that goes through all its memory, as crash handlers and collectors do.
+fn with_signal_stacks_closed(memory: GuestMemory, maps: &[u8]) -> Vec<u8> {
+    let is_signal_stack = |Mapping { range, .. }: Mapping| {
+        range.end - range.start == SIGNAL_STACK_BYTES
+            && memory.read(range.end - 8) == Ok(SIGNAL_STACK_MARK)
+    };
+    let mut closed = Vec::with_capacity(maps.len());
+    for line in maps.split_inclusive(|&byte| byte == b'\n') {
+        let text = String::from_utf8_lossy(line);
+        match Mapping::parse(text.trim_end()).is_some_and(is_signal_stack) {
+            true => closed.extend(text.replacen("rw-p", "---p", 1).bytes()),
+            false => closed.extend(line),
+        }
+    }
+    closed
 }
 
 /// `None` for a line that names no file.
