@@ -85,6 +85,8 @@ fn names_exist(code: &str) {
 
 /// The real parser takes the words before `--help`, which lists those that a synopsis brackets.
 fn parses(words: &[&str]) {
+    let words = shell_words::split(&words.join(" ")).unwrap();
+    let words = Vec::from_iter(words.iter().map(String::as_str));
     let own = words.split(|&word| ["--", "|", ">"].contains(&word)).next().unwrap();
     let (given, optional) = own.split_at(own.iter().take_while(|it| !is_placeholder(it)).count());
     let output = Command::new(cli_path()).args(given).arg("--help").output().unwrap();
