@@ -226,19 +226,8 @@ pub struct Pace {
     pub is_stepped: u64,
     /// Whether the guest library is amid something that no other thread may see.
     pub is_held: u64,
-    /// The start and the end of code whose steps are of no interest, and how many of them it may take.
-    pub unseen_code: [u64; 2],
-    pub unseen_steps: u64,
-}
-
-impl Pace {
-    /// Whether the step that has led to `address` is one of those.
-    pub fn take_unseen_step(&mut self, address: u64) -> bool {
-        let [start, end] = self.unseen_code;
-        let is_unseen = (start..end).contains(&address) && self.unseen_steps > 0;
-        self.unseen_steps -= u64::from(is_unseen);
-        is_unseen
-    }
+    /// The start and the end of the guest library's code, once the thread has stopped between two instructions.
+    pub library_code: [u64; 2],
 }
 
 /// The length of each stack that the runtime maps for signal handlers, and the word with which it ends.

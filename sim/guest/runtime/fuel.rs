@@ -54,6 +54,8 @@ pub fn report_stop(cause: u64, context: &mut Context) -> bool {
         kernel::syscall(nr::ARCH_PRCTL, [ARCH_GET_FS, &raw mut thread_pointer as u64, 0, 0, 0, 0])
     };
     let args = |cause| [&raw const context.registers as u64, cause, thread_pointer, STOP_MARK, 0];
+    let library = watch::own_code();
+    pace::update(|pace| pace.library_code = [library.start, library.end]);
     pace::promise_call();
     let answer = match call_under_traps(op::STEPPED, args(cause)) {
         stepped::TAKE_ORDERS => super::snapshot::take_orders(),
@@ -74,15 +76,6 @@ pub fn begin_steps(registers: &mut Registers) {
     if pace::update(|pace| pace.is_stepped) != 0 {
         registers.flags |= TRAP_FLAG;
     }
-}
-
-/// No thread is preempted within this library, so the supervisor need not hear of a step there.
-pub fn passes_over_step(registers: &Registers) -> bool {
-    let (is_stepped, is_held) = pace::update(|pace| (pace.is_stepped != 0, pace.is_held != 0));
-    // gdb may have a breakpoint there, so under it the supervisor passes over these.
-    let is_unseen =
-        || !pace::is_debugged() && pace::update(|pace| pace.take_unseen_step(registers.rip));
-    is_stepped && (is_held || watch::own_code().contains(&registers.rip) || is_unseen())
 }
 
 /// Goes on to the signal handler in `r11`. A thread that is stopped between two instructions waits in

@@ -77,7 +77,8 @@ pub type PendingSearch = (u64, Box<AccessSearch>);
 
 impl AccessSearch {
     pub fn new(wanted: Wanted, sites: u32, steps_left: u32) -> Self {
-        let (passed, windows, c_library, laps) = Default::default();
+        let (passed, windows, laps) = Default::default();
+        let c_library = CLibrary::new(2 * u64::from(steps_left));
         Self { wanted, sites, passed, windows, c_library, laps, steps_left, longest_jump: 0 }
     }
 
@@ -105,12 +106,8 @@ impl AccessSearch {
         Next::Skip((rounds - rounds / 16).saturating_sub(ROUNDS_OF_DOUBT).max(1))
     }
 
-    pub fn decide(&mut self, halt: &Halt, pace: &mut Pace) -> Next {
-        if self.wanted != Wanted::Any {
-            self.c_library.look_up(halt);
-            self.c_library.hide(2 * u64::from(self.steps_left), pace);
-        }
-        if pace.take_unseen_step(halt.registers.rip) {
+    pub fn decide(&mut self, halt: &Halt, pace: &Pace) -> Next {
+        if self.wanted != Wanted::Any && self.c_library.hides(halt) {
             return Next::Step;
         }
         self.steps_left = self.steps_left.saturating_sub(1);

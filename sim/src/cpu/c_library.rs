@@ -1,33 +1,40 @@
-//! Hiding a thread's steps in libc. The runtime passes over them, which is much faster, and their
-//! number depends on the real processor. Its loop counts and atomic instructions have moved, and are seen.
+//! Passing over a thread's steps in libc, whose number depends on the real processor. Its loop counts
+//! and atomic instructions have moved, and are seen.
 
 use std::ops::Range;
 
 use super::history::Halt;
-use crate::abi::Pace;
 use crate::sys::Mapping;
 
-/// Where libc and the dynamic linker have their code, once that has been looked up.
-#[derive(Clone, Default)]
-pub struct CLibrary(Option<Vec<Range<u64>>>);
+#[derive(Clone)]
+pub struct CLibrary {
+    /// Where libc and the dynamic linker have their code, once that has been looked up. libc comes first.
+    code: Option<Vec<Range<u64>>>,
+    /// How many more steps it may pass over.
+    steps_left: u64,
+}
 
 impl CLibrary {
-    pub fn look_up(&mut self, halt: &Halt) {
-        self.0.get_or_insert_with(|| {
-            let mappings = Mapping::all(halt.memory).into_iter().flatten();
-            mappings.filter(|it| it.executable && it.is_c_library()).map(|it| it.range).collect()
-        });
+    pub fn new(steps: u64) -> Self {
+        Self { code: None, steps_left: steps }
     }
 
     pub fn contains(&self, address: u64) -> bool {
-        self.0.iter().flatten().any(|it| it.contains(&address))
+        self.code.iter().flatten().any(|it| it.contains(&address))
     }
 
-    /// Hides so many steps in the present turn, unless that has been done.
-    pub fn hide(&self, steps: u64, pace: &mut Pace) {
-        let largest = self.0.iter().flatten().max_by_key(|it| it.end - it.start);
-        if let Some(code) = largest.filter(|_| pace.unseen_code == [0; 2]) {
-            (pace.unseen_code, pace.unseen_steps) = ([code.start, code.end], steps);
-        }
+    /// Whether the step that has led to `halt` is one of those.
+    pub fn hides(&mut self, halt: &Halt) -> bool {
+        let code = self.code.get_or_insert_with(|| {
+            let mappings = Mapping::all(halt.memory).into_iter().flatten();
+            let code = mappings.filter(|it| it.executable && it.is_c_library());
+            let mut code = Vec::from_iter(code.map(|it| it.range));
+            code.sort_by_key(|it| std::cmp::Reverse(it.end - it.start));
+            code
+        });
+        let is_hidden =
+            self.steps_left > 0 && code.first().is_some_and(|it| it.contains(&halt.registers.rip));
+        self.steps_left -= u64::from(is_hidden);
+        is_hidden
     }
 }

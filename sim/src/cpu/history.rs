@@ -163,6 +163,11 @@ fn accesses(instruction: &Instruction, halt: &Halt) -> Option<Vec<Access>> {
 }
 
 impl Halt {
+    /// From the arguments of [`crate::abi::op::STEPPED`].
+    pub fn read(memory: GuestMemory, [saved_at, _, thread_pointer, ..]: [u64; 6]) -> Option<Self> {
+        Some(Self { memory, registers: memory.read(saved_at).ok()?, saved_at, thread_pointer })
+    }
+
     /// The stack for its signal handlers, on which it is waiting.
     pub fn signal_stack(&self) -> Option<std::ops::Range<u64>> {
         // A `stack_t` precedes the registers.

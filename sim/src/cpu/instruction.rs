@@ -34,7 +34,7 @@ pub fn writes(access: OpAccess) -> bool {
 }
 
 /// The low `bytes` bytes of `value`.
-fn truncate(value: u64, bytes: usize) -> u64 {
+pub fn truncate(value: u64, bytes: usize) -> u64 {
     value & u64::MAX >> (64 - 8 * bytes.clamp(1, 8))
 }
 

@@ -10,6 +10,7 @@ mod callers;
 mod fuel;
 mod history;
 mod instruction;
+mod interpreter;
 mod laps;
 mod lookout;
 mod loops;
@@ -33,6 +34,8 @@ use rdmasim_model::SimTime;
 
 use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
+pub use history::Halt;
+pub use interpreter::{CodeMap, Fetched, take_step};
 pub use instruction::{Instruction, is_plain, loads, number};
 pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;

@@ -116,7 +116,7 @@ impl Turn {
 
     pub fn end(self, pace: &Pace) -> Ended {
         let rounds = self.tally.rounds_made(pace);
-        let review = self.review.map(|it| it.end(rounds, pace));
+        let review = self.review.map(|it| it.end(rounds));
         let search = self.postponed.map(|(due, search)| (due.saturating_sub(rounds), search));
         Ended { rounds, stopped_at: self.stopped_at, review, search }
     }
@@ -157,7 +157,7 @@ impl Turn {
         match &mut self.mode {
             Mode::Free => RUN_ON,
             Mode::Reviewing => {
-                self.review.iter_mut().for_each(|review| review.step(halt, pace));
+                self.review.iter_mut().for_each(|review| review.step(halt));
                 self.follow_review(pace)
             }
             Mode::Preempting(search) => match search.decide(halt, pace) {

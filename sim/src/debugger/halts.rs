@@ -13,7 +13,7 @@ use super::patched::instruction_at;
 use super::session::{Session, tid_of};
 use super::snapshot::Snapshot;
 use crate::abi::{op, stepped};
-use crate::cpu::{Cpu, Lookout, is_plain};
+use crate::cpu::{Cpu, Halt, Lookout, is_plain};
 use crate::event::{Call, ProcessId};
 use crate::kernel::Kernel;
 use crate::sys::{self, GuestMemory, Notification, Request};
@@ -120,7 +120,7 @@ impl Session {
     }
 
     /// The answer for a thread that has stopped between two instructions, or none if its turn ends.
-    pub(super) fn halt(
+    pub fn halt(
         &mut self,
         kernel: &mut Kernel<'_>,
         cpu: &mut Cpu,
@@ -148,9 +148,13 @@ impl Session {
             }
             _ => self.halts.lift(memory),
         }
+        // gdb may change the registers.
+        let mut ends_turn = |kernel: &mut Kernel<'_>, lookout: &mut Lookout| {
+            Halt::read(memory, args).is_some_and(|it| cpu.halted(kernel, lookout, &it, cause).is_none())
+        };
         // If a counter ends the thread's turn, gdb hears of this place when it goes on.
         let is_spent = (stepped::BY_ROUNDS..=stepped::BY_ATOMICS).contains(&cause);
-        if is_spent && cpu.halted(kernel, lookout, args).is_none() {
+        if is_spent && ends_turn(kernel, lookout) {
             return Ok(None);
         }
         if let Some(debuggee) = &mut self.debuggee {
@@ -162,7 +166,7 @@ impl Session {
                 self.report(kernel, lookout, rip, cause)?;
             }
         }
-        if !is_spent && cpu.halted(kernel, lookout, args).is_none() {
+        if !is_spent && ends_turn(kernel, lookout) {
             return Ok(None);
         }
         let Some(now) = snapshot() else { return Ok(Some(stepped::RUN_ON)) };

@@ -13,12 +13,10 @@ mod session;
 mod snapshot;
 mod survey;
 
-use crate::cpu::{Cpu, Lookout};
-use crate::event::{Call, ThreadId};
+use crate::event::{Call, ProcessId, ThreadId};
 use crate::journal::JournalWriter;
 use crate::kernel::Kernel;
-use crate::sys::{Notification, Request, SetupError};
-use crate::verdict::Stop;
+use crate::sys::{Notification, SetupError};
 pub use gdb::GdbCommand;
 pub use plan::StopPoint;
 pub use session::Session;
@@ -80,22 +78,10 @@ impl Debugger {
         }
     }
 
-    /// As [`Cpu::halted`], with the debugger looking on.
-    pub fn halted(
-        &mut self,
-        kernel: &mut Kernel<'_>,
-        cpu: &mut Cpu,
-        lookout: &mut Lookout,
-        call: &Notification,
-    ) -> Result<Option<i64>, Stop> {
-        let args = Request::decode(call).1;
+    pub fn session_of(&mut self, process: ProcessId) -> Option<&mut Session> {
         match self {
-            Self::Debugging(session)
-                if session.process == kernel.thread(lookout.thread).process =>
-            {
-                session.halt(kernel, cpu, lookout, call, args)
-            }
-            _ => Ok(cpu.halted(kernel, lookout, args)),
+            Self::Debugging(session) if session.process == process => Some(session),
+            _ => None,
         }
     }
 }

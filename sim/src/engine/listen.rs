@@ -65,25 +65,10 @@ impl Run<'_> {
                 (Request::Library(op::FIND_PATCHES), args) => {
                     Some(hand_over_area(self.kernel.listener(host), call.id, lookout.memory, args))
                 }
-                (Request::Library(op::STEPPED), args) => {
-                    let answer = match &mut self.debugger {
-                        Some(debugger) => {
-                            debugger.halted(&mut self.kernel, &mut self.cpu, lookout, &call)?
-                        }
-                        None => self.cpu.halted(&mut self.kernel, lookout, args),
-                    };
-                    match answer {
-                        None if self.kernel.arena(host).traps().count == 0 => {
-                            return Ok(Some(call));
-                        }
-                        None => Some(stepped::LIFT_TRAPS),
-                        Some(answer) => {
-                            Some(self.observers.journal.as_mut().map_or(answer, |journal| {
-                                journal.note_stop(&mut self.kernel, lookout, args, answer)
-                            }))
-                        }
-                    }
-                }
+                (Request::Library(op::STEPPED), _) => match self.answer_stop(lookout, &call)? {
+                    None if self.kernel.arena(host).traps().count == 0 => return Ok(Some(call)),
+                    answer => answer.or(Some(stepped::LIFT_TRAPS)),
+                },
                 _ if lookout.may_end_turn(&self.kernel) => return Ok(Some(call)),
                 _ => Some(ERESTARTNOINTR),
             };
@@ -127,6 +112,7 @@ impl Run<'_> {
         let logged = log_length(self.kernel.arena(host).bytes());
         self.kernel.enter_site(SiteKind::Remapping, logged);
         for loss in self.kernel.lost_pages(process, number, args) {
+            self.code_maps.entry(process).and_modify(|it| it.note_unmapping(&loss.pages));
             if let Some(journal) = &mut self.observers.journal {
                 journal.note_unmapping(&mut self.kernel, &loss.pages, call);
             }

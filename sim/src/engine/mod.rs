@@ -17,6 +17,7 @@ mod run;
 mod snapshot;
 mod stall;
 mod start;
+mod stops;
 mod turn;
 
 use std::collections::BTreeSet;

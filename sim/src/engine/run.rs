@@ -1,5 +1,7 @@
 //! The event loop.
 
+use std::collections::BTreeMap;
+
 use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Level};
 
@@ -14,9 +16,9 @@ use super::panics::Panics;
 use super::record::RunRecord;
 use super::start::Starts;
 use crate::checks::Checks;
-use crate::cpu::Cpu;
+use crate::cpu::{CodeMap, Cpu};
 use crate::debugger::{Debugger, Tick};
-use crate::event::Event;
+use crate::event::{Event, ProcessId};
 use crate::files::Files;
 use crate::journal::{Coverage, Keep};
 use crate::kernel::{Due, Kernel};
@@ -50,6 +52,8 @@ pub(super) struct Run<'a> {
     /// System V shared memory, by host.
     pub segments: Vec<Segments>,
     pub cpu: Cpu,
+    /// For the processes whose threads have taken steps.
+    pub code_maps: BTreeMap<ProcessId, CodeMap>,
     pub injector: Injector,
     pub observers: Observers<'a>,
     pub panics: Panics,
@@ -93,6 +97,7 @@ impl<'a> Run<'a> {
             nics: Nics::new(&mut kernel, alterations),
             segments: scenario.host_ids().map(|_| Segments::default()).collect(),
             cpu: Cpu::default(),
+            code_maps: BTreeMap::new(),
             injector: Injector::new(&mut kernel),
             kernel,
             observers,

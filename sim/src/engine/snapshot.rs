@@ -1,5 +1,7 @@
 //! A whole run between two of its steps, from which any number of others can go on.
 
+use std::collections::BTreeMap;
+
 use rdmasim_replay::{Recorder, Scenario};
 
 use super::delays::Delays;
@@ -11,7 +13,8 @@ use super::panics::Panics;
 use super::run::Run;
 use super::start::Starts;
 use crate::checks::Verifier;
-use crate::cpu::Cpu;
+use crate::cpu::{CodeMap, Cpu};
+use crate::event::ProcessId;
 use crate::event::SiteKind;
 use crate::files::Files;
 use crate::kernel::SavedKernel;
@@ -28,6 +31,7 @@ struct Parts {
     nics: Nics,
     segments: Vec<Segments>,
     cpu: Cpu,
+    code_maps: BTreeMap<ProcessId, CodeMap>,
     injector: Injector,
     panics: Panics,
     steps: u64,
@@ -57,6 +61,7 @@ impl Snapshot {
             nics,
             segments,
             cpu,
+            code_maps,
             injector,
             panics,
             steps,
@@ -86,6 +91,7 @@ impl Snapshot {
             nics,
             segments,
             cpu,
+            code_maps,
             injector,
             panics,
             steps,
@@ -148,6 +154,7 @@ impl Snapshot {
             mut nics,
             segments,
             cpu,
+            code_maps,
             injector,
             panics,
             steps,
@@ -167,6 +174,7 @@ impl Snapshot {
             nics,
             segments,
             cpu,
+            code_maps,
             injector,
             panics,
             steps,

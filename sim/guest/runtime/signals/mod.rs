@@ -47,9 +47,7 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
             // A store that is skipped is a step all the same, as in a run that wants no stacks.
             let has_stepped =
                 context.registers.rip != rip && context.registers.flags & TRAP_FLAG != 0;
-            _ = has_stepped
-                && !fuel::passes_over_step(&context.registers)
-                && report_stop(stepped::BY_STEP, context);
+            _ = has_stepped && report_stop(stepped::BY_STEP, context);
         }
         (SIGSEGV | SIGBUS, 1..) if checked::recover(&mut context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {
@@ -62,7 +60,6 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
             call_under_traps(op::STEPPED, [0, stepped::BY_UNTIMELY_PROBE, 0, 0, 0]);
         }
         (SIGTRAP, SI_TKILL) if report_stop(stepped::BY_PROBE, context) => {}
-        (SIGTRAP, TRAP_TRACE) if fuel::passes_over_step(&context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if report_stop(stepped::BY_STEP, context) => {}
         (SIGTRAP, TRAP_HWBKPT) if report_stop(stepped::BY_WATCH, context) => {}
         (SIGSEGV, 1..) if pace::is_debugged() && report_stop(stepped::BY_FAULT, context) => {}

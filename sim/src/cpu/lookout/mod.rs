@@ -15,7 +15,7 @@ use crate::abi::{op, stepped};
 use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, Rest, RestKind, Thread};
 use crate::sys::requirements::SIGNALS_CAN_UNDO_ANSWERS;
-use crate::sys::{GuestMemory, Heard, Notification, Registers, Request, cannot};
+use crate::sys::{GuestMemory, Heard, Notification, Request, cannot};
 use crate::verdict::{Stop, Verdict};
 use silence::Silence;
 
@@ -137,24 +137,20 @@ impl Cpu {
         &mut self,
         kernel: &mut Kernel<'_>,
         lookout: &mut Lookout,
-        args: [u64; 6],
+        halt: &Halt,
+        cause: u64,
     ) -> Option<i64> {
-        let ([saved_at, cause, thread_pointer, ..], memory) = (args, lookout.memory);
-        let Ok(registers) = memory.read::<Registers>(saved_at) else {
-            return Some(stepped::RUN_ON);
-        };
-        let halt = Halt { memory, registers, saved_at, thread_pointer };
         let host = kernel.thread(lookout.thread).host;
         let is_alone = kernel.host(host).threads.len() == 1;
         let pace = kernel.arena(host).pace();
         let (state, turn) = (self.threads.entry(lookout.thread).or_default(), &mut lookout.turn);
         let answer = match cause {
-            stepped::BY_STEP => turn.step(state, &halt, pace),
+            stepped::BY_STEP => turn.step(state, halt, pace),
             stepped::BY_ROUNDS..=stepped::BY_ATOMICS => {
-                turn.run_out(state, &halt, pace, cause, is_alone)
+                turn.run_out(state, halt, pace, cause, is_alone)
             }
             stepped::BY_PROBE if std::mem::take(&mut lookout.signal_is_out) => {
-                turn.probe(state, &halt, pace, lookout.silence.used())
+                turn.probe(state, halt, pace, lookout.silence.used())
             }
             stepped::BY_FAULT => Answer::Resume(stepped::NOT_OURS),
             _ => Answer::Resume(stepped::AS_BEFORE),

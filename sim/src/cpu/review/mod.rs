@@ -79,8 +79,6 @@ pub struct Review {
     /// The rounds that the thread makes before its next step.
     unseen: u64,
     c_library: CLibrary,
-    /// How many more steps it may take there.
-    hidden_steps: u64,
     /// Set while the clock leaps: the wait that has been found, and the reads of a clock until then.
     leaping: Option<(Wait, u32)>,
     reads_before_turn: u32,
@@ -90,9 +88,9 @@ pub struct Review {
 impl Review {
     /// Its steps begin at the thread's next loop round.
     pub fn new(terms: Terms) -> Self {
-        let (cost, record, laps, c_library, leaping, reads_before_turn, outcome) =
+        let (cost, record, laps, leaping, reads_before_turn, outcome) =
             Default::default();
-        let (unseen, hidden_steps) = (1, HIDDEN_STEPS);
+        let (unseen, c_library) = (1, CLibrary::new(HIDDEN_STEPS));
         Self {
             terms,
             cost,
@@ -100,7 +98,6 @@ impl Review {
             laps,
             unseen,
             c_library,
-            hidden_steps,
             leaping,
             reads_before_turn,
             outcome,
@@ -139,7 +136,6 @@ impl Review {
 
     /// The thread is about to run an instruction.
     fn step(&mut self, halt: &Halt) {
-        self.c_library.look_up(halt);
         let Some((instruction, lap)) = self.record.note_step(halt) else {
             return self.judge(true);
         };

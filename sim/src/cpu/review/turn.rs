@@ -25,7 +25,6 @@ impl ReviewedTurn {
         if self.is_over() || pace.progressed != 0 {
             return false;
         } else if self.review.unseen == 0 {
-            self.review.c_library.hide(self.review.hidden_steps, pace);
             return true;
         }
         // The round that finds the counter empty is made too.
@@ -34,8 +33,8 @@ impl ReviewedTurn {
         false
     }
 
-    pub fn step(&mut self, halt: &Halt, pace: &mut Pace) {
-        if !pace.take_unseen_step(halt.registers.rip) {
+    pub fn step(&mut self, halt: &Halt) {
+        if !self.review.c_library.hides(halt) {
             self.review.step(halt);
         }
     }
@@ -51,13 +50,10 @@ impl ReviewedTurn {
     }
 
     /// The turn has ended after so many rounds.
-    pub fn end(mut self, rounds: u64, pace: &Pace) -> Box<Review> {
+    pub fn end(mut self, rounds: u64) -> Box<Review> {
         if let Some(from) = self.jumps_from {
             // Steps can begin only where fuel runs out.
             self.pass(rounds.saturating_sub(from).min(self.review.unseen - 1));
-        }
-        if pace.unseen_code != [0; 2] {
-            self.review.hidden_steps = self.review.hidden_steps.min(pace.unseen_steps);
         }
         self.review
     }

@@ -10,10 +10,9 @@ use rdmasim_replay::journal::{EventId, Journal, Lane, Load, StackId, Step, Turn}
 
 use super::{JournalWriter, lane};
 use crate::abi::stepped;
-use crate::cpu::{Instruction, Lookout, begin_steps, loads, number};
+use crate::cpu::{Halt, Instruction, Lookout, begin_steps, loads, number};
 use crate::event::{Call, ProcessId};
 use crate::kernel::Kernel;
-use crate::sys::Registers;
 
 const MOST_TURNS: usize = 100_000;
 /// A wait ends in one of its last turns, which nothing tells from the others until an event follows.
@@ -80,10 +79,10 @@ impl JournalWriter {
         &mut self,
         kernel: &mut Kernel<'_>,
         lookout: &Lookout,
-        [saved_at, cause, thread_pointer, ..]: [u64; 6],
+        (&Halt { memory, registers, thread_pointer, .. }, cause): (&Halt, u64),
         answer: i64,
     ) -> i64 {
-        let (Some((turn, left)), memory) = (self.steps.present.take(), lookout.memory) else {
+        let Some((turn, left)) = self.steps.present.take() else {
             return answer;
         };
         if left == 0 {
@@ -93,9 +92,7 @@ impl JournalWriter {
             return answer;
         }
         self.steps.present = Some((turn, left));
-        if let (stepped::BY_STEP | stepped::BY_ROUNDS..=stepped::BY_ATOMICS, Ok(registers)) =
-            (cause, memory.read::<Registers>(saved_at))
-        {
+        if matches!(cause, stepped::BY_STEP | stepped::BY_ROUNDS..=stepped::BY_ATOMICS) {
             // Probes come in real time, so only these stops count.
             self.steps.present = Some((turn, left - 1));
             let (id, address) = (lookout.thread, registers.rip);

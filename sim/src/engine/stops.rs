@@ -1,0 +1,68 @@
+//! Answering a thread that has stopped between two instructions.
+
+use super::run::Run;
+use crate::abi::{Pace, stepped};
+use crate::cpu::{Fetched, Halt, Lookout, take_step};
+use crate::kernel::{Kernel, Thread};
+use crate::sys::{Notification, Request};
+use crate::verdict::Stop;
+
+impl Run<'_> {
+    /// Nothing if its turn ends. Steps that are asked for are taken here, as far as possible.
+    pub fn answer_stop(
+        &mut self,
+        lookout: &mut Lookout,
+        call: &Notification,
+    ) -> Result<Option<i64>, Stop> {
+        let args @ [_, cause, ..] = Request::decode(call).1;
+        let Some(mut halt) = Halt::read(lookout.memory, args) else {
+            return Ok(Some(stepped::RUN_ON));
+        };
+        let &Thread { host, process, .. } = self.kernel.thread(lookout.thread);
+        if let Some(session) = self.debugger.as_mut().and_then(|it| it.session_of(process)) {
+            if is_hidden(&mut self.kernel, lookout, &halt, cause) {
+                return Ok(Some(stepped::STEP));
+            }
+            let answer = session.halt(&mut self.kernel, &mut self.cpu, lookout, call, args)?;
+            return Ok(answer.map(|answer| self.show_journal(lookout, &halt, cause, answer)));
+        }
+
+        let (stopped, mut answer) = (halt.registers, self.hear(lookout, &halt, cause));
+        let mut map = self.code_maps.remove(&process).unwrap_or_default();
+        let mut code = Fetched::new(&mut map);
+        while answer == Some(stepped::STEP)
+            && take_step(&mut halt, self.kernel.arena(host).bytes(), &mut code).is_some()
+        {
+            answer = self.hear(lookout, &halt, stepped::BY_STEP);
+        }
+        self.code_maps.insert(process, map);
+        if halt.registers != stopped {
+            // It fails only if the process has died.
+            let _ = halt.memory.write(halt.saved_at, &halt.registers);
+        }
+        Ok(answer)
+    }
+
+    fn hear(&mut self, lookout: &mut Lookout, halt: &Halt, cause: u64) -> Option<i64> {
+        if is_hidden(&mut self.kernel, lookout, halt, cause) {
+            return Some(stepped::STEP);
+        }
+        let answer = self.cpu.halted(&mut self.kernel, lookout, halt, cause)?;
+        Some(self.show_journal(lookout, halt, cause, answer))
+    }
+
+    fn show_journal(&mut self, lookout: &Lookout, halt: &Halt, cause: u64, answer: i64) -> i64 {
+        self.observers.journal.as_mut().map_or(answer, |journal| {
+            journal.note_stop(&mut self.kernel, lookout, (halt, cause), answer)
+        })
+    }
+}
+
+/// No thread is preempted within the guest library, so nobody need hear of a step there.
+fn is_hidden(kernel: &mut Kernel<'_>, lookout: &Lookout, halt: &Halt, cause: u64) -> bool {
+    let Pace { is_stepped, is_held, library_code: [start, end], .. } =
+        *kernel.arena(kernel.thread(lookout.thread).host).pace();
+    cause == stepped::BY_STEP
+        && is_stepped != 0
+        && (is_held != 0 || (start..end).contains(&halt.registers.rip))
+}
