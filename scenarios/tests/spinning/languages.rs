@@ -56,30 +56,29 @@ fn a_python_loop_that_counts_is_a_stall_unless_the_count_ends_it() {
     run("laps < 3000000").finish().assert_passed();
 }
 
-/// Runs `command` with the arguments of a guest named `lulls`. Each of `laps` passes if a thread ends it,
-/// and each of `endless` stalls if nothing does.
-fn assert_only_endless_sleeps_stall(command: &str, laps: &[&str], endless: &[&str]) {
-    let run = |arguments: String| {
+/// Runs `command` with the arguments of a guest named `lulls`. Each of `laps` stalls if nothing ends it,
+/// and passes if a thread does. So does each of `ending`, by itself.
+fn assert_only_endless_laps_stall(command: &str, laps: &str, ending: &[&str]) {
+    let run = |arguments: &str| {
         let script = format!("ibv_devices && {command} {arguments}");
         Run::host("sh", &["-c", &script]).seed(0).flag("--no-shrink").finish()
     };
-    for lap in endless {
-        run(format!("{lap} never")).assert_failed_with(&["stalled"]);
+    for lap in laps.split(' ') {
+        run(&format!("{lap} never")).assert_failed_with(&["stalled"]);
+        run(&format!("{lap} thread 3000")).assert_passed();
     }
-    for lap in laps {
-        run(format!("{lap} thread 3000")).assert_passed();
+    for arguments in ["sleep count 60000", "sleep clock 3600"].iter().chain(ending) {
+        run(arguments).assert_passed();
     }
-    run("sleep count 60000".into()).assert_passed();
-    run("sleep clock 3600".into()).assert_passed();
 }
 
 #[test]
-fn gos_timers_make_no_stall_and_hide_no_spin() {
+fn gos_timers_hide_no_stall_and_make_none() {
     let scratch = Scratch::new();
     let program = scratch.path().join("lulls");
     build(Command::new("go").args(["build", "-o"]).arg(&program).arg(source("lulls.go")));
-    // An endless loop of short sleeps has no verdict in some seeds; see docs/spinning.md.
-    assert_only_endless_sleeps_stall(program.to_str().unwrap(), &["sleep", "ticker"], &["bare"]);
+    let laps = "sleep long_sleep yield ticker select bare";
+    assert_only_endless_laps_stall(program.to_str().unwrap(), laps, &["select count 60000"]);
 }
 
 #[test]
@@ -87,11 +86,11 @@ fn javas_timers_hide_no_stall_and_make_none() {
     let scratch = Scratch::new();
     build(Command::new("javac").arg("-d").arg(scratch.path()).arg(source("Lulls.java")));
     let command = format!("java -cp {} Lulls", scratch.path().display());
-    assert_only_endless_sleeps_stall(&command, &["wait", "sleep"], &["wait", "sleep"]);
+    assert_only_endless_laps_stall(&command, "wait sleep long_sleep yield", &["yield count 200000"]);
 }
 
 #[test]
-fn pythons_sleeps_are_a_stall_only_if_nothing_ends_them() {
+fn pythons_loops_are_a_stall_only_if_nothing_ends_them() {
     let command = format!("/usr/bin/python3 {}", source("lulls.py").display());
-    assert_only_endless_sleeps_stall(&command, &["sleep", "event"], &["sleep", "event"]);
+    assert_only_endless_laps_stall(&command, "clock yield sleep event", &["yield search 200000"]);
 }

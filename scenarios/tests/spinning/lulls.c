@@ -11,6 +11,7 @@
 #include <signal.h>
 #include <stdint.h>
 #include <string.h>
+#include <sys/time.h>
 #include <time.h>
 #include <x86intrin.h>
 
@@ -152,6 +153,27 @@ static void random_delay(void)
     churn(rand() % 8);
 }
 
+static void random_work(void)
+{
+    bare();
+    churn(2000 * (rand() % 8));
+}
+
+/* No review can step through a whole lap of these, so it has to jump over their polls. */
+static void many_polls(void)
+{
+    for (int i = 0; i < 20000; i++) {
+        bare();
+        churn(50);
+    }
+}
+
+static void many_yields(void)
+{
+    for (int i = 0; i < 1000; i++)
+        sched_yield();
+}
+
 static uint64_t scatter(uint64_t value)
 {
     value *= 0x9e3779b97f4a7c15;
@@ -197,7 +219,17 @@ static void *release_later(void *delay)
     return NULL;
 }
 
+static void do_nothing(__attribute__((unused)) int signal) {}
 static void release(int signal) { is_released = signal == SIGALRM; }
+
+static void *be_interrupted(void *unused)
+{
+    struct timeval period = { .tv_usec = 1000 };
+    CHECK(signal(SIGALRM, do_nothing) != SIG_ERR && setitimer(ITIMER_REAL, &(struct itimerval){ period, period }, NULL) == 0);
+    for (;;)
+        pause();
+    return unused;
+}
 
 static void start(void *(*run)(void *), void *argument)
 {
@@ -215,6 +247,7 @@ static const struct way {
     WAY(work_and_sleep), WAY(long_sleep), WAY(work_and_descriptor), WAY(work_alone), WAY(nested_work),
     WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
     WAY(allocation), WAY(layers), WAY(layers_and_pointer), WAY(timed_delay), WAY(random_delay),
+    WAY(random_work), WAY(many_polls), WAY(many_yields), {"beside_a_timer", random_delay, be_interrupted, 1},
     {"dormant_thread", bare, sleep_for_years, 1}, {"many_sleepers", long_sleep, keep_house, 8},
     {"beside_a_napper", layers_and_sleep, nap, 1}, {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
 };

@@ -49,8 +49,7 @@ fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
     let program = compile("lulls", "-O2");
     let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
         pauses_and_sleep random_back_off statistics heartbeat random_delay layers_and_pointer many_threads housekeeper \
-        dormant_thread many_sleepers";
-
+        dormant_thread many_sleepers random_work many_polls many_yields beside_a_timer";
     for lap in laps.split(' ') {
         lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);
     }
@@ -67,6 +66,9 @@ fn a_loop_that_counts_its_laps_is_no_stall() {
         "beside_a_napper count 30000",
         "timed_delay count 3000",
         "work_alone count 70000",
+        "random_work count 150000",
+        "many_polls count 2500",
+        "many_yields count 150",
     ] {
         lull(&program, arguments).assert_passed();
     }
@@ -99,6 +101,8 @@ fn a_wait_ends_in_time_for_its_deadline_or_for_another_thread() {
         "long_sleep thread 2000",
         "bare thread 2000000",
         "work alarm 2000",
+        "random_work clock 3600",
+        "random_work thread 2000",
     ] {
         lull(&program, arguments).assert_passed();
     }

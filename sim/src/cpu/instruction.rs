@@ -4,7 +4,7 @@ use std::mem::offset_of;
 
 use iced_x86::{
     ConditionCode, Decoder, DecoderOptions, FlowControl, InstructionInfoFactory, Mnemonic,
-    OpAccess, Register, UsedMemory, UsedRegister,
+    OpAccess, Register, RflagsBits, UsedMemory, UsedRegister,
 };
 
 use crate::abi::Pace;
@@ -68,6 +68,11 @@ impl Instruction {
 
     pub fn is_atomic(&self) -> bool {
         self.decoded.has_lock_prefix() || self.decoded.mnemonic() == Mnemonic::Xchg
+    }
+
+    /// Whether it acts on a comparison. `syscall` only saves the flags, and `movs` reads the direction.
+    pub fn is_a_test(&self) -> bool {
+        self.decoded.rflags_read() & !RflagsBits::DF != 0 && self.decoded.mnemonic() != Mnemonic::Syscall
     }
 
     /// Whether it is a `setcc`, on whose result any later test may act.

@@ -63,7 +63,7 @@ impl Laps {
     /// The thread is about to run `instruction`. If the loop lasts, it is to make those rounds unseen.
     pub fn note(&mut self, instruction: &Instruction, halt: &Halt) -> Forecast {
         self.rounds += u64::from(instruction.counts_a_round());
-        let tested = self.gap.filter(|_| instruction.decoded.rflags_read() != 0);
+        let tested = self.gap.filter(|_| instruction.is_a_test());
         if instruction.decoded.rflags_modified() != 0 {
             self.gap = halt.gap(instruction);
         }

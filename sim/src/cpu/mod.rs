@@ -7,6 +7,7 @@
 mod access_search;
 mod c_library;
 mod callers;
+mod effort;
 mod fuel;
 mod history;
 mod instruction;
@@ -29,6 +30,7 @@ mod watched;
 mod windows;
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rdmasim_model::SimTime;
 
@@ -80,6 +82,12 @@ impl Cpu {
     /// Whether reviews have shown that only news or the clock can end the thread's loop.
     pub fn is_endless(&self, kernel: &Kernel<'_>, thread: ThreadId) -> bool {
         self.lull.is_endless(kernel, thread)
+    }
+
+    /// How far the clock is to leap, in a run that only drifts.
+    #[inline]
+    pub fn take_leap(&mut self, kernel: &Kernel<'_>) -> Option<Duration> {
+        self.lull.take_leap(kernel)
     }
 
     pub fn counts_down(&self, thread: ThreadId) -> bool {

@@ -289,6 +289,10 @@ impl<'a> Run<'a> {
         if self.injector.is_active() {
             self.check_ticking()?;
         }
+        if let Some(length) = self.cpu.take_leap(&self.kernel) {
+            let end = self.kernel.now() + length;
+            self.kernel.leap_to(self.nics.next_deadline().map_or(end, |deadline| deadline.min(end)));
+        }
         let has_stepped = self.delays.shorten(&mut self.kernel, &mut self.nics);
         let next = self.kernel.next_time();
         match self.nics.next_deadline() {

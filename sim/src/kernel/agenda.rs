@@ -50,6 +50,13 @@ impl Kernel<'_> {
         self.now = self.now.max(time);
     }
 
+    /// Moves the clock towards `time`, as if the machine had been suspended. Only turns and timers are late.
+    pub fn leap_to(&mut self, time: SimTime) {
+        let is_punctual = |due: &Due| !matches!(due, Due::Turn(_) | Due::Expiry(_));
+        let punctual = self.agenda.entries().filter(|(_, _, due)| is_punctual(due));
+        self.advance_to(punctual.map(|(ticket, ..)| ticket.at).fold(time, SimTime::min));
+    }
+
     /// Takes the agenda's first item, and moves the clock to its time.
     pub fn next_due(&mut self) -> Option<Due> {
         self.advance_to(self.agenda.next_time()?);

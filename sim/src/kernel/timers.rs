@@ -201,14 +201,18 @@ impl Kernel<'_> {
 
     pub fn expire(&mut self, id: TimerId) {
         self.timers.expiries_since_a_turn += 1;
+        let Ok((time, _)) = self.timer_clock(id).map(|clock| self.timer_time(clock)) else { return };
         let Some(timer) = self.timers.all.get_mut(&id) else { return };
         let repeats = !timer.period.is_zero() && !matches!(timer.effect, TimerEffect::Readable(_));
-        timer.due =
-            timer.due.filter(|_| repeats).map(|due| due + timer.period.max(SHORTEST_PERIOD));
+        let period = timer.period.max(SHORTEST_PERIOD);
+        // One that is late, after a leap of the clock, skips the periods that it has missed.
+        let lateness = time.saturating_sub(timer.due.unwrap_or(time));
+        let gone = Duration::from_nanos((lateness.as_nanos() % period.as_nanos()) as u64);
+        timer.due = timer.due.filter(|_| repeats).map(|due| due + lateness - gone + period);
         (timer.ticket, timer.armed_at) = (None, None);
         let effect = timer.effect;
         if let TimerEffect::Readable(_) = effect {
-            timer.unread_since = Some(self.now);
+            timer.unread_since = Some(SimTime::ZERO + (time - lateness));
         }
         self.schedule_expiry(id);
         match effect {

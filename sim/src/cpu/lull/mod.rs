@@ -1,9 +1,9 @@
 //! A lull is the time since the run last moved on. This measures the *effort* that threads spend in it,
 //! has them reviewed as that grows, and lets time run faster for those that only wait.
 //!
-//! Effort stands for real time, but follows from counts: a short loop round is one unit. A known wait grows
-//! by a fixed share for each unit. So it reaches any deadline, or its verdict, at the same cost whatever
-//! its laps do, and however many threads wait.
+//! A known wait grows by a fixed share for each unit. So it reaches any deadline, or its verdict, at the
+//! same cost whatever its laps do, and however many threads wait. Loops whose laps differ, or that wake each
+//! other as a runtime's threads do, are *adrift* once none has shown an end. Then the clock leaps for all.
 
 mod outlook;
 
@@ -13,30 +13,23 @@ use std::time::Duration;
 use rdmasim_model::SimTime;
 use syscalls::Sysno;
 
+use super::effort::{EFFORT_PER_TURN, LEAST_EFFORT_PER_POLL, USUAL_EFFORT_PER_POLL};
 use super::review::{Look, Review};
 use super::turn::Ended;
 use crate::abi::{NANOS_PER_CLOCK_READ, Pace, op};
 use crate::event::{Call, ThreadId};
 use crate::kernel::{CALLS_IN_VAIN, Kernel, Rest, RestKind, longest_rest};
 use crate::sys::{GuestMemory, Request};
-use outlook::{
-    FEWEST_STEPS, LEAST_EFFORT_PER_POLL, Outlook, STEPS_PER_EFFORT, USUAL_EFFORT_PER_POLL,
-};
+use outlook::{FIRST_REVIEW, Outlook, Prospect, REVIEW_PERIOD};
 
-/// Unless it follows a call that has done some work.
-const EFFORT_PER_TURN: u64 = 1 << 14;
-const FIRST_REVIEW: u64 = 1 << 26;
 /// A wait's length is counted from when the lull had taken this much, which leaves out any sleep.
 const BUSY: u64 = FIRST_REVIEW / 4;
-/// A known wait grows e-fold with this much, in turns that each add a 64th.
+/// A known wait grows e-fold with this much, in stretches that each add a 64th.
 const EFFORT_PER_GROWTH: u64 = 1 << 24;
-const TURNS_PER_GROWTH: u64 = 64;
-/// What earns a step, for a thread that computes and for one that looks for news.
-const EFFORT_PER_STEP: u64 = 1 << 19;
-const EFFORT_PER_LIKELY_STEP: u64 = 1 << 14;
-/// Reviews that have not settled a lull by then get only a small share of it.
-const EARLY: u64 = 1 << 29;
-const EFFORT_PER_LATE_STEP: u64 = 1 << 18;
+const EFFORT_PER_STRETCH: u64 = EFFORT_PER_GROWTH / 64;
+
+/// The clock may leap once each busy thread has had its second review.
+const ADRIFT: u64 = REVIEW_PERIOD + FIRST_REVIEW / 4;
 
 /// A countdown or a search is waited for if it takes this much for each step that the run may have.
 const REACH_PER_STEP: u64 = 1 << 10;
@@ -46,15 +39,16 @@ pub struct Lull {
     /// How often the run had moved on before it.
     number: u64,
     effort: u64,
-    /// What the present turn adds to that, whatever the thread does in it.
+    /// What the present turn adds to that, whatever the thread does in it. Nothing if its call has done work.
     effort_of_turn: u64,
-    /// Of all reviews.
-    steps: u64,
     busy_since: Option<SimTime>,
     is_stall_suspected: bool,
     /// The effort at which a suspicion has last proved wrong.
     reprieved_at: Option<u64>,
     threads: BTreeMap<ThreadId, Outlook>,
+    /// The effort in vain that awaits a leap of the clock, and all that leaps have answered.
+    unanswered: u64,
+    adrift: u64,
 }
 
 impl Lull {
@@ -72,52 +66,47 @@ impl Lull {
         let look = look(kernel, call);
         self.effort_of_turn =
             if look.as_ref().is_none_or(|it| it.is_in_vain) { EFFORT_PER_TURN } else { 0 };
+        // A call that finds something makes up for one that does not, unless threads only wake each other.
+        if self.effort_of_turn == 0 && call.request != Request::System(Sysno::futex) {
+            self.unanswered = self.unanswered.saturating_sub(EFFORT_PER_TURN);
+        }
         if self.effort < BUSY && !self.is_stall_suspected {
             return None;
         }
-        let has_company = || self.threads.values().any(Outlook::is_on_long_review);
-        let long_review = (self.threads.get(&call.thread))
-            .and_then(|it| it.due_long_review(kernel.calls_in_vain(call.thread), has_company));
         let outlook = self.threads.entry(call.thread).or_default();
-        if let Some(look) = &look {
-            (outlook.unrested, outlook.has_slept) = (0, outlook.has_slept || look.has_slept);
-        }
+        look.iter().for_each(|look| outlook.note_look(look));
         if self.effort < FIRST_REVIEW && !self.is_stall_suspected {
             return None;
         }
-        let rivals = busy_threads(kernel);
-        if let Some(known) = &mut outlook.waits {
-            if known.inputs.refresh(call.memory) || look.as_ref().is_some_and(|it| !it.is_in_vain) {
-                outlook.doubt_wait(self.effort);
-            } else if let Some(effort) = known.wait.effort_per_look {
-                let share = (EFFORT_PER_GROWTH / TURNS_PER_GROWTH / rivals)
-                    .saturating_sub(outlook.unrested);
-                let per_poll = outlook.effort_per_poll.unwrap_or(USUAL_EFFORT_PER_POLL);
-                let pace = kernel.arena(call.host).pace();
-                pace.idle_left = pace.idle_left.min(share / (effort + per_poll));
-            }
+        let has_found_something = look.as_ref().is_some_and(|it| !it.is_in_vain);
+        outlook.waits.take_if(|known| known.inputs.refresh(call.memory) || has_found_something);
+        let drifts = self.effort >= ADRIFT && outlook.prospect == Prospect::NoEnd;
+        if outlook.waits.as_ref().map_or(drifts, |known| known.wait.looks) {
+            let polls = outlook.polls_within(EFFORT_PER_STRETCH / busy_threads(kernel));
+            let pace = kernel.arena(call.host).pace();
+            pace.idle_left = pace.idle_left.min(polls);
         }
 
         let is_last = self.is_stall_suspected && !outlook.is_confirmed;
-        let credit = steps_earned(self.effort).saturating_sub(self.steps);
-        let is_due = outlook.is_due(self.effort) && credit >= FEWEST_STEPS;
-        if let Some(steps) = long_review.filter(|_| may_begin) {
-            outlook.begin_long_review(steps, self.effort, reach(kernel));
+        if outlook.review.is_none() && may_begin && (is_last || outlook.is_due(self.effort)) {
+            self.begin_review(kernel, call, is_last);
         }
-        if outlook.review.is_none() && may_begin && (is_last || is_due) {
-            let earned = if is_last {
-                [2 * FEWEST_STEPS; 2]
-            } else {
-                [self.effort / EFFORT_PER_STEP / rivals, credit]
-            };
+        let review = &mut self.threads.get_mut(&call.thread)?.review;
+        let looks_ahead = review.as_mut()?.begin_turn(look.as_ref(), kernel.now());
+        if looks_ahead == 0 {
+            return review.take();
+        }
+        let pace = kernel.arena(call.host).pace();
+        pace.idle_left = pace.idle_left.min(looks_ahead);
+        None
+    }
 
-            let terms = outlook.terms(earned, self.effort, reach(kernel));
-            (outlook.review, outlook.is_on_last_review) =
-                (Some(Box::new(Review::new(terms))), is_last);
-        }
-        let mut review = outlook.review.take()?;
-        review.begin_turn(look.as_ref());
-        Some(review)
+    fn begin_review(&mut self, kernel: &Kernel<'_>, call: &Call, is_last: bool) {
+        let of_process = self.threads.iter().filter(|(id, _)| kernel.thread(**id).process == call.process);
+        let sighted = Vec::from_iter(of_process.filter_map(|(_, it)| it.countdown));
+        let outlook = self.threads.entry(call.thread).or_default();
+        outlook.begin_review(self.effort, busy_threads(kernel), reach(kernel), sighted);
+        outlook.is_on_last_review = is_last;
     }
 
     /// The thread's turn has ended after so many rounds: in `rest`, which may grow, or else in a call.
@@ -129,7 +118,7 @@ impl Lull {
         rest: &mut Option<Rest>,
     ) {
         let host = kernel.thread(id).host;
-        let Pace { idled, now, .. } = *kernel.arena(host).pace();
+        let Pace { idled, idle_left, now, .. } = *kernel.arena(host).pace();
         // Guests can write to their counts, so those hold only within reason.
         let looks = idled.min(1 << 30);
         let reads = (now.saturating_sub(kernel.clock(host).now) / NANOS_PER_CLOCK_READ).min(looks);
@@ -146,31 +135,30 @@ impl Lull {
         if let (Some(known), Some(address)) = (&outlook.waits, stopped_at)
             && !known.wait.addresses.contains(&address)
         {
-            outlook.doubt_wait(self.effort);
+            outlook.waits = None;
+        }
+        if let (None, Some(jumping)) = (&review, &mut outlook.review) {
+            jumping.pass_freely(rounds, looks, idle_left == 0 && looks > 0);
         }
         let leaps = review.as_ref().is_some_and(|it| it.wants_leap());
         // As in the guest library, no time passes between two reads with no loop round between them.
         let is_between_reads = rounds == 0 && review.as_ref().is_some_and(|it| it.is_at_a_clock());
         match review.as_mut().and_then(|it| it.take_report()) {
             Some(report) => {
-                // An early overdraft must not keep the other threads from their first reviews.
-                let most = if self.effort < EARLY {
-                    self.effort / EFFORT_PER_LIKELY_STEP
-                } else {
-                    u64::MAX
-                };
-                self.steps = (self.steps + report.steps).min(most);
                 outlook.learn(report, self.effort, busy_threads(kernel));
             }
-            None => outlook.review = review,
+            None => outlook.review = review.or(outlook.review.take()),
         }
-        outlook.note_turn(effort);
-        if outlook.grace > 0 {
+        if outlook.counts_down(self.effort) {
             kernel.set_calls_in_vain(id, kernel.calls_in_vain(id).min(CALLS_IN_VAIN / 2));
         }
+        outlook.note_turn(effort, rest.is_some_and(|it| it.kind == RestKind::Computing));
+        if self.effort >= ADRIFT && self.effort_of_turn > 0 && !is_between_reads {
+            self.unanswered += effort;
+        }
         let is_in_vain = kernel.calls_in_vain(id) >= CALLS_IN_VAIN
-            || outlook.is_endless(self.effort)
-            || kernel.has_outlasted_sleeps() && outlook.grace == 0
+            || outlook.is_endless(self.effort, self.adrift)
+            || kernel.has_outlasted_sleeps() && !outlook.counts_down(self.effort)
             || rest.is_some_and(|it| it.kind == RestKind::Parked);
         if self.is_stall_suspected && !is_in_vain {
             (self.is_stall_suspected, self.reprieved_at) = (false, Some(self.effort));
@@ -182,12 +170,12 @@ impl Lull {
             return;
         }
         let shared_effort = if leaps {
-            EFFORT_PER_GROWTH / TURNS_PER_GROWTH
+            EFFORT_PER_STRETCH
         } else {
             outlook.unrested * busy_threads(kernel)
         };
         let (looks, sleeps) = (outlook.waits.as_ref())
-            .map_or((true, false), |it| (it.wait.effort_per_look.is_some(), it.wait.sleeps));
+            .map_or((true, false), |it| (it.wait.looks, it.wait.sleeps));
         let length = self.growth(kernel.now(), shared_effort);
         match rest {
             None if is_between_reads => {}
@@ -203,10 +191,23 @@ impl Lull {
         }
     }
 
+    /// How far the clock is to leap, if that is due and no thread is amid its work.
+    #[inline]
+    pub fn take_leap(&mut self, kernel: &Kernel<'_>) -> Option<Duration> {
+        if self.unanswered < EFFORT_PER_STRETCH || kernel.next_time()? <= kernel.now() {
+            return None;
+        }
+        let objects = |id| self.threads.get(&id).is_some_and(|it| it.gets_somewhere(self.effort));
+        let is_adrift = self.number == kernel.progress_count() && !kernel.live_threads().any(objects);
+        let effort = Some(std::mem::take(&mut self.unanswered)).filter(|_| is_adrift)?;
+        self.adrift += effort;
+        Some(self.growth(kernel.now(), effort))
+    }
+
     /// The most effort for a turn of the thread, if it is known to wait and rests only when its fuel is spent.
     pub fn longest_turn(&self, id: ThreadId) -> Option<u64> {
         let known = self.threads.get(&id)?.waits.as_ref()?;
-        known.wait.effort_per_look.is_none().then_some(EFFORT_PER_GROWTH / TURNS_PER_GROWTH)
+        (!known.wait.looks).then_some(EFFORT_PER_STRETCH)
     }
 
     /// How much longer a known wait gets for this effort.
@@ -228,12 +229,12 @@ impl Lull {
     /// Whether reviews have shown, for long enough, that the thread's loop cannot end by itself.
     pub fn is_endless(&self, kernel: &Kernel<'_>, id: ThreadId) -> bool {
         self.number == kernel.progress_count()
-            && self.threads.get(&id).is_some_and(|it| it.is_endless(self.effort))
+            && self.threads.get(&id).is_some_and(|it| it.is_endless(self.effort, self.adrift))
     }
 
     /// Whether a review has seen the thread's loop near its end.
     pub fn counts_down(&self, id: ThreadId) -> bool {
-        self.threads.get(&id).is_some_and(|it| it.grace > 0)
+        self.threads.get(&id).is_some_and(|it| it.counts_down(self.effort))
     }
 
     /// All threads seem to wait for ever. Gives true once each of `threads` has had a last review since,
@@ -245,12 +246,16 @@ impl Lull {
     ) -> bool {
         let is_busy = |id| {
             kernel.calls_in_vain(id) >= CALLS_IN_VAIN
+                || self.is_endless(kernel, id)
                 || self.threads.get(&id).is_some_and(|it| it.waits.is_some())
         };
         let threads =
             Vec::from_iter(threads.filter(|&id| is_busy(id) || !kernel.has_outlasted_sleeps()));
-        // A helper that each lap wakes would otherwise bring on last reviews in each lap.
-        if self.reprieved_at.is_some_and(|at| self.effort - at < FIRST_REVIEW) {
+        // A helper that each lap wakes would otherwise bring on last reviews in each lap. And a thread
+        // that counts may just have handed its loop to another.
+        if self.reprieved_at.is_some_and(|at| self.effort - at < FIRST_REVIEW)
+            || kernel.live_threads().any(|id| self.counts_down(id))
+        {
             return threads.is_empty();
         }
         if !std::mem::replace(&mut self.is_stall_suspected, true) {
@@ -265,15 +270,17 @@ impl Lull {
             if let (Some(known), Some(call)) = (&mut outlook.waits, kernel.thread(id).call())
                 && known.inputs.refresh(call.memory)
             {
-                outlook.doubt_wait(self.effort);
+                outlook.waits = None;
             }
-            outlook.waits.is_some() || kernel.calls_in_vain(id) >= CALLS_IN_VAIN
+            outlook.waits.is_some()
+                || outlook.is_endless(self.effort, self.adrift)
+                || kernel.calls_in_vain(id) >= CALLS_IN_VAIN
         })
     }
 
     /// Whether the thread's loop may yet end by itself, though it has long found nothing.
     pub fn may_end(&self, id: ThreadId) -> bool {
-        self.threads.get(&id).is_some_and(|it| it.may_end == Some(true))
+        self.threads.get(&id).is_some_and(|it| it.prospect == Prospect::Searches)
     }
 
     /// Whether it has taken all the effort that such a loop is given.
@@ -287,33 +294,25 @@ impl Lull {
     }
 }
 
-fn steps_earned(effort: u64) -> u64 {
-    let early = effort.min(EARLY);
-    early / EFFORT_PER_LIKELY_STEP + (effort - early) / EFFORT_PER_LATE_STEP
-}
-
 fn reach(kernel: &Kernel<'_>) -> u64 {
     kernel.most_steps().saturating_mul(REACH_PER_STEP)
 }
 
 /// The call that a thread goes on from, unless it has only stopped between two instructions.
 fn look(kernel: &Kernel<'_>, call: &Call) -> Option<Look> {
-    let effort = match call.request {
-        Request::Library(op::STEPPED) => return None,
-        Request::Library(op::IDLE) => LEAST_EFFORT_PER_POLL,
-        _ => EFFORT_PER_TURN,
+    if call.request == Request::Library(op::STEPPED) {
+        return None;
+    }
+    let only_tells = match call.request {
+        Request::System(Sysno::write | Sysno::writev | Sysno::tgkill) => true,
+        Request::System(Sysno::futex) => call.args[1] as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAKE,
+        _ => false,
     };
-    let is_output = matches!(call.request, Request::System(Sysno::write | Sysno::writev));
-    let is_in_vain = is_output || kernel.has_called_in_vain(call.thread);
-    Some(Look { effort, is_in_vain, has_slept: call.waited })
+    let is_in_vain = only_tells || kernel.has_called_in_vain(call.thread);
+    Some(Look { is_a_poll: call.request == Request::Library(op::IDLE), is_in_vain, has_slept: call.waited })
 }
 
 /// The running thread, and those that will have a turn even if nothing happens.
 fn busy_threads(kernel: &Kernel<'_>) -> u64 {
     kernel.live_threads().filter(|&id| kernel.thread(id).has_turn_coming()).count() as u64 + 1
-}
-
-/// For a loop with so many instructions in a round.
-pub fn effort_per_round(steps: u64) -> u64 {
-    (steps / STEPS_PER_EFFORT).max(1)
 }

@@ -2,30 +2,20 @@
 
 use std::collections::BTreeMap;
 
-use super::EFFORT_PER_TURN;
-use crate::cpu::review::{MOST_STEPS, Outcome, Report, Review, Terms, Wait};
+use crate::cpu::effort::{EFFORT_PER_STEP, INSTRUCTIONS_PER_EFFORT, LEAST_EFFORT_PER_POLL};
+use crate::cpu::review::{Countdown, Look, Outcome, Report, Review, Terms, Wait};
 use crate::cpu::watched::Watched;
-use crate::kernel::{CALLS_IN_VAIN, PATIENT_CALLS};
 
-/// A poll, with the code around it that has no loop: in a library's progress function, and bare.
-/// The read of a clock is taken to be bare until a review has measured it.
-pub const USUAL_EFFORT_PER_POLL: u64 = 128;
-pub const LEAST_EFFORT_PER_POLL: u64 = 4;
-pub const STEPS_PER_EFFORT: u64 = 3;
-pub const FEWEST_STEPS: u64 = 1024;
-const MOST_STEPS_TO_FIND_AGAIN: u64 = 8192;
-/// A wait is reviewed again after this much of the run's effort, or once all threads have earned the steps.
-const BETWEEN_REVIEWS: u64 = 1 << 26;
-const EFFORT_PER_STEP: u64 = 1 << 17;
+const FEWEST_STEPS: u64 = 1 << 11;
+/// Each thread is reviewed at this effort of the run, and a wait again after as much.
+pub const FIRST_REVIEW: u64 = 1 << 26;
+/// Or else after so many times what its review has taken.
+const EFFORT_PER_REVIEWED_EFFORT: u64 = 16;
+/// All threads are reviewed again at each multiple of this.
+pub const REVIEW_PERIOD: u64 = 1 << 29;
 /// A wait is endless once it has lasted for this much. A bare loop makes some 25 million polls in it,
 /// so one that seldom looks at a clock has done so.
 const PROBATION: u64 = 3 << 26;
-/// A step costs more than a sleep, so a thread that sleeps gets short reviews.
-const STEPS_OF_A_SLEEPER: usize = 2048;
-/// But for two, of so many steps after so many calls or their worth of effort: one before it counts as
-/// waiting in vain, and one before it has every thread's sleeps stretched.
-const LONG_REVIEWS: [(usize, u64); 2] =
-    [(1 << 13, CALLS_IN_VAIN * 4 / 5), (1 << 15, PATIENT_CALLS * 4 / 5)];
 /// A countdown gets so many times its forecast, which leaves out the stops for fuel.
 const MARGIN: u64 = 4;
 
@@ -33,10 +23,17 @@ const MARGIN: u64 = 4;
 pub struct KnownWait {
     pub wait: Wait,
     pub inputs: Watched,
-    /// What it has taken to find it.
-    steps: u64,
     /// The run's effort when it was first found.
     found_at: u64,
+}
+
+/// What the last review has said of its loop's end, even if a known wait has been doubted since.
+#[derive(Clone, Copy, Default, PartialEq)]
+pub enum Prospect {
+    #[default]
+    Unknown,
+    Searches,
+    NoEnd,
 }
 
 #[derive(Clone, Default)]
@@ -46,25 +43,25 @@ pub struct Outlook {
     pub is_on_last_review: bool,
     pub is_confirmed: bool,
     pub waits: Option<KnownWait>,
-    /// Whether its loop is like a search, by the last review that has seen enough.
-    pub may_end: Option<bool>,
+    pub prospect: Prospect,
     /// Its effort since it last rested in that wait.
     pub unrested: u64,
-    /// The effort that it may yet take to finish a countdown.
-    pub grace: u64,
-    /// Once a review has measured it.
+    /// Once a review has measured them: a poll with the code around it, and all that lies between two looks.
     pub effort_per_poll: Option<u64>,
-    /// Since its last review.
-    pub has_slept: bool,
-    /// How many it has had.
-    long_reviews: usize,
-    is_review_long: bool,
-    effort: u64,
+    effort_per_look: u64,
+    /// Since its last review began.
+    has_slept: bool,
+    /// Of all the laps that its last review has seen.
+    reviewed_effort: u64,
+    /// Whether it is amid more work than those laps had.
+    computes: bool,
+    /// The run's effort up to which its countdown is trusted without being seen again.
+    counts_until: u64,
+    pub countdown: Option<Countdown>,
     nearest: BTreeMap<u64, u64>,
     constants: BTreeMap<u64, u64>,
-    /// The run's effort at which the next review is due, and how much lies before that.
+    /// The run's effort at which the next review is due.
     due: u64,
-    interval: u64,
 }
 
 impl Outlook {
@@ -72,116 +69,90 @@ impl Outlook {
         effort >= self.due
     }
 
-    /// It has had a turn of this effort.
-    pub fn note_turn(&mut self, effort: u64) {
-        self.grace = self.grace.saturating_sub(effort);
-        (self.effort, self.unrested) = (self.effort + effort, self.unrested + effort);
+    pub fn counts_down(&self, effort: u64) -> bool {
+        effort < self.counts_until
     }
 
-    /// The steps of a sleeper's long review, if one is due after so many calls in vain. It joins another
-    /// thread's early, since a runtime may hand a loop to whichever thread is not under review.
-    pub fn due_long_review(&self, calls: u64, has_company: impl FnOnce() -> bool) -> Option<usize> {
-        let &(steps, due) = LONG_REVIEWS.get(self.long_reviews)?;
-        let is_open = self.review.is_none() && self.waits.is_none() && self.grace == 0;
-        let calls = calls.max(self.effort / EFFORT_PER_TURN);
-        (is_open && self.has_slept && (calls >= due || calls >= due / 2 && has_company()))
-            .then_some(steps)
+    pub fn note_look(&mut self, look: &Look) {
+        (self.unrested, self.has_slept) = (0, self.has_slept || look.has_slept);
     }
 
-    pub fn begin_long_review(&mut self, steps: usize, rounds: u64, reach: u64) {
-        let terms = Terms {
-            steps,
-            most_steps: steps,
-            most_steps_if_still: steps,
-            ..self.terms([0; 2], rounds, reach)
-        };
-        self.review = Some(Box::new(Review::new(terms)));
-        (self.long_reviews, self.is_review_long) = (self.long_reviews + 1, true);
+    /// How many polls it makes, if it is to rest again after this much effort.
+    pub fn polls_within(&self, effort: u64) -> u64 {
+        effort.saturating_sub(self.unrested) / self.effort_per_look.max(1)
     }
 
-    pub fn is_on_long_review(&self) -> bool {
-        self.is_review_long && self.review.is_some()
+    /// It has had a turn of this effort, which may have used up its fuel.
+    pub fn note_turn(&mut self, effort: u64, has_computed: bool) {
+        self.unrested += effort;
+        let is_usual = self.prospect == Prospect::NoEnd && self.unrested <= self.reviewed_effort;
+        self.computes = has_computed && self.waits.is_none() && !is_usual;
     }
 
-    /// The thread may have left its wait.
-    pub fn doubt_wait(&mut self, effort: u64) {
-        (self.waits, self.interval) = (None, 0);
-        self.due = self.due.min(effort + BETWEEN_REVIEWS);
+    /// Whether a leap of the clock would be put down to its work. A search that sleeps can do with longer sleeps.
+    pub fn gets_somewhere(&self, effort: u64) -> bool {
+        self.computes || self.counts_down(effort) || self.prospect == Prospect::Searches && !self.has_slept
     }
 
-    pub fn is_endless(&self, effort: u64) -> bool {
+    /// At this effort of a run, of which leaps of the clock have answered `adrift`.
+    pub fn is_endless(&self, effort: u64, adrift: u64) -> bool {
         self.waits.as_ref().is_some_and(|it| effort - it.found_at >= PROBATION)
+            || self.prospect == Prospect::NoEnd && adrift >= PROBATION
     }
 
-    /// For its next review, which may take `steps` or earn up to the second number.
-    pub fn terms(&self, steps: [u64; 2], rounds: u64, reach: u64) -> Terms {
-        let familiar = self.waits.as_ref().filter(|it| it.steps > MOST_STEPS_TO_FIND_AGAIN);
-        let least = FEWEST_STEPS.max(self.waits.as_ref().map_or(0, |it| 2 * it.steps));
-        let most_steps_if_still = if self.has_slept {
-            STEPS_OF_A_SLEEPER.max(least as usize).min(MOST_STEPS)
-        } else {
-            MOST_STEPS
-        };
-        let [steps, most_steps] = steps.map(|steps| match familiar {
-            Some(_) => 2 * FEWEST_STEPS as usize,
-            None => (steps.max(least) as usize).min(most_steps_if_still),
-        });
-        let familiar = familiar.map(|it| it.wait.addresses.clone());
-        Terms {
-            steps,
-            most_steps,
-            most_steps_if_still,
-            rounds,
-            reach,
-            nearest: self.nearest.clone(),
-            familiar,
-        }
+    /// At this effort of a run with so many busy threads, whose reviews together take at most as much.
+    pub fn begin_review(&mut self, effort: u64, threads: u64, reach: u64, sighted: Vec<Countdown>) {
+        let share = effort.clamp(FIRST_REVIEW, REVIEW_PERIOD / 2) / EFFORT_PER_STEP / threads.max(2);
+        let (steps, nearest) = (share.max(FEWEST_STEPS) as usize, self.nearest.clone());
+        let terms = Terms { steps, rounds: effort, reach, nearest, sighted, has_slept: std::mem::take(&mut self.has_slept) };
+        self.review = Some(Box::new(Review::new(terms)));
     }
 
     /// A review has ended, at this effort of a run with so many busy threads.
     pub fn learn(
         &mut self,
-        Report { outcome, steps, steps_per_look }: Report,
+        Report { outcome, steps, seen }: Report,
         effort: u64,
         threads: u64,
     ) {
-        if !matches!(outcome, Outcome::StillWaits) {
-            self.effort_per_poll = Some(LEAST_EFFORT_PER_POLL + steps_per_look / STEPS_PER_EFFORT);
-        }
-        (self.has_slept, self.is_review_long) = (false, false);
-        let was_last = std::mem::take(&mut self.is_on_last_review);
-        self.is_confirmed |= was_last;
+        let per_look = |amount: u64| amount / seen.looks.max(1);
+        let per_poll = LEAST_EFFORT_PER_POLL + per_look(seen.instructions) / INSTRUCTIONS_PER_EFFORT;
+        (self.effort_per_poll, self.effort_per_look) = (Some(per_poll), per_look(seen.effort) + per_poll);
+        self.is_confirmed |= std::mem::take(&mut self.is_on_last_review);
+        self.reviewed_effort = seen.effort;
         let known = self.waits.take();
-        let was_waiting = known.is_some();
-        match outcome {
-            // A last review is short, and misses the rare way of a test.
-            Outcome::Unknown(may_end) if was_last => self.may_end = self.may_end.or(may_end),
-            Outcome::Unknown(may_end) => self.may_end = may_end.or(self.may_end),
-            Outcome::StillWaits => self.waits = known,
+        self.prospect = match outcome {
+            Outcome::Unknown => Prospect::Unknown,
+            Outcome::Searches => Prospect::Searches,
+            Outcome::Wanders => Prospect::NoEnd,
             Outcome::Ends(countdown) => {
                 self.nearest.insert(countdown.address, countdown.distance);
-                // The forecast may fall short, and then it must be seen again.
-                (self.long_reviews, self.effort) = (0, 0);
-                self.grace = self.grace.max(MARGIN.saturating_mul(countdown.effort));
+                self.countdown = Some(countdown);
+                // A runtime has countdowns of its own, so none is trusted beyond the next review but one.
+                let grace = countdown.effort.saturating_mul(MARGIN * threads);
+                let grace = grace.min(REVIEW_PERIOD + 2 * FIRST_REVIEW);
+                self.counts_until = self.counts_until.max(effort + grace);
+                Prospect::Unknown
             }
             Outcome::Waits(mut wait) => {
-                self.may_end = Some(false);
                 // A value such as `i / 1000000` changes too slowly for one review to see.
                 let earlier =
                     std::mem::replace(&mut self.constants, std::mem::take(&mut wait.constants));
                 let has_moved = |(at, value)| earlier.get(at).is_some_and(|was| was != value);
-                if !self.constants.iter().any(has_moved) {
+                if self.constants.iter().any(has_moved) {
+                    Prospect::Unknown
+                } else {
                     let inputs = Watched::new(std::mem::take(&mut wait.inputs));
-                    let found_at = known.map_or(effort, |it| it.found_at);
-                    (self.waits, self.grace) =
-                        (Some(KnownWait { wait, inputs, steps, found_at }), 0);
+                    let found_at = known.as_ref().map_or(effort, |it| it.found_at);
+                    (self.waits, self.counts_until) = (Some(KnownWait { wait, inputs, found_at }), 0);
+                    Prospect::NoEnd
                 }
             }
-        }
-        self.interval = match was_waiting || self.waits.is_some() {
-            true => BETWEEN_REVIEWS.max(steps * threads * EFFORT_PER_STEP),
-            false => self.interval.max(3 * BETWEEN_REVIEWS / 4).saturating_mul(4),
         };
-        self.due = effort.saturating_add(self.interval);
+        // Threads are due together, since a runtime may hand a loop to whichever is not under review.
+        let next_round = (effort + 1).next_multiple_of(REVIEW_PERIOD);
+        let interval = FIRST_REVIEW.max(EFFORT_PER_REVIEWED_EFFORT * steps * threads * EFFORT_PER_STEP);
+        let has_waited = self.waits.is_some() || known.is_some();
+        self.due = if has_waited { next_round.min(effort + interval) } else { next_round };
     }
 }

@@ -28,7 +28,7 @@ impl Comparison {
         let decoded = &instruction.decoded;
         let tested = match decoded.is_loop() || decoded.is_loopcc() {
             true => Some(halt.registers.general(1) as i64),
-            false => self.gap.filter(|_| decoded.rflags_read() != 0),
+            false => self.gap.filter(|_| instruction.is_a_test()),
         };
         let dividend = self.follow_product(instruction, halt).map(|it| it as i64);
         if decoded.rflags_modified() != 0 {

@@ -12,26 +12,26 @@ mod turn;
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
+use rdmasim_model::SimTime;
 
 use super::c_library::CLibrary;
 use super::history::Halt;
 use super::laps::{Forecast, Laps};
-use record::Record;
+use record::{Record, Span};
 pub use record::{Look, Wait};
-use trends::Countdown;
+pub use trends::Countdown;
 pub use turn::ReviewedTurn;
 
 /// The steps are judged when there are so many, twice as many and so on.
 const FIRST_JUDGEMENT: usize = 256;
-pub const MOST_STEPS: usize = 1 << 16;
-/// Each sign that the loop waits earns it so many more.
-const INSTALMENT: usize = 2048;
-/// A loop that has not repeated in so many looks earns no more.
-const MOST_LOOKS: u64 = 384;
-/// The hand-over, and the guest library's own steps, take as long as so many.
-const STEPS_PER_TURN: usize = 4;
-const HIDDEN_STEPS: u64 = 1 << 16;
+/// A loop that makes no poll or call, and tests new values, most likely computes.
+const STEPS_OF_COMPUTING: usize = 1 << 13;
+/// A loop that has shown nothing in so many looks will not, and one that sleeps has few in a lap.
+const MOST_LOOKS: u64 = 512;
+const MOST_LOOKS_OF_A_SLEEPER: u64 = 64;
+/// A loop that backs off is watched for so long, in case it counts.
+const STEPS_OF_A_BACK_OFF: usize = 1 << 12;
+const HIDDEN_STEPS: u64 = 1 << 18;
 /// A loop that reads a clock is followed through so many leaps of it, since it may count those.
 const LEAPS: u32 = 32;
 
@@ -39,74 +39,86 @@ const LEAPS: u32 = 32;
 #[derive(Clone)]
 pub struct Terms {
     pub steps: usize,
-    /// Looks in vain can raise them to this.
-    pub most_steps: usize,
-    /// And a loop whose tests see nothing new, to this.
-    pub most_steps_if_still: usize,
     /// Longer loops are not jumped over. A countdown of a sixteenth of this ends the review at once.
     pub rounds: u64,
     /// The most effort that a countdown may take, and still be waited for.
     pub reach: u64,
     /// How near each countdown was in earlier reviews. One that is no nearer has begun again.
     pub nearest: BTreeMap<u64, u64>,
-    /// The addresses of a wait that took long to find. It is enough that the thread is still there.
-    pub familiar: Option<FxHashSet<u64>>,
+    /// The last countdown of each thread in its process.
+    pub sighted: Vec<Countdown>,
+    /// Whether the thread has slept since its last review began.
+    pub has_slept: bool,
 }
 
 #[derive(Clone)]
 pub enum Outcome {
-    /// With whether it may end by itself, if that has shown.
-    Unknown(Option<bool>),
+    /// Too little has been seen.
+    Unknown,
     Waits(Wait),
-    StillWaits,
+    /// Its laps differ, but nothing in them nears an end.
+    Wanders,
+    /// It tests ever new values, of which one may end it.
+    Searches,
     Ends(Countdown),
 }
 
 pub struct Report {
     pub outcome: Outcome,
-    /// What the review has cost.
     pub steps: u64,
-    pub steps_per_look: u64,
+    pub seen: Span,
+}
+
+/// A wait has been found, after so many reads of a clock, which now leaps.
+#[derive(Clone)]
+struct Leaping {
+    wait: Wait,
+    reads: u32,
+    last_step: usize,
 }
 
 #[derive(Clone)]
 pub struct Review {
     terms: Terms,
-    /// In steps.
-    cost: usize,
     record: Record,
     laps: Laps,
     /// The rounds that the thread makes before its next step.
     unseen: u64,
+    /// Before those, it makes so many looks in ordinary turns. Its rounds start afresh at each.
+    looks_ahead: u64,
     c_library: CLibrary,
-    /// Set while the clock leaps: the wait that has been found, and the reads of a clock until then.
-    leaping: Option<(Wait, u32)>,
+    leaping: Option<Leaping>,
+    has_lost_track: bool,
     reads_before_turn: u32,
+    /// Those outside its jumps.
+    looks: u64,
     outcome: Option<Outcome>,
 }
 
 impl Review {
     /// Its steps begin at the thread's next loop round.
     pub fn new(terms: Terms) -> Self {
-        let (cost, record, laps, leaping, reads_before_turn, outcome) =
+        let (record, laps, leaping, reads_before_turn, looks, outcome) =
             Default::default();
         let (unseen, c_library) = (1, CLibrary::new(HIDDEN_STEPS));
         Self {
             terms,
-            cost,
             record,
             laps,
             unseen,
+            looks_ahead: 0,
             c_library,
             leaping,
+            has_lost_track: false,
             reads_before_turn,
+            looks,
             outcome,
         }
     }
 
     pub fn take_report(&mut self) -> Option<Report> {
-        let (steps, steps_per_look) = (self.cost as u64, self.record.steps_per_look());
-        Some(Report { outcome: self.outcome.take()?, steps, steps_per_look })
+        let (steps, seen) = (self.record.steps() as u64, self.record.so_far());
+        Some(Report { outcome: self.outcome.take()?, steps, seen })
     }
 
     /// Whether the turn has ended before the read of a clock.
@@ -119,91 +131,111 @@ impl Review {
         self.leaping.is_some() && self.is_at_a_clock()
     }
 
-    /// The thread goes on after `look`, or else from between two instructions.
-    pub fn begin_turn(&mut self, look: Option<&Look>) {
-        self.reads_before_turn = self.record.clock_reads();
-        self.cost += if self.unseen > 0 { 1 } else { STEPS_PER_TURN };
-        if look.is_some_and(|it| it.is_in_vain) {
-            self.earn_steps(self.terms.most_steps);
-        }
-        if let Some(look) = look.filter(|_| self.record.steps() > 0) {
-            self.record.note_look(look);
-        }
-        if self.cost >= self.terms.steps {
-            self.judge(false);
-        }
+    /// Whether a whole turn has gone by with no step, though one was due. Its code may count no rounds, or
+    /// the return from a signal's handler has dropped the trap flag.
+    pub fn has_lost_track(&self) -> bool {
+        self.has_lost_track
     }
 
-    /// The thread is about to run an instruction.
+    /// Its steps are made to begin with its next turn.
+    pub fn pick_up_track(&mut self) {
+        self.unseen = 0;
+    }
+
+    /// The thread goes on after `look`, or else from between two instructions. Gives how many looks it
+    /// is to make before the review goes on.
+    pub fn begin_turn(&mut self, look: Option<&Look>, now: SimTime) -> u64 {
+        self.reads_before_turn = self.record.clock_reads();
+        self.record.note_time(now.as_nanos());
+        if let Some(look) = look {
+            self.looks += u64::from(self.unseen <= 1 && self.looks_ahead == 0);
+            self.looks_ahead = self.looks_ahead.saturating_sub(1);
+            if self.record.steps() > 0 {
+                self.record.note_look(look);
+            }
+        }
+        if self.is_spent() {
+            self.judge(true);
+        }
+        if self.outcome.is_some() { 0 } else { self.looks_ahead }
+    }
+
+    /// It has had an ordinary turn in a jump. The poll that has ended it, if any, is yet to be noted.
+    pub fn pass_freely(&mut self, rounds: u64, polls: u64, has_yielded: bool) {
+        let polls = polls.saturating_sub(has_yielded.into());
+        self.looks_ahead = self.looks_ahead.saturating_sub(polls);
+        self.record.note_rounds(rounds);
+        self.record.note_polls(polls);
+    }
+
+    /// The thread is about to run an instruction. One that must not be stepped is jumped over.
     fn step(&mut self, halt: &Halt) {
         let Some((instruction, lap)) = self.record.note_step(halt) else {
-            return self.judge(true);
+            self.unseen = 1;
+            return;
         };
-        // Each look in a jump still takes a turn.
-        if let Forecast::Lasts { laps, rounds } = self.laps.note(&instruction, halt)
-            && self.record.effort().saturating_add(rounds) <= self.terms.rounds
-            && laps.saturating_mul(lap.looks) <= self.terms.most_steps as u64 / 4
-        {
-            self.record.note_jump(lap, laps, rounds);
-            self.unseen = rounds;
+        if let Forecast::Lasts { laps, rounds } = self.laps.note(&instruction, halt) {
+            let effort = if lap.looks == 0 { rounds } else { laps.saturating_mul(lap.full_effort()) };
+            if self.record.effort().saturating_add(effort) <= self.terms.rounds {
+                self.record.note_jump(lap, laps, rounds);
+                self.looks_ahead = laps * lap.looks;
+                self.unseen = if lap.looks == 0 { rounds } else { 1 };
+            }
         }
-        self.cost += 1;
         let steps = self.record.steps();
-        let has_leapt = self
-            .leaping
-            .as_ref()
-            .is_some_and(|(_, reads)| self.record.clock_reads() > reads + LEAPS);
-        if has_leapt
-            || self.cost >= self.terms.steps
-            || steps >= FIRST_JUDGEMENT && steps.is_power_of_two()
-        {
-            self.judge(has_leapt);
+        if self.is_spent() || steps >= FIRST_JUDGEMENT && steps.is_power_of_two() {
+            self.judge(self.is_spent());
         }
     }
 
-    fn earn_steps(&mut self, most: usize) {
-        if self.record.looks() < MOST_LOOKS {
-            self.terms.steps = self.terms.steps.max(most.min(self.terms.steps + INSTALMENT));
+    fn is_spent(&self) -> bool {
+        let record = &self.record;
+        if let Some(leaping) = &self.leaping {
+            return record.clock_reads() > leaping.reads + LEAPS || record.steps() > leaping.last_step;
         }
+        let computes = record.looks() == 0 && !record.is_still();
+        let most_looks = if record.has_slept() { MOST_LOOKS_OF_A_SLEEPER } else { MOST_LOOKS };
+        record.steps() >= self.terms.steps
+            || computes && record.steps() >= STEPS_OF_COMPUTING
+            || self.looks >= most_looks
     }
 
-    fn judge(&mut self, must_end: bool) {
-        let is_open = self.leaping.is_none() && self.terms.familiar.is_none();
-        // This is most likely a wait whose lap is long.
-        if self.cost >= self.terms.steps && is_open && self.record.is_still() {
-            self.earn_steps(self.terms.most_steps_if_still);
-        }
-        let (is_last, record) = (must_end || self.cost >= self.terms.steps, &self.record);
+    fn judge(&mut self, is_last: bool) {
+        let record = &self.record;
         let only_waits = || {
-            record.backs_off() && (is_last || self.cost >= INSTALMENT)
+            record.backs_off() && (is_last || record.steps() >= STEPS_OF_A_BACK_OFF)
                 || record.steps() >= FIRST_JUDGEMENT && record.repeats_in_vain()
         };
-        let unknown = || Outcome::Unknown(record.may_end(&self.terms.nearest));
         if let Some(countdown) = self.longest_countdown(is_last) {
             self.outcome = Some(Outcome::Ends(countdown));
-        } else if let Some(addresses) = &self.terms.familiar {
-            let outcome =
-                || if record.stays_within(addresses) { Outcome::StillWaits } else { unknown() };
-            self.outcome = is_last.then(outcome);
         } else if self.leaping.is_some() {
-            self.outcome = self.leaping.take_if(|_| is_last).map(|(wait, _)| Outcome::Waits(wait));
+            self.outcome = self.leaping.take_if(|_| is_last).map(|it| Outcome::Waits(it.wait));
         } else if !only_waits() {
-            self.outcome = is_last.then(unknown);
-        } else if record.clock_reads() == 0 || must_end {
+            self.outcome = is_last.then(|| match record.may_end(&self.terms) {
+                None => Outcome::Unknown,
+                Some(true) => Outcome::Searches,
+                // It has not been seen what follows a long inner loop.
+                Some(false) if self.countdowns().next().is_some() => Outcome::Unknown,
+                Some(false) => Outcome::Wanders,
+            });
+        } else if record.clock_reads() == 0 {
             self.outcome = Some(Outcome::Waits(record.as_wait()));
         } else {
-            self.leaping = Some((record.as_wait(), record.clock_reads()));
-            self.terms.most_steps = self.cost + self.cost.clamp(INSTALMENT, 4 * INSTALMENT);
-            self.terms.steps = self.terms.most_steps;
+            let last_step = 2 * record.steps() + STEPS_OF_COMPUTING;
+            self.leaping = Some(Leaping { wait: record.as_wait(), reads: record.clock_reads(), last_step });
         }
     }
 
     /// A short one belongs to an inner loop.
+    fn countdowns(&self) -> impl Iterator<Item = Countdown> {
+        let efforts = self.record.effort()..=self.terms.reach;
+        self.record.countdowns(&self.terms).filter(move |it| efforts.contains(&it.effort))
+    }
+
     fn longest_countdown(&self, is_last: bool) -> Option<Countdown> {
-        let Terms { rounds, reach, ref nearest, .. } = self.terms;
-        let least = self.record.effort().max(if is_last { 0 } else { rounds / 16 });
+        let Terms { rounds, ref nearest, .. } = self.terms;
         let is_new = |it: &Countdown| nearest.get(&it.address).is_none_or(|&was| it.distance < was);
-        let countdowns = self.record.countdowns(is_last).filter(is_new);
-        countdowns.filter(|it| (least..=reach).contains(&it.effort)).max_by_key(|it| it.effort)
+        let is_long = |it: &Countdown| is_last || it.effort >= rounds / 16;
+        self.countdowns().filter(is_new).filter(is_long).max_by_key(|it| it.effort)
     }
 }

@@ -8,10 +8,12 @@ use std::rc::Rc;
 use iced_x86::FlowControl;
 use rustc_hash::{FxHashMap, FxHashSet};
 
+use super::Terms;
 use super::clock_values::ClockValues;
 use super::comparison::Comparison;
 use super::trace::Trace;
-use super::trends::{Countdown, Motion, Trends};
+use super::trends::{Countdown, Moment, Motion, Trends};
+use crate::cpu::effort::{EFFORT_PER_TURN, INSTRUCTIONS_PER_EFFORT, LEAST_EFFORT_PER_POLL};
 use crate::cpu::history::Halt;
 use crate::cpu::instruction::{Instruction, reads, writes};
 
@@ -27,8 +29,8 @@ pub struct Access {
 
 /// A poll or a call between two of the thread's turns.
 pub struct Look {
-    pub effort: u64,
-    /// Whether it has found nothing, or has only written something out.
+    pub is_a_poll: bool,
+    /// Whether it has found nothing, or has only written something out or woken a thread.
     pub is_in_vain: bool,
     pub has_slept: bool,
 }
@@ -40,8 +42,8 @@ pub struct Wait {
     pub inputs: Vec<Range<u64>>,
     /// See [`Trends::constants`].
     pub constants: BTreeMap<u64, u64>,
-    /// From one poll or call to the next, if it makes any.
-    pub effort_per_look: Option<u64>,
+    /// Whether it makes polls or calls.
+    pub looks: bool,
     pub sleeps: bool,
     /// Of its instructions.
     pub addresses: FxHashSet<u64>,
@@ -52,6 +54,15 @@ pub struct Wait {
 pub struct Span {
     pub looks: u64,
     pub instructions: u64,
+    /// Of its rounds and looks.
+    pub effort: u64,
+}
+
+impl Span {
+    /// With the code between its rounds.
+    pub fn full_effort(self) -> u64 {
+        self.effort + self.instructions / INSTRUCTIONS_PER_EFFORT
+    }
 }
 
 #[derive(Clone, Default)]
@@ -61,11 +72,13 @@ pub struct Record {
     comparison: Comparison,
     clock: ClockValues,
     trends: Trends,
-    /// The last value of each test that is far from overflow.
-    far_gaps: FxHashMap<u64, i64>,
     trace: Trace,
     effort: u64,
+    /// The virtual time of the present turn.
+    nanos: u64,
     looks: u64,
+    /// The step of the last.
+    looked_at: usize,
     /// Those of its jumps, beyond what their rounds stand for.
     unseen_instructions: u64,
     /// The last steps whose tests have had new values, by their [`Motion`].
@@ -81,12 +94,13 @@ impl Record {
         self.trace.length()
     }
 
-    pub fn steps_per_look(&self) -> u64 {
-        self.so_far().instructions / self.looks.max(1)
+    pub fn so_far(&self) -> Span {
+        let instructions = self.steps() as u64 + self.unseen_instructions;
+        Span { looks: self.looks, instructions, effort: self.effort }
     }
 
-    fn so_far(&self) -> Span {
-        Span { looks: self.looks, instructions: self.steps() as u64 + self.unseen_instructions }
+    pub fn note_time(&mut self, nanos: u64) {
+        self.nanos = nanos;
     }
 
     /// It is to jump over so many laps like `lap`, which have so many rounds in all.
@@ -103,6 +117,10 @@ impl Record {
         self.looks
     }
 
+    pub fn has_slept(&self) -> bool {
+        self.has_slept
+    }
+
     pub fn clock_reads(&self) -> u32 {
         self.clock.reads()
     }
@@ -111,8 +129,15 @@ impl Record {
         self.effort += rounds;
     }
 
+    /// For those in a jump that end no turn.
+    pub fn note_polls(&mut self, polls: u64) {
+        (self.looks, self.effort) = (self.looks + polls, self.effort + polls * LEAST_EFFORT_PER_POLL);
+    }
+
     pub fn note_look(&mut self, look: &Look) {
-        (self.looks, self.effort) = (self.looks + 1, self.effort + look.effort);
+        let effort = if look.is_a_poll { LEAST_EFFORT_PER_POLL } else { EFFORT_PER_TURN };
+        (self.looks, self.effort) = (self.looks + 1, self.effort + effort);
+        self.looked_at = self.steps();
         self.has_found_something |= !look.is_in_vain;
         self.has_slept |= look.has_slept;
     }
@@ -133,6 +158,7 @@ impl Record {
         let lap = Span {
             looks: now.looks - then.looks,
             instructions: now.instructions - then.instructions,
+            effort: now.effort - then.effort,
         };
         let instruction = Rc::clone(&known.0);
         let accesses = accesses(&instruction, halt);
@@ -144,10 +170,8 @@ impl Record {
         self.effort += u64::from(instruction.counts_a_round());
         self.has_paused |= instruction.counts_a_pause();
         let motion = |gap| match self.comparison.is_far_from_overflow() {
-            // A pointer that is compared with -1 is as far, but stays where it is.
-            true if self.far_gaps.insert(address, gap) == Some(gap) => Motion::Still,
-            true => Motion::Recedes,
-            false => self.trends.note(address, gap, self.effort, step),
+            true => self.trends.note_far(address, gap),
+            false => self.trends.note(address, gap, Moment { effort: self.effort, step, nanos: self.nanos }),
         };
         match tested.map(motion) {
             Some(Motion::Recedes) => (self.receded_at, tested) = (step, None),
@@ -158,8 +182,14 @@ impl Record {
         Some((instruction, lap))
     }
 
-    pub fn countdowns(&self, is_last: bool) -> impl Iterator<Item = Countdown> {
-        self.trends.countdowns(self.trace.settled_from(), is_last)
+    pub fn countdowns(&self, terms: &Terms) -> impl Iterator<Item = Countdown> {
+        let followed = terms.sighted.iter().filter_map(|known| self.trends.follow(known));
+        self.trends.countdowns(self.steps() / 2, self.is_a_timer(terms)).chain(followed)
+    }
+
+    /// A timer's thread tests times that were stored before the review began.
+    fn is_a_timer(&self, terms: &Terms) -> bool {
+        (self.has_slept || terms.has_slept) && self.clock_reads() > 0
     }
 
     /// Whether hardly any test has had a new value in the later half of the steps.
@@ -180,8 +210,8 @@ impl Record {
     }
 
     /// For a loop whose laps differ: whether it tests ever new values, of which one may lead elsewhere.
-    /// Nothing if too little has been seen. The tests at `restarted` begin again when they run out.
-    pub fn may_end(&self, restarted: &BTreeMap<u64, u64>) -> Option<bool> {
+    /// Nothing if too little has been seen. Earlier countdowns have begun again by now.
+    pub fn may_end(&self, terms: &Terms) -> Option<bool> {
         let is_seen = |address| self.code.contains_key(&address);
         let may_leave = |address| {
             let test = &self.code[&address].0;
@@ -191,25 +221,16 @@ impl Record {
                     && !ways.into_iter().all(is_seen)
         };
         let moving = self.trends.moving(self.trace.settled_from());
-        // A timer's thread tests times that it has stored before the review began.
-        let is_a_timer = self.has_slept && self.clock_reads() > 0;
-        let may_end =
-            !is_a_timer && moving.filter(|address| !restarted.contains_key(address)).any(may_leave);
+        let mut new = moving.filter(|address| !terms.nearest.contains_key(address));
+        let may_end = !self.is_a_timer(terms) && new.any(may_leave);
         (self.looks >= FEWEST_LOOKS || self.looks > 0 && may_end).then_some(may_end)
-    }
-
-    /// Whether it has found nothing, and most of its instructions are at `addresses`. The others may
-    /// be those of a timer that has come due.
-    pub fn stays_within(&self, addresses: &FxHashSet<u64>) -> bool {
-        let known = self.code.keys().filter(|it| addresses.contains(it)).count();
-        !self.has_found_something && 2 * known > self.code.len()
     }
 
     pub fn as_wait(&self) -> Wait {
         Wait {
             inputs: self.trace.inputs().filter(|it| !self.clock.holds(it.start)).collect(),
             constants: self.trends.constants(),
-            effort_per_look: self.effort.checked_div(self.looks),
+            looks: self.looks > 0 && self.looked_at >= self.trace.settled_from(),
             sleeps: self.has_slept,
             addresses: self.code.keys().copied().collect(),
         }

@@ -5,16 +5,10 @@
 
 use std::collections::BTreeMap;
 
-use rustc_hash::FxHashSet;
+use rustc_hash::{FxHashMap, FxHashSet};
 
 /// So many new values in a row must each be nearer to 0 than the last.
 const SHORTEST_APPROACH: u32 = 4;
-/// In steps.
-const LONG_LAP: u64 = 512;
-/// A ring's index counts down from less. A loop with so few laps left ends before it is judged.
-const LONG_COUNT: u64 = 4096;
-/// So many threads may take turns at one loop.
-const MOST_SHARERS: u64 = 4;
 
 #[derive(PartialEq)]
 pub enum Motion {
@@ -34,11 +28,18 @@ pub struct Countdown {
     pub effort: u64,
 }
 
+/// When a test is made, in a review's own effort and steps, and in virtual nanoseconds.
+#[derive(Clone, Copy, Default)]
+pub struct Moment {
+    pub effort: u64,
+    pub step: usize,
+    pub nanos: u64,
+}
+
 #[derive(Clone, Copy, Default)]
 struct Sample {
     distance: u64,
-    effort: u64,
-    step: usize,
+    at: Moment,
 }
 
 #[derive(Clone, Default)]
@@ -54,29 +55,29 @@ struct Trend {
 }
 
 impl Trend {
-    /// Whether each visit has come a little nearer to a far end, after many steps.
-    fn counts_long_laps(&self) -> bool {
-        let laps = u64::from(self.visits - 1);
-        laps > 0
-            && self.last.distance >= LONG_COUNT
-            && self.approach == self.visits
-            && self.first.distance - self.last.distance <= laps * MOST_SHARERS
-            && (self.last.step - self.first.step) as u64 >= laps * LONG_LAP
+    /// Whether it nears 0 as fast as nanoseconds pass. Another thread may have read the clock for it.
+    fn keeps_time(&self) -> bool {
+        let passed = self.last.at.nanos - self.first.at.nanos;
+        (self.first.distance - self.last.distance).abs_diff(passed) < passed / 2
     }
 }
 
 #[derive(Clone, Default)]
-pub struct Trends(BTreeMap<u64, Trend>);
+pub struct Trends {
+    tests: BTreeMap<u64, Trend>,
+    /// The last value of each test that is far from overflow.
+    far_gaps: FxHashMap<u64, i64>,
+}
 
 impl Trends {
-    /// The test at `address` acts on `gap`, after so much effort and so many steps.
-    pub fn note(&mut self, address: u64, gap: i64, effort: u64, step: usize) -> Motion {
-        let trend = self.0.entry(address).or_default();
+    /// The test at `address` acts on `gap`.
+    pub fn note(&mut self, address: u64, gap: i64, at: Moment) -> Motion {
+        let trend = self.tests.entry(address).or_default();
         trend.visits += 1;
         if !trend.seen.insert(gap) {
             return Motion::Still;
         }
-        let sample = Sample { distance: gap.unsigned_abs(), effort, step };
+        let sample = Sample { distance: gap.unsigned_abs(), at };
         let before = std::mem::replace(&mut trend.last, sample).distance;
         if sample.distance < before {
             (trend.approach, trend.advances) = (trend.approach + 1, trend.advances + 1);
@@ -86,32 +87,46 @@ impl Trends {
         if trend.visits > 1 { Motion::Recedes } else { Motion::Still }
     }
 
-    /// Those that have gone on since `step`. If no more will be seen, a few laps of a count are enough:
-    /// they may be long, or have moved to another thread.
-    pub fn countdowns(&self, step: usize, is_last: bool) -> impl Iterator<Item = Countdown> {
-        let goes_on = move |it: &Trend| it.approach >= SHORTEST_APPROACH && it.last.step >= step;
-        let nearing =
-            self.0.iter().filter(move |(_, it)| goes_on(it) || is_last && it.counts_long_laps());
+    /// The same, for a check for overflow. A pointer that is compared with -1 is as far, but stays where it is.
+    pub fn note_far(&mut self, address: u64, gap: i64) -> Motion {
+        if self.far_gaps.insert(address, gap) == Some(gap) { Motion::Still } else { Motion::Recedes }
+    }
+
+    /// Those that have begun before `step` and gone on since. Values also fall by chance, but not for long.
+    pub fn countdowns(&self, step: usize, is_a_timer: bool) -> impl Iterator<Item = Countdown> {
+        let goes_on = move |it: &Trend| {
+            it.approach >= SHORTEST_APPROACH
+                && (it.first.at.step..=it.last.at.step).contains(&step)
+                && !(is_a_timer && it.keeps_time())
+        };
+        let nearing = self.tests.iter().filter(move |(_, it)| goes_on(it));
         nearing.map(|(&address, &Trend { first, last, .. })| {
-            let effort = u128::from(last.distance) * u128::from(last.effort - first.effort)
-                / u128::from(first.distance - last.distance);
-            Countdown {
-                address,
-                distance: last.distance,
-                effort: effort.try_into().unwrap_or(u64::MAX),
-            }
+            let effort =
+                scale(last.at.effort - first.at.effort, last.distance, first.distance - last.distance);
+            Countdown { address, distance: last.distance, effort }
         })
+    }
+
+    /// A runtime may pass a loop from thread to thread, so one look at a countdown that is known will do.
+    pub fn follow(&self, known: &Countdown) -> Option<Countdown> {
+        let trend = self.tests.get(&known.address).filter(|it| it.approach == it.visits)?;
+        let distance = Some(trend.last.distance).filter(|&it| it < known.distance)?;
+        Some(Countdown { distance, effort: scale(known.effort, distance, known.distance), ..*known })
     }
 
     /// The tests that have had a new value since `step`, and have come nearer to 0 again and again.
     pub fn moving(&self, step: usize) -> impl Iterator<Item = u64> {
-        let is_moving = move |it: &Trend| it.advances >= SHORTEST_APPROACH && it.last.step >= step;
-        self.0.iter().filter(move |(_, it)| is_moving(it)).map(|(&address, _)| address)
+        let is_moving = move |it: &Trend| it.advances >= SHORTEST_APPROACH && it.last.at.step >= step;
+        self.tests.iter().filter(move |(_, it)| is_moving(it)).map(|(&address, _)| address)
     }
 
     /// The tests that were made again and again on one value, with that value.
     pub fn constants(&self) -> BTreeMap<u64, u64> {
-        let constant = self.0.iter().filter(|(_, it)| it.visits > 2 && it.seen.len() == 1);
+        let constant = self.tests.iter().filter(|(_, it)| it.visits > 2 && it.seen.len() == 1);
         constant.map(|(&address, trend)| (address, trend.last.distance)).collect()
     }
+}
+
+fn scale(effort: u64, times: u64, by: u64) -> u64 {
+    (u128::from(effort) * u128::from(times) / u128::from(by)).try_into().unwrap_or(u64::MAX)
 }

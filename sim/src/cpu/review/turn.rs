@@ -9,11 +9,12 @@ pub struct ReviewedTurn {
     review: Box<Review>,
     /// The rounds that had been made when its present jump began.
     jumps_from: Option<u64>,
+    has_stepped: bool,
 }
 
 impl ReviewedTurn {
     pub fn new(review: Box<Review>) -> Self {
-        Self { review, jumps_from: None }
+        Self { review, jumps_from: None, has_stepped: false }
     }
 
     pub fn is_over(&self) -> bool {
@@ -22,7 +23,7 @@ impl ReviewedTurn {
 
     /// Gives whether the thread is to take a step. If it is to jump, it gets the fuel for that.
     pub fn wants_step(&mut self, tally: &mut Tally, pace: &mut Pace) -> bool {
-        if self.is_over() || pace.progressed != 0 {
+        if self.is_over() || pace.progressed != 0 || self.review.looks_ahead > 0 {
             return false;
         } else if self.review.unseen == 0 {
             return true;
@@ -34,6 +35,7 @@ impl ReviewedTurn {
     }
 
     pub fn step(&mut self, halt: &Halt) {
+        self.has_stepped = true;
         if !self.review.c_library.hides(halt) {
             self.review.step(halt);
         }
@@ -45,6 +47,7 @@ impl ReviewedTurn {
             self.pass(self.review.unseen.min(MOST_ROUNDS_PER_TURN));
         }
         if self.review.unseen == 0 {
+            self.has_stepped = true;
             self.review.step(halt);
         }
     }
@@ -54,6 +57,10 @@ impl ReviewedTurn {
         if let Some(from) = self.jumps_from {
             // Steps can begin only where fuel runs out.
             self.pass(rounds.saturating_sub(from).min(self.review.unseen - 1));
+        }
+        self.review.has_lost_track = !self.has_stepped && self.review.unseen <= 1 && rounds == 0;
+        if !self.has_stepped {
+            self.review.unseen = self.review.unseen.max(1);
         }
         self.review
     }

@@ -14,6 +14,5 @@ pub use pace::{LONG_QUIET, LONGEST_LULL, TurnLimits, longest_rest};
 pub use poll_history::PollHistory;
 pub use polling::{LARGEST_IDLE_BUDGET, Polling, stretched, time_of_polls};
 pub use priorities::{Pacing, Standing};
-pub use progress::PATIENT_CALLS;
 pub use progress::{CallsInVain, Progress};
 pub use rest::{CALLS_IN_VAIN, Rest, RestKind};

@@ -184,19 +184,13 @@ impl Kernel<'_> {
         let is_poll = call.request == Request::Library(op::IDLE);
         let was_notified = self.threads[id].polling.was_notified() || self.threads[id].signalled;
         let foreseen = if is_poll && !was_notified { self.foreseen_polls(id) } else { 0 };
-        let is_patient = !is_poll && self.has_run_out_of_patience(id);
         let thread = &mut self.threads[id];
         if is_poll {
             thread.call_history.note_polls();
         } else {
             thread.polling.note_call_in_vain();
         }
-        let mut wait = thread.polling.pay(foreseen);
-        if is_patient {
-            let waited = self.now - self.last_progress();
-            wait = wait.max((waited / 64).min(longest_rest(waited)));
-        }
-        let usual = call.started + wait;
+        let usual = call.started + thread.polling.pay(foreseen);
         let due = if is_poll { usual } else { self.foresee_calls(&call, usual) };
         let due = due.max(call.started + self.threads[id].polling.least_wait());
         let at = if was_notified { self.now } else { due.max(self.now) };

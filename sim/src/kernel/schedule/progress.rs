@@ -5,7 +5,6 @@ use std::time::Duration;
 use rdmasim_model::{HostId, SimTime};
 
 use super::pace::LONGEST_LULL;
-use super::rest::CALLS_IN_VAIN;
 use crate::event::{ProcessId, ThreadId};
 use crate::kernel::Kernel;
 
@@ -14,8 +13,6 @@ const DEFAULT_MAX_STEPS: u64 = 50_000_000;
 /// A program may count longer waits, to tell the time by.
 const SHORTEST_TICK: Duration = Duration::from_millis(1);
 const WINDING_CALLS: u64 = 200;
-/// After so many calls in vain by one thread, even the shortest sleeps grow with the wait.
-pub const PATIENT_CALLS: u64 = 50_000;
 
 /// The last time that anything was posted, completed, sent, placed, started or ended.
 #[derive(Clone, Default)]
@@ -25,8 +22,6 @@ pub struct Progress {
     is_winding_down: bool,
     /// Whether a thread has read a clock since.
     is_timed: bool,
-    /// Whether a thread has made [`PATIENT_CALLS`] since.
-    is_overdue: bool,
 }
 
 /// A thread's calls since progress number `since`.
@@ -66,13 +61,6 @@ impl Kernel<'_> {
 
     pub fn set_calls_in_vain(&mut self, id: ThreadId, calls: u64) {
         self.threads[id].calls_in_vain = CallsInVain { count: calls, since: self.progress.count };
-        self.progress.is_overdue |= calls > PATIENT_CALLS;
-    }
-
-    /// Whether the thread's sleeps are stretched. One that counts as waiting in vain gets no patience
-    /// of its own, or each of a runtime's timers would add to the cost of a stall.
-    pub(super) fn has_run_out_of_patience(&self, id: ThreadId) -> bool {
-        self.progress.is_overdue && self.calls_in_vain(id) >= CALLS_IN_VAIN
     }
 
     /// Whether nothing has moved on for longer than any sleep that is meant to end.
@@ -102,7 +90,7 @@ impl Kernel<'_> {
     /// The run has moved on, in a way that a poller on `host` could notice.
     pub fn made_progress(&mut self, host: HostId) {
         (self.progress.at, self.progress.count) = (self.now, self.progress.count + 1);
-        (self.progress.is_timed, self.progress.is_overdue) = (false, false);
+        self.progress.is_timed = false;
         self.wake_pollers(host);
     }
 
