@@ -1,12 +1,13 @@
 /*
  * Asks for something that rdmasim accepts and ignores.
  *
- * Usage: ignored WISH STATUS
+ * Usage: ignored WISH STATUS FILE
  */
 #include "connect.h"
 #include <fcntl.h>
 #include <netinet/tcp.h>
 #include <sys/file.h>
+#include <sys/mman.h>
 
 static void *allocate(struct ibv_pd *pd, void *context, size_t size, size_t alignment, uint64_t type)
 {
@@ -21,7 +22,7 @@ static void release(struct ibv_pd *pd, void *context, void *memory, uint64_t typ
 
 int main(int argc, char **argv)
 {
-    CHECK(argc == 3);
+    CHECK(argc == 4);
     static char memory[64];
     struct ibv_pd *pd = open_nic(0);
     if (!strcmp(argv[1], "allocator")) {
@@ -39,6 +40,8 @@ int main(int argc, char **argv)
         CHECK(ibv_modify_qp(c.qp, &attr, IBV_QP_ALT_PATH) == 0);
     } else if (!strcmp(argv[1], "TCP_DEFER_ACCEPT")) {
         CHECK(setsockopt(socket(AF_INET, SOCK_STREAM, 0), IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int)) == 0);
+    } else if (!strcmp(argv[1], "private mapping")) {
+        CHECK(mmap(NULL, 1, PROT_READ, MAP_PRIVATE, open(argv[3], O_RDONLY), 0) != MAP_FAILED && open(argv[3], O_RDWR) >= 0);
     } else {
         int fd = open("/etc/passwd", O_RDONLY);
         CHECK(flock(strcmp(argv[1], "duplicates") ? fd : dup(fd), LOCK_SH) == 0);

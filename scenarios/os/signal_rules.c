@@ -185,6 +185,33 @@ static void a_limit_on_cpu_time_ends_a_spin(rlim_t hard, int signal)
 	CHECK(exit_status_of(child) == -signal);
 }
 
+static void signals_of_traps_can_be_blocked(int number)
+{
+	sigset_t set = only(number), now;
+	signal(number, count), handled = 0;
+	CHECK(sigprocmask(SIG_BLOCK, &set, NULL) == 0 && raise(number) == 0 && usleep(10) == 0 && !handled);
+	CHECK(sigprocmask(SIG_BLOCK, NULL, &now) == 0 && sigismember(&now, number));
+	CHECK(sigpending(&now) == 0 && sigismember(&now, number));
+	CHECK(sigprocmask(SIG_UNBLOCK, &set, NULL) == 0 && handled == 1);
+	CHECK(sigprocmask(SIG_BLOCK, NULL, &now) == 0 && !sigismember(&now, number));
+	signal(number, SIG_DFL);
+}
+
+static void block_all(int number)
+{
+	sigset_t all;
+	CHECK(sigfillset(&all) == 0 && sigprocmask(SIG_BLOCK, &all, NULL) == 0);
+	count(number);
+}
+
+static void a_mask_ends_with_the_handler_that_set_it(void)
+{
+	signal(SIGUSR2, block_all), signal(SIGTRAP, count), handled = 0;
+	CHECK(raise(SIGUSR2) == 0);
+	__asm__ volatile("int3");
+	CHECK(handled == 2);
+}
+
 int main(void)
 {
 #ifndef NATIVE
@@ -198,6 +225,8 @@ int main(void)
 	each_process_reads_its_own_signals();
 	a_semaphore_is_given_back_when_its_holder_ends();
 	a_worker_dies_with_its_parent_and_falls_to_the_reaper();
+	signals_of_traps_can_be_blocked(SIGSEGV), signals_of_traps_can_be_blocked(SIGSYS), signals_of_traps_can_be_blocked(SIGTRAP);
+	a_mask_ends_with_the_handler_that_set_it();
 	a_limit_on_cpu_time_ends_a_spin(2, SIGXCPU);
 	a_limit_on_cpu_time_ends_a_spin(1, SIGKILL);
 	return 0;

@@ -33,8 +33,8 @@ pub mod op {
     pub const AWAIT_RUN: u32 = 1;
     /// A new thread or process waits for its first turn. Takes a word to clear when it ends, or 0.
     pub const BORN: u32 = 2;
-    /// Its creator registers it. Takes the flags and both tid addresses of `clone`, and its
-    /// caller's stack pointer; returns the tid.
+    /// Its creator registers it. Takes the flags and both tid addresses of `clone`, its
+    /// caller's stack pointer, and the new stack or 0; returns the tid.
     pub const SPAWNED: u32 = 3;
     /// The thread is about to call `execve`.
     pub const EXECUTING: u32 = 4;
@@ -73,14 +73,15 @@ pub mod op {
     /// The thread is about to log a record, and a journal wants its stack. Takes the record's offset
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
-    /// It is about to store to a NIC's registers. Takes the address of its own. Gives the length of
-    /// the instruction, or 0 if that cannot be skipped. It does not end the turn.
+    /// It is about to store to a NIC's registers. Takes the address of its own, and the offset of the
+    /// store in their page. Gives the length of the instruction, or 0 if that cannot be skipped. It does not end the turn.
     pub const RANG: u32 = 46;
     /// Takes a set of signals. Those that are in [`super::Pace::held_signals`] go to the kernel.
     pub const RELEASE_SIGNALS: u32 = 50;
     /// Takes the address of a pending signal's `siginfo_t`, for a `signalfd` to read.
     pub const HOLD_SIGNAL: u32 = 51;
-    /// Takes a set and the address of a timeout, or 0. Returns the one to take from the kernel.
+    /// Takes a set, the address of a timeout or 0, and those of [`super::TRAP_SIGNALS`] that were in the set.
+    /// Returns the one to take from the kernel.
     pub const AWAIT_SIGNAL: u32 = 52;
     /// Takes the descriptor, the set and the flags of `signalfd4`.
     pub const OPEN_SIGNALS: u32 = 53;
@@ -212,6 +213,7 @@ pub struct Pace {
     pub cpu: u64,
     /// Its pending signals that the supervisor holds, since a `signalfd` is open for them.
     pub held_signals: u64,
+    pub trap_mask: TrapMask,
     /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.
     pub cpu_lags: [u64; 2],
     /// Patched code counts these down, and reaches them through `gs`.
@@ -230,9 +232,32 @@ pub struct Pace {
     pub library_code: [u64; 2],
 }
 
+/// SIGTRAP, SIGSEGV and SIGSYS. The runtime needs them, and the kernel kills a thread that traps while
+/// they are blocked.
+pub const TRAP_SIGNALS: u64 = 1 << 4 | 1 << 10 | 1 << 30;
+
+/// Which of those a thread believes that it has blocked.
+#[repr(C)]
+#[derive(Clone, Copy, Default)]
+pub struct TrapMask {
+    pub blocked: u64,
+    /// The real mask that it has set with them. The start or the end of a handler changes that unseen.
+    pub beside: u64,
+}
+
+impl TrapMask {
+    /// The whole mask of a thread whose real one is this.
+    pub fn with(self, real: u64) -> u64 {
+        if real == self.beside { real | self.blocked } else { real }
+    }
+}
+
 /// The length of each stack that the runtime maps for signal handlers, and the word with which it ends.
 pub const SIGNAL_STACK_BYTES: u64 = (8 << 20) - 4096;
 pub const SIGNAL_STACK_MARK: u64 = u64::from_be_bytes(*b"sigstack");
+
+/// Where in a NIC's page of registers those begin by which sends are announced.
+pub const SEND_DOORBELLS: u64 = 0x800;
 
 /// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].
 pub const MARKS_OFFSET: u64 = 4095;

@@ -164,4 +164,7 @@ choices! {
     /// Drawn for each turn on a host that has a completion channel.
     ArmingPreemption: legal(Timing, Thread).may_fizzle(),
         "a thread is interrupted {} it arms a CQ", if value % 2 == 1 { "before" } else { "after" };
+    /// x86 lets a load pass earlier stores, unless a fence or an atomic instruction comes between.
+    StoreDelay: legal(Family::Interruption, Thread).may_fizzle(),
+        "a thread's load passes its earlier stores, which other threads see late";
 }

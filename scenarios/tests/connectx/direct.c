@@ -260,6 +260,16 @@ static void nested_key(void)
     exit(!indirect_key(KSM, key, &key) && errno == EOPNOTSUPP);
 }
 
+static void forgets_doorbell(void)
+{
+    map_queues(NULL);
+    ring_bare(MLX5_OPCODE_NOP);
+    take();
+    qp.bf.reg = &(uint64_t){0};
+    ring_bare(MLX5_OPCODE_NOP);
+    take();
+}
+
 static void lacking_opcode(void)
 {
     map_queues(NULL);
@@ -274,4 +284,4 @@ static void unknown_command(void)
 }
 
 MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(events_by_verbs), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
-     CASE(reuses_its_source), CASE(reuses_its_source_early), CASE(indirect_keys), CASE(nested_key), CASE(lacking_opcode), CASE(unknown_command))
+     CASE(reuses_its_source), CASE(reuses_its_source_early), CASE(indirect_keys), CASE(nested_key), CASE(forgets_doorbell), CASE(lacking_opcode), CASE(unknown_command))

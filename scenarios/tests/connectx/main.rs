@@ -48,6 +48,12 @@ fn a_ring_overruns_if_its_consumer_index_stays_behind() {
 }
 
 #[test]
+fn an_entry_waits_for_its_doorbell() {
+    let outcome = case(&DIRECT, "forgets_doorbell").seed(0).finish();
+    outcome.assert_failed_with(&["stalled", "has not rung the doorbell"]);
+}
+
+#[test]
 fn a_direct_post_is_traced_to_its_line() {
     let line =
         include_str!("direct.c").lines().position(|line| line.contains("the culprit")).unwrap() + 1;

@@ -39,6 +39,21 @@ fn races_in_rust_are_found_and_their_fixes_pass() {
 }
 
 #[test]
+fn a_missing_barrier_is_found_and_each_kind_of_fence_passes() {
+    for level in ["-O0", "-O2"] {
+        let program = compile("barriers", level);
+        let outcome = Run::host(&program, &["none"]).seeds(500).jobs(1).finish();
+        let failure = outcome.assert_failed_with(&["exited"]);
+        failure.assert_replays();
+        let explained = Run::command("explain", &[&failure.replay]).finish_as_text();
+        assert!(explained.stdout.contains("load passes its earlier stores"), "{explained}");
+        for way in ["fence", "exchange", "membarrier", "message"] {
+            Run::host(&program, &[way]).seeds(2 * PASSING_SEEDS).finish().assert_passed();
+        }
+    }
+}
+
+#[test]
 fn a_preemption_is_explained_with_its_source_line() {
     let program = compile("races", "-O2");
     let outcome = Run::host(&program, &["lost_update"]).seeds(500).jobs(1).finish();

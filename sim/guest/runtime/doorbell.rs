@@ -1,4 +1,4 @@
-//! The page that stands for a NIC's registers. Nothing reads it, as doorbell records say the same.
+//! The page that stands for a NIC's registers. It only shows whether a doorbell has been rung.
 //!
 //! A post to a direct queue makes no call, but it ends with a store here. So where the supervisor
 //! wants stacks, the page is read-only, and each store is reported and skipped.
@@ -36,7 +36,7 @@ pub fn serve_fault(address: u64, registers: &mut Registers) -> bool {
     if page == 0 || address & !(PAGE - 1) != page {
         return false;
     }
-    match call_under_traps(op::RANG, [&raw const *registers as u64, 0, 0, 0, 0]) {
+    match call_under_traps(op::RANG, [&raw const *registers as u64, address - page, 0, 0, 0]) {
         length @ 1.. => registers.rip += length as u64,
         // SAFETY: the page is the library's own.
         _ => _ = unsafe { kernel::syscall(nr::MPROTECT, [page, PAGE, READ_WRITE, 0, 0, 0]) },

@@ -5,7 +5,7 @@
 
 use super::kernel::{self, EAGAIN, MASK_BYTES, SignalInfo, nr};
 use super::{call, checked, pace, signals};
-use crate::protocol::op;
+use crate::protocol::{TRAP_SIGNALS, op};
 
 /// The thread is about to unblock or take the signals of `set`.
 pub fn release(set: u64) {
@@ -41,8 +41,8 @@ fn take(set: u64) -> Option<SignalInfo> {
 /// # Safety
 /// The guest gave `result` for a `siginfo_t`.
 pub unsafe fn wait(set: u64, result: u64, timeout: u64) -> Result<i64, i64> {
-    let set = signals::block_until_return(set);
-    let info = match call(op::AWAIT_SIGNAL, [set, timeout, 0, 0, 0]) {
+    let (traps, set) = (set & TRAP_SIGNALS, signals::block_until_return(set));
+    let info = match call(op::AWAIT_SIGNAL, [set, timeout, traps, 0, 0]) {
         number @ 1.. => take(1 << (number - 1)).ok_or(EAGAIN)?,
         failure => return Err(-failure),
     };

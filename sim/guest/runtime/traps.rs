@@ -41,7 +41,7 @@ fn serve_signal_call(context: &mut Context) -> Result<i64, i64> {
                 checked::write_if_wanted(c, &before).map(|()| 0)
             }
             nr::SIGPROCMASK => {
-                let before = context.blocked;
+                let before = signals::whole_mask(context.blocked);
                 if let Some(set) = checked::read_if_given(b)? {
                     signals::set_mask(a as u32, set, &mut context.blocked)?;
                 }

@@ -11,13 +11,12 @@ use super::c_library::CLibrary;
 use super::history::Halt;
 use super::instruction::{Instruction, writes};
 use super::laps::{Forecast, Laps};
+use super::store_buffer::StoreBuffer;
 use super::windows::{Window, Windows};
 use crate::abi::{FIRST_ROUNDS, Pace};
 use crate::kernel::Rest;
 use crate::sys::{GuestMemory, PAGE, STACK_BYTES};
 
-/// What lies this near the stack pointer is taken for local variables.
-const FRAME: u64 = 1024;
 /// It outlasts several preemptions of the thread that has to get into the window.
 const SHORTEST_WINDOW: Duration = Duration::from_micros(250);
 const LONGEST_WINDOW: Duration = Duration::from_millis(5);
@@ -32,6 +31,8 @@ pub enum Wanted {
     Store,
     /// Any load or store outside its frame, in libc too.
     Any,
+    /// The instruction after a load that has passed a store.
+    Reordering,
 }
 
 pub enum Next {
@@ -65,6 +66,9 @@ pub struct AccessSearch {
     sites: u32,
     passed: BTreeSet<u64>,
     windows: Windows,
+    stores: StoreBuffer,
+    /// Whether the last instruction was the load that it wants.
+    has_passed_stores: bool,
     c_library: CLibrary,
     laps: Laps,
     steps_left: u32,
@@ -77,22 +81,37 @@ pub type PendingSearch = (u64, Box<AccessSearch>);
 
 impl AccessSearch {
     pub fn new(wanted: Wanted, sites: u32, steps_left: u32) -> Self {
-        let (passed, windows, laps) = Default::default();
+        let (passed, windows, stores, has_passed_stores, laps, longest_jump) = Default::default();
         let c_library = CLibrary::new(2 * u64::from(steps_left));
-        Self { wanted, sites, passed, windows, c_library, laps, steps_left, longest_jump: 0 }
+        Self { wanted, sites, passed, windows, stores, has_passed_stores, c_library, laps, steps_left, longest_jump }
     }
 
     /// How long the thread rests where it is preempted.
     pub fn rest(&self) -> Rest {
-        let rest = Rest::preempted(Choice::AccessPreemption);
         // Threads that have computed for long are further apart.
-        let window = Duration::from_nanos(self.longest_jump).clamp(SHORTEST_WINDOW, LONGEST_WINDOW);
-        if self.wanted == Wanted::Window { Rest { length: window, ..rest } } else { rest }
+        let length = Duration::from_nanos(self.longest_jump).clamp(SHORTEST_WINDOW, LONGEST_WINDOW);
+        match self.wanted {
+            Wanted::Window => Rest { length, ..Rest::preempted(Choice::AccessPreemption) },
+            Wanted::Reordering => Rest { length, ..Rest::preempted(Choice::StoreDelay) },
+            Wanted::Store | Wanted::Any => Rest::preempted(Choice::AccessPreemption),
+        }
+    }
+
+    /// Those that other threads are not to see during that rest.
+    pub fn take_stores(&mut self) -> Option<StoreBuffer> {
+        self.has_passed_stores.then(|| std::mem::take(&mut self.stores))
+    }
+
+    /// The thread is to run on unseen.
+    pub fn lose_sight(&mut self) {
+        self.stores.drain();
+        self.has_passed_stores = false;
     }
 
     /// Rounds are counted only roughly from turn to turn, so a jump that long stops short of the
     /// loop's end, and has steps for another forecast.
     fn jump(&mut self, rounds: u64, pace: &Pace) -> Next {
+        self.lose_sight();
         // A race that follows a long loop mostly follows it closely.
         if rounds >= FIRST_ROUNDS && self.longest_jump < FIRST_ROUNDS {
             self.sites = (self.sites + self.passed.len() as u32) / 2;
@@ -107,14 +126,21 @@ impl AccessSearch {
     }
 
     pub fn decide(&mut self, halt: &Halt, pace: &Pace) -> Next {
-        if self.wanted != Wanted::Any && self.c_library.hides(halt) {
+        if self.has_passed_stores {
+            return if self.stores.can_hide(halt.memory) { Next::Preempt(None) } else { Next::RunOn };
+        } else if self.wanted != Wanted::Any && self.c_library.hides(halt) {
+            self.lose_sight();
             return Next::Step;
         }
         self.steps_left = self.steps_left.saturating_sub(1);
         let instruction = Instruction::at(halt.memory, halt.registers.rip);
         let can_step = |it: &Instruction| self.steps_left > 0 && !it.shows_the_trap_flag();
         let Some(instruction) = instruction.filter(can_step) else { return Next::RunOn };
-        if let Some((address, size)) = self.wanted_access(&instruction, halt)
+        if self.wanted == Wanted::Reordering {
+            self.has_passed_stores = self.stores.note(&instruction, halt)
+                && self.passed.insert(halt.registers.rip)
+                && self.passed.len() > self.sites as usize;
+        } else if let Some((address, size)) = self.wanted_access(&instruction, halt)
             && self.passed.insert(if instruction.is_atomic() {
                 address
             } else {
@@ -140,7 +166,7 @@ impl AccessSearch {
             |used: &&UsedMemory| is_data && !matches!(used.segment(), Register::FS | Register::GS);
         instruction.memory.iter().filter(is_shared).find_map(|used| {
             let (address, size) = instruction.locate(used, &halt.registers, halt.thread_pointer)?;
-            let is_local = address.abs_diff(halt.registers.stack_pointer()) <= FRAME;
+            let is_local = halt.is_in_frame(address);
             (!is_local
                 && self.wants(instruction, used.access(), address..address + size as u64, halt))
             .then_some((address, size))
@@ -155,7 +181,7 @@ impl AccessSearch {
         halt: &Halt,
     ) -> bool {
         let is_of_its_kind = match self.wanted {
-            Wanted::Any => return true,
+            Wanted::Any | Wanted::Reordering => return true,
             Wanted::Store => writes(access),
             Wanted::Window => match self.windows.note(instruction, access, &bytes, halt.memory) {
                 Some(Window::BetweenLocks) => return true,

@@ -23,6 +23,7 @@ mod preemption;
 mod probe;
 mod recurrence;
 mod review;
+mod store_buffer;
 mod thread;
 mod traps;
 mod turn;
@@ -71,6 +72,15 @@ impl Cpu {
     /// The virtual time that all threads have spent computing.
     pub fn computed_micros(&self) -> u64 {
         self.computed_micros
+    }
+
+    /// A thread has called `membarrier`, which is a fence for all.
+    pub fn drain_stores(&mut self, kernel: &Kernel<'_>) {
+        for (&id, state) in &mut self.threads {
+            if let (Some(stores), Some(call)) = (state.hidden_stores.take(), kernel.thread(id).call()) {
+                stores.reveal(call.memory);
+            }
+        }
     }
 
     /// The thread runs another program now.

@@ -6,6 +6,11 @@ use super::history::Halt;
 use super::instruction::{Instruction, number, register_value, sign_extend};
 
 impl Halt {
+    /// What lies this near the stack pointer is taken for local variables.
+    pub fn is_in_frame(&self, address: u64) -> bool {
+        address.abs_diff(self.registers.stack_pointer()) <= 1024
+    }
+
     /// Nothing if it is in a vector register.
     pub fn operand(&self, instruction: &Instruction, index: u32) -> Option<u64> {
         let decoded = &instruction.decoded;

@@ -3,7 +3,7 @@
 
 use rdmasim_model::{Chance, Choice, Entity};
 
-use super::access_search::Wanted::{Any, Store, Window};
+use super::access_search::Wanted::{Any, Reordering, Store, Window};
 use super::access_search::{AccessSearch, PendingSearch, Wanted};
 
 /// A draw picks one of the first few occasions of a turn, or one of ever fewer later ones.
@@ -47,11 +47,12 @@ impl Preemptions {
             chance.draw(choice, thread, count as u32 + 1).checked_sub(1).map(|value| value as usize)
         };
         let kinds = SITES.len() * WANTED.len() * HEAD_STARTS.len();
-        Self {
-            rounds: draw(Choice::LoopPreemption, 2 * FEW).map(occasions),
-            atomics: draw(Choice::AtomicPreemption, 2 * FEW).map(occasions),
-            access: draw(Choice::AccessPreemption, kinds).map(|value| search(value, searches)),
-        }
+        let rounds = draw(Choice::LoopPreemption, 2 * FEW).map(occasions);
+        let atomics = draw(Choice::AtomicPreemption, 2 * FEW).map(occasions);
+        let access = draw(Choice::AccessPreemption, kinds).map(|value| (value, None));
+        let reordering = draw(Choice::StoreDelay, kinds).map(|value| (value, Some(Reordering)));
+        let access = access.or(reordering).map(|(value, wanted)| search(value, wanted, searches));
+        Self { rounds, atomics, access }
     }
 }
 
@@ -60,13 +61,13 @@ fn occasions(value: usize) -> u64 {
     (FEW..=value).fold(value.min(FEW - 1) as u64, |count, _| count + count / 2)
 }
 
-fn search(value: usize, searches: &mut u32) -> PendingSearch {
+fn search(value: usize, wanted: Option<Wanted>, searches: &mut u32) -> PendingSearch {
     let (sites, rest) = (value % SITES.len(), value / SITES.len());
     let (rounds, more_sites) = HEAD_STARTS[rest / WANTED.len()];
     let multiple = sites as u32 + 1;
     *searches += 1;
     let steps = if *searches <= LONG_SEARCHES { MOST_STEPS } else { MOST_STEPS / 4 };
     let search =
-        AccessSearch::new(WANTED[rest % WANTED.len()], SITES[sites] + more_sites * multiple, steps);
+        AccessSearch::new(wanted.unwrap_or(WANTED[rest % WANTED.len()]), SITES[sites] + more_sites * multiple, steps);
     (rounds * u64::from(multiple), Box::new(search))
 }

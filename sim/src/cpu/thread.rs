@@ -6,6 +6,7 @@ use super::access_search::{Loaded, PendingSearch};
 use super::loops::{Guess, Loop};
 use super::meter::Meter;
 use super::probe::Parked;
+use super::store_buffer::StoreBuffer;
 use crate::kernel::{LONG_QUIET, Rest, RestKind};
 use crate::sys::GuestMemory;
 
@@ -17,6 +18,8 @@ pub(super) struct ThreadState {
     pub meter: Meter,
     /// What the instruction at which it was preempted has loaded.
     pub loaded: Option<Loaded>,
+    /// Those that other threads do not see while it is preempted.
+    pub hidden_stores: Option<StoreBuffer>,
     /// How many draws have looked for such an instruction.
     pub searches: u32,
     /// One that its last turn has left unfinished.

@@ -172,7 +172,7 @@ impl Turn {
                     self.run_on(pace)
                 }
                 Next::Preempt(loaded) => {
-                    thread.loaded = loaded;
+                    (thread.loaded, thread.hidden_stores) = (loaded, search.take_stores());
                     let rest = search.rest();
                     self.mode = Mode::Free;
                     Answer::EndTurn(rest)
@@ -243,7 +243,8 @@ impl Turn {
             self.fuel = Fuel::FIRST;
             thread.meter.end_stretch();
         }
-        if let Mode::Preempting(search) = std::mem::replace(&mut self.mode, Mode::Free) {
+        if let Mode::Preempting(mut search) = std::mem::replace(&mut self.mode, Mode::Free) {
+            search.lose_sight();
             self.postponed = Some((0, search));
         }
         let used = self.used(pace, cause);

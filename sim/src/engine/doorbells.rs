@@ -22,11 +22,11 @@ impl Run<'_> {
     }
 
     /// Gives the answer to the call.
-    pub fn note_doorbell(&mut self, saved_at: u64) -> Result<i64, Stop> {
+    pub fn note_doorbell(&mut self, saved_at: u64, offset: u64) -> Result<i64, Stop> {
         let turn = self.kernel.turn();
         let Ok(memory) = self.kernel.process(turn.process).memory() else { return Ok(0) };
         let Ok(registers) = memory.read::<Registers>(saved_at) else { return Ok(0) };
-        let sites = self.nics.newly_rung(&self.kernel, memory);
+        let sites = self.nics.newly_rung(&self.kernel, memory, offset);
         if matches!(self.options.question, Some(Question::Locate(site)) if sites.contains(&site)) {
             self.place = Some(self.kernel.backtrace(turn.host, memory, &registers).in_brief());
             return Err(Stop::Verdict(Verdict::Abandoned));

@@ -97,6 +97,11 @@ impl Run<'_> {
             format!("{} {doing}{}", kernel.describe(id), backtrace.in_brief())
         });
         let mut details = Vec::from_iter(details);
+        let unrung = self.kernel.scenario().host_ids().filter(|&host| self.nics.awaits_doorbell(host));
+        details.extend(unrung.map(|host| {
+            let host = self.kernel.host_name(host);
+            format!("{host} has counted send entries in a doorbell record, and has not rung the doorbell")
+        }));
         details.extend(self.unmet_condition());
         Failure { kind: FailureKind::Stall, host: None, summary, details }
     }

@@ -226,6 +226,9 @@ impl Run<'_> {
             self.settle(last.host);
         }
         self.nics.foresee(request);
+        if request == Request::System(Sysno::membarrier) {
+            self.cpu.drain_stores(&self.kernel);
+        }
         if request == Request::Library(op::SPAWNED) {
             self.kernel.expect_child(last, &notification);
         }

@@ -73,17 +73,6 @@ pub enum Lack {
     OnGeneric,
     /// The program only asked whether the NIC is a ConnectX.
     Probe,
-    /// A system call that libraries try, and then do without.
-    OfKernel,
-    /// The call succeeds, and what it asks for has no effect.
-    Ignored,
-}
-
-impl Lack {
-    /// Whether a verb has failed for it.
-    pub fn refuses_a_verb(self) -> bool {
-        !matches!(self, Self::OfKernel | Self::Ignored)
-    }
 }
 
 impl From<u64> for Lack {
@@ -91,7 +80,6 @@ impl From<u64> for Lack {
         match raw {
             wire::LACKED_BY_GENERIC => Self::OnGeneric,
             wire::LACKED_IN_PROBE => Self::Probe,
-            wire::LACKED_UNNOTICED => Self::Ignored,
             _ => Self::Everywhere,
         }
     }

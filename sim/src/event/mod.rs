@@ -145,6 +145,16 @@ pub enum Event {
         feature: String,
         lack: Lack,
     },
+    /// Programs try such a feature of Linux, and mostly do without it.
+    KernelLacking {
+        host: HostId,
+        feature: String,
+    },
+    /// A call has succeeded, and what it asks for has no effect.
+    WishIgnored {
+        host: HostId,
+        feature: String,
+    },
 
     // From the NICs: objects.
     Created {

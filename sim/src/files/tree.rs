@@ -34,6 +34,8 @@ pub enum Content {
     /// Made afresh for each read from its start.
     Live(fn(&mut Kernel<'_>, HostId) -> String),
     OfThread(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
+    /// The same, with constants for the figures of its memory.
+    Figures(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
     ThreadName(ThreadId),
     /// A list of the thread's mappings, with its name in `/proc`.
     Maps(ThreadId, &'static str),
@@ -55,7 +57,7 @@ impl Content {
             &Self::Maps(thread, name) => maps::text(view, kernel.thread(thread), name),
             Self::Wish(text) => text.as_bytes().to_vec(),
             Self::Live(make) => make(kernel, call.host).into_bytes(),
-            Self::OfThread(thread, make) => make(kernel, *thread),
+            Self::Figures(thread, make) | Self::OfThread(thread, make) => make(kernel, *thread),
             Self::ThreadName(thread) => [&process::name(kernel, *thread)[..], b"\n"].concat(),
         }
     }

@@ -30,7 +30,6 @@ impl ErrorPaths {
             }
             Event::BrokenPipe => "SIGPIPE".to_owned(),
             Event::RequestFailed { .. } => return self.had_error_completion = true,
-            Event::FeatureLacking { lack, .. } if !lack.refuses_a_verb() => return,
             Event::CallIgnored { .. }
             | Event::FeatureLacking { .. }
             | Event::AsyncEventRaised { .. }

@@ -35,13 +35,16 @@ impl Lacks {
     #[inline]
     pub fn observe(&mut self, event: &Event, site: Site) {
         match *event {
-            Event::FeatureLacking { host, ref feature, lack: Lack::Ignored } => {
+            Event::WishIgnored { host, ref feature } => {
                 self.ignored.get_or_insert_with(|| (host, feature.clone()));
+            }
+            Event::KernelLacking { host, ref feature } => {
+                self.fresh.insert(host, Wish { feature: feature.clone(), lack: Lack::Everywhere, site });
             }
             Event::FeatureLacking { host, ref feature, lack } => {
                 self.misses_connectx |= matches!(lack, Lack::OnGeneric | Lack::Probe);
                 let wish = Wish { feature: feature.clone(), lack, site };
-                if matches!(lack, Lack::Everywhere | Lack::OfKernel) {
+                if lack == Lack::Everywhere {
                     self.fresh.insert(host, wish.clone());
                 }
                 if matches!(lack, Lack::Everywhere | Lack::OnGeneric) {
@@ -84,7 +87,7 @@ impl Lacks {
         let fresh = host.and_then(|host| self.fresh.get(&host));
         if let Some(Wish { feature, lack, .. }) = fresh.or(host.and_then(|it| self.open.get(&it))) {
             let who = match lack {
-                Lack::Everywhere | Lack::OfKernel | Lack::Ignored => "rdmasim lacks",
+                Lack::Everywhere => "rdmasim lacks",
                 Lack::OnGeneric | Lack::Probe => "only a NIC with `model: ConnectX` has",
             };
             failure.summary += &format!(" after it asked for {feature}, which {who}");

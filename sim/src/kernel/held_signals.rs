@@ -4,6 +4,7 @@
 use std::collections::BTreeMap;
 
 use super::{DescriptorId, Kernel, Signal};
+use crate::abi::TRAP_SIGNALS;
 use crate::event::{ProcessId, ThreadId};
 
 /// Signals below this are pending at most once.
@@ -64,8 +65,9 @@ impl Kernel<'_> {
             set & signal.bit() != 0 && self.threads[reader].host == host
         };
         let is_same = |it: &Held| (it.signal.number, it.process) == (signal.number, process);
-        // One that is held already must stay ahead of it.
-        if !self.held.readers.values().any(is_wanted) && !self.held.pending.iter().any(is_same) {
+        // The kernel does not know that a trap's signal is blocked. One that is held already must stay ahead.
+        let is_queued_here = signal.bit() & TRAP_SIGNALS != 0 || self.held.pending.iter().any(is_same);
+        if !is_queued_here && !self.held.readers.values().any(is_wanted) {
             return false;
         }
         if signal.number >= FIRST_QUEUED

@@ -198,6 +198,7 @@ impl Kernel<'_> {
     pub fn prepare_exit(&mut self, id: ProcessId) {
         self.collect_edges(id);
         self.share_frames(id);
+        self.note_exit_in_vfork(id);
         self.abandon_mutexes_of(id);
     }
 

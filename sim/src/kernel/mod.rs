@@ -44,7 +44,7 @@ use schedule::Progress;
 use threads::Threads;
 use timers::Timers;
 
-use crate::event::{Event, Lack, ProcessId, Site, SiteKind, ThreadId};
+use crate::event::{Call, Event, ProcessId, Site, SiteKind, ThreadId};
 use crate::sys::{Arena, ForkServer, Listener};
 pub use account::{ACCOUNTS_PATH, OWN_ACCOUNT, account_of};
 pub use agenda::Due;
@@ -191,7 +191,19 @@ impl<'a> Kernel<'a> {
 
     /// The host believes that it has got `feature`, so a failure from now on proves nothing.
     pub fn ignore_wish(&mut self, host: HostId, feature: &str) {
-        self.emit(Event::FeatureLacking { host, feature: feature.into(), lack: Lack::Ignored });
+        self.emit(Event::WishIgnored { host, feature: feature.into() });
+    }
+
+    /// The host has not got `feature`, so a failure at once proves nothing.
+    pub fn note_lack(&mut self, host: HostId, feature: &str) {
+        self.emit(Event::KernelLacking { host, feature: feature.into() });
+    }
+
+    /// The caller is told figures of its memory that never change. A crash handler only prints them.
+    pub fn note_memory_figures(&mut self, call: &Call) {
+        if self.processes[call.process].last_fault.is_none() {
+            self.note_lack(call.host, "a true count of its memory");
+        }
     }
 
     /// For an event that only a journal reads.

@@ -3,6 +3,7 @@
 //! The supervisor does the scheduling, and there is one NUMA node. So most of it is only read back.
 
 use super::Kernel;
+use crate::abi::TrapMask;
 use crate::event::{ProcessId, ThreadId};
 
 pub const CPUS: u32 = 4;
@@ -19,6 +20,7 @@ pub struct ThreadSettings {
     pub io_priority: i32,
     /// An `MPOL_` value, and whether it names the one node.
     pub memory_policy: (i32, bool),
+    pub trap_mask: TrapMask,
 }
 
 impl Default for ThreadSettings {
@@ -30,6 +32,7 @@ impl Default for ThreadSettings {
             real_time_priority: 0,
             io_priority: 0,
             memory_policy: (libc::MPOL_DEFAULT, false),
+            trap_mask: TrapMask::default(),
         }
     }
 }

@@ -43,7 +43,9 @@ impl Kernel<'_> {
         let mut candidates = self.threads_of(process);
         candidates.retain(|&id| thread.is_none_or(|wanted| wanted == id));
         let mut with_sets = candidates.iter().map(|&id| (id, self.signal_sets(id)));
-        let taker = with_sets.find(|(_, sets)| sets.blocked & signal.bit() == 0);
+        let taker = with_sets.find(|(id, sets)| {
+            self.threads[*id].settings.trap_mask.with(sets.blocked) & signal.bit() == 0
+        });
         match taker {
             Some((id, sets)) if sets.caught & signal.bit() != 0 => {
                 self.threads[id].signalled |= self.queue_signal(signal, process, Some(id));

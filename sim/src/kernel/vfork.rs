@@ -12,13 +12,14 @@ pub struct Vfork {
     /// It is suspended until the child execs or ends.
     pub caller: ThreadId,
     stack_pointer: u64,
+    is_on_callers_stack: bool,
     /// What the child had there when it was last compared.
     frames: Vec<u8>,
 }
 
 impl Vfork {
-    pub fn new(caller: ThreadId, stack_pointer: u64, child: GuestMemory) -> Self {
-        Self { caller, stack_pointer, frames: frames(child, stack_pointer) }
+    pub fn new(caller: ThreadId, stack_pointer: u64, is_on_callers_stack: bool, child: GuestMemory) -> Self {
+        Self { caller, stack_pointer, is_on_callers_stack, frames: frames(child, stack_pointer) }
     }
 }
 
@@ -40,6 +41,13 @@ impl Kernel<'_> {
         let bytes = (vfork.stack_pointer..).zip(before.iter().zip(&vfork.frames));
         let mut changed = bytes.filter(|(_, (old, new))| old != new);
         changed.try_for_each(|(address, (_, new))| to.write(address, new)).ok()
+    }
+
+    /// One that never gets to exec may have left the reason in a global, as `posix_spawn` would not.
+    pub(super) fn note_exit_in_vfork(&mut self, child: ProcessId) {
+        if self.processes[child].vfork.as_ref().is_some_and(|it| it.is_on_callers_stack) {
+            self.note_lack(self.processes[child].host, "a vfork child that shares all its memory");
+        }
     }
 
     pub(super) fn release_vfork_caller(&mut self, child: ProcessId) {

@@ -40,6 +40,7 @@ use rdmasim_model::{
 use rustix::io::Errno;
 use traffic::Traffic;
 
+use crate::abi::wire;
 use crate::abi::{FIRST_VERBS_CALL, Verb};
 use crate::event::{Call, Event};
 use crate::kernel::{DescriptorId, Kernel, Outcome, Served, failed, unsupported};
@@ -230,8 +231,11 @@ impl Nics {
             Verb::PostBatch => self.post_batch(kernel, call),
             Verb::Sync => Ok(0),
             Verb::Lacking => {
-                let (feature, lack) = (denial::feature_named_by(call)?, call.args[2].into());
-                kernel.emit(Event::FeatureLacking { host: call.host, feature, lack });
+                let (host, feature) = (call.host, denial::feature_named_by(call)?);
+                kernel.emit(match call.args[2] {
+                    wire::LACKED_UNNOTICED => Event::WishIgnored { host, feature },
+                    lack => Event::FeatureLacking { host, feature, lack: lack.into() },
+                });
                 Err(Errno::OPNOTSUPP.into())
             }
             Verb::Unsupported => Err(Denial::Unsupported(denial::feature_named_by(call)?)),

@@ -12,7 +12,7 @@ use crate::abi::{ARCH_SET_GS, CALL_SYSCALL, UNFILTERED};
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
-    mprotect, msync, mincore, membarrier, pkey_mprotect, pkey_alloc, pkey_free,
+    mprotect, msync, mincore, pkey_mprotect, pkey_alloc, pkey_free,
     rt_sigreturn, sigaltstack, personality, restart_syscall,
     dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
     fsync, fdatasync, sync, syncfs, sync_file_range, fadvise64, readahead,

@@ -158,6 +158,7 @@ table! {
         Sysno::vmsplice => splice::vmsplice.serve(cx),
 
         Sysno::futex => futex::futex.serve(cx),
+        Sysno::membarrier => Ok(Outcome::Continue),
         Sysno::sched_yield => scheduling::sched_yield.serve(cx),
         Sysno::nanosleep => time::nanosleep.serve(cx),
         Sysno::clock_nanosleep => time::clock_nanosleep.serve(cx),

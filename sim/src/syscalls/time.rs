@@ -180,6 +180,7 @@ pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Se
         _ => return Err(Errno::INVAL.into()),
     };
     into.write(&resource_usage(used))?;
+    cx.kernel.note_memory_figures(cx.call);
     DONE
 }
 

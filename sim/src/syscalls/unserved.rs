@@ -4,7 +4,6 @@ use rustix::io::Errno;
 use syscalls::Sysno::{self, *};
 
 use super::Context;
-use crate::event::{Event, Lack};
 use crate::kernel::{Served, unsupported};
 
 /// They need a privilege that a host's user lacks, as does root in a container.
@@ -36,7 +35,7 @@ const ABSENT: &[Sysno] = &[
 pub fn refuse(cx: &mut Context<'_, '_>, number: Sysno) -> Served {
     let feature = format!("the system call {number}");
     let Some(errno) = error_of(number) else { return unsupported(feature) };
-    cx.kernel.emit(Event::FeatureLacking { host: cx.call.host, feature, lack: Lack::OfKernel });
+    cx.kernel.note_lack(cx.call.host, &feature);
     Err(errno.into())
 }
 

@@ -2,9 +2,9 @@
 
 use core::arch::naked_asm;
 
-use super::masks::{NEEDED_MASK, UNBLOCKABLE, block_until_return};
+use super::masks::{UNBLOCKABLE, block_until_return};
 use super::{Handler, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, handle};
-use crate::protocol::{HARMLESS_SIGNALS, SIGNAL_CODE_MARK, op};
+use crate::protocol::{HARMLESS_SIGNALS, SIGNAL_CODE_MARK, TRAP_SIGNALS, op};
 use crate::runtime::kernel::{self, Context, EINVAL, MASK_BYTES, SignalInfo, nr};
 use crate::runtime::{call, fuel, pending};
 
@@ -72,7 +72,7 @@ pub fn install() {
 
 /// The kernel gives the guest's handler its mask and its stack, unless the runtime needs the signal.
 fn install_shared(signal: u32) {
-    let is_needed = NEEDED_MASK >> (signal - 1) & 1 != 0;
+    let is_needed = TRAP_SIGNALS >> (signal - 1) & 1 != 0;
     let guests = guest_action(signal).map_or(DEFAULT, |action| *action);
     let (flags, mask) = match guests.handler {
         _ if is_needed => (SA_RESTART | SA_NODEFER | SA_ONSTACK, 0),
@@ -88,7 +88,7 @@ fn install_shared(signal: u32) {
         handler: handle as Handler as usize as u64,
         flags: flags & !SA_RESETHAND | SA_SIGINFO | SA_RESTORER,
         restorer: return_from_handler as *const () as u64,
-        mask: mask & !NEEDED_MASK,
+        mask: mask & !TRAP_SIGNALS,
     };
     set_real_action(signal, Some(&action), 0);
 }
@@ -150,7 +150,7 @@ pub fn set_action(signal: u32, new: Option<Action>) -> Result<Action, i64> {
             _ => Action {
                 handler: enter,
                 flags: action.flags | SA_SIGINFO,
-                mask: action.mask & !NEEDED_MASK,
+                mask: action.mask & !TRAP_SIGNALS,
                 ..action
             },
         });

@@ -12,7 +12,7 @@ use super::{
 use crate::protocol::{ARM_TRAPS, op, stepped};
 use actions::{has_handler, pass_to_guest};
 pub use actions::{install, set_action};
-pub use masks::{block_until_return, set_mask, wait_with_mask};
+pub use masks::{block_until_return, set_mask, wait_with_mask, whole_mask};
 
 const SIGILL: u32 = 4;
 const SIGTRAP: u32 = 5;
@@ -70,6 +70,10 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
             _ = pace::is_debugged() && report_stop(stepped::BY_EMULATION, context);
         }
         _ => {
+            // No handler runs for a fault that the thread has blocked.
+            if info.code > 0 && whole_mask(context.blocked) >> (signal - 1) & 1 != 0 {
+                actions::drop_handler(signal);
+            }
             if actions::wants_own_stack(signal) && frames::has_switched_stacks(context) {
                 // SAFETY: these are the kernel's arguments.
                 unsafe { frames::enter_on_own_stack(deliver, signal, info, context) };

@@ -4,6 +4,8 @@ use core::cell::Cell;
 use core::ptr;
 use core::sync::atomic::{AtomicPtr, Ordering::Relaxed};
 
+use crate::protocol::SEND_DOORBELLS;
+use crate::runtime::doorbell;
 use crate::verbs::libc::{self, PAGE};
 use crate::verbs::supervisor::{Errno, call, input};
 use crate::verbs::wire::{Call, RingSetup};
@@ -19,7 +21,7 @@ struct Doorbell {
 static FREE_DOORBELLS: AtomicPtr<Doorbell> = AtomicPtr::new(ptr::null_mut());
 
 /// Where in the page of registers a doorbell is rung, and the size of each of its two halves.
-pub const BLUE_FLAME: (usize, u32) = (0x800, 256);
+pub const BLUE_FLAME: (usize, u32) = (SEND_DOORBELLS as usize, 256);
 
 /// # Safety
 /// It is a record that nothing uses.
@@ -45,7 +47,7 @@ fn take_doorbell() -> Result<*mut Doorbell, Errno> {
 
 /// Tells the supervisor where one ring of the queue with this handle is.
 pub fn map_ring(handle: u32, setup: &RingSetup) -> Result<(), Errno> {
-    call(Call::MapRing, [handle.into(), input(setup)]).map(drop)
+    call(Call::MapRing, [handle.into(), input(setup), doorbell::page()? as u64]).map(drop)
 }
 
 /// The rings of one CQ, QP or SRQ. They are made when the program first asks for them.

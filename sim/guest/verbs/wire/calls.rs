@@ -103,7 +103,7 @@ calls! {
     FreeDm "ibv_free_dm",
     /// `(context, *mut DeviceTime)`
     ReadClock "ibv_query_rt_values_ex",
-    /// `(cq, qp or srq, *const RingSetup)`
+    /// `(cq, qp or srq, *const RingSetup, page of registers)`
     MapRing "mlx5dv_init_obj",
     /// `(channel, cq or qp, cookie)`; a read of the channel then gives the cookie.
     Subscribe "mlx5dv_devx_subscribe_devx_event",

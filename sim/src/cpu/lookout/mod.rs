@@ -65,6 +65,7 @@ impl Cpu {
             }
         }
         let (is_signalled, entity) = (kernel.thread(id).signalled, kernel.thread(id).entity());
+        state.hidden_stores.take().into_iter().for_each(|stores| stores.reveal(memory));
         // A signal's handler would run first, and see the old value.
         state.loaded.take().filter(|_| !is_signalled).inspect(|loaded| loaded.restore(memory));
 
@@ -176,6 +177,7 @@ impl Cpu {
         });
         let (mut ended, mut rest) = (lookout.turn.end(pace), lookout.rest);
         if let Some(state) = self.threads.get_mut(&lookout.thread) {
+            state.hidden_stores.iter_mut().for_each(|stores| stores.hide(lookout.memory));
             state.search = ended
                 .search
                 .take()

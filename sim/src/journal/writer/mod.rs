@@ -183,7 +183,7 @@ impl JournalWriter {
                     reason: reason.clone(),
                 },
             ),
-            Event::FeatureLacking { host, ref feature, lack } if lack.refuses_a_verb() => {
+            Event::FeatureLacking { host, ref feature, .. } => {
                 let (error, reason) = (errno_name(Errno::OPNOTSUPP), LACKING.to_owned());
                 (host, What::Refused { call: feature.clone().into(), error, reason })
             }

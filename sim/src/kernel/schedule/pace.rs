@@ -74,6 +74,7 @@ impl Kernel<'_> {
         Pace {
             cpu: settings.cpu().into(),
             held_signals: self.held_signals(id),
+            trap_mask: settings.trap_mask,
             cpu_lags,
             ..self.clock(host)
         }
@@ -121,6 +122,7 @@ impl Kernel<'_> {
         let host = self.threads[id].host;
         let pace @ Pace { now, idled, progressed, .. } = *self.arena(host).pace();
         let began = self.clock(host).now;
+        self.threads[id].settings.trap_mask = pace.trap_mask;
         self.threads[id].poll_history.note_turn(&pace, now != began);
         self.progress.note_turn(now != began);
         // Guests can write to these, so they count only within reason.

@@ -59,6 +59,7 @@ impl Nics {
         let new =
             WorkRing { ring, taken: 0, rung: 0, next: 0, is_used: false, opcodes: Vec::new() };
         self.host(call.host).rings.work.extend(work_queue.map(|queue| (queue, new)));
+        self.host(call.host).rings.registers.entry(call.process).or_default().address = call.args[2];
         // The program now knows how large the queue really is.
         queue.inspect(|&queue| kernel.emit(Event::CapacitiesRead(queue)));
         Ok(0)
@@ -82,6 +83,11 @@ impl Nics {
                 let _ = memory.and_then(|memory| memory.write(work.ring.counter_address(), &0u32));
             }
         }
+    }
+
+    /// Whether a process of the host has left send entries that the NIC has not been told of.
+    pub fn awaits_doorbell(&self, host: HostId) -> bool {
+        self.hosts[host.index()].rings.registers.values().any(|it| it.is_awaited)
     }
 
     /// That of the running process, if its host has any ring.

@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Deed;
 use super::entries::{self, BLOCK, Data, Defect, Sender};
 use super::rings::{Doorbells, Ring};
-use crate::abi::wire;
+use crate::abi::{SEND_DOORBELLS, wire};
 use crate::event::{Event, Lack, Site, SiteKind, WorkRequest};
 use crate::kernel::Kernel;
 use crate::nic::Nics;
@@ -32,9 +32,17 @@ impl Nics {
         doorbells: &mut Doorbells,
         after_each: &mut impl FnMut(&mut Kernel<'_>, &Self),
     ) {
-        for (queue, batch) in self.batches(kernel, doorbells) {
+        let (turn, mut batches) = (kernel.turn(), self.batches(kernel, doorbells));
+        batches.retain(|it| !matches!(it.0, WorkQueue::Send(qp) if !self.model.hears_doorbell(qp)));
+        let has_sends = batches.iter().any(|it| matches!(it.0, WorkQueue::Send(_)));
+        let registers = self.host(turn.host).rings.registers.get_mut(&turn.process);
+        let is_rung = registers.is_some_and(|it| {
+            it.is_awaited = false;
+            has_sends && it.take_ring(memory)
+        });
+        for (queue, batch) in batches {
             match queue {
-                WorkQueue::Send(qp) if !self.model.hears_doorbell(qp) => continue,
+                WorkQueue::Send(_) if !is_rung => continue,
                 WorkQueue::Send(qp) => self.take_sends(kernel, memory, qp, batch, after_each),
                 _ => self.take_receives(kernel, memory, queue, batch, after_each),
             }
@@ -47,10 +55,14 @@ impl Nics {
         }
     }
 
-    /// The running thread stores to the NIC's registers. Gives the sites that the send entries
+    /// The running thread stores to the NIC's registers, at `offset`. Gives the sites that the send entries
     /// since its last such store will have.
-    pub fn newly_rung(&mut self, kernel: &Kernel<'_>, memory: GuestMemory) -> Vec<Site> {
+    pub fn newly_rung(&mut self, kernel: &Kernel<'_>, memory: GuestMemory, offset: u64) -> Vec<Site> {
         let (turn, mut sites) = (kernel.turn(), Vec::new());
+        if offset < SEND_DOORBELLS {
+            return sites;
+        }
+        self.host(turn.host).rings.registers.entry(turn.process).or_default().is_rung = true;
         for (queue, batch) in self.batches(kernel, &mut Doorbells::of(memory)) {
             let (handle, end) = (self.handle_of(queue), batch.first.wrapping_add(batch.count));
             if let (WorkQueue::Send(_), Some(work)) =

@@ -5,6 +5,7 @@ use std::collections::BTreeMap;
 use rdmasim_model::{CqId, WorkQueue};
 use rustix::io::Errno;
 
+use crate::abi::SEND_DOORBELLS;
 use crate::abi::wire::{self, RingSetup};
 use crate::event::ProcessId;
 use crate::sys::{GuestMemory, PAGE};
@@ -139,6 +140,32 @@ impl CqRing {
 pub struct Rings {
     pub work: BTreeMap<WorkQueue, WorkRing>,
     pub completions: BTreeMap<CqId, CqRing>,
+    pub registers: BTreeMap<ProcessId, RegisterPage>,
+}
+
+/// Where a process rings the doorbells of all its send queues.
+#[derive(Clone, Default)]
+pub struct RegisterPage {
+    pub address: u64,
+    /// Set by a store that was trapped, and so has left the page alone.
+    pub is_rung: bool,
+    /// Whether the process has counted entries in a record, and not rung since.
+    pub is_awaited: bool,
+}
+
+impl RegisterPage {
+    /// The process has counted new entries. Gives whether it has rung since this last gave true.
+    pub fn take_ring(&mut self, memory: GuestMemory) -> bool {
+        let (start, mut bytes) = (self.address + SEND_DOORBELLS, [0; (PAGE - SEND_DOORBELLS) as usize]);
+        let silence = bytes;
+        let is_stored = memory.read_into(start, &mut bytes).is_ok() && bytes != silence;
+        if is_stored {
+            // It fails only if the process has died.
+            let _ = memory.write_bytes(start, &silence);
+        }
+        self.is_awaited = !(std::mem::take(&mut self.is_rung) || is_stored);
+        !self.is_awaited
+    }
 }
 
 /// The doorbell records of one process at one moment. They share pages, so each page is read once.

@@ -56,6 +56,9 @@ fn fetch(cx: &mut Context<'_, '_>, id: FileId, bytes: Range<u64>) -> Result<(), 
 /// Precedes any read of a file that never blocks. The descriptor may then be another.
 pub fn read(cx: &mut Context<'_, '_>, fd: i32, position: u64, length: u64) -> Served {
     let (file, found) = cx.held(fd)?;
+    if let Found::Simulated(_, Node::File(Content::Figures(..))) = found {
+        cx.kernel.note_memory_figures(cx.call);
+    }
     match found {
         _ if cx.files.namespace().is_directory(&found) => return Err(Errno::ISDIR.into()),
         Found::Stored(id) if cx.view().is_incomplete(id) => {

@@ -102,18 +102,15 @@ fn give(cx: &mut Context<'_, '_>, id: FileId, flags: OFlags) -> Served {
     install(cx, file, flags)
 }
 
-/// Such a mapping is of the real file, and would not show what the run writes to its copy.
-fn is_mapped_as_it_was(cx: &mut Context<'_, '_>, id: FileId) -> bool {
+/// Such mappings are of the real file, and would not show what the run writes to its copy.
+fn mappings_as_it_was(cx: &mut Context<'_, '_>, id: FileId) -> Vec<Mapping> {
     let Some(real) = cx.view().real_path(id).and_then(|path| fs::stat(path).ok()) else {
-        return false;
+        return Vec::new();
     };
     let processes =
         cx.kernel.scenario().host_ids().flat_map(|host| &cx.kernel.host(host).processes);
     let memories = processes.flat_map(|&id| cx.kernel.process(id).memory());
-    memories
-        .flat_map(Mapping::all)
-        .flatten()
-        .any(|it| it.shared && it.inode() == Some(inode(&real)))
+    memories.flat_map(Mapping::all).flatten().filter(|it| it.inode() == Some(inode(&real))).collect()
 }
 
 fn open_stored(cx: &mut Context<'_, '_>, id: FileId, path: &[u8], flags: OFlags) -> Served {
@@ -124,12 +121,16 @@ fn open_stored(cx: &mut Context<'_, '_>, id: FileId, path: &[u8], flags: OFlags)
     wanted.set(Access::READ_OK, flags & OFlags::ACCMODE != OFlags::WRONLY);
     wanted.set(Access::WRITE_OK, writes(flags) || flags.contains(OFlags::TRUNC));
     cx.view().permit(id, wanted)?;
+    let mappings = if writes(flags) { mappings_as_it_was(cx, id) } else { Vec::new() };
+    if !mappings.is_empty() {
+        cx.kernel.ignore_wish(cx.call.host, "writes to a file to show in a private mapping from before");
+    }
     match cx.view().file_type(id) {
         FileType::Fifo => return sharing::open_fifo(cx, id, path, flags),
         FileType::BlockDevice if writes(flags) => {
             return unsupported(format!("writes to the real disk \"{}\"", path.escape_ascii()));
         }
-        FileType::RegularFile if writes(flags) && is_mapped_as_it_was(cx, id) => {
+        FileType::RegularFile if mappings.iter().any(|it| it.shared) => {
             let path = path.escape_ascii();
             return unsupported(format!(
                 "writes to \"{path}\", an existing file with a shared mapping from before"
