@@ -130,7 +130,8 @@ fn a_failure_after_a_wish_that_was_ignored_has_no_verdict() {
     let run = |wish, status| {
         Run::host(&program, &[wish, status, file.to_str().unwrap()]).seed(0).finish_as_text()
     };
-    for wish in ["allocator", "alternate path", "TCP_DEFER_ACCEPT", "duplicates", "private mapping"] {
+    for wish in ["allocator", "alternate path", "TCP_DEFER_ACCEPT", "duplicates", "private mapping"]
+    {
         run(wish, "0").assert_status(0);
         let report = run(wish, "1").assert_status(3).to_string();
         assert!(report.contains(wish) && report.contains("which rdmasim ignores"), "{report}");
@@ -143,7 +144,9 @@ fn a_failure_for_want_of_true_memory_figures_or_a_true_vfork_has_no_verdict() {
     let program = Build::file("os/lacking.c").compile();
     let run = |what, when| Run::host(&program, &[what, when]).seed(0).finish_as_text();
     let figures = "a true count of its memory";
-    for (what, name) in [("statm", figures), ("status", figures), ("rusage", figures), ("vfork", "vfork")] {
+    for (what, name) in
+        [("statm", figures), ("status", figures), ("rusage", figures), ("vfork", "vfork")]
+    {
         let report = run(what, "at once").assert_status(3).to_string();
         assert!(report.contains(name) && report.contains("which rdmasim lacks"), "{report}");
         run(what, "later").assert_status(1);

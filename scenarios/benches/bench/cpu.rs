@@ -4,7 +4,7 @@ use std::fs::{self, File};
 use std::io::{BufWriter, Write};
 use std::process::Command;
 
-use rdmasim_scenarios::Build;
+use rdmasim_scenarios::{Build, source_path};
 
 use crate::Bound::AtMost;
 use crate::Figure;
@@ -23,7 +23,7 @@ const ENDLESS_WAITS: [&str; 9] = [
     "long_scan",
     "yielding",
 ];
-const ENDLESS_LAPS: [&str; 11] = [
+const ENDLESS_LAPS: [&str; 15] = [
     "bare",
     "work",
     "long_work",
@@ -35,6 +35,10 @@ const ENDLESS_LAPS: [&str; 11] = [
     "random_back_off",
     "heartbeat",
     "many_threads",
+    "random_work",
+    "many_polls",
+    "jittered_sleep",
+    "timer_descriptor",
 ];
 const PYTHON: &str = "
 totals = {}
@@ -90,11 +94,38 @@ pub fn stalls(bench: &Bench) -> Vec<Figure> {
     let spins = ENDLESS_WAITS
         .map(|way| ([words("env NEVER=1"), with_arguments(&waits, way)].concat(), way));
     let laps = ENDLESS_LAPS.map(|way| (with_arguments(&lulls, &format!("{way} never")), way));
-    // The verdict is printed before the reruns that shrink and diagnose it.
-    let options = "--seed 0 --no-shrink";
-    let time = |(host, way)| (bench.once(&mut bench.run_hosts(options, &[host]), 1).time, way);
-    let (time, way) = spins.into_iter().chain(laps).map(time).max().unwrap();
-    let work = "The verdict on a loop that nothing ends: the slowest of twenty";
-    let basis = format!("`{way}`");
-    vec![Figure { work, value: time.as_secs_f64(), unit: "s", must: AtMost(3.), aim: None, basis }]
+    let in_c =
+        Vec::from_iter(spins.into_iter().chain(laps).map(|(host, way)| (host, way.to_owned())));
+
+    let guest = |name: &str| source_path(format!("tests/spinning/guest/{name}"));
+    let folder = bench.scratch.path();
+    bench.once(Command::new("go").args(["build", "-o", "lulls"]).arg(guest("lulls.go")), 0);
+    bench.once(Command::new("javac").args(["-d", "."]).arg(guest("Lulls.java")), 0);
+    let runtimes = [
+        ("Go", format!("{}/lulls", folder.display()), "sleep yield ticker select bare"),
+        ("Java", format!("java -cp {} Lulls", folder.display()), "wait sleep yield"),
+        (
+            "Python",
+            format!("/usr/bin/python3 {}", guest("lulls.py").display()),
+            "clock yield sleep event",
+        ),
+    ];
+    let under_runtimes = runtimes.iter().flat_map(|(language, command, laps)| {
+        laps.split(' ').map(move |lap| {
+            let script = format!("ibv_devices && {command} {lap} never");
+            ([words("sh -c"), vec![script]].concat(), format!("{lap} in {language}"))
+        })
+    });
+    let slowest = |work, hosts: Vec<(Vec<String>, String)>| {
+        // The verdict is printed before the reruns that shrink and diagnose it.
+        let options = "--seed 0 --no-shrink";
+        let time = |(host, way)| (bench.once(&mut bench.run_hosts(options, &[host]), 1).time, way);
+        let (time, way) = hosts.into_iter().map(time).max().unwrap();
+        let basis = format!("`{way}`");
+        Figure { work, value: time.as_secs_f64(), unit: "s", must: AtMost(3.), aim: None, basis }
+    };
+    vec![
+        slowest("The verdict on a loop that nothing ends: the slowest of 24 in C", in_c),
+        slowest("The same in Go, Java and Python: the slowest of 12", under_runtimes.collect()),
+    ]
 }

@@ -86,7 +86,11 @@ fn javas_timers_hide_no_stall_and_make_none() {
     let scratch = Scratch::new();
     build(Command::new("javac").arg("-d").arg(scratch.path()).arg(source("Lulls.java")));
     let command = format!("java -cp {} Lulls", scratch.path().display());
-    assert_only_endless_laps_stall(&command, "wait sleep long_sleep yield", &["yield count 200000"]);
+    assert_only_endless_laps_stall(
+        &command,
+        "wait sleep long_sleep yield",
+        &["yield count 200000"],
+    );
 }
 
 #[test]

@@ -1,7 +1,7 @@
 /*
  * Loops that go on for long with no traffic, in each of which a lap does something and finds nothing.
  *
- * Usage: lulls LAP never | lulls LAP count|search|converge LAPS | lulls LAP clock|thread|alarm SECONDS
+ * Usage: lulls LAP never | lulls LAP count|brisk|ticks|search|converge LAPS | lulls LAP clock|thread|alarm SECONDS
  */
 #include "connect.h"
 #include <limits.h>
@@ -12,6 +12,7 @@
 #include <stdint.h>
 #include <string.h>
 #include <sys/time.h>
+#include <sys/timerfd.h>
 #include <time.h>
 #include <x86intrin.h>
 
@@ -21,7 +22,8 @@ enum { QUEUES = 64, POLLERS = 16 };
 
 static struct ibv_cq *queues[QUEUES];
 static volatile unsigned char table[3000];
-static volatile uint64_t sink, polls;
+static volatile uint64_t sink, polls, ticks;
+static volatile double last_beat;
 static volatile int is_released;
 static int idle_pipe[2];
 
@@ -182,6 +184,43 @@ static uint64_t scatter(uint64_t value)
 
 static NOINLINE bool is_found(uint64_t guess, uint64_t wanted) { return scatter(guess) == wanted; }
 
+/* It rejects a few values, as C++'s distributions do. */
+static void jittered_sleep(void)
+{
+    uint32_t value;
+    while ((value = scatter(++polls)) < 296)
+        ;
+    usleep(500 + value % 500);
+}
+
+static void timer_descriptor(void)
+{
+    static int timer;
+    struct timespec period = { .tv_nsec = 1000000 };
+    if (!timer)
+        CHECK(timerfd_settime(timer = timerfd_create(CLOCK_MONOTONIC, 0), 0, &(struct itimerspec){ period, period }, NULL) == 0);
+    CHECK(poll(&(struct pollfd){ timer, POLLIN, 0 }, 1, -1) == 1 && read(timer, &(uint64_t){0}, 8) == 8);
+}
+
+static void light_work(void) { bare(); churn(100); }
+static void light_work_and_yield(void) { churn(100); sched_yield(); }
+static void short_sleep(void) { usleep(5000); }
+static void sleep_and_beat(void) { long_sleep(); last_beat = seconds(); }
+
+static void *tick(void *unused)
+{
+    for (;; ticks++)
+        usleep(1000);
+    return unused;
+}
+
+static void *watch_beats(void *unused)
+{
+    for (;;)
+        CHECK(sleep(1) == 0 && seconds() - last_beat < 10);
+    return unused;
+}
+
 static void (*lap)(void);
 
 static NOINLINE void *wait_for_release(void *unused)
@@ -248,6 +287,8 @@ static const struct way {
     WAY(many_queues), WAY(pauses_and_sleep), WAY(random_back_off), WAY(statistics), WAY(heartbeat),
     WAY(allocation), WAY(layers), WAY(layers_and_pointer), WAY(timed_delay), WAY(random_delay),
     WAY(random_work), WAY(many_polls), WAY(many_yields), {"beside_a_timer", random_delay, be_interrupted, 1},
+    WAY(jittered_sleep), WAY(timer_descriptor), WAY(light_work), WAY(light_work_and_yield),
+    {"beside_a_ticker", short_sleep, tick, 1}, {"under_a_watchdog", sleep_and_beat, watch_beats, 1},
     {"dormant_thread", bare, sleep_for_years, 1}, {"many_sleepers", long_sleep, keep_house, 8},
     {"beside_a_napper", layers_and_sleep, nap, 1}, {"many_threads", work, wait_for_release, POLLERS}, {"housekeeper", work, keep_house, 1},
 };
@@ -266,8 +307,13 @@ int main(int argc, char **argv)
         start(way->other_thread, NULL);
 
     double began = seconds();
-    if (!strcmp(argv[2], "count")) {
+    if (!strcmp(argv[2], "count") || !strcmp(argv[2], "brisk")) {
         for (long left = atol(argv[3]); left > 0; left--)
+            lap();
+        CHECK(!strcmp(argv[2], "count") || seconds() - began < 10);
+        return 0;
+    } else if (!strcmp(argv[2], "ticks")) {
+        for (uint64_t wanted = atol(argv[3]); ticks < wanted;)
             lap();
         return 0;
     } else if (!strcmp(argv[2], "search")) {

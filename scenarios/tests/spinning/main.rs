@@ -114,7 +114,7 @@ fn patched_code_does_the_same_in_programs_and_libraries() {
     Build::file("tests/spinning/patched.c").flags(&flags).compile_to(&library);
     for flags in [&["-O0"][..], &["-O2"], &["-O2", "-no-pie", "-fno-pie"]] {
         let program = Build::file("tests/spinning/patched.c").flags(flags).compile();
-        assert_repeats(&Run::host(&program, &[library.to_str().unwrap()]).seeds(3));
+        assert_repeats(&Run::host(&program, &[library.to_str().unwrap()]).seeds(10));
     }
 }
 

@@ -49,7 +49,8 @@ fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
     let program = compile("lulls", "-O2");
     let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
         pauses_and_sleep random_back_off statistics heartbeat random_delay layers_and_pointer many_threads housekeeper \
-        dormant_thread many_sleepers random_work many_polls many_yields beside_a_timer";
+        dormant_thread many_sleepers random_work many_polls many_yields beside_a_timer \
+        jittered_sleep timer_descriptor under_a_watchdog";
     for lap in laps.split(' ') {
         lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);
     }
@@ -69,7 +70,16 @@ fn a_loop_that_counts_its_laps_is_no_stall() {
         "random_work count 150000",
         "many_polls count 2500",
         "many_yields count 150",
+        "beside_a_ticker ticks 60000",
     ] {
+        lull(&program, arguments).assert_passed();
+    }
+}
+
+#[test]
+fn polls_and_yields_amid_work_take_no_longer_as_it_goes_on() {
+    let program = compile("lulls", "-O2");
+    for arguments in ["light_work brisk 4000000", "light_work_and_yield brisk 150000"] {
         lull(&program, arguments).assert_passed();
     }
 }
@@ -103,6 +113,7 @@ fn a_wait_ends_in_time_for_its_deadline_or_for_another_thread() {
         "work alarm 2000",
         "random_work clock 3600",
         "random_work thread 2000",
+        "under_a_watchdog thread 7200",
     ] {
         lull(&program, arguments).assert_passed();
     }

@@ -31,7 +31,11 @@ pub fn clone(caller: &mut Registers, flags: u64, stack: u64, tids: [u64; 2], tls
     if result == 0 && stack != 0 {
         caller.rsp = stack;
     }
-    if result <= 0 { result } else { call(op::SPAWNED, [flags, tids[0], tids[1], caller.rsp, stack]) }
+    if result <= 0 {
+        result
+    } else {
+        call(op::SPAWNED, [flags, tids[0], tids[1], caller.rsp, stack])
+    }
 }
 
 /// Returns 0 in the child once it is its turn, 1 in the parent, or a negative errno.

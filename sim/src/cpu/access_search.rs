@@ -83,7 +83,18 @@ impl AccessSearch {
     pub fn new(wanted: Wanted, sites: u32, steps_left: u32) -> Self {
         let (passed, windows, stores, has_passed_stores, laps, longest_jump) = Default::default();
         let c_library = CLibrary::new(2 * u64::from(steps_left));
-        Self { wanted, sites, passed, windows, stores, has_passed_stores, c_library, laps, steps_left, longest_jump }
+        Self {
+            wanted,
+            sites,
+            passed,
+            windows,
+            stores,
+            has_passed_stores,
+            c_library,
+            laps,
+            steps_left,
+            longest_jump,
+        }
     }
 
     /// How long the thread rests where it is preempted.
@@ -127,7 +138,11 @@ impl AccessSearch {
 
     pub fn decide(&mut self, halt: &Halt, pace: &Pace) -> Next {
         if self.has_passed_stores {
-            return if self.stores.can_hide(halt.memory) { Next::Preempt(None) } else { Next::RunOn };
+            return if self.stores.can_hide(halt.memory) {
+                Next::Preempt(None)
+            } else {
+                Next::RunOn
+            };
         } else if self.wanted != Wanted::Any && self.c_library.hides(halt) {
             self.lose_sight();
             return Next::Step;

@@ -13,6 +13,8 @@ use crate::sys::{GuestMemory, Registers, saved_vectors};
 
 /// Carry, parity, adjust, zero, sign, direction and overflow.
 const PROGRAM_FLAGS: u64 = 0xcd5;
+pub const TRAP_FLAG: u64 = 0x100;
+const REGISTERS_IN_FRAME: u64 = std::mem::offset_of!(libc::ucontext_t, uc_mcontext) as u64;
 
 /// A thread that is stopped between two instructions.
 #[derive(Clone, Copy)]
@@ -166,6 +168,20 @@ impl Halt {
     /// From the arguments of [`crate::abi::op::STEPPED`].
     pub fn read(memory: GuestMemory, [saved_at, _, thread_pointer, ..]: [u64; 6]) -> Option<Self> {
         Some(Self { memory, registers: memory.read(saved_at).ok()?, saved_at, thread_pointer })
+    }
+
+    /// Steps that have begun in a signal's handler would end with it, unless its frame has the trap flag too.
+    pub fn keep_stepping_after_handler(&self) {
+        const SYSCALL: [u8; 2] = [0x0f, 0x05];
+        let frame = self.registers.stack_pointer().wrapping_add(REGISTERS_IN_FRAME);
+        if self.registers.general(0) == libc::SYS_rt_sigreturn as u64
+            && self.memory.read(self.registers.rip) == Ok(SYSCALL)
+            && let Ok(mut interrupted) = self.memory.read::<Registers>(frame)
+        {
+            interrupted.flags |= TRAP_FLAG;
+            // It fails only if the process has died.
+            let _ = self.memory.write(frame, &interrupted);
+        }
     }
 
     /// The stack for its signal handlers, on which it is waiting.

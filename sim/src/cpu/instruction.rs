@@ -72,7 +72,8 @@ impl Instruction {
 
     /// Whether it acts on a comparison. `syscall` only saves the flags, and `movs` reads the direction.
     pub fn is_a_test(&self) -> bool {
-        self.decoded.rflags_read() & !RflagsBits::DF != 0 && self.decoded.mnemonic() != Mnemonic::Syscall
+        self.decoded.rflags_read() & !RflagsBits::DF != 0
+            && self.decoded.mnemonic() != Mnemonic::Syscall
     }
 
     /// Whether it is a `setcc`, on whose result any later test may act.

@@ -38,8 +38,8 @@ use rdmasim_model::SimTime;
 use crate::event::{Call, ThreadId};
 use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
 pub use history::Halt;
-pub use interpreter::{CodeMap, Fetched, take_step};
 pub use instruction::{Instruction, is_plain, loads, number};
+pub use interpreter::{CodeMap, Fetched, take_step};
 pub use lookout::{Lookout, begin_steps};
 pub use loops::Loop;
 use lull::Lull;
@@ -77,7 +77,9 @@ impl Cpu {
     /// A thread has called `membarrier`, which is a fence for all.
     pub fn drain_stores(&mut self, kernel: &Kernel<'_>) {
         for (&id, state) in &mut self.threads {
-            if let (Some(stores), Some(call)) = (state.hidden_stores.take(), kernel.thread(id).call()) {
+            if let (Some(stores), Some(call)) =
+                (state.hidden_stores.take(), kernel.thread(id).call())
+            {
                 stores.reveal(call.memory);
             }
         }

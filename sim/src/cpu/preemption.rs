@@ -67,7 +67,10 @@ fn search(value: usize, wanted: Option<Wanted>, searches: &mut u32) -> PendingSe
     let multiple = sites as u32 + 1;
     *searches += 1;
     let steps = if *searches <= LONG_SEARCHES { MOST_STEPS } else { MOST_STEPS / 4 };
-    let search =
-        AccessSearch::new(wanted.unwrap_or(WANTED[rest % WANTED.len()]), SITES[sites] + more_sites * multiple, steps);
+    let search = AccessSearch::new(
+        wanted.unwrap_or(WANTED[rest % WANTED.len()]),
+        SITES[sites] + more_sites * multiple,
+        steps,
+    );
     (rounds * u64::from(multiple), Box::new(search))
 }

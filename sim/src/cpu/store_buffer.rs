@@ -23,7 +23,8 @@ impl Store {
     fn swap(&mut self, memory: GuestMemory) {
         // If the memory has gone, so has the store.
         if let Ok(bytes) = memory.read_array(self.address, self.other_bytes.len()) {
-            let _ = memory.write_bytes(self.address, &std::mem::replace(&mut self.other_bytes, bytes));
+            let _ =
+                memory.write_bytes(self.address, &std::mem::replace(&mut self.other_bytes, bytes));
         }
     }
 }
@@ -45,7 +46,9 @@ impl StoreBuffer {
         let is_data = !instruction.is_counting() && !instruction.decoded.is_stack_instruction();
         for used in instruction.memory.iter().filter(|_| is_data) {
             let place = instruction.locate(used, &halt.registers, halt.thread_pointer);
-            let found = place.and_then(|(address, size)| Some((address, halt.memory.read_under_traps(address, size)?)));
+            let found = place.and_then(|(address, size)| {
+                Some((address, halt.memory.read_under_traps(address, size)?))
+            });
             let Some((address, other_bytes)) = found else {
                 self.drain();
                 return false;

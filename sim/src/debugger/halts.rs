@@ -150,7 +150,8 @@ impl Session {
         }
         // gdb may change the registers.
         let mut ends_turn = |kernel: &mut Kernel<'_>, lookout: &mut Lookout| {
-            Halt::read(memory, args).is_some_and(|it| cpu.halted(kernel, lookout, &it, cause).is_none())
+            Halt::read(memory, args)
+                .is_some_and(|it| cpu.halted(kernel, lookout, &it, cause).is_none())
         };
         // If a counter ends the thread's turn, gdb hears of this place when it goes on.
         let is_spent = (stepped::BY_ROUNDS..=stepped::BY_ATOMICS).contains(&cause);

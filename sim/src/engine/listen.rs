@@ -50,7 +50,9 @@ impl Run<'_> {
                 {
                     Some(SAME_TURN)
                 }
-                (Request::Library(op::RANG), [saved_at, offset, ..]) => Some(self.note_doorbell(saved_at, offset)?),
+                (Request::Library(op::RANG), [saved_at, offset, ..]) => {
+                    Some(self.note_doorbell(saved_at, offset)?)
+                }
                 (Request::Library(op::STEPPED), [_, stepped::TO_END_TURN, ..]) => {
                     return Ok(Some(call));
                 }

@@ -1,5 +1,7 @@
 //! What a run is given besides its draws.
 
+use std::time::Duration;
+
 use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Forced};
 
@@ -22,6 +24,8 @@ pub struct RunOptions<'a> {
     /// Gets each line that a guest prints, at once.
     pub echo: Option<&'a dyn Fn(&OutputLine)>,
     pub question: Option<Question>,
+    /// The most by which time is hurried at once, for threads that wait.
+    pub longest_stretch: Option<Duration>,
     /// No snapshot is used.
     pub from_start: bool,
     /// Asked now and then whether the run is still wanted.
@@ -57,6 +61,7 @@ impl Default for RunOptions<'_> {
             focus: Focus::default(),
             echo: None,
             question: None,
+            longest_stretch: None,
             from_start: false,
             abandon: &|| false,
         }

@@ -1,6 +1,7 @@
 //! What a run leaves behind.
 
 use std::collections::BTreeMap;
+use std::time::Duration;
 
 use rdmasim_model::{HostId, SimTime};
 use rdmasim_replay::journal::Journal;
@@ -37,6 +38,8 @@ pub struct RunRecord {
     pub error_paths: BTreeMap<String, u64>,
     /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
+    /// Set if it may have failed only because time was hurried. See [`super::RunOptions::longest_stretch`].
+    pub shorter_stretch: Option<Duration>,
     /// Why it, or one like it, could not go on from a snapshot.
     pub why_no_snapshot: Option<String>,
     pub gave_up: Option<Surrender>,

@@ -91,6 +91,7 @@ impl<'a> Run<'a> {
             (keep, &options.focus),
         );
         options.forced.iter().for_each(|&forced| kernel.recorder().force(forced));
+        kernel.limit_stretches(options.longest_stretch);
         let mut run = Self {
             net: Network::new(scenario),
             files,
@@ -215,6 +216,12 @@ impl<'a> Run<'a> {
                 }) => self.kernel.fault_place(host),
                 _ => None,
             },
+            shorter_stretch: match verdict {
+                Verdict::Failed(Failure {
+                    kind: FailureKind::Crash | FailureKind::Exit, ..
+                }) => self.kernel.shorter_stretch(),
+                _ => None,
+            },
             journal: journal.map(|journal| Box::new(journal.finish(self.kernel.now(), &verdict))),
             verdict,
             ended_at: self.kernel.now(),
@@ -290,8 +297,7 @@ impl<'a> Run<'a> {
             self.check_ticking()?;
         }
         if let Some(length) = self.cpu.take_leap(&self.kernel) {
-            let end = self.kernel.now() + length;
-            self.kernel.leap_to(self.nics.next_deadline().map_or(end, |deadline| deadline.min(end)));
+            self.kernel.leap(length, self.nics.next_deadline());
         }
         let has_stepped = self.delays.shorten(&mut self.kernel, &mut self.nics);
         let next = self.kernel.next_time();

@@ -27,11 +27,12 @@ impl Run<'_> {
             matches!(kernel.thread(id).state, State::Blocked(..) | State::Idle(..))
                 && (kernel.calls_in_vain(id) >= CALLS_IN_VAIN || self.cpu.is_endless(kernel, id))
         };
+        let has_outlasted_sleeps =
+            kernel.has_outlasted_sleeps() && kernel.live_threads().any(polls_in_vain);
         let sleeps_in_vain = |id| {
-            kernel.has_outlasted_sleeps()
+            has_outlasted_sleeps
                 && matches!(&kernel.thread(id).state, State::Blocked(call, _)
                     if !self.cpu.counts_down(id) || kernel.now() - call.started >= LONGEST_LULL)
-                && kernel.live_threads().any(polls_in_vain)
         };
         kernel.now() - kernel.last_progress() >= LONG_QUIET
             && self.net.is_still()
@@ -97,7 +98,8 @@ impl Run<'_> {
             format!("{} {doing}{}", kernel.describe(id), backtrace.in_brief())
         });
         let mut details = Vec::from_iter(details);
-        let unrung = self.kernel.scenario().host_ids().filter(|&host| self.nics.awaits_doorbell(host));
+        let unrung =
+            self.kernel.scenario().host_ids().filter(|&host| self.nics.awaits_doorbell(host));
         details.extend(unrung.map(|host| {
             let host = self.kernel.host_name(host);
             format!("{host} has counted send entries in a doorbell record, and has not rung the doorbell")

@@ -8,7 +8,7 @@ use crate::sys::{Notification, Request};
 use crate::verdict::Stop;
 
 impl Run<'_> {
-    /// Nothing if its turn ends. Steps that are asked for are taken here, as far as possible.
+    /// Nothing if its turn ends.
     pub fn answer_stop(
         &mut self,
         lookout: &mut Lookout,
@@ -18,29 +18,38 @@ impl Run<'_> {
         let Some(mut halt) = Halt::read(lookout.memory, args) else {
             return Ok(Some(stepped::RUN_ON));
         };
-        let &Thread { host, process, .. } = self.kernel.thread(lookout.thread);
-        if let Some(session) = self.debugger.as_mut().and_then(|it| it.session_of(process)) {
-            if is_hidden(&mut self.kernel, lookout, &halt, cause) {
-                return Ok(Some(stepped::STEP));
+        let process = self.kernel.thread(lookout.thread).process;
+        let answer = match self.debugger.as_mut().and_then(|it| it.session_of(process)) {
+            Some(_) if is_hidden(&mut self.kernel, lookout, &halt, cause) => Some(stepped::STEP),
+            Some(session) => {
+                let answer = session.halt(&mut self.kernel, &mut self.cpu, lookout, call, args)?;
+                answer.map(|answer| self.show_journal(lookout, &halt, cause, answer))
             }
-            let answer = session.halt(&mut self.kernel, &mut self.cpu, lookout, call, args)?;
-            return Ok(answer.map(|answer| self.show_journal(lookout, &halt, cause, answer)));
+            None => self.take_steps(lookout, &mut halt, cause),
+        };
+        if answer == Some(stepped::STEP) && lookout.wants_steps() {
+            halt.keep_stepping_after_handler();
         }
+        Ok(answer)
+    }
 
-        let (stopped, mut answer) = (halt.registers, self.hear(lookout, &halt, cause));
+    /// Gives the first answer that is no step, or one that the thread must take by itself.
+    fn take_steps(&mut self, lookout: &mut Lookout, halt: &mut Halt, cause: u64) -> Option<i64> {
+        let &Thread { host, process, .. } = self.kernel.thread(lookout.thread);
+        let (stopped, mut answer) = (halt.registers, self.hear(lookout, halt, cause));
         let mut map = self.code_maps.remove(&process).unwrap_or_default();
         let mut code = Fetched::new(&mut map);
         while answer == Some(stepped::STEP)
-            && take_step(&mut halt, self.kernel.arena(host).bytes(), &mut code).is_some()
+            && take_step(halt, self.kernel.arena(host).bytes(), &mut code).is_some()
         {
-            answer = self.hear(lookout, &halt, stepped::BY_STEP);
+            answer = self.hear(lookout, halt, stepped::BY_STEP);
         }
         self.code_maps.insert(process, map);
         if halt.registers != stopped {
             // It fails only if the process has died.
             let _ = halt.memory.write(halt.saved_at, &halt.registers);
         }
-        Ok(answer)
+        answer
     }
 
     fn hear(&mut self, lookout: &mut Lookout, halt: &Halt, cause: u64) -> Option<i64> {

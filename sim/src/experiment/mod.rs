@@ -1,7 +1,7 @@
 //! Runs a subject. This is the only code that runs a seed again.
 //!
 //! One seed may take several runs, of which only the last counts: to test what a check on buffers
-//! suspects, and to confirm a finding.
+//! suspects, to confirm a finding, and to rule out that hurried time has caused a failure.
 
 mod follow_up;
 mod start;
@@ -9,6 +9,7 @@ mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
+use std::time::Duration;
 
 use rdmasim_model::{Choice, HostId};
 use rdmasim_replay::{Check, Draws, Faults, Occasions, Recorder, Recording, Source};
@@ -88,6 +89,8 @@ pub(crate) struct Runner<'a> {
     echo: Option<&'a dyn Fn(&OutputLine)>,
     focus: Focus,
     work: u64,
+    /// For all further runs of the present draws.
+    longest_stretch: Option<Duration>,
 }
 
 impl<'a> Runner<'a> {
@@ -105,6 +108,7 @@ impl<'a> Runner<'a> {
             echo: None,
             focus: Focus::default(),
             work: 0,
+            longest_stretch: None,
         })
     }
 
@@ -210,7 +214,7 @@ impl<'a> Runner<'a> {
         let may_start_early = programs > 2 && recorder.may_draw(Choice::EarlyStart);
         if recorder.aims() && (scenario.fault_level() > Faults::Legal || may_start_early) {
             if self.ideal.is_none() {
-                let run = self.drive(Recorder::new(Source::Ideal), &options)?;
+                let run = self.drive_gently(Recorder::new(Source::Ideal), &options)?;
                 // Any seed may give this run, so its failure is the seed's.
                 if matches!(run.record.verdict, Verdict::Abandoned | Verdict::Failed(_)) {
                     return Ok(run);
@@ -220,9 +224,26 @@ impl<'a> Runner<'a> {
             }
             options.clients.extend(self.ideal.iter().flat_map(|ideal| &ideal.clients));
         }
-        let mut run = self.drive(recorder, &options)?;
+        let mut run = self.drive_gently(recorder, &options)?;
         self.confirm_errors(&mut run, options.journal)?;
         Ok(run)
+    }
+
+    /// A failure that hurried time may have caused must come again with less hurry.
+    fn drive_gently(&mut self, recorder: Recorder, options: &RunOptions<'_>) -> Result<Run, Error> {
+        self.longest_stretch = None;
+        let echo = self.echo;
+        let run = self.drive(recorder.clone(), options)?;
+        self.longest_stretch = run.record.shorter_stretch;
+        let Some(host) = self.longest_stretch.and(run.failure()).and_then(|it| it.host) else {
+            return Ok(run);
+        };
+        if let Some(echo) = echo.filter(|_| self.echo.is_none()) {
+            let text = "[rdmasim] time had just leapt, so the run starts again with shorter leaps";
+            echo(&OutputLine { host, stream: Stream::Log, text: text.into() });
+            self.echo = Some(echo);
+        }
+        self.drive(recorder, options)
     }
 
     /// A batch system sends its SIGTERM to the guests too, so a run that it has met proves nothing.
@@ -242,7 +263,16 @@ impl<'a> Runner<'a> {
         loop {
             let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus.clone());
             let from_start = options.from_start || scenario.from_start || self.debugger.is_some();
-            let options = &RunOptions { abandon, echo, focus, from_start, ..options.clone() };
+            let (from_start, longest_stretch) =
+                (from_start || self.longest_stretch.is_some(), self.longest_stretch);
+            let options = &RunOptions {
+                abandon,
+                echo,
+                focus,
+                from_start,
+                longest_stretch,
+                ..options.clone()
+            };
             let none = Occasions::new();
             recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));
             self.prepare_start(&mut recorder, options)?;

@@ -24,7 +24,7 @@ pub fn describe(tree: &mut Tree, interfaces: &[Interface]) {
         &[
             ("core/rmem_default", &212_992),
             ("core/rmem_max", &212_992),
-            ("core/somaxconn", &4096),
+            ("core/somaxconn", &crate::net::LONGEST_BACKLOG),
             ("core/wmem_default", &212_992),
             ("core/wmem_max", &212_992),
             ("ipv4/ip_local_port_range", &"32768\t60999"),

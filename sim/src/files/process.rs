@@ -73,7 +73,9 @@ fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<No
         ["ns", name] if NAMESPACES.contains(name) => fixed(""),
         ["oom_score_adj"] => Node::File(Content::Wish("0\n")),
         ["stat"] => Node::File(Content::Figures(id, statistics)),
-        ["statm"] => Node::File(Content::Figures(id, |_, _| format!("{PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n").into())),
+        ["statm"] => Node::File(Content::Figures(id, |_, _| {
+            format!("{PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n").into()
+        })),
         ["status"] => Node::File(Content::Figures(id, status)),
         ["cwd"] => Node::WorkingDirectory(kernel.thread(id).process),
         ["root"] => Node::Link("/".into()),

@@ -39,7 +39,8 @@ impl Lacks {
                 self.ignored.get_or_insert_with(|| (host, feature.clone()));
             }
             Event::KernelLacking { host, ref feature } => {
-                self.fresh.insert(host, Wish { feature: feature.clone(), lack: Lack::Everywhere, site });
+                self.fresh
+                    .insert(host, Wish { feature: feature.clone(), lack: Lack::Everywhere, site });
             }
             Event::FeatureLacking { host, ref feature, lack } => {
                 self.misses_connectx |= matches!(lack, Lack::OnGeneric | Lack::Probe);

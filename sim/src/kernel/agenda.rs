@@ -1,5 +1,7 @@
 //! The clock, and what is yet to happen.
 
+use std::time::Duration;
+
 use rdmasim_model::{Deadline, SimTime};
 
 use super::Kernel;
@@ -50,11 +52,15 @@ impl Kernel<'_> {
         self.now = self.now.max(time);
     }
 
-    /// Moves the clock towards `time`, as if the machine had been suspended. Only turns and timers are late.
-    pub fn leap_to(&mut self, time: SimTime) {
+    /// Moves the clock on, as if the machine had been suspended, but not past `limit`. Only turns and timers
+    /// are late.
+    pub fn leap(&mut self, length: Duration, limit: Option<SimTime>) {
+        let end = self.now + self.stretch(None, length);
         let is_punctual = |due: &Due| !matches!(due, Due::Turn(_) | Due::Expiry(_));
         let punctual = self.agenda.entries().filter(|(_, _, due)| is_punctual(due));
-        self.advance_to(punctual.map(|(ticket, ..)| ticket.at).fold(time, SimTime::min));
+        self.advance_to(
+            punctual.map(|(ticket, ..)| ticket.at).chain(limit).fold(end, SimTime::min),
+        );
     }
 
     /// Takes the agenda's first item, and moves the clock to its time.

@@ -66,7 +66,8 @@ impl Kernel<'_> {
         };
         let is_same = |it: &Held| (it.signal.number, it.process) == (signal.number, process);
         // The kernel does not know that a trap's signal is blocked. One that is held already must stay ahead.
-        let is_queued_here = signal.bit() & TRAP_SIGNALS != 0 || self.held.pending.iter().any(is_same);
+        let is_queued_here =
+            signal.bit() & TRAP_SIGNALS != 0 || self.held.pending.iter().any(is_same);
         if !is_queued_here && !self.held.readers.values().any(is_wanted) {
             return false;
         }

@@ -57,8 +57,8 @@ pub use output::OutputLine;
 pub use processes::{Fault, Process};
 pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN};
 pub use schedule::{
-    CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, LONGEST_LULL, Rest, RestKind,
-    TurnLimits, longest_rest, stretched, time_of_polls,
+    CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, LONGEST_LULL, Rest, RestKind, TurnLimits,
+    longest_rest, stretched, time_of_polls,
 };
 pub use settings::{ALL_CPUS, CPUS, LIMITS, Limit, ThreadSettings};
 pub use signals::Signal;

@@ -84,7 +84,8 @@ impl Kernel<'_> {
         }
         if has(libc::CLONE_VFORK) {
             let memory = self.processes[process].memory()?;
-            self.processes[process].vfork = Some(Vfork::new(call.thread, stack_pointer, call.args[4] == 0, memory));
+            self.processes[process].vfork =
+                Some(Vfork::new(call.thread, stack_pointer, call.args[4] == 0, memory));
         }
         Ok(tid)
     }

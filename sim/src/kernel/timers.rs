@@ -201,7 +201,9 @@ impl Kernel<'_> {
 
     pub fn expire(&mut self, id: TimerId) {
         self.timers.expiries_since_a_turn += 1;
-        let Ok((time, _)) = self.timer_clock(id).map(|clock| self.timer_time(clock)) else { return };
+        let Ok((time, _)) = self.timer_clock(id).map(|clock| self.timer_time(clock)) else {
+            return;
+        };
         let Some(timer) = self.timers.all.get_mut(&id) else { return };
         let repeats = !timer.period.is_zero() && !matches!(timer.effect, TimerEffect::Readable(_));
         let period = timer.period.max(SHORTEST_PERIOD);
@@ -251,7 +253,8 @@ impl Kernel<'_> {
     }
 
     pub fn remove_timer(&mut self, id: TimerId) {
-        self.remove_timers(|other| other == id);
+        self.timers.on_cpu_clocks.remove(&id);
+        self.agenda.cancel(self.timers.all.remove(&id).and_then(|timer| timer.ticket));
     }
 
     pub(super) fn remove_timers_of(&mut self, process: ProcessId) {

@@ -18,7 +18,12 @@ pub struct Vfork {
 }
 
 impl Vfork {
-    pub fn new(caller: ThreadId, stack_pointer: u64, is_on_callers_stack: bool, child: GuestMemory) -> Self {
+    pub fn new(
+        caller: ThreadId,
+        stack_pointer: u64,
+        is_on_callers_stack: bool,
+        child: GuestMemory,
+    ) -> Self {
         Self { caller, stack_pointer, is_on_callers_stack, frames: frames(child, stack_pointer) }
     }
 }

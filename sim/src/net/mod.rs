@@ -46,7 +46,7 @@ use crate::kernel::{DescriptorId, Kernel};
 const ANY_EDGE: PollFlags = PollFlags::all();
 const NO_EDGE: PollFlags = PollFlags::empty();
 /// `net.core.somaxconn`.
-const LONGEST_BACKLOG: u32 = 4096;
+pub const LONGEST_BACKLOG: u32 = 4096;
 
 #[derive(Clone, Copy, Debug, PartialEq, Eq, PartialOrd, Ord)]
 pub struct SocketId {

@@ -74,10 +74,9 @@ impl RealProcess {
             open.into_iter().flatten().filter_map(|it| it.ok()?.file_name().to_str()?.parse().ok());
         let files = numbers.filter_map(|number| self.descriptor(number).ok());
         let inode_of = |it: &OwnedFd| fstat(it).map(|status| inode(&status));
+        let wanted = inode_of(file);
         files
-            .filter(|it| {
-                inode_of(it) == inode_of(file) && super::kcmp::is_same(it, file) != Ok(false)
-            })
+            .filter(|it| inode_of(it) == wanted && super::kcmp::is_same(it, file) != Ok(false))
             .count()
     }
 

@@ -5,7 +5,7 @@ use rustix::io::Errno;
 use super::{Context, returned};
 use crate::event::ProcessId;
 use crate::files::thread_name;
-use crate::kernel::{CONTINUE, DONE, Served, unsupported};
+use crate::kernel::{CONTINUE, DONE, LONGEST_NAME, Served, unsupported};
 
 pub fn process_with_id(cx: &Context<'_, '_>, pid: i32) -> Result<ProcessId, Errno> {
     if pid == 0 {
@@ -50,7 +50,6 @@ pub fn setsid(cx: &mut Context<'_, '_>) -> Served {
 
 pub fn prctl(cx: &mut Context<'_, '_>, option: i32, argument: u64) -> Served {
     const PR_SET_SYSCALL_USER_DISPATCH: i32 = 59;
-    const NAME_BYTES: usize = 16;
     let memory = cx.memory();
     let give = |value: i32| {
         memory.write(argument, &value).map_or_else(|errno| Err(errno.into()), |()| DONE)
@@ -64,7 +63,7 @@ pub fn prctl(cx: &mut Context<'_, '_>, option: i32, argument: u64) -> Served {
         }
         libc::PR_GET_NAME => {
             let mut name = thread_name(cx.kernel, cx.call.thread);
-            name.resize(NAME_BYTES, 0);
+            name.resize(LONGEST_NAME + 1, 0);
             memory.write_bytes(argument, &name)?;
             DONE
         }

@@ -112,7 +112,12 @@ pub fn pause(_: &mut Context<'_, '_>) -> Served {
 }
 
 /// The waiting of `rt_sigtimedwait`. The guest's runtime then takes the signal.
-pub fn await_signal(cx: &mut Context<'_, '_>, set: u64, timeout: Ptr<TimePair>, traps: u64) -> Served {
+pub fn await_signal(
+    cx: &mut Context<'_, '_>,
+    set: u64,
+    timeout: Ptr<TimePair>,
+    traps: u64,
+) -> Served {
     if cx.kernel.held_signals(cx.call.thread) & traps != 0 {
         return unsupported("sigwait to take SIGSEGV, SIGSYS or SIGTRAP");
     }

@@ -204,7 +204,8 @@ impl Step<'_> {
         let shift = if (Register::AH..=Register::BH).contains(&register) { 8 } else { 0 };
         let [mask, value] = [u64::MAX, value].map(|it| truncate(it, register.size()) << shift);
         // Only a part of under 32 bits leaves the rest alone.
-        let rest = if register.size() < 4 { self.effect.registers.general(number) & !mask } else { 0 };
+        let rest =
+            if register.size() < 4 { self.effect.registers.general(number) & !mask } else { 0 };
         self.effect.registers.set_general(number, rest | value);
         Some(())
     }

@@ -9,10 +9,10 @@ use std::ptr;
 use iced_x86::{Decoder, DecoderOptions, Instruction, RflagsBits};
 
 use super::effect::{Effect, Place};
+use crate::cpu::history::TRAP_FLAG;
 use crate::cpu::instruction::truncate;
 use crate::sys::Registers;
 
-const TRAP_FLAG: u64 = 0x100;
 const STATUS: [(u32, u64); 6] = [
     (RflagsBits::CF, 1),
     (RflagsBits::PF, 1 << 2),
@@ -47,7 +47,8 @@ extern "C" fn compare(_: i32, _: *mut libc::siginfo_t, context: *mut libc::ucont
         let is_defined = |bit| instruction.rflags_undefined() & bit == 0;
         let defined: u64 = STATUS.iter().filter(|it| is_defined(it.0)).map(|it| it.1).sum();
         registers.flags = registers.flags & defined | real.flags & !defined;
-        let is_stored = |(place, value): (Place, u64)| load(place) == Some(truncate(value, place.size));
+        let is_stored =
+            |(place, value): (Place, u64)| load(place) == Some(truncate(value, place.size));
         if registers != real || !store.is_none_or(is_stored) {
             WRONG.set(Some((instruction, [registers, real])));
         }
@@ -84,7 +85,8 @@ fn compiled_code_does_as_foreseen() {
         let scatter = |it: i64| black_box(it).wrapping_mul(0x1e37_79b9_7f4a_7c15) >> (it % 60);
         let mut numbers = Vec::from_iter((0..40).map(scatter));
         numbers.sort();
-        let texts = BTreeMap::from_iter(numbers.iter().map(|it| (format!("{it:+} {it:x}"), *it as f32)));
+        let texts =
+            BTreeMap::from_iter(numbers.iter().map(|it| (format!("{it:+} {it:x}"), *it as f32)));
         black_box(format!("{texts:?}"));
     });
     assert!(known >= 90, "{known}%");
@@ -92,7 +94,8 @@ fn compiled_code_does_as_foreseen() {
 
 #[test]
 fn rare_forms_do_as_foreseen_at_the_edges_of_their_values() {
-    const VALUES: [u64; 8] = [0, 1, 33, 0x80, 0xffff_ffff, 0x1234_5678_8000_7fff, 1 << 63, u64::MAX];
+    const VALUES: [u64; 8] =
+        [0, 1, 33, 0x80, 0xffff_ffff, 0x1234_5678_8000_7fff, 1 << 63, u64::MAX];
     let run = |(left, right): (u64, u64)| {
         let mut word = right;
         // SAFETY: these touch the named registers and `word`, and leave the stack as it was.

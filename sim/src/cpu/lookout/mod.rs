@@ -5,8 +5,8 @@ mod silence;
 use syscalls::Sysno;
 
 use super::Cpu;
-use super::history::Halt;
 use super::effort::effort_per_round;
+use super::history::Halt;
 use super::preemption::Preemptions;
 use super::traps::{can_signal, signal_runtime};
 use super::turn::{Answer, Turn};
@@ -70,8 +70,11 @@ impl Cpu {
         state.loaded.take().filter(|_| !is_signalled).inspect(|loaded| loaded.restore(memory));
 
         let is_unknown = state.wait().is_none();
-        let mut review = self.lull.begin_turn(kernel, call, is_unknown && !state.meter.is_hurried());
-        if let Some(review) = review.as_mut().filter(|it| it.has_lost_track() && begin_steps(kernel, call)) {
+        let mut review =
+            self.lull.begin_turn(kernel, call, is_unknown && !state.meter.is_hurried());
+        if let Some(review) =
+            review.as_mut().filter(|it| it.has_lost_track() && begin_steps(kernel, call))
+        {
             review.pick_up_track();
         }
         let has_rivals = kernel.host(host).threads.len() > 1 && is_unknown && review.is_none();

@@ -5,21 +5,22 @@
 //! same cost whatever its laps do, and however many threads wait. Loops whose laps differ, or that wake each
 //! other as a runtime's threads do, are *adrift* once none has shown an end. Then the clock leaps for all.
 
+mod look;
 mod outlook;
 
 use std::collections::BTreeMap;
 use std::time::Duration;
 
 use rdmasim_model::SimTime;
-use syscalls::Sysno;
 
 use super::effort::{EFFORT_PER_TURN, LEAST_EFFORT_PER_POLL, USUAL_EFFORT_PER_POLL};
-use super::review::{Look, Review};
+use super::review::Review;
 use super::turn::Ended;
-use crate::abi::{NANOS_PER_CLOCK_READ, Pace, op};
+use crate::abi::{NANOS_PER_CLOCK_READ, Pace};
 use crate::event::{Call, ThreadId};
-use crate::kernel::{CALLS_IN_VAIN, Kernel, Rest, RestKind, longest_rest};
-use crate::sys::{GuestMemory, Request};
+use crate::kernel::{CALLS_IN_VAIN, Kernel, Rest, RestKind, State, longest_rest};
+use crate::sys::GuestMemory;
+use look::look;
 use outlook::{FIRST_REVIEW, Outlook, Prospect, REVIEW_PERIOD};
 
 /// A wait's length is counted from when the lull had taken this much, which leaves out any sleep.
@@ -64,11 +65,11 @@ impl Lull {
             *self = Self { number: kernel.progress_count(), ..Self::default() };
         }
         let look = look(kernel, call);
-        self.effort_of_turn =
-            if look.as_ref().is_none_or(|it| it.is_in_vain) { EFFORT_PER_TURN } else { 0 };
-        // A call that finds something makes up for one that does not, unless threads only wake each other.
-        if self.effort_of_turn == 0 && call.request != Request::System(Sysno::futex) {
-            self.unanswered = self.unanswered.saturating_sub(EFFORT_PER_TURN);
+        let is_idle = look.as_ref().is_none_or(|it| it.is_in_vain || it.has_blocked);
+        self.effort_of_turn = if is_idle { EFFORT_PER_TURN } else { 0 };
+        // An event loop makes such a call for each timer, and work makes many for each wait.
+        if !is_idle {
+            self.unanswered = self.unanswered.saturating_sub(EFFORT_PER_TURN / 2);
         }
         if self.effort < BUSY && !self.is_stall_suspected {
             return None;
@@ -102,7 +103,8 @@ impl Lull {
     }
 
     fn begin_review(&mut self, kernel: &Kernel<'_>, call: &Call, is_last: bool) {
-        let of_process = self.threads.iter().filter(|(id, _)| kernel.thread(**id).process == call.process);
+        let of_process =
+            self.threads.iter().filter(|(id, _)| kernel.thread(**id).process == call.process);
         let sighted = Vec::from_iter(of_process.filter_map(|(_, it)| it.countdown));
         let outlook = self.threads.entry(call.thread).or_default();
         outlook.begin_review(self.effort, busy_threads(kernel), reach(kernel), sighted);
@@ -149,10 +151,18 @@ impl Lull {
             }
             None => outlook.review = review.or(outlook.review.take()),
         }
-        if outlook.counts_down(self.effort) {
+        outlook.note_turn(
+            effort,
+            self.effort,
+            rest.is_some_and(|it| it.kind == RestKind::Computing),
+        );
+        let works = outlook.works(self.effort) && self.effort <= reach(kernel);
+        if works || outlook.counts_down(self.effort) {
             kernel.set_calls_in_vain(id, kernel.calls_in_vain(id).min(CALLS_IN_VAIN / 2));
         }
-        outlook.note_turn(effort, rest.is_some_and(|it| it.kind == RestKind::Computing));
+        if works {
+            kernel.keep_polls_cheap(id);
+        }
         if self.effort >= ADRIFT && self.effort_of_turn > 0 && !is_between_reads {
             self.unanswered += effort;
         }
@@ -169,21 +179,21 @@ impl Lull {
         } else if !leaps {
             return;
         }
-        let shared_effort = if leaps {
-            EFFORT_PER_STRETCH
-        } else {
-            outlook.unrested * busy_threads(kernel)
+        let shared_effort =
+            if leaps { EFFORT_PER_STRETCH } else { outlook.unrested * busy_threads(kernel) };
+        let (looks, sleeps) =
+            (outlook.waits.as_ref()).map_or((true, false), |it| (it.wait.looks, it.wait.sleeps));
+        let is_stretched = match rest {
+            // Another thread may count its sleeps, to tell the time by.
+            None => !is_between_reads && (!sleeps || self.does_host_only_wait(kernel, id)),
+            Some(rest) => !looks && !matches!(rest.kind, RestKind::Preempted(_)),
         };
-        let (looks, sleeps) = (outlook.waits.as_ref())
-            .map_or((true, false), |it| (it.wait.looks, it.wait.sleeps));
+        if !is_stretched {
+            return;
+        }
         let length = self.growth(kernel.now(), shared_effort);
         match rest {
-            None if is_between_reads => {}
-            // Another thread may count its sleeps, to tell the time by.
-            None if sleeps && !self.does_host_only_wait(kernel, id) => {}
             None => kernel.prolong_next_wait(id, length),
-            Some(Rest { kind: RestKind::Preempted(_), .. }) => {}
-            Some(_) if looks => {}
             Some(rest) => {
                 *rest = Rest { kind: RestKind::Waiting, length: rest.length.max(length) };
                 self.threads.entry(id).and_modify(|it| it.unrested = 0);
@@ -197,8 +207,12 @@ impl Lull {
         if self.unanswered < EFFORT_PER_STRETCH || kernel.next_time()? <= kernel.now() {
             return None;
         }
-        let objects = |id| self.threads.get(&id).is_some_and(|it| it.gets_somewhere(self.effort));
-        let is_adrift = self.number == kernel.progress_count() && !kernel.live_threads().any(objects);
+        let objects = |id| {
+            let is_blocked = matches!(kernel.thread(id).state, State::Blocked(..));
+            self.threads.get(&id).is_some_and(|it| it.objects_to_leap(self.effort, is_blocked))
+        };
+        let is_adrift =
+            self.number == kernel.progress_count() && !kernel.live_threads().any(objects);
         let effort = Some(std::mem::take(&mut self.unanswered)).filter(|_| is_adrift)?;
         self.adrift += effort;
         Some(self.growth(kernel.now(), effort))
@@ -296,20 +310,6 @@ impl Lull {
 
 fn reach(kernel: &Kernel<'_>) -> u64 {
     kernel.most_steps().saturating_mul(REACH_PER_STEP)
-}
-
-/// The call that a thread goes on from, unless it has only stopped between two instructions.
-fn look(kernel: &Kernel<'_>, call: &Call) -> Option<Look> {
-    if call.request == Request::Library(op::STEPPED) {
-        return None;
-    }
-    let only_tells = match call.request {
-        Request::System(Sysno::write | Sysno::writev | Sysno::tgkill) => true,
-        Request::System(Sysno::futex) => call.args[1] as i32 & libc::FUTEX_CMD_MASK == libc::FUTEX_WAKE,
-        _ => false,
-    };
-    let is_in_vain = only_tells || kernel.has_called_in_vain(call.thread);
-    Some(Look { is_a_poll: call.request == Request::Library(op::IDLE), is_in_vain, has_slept: call.waited })
 }
 
 /// The running thread, and those that will have a turn even if nothing happens.

@@ -16,7 +16,11 @@ pub const REVIEW_PERIOD: u64 = 1 << 29;
 /// A wait is endless once it has lasted for this much. A bare loop makes some 25 million polls in it,
 /// so one that seldom looks at a clock has done so.
 const PROBATION: u64 = 3 << 26;
-/// A countdown gets so many times its forecast, which leaves out the stops for fuel.
+/// A thread that sleeps again within this much is a sleeper.
+const LONGEST_WAKING: u64 = 1 << 20;
+/// A loop that only polls and counts takes less.
+const LEAST_WORK_PER_LOOK: u64 = 24;
+/// A countdown is looked at again after so many times its forecast, which leaves out the stops for fuel.
 const MARGIN: u64 = 4;
 
 #[derive(Clone)]
@@ -50,7 +54,10 @@ pub struct Outlook {
     pub effort_per_poll: Option<u64>,
     effort_per_look: u64,
     /// Since its last review began.
-    has_slept: bool,
+    has_looked: bool,
+    has_blocked: bool,
+    /// Its effort since it last slept, if it has.
+    awake_for: Option<u64>,
     /// Of all the laps that its last review has seen.
     reviewed_effort: u64,
     /// Whether it is amid more work than those laps had.
@@ -74,7 +81,9 @@ impl Outlook {
     }
 
     pub fn note_look(&mut self, look: &Look) {
-        (self.unrested, self.has_slept) = (0, self.has_slept || look.has_slept);
+        (self.unrested, self.has_looked) = (0, true);
+        self.has_blocked |= look.has_blocked;
+        self.awake_for = if look.has_slept { Some(0) } else { self.awake_for };
     }
 
     /// How many polls it makes, if it is to rest again after this much effort.
@@ -82,16 +91,27 @@ impl Outlook {
         effort.saturating_sub(self.unrested) / self.effort_per_look.max(1)
     }
 
-    /// It has had a turn of this effort, which may have used up its fuel.
-    pub fn note_turn(&mut self, effort: u64, has_computed: bool) {
+    /// It has had a turn of this effort, which may have used up its fuel and has brought the run's to `total`.
+    pub fn note_turn(&mut self, effort: u64, total: u64, has_computed: bool) {
         self.unrested += effort;
+        self.awake_for = self.awake_for.map(|it| it + effort);
+        if self.review.is_some() && self.counts_down(total - effort) {
+            self.counts_until = total + REVIEW_PERIOD / 2;
+        }
         let is_usual = self.prospect == Prospect::NoEnd && self.unrested <= self.reviewed_effort;
         self.computes = has_computed && self.waits.is_none() && !is_usual;
     }
 
-    /// Whether a leap of the clock would be put down to its work. A search that sleeps can do with longer sleeps.
-    pub fn gets_somewhere(&self, effort: u64) -> bool {
-        self.computes || self.counts_down(effort) || self.prospect == Prospect::Searches && !self.has_slept
+    /// Whether a leap of the clock might be put down to its work. A sleeper can do with longer sleeps.
+    pub fn objects_to_leap(&self, effort: u64, is_blocked: bool) -> bool {
+        let sleeps = is_blocked || self.awake_for.is_some_and(|it| it < LONGEST_WAKING);
+        self.computes || self.counts_down(effort) || self.prospect != Prospect::NoEnd && !sleeps
+    }
+
+    /// Whether its polls and calls come amid work that leads to an end, so that they are no wait.
+    pub fn works(&self, effort: u64) -> bool {
+        (self.counts_down(effort) || self.prospect == Prospect::Searches)
+            && self.effort_per_look >= LEAST_WORK_PER_LOOK
     }
 
     /// At this effort of a run, of which leaps of the clock have answered `adrift`.
@@ -102,25 +122,35 @@ impl Outlook {
 
     /// At this effort of a run with so many busy threads, whose reviews together take at most as much.
     pub fn begin_review(&mut self, effort: u64, threads: u64, reach: u64, sighted: Vec<Countdown>) {
-        let share = effort.clamp(FIRST_REVIEW, REVIEW_PERIOD / 2) / EFFORT_PER_STEP / threads.max(2);
-        let (steps, nearest) = (share.max(FEWEST_STEPS) as usize, self.nearest.clone());
-        let terms = Terms { steps, rounds: effort, reach, nearest, sighted, has_slept: std::mem::take(&mut self.has_slept) };
-        self.review = Some(Box::new(Review::new(terms)));
+        let share = |most: u64| {
+            let steps = effort.clamp(FIRST_REVIEW, most) / EFFORT_PER_STEP / threads.max(2);
+            steps.max(FEWEST_STEPS) as usize
+        };
+        self.review = Some(Box::new(Review::new(Terms {
+            steps: share(REVIEW_PERIOD / 2),
+            steps_if_long: share(4 * REVIEW_PERIOD),
+            rounds: effort,
+            reach,
+            nearest: self.nearest.clone(),
+            sighted,
+            makes_looks: std::mem::take(&mut self.has_looked),
+            has_slept: std::mem::take(&mut self.has_blocked),
+        })));
     }
 
     /// A review has ended, at this effort of a run with so many busy threads.
-    pub fn learn(
-        &mut self,
-        Report { outcome, steps, seen }: Report,
-        effort: u64,
-        threads: u64,
-    ) {
+    pub fn learn(&mut self, Report { outcome, steps, seen }: Report, effort: u64, threads: u64) {
         let per_look = |amount: u64| amount / seen.looks.max(1);
-        let per_poll = LEAST_EFFORT_PER_POLL + per_look(seen.instructions) / INSTRUCTIONS_PER_EFFORT;
-        (self.effort_per_poll, self.effort_per_look) = (Some(per_poll), per_look(seen.effort) + per_poll);
+        let per_poll =
+            LEAST_EFFORT_PER_POLL + per_look(seen.instructions) / INSTRUCTIONS_PER_EFFORT;
+        (self.effort_per_poll, self.effort_per_look) =
+            (Some(per_poll), per_look(seen.effort) + per_poll);
         self.is_confirmed |= std::mem::take(&mut self.is_on_last_review);
         self.reviewed_effort = seen.effort;
         let known = self.waits.take();
+        // Threads are due together, since a runtime may hand a loop to whichever is not under review.
+        self.due = (effort + 1).next_multiple_of(REVIEW_PERIOD);
+        self.counts_until = self.counts_until.min(effort + FIRST_REVIEW);
         self.prospect = match outcome {
             Outcome::Unknown => Prospect::Unknown,
             Outcome::Searches => Prospect::Searches,
@@ -128,10 +158,9 @@ impl Outlook {
             Outcome::Ends(countdown) => {
                 self.nearest.insert(countdown.address, countdown.distance);
                 self.countdown = Some(countdown);
-                // A runtime has countdowns of its own, so none is trusted beyond the next review but one.
-                let grace = countdown.effort.saturating_mul(MARGIN * threads);
-                let grace = grace.min(REVIEW_PERIOD + 2 * FIRST_REVIEW);
-                self.counts_until = self.counts_until.max(effort + grace);
+                let grace = countdown.effort.saturating_mul(MARGIN * threads).max(FIRST_REVIEW);
+                self.due = self.due.min(effort.saturating_add(grace));
+                self.counts_until = self.due + FIRST_REVIEW;
                 Prospect::Unknown
             }
             Outcome::Waits(mut wait) => {
@@ -144,15 +173,15 @@ impl Outlook {
                 } else {
                     let inputs = Watched::new(std::mem::take(&mut wait.inputs));
                     let found_at = known.as_ref().map_or(effort, |it| it.found_at);
-                    (self.waits, self.counts_until) = (Some(KnownWait { wait, inputs, found_at }), 0);
+                    (self.waits, self.counts_until) =
+                        (Some(KnownWait { wait, inputs, found_at }), 0);
                     Prospect::NoEnd
                 }
             }
         };
-        // Threads are due together, since a runtime may hand a loop to whichever is not under review.
-        let next_round = (effort + 1).next_multiple_of(REVIEW_PERIOD);
-        let interval = FIRST_REVIEW.max(EFFORT_PER_REVIEWED_EFFORT * steps * threads * EFFORT_PER_STEP);
-        let has_waited = self.waits.is_some() || known.is_some();
-        self.due = if has_waited { next_round.min(effort + interval) } else { next_round };
+        if self.waits.is_some() || known.is_some() {
+            let interval = EFFORT_PER_REVIEWED_EFFORT * steps * threads * EFFORT_PER_STEP;
+            self.due = self.due.min(effort + interval.max(FIRST_REVIEW));
+        }
     }
 }

@@ -17,7 +17,7 @@ use rdmasim_model::SimTime;
 use super::c_library::CLibrary;
 use super::history::Halt;
 use super::laps::{Forecast, Laps};
-use record::{Record, Span};
+use record::{FEWEST_LOOKS, Record, Span};
 pub use record::{Look, Wait};
 pub use trends::Countdown;
 pub use turn::ReviewedTurn;
@@ -39,6 +39,8 @@ const LEAPS: u32 = 32;
 #[derive(Clone)]
 pub struct Terms {
     pub steps: usize,
+    /// For a loop that has yet to make enough looks.
+    pub steps_if_long: usize,
     /// Longer loops are not jumped over. A countdown of a sixteenth of this ends the review at once.
     pub rounds: u64,
     /// The most effort that a countdown may take, and still be waited for.
@@ -47,7 +49,8 @@ pub struct Terms {
     pub nearest: BTreeMap<u64, u64>,
     /// The last countdown of each thread in its process.
     pub sighted: Vec<Countdown>,
-    /// Whether the thread has slept since its last review began.
+    /// Whether the thread has made a poll or a call since its last review began, and whether it has blocked.
+    pub makes_looks: bool,
     pub has_slept: bool,
 }
 
@@ -98,8 +101,7 @@ pub struct Review {
 impl Review {
     /// Its steps begin at the thread's next loop round.
     pub fn new(terms: Terms) -> Self {
-        let (record, laps, leaping, reads_before_turn, looks, outcome) =
-            Default::default();
+        let (record, laps, leaping, reads_before_turn, looks, outcome) = Default::default();
         let (unseen, c_library) = (1, CLibrary::new(HIDDEN_STEPS));
         Self {
             terms,
@@ -131,8 +133,7 @@ impl Review {
         self.leaping.is_some() && self.is_at_a_clock()
     }
 
-    /// Whether a whole turn has gone by with no step, though one was due. Its code may count no rounds, or
-    /// the return from a signal's handler has dropped the trap flag.
+    /// Whether a whole turn has gone by with no step, though one was due. Its code may count no rounds.
     pub fn has_lost_track(&self) -> bool {
         self.has_lost_track
     }
@@ -175,7 +176,8 @@ impl Review {
             return;
         };
         if let Forecast::Lasts { laps, rounds } = self.laps.note(&instruction, halt) {
-            let effort = if lap.looks == 0 { rounds } else { laps.saturating_mul(lap.full_effort()) };
+            let effort =
+                if lap.looks == 0 { rounds } else { laps.saturating_mul(lap.full_effort()) };
             if self.record.effort().saturating_add(effort) <= self.terms.rounds {
                 self.record.note_jump(lap, laps, rounds);
                 self.looks_ahead = laps * lap.looks;
@@ -191,11 +193,13 @@ impl Review {
     fn is_spent(&self) -> bool {
         let record = &self.record;
         if let Some(leaping) = &self.leaping {
-            return record.clock_reads() > leaping.reads + LEAPS || record.steps() > leaping.last_step;
+            return record.clock_reads() > leaping.reads + LEAPS
+                || record.steps() > leaping.last_step;
         }
-        let computes = record.looks() == 0 && !record.is_still();
+        let computes = !self.terms.makes_looks && record.looks() == 0 && !record.is_still();
         let most_looks = if record.has_slept() { MOST_LOOKS_OF_A_SLEEPER } else { MOST_LOOKS };
-        record.steps() >= self.terms.steps
+        let is_long = (1..FEWEST_LOOKS).contains(&record.looks());
+        record.steps() >= if is_long { self.terms.steps_if_long } else { self.terms.steps }
             || computes && record.steps() >= STEPS_OF_COMPUTING
             || self.looks >= most_looks
     }
@@ -221,8 +225,9 @@ impl Review {
         } else if record.clock_reads() == 0 {
             self.outcome = Some(Outcome::Waits(record.as_wait()));
         } else {
-            let last_step = 2 * record.steps() + STEPS_OF_COMPUTING;
-            self.leaping = Some(Leaping { wait: record.as_wait(), reads: record.clock_reads(), last_step });
+            let last_step = record.steps() + (record.steps() / 2).max(STEPS_OF_COMPUTING);
+            self.leaping =
+                Some(Leaping { wait: record.as_wait(), reads: record.clock_reads(), last_step });
         }
     }
 

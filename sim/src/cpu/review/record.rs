@@ -17,7 +17,7 @@ use crate::cpu::effort::{EFFORT_PER_TURN, INSTRUCTIONS_PER_EFFORT, LEAST_EFFORT_
 use crate::cpu::history::Halt;
 use crate::cpu::instruction::{Instruction, reads, writes};
 
-const FEWEST_LOOKS: u64 = 8;
+pub const FEWEST_LOOKS: u64 = 8;
 /// A round of so many instructions is one unit of effort.
 const SHORT_ROUND: u64 = 12;
 
@@ -32,6 +32,8 @@ pub struct Look {
     pub is_a_poll: bool,
     /// Whether it has found nothing, or has only written something out or woken a thread.
     pub is_in_vain: bool,
+    pub has_blocked: bool,
+    /// Whether it has blocked until its time was up.
     pub has_slept: bool,
 }
 
@@ -131,7 +133,8 @@ impl Record {
 
     /// For those in a jump that end no turn.
     pub fn note_polls(&mut self, polls: u64) {
-        (self.looks, self.effort) = (self.looks + polls, self.effort + polls * LEAST_EFFORT_PER_POLL);
+        (self.looks, self.effort) =
+            (self.looks + polls, self.effort + polls * LEAST_EFFORT_PER_POLL);
     }
 
     pub fn note_look(&mut self, look: &Look) {
@@ -139,7 +142,7 @@ impl Record {
         (self.looks, self.effort) = (self.looks + 1, self.effort + effort);
         self.looked_at = self.steps();
         self.has_found_something |= !look.is_in_vain;
-        self.has_slept |= look.has_slept;
+        self.has_slept |= look.has_blocked;
     }
 
     /// Gives the thread's next instruction, and what it has done since that last ran.
@@ -171,7 +174,11 @@ impl Record {
         self.has_paused |= instruction.counts_a_pause();
         let motion = |gap| match self.comparison.is_far_from_overflow() {
             true => self.trends.note_far(address, gap),
-            false => self.trends.note(address, gap, Moment { effort: self.effort, step, nanos: self.nanos }),
+            false => self.trends.note(
+                address,
+                gap,
+                Moment { effort: self.effort, step, nanos: self.nanos },
+            ),
         };
         match tested.map(motion) {
             Some(Motion::Recedes) => (self.receded_at, tested) = (step, None),
@@ -220,10 +227,13 @@ impl Record {
                 || test.decoded.flow_control() == FlowControl::ConditionalBranch
                     && !ways.into_iter().all(is_seen)
         };
-        let moving = self.trends.moving(self.trace.settled_from());
+        // A loop that sleeps for random times is no search, but one may sleep while a value converges.
+        let moving = self.trends.moving(self.trace.settled_from(), self.has_slept);
         let mut new = moving.filter(|address| !terms.nearest.contains_key(address));
         let may_end = !self.is_a_timer(terms) && new.any(may_leave);
-        (self.looks >= FEWEST_LOOKS || self.looks > 0 && may_end).then_some(may_end)
+        let looks_seldom = terms.makes_looks && self.looks == 0 && self.trace.is_periodic();
+        (self.looks >= FEWEST_LOOKS || looks_seldom || terms.makes_looks && may_end)
+            .then_some(may_end)
     }
 
     pub fn as_wait(&self) -> Wait {

@@ -89,7 +89,11 @@ impl Trends {
 
     /// The same, for a check for overflow. A pointer that is compared with -1 is as far, but stays where it is.
     pub fn note_far(&mut self, address: u64, gap: i64) -> Motion {
-        if self.far_gaps.insert(address, gap) == Some(gap) { Motion::Still } else { Motion::Recedes }
+        if self.far_gaps.insert(address, gap) == Some(gap) {
+            Motion::Still
+        } else {
+            Motion::Recedes
+        }
     }
 
     /// Those that have begun before `step` and gone on since. Values also fall by chance, but not for long.
@@ -101,8 +105,11 @@ impl Trends {
         };
         let nearing = self.tests.iter().filter(move |(_, it)| goes_on(it));
         nearing.map(|(&address, &Trend { first, last, .. })| {
-            let effort =
-                scale(last.at.effort - first.at.effort, last.distance, first.distance - last.distance);
+            let effort = scale(
+                last.at.effort - first.at.effort,
+                last.distance,
+                first.distance - last.distance,
+            );
             Countdown { address, distance: last.distance, effort }
         })
     }
@@ -111,12 +118,20 @@ impl Trends {
     pub fn follow(&self, known: &Countdown) -> Option<Countdown> {
         let trend = self.tests.get(&known.address).filter(|it| it.approach == it.visits)?;
         let distance = Some(trend.last.distance).filter(|&it| it < known.distance)?;
-        Some(Countdown { distance, effort: scale(known.effort, distance, known.distance), ..*known })
+        Some(Countdown {
+            distance,
+            effort: scale(known.effort, distance, known.distance),
+            ..*known
+        })
     }
 
-    /// The tests that have had a new value since `step`, and have come nearer to 0 again and again.
-    pub fn moving(&self, step: usize) -> impl Iterator<Item = u64> {
-        let is_moving = move |it: &Trend| it.advances >= SHORTEST_APPROACH && it.last.at.step >= step;
+    /// The tests that have had a new value since `step`, and have come nearer to 0 again and again, or
+    /// with `steadily` most of the time.
+    pub fn moving(&self, step: usize, steadily: bool) -> impl Iterator<Item = u64> {
+        let is_moving = move |it: &Trend| {
+            let is_steady = 4 * it.advances as usize >= 3 * it.seen.len();
+            it.advances >= SHORTEST_APPROACH && it.last.at.step >= step && (is_steady || !steadily)
+        };
         self.tests.iter().filter(move |(_, it)| is_moving(it)).map(|(&address, _)| address)
     }
 

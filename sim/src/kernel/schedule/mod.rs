@@ -8,6 +8,7 @@ mod polling;
 mod priorities;
 mod progress;
 mod rest;
+mod stretches;
 mod wake;
 pub use call_history::CallHistory;
 pub use pace::{LONG_QUIET, LONGEST_LULL, TurnLimits, longest_rest};

@@ -56,6 +56,11 @@ impl Kernel<'_> {
         self.threads[id].polling.set_least_wait(length);
     }
 
+    /// The thread's empty polls so far do not make its next ones take longer.
+    pub fn keep_polls_cheap(&mut self, id: ThreadId) {
+        self.threads[id].polling.cut_streak();
+    }
+
     pub fn has_just_read_clock(&self, id: ThreadId) -> bool {
         self.threads[id].poll_history.watches_clock()
     }
@@ -111,7 +116,7 @@ impl Kernel<'_> {
         if foreseen > 0 && self.is_alone(id) { foreseen } else { 0 }
     }
 
-    fn is_alone(&self, id: ThreadId) -> bool {
+    pub(super) fn is_alone(&self, id: ThreadId) -> bool {
         let is_still =
             |&other: &ThreadId| other == id || self.threads[other].waits_with_no_timeout();
         self.host(self.threads[id].host).threads.iter().all(is_still)
@@ -195,7 +200,8 @@ impl Kernel<'_> {
         let usual = call.started + thread.polling.pay(foreseen);
         let due = if is_poll { usual } else { self.foresee_calls(&call, usual) };
         let due = due.max(call.started + self.threads[id].polling.least_wait());
-        let at = if was_notified { self.now } else { due.max(self.now) };
+        let wait = if was_notified { Duration::ZERO } else { due.max(self.now) - self.now };
+        let at = self.now + self.stretch(Some(id), wait);
         // A sleep that is stretched uses no CPU time.
         if call.waited {
             self.set_running(id, false);

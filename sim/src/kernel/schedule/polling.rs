@@ -53,6 +53,12 @@ impl Polling {
         (self.streak, self.charged, self.paid) = (0, 0, Duration::ZERO);
     }
 
+    /// Its turns stay long.
+    pub(super) fn cut_streak(&mut self) {
+        let kept = self.streak.min(LARGEST_IDLE_BUDGET);
+        (self.streak, self.charged, self.paid) = (kept, kept, Duration::ZERO);
+    }
+
     /// Its turn begins. Gives how many empty polls it may make.
     pub(super) fn begin_turn(&mut self) -> u64 {
         (self.was_notified, self.least_wait) = (false, Duration::ZERO);

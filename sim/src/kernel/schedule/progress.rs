@@ -5,6 +5,7 @@ use std::time::Duration;
 use rdmasim_model::{HostId, SimTime};
 
 use super::pace::LONGEST_LULL;
+use super::stretches::Stretches;
 use crate::event::{ProcessId, ThreadId};
 use crate::kernel::Kernel;
 
@@ -22,6 +23,7 @@ pub struct Progress {
     is_winding_down: bool,
     /// Whether a thread has read a clock since.
     is_timed: bool,
+    pub(super) stretches: Stretches,
 }
 
 /// A thread's calls since progress number `since`.

@@ -59,7 +59,8 @@ impl Nics {
         let new =
             WorkRing { ring, taken: 0, rung: 0, next: 0, is_used: false, opcodes: Vec::new() };
         self.host(call.host).rings.work.extend(work_queue.map(|queue| (queue, new)));
-        self.host(call.host).rings.registers.entry(call.process).or_default().address = call.args[2];
+        self.host(call.host).rings.registers.entry(call.process).or_default().address =
+            call.args[2];
         // The program now knows how large the queue really is.
         queue.inspect(|&queue| kernel.emit(Event::CapacitiesRead(queue)));
         Ok(0)

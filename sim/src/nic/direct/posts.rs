@@ -57,7 +57,12 @@ impl Nics {
 
     /// The running thread stores to the NIC's registers, at `offset`. Gives the sites that the send entries
     /// since its last such store will have.
-    pub fn newly_rung(&mut self, kernel: &Kernel<'_>, memory: GuestMemory, offset: u64) -> Vec<Site> {
+    pub fn newly_rung(
+        &mut self,
+        kernel: &Kernel<'_>,
+        memory: GuestMemory,
+        offset: u64,
+    ) -> Vec<Site> {
         let (turn, mut sites) = (kernel.turn(), Vec::new());
         if offset < SEND_DOORBELLS {
             return sites;

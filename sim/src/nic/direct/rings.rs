@@ -156,7 +156,8 @@ pub struct RegisterPage {
 impl RegisterPage {
     /// The process has counted new entries. Gives whether it has rung since this last gave true.
     pub fn take_ring(&mut self, memory: GuestMemory) -> bool {
-        let (start, mut bytes) = (self.address + SEND_DOORBELLS, [0; (PAGE - SEND_DOORBELLS) as usize]);
+        let (start, mut bytes) =
+            (self.address + SEND_DOORBELLS, [0; (PAGE - SEND_DOORBELLS) as usize]);
         let silence = bytes;
         let is_stored = memory.read_into(start, &mut bytes).is_ok() && bytes != silence;
         if is_stored {

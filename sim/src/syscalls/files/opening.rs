@@ -110,7 +110,11 @@ fn mappings_as_it_was(cx: &mut Context<'_, '_>, id: FileId) -> Vec<Mapping> {
     let processes =
         cx.kernel.scenario().host_ids().flat_map(|host| &cx.kernel.host(host).processes);
     let memories = processes.flat_map(|&id| cx.kernel.process(id).memory());
-    memories.flat_map(Mapping::all).flatten().filter(|it| it.inode() == Some(inode(&real))).collect()
+    memories
+        .flat_map(Mapping::all)
+        .flatten()
+        .filter(|it| it.inode() == Some(inode(&real)))
+        .collect()
 }
 
 fn open_stored(cx: &mut Context<'_, '_>, id: FileId, path: &[u8], flags: OFlags) -> Served {
@@ -123,7 +127,8 @@ fn open_stored(cx: &mut Context<'_, '_>, id: FileId, path: &[u8], flags: OFlags)
     cx.view().permit(id, wanted)?;
     let mappings = if writes(flags) { mappings_as_it_was(cx, id) } else { Vec::new() };
     if !mappings.is_empty() {
-        cx.kernel.ignore_wish(cx.call.host, "writes to a file to show in a private mapping from before");
+        cx.kernel
+            .ignore_wish(cx.call.host, "writes to a file to show in a private mapping from before");
     }
     match cx.view().file_type(id) {
         FileType::Fifo => return sharing::open_fifo(cx, id, path, flags),
