@@ -151,7 +151,10 @@ impl AccessSearch {
         let instruction = Instruction::at(halt.memory, halt.registers.rip);
         let can_step = |it: &Instruction| self.steps_left > 0 && !it.shows_the_trap_flag();
         let Some(instruction) = instruction.filter(can_step) else { return Next::RunOn };
-        if self.wanted == Wanted::Reordering {
+        if self.wanted == Wanted::Reordering && self.c_library.contains(halt.registers.rip) {
+            // The dynamic linker relies on stores being seen soon, which no user can mend.
+            self.lose_sight();
+        } else if self.wanted == Wanted::Reordering {
             self.has_passed_stores = self.stores.note(&instruction, halt)
                 && self.passed.insert(halt.registers.rip)
                 && self.passed.len() > self.sites as usize;

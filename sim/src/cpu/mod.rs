@@ -41,7 +41,7 @@ pub use history::Halt;
 pub use instruction::{Instruction, is_plain, loads, number};
 pub use interpreter::{CodeMap, Fetched, take_step};
 pub use lookout::{Lookout, begin_steps};
-pub use loops::Loop;
+use loops::Loop;
 use lull::Lull;
 use thread::ThreadState;
 use traps::PageTraps;

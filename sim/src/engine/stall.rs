@@ -6,7 +6,7 @@ use syscalls::Sysno;
 
 use super::run::Run;
 use crate::abi::op;
-use crate::cpu::Loop;
+use crate::cpu::Cpu;
 use crate::event::ThreadId;
 use crate::kernel::{CALLS_IN_VAIN, Kernel, LONG_QUIET, LONGEST_LULL, State, Wait};
 use crate::sys::{Backtrace, Request};
@@ -90,7 +90,7 @@ impl Run<'_> {
             let backtrace =
                 kernel.last_backtrace(id, kernel.thread(id).call().map(|call| call.notification));
             let (doing, holder) = awaited_mutex(kernel, id, &backtrace).unzip();
-            let doing = doing.unwrap_or_else(|| occupation(kernel, id, self.cpu.wait(id)));
+            let doing = doing.unwrap_or_else(|| occupation(kernel, id, &self.cpu));
             if let Some(journal) = &mut self.observers.journal {
                 journal.note_stalled(kernel, id, &backtrace, doing.clone());
                 holder.into_iter().for_each(|holder| journal.note_mutex_wait(kernel, id, holder));
@@ -130,8 +130,8 @@ fn awaited_mutex(
     Some((format!("waits on a mutex at {:#x}, which {clause}", call.args[0]), holder))
 }
 
-fn occupation(kernel: &Kernel<'_>, id: ThreadId, spin: Option<&Loop>) -> String {
-    if let Some(spin) = spin {
+fn occupation(kernel: &Kernel<'_>, id: ThreadId, cpu: &Cpu) -> String {
+    if let Some(spin) = cpu.wait(id) {
         return match spin.awaited {
             Some(address) => format!("spins on address {address:#x}"),
             None => "is in an endless loop".into(),
@@ -140,7 +140,7 @@ fn occupation(kernel: &Kernel<'_>, id: ThreadId, spin: Option<&Loop>) -> String 
     match &kernel.thread(id).state {
         State::Blocked(call, Wait { what, until, .. }) => match *until {
             None => format!("waits {what}"),
-            Some(_) if kernel.calls_in_vain(id) >= CALLS_IN_VAIN => {
+            Some(_) if cpu.is_endless(kernel, id) || kernel.calls_in_vain(id) >= CALLS_IN_VAIN => {
                 format!("waits {what}, again and again")
             }
             Some(until) => format!("waits {what}, for up to {:.0?}", until - call.started),

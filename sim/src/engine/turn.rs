@@ -20,6 +20,8 @@ use crate::sys::{ERESTARTNOINTR, ERESTARTSYS, NARROW_CALL, Notification, Request
 use crate::syscalls::{Context, describe_call, has_failed, runtime_call, system_call};
 use crate::verdict::{Stop, Verdict};
 
+const CALLS_OF_A_HOG: u64 = 256;
+
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
         if !self.kernel.claim_turn(id) {
@@ -100,10 +102,9 @@ impl Run<'_> {
             {
                 self.kernel.idle(call, result)
             }
-            // It has woken a thread that ranks higher.
             Outcome::Return(result)
                 if call.request == Request::System(Sysno::futex)
-                    && self.kernel.turn_of_superior(id).is_some() =>
+                    && self.gives_way(id, result > 0) =>
             {
                 self.kernel.answer_later(call, result)
             }
@@ -118,6 +119,13 @@ impl Run<'_> {
             Outcome::Block(wait) => self.kernel.block(call, wait),
         }
         Ok(())
+    }
+
+    /// Whether a thread that it has woken goes first. A loop that takes a lock again and again would
+    /// otherwise stop with it held each time, and starve the others.
+    fn gives_way(&self, id: ThreadId, has_woken: bool) -> bool {
+        self.kernel.turn_of_superior(id).is_some()
+            || has_woken && self.kernel.calls_in_vain(id) >= CALLS_OF_A_HOG
     }
 
     /// Answers the call, or lets the real kernel run it, and takes in what the thread then does.

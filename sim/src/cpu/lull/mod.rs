@@ -16,10 +16,10 @@ use rdmasim_model::SimTime;
 use super::effort::{EFFORT_PER_TURN, LEAST_EFFORT_PER_POLL, USUAL_EFFORT_PER_POLL};
 use super::review::Review;
 use super::turn::Ended;
-use crate::abi::{NANOS_PER_CLOCK_READ, Pace};
+use crate::abi::{NANOS_PER_CLOCK_READ, Pace, op};
 use crate::event::{Call, ThreadId};
 use crate::kernel::{CALLS_IN_VAIN, Kernel, Rest, RestKind, State, longest_rest};
-use crate::sys::GuestMemory;
+use crate::sys::{GuestMemory, Request};
 use look::look;
 use outlook::{FIRST_REVIEW, Outlook, Prospect, REVIEW_PERIOD};
 
@@ -281,6 +281,12 @@ impl Lull {
             let Some(outlook) = self.threads.get_mut(&id).filter(|it| it.is_confirmed) else {
                 return false;
             };
+            // A review may end amid a lap, and the report is to show the sleep.
+            let is_polling =
+                kernel.thread(id).call().is_some_and(|it| it.request == Request::Library(op::IDLE));
+            if id == kernel.turn().thread && is_polling && outlook.is_a_sleeper() {
+                return false;
+            }
             if let (Some(known), Some(call)) = (&mut outlook.waits, kernel.thread(id).call())
                 && known.inputs.refresh(call.memory)
             {

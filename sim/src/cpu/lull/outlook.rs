@@ -102,9 +102,13 @@ impl Outlook {
         self.computes = has_computed && self.waits.is_none() && !is_usual;
     }
 
+    pub fn is_a_sleeper(&self) -> bool {
+        self.awake_for.is_some_and(|it| it < LONGEST_WAKING)
+    }
+
     /// Whether a leap of the clock might be put down to its work. A sleeper can do with longer sleeps.
     pub fn objects_to_leap(&self, effort: u64, is_blocked: bool) -> bool {
-        let sleeps = is_blocked || self.awake_for.is_some_and(|it| it < LONGEST_WAKING);
+        let sleeps = is_blocked || self.is_a_sleeper();
         self.computes || self.counts_down(effort) || self.prospect != Prospect::NoEnd && !sleeps
     }
 

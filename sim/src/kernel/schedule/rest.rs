@@ -67,8 +67,11 @@ impl Kernel<'_> {
         let hold = if rest.is_a_wait() { Duration::ZERO } else { self.take_hold(id) };
         let delay = self.draw_thread_delay(id) + hold;
         let stopped = SimTime::from_nanos(self.clock(call.host).now);
-        let length =
-            if rest.is_a_wait() { self.stretch(Some(id), rest.length) } else { rest.length };
+        let length = if rest.kind == RestKind::Waiting {
+            self.stretch(Some(id), rest.length)
+        } else {
+            rest.length
+        };
         let rested = stopped + self.length_of_rest(call.process, length);
         let due = rested + delay;
         let thread = &mut self.threads[id];
