@@ -193,7 +193,12 @@ static void signals_of_traps_can_be_blocked(int number)
 	CHECK(sigprocmask(SIG_BLOCK, NULL, &now) == 0 && sigismember(&now, number));
 	CHECK(sigpending(&now) == 0 && sigismember(&now, number));
 	CHECK(sigprocmask(SIG_UNBLOCK, &set, NULL) == 0 && handled == 1);
-	CHECK(sigprocmask(SIG_BLOCK, NULL, &now) == 0 && !sigismember(&now, number));
+	CHECK(sigprocmask(SIG_BLOCK, &set, &now) == 0 && !sigismember(&now, number));
+	if (!fork())
+		_exit(usleep(20000) || kill(getppid(), number));
+	FAILS_WITH(sigsuspend(&now), EINTR);
+	CHECK(handled == 2 && wait(NULL) > 0 && raise(number) == 0 && signal(number, SIG_IGN) == count);
+	CHECK(sigprocmask(SIG_UNBLOCK, &set, NULL) == 0 && handled == 2);
 	signal(number, SIG_DFL);
 }
 
@@ -204,12 +209,47 @@ static void block_all(int number)
 	count(number);
 }
 
+static void block_itself(int number)
+{
+	sigset_t set = only(number);
+	CHECK(sigprocmask(SIG_BLOCK, &set, NULL) == 0);
+	count(number);
+}
+
 static void a_mask_ends_with_the_handler_that_set_it(void)
 {
 	signal(SIGUSR2, block_all), signal(SIGTRAP, count), handled = 0;
 	CHECK(raise(SIGUSR2) == 0);
 	__asm__ volatile("int3");
-	CHECK(handled == 2);
+	signal(SIGTRAP, block_itself);
+	__asm__ volatile("int3; int3");
+	CHECK(handled == 4);
+}
+
+/* Its loop is long enough to be stepped through, and its frames lie where a step's signal saves registers. */
+static __attribute__((noinline)) double scale(double value)
+{
+	volatile long frame[512];
+	for (int i = 0; i < 512; i += 8)
+		frame[i] = -1;
+	return value + frame[8];
+}
+
+static void compute(int number)
+{
+	double sum = 0;
+	for (int i = 0; i < 20000; i++)
+		sum = scale(sum) + 2;
+	count(sum == 20000 ? number : 0);
+}
+
+static void a_handler_computes_on_the_alternate_stack(void)
+{
+	static char stack[1 << 20];
+	struct sigaction action = { .sa_handler = compute, .sa_flags = SA_ONSTACK };
+	CHECK(sigaltstack(&(stack_t){ stack, 0, sizeof stack }, NULL) == 0 && sigaction(SIGUSR2, &action, NULL) == 0);
+	handled = 0;
+	CHECK(raise(SIGUSR2) == 0 && handled == 1);
 }
 
 int main(void)
@@ -227,6 +267,7 @@ int main(void)
 	a_worker_dies_with_its_parent_and_falls_to_the_reaper();
 	signals_of_traps_can_be_blocked(SIGSEGV), signals_of_traps_can_be_blocked(SIGSYS), signals_of_traps_can_be_blocked(SIGTRAP);
 	a_mask_ends_with_the_handler_that_set_it();
+	a_handler_computes_on_the_alternate_stack();
 	a_limit_on_cpu_time_ends_a_spin(2, SIGXCPU);
 	a_limit_on_cpu_time_ends_a_spin(1, SIGKILL);
 	return 0;

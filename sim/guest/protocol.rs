@@ -211,7 +211,7 @@ pub struct Pace {
     pub is_yielding: u64,
     /// The CPU that it runs on.
     pub cpu: u64,
-    /// Its pending signals that the supervisor holds, since a `signalfd` is open for them.
+    /// Its pending signals that the supervisor holds.
     pub held_signals: u64,
     pub trap_mask: TrapMask,
     /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.

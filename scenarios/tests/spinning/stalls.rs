@@ -50,7 +50,7 @@ fn a_wait_is_a_stall_after_few_laps_whatever_each_does() {
     let laps = "work long_work work_and_counter work_and_yield work_alone layers nested_work many_queues \
         pauses_and_sleep random_back_off statistics heartbeat random_delay layers_and_pointer many_threads housekeeper \
         dormant_thread many_sleepers random_work many_polls many_yields beside_a_timer \
-        jittered_sleep timer_descriptor under_a_watchdog";
+        jittered_sleep timer_descriptor";
     for lap in laps.split(' ') {
         lull(&program, &format!("{lap} never")).assert_failed_with(&["stalled", "lulls.c:"]);
     }
@@ -74,6 +74,13 @@ fn a_loop_that_counts_its_laps_is_no_stall() {
     ] {
         lull(&program, arguments).assert_passed();
     }
+}
+
+#[test]
+fn a_stall_that_only_shorter_leaps_bring_out_replays() {
+    let program = compile("lulls", "-O2");
+    let outcome = lull(&program, "under_a_watchdog never");
+    outcome.assert_failed_with(&["stalled"]).assert_replays();
 }
 
 #[test]

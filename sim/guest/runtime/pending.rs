@@ -1,7 +1,7 @@
 //! Signals that are blocked and pending.
 //!
-//! The kernel keeps them, but for those that a `signalfd` is open for: the supervisor serves its
-//! reads, and so holds them. It gives them back whenever the thread might take one in another way.
+//! The kernel keeps them, but for those of traps and those that a `signalfd` is open for, which the
+//! supervisor holds. It gives them back whenever the thread might take one in another way.
 
 use super::kernel::{self, EAGAIN, MASK_BYTES, SignalInfo, nr};
 use super::{call, checked, pace, signals};

@@ -184,6 +184,11 @@ impl Halt {
         }
     }
 
+    /// Whether its own pushes would overwrite the saved registers, as in a handler on the same stack.
+    pub fn is_saved_on_its_stack(&self) -> bool {
+        self.signal_stack().is_none_or(|stack| stack.contains(&self.registers.stack_pointer()))
+    }
+
     /// The stack for its signal handlers, on which it is waiting.
     pub fn signal_stack(&self) -> Option<std::ops::Range<u64>> {
         // A `stack_t` precedes the registers.

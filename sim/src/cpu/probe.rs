@@ -15,7 +15,7 @@ use crate::sys::Mapping;
 
 const FEWEST_STEPS: usize = 64;
 const MOST_STEPS: usize = 1 << 18;
-/// A step takes some 15 µs.
+/// A step takes up to some 15 µs.
 const SILENCE_PER_STEP: Duration = Duration::from_micros(150);
 /// How long a loop runs before it is parked, if it waits but does not repeat, or if it may yet end.
 const PATIENCE_WITH_A_WAIT: Duration = Duration::from_millis(100);

@@ -21,10 +21,12 @@ struct Store {
 
 impl Store {
     fn swap(&mut self, memory: GuestMemory) {
-        // If the memory has gone, so has the store.
-        if let Ok(bytes) = memory.read_array(self.address, self.other_bytes.len()) {
-            let _ =
-                memory.write_bytes(self.address, &std::mem::replace(&mut self.other_bytes, bytes));
+        // If the memory has gone, so has the store. If it has only been protected, the store came first.
+        if let Some(bytes) = memory.read_under_traps(self.address, self.other_bytes.len()) {
+            let bytes = std::mem::replace(&mut self.other_bytes, bytes);
+            if memory.write_bytes(self.address, &bytes).is_err() {
+                let _ = memory.patch(self.address, &bytes);
+            }
         }
     }
 }
@@ -87,11 +89,19 @@ impl StoreBuffer {
 
 /// A jump through a pointer may lead into the guest library, whose steps are not seen.
 fn drains(instruction: &Instruction) -> bool {
+    use Mnemonic::*;
     let decoded = &instruction.decoded;
+    // It leaves some of its bytes alone.
+    let is_masked = decoded.has_op_mask()
+        || matches!(
+            decoded.mnemonic(),
+            Vmaskmovps | Vmaskmovpd | Vpmaskmovd | Vpmaskmovq | Maskmovdqu | Vmaskmovdqu
+        );
     instruction.is_atomic()
         || !is_plain(decoded)
         || instruction.reads_the_clock()
         || decoded.is_string_instruction()
-        || matches!(decoded.mnemonic(), Mnemonic::Mfence | Mnemonic::Sfence | Mnemonic::Cli)
+        || is_masked
+        || matches!(decoded.mnemonic(), Mfence | Sfence | Cli)
         || matches!(decoded.flow_control(), FlowControl::IndirectCall | FlowControl::IndirectBranch)
 }

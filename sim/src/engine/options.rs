@@ -38,9 +38,12 @@ impl RunOptions<'_> {
         self.alteration.into_iter().chain(verifier.alteration()).collect()
     }
 
-    /// A journal must see the whole run, and forced draws may change any of it.
+    /// A journal must see the whole run, and forced draws or shorter stretches may change any of it.
     pub fn allows_snapshots(&self) -> bool {
-        !self.from_start && self.journal == Keep::Nothing && self.forced.is_empty()
+        !self.from_start
+            && self.journal == Keep::Nothing
+            && self.forced.is_empty()
+            && self.longest_stretch.is_none()
     }
 
     /// Whether the run goes as any other with its draws would, as far as it gets.

@@ -38,7 +38,9 @@ pub struct RunRecord {
     pub error_paths: BTreeMap<String, u64>,
     /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
-    /// Set if it may have failed only because time was hurried. See [`super::RunOptions::longest_stretch`].
+    /// The [`super::RunOptions::longest_stretch`] that it has had, and one to try if it may have failed only
+    /// because time was hurried.
+    pub longest_stretch: Option<Duration>,
     pub shorter_stretch: Option<Duration>,
     /// Why it, or one like it, could not go on from a snapshot.
     pub why_no_snapshot: Option<String>,

@@ -216,6 +216,7 @@ impl<'a> Run<'a> {
                 }) => self.kernel.fault_place(host),
                 _ => None,
             },
+            longest_stretch: self.options.longest_stretch,
             shorter_stretch: match verdict {
                 Verdict::Failed(Failure {
                     kind: FailureKind::Crash | FailureKind::Exit, ..

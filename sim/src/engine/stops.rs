@@ -37,6 +37,9 @@ impl Run<'_> {
     fn take_steps(&mut self, lookout: &mut Lookout, halt: &mut Halt, cause: u64) -> Option<i64> {
         let &Thread { host, process, .. } = self.kernel.thread(lookout.thread);
         let (stopped, mut answer) = (halt.registers, self.hear(lookout, halt, cause));
+        if answer != Some(stepped::STEP) || halt.is_saved_on_its_stack() {
+            return answer;
+        }
         let mut map = self.code_maps.remove(&process).unwrap_or_default();
         let mut code = Fetched::new(&mut map);
         while answer == Some(stepped::STEP)

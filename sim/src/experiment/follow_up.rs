@@ -120,6 +120,7 @@ impl Runner<'_> {
         options: RunOptions<'_>,
     ) -> Result<Run, Error> {
         let recorder = Recorder::of_draws(run.recording.draws.clone());
-        self.drive(recorder, &RunOptions { question: Some(question), ..options })
+        let longest_stretch = run.record.longest_stretch;
+        self.drive(recorder, &RunOptions { question: Some(question), longest_stretch, ..options })
     }
 }

@@ -9,7 +9,6 @@ mod workers;
 
 use std::collections::{BTreeMap, BTreeSet};
 use std::path::Path;
-use std::time::Duration;
 
 use rdmasim_model::{Choice, HostId};
 use rdmasim_replay::{Check, Draws, Faults, Occasions, Recorder, Recording, Source};
@@ -89,8 +88,6 @@ pub(crate) struct Runner<'a> {
     echo: Option<&'a dyn Fn(&OutputLine)>,
     focus: Focus,
     work: u64,
-    /// For all further runs of the present draws.
-    longest_stretch: Option<Duration>,
 }
 
 impl<'a> Runner<'a> {
@@ -108,7 +105,6 @@ impl<'a> Runner<'a> {
             echo: None,
             focus: Focus::default(),
             work: 0,
-            longest_stretch: None,
         })
     }
 
@@ -230,20 +226,26 @@ impl<'a> Runner<'a> {
     }
 
     /// A failure that hurried time may have caused must come again with less hurry.
-    fn drive_gently(&mut self, recorder: Recorder, options: &RunOptions<'_>) -> Result<Run, Error> {
-        self.longest_stretch = None;
+    fn drive_gently(
+        &mut self,
+        mut recorder: Recorder,
+        options: &RunOptions<'_>,
+    ) -> Result<Run, Error> {
         let echo = self.echo;
-        let run = self.drive(recorder.clone(), options)?;
-        self.longest_stretch = run.record.shorter_stretch;
-        let Some(host) = self.longest_stretch.and(run.failure()).and_then(|it| it.host) else {
-            return Ok(run);
+        let first = self.drive(recorder.clone(), options)?;
+        let longest_stretch = first.record.shorter_stretch;
+        let Some(host) = longest_stretch.and(first.failure()).and_then(|it| it.host) else {
+            return Ok(first);
         };
         if let Some(echo) = echo.filter(|_| self.echo.is_none()) {
             let text = "[rdmasim] time had just leapt, so the run starts again with shorter leaps";
             echo(&OutputLine { host, stream: Stream::Log, text: text.into() });
             self.echo = Some(echo);
         }
-        self.drive(recorder, options)
+        // A replay gets here by the first run's draws, so they decide both.
+        recorder.start_again(first.recording.draws.clone());
+        let last = self.drive(recorder, &RunOptions { longest_stretch, ..options.clone() })?;
+        Ok(Run { recording: first.recording.with_trace_of(last.recording), ..last })
     }
 
     /// A batch system sends its SIGTERM to the guests too, so a run that it has met proves nothing.
@@ -263,16 +265,7 @@ impl<'a> Runner<'a> {
         loop {
             let (echo, focus) = (self.echo.take_if(|_| is_the_seeds), self.focus.clone());
             let from_start = options.from_start || scenario.from_start || self.debugger.is_some();
-            let (from_start, longest_stretch) =
-                (from_start || self.longest_stretch.is_some(), self.longest_stretch);
-            let options = &RunOptions {
-                abandon,
-                echo,
-                focus,
-                from_start,
-                longest_stretch,
-                ..options.clone()
-            };
+            let options = &RunOptions { abandon, echo, focus, from_start, ..options.clone() };
             let none = Occasions::new();
             recorder.follow(scenario, self.ideal.as_ref().map_or(&none, |ideal| &ideal.occasions));
             self.prepare_start(&mut recorder, options)?;

@@ -1,4 +1,4 @@
-//! A blocked signal that a `signalfd` is open for stays here, and not in the real kernel, until it
+//! A blocked signal that a `signalfd` is open for, or that the real kernel does not block, stays here until it
 //! is read. A thread that is about to take it in another way has it released first.
 
 use std::collections::BTreeMap;

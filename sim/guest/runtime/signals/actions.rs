@@ -2,7 +2,7 @@
 
 use core::arch::naked_asm;
 
-use super::masks::{UNBLOCKABLE, block_until_return};
+use super::masks::{UNBLOCKABLE, block_until_return, keeping_trap_mask};
 use super::{Handler, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, handle};
 use crate::protocol::{HARMLESS_SIGNALS, SIGNAL_CODE_MARK, TRAP_SIGNALS, op};
 use crate::runtime::kernel::{self, Context, EINVAL, MASK_BYTES, SignalInfo, nr};
@@ -117,7 +117,7 @@ pub(super) fn pass_to_guest(signal: u32, info: &mut SignalInfo, context: &mut Co
     block_until_return(action.mask);
     // SAFETY: the guest installed this address as a handler.
     let handler: Handler = unsafe { core::mem::transmute(action.handler) };
-    handler(signal, info, context);
+    keeping_trap_mask(|| handler(signal, info, context));
 }
 
 fn die_of(signal: u32) {
@@ -138,9 +138,9 @@ fn set_real_action(signal: u32, new: Option<&Action>, old: u64) -> i64 {
 /// `rt_sigaction`. Gives the action before.
 pub fn set_action(signal: u32, new: Option<Action>) -> Result<Action, i64> {
     let new = new.map(|action| Action { mask: action.mask & !UNBLOCKABLE, ..action });
-    if signal.wrapping_sub(1) < 64 && new.is_some_and(|action| action.discards(signal)) {
-        pending::release(1 << (signal - 1));
-    }
+    let is_discarded = signal.wrapping_sub(1) < 64 && new.is_some_and(|it| it.discards(signal));
+    let discarded = if is_discarded { 1 << (signal - 1) } else { 0 };
+    pending::release(discarded & !TRAP_SIGNALS);
     let kept = guest_action(signal).ok_or(EINVAL)?;
     let mut before = *kept;
     if !SHARED.contains(&signal) {
@@ -168,6 +168,8 @@ pub fn set_action(signal: u32, new: Option<Action>) -> Result<Action, i64> {
     if SHARED.contains(&signal) {
         install_shared(signal);
     }
+    // The kernel delivers one of these at once, so it must find the new action.
+    pending::release(discarded & TRAP_SIGNALS);
     if signal == SIGCHLD && (new.flags ^ before.flags) & SA_NOCLDWAIT != 0 {
         call(op::DISOWN_CHILDREN, [new.flags & SA_NOCLDWAIT, 0, 0, 0, 0]);
     }

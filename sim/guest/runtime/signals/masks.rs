@@ -27,10 +27,24 @@ pub fn set_mask(how: u32, set: u64, real: &mut u64) -> Result<(), i64> {
         SIG_SETMASK => set,
         _ => return Err(EINVAL),
     };
-    *real = whole & !(TRAP_SIGNALS | UNBLOCKABLE);
-    pace::update(|pace| pace.trap_mask = TrapMask { blocked: whole & TRAP_SIGNALS, beside: *real });
-    pending::release(!whole);
+    *real = adopt(whole);
     Ok(())
+}
+
+/// Gives the real mask that has to go with it.
+fn adopt(whole: u64) -> u64 {
+    let real = whole & !(TRAP_SIGNALS | UNBLOCKABLE);
+    pace::update(|pace| pace.trap_mask = TrapMask { blocked: whole & TRAP_SIGNALS, beside: real });
+    pending::release(!whole);
+    real
+}
+
+/// For `work` after which the kernel puts the real mask back.
+pub(super) fn keeping_trap_mask<T>(work: impl FnOnce() -> T) -> T {
+    let before = pace::update(|pace| pace.trap_mask);
+    let result = work();
+    pace::update(|pace| pace.trap_mask = before);
+    result
 }
 
 fn set_real_mask(how: u32, set: u64) {
@@ -48,8 +62,9 @@ pub fn block_until_return(set: u64) -> u64 {
 /// Waits under another mask, as `sigsuspend` and `ppoll` do. The trap's return puts the old one back.
 pub fn wait_with_mask(mask: u64, wait: impl FnOnce() -> i64) -> i64 {
     let let_in = pending::all() & !mask;
-    pending::release(!mask);
     let is_interrupted = (0..64).any(|bit| let_in >> bit & 1 != 0 && has_handler(bit + 1));
-    set_real_mask(SIG_SETMASK, mask & !TRAP_SIGNALS);
-    if is_interrupted { -EINTR } else { wait() }
+    keeping_trap_mask(|| {
+        set_real_mask(SIG_SETMASK, adopt(mask));
+        if is_interrupted { -EINTR } else { wait() }
+    })
 }

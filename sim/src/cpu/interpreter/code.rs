@@ -27,8 +27,9 @@ impl CodeMap {
 
     fn refresh(&mut self, memory: GuestMemory) {
         let code = Mapping::all(memory).into_iter().flatten().filter(|it| it.executable);
-        // A JIT compiler may switch its pages between writing and running, and `mprotect` goes unseen.
-        self.0 = code.map(|it| (it.range, it.writable || !it.path.is_empty())).collect();
+        // A JIT compiler may write through a second mapping, or switch its pages by `mprotect`, both unseen.
+        let is_lasting = |it: &Mapping| !it.shared && (it.writable || !it.path.is_empty());
+        self.0 = code.map(|it| (it.range.clone(), is_lasting(&it))).collect();
     }
 }
 

@@ -138,7 +138,7 @@ impl Outlook {
             nearest: self.nearest.clone(),
             sighted,
             makes_looks: std::mem::take(&mut self.has_looked),
-            has_slept: std::mem::take(&mut self.has_blocked),
+            has_blocked: std::mem::take(&mut self.has_blocked),
         })));
     }
 

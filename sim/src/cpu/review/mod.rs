@@ -51,7 +51,7 @@ pub struct Terms {
     pub sighted: Vec<Countdown>,
     /// Whether the thread has made a poll or a call since its last review began, and whether it has blocked.
     pub makes_looks: bool,
-    pub has_slept: bool,
+    pub has_blocked: bool,
 }
 
 #[derive(Clone)]
@@ -197,7 +197,7 @@ impl Review {
                 || record.steps() > leaping.last_step;
         }
         let computes = !self.terms.makes_looks && record.looks() == 0 && !record.is_still();
-        let most_looks = if record.has_slept() { MOST_LOOKS_OF_A_SLEEPER } else { MOST_LOOKS };
+        let most_looks = if record.has_blocked() { MOST_LOOKS_OF_A_SLEEPER } else { MOST_LOOKS };
         let is_long = (1..FEWEST_LOOKS).contains(&record.looks());
         record.steps() >= if is_long { self.terms.steps_if_long } else { self.terms.steps }
             || computes && record.steps() >= STEPS_OF_COMPUTING

@@ -18,7 +18,7 @@ use crate::cpu::history::Halt;
 use crate::cpu::instruction::{Instruction, reads, writes};
 
 pub const FEWEST_LOOKS: u64 = 8;
-/// A round of so many instructions is one unit of effort.
+/// The effort of a round covers so many instructions.
 const SHORT_ROUND: u64 = 12;
 
 pub struct Access {
@@ -88,7 +88,7 @@ pub struct Record {
     moved_at: [usize; 3],
     has_found_something: bool,
     has_paused: bool,
-    has_slept: bool,
+    has_blocked: bool,
 }
 
 impl Record {
@@ -119,8 +119,8 @@ impl Record {
         self.looks
     }
 
-    pub fn has_slept(&self) -> bool {
-        self.has_slept
+    pub fn has_blocked(&self) -> bool {
+        self.has_blocked
     }
 
     pub fn clock_reads(&self) -> u32 {
@@ -142,7 +142,7 @@ impl Record {
         (self.looks, self.effort) = (self.looks + 1, self.effort + effort);
         self.looked_at = self.steps();
         self.has_found_something |= !look.is_in_vain;
-        self.has_slept |= look.has_blocked;
+        self.has_blocked |= look.has_blocked;
     }
 
     /// Gives the thread's next instruction, and what it has done since that last ran.
@@ -196,7 +196,7 @@ impl Record {
 
     /// A timer's thread tests times that were stored before the review began.
     fn is_a_timer(&self, terms: &Terms) -> bool {
-        (self.has_slept || terms.has_slept) && self.clock_reads() > 0
+        (self.has_blocked || terms.has_blocked) && self.clock_reads() > 0
     }
 
     /// Whether hardly any test has had a new value in the later half of the steps.
@@ -228,7 +228,7 @@ impl Record {
                     && !ways.into_iter().all(is_seen)
         };
         // A loop that sleeps for random times is no search, but one may sleep while a value converges.
-        let moving = self.trends.moving(self.trace.settled_from(), self.has_slept);
+        let moving = self.trends.moving(self.trace.settled_from(), self.has_blocked);
         let mut new = moving.filter(|address| !terms.nearest.contains_key(address));
         let may_end = !self.is_a_timer(terms) && new.any(may_leave);
         let looks_seldom = terms.makes_looks && self.looks == 0 && self.trace.is_periodic();
@@ -241,7 +241,7 @@ impl Record {
             inputs: self.trace.inputs().filter(|it| !self.clock.holds(it.start)).collect(),
             constants: self.trends.constants(),
             looks: self.looks > 0 && self.looked_at >= self.trace.settled_from(),
-            sleeps: self.has_slept,
+            sleeps: self.has_blocked,
             addresses: self.code.keys().copied().collect(),
         }
     }
