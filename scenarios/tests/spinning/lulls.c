@@ -1,7 +1,7 @@
 /*
  * Loops that go on for long with no traffic, in each of which a lap does something and finds nothing.
  *
- * Usage: lulls LAP never | lulls LAP count|brisk|ticks|search|converge LAPS | lulls LAP clock|thread|alarm SECONDS
+ * Usage: lulls LAP never | lulls LAP count|brisk|ticks|search|converge LAPS | lulls LAP clock|timeout|thread|alarm SECONDS
  */
 #include "connect.h"
 #include <limits.h>
@@ -324,9 +324,10 @@ int main(int argc, char **argv)
         for (double error = 1, rate = 1 - 1 / atof(argv[3]); error > 1 / 2.718; error *= rate)
             lap();
         return 0;
-    } else if (!strcmp(argv[2], "clock")) {
+    } else if (!strcmp(argv[2], "clock") || !strcmp(argv[2], "timeout")) {
         for (double until = began + atoi(argv[3]); seconds() < until;)
             lap();
+        CHECK(strcmp(argv[2], "timeout"));
     } else {
         if (!strcmp(argv[2], "thread"))
             start(release_later, argv[3]);

@@ -84,6 +84,12 @@ fn a_stall_that_only_shorter_leaps_bring_out_replays() {
 }
 
 #[test]
+fn a_deadline_that_is_missed_beside_another_thread_is_still_a_failure() {
+    let program = compile("lulls", "-O2");
+    lull(&program, "housekeeper timeout 3600").assert_failed_with(&["exited"]).assert_replays();
+}
+
+#[test]
 fn polls_and_yields_amid_work_take_no_longer_as_it_goes_on() {
     let program = compile("lulls", "-O2");
     for arguments in ["light_work brisk 4000000", "light_work_and_yield brisk 150000"] {

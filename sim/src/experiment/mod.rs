@@ -27,6 +27,8 @@ use crate::verdict::{Failure, Verdict};
 use start::Start;
 pub(crate) use workers::{on_workers, with_runner};
 
+/// A deadline is missed by up to one of the longer stretches, of the run before.
+const SAME_TIME_IN_STRETCHES: u128 = 16;
 const MAX_LAST_WORDS_CHARS: usize = 400;
 
 /// A finished run.
@@ -225,27 +227,32 @@ impl<'a> Runner<'a> {
         Ok(run)
     }
 
-    /// A failure that hurried time may have caused must come again with less hurry.
+    /// A failure that hurried time may have caused must come again with less hurry, and at about the same time.
     fn drive_gently(
         &mut self,
         mut recorder: Recorder,
         options: &RunOptions<'_>,
     ) -> Result<Run, Error> {
         let echo = self.echo;
-        let first = self.drive(recorder.clone(), options)?;
-        let longest_stretch = first.record.shorter_stretch;
-        let Some(host) = longest_stretch.and(first.failure()).and_then(|it| it.host) else {
-            return Ok(first);
-        };
-        if let Some(echo) = echo.filter(|_| self.echo.is_none()) {
+        let mut run = self.drive(recorder.clone(), options)?;
+        let echo = echo.filter(|_| self.echo.is_none());
+        while let (Some(limit), Some(&Failure { host: Some(host), .. })) =
+            (run.record.shorter_stretch, run.failure())
+        {
             let text = "[rdmasim] time had just leapt, so the run starts again with shorter leaps";
-            echo(&OutputLine { host, stream: Stream::Log, text: text.into() });
-            self.echo = Some(echo);
+            echo.inspect(|echo| echo(&OutputLine { host, stream: Stream::Log, text: text.into() }));
+            self.echo = self.echo.or(echo);
+            // A replay gets here by the first run's draws, so they decide all.
+            recorder.start_again(run.recording.draws.clone());
+            let options = RunOptions { longest_stretch: Some(limit), ..options.clone() };
+            let next = self.drive(recorder.clone(), &options)?;
+            let shift = next.record.ended_at.as_nanos().abs_diff(run.record.ended_at.as_nanos());
+            run = Run { recording: run.recording.with_trace_of(next.recording), ..next };
+            if u128::from(shift) <= limit.as_nanos() * SAME_TIME_IN_STRETCHES {
+                break;
+            }
         }
-        // A replay gets here by the first run's draws, so they decide both.
-        recorder.start_again(first.recording.draws.clone());
-        let last = self.drive(recorder, &RunOptions { longest_stretch, ..options.clone() })?;
-        Ok(Run { recording: first.recording.with_trace_of(last.recording), ..last })
+        Ok(run)
     }
 
     /// A batch system sends its SIGTERM to the guests too, so a run that it has met proves nothing.

@@ -3,7 +3,7 @@
 use std::collections::BTreeMap;
 
 use crate::cpu::effort::{EFFORT_PER_STEP, INSTRUCTIONS_PER_EFFORT, LEAST_EFFORT_PER_POLL};
-use crate::cpu::review::{Countdown, Look, Outcome, Report, Review, Terms, Wait};
+use crate::cpu::review::{Countdown, FEWEST_LOOKS, Look, Outcome, Report, Review, Terms, Wait};
 use crate::cpu::watched::Watched;
 
 const FEWEST_STEPS: u64 = 1 << 11;
@@ -11,7 +11,9 @@ const FEWEST_STEPS: u64 = 1 << 11;
 pub const FIRST_REVIEW: u64 = 1 << 26;
 /// Or else after so many times what its review has taken.
 const EFFORT_PER_REVIEWED_EFFORT: u64 = 16;
-/// All threads are reviewed again at each multiple of this.
+/// A thread that may be at work is left alone for so many times that.
+const RESPITE_PER_REVIEWED_EFFORT: u64 = 4;
+/// Otherwise all threads are reviewed again at each multiple of this.
 pub const REVIEW_PERIOD: u64 = 1 << 29;
 /// A wait is endless once it has lasted for this much. A bare loop makes some 25 million polls in it,
 /// so one that seldom looks at a clock has done so.
@@ -55,6 +57,7 @@ pub struct Outlook {
     effort_per_look: u64,
     /// Since its last review began.
     has_looked: bool,
+    has_found_something: bool,
     has_blocked: bool,
     /// Its effort since it last slept, if it has.
     awake_for: Option<u64>,
@@ -82,6 +85,7 @@ impl Outlook {
 
     pub fn note_look(&mut self, look: &Look) {
         (self.unrested, self.has_looked) = (0, true);
+        self.has_found_something |= !look.is_in_vain && !look.has_blocked;
         self.has_blocked |= look.has_blocked;
         self.awake_for = if look.has_slept { Some(0) } else { self.awake_for };
     }
@@ -138,6 +142,7 @@ impl Outlook {
             nearest: self.nearest.clone(),
             sighted,
             makes_looks: std::mem::take(&mut self.has_looked),
+            has_found_something: std::mem::take(&mut self.has_found_something),
             has_blocked: std::mem::take(&mut self.has_blocked),
         })));
     }
@@ -153,7 +158,13 @@ impl Outlook {
         self.reviewed_effort = seen.effort;
         let known = self.waits.take();
         // Threads are due together, since a runtime may hand a loop to whichever is not under review.
-        self.due = (effort + 1).next_multiple_of(REVIEW_PERIOD);
+        let respite = match outcome {
+            Outcome::Unknown | Outcome::Searches => {
+                RESPITE_PER_REVIEWED_EFFORT * steps * EFFORT_PER_STEP
+            }
+            _ => 0,
+        };
+        self.due = (effort + respite + 1).next_multiple_of(REVIEW_PERIOD);
         self.counts_until = self.counts_until.min(effort + FIRST_REVIEW);
         self.prospect = match outcome {
             Outcome::Unknown => Prospect::Unknown,
@@ -163,7 +174,9 @@ impl Outlook {
                 self.nearest.insert(countdown.address, countdown.distance);
                 self.countdown = Some(countdown);
                 let grace = countdown.effort.saturating_mul(MARGIN * threads).max(FIRST_REVIEW);
-                self.due = self.due.min(effort.saturating_add(grace));
+                if seen.looks >= FEWEST_LOOKS {
+                    self.due = self.due.min(effort.saturating_add(grace));
+                }
                 self.counts_until = self.due + FIRST_REVIEW;
                 Prospect::Unknown
             }

@@ -17,14 +17,14 @@ use rdmasim_model::SimTime;
 use super::c_library::CLibrary;
 use super::history::Halt;
 use super::laps::{Forecast, Laps};
-use record::{FEWEST_LOOKS, Record, Span};
-pub use record::{Look, Wait};
+pub use record::{FEWEST_LOOKS, Look, Wait};
+use record::{Record, Span};
 pub use trends::Countdown;
 pub use turn::ReviewedTurn;
 
 /// The steps are judged when there are so many, twice as many and so on.
 const FIRST_JUDGEMENT: usize = 256;
-/// A loop that makes no poll or call, and tests new values, most likely computes.
+/// A loop that makes no poll or call in vain, and tests new values, most likely computes.
 const STEPS_OF_COMPUTING: usize = 1 << 13;
 /// A loop that has shown nothing in so many looks will not, and one that sleeps has few in a lap.
 const MOST_LOOKS: u64 = 512;
@@ -49,8 +49,10 @@ pub struct Terms {
     pub nearest: BTreeMap<u64, u64>,
     /// The last countdown of each thread in its process.
     pub sighted: Vec<Countdown>,
-    /// Whether the thread has made a poll or a call since its last review began, and whether it has blocked.
+    /// Since its last review began: whether the thread has made a poll or a call, whether one has brought it
+    /// something at once, and whether one has blocked.
     pub makes_looks: bool,
+    pub has_found_something: bool,
     pub has_blocked: bool,
 }
 
@@ -196,9 +198,11 @@ impl Review {
             return record.clock_reads() > leaping.reads + LEAPS
                 || record.steps() > leaping.last_step;
         }
-        let computes = !self.terms.makes_looks && record.looks() == 0 && !record.is_still();
+        let may_wait =
+            self.terms.has_blocked || self.terms.makes_looks && !self.terms.has_found_something;
+        let computes = !may_wait && record.looks() < FEWEST_LOOKS && !record.is_still();
         let most_looks = if record.has_blocked() { MOST_LOOKS_OF_A_SLEEPER } else { MOST_LOOKS };
-        let is_long = (1..FEWEST_LOOKS).contains(&record.looks());
+        let is_long = may_wait && (1..FEWEST_LOOKS).contains(&record.looks());
         record.steps() >= if is_long { self.terms.steps_if_long } else { self.terms.steps }
             || computes && record.steps() >= STEPS_OF_COMPUTING
             || self.looks >= most_looks

@@ -10,7 +10,7 @@ use crate::kernel::Kernel;
 
 /// No watchdog is so strict.
 const HARMLESS: Duration = Duration::from_millis(50);
-/// They grow by halves, so one that is shorter by this much has done no harm.
+/// They grow by halves, so one that is shorter by this much has most likely done no harm.
 const SHORTENING: u32 = 8;
 /// The effects of one may show for so many times its length.
 const ECHO: u32 = 4;
@@ -18,8 +18,10 @@ const ECHO: u32 = 4;
 #[derive(Clone, Copy, Default)]
 pub struct Stretches {
     limit: Option<Duration>,
-    /// The length of the longest of late, and when the last of that length ends.
-    longest: Option<(Duration, SimTime)>,
+    /// Of the latest lull that has had any: the longest, when the last ends, and the lull's number.
+    longest: Duration,
+    end: SimTime,
+    lull: u64,
 }
 
 impl Kernel<'_> {
@@ -29,8 +31,9 @@ impl Kernel<'_> {
 
     /// The limit under which a failure at this time is to be tried again, if any.
     pub fn shorter_stretch(&self) -> Option<Duration> {
-        let is_unlimited = self.progress.stretches.limit.is_none();
-        self.longest_stretch().filter(|_| is_unlimited).map(|(length, _)| length / SHORTENING)
+        let Stretches { longest, end, .. } = self.progress.stretches;
+        let is_suspect = longest > HARMLESS && self.now <= end + ECHO * longest;
+        is_suspect.then(|| longest / SHORTENING)
     }
 
     /// Gives how much of `length` may pass for a thread that only waits, or else for all threads.
@@ -43,16 +46,14 @@ impl Kernel<'_> {
         if length <= HARMLESS || id.is_some_and(|id| self.is_alone(id)) {
             return length;
         }
-        let (longest, end) = self.longest_stretch().unwrap_or((HARMLESS, self.now));
-        if self.now < end {
+        let (now, lull, last) = (self.now, self.progress_count(), self.progress.stretches);
+        let longest = if last.lull == lull { last.longest.max(HARMLESS) } else { HARMLESS };
+        if last.lull == lull && now < last.end {
             return length.min(longest);
         }
         let length = length.min(longest + longest / 2);
-        self.progress.stretches.longest = Some((length.max(longest), self.now + length));
+        self.progress.stretches =
+            Stretches { longest: longest.max(length), end: now + length, lull, ..last };
         length
-    }
-
-    fn longest_stretch(&self) -> Option<(Duration, SimTime)> {
-        self.progress.stretches.longest.filter(|&(length, end)| self.now <= end + ECHO * length)
     }
 }
