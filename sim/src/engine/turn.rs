@@ -20,8 +20,6 @@ use crate::sys::{ERESTARTNOINTR, ERESTARTSYS, NARROW_CALL, Notification, Request
 use crate::syscalls::{Context, describe_call, has_failed, runtime_call, system_call};
 use crate::verdict::{Stop, Verdict};
 
-const CALLS_OF_A_HOG: u64 = 256;
-
 impl Run<'_> {
     pub fn take_turn(&mut self, id: ThreadId) -> Result<(), Stop> {
         if !self.kernel.claim_turn(id) {
@@ -91,6 +89,7 @@ impl Run<'_> {
         };
         self.hand_on_events();
         let thread = self.kernel.thread(id);
+        let is_signalled = thread.signalled;
         // The call may have ended its own thread.
         if matches!(thread.state, State::Gone) || thread.is_frozen {
             return Ok(());
@@ -103,29 +102,19 @@ impl Run<'_> {
                 self.kernel.idle(call, result)
             }
             Outcome::Return(result)
-                if call.request == Request::System(Sysno::futex)
-                    && self.gives_way(id, result > 0) =>
+                if call.request == Request::System(Sysno::futex) && self.kernel.gives_way(id) =>
             {
                 self.kernel.answer_later(call, result)
             }
             Outcome::Return(result) => self.resume(&call, Some(result))?,
             Outcome::Continue => self.resume(&call, None)?,
             Outcome::Idle(result) => self.kernel.idle(call, result),
-            Outcome::Block(wait)
-                if thread.signalled && !matches!(wait.on_signal, OnSignal::Defer) =>
-            {
+            Outcome::Block(wait) if is_signalled && !matches!(wait.on_signal, OnSignal::Defer) => {
                 self.resume(&call, Some(interrupted(&call, &wait)))?
             }
             Outcome::Block(wait) => self.kernel.block(call, wait),
         }
         Ok(())
-    }
-
-    /// Whether a thread that it has woken goes first. A loop that takes a lock again and again would
-    /// otherwise stop with it held each time, and starve the others.
-    fn gives_way(&self, id: ThreadId, has_woken: bool) -> bool {
-        self.kernel.turn_of_superior(id).is_some()
-            || has_woken && self.kernel.calls_in_vain(id) >= CALLS_OF_A_HOG
     }
 
     /// Answers the call, or lets the real kernel run it, and takes in what the thread then does.

@@ -70,6 +70,7 @@ impl Kernel<'_> {
         let woken = self.futexes.take(key, bits, most);
         for &thread in &woken {
             self.wake_pollers(self.threads[thread].host);
+            self.note_waking(thread);
             self.unblock(thread, 0);
         }
         woken.len()

@@ -15,6 +15,8 @@ pub(super) const PREEMPTION: Duration = Duration::from_micros(20);
 const AT_ARMING: Duration = Duration::from_micros(250);
 /// Linux starves no thread for good, and programs rely on that.
 const LONGEST_WAIT: Duration = Duration::from_micros(250);
+/// A thread that is woken after so many calls in vain may never have got its lock.
+const CALLS_OF_STARVING: u64 = 256;
 
 #[derive(Clone, Default)]
 pub struct Pacing {
@@ -47,6 +49,8 @@ pub struct Standing {
     pub(super) hold: HoldPoint,
     /// Everything waits for it, so it gives way to nobody this time.
     goes_first: bool,
+    /// Whether its present call has woken a thread that starves.
+    owes_a_turn: bool,
 }
 
 impl Kernel<'_> {
@@ -133,7 +137,7 @@ impl Kernel<'_> {
 
     /// The turn of a thread on the same host that is ready and ranks higher. One that polls in
     /// vain is not ready.
-    pub fn turn_of_superior(&self, id: ThreadId) -> Option<SimTime> {
+    fn turn_of_superior(&self, id: ThreadId) -> Option<SimTime> {
         let thread = &self.threads[id];
         let rank = thread.standing.rank.filter(|&rank| rank > 0)?;
         let rivals = self.hosts[thread.host.index()].threads.iter().map(|&id| &self.threads[id]);
@@ -144,6 +148,21 @@ impl Kernel<'_> {
                 (is_ready || at <= self.now).then_some(at)
             });
         turns.max()
+    }
+
+    /// The running thread has woken this one. A loop that takes a lock again and again may stop with it
+    /// held each time, so one that starves goes before its waker.
+    pub(in crate::kernel) fn note_waking(&mut self, id: ThreadId) {
+        if self.calls_in_vain(id) >= CALLS_OF_STARVING {
+            self.threads[id].standing.goes_first = true;
+            self.threads[self.site.thread].standing.owes_a_turn = true;
+        }
+    }
+
+    /// Whether a thread that it has woken goes first.
+    pub fn gives_way(&mut self, id: ThreadId) -> bool {
+        std::mem::take(&mut self.threads[id].standing.owes_a_turn)
+            || self.turn_of_superior(id).is_some()
     }
 
     /// The thread's turn, which was `due` then, is brought forward.
