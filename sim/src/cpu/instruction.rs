@@ -10,7 +10,7 @@ use iced_x86::{
 use crate::abi::Pace;
 use crate::sys::{GuestMemory, PAGE, Registers};
 
-const LONGEST_INSTRUCTION: u64 = 15;
+pub const LONGEST_INSTRUCTION: u64 = 15;
 
 pub struct Instruction {
     pub decoded: iced_x86::Instruction,

@@ -6,10 +6,10 @@ use std::ops::Range;
 use iced_x86::{Decoder, DecoderOptions, Instruction};
 use rustc_hash::FxHashMap;
 
+use crate::cpu::instruction::LONGEST_INSTRUCTION;
 use crate::sys::{GuestMemory, Mapping, PAGE};
 
 const LINE: u64 = 256;
-const LONGEST_INSTRUCTION: u64 = 15;
 
 /// A process's executable mappings as they were last seen, each with whether it is likely to stay so.
 #[derive(Clone, Default)]

@@ -3,7 +3,9 @@
 use std::collections::BTreeMap;
 
 use crate::cpu::effort::{EFFORT_PER_STEP, INSTRUCTIONS_PER_EFFORT, LEAST_EFFORT_PER_POLL};
-use crate::cpu::review::{Countdown, FEWEST_LOOKS, Look, Outcome, Report, Review, Terms, Wait};
+use crate::cpu::review::{
+    Countdown, FEWEST_LOOKS, Habits, Look, Outcome, Report, Review, Terms, Wait,
+};
 use crate::cpu::watched::Watched;
 
 const FEWEST_STEPS: u64 = 1 << 11;
@@ -56,9 +58,7 @@ pub struct Outlook {
     pub effort_per_poll: Option<u64>,
     effort_per_look: u64,
     /// Since its last review began.
-    has_looked: bool,
-    has_found_something: bool,
-    has_blocked: bool,
+    habits: Habits,
     /// Its effort since it last slept, if it has.
     awake_for: Option<u64>,
     /// Of all the laps that its last review has seen.
@@ -84,9 +84,8 @@ impl Outlook {
     }
 
     pub fn note_look(&mut self, look: &Look) {
-        (self.unrested, self.has_looked) = (0, true);
-        self.has_found_something |= !look.is_in_vain && !look.has_blocked;
-        self.has_blocked |= look.has_blocked;
+        self.unrested = 0;
+        self.habits.note(look);
         self.awake_for = if look.has_slept { Some(0) } else { self.awake_for };
     }
 
@@ -141,9 +140,7 @@ impl Outlook {
             reach,
             nearest: self.nearest.clone(),
             sighted,
-            makes_looks: std::mem::take(&mut self.has_looked),
-            has_found_something: std::mem::take(&mut self.has_found_something),
-            has_blocked: std::mem::take(&mut self.has_blocked),
+            habits: std::mem::take(&mut self.habits),
         })));
     }
 
@@ -157,13 +154,13 @@ impl Outlook {
         self.is_confirmed |= std::mem::take(&mut self.is_on_last_review);
         self.reviewed_effort = seen.effort;
         let known = self.waits.take();
-        // Threads are due together, since a runtime may hand a loop to whichever is not under review.
         let respite = match outcome {
             Outcome::Unknown | Outcome::Searches => {
                 RESPITE_PER_REVIEWED_EFFORT * steps * EFFORT_PER_STEP
             }
             _ => 0,
         };
+        // Threads are due together, since a runtime may hand a loop to whichever is not under review.
         self.due = (effort + respite + 1).next_multiple_of(REVIEW_PERIOD);
         self.counts_until = self.counts_until.min(effort + FIRST_REVIEW);
         self.prospect = match outcome {

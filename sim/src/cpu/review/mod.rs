@@ -49,11 +49,29 @@ pub struct Terms {
     pub nearest: BTreeMap<u64, u64>,
     /// The last countdown of each thread in its process.
     pub sighted: Vec<Countdown>,
-    /// Since its last review began: whether the thread has made a poll or a call, whether one has brought it
-    /// something at once, and whether one has blocked.
-    pub makes_looks: bool,
-    pub has_found_something: bool,
-    pub has_blocked: bool,
+    /// Since its last review began.
+    pub habits: Habits,
+}
+
+/// What a thread's polls and calls have been like.
+#[derive(Clone, Copy, Default)]
+pub struct Habits {
+    makes_looks: bool,
+    /// Whether one has brought it something at once.
+    has_found_something: bool,
+    has_blocked: bool,
+}
+
+impl Habits {
+    pub fn note(&mut self, look: &Look) {
+        self.makes_looks = true;
+        self.has_found_something |= !look.is_in_vain && !look.has_blocked;
+        self.has_blocked |= look.has_blocked;
+    }
+
+    fn may_wait(self) -> bool {
+        self.has_blocked || self.makes_looks && !self.has_found_something
+    }
 }
 
 #[derive(Clone)]
@@ -198,8 +216,7 @@ impl Review {
             return record.clock_reads() > leaping.reads + LEAPS
                 || record.steps() > leaping.last_step;
         }
-        let may_wait =
-            self.terms.has_blocked || self.terms.makes_looks && !self.terms.has_found_something;
+        let may_wait = self.terms.habits.may_wait();
         let computes = !may_wait && record.looks() < FEWEST_LOOKS && !record.is_still();
         let most_looks = if record.has_blocked() { MOST_LOOKS_OF_A_SLEEPER } else { MOST_LOOKS };
         let is_long = may_wait && (1..FEWEST_LOOKS).contains(&record.looks());

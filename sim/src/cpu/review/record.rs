@@ -196,7 +196,7 @@ impl Record {
 
     /// A timer's thread tests times that were stored before the review began.
     fn is_a_timer(&self, terms: &Terms) -> bool {
-        (self.has_blocked || terms.has_blocked) && self.clock_reads() > 0
+        (self.has_blocked || terms.habits.has_blocked) && self.clock_reads() > 0
     }
 
     /// Whether hardly any test has had a new value in the later half of the steps.
@@ -231,8 +231,8 @@ impl Record {
         let moving = self.trends.moving(self.trace.settled_from(), self.has_blocked);
         let mut new = moving.filter(|address| !terms.nearest.contains_key(address));
         let may_end = !self.is_a_timer(terms) && new.any(may_leave);
-        let looks_seldom = terms.makes_looks && self.looks == 0 && self.trace.is_periodic();
-        (self.looks >= FEWEST_LOOKS || looks_seldom || terms.makes_looks && may_end)
+        let looks_seldom = terms.habits.makes_looks && self.looks == 0 && self.trace.is_periodic();
+        (self.looks >= FEWEST_LOOKS || looks_seldom || terms.habits.makes_looks && may_end)
             .then_some(may_end)
     }
 
