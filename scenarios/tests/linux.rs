@@ -1,6 +1,7 @@
 //! A host's kernel against the real one, and against what it says of itself.
 
 use std::process::Command;
+use std::sync::LazyLock;
 
 use rdmasim_scenarios::{Build, Program, Run, Scratch, cli_path, source_path};
 
@@ -130,8 +131,14 @@ fn a_failure_after_a_wish_that_was_ignored_has_no_verdict() {
     let run = |wish, status| {
         Run::host(&program, &[wish, status, file.to_str().unwrap()]).seed(0).finish_as_text()
     };
-    for wish in ["allocator", "alternate path", "TCP_DEFER_ACCEPT", "duplicates", "private mapping"]
-    {
+    for wish in [
+        "allocator",
+        "alternate path",
+        "TCP_DEFER_ACCEPT",
+        "duplicates",
+        "private mapping",
+        "4 MiB",
+    ] {
         run(wish, "0").assert_status(0);
         let report = run(wish, "1").assert_status(3).to_string();
         assert!(report.contains(wish) && report.contains("which rdmasim ignores"), "{report}");
@@ -139,25 +146,48 @@ fn a_failure_after_a_wish_that_was_ignored_has_no_verdict() {
     run("one lock", "1").assert_status(1);
 }
 
+static INTRUSIONS: LazyLock<Program> = LazyLock::new(|| Build::file("os/intrusions.c").compile());
+
+#[track_caller]
+fn assert_ends(arguments: &[&str], status: i32, words: &str) {
+    let outcome = Run::host(&*INTRUSIONS, arguments).seeds(3).finish_as_text();
+    assert!(outcome.assert_status(status).to_string().contains(words), "{outcome}");
+}
+
 #[test]
-fn a_failure_for_want_of_true_memory_figures_or_a_true_vfork_has_no_verdict() {
-    let program = Build::file("os/lacking.c").compile();
-    let run = |what, when| Run::host(&program, &[what, when]).seed(0).finish_as_text();
-    let figures = "a true count of its memory";
-    for (what, name) in
-        [("statm", figures), ("status", figures), ("rusage", figures), ("vfork", "vfork")]
-    {
-        let report = run(what, "at once").assert_status(3).to_string();
-        assert!(report.contains(name) && report.contains("which rdmasim lacks"), "{report}");
-        run(what, "later").assert_status(1);
+fn a_verdict_that_constant_memory_figures_decide_is_withheld() {
+    for source in ["statm", "status", "rusage"] {
+        let [grows, leaks, stays] =
+            ["grows", "leaks", "stays"].map(|it| format!("{it} by {source}"));
+        assert_ends(&[&grows], 3, "status 1 because of figures of its memory use");
+        assert_ends(&[&leaks], 3, "pass only because of figures");
+        assert_ends(&[&stays], 0, "3 seeds passed");
+        assert_ends(&[&stays, "5"], 1, "exited with status 5");
     }
 }
 
 #[test]
+fn a_failure_that_the_patches_cause_has_no_verdict() {
+    for case in ["own code", "own code after exec"] {
+        assert_ends(&[case], 3, "because rdmasim has patched its code");
+    }
+    assert_ends(&["nothing", "5"], 1, "exited with status 5");
+}
+
+#[test]
+fn a_vfork_child_shares_its_parents_memory_but_not_its_handlers() {
+    Run::host(&*INTRUSIONS, &["vfork"]).seeds(20).finish().assert_passed();
+    assert_ends(&["handler in vfork"], 3, "a new signal handler in a vfork child");
+}
+
+#[test]
+fn code_that_mprotect_has_closed_faults_even_while_its_thread_is_stepped() {
+    Run::host(&*INTRUSIONS, &["closed code"]).seeds(100).finish().assert_passed();
+}
+
+#[test]
 fn no_handler_catches_a_fault_that_is_blocked() {
-    let program = Build::file("os/lacking.c").compile();
-    let outcome = Run::host(&program, &["blocked fault", "at once"]).seed(0).finish();
-    outcome.assert_failed_with(&["killed by SIGSEGV"]);
+    assert_ends(&["blocked fault"], 1, "killed by SIGSEGV");
 }
 
 #[test]

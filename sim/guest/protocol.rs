@@ -33,8 +33,7 @@ pub mod op {
     pub const AWAIT_RUN: u32 = 1;
     /// A new thread or process waits for its first turn. Takes a word to clear when it ends, or 0.
     pub const BORN: u32 = 2;
-    /// Its creator registers it. Takes the flags and both tid addresses of `clone`, its
-    /// caller's stack pointer, and the new stack or 0; returns the tid.
+    /// Its creator registers it. Takes the flags and both tid addresses of `clone`; returns the tid.
     pub const SPAWNED: u32 = 3;
     /// The thread is about to call `execve`.
     pub const EXECUTING: u32 = 4;
@@ -74,7 +73,8 @@ pub mod op {
     /// in the log, and `rip`, `rsp`, `rbp` and `rbx`. It does not end the turn.
     pub const MARK: u32 = 45;
     /// It is about to store to a NIC's registers. Takes the address of its own, and the offset of the
-    /// store in their page. Gives the length of the instruction, or 0 if that cannot be skipped. It does not end the turn.
+    /// store in their page. Gives the length of the instruction to skip, with [`super::HAS_POSTED`], or 0 to
+    /// open the page for good. It does not end the turn.
     pub const RANG: u32 = 46;
     /// Takes a set of signals. Those that are in [`super::Pace::held_signals`] go to the kernel.
     pub const RELEASE_SIGNALS: u32 = 50;
@@ -214,6 +214,10 @@ pub struct Pace {
     /// Its pending signals that the supervisor holds.
     pub held_signals: u64,
     pub trap_mask: TrapMask,
+    /// Whether its process runs in its parent's memory, after `vfork`.
+    pub is_borrower: u64,
+    /// Whether this run leaves all code as it is.
+    pub is_unpatched: u64,
     /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.
     pub cpu_lags: [u64; 2],
     /// Patched code counts these down, and reaches them through `gs`.
@@ -259,6 +263,9 @@ pub const SIGNAL_STACK_MARK: u64 = u64::from_be_bytes(*b"sigstack");
 /// Where in a NIC's page of registers those begin by which sends are announced.
 pub const SEND_DOORBELLS: u64 = 0x800;
 
+/// In the answer to [`op::RANG`]: the store counts as a post, at which the thread may have to yield.
+pub const HAS_POSTED: i64 = 0x100;
+
 /// Where in the arena a byte says whether the supervisor wants each [`op::MARK`].
 pub const MARKS_OFFSET: u64 = 4095;
 
@@ -293,6 +300,7 @@ pub struct TrapList {
     pub lifted_for: u64,
 }
 
+const _: () = assert!(size_of::<Pace>() as u64 <= TRAP_LIST_OFFSET);
 const _: () = assert!(TRAP_LIST_OFFSET + size_of::<TrapList>() as u64 <= MARKS_OFFSET);
 
 impl TrapList {

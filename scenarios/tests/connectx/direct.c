@@ -1,5 +1,6 @@
 /* Work queue entries written by hand, and completions read from the ring. */
 #include "../verbs/loopback.h"
+#include <emmintrin.h>
 #include <endian.h>
 #include <infiniband/mlx5dv.h>
 
@@ -209,7 +210,7 @@ static void reuses_its_source(void)
 static void reuses_its_source_early(void)
 {
     map_queues(NULL);
-    ring_write(0), getppid(), memset(memory, 1, 256), take();
+    ring_write(0), memset(memory, 1, 256), take();
 }
 
 enum { KLM = 2, KSM = 3, KEY_START = 0x7000, KEY_TAG = 5 };
@@ -270,6 +271,39 @@ static void forgets_doorbell(void)
     take();
 }
 
+/* Both doorbells are in one turn, and both name the second QP. */
+static void rings_the_wrong_doorbell(void)
+{
+    map_queues(NULL);
+    ring_bare(MLX5_OPCODE_NOP);
+    take();
+    struct { struct connection c; struct mlx5dv_qp qp; struct mlx5dv_cq cq; } first = { c, qp, cq };
+    map_queues(NULL);
+    mlx5dv_set_ctrl_seg((void *)((char *)first.qp.sq.buf + BLOCK), 1, MLX5_OPCODE_NOP, 0, first.c.qp->qp_num, MLX5_WQE_CTRL_CQ_UPDATE, 1, 0, 0);
+    __atomic_store_n(&first.qp.dbrec[MLX5_SND_DBR], htobe32(2), __ATOMIC_RELEASE);
+    blocks = 0;
+    ring_bare(MLX5_OPCODE_NOP);
+    cq = first.cq;
+    take();
+}
+
+/* By a whole entry in vectors, as with BlueFlame, and by two words. */
+static void rings_in_other_ways(void)
+{
+    map_queues(NULL);
+    void *reg = qp.bf.reg;
+    qp.bf.reg = &(uint64_t){0};
+    for (int round = 0; round < 8; round++) {
+        char *entry = (char *)qp.sq.buf + blocks % qp.sq.wqe_cnt * BLOCK, *half = (char *)reg + round % 2 * qp.bf.size;
+        ring_bare(MLX5_OPCODE_NOP);
+        for (int i = 0; round < 4 && i < 4; i++)
+            ((volatile __m128i *)half)[i] = ((__m128i *)entry)[i];
+        for (int i = 0; round >= 4 && i < 2; i++)
+            ((volatile uint32_t *)half)[i] = ((uint32_t *)entry)[i];
+        take();
+    }
+}
+
 static void lacking_opcode(void)
 {
     map_queues(NULL);
@@ -284,4 +318,5 @@ static void unknown_command(void)
 }
 
 MAIN(CASE(laps), CASE(malformed), CASE(events), CASE(events_by_verbs), CASE(verbs_after_mapping), CASE(forgets_consumer_index), CASE(swapped_key),
-     CASE(reuses_its_source), CASE(reuses_its_source_early), CASE(indirect_keys), CASE(nested_key), CASE(forgets_doorbell), CASE(lacking_opcode), CASE(unknown_command))
+     CASE(reuses_its_source), CASE(reuses_its_source_early), CASE(indirect_keys), CASE(nested_key), CASE(forgets_doorbell),
+     CASE(rings_the_wrong_doorbell), CASE(rings_in_other_ways), CASE(lacking_opcode), CASE(unknown_command))

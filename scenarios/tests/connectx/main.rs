@@ -54,6 +54,13 @@ fn an_entry_waits_for_its_doorbell() {
 }
 
 #[test]
+fn a_doorbell_serves_only_the_qp_that_it_names() {
+    let outcome = case(&DIRECT, "rings_the_wrong_doorbell").seeds(40).finish();
+    outcome.assert_failed_with(&["stalled", "has not rung the doorbell"]).assert_replays();
+    case(&DIRECT, "rings_in_other_ways").seeds(40).finish().assert_passed();
+}
+
+#[test]
 fn a_direct_post_is_traced_to_its_line() {
     let line =
         include_str!("direct.c").lines().position(|line| line.contains("the culprit")).unwrap() + 1;

@@ -122,6 +122,10 @@ int main(int argc, char **argv)
         if (!server)
             send_round(round);
     }
+    if (is("keeps-alive"))
+        CHECK(setsockopt(tcp, SOL_SOCKET, SO_KEEPALIVE, &(int){1}, sizeof(int)) == 0);
+    if (is("keeps-alive") || is("listens"))
+        exit(read(tcp, &(char){0}, 1) < 0);
     while (is("chatters"))
         usleep(write(tcp, "!", 1) == 1 ? 1000 : 1);
     while (is("rereads") && read(tcp, &(char){0}, 1) < 1)

@@ -85,6 +85,16 @@ fn reading_a_closed_socket_for_ever_is_a_hang() {
 }
 
 #[test]
+fn only_an_idle_connection_without_keepalives_is_warned_of_after_a_crash() {
+    let fault = r#"fault: HostCrash, host: "server", when: At("50ms")"#;
+    for (habit, warns) in [("listens", true), ("keeps-alive", false), ("chatters", false)] {
+        let outcome = scripted(&observers(habit), &[fault], harsh);
+        assert_says(&outcome, 0, &["gave up"]);
+        assert_eq!(outcome.stdout.contains("warning[missing-keepalive]"), warns, "{outcome}");
+    }
+}
+
+#[test]
 fn sending_for_ever_with_nothing_delivered_is_a_hang() {
     let host = format!("(command: [{:?}])", program("datagrams"));
     let outcome = scripted(&host, &[r#"fault: DatagramLoss, host: "host1""#], ideal);

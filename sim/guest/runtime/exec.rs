@@ -32,6 +32,8 @@ pub unsafe fn strings_at(first: u64) -> impl Iterator<Item = u64> {
     core::iter::successors(Some(first), move |&string| Some(string + length(string) as u64 + 1))
 }
 
+/// A `vfork` child that succeeds leaves its few pages for the arguments in its parent.
+///
 /// # Safety
 /// The arguments are those of `execveat`.
 pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u64) -> i64 {

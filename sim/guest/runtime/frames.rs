@@ -9,7 +9,7 @@ use super::checked;
 use super::kernel::{Context, SignalInfo};
 use super::signals::Handler;
 
-const RED_ZONE: u64 = 128;
+pub const RED_ZONE: u64 = 128;
 /// The alignment of the saved vector registers.
 const ALIGNMENT: u64 = 64;
 

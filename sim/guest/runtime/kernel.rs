@@ -157,16 +157,17 @@ impl SignalInfo {
 /// The arguments must be valid for the call.
 pub unsafe fn syscall(number: u32, args: [u64; 6]) -> i64 {
     let result: i64;
-    // SAFETY: the caller's duty. `rdi` is cleared so that the mark of `unfiltered` cannot linger
-    // there into a later call that takes no argument.
+    // SAFETY: the caller's duty. `rdi` and `r8` are cleared so that the mark of `unfiltered` cannot
+    // linger there into a later call that takes fewer arguments.
     unsafe {
         asm!(
             "syscall",
             "xor edi, edi",
+            "xor r8d, r8d",
             inout("rax") i64::from(number) => result,
             inout("rdi") args[0] => _,
             in("rsi") args[1], in("rdx") args[2], in("r10") args[3],
-            in("r8") args[4], in("r9") args[5],
+            inout("r8") args[4] => _, in("r9") args[5],
             out("rcx") _, out("r11") _,
             options(nostack),
         );
@@ -186,6 +187,15 @@ pub unsafe fn unfiltered(number: u32, first: u32, rest: [u64; 4]) -> i64 {
     let [b, c, d, e] = rest;
     // SAFETY: the caller's duty.
     unsafe { syscall(number, [mark_unfiltered(first), b, c, d, e, 0]) }
+}
+
+/// An `mprotect` of which the supervisor does not hear.
+///
+/// # Safety
+/// No fault may follow that nobody expects.
+pub unsafe fn protect(start: u64, length: u64, protection: u64) -> i64 {
+    // SAFETY: the caller's duty.
+    unsafe { syscall(nr::MPROTECT, [start, length, protection, 0, mark_unfiltered(0), 0]) }
 }
 
 /// Fresh zeroed pages.

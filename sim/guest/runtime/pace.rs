@@ -20,6 +20,14 @@ pub(super) fn is_debugged() -> bool {
     update(|pace| pace.is_debugged) != 0
 }
 
+pub(super) fn is_borrower() -> bool {
+    update(|pace| pace.is_borrower) != 0
+}
+
+pub(super) fn is_unpatched() -> bool {
+    update(|pace| pace.is_unpatched) != 0
+}
+
 pub(super) fn empty_polls() -> u64 {
     update(|pace| pace.idled)
 }

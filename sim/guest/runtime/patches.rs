@@ -3,8 +3,8 @@
 
 use core::slice;
 
-use super::call_under_traps;
 use super::kernel::{self, Registers, nr};
+use super::{call_under_traps, pace};
 use crate::protocol::area::{self, Head, Origin, Patch};
 use crate::protocol::{ARCH_SET_GS, ARENA_ADDRESS, op};
 
@@ -102,6 +102,19 @@ pub fn start() {
     catch_up();
 }
 
+/// Takes the patches out of all files, whose private pages are all that hold them.
+pub fn undo() {
+    const DROP_PAGES: u64 = 4;
+    for file in files().loaded().iter().filter(|file| file.area[0] != 0) {
+        // SAFETY: an area stays mapped while it is listed, and so do its file's segments.
+        unsafe {
+            for [start, length] in (*(file.area[0] as *const Head)).segments {
+                kernel::syscall(nr::MADVISE, [start, length, DROP_PAGES, 0, 0, 0]);
+            }
+        }
+    }
+}
+
 /// Whether the fault was at the linker's breakpoint.
 pub fn serve_linker(registers: &mut Registers) -> bool {
     if registers.rip != files().hook {
@@ -156,7 +169,9 @@ fn patch(link: &Link) -> Option<[u64; 2]> {
         let mapped = kernel::syscall(nr::MMAP, args);
         kernel::unfiltered(nr::CLOSE, file as u32, [0; 4]);
         let head = &*(u64::try_from(mapped).ok()? as *const Head);
-        if head.segments.iter().all(|&segment| protect(segment, READ_WRITE_EXECUTE)) {
+        if !pace::is_unpatched()
+            && head.segments.iter().all(|&segment| protect(segment, READ_WRITE_EXECUTE))
+        {
             for patch in table::<Patch>(area[0], head.patches) {
                 let place = head.bias.wrapping_add(patch.address.into()) as *mut u8;
                 // Not `memcpy`, which may be a sanitizer's that has yet to start.
@@ -174,8 +189,7 @@ fn patch(link: &Link) -> Option<[u64; 2]> {
 /// The pages hold code.
 unsafe fn protect([address, length]: [u64; 2], protection: u64) -> bool {
     // SAFETY: the caller's duty.
-    length == 0
-        || unsafe { kernel::syscall(nr::MPROTECT, [address, length, protection, 0, 0, 0]) } == 0
+    length == 0 || unsafe { kernel::protect(address, length, protection) } == 0
 }
 
 /// # Safety

@@ -50,7 +50,7 @@ fn add() -> Option<&'static Lease> {
     // SAFETY: the memory is fresh. A huge page would be cleared whole for the first frame.
     unsafe {
         kernel::syscall(nr::MADVISE, [start, BYTES, NO_HUGE_PAGES, 0, 0, 0]);
-        kernel::syscall(nr::MPROTECT, [start, GUARD_BYTES, 0, 0, 0, 0]);
+        kernel::protect(start, GUARD_BYTES, 0);
     }
     let address = (start + USABLE_BYTES) as *mut Lease;
     // SAFETY: the memory is fresh, and zeros are a valid lease.

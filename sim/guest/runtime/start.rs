@@ -5,7 +5,9 @@ use core::arch::asm;
 use core::ffi::{c_char, c_int};
 
 use super::kernel::{self, nr};
-use super::{call, clock, exec, patches, remote_shell, signal_stacks, signals, spawn, unsupported};
+use super::{
+    call, clock, exec, pace, patches, remote_shell, signal_stacks, signals, spawn, unsupported,
+};
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
 
 type Strings = *const *const c_char;
@@ -34,6 +36,9 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     wipe_unused_stack();
     if role == SERVE_FORKS {
         serve_forks(envp);
+        if pace::is_unpatched() {
+            patches::undo();
+        }
     }
     // SAFETY: the dynamic linker passes the kernel's arguments.
     unsafe { remote_shell::log_in_if_asked(argc, argv) };

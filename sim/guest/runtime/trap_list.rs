@@ -2,7 +2,7 @@
 
 use core::ops::Range;
 
-use super::kernel::{self, nr};
+use super::kernel;
 use crate::protocol::{ARENA_ADDRESS, TRAP_LIST_OFFSET, TrapList, TrappedRange};
 
 const PAGE: u64 = 4096;
@@ -33,9 +33,8 @@ fn protect(pages: Range<u64>, protection: u64) {
     if pages.is_empty() {
         return;
     }
-    let args = [pages.start, pages.end - pages.start, protection, 0, 0, 0];
     // SAFETY: the supervisor lists only plain data, and a fault on it is served here.
-    unsafe { kernel::syscall(nr::MPROTECT, args) };
+    unsafe { kernel::protect(pages.start, pages.end - pages.start, protection) };
 }
 
 /// Adjacent pages take one call.

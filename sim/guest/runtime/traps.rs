@@ -7,15 +7,15 @@ use crate::protocol::{ARENA_FD, LIBRARY_FD};
 
 pub fn serve(context: &mut Context) -> i64 {
     const AT_FDCWD: u64 = -100i64 as u64;
-    let registers = &mut context.registers;
+    let registers = &context.registers;
     let number = registers.rax as u32;
     let [a, b, c, d, e, _] = registers.arguments();
     // SAFETY: these are the guest's own arguments.
     unsafe {
         match number {
-            nr::CLONE => spawn::clone(registers, a, b, [c, d], e),
-            nr::FORK => spawn::clone(registers, spawn::FORK, 0, [0; 2], 0),
-            nr::VFORK => spawn::clone(registers, spawn::VFORK, 0, [0; 2], 0),
+            nr::CLONE => spawn::clone(context, a, b, [c, d], e),
+            nr::FORK => spawn::clone(context, spawn::FORK, 0, [0; 2], 0),
+            nr::VFORK => spawn::clone(context, spawn::VFORK, 0, [0; 2], 0),
             nr::EXECVE => exec::execute(AT_FDCWD, a, b, c, 0),
             nr::EXECVEAT => exec::execute(a, b, c, d, e),
             nr::CLOSE_RANGE => close_range(a as u32, b as u32, c),

@@ -57,6 +57,7 @@ checkers! {
     deregistration::Deregistration,
     destroyed::Destroyed,
     freeing::Freeing,
+    keepalives::Keepalives,
     limits::Limits,
     portability::Portability,
     refused_destroys::RefusedDestroys,

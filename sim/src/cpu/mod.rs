@@ -31,11 +31,12 @@ mod watched;
 mod windows;
 
 use std::collections::BTreeMap;
+use std::ops::Range;
 use std::time::Duration;
 
 use rdmasim_model::SimTime;
 
-use crate::event::{Call, ThreadId};
+use crate::event::{Call, ProcessId, ThreadId};
 use crate::kernel::{Kernel, LONG_QUIET, Rest, RestKind, Thread};
 pub use history::Halt;
 pub use instruction::{Instruction, is_plain, loads, number};
@@ -43,6 +44,7 @@ pub use interpreter::{CodeMap, Fetched, take_step};
 pub use lookout::{Lookout, begin_steps};
 use loops::Loop;
 use lull::Lull;
+pub use operands::saved_register;
 use thread::ThreadState;
 use traps::PageTraps;
 pub use traps::{Trap, TrapOutcome, TrapPlan};
@@ -52,6 +54,8 @@ pub struct Cpu {
     threads: BTreeMap<ThreadId, ThreadState>,
     /// The threads that rest in a loop that may be a wait, with when each is due and how it rests.
     spinners: BTreeMap<ThreadId, (SimTime, RestKind)>,
+    /// For the processes whose threads have taken steps.
+    code_maps: BTreeMap<ProcessId, CodeMap>,
     lull: Lull,
     traps: PageTraps,
     computed_micros: u64,
@@ -89,6 +93,15 @@ impl Cpu {
     pub fn forget(&mut self, thread: ThreadId) {
         self.threads.remove(&thread);
         self.lull.forget(thread);
+    }
+
+    /// The process may no longer run what lies in these pages.
+    pub fn forget_code(&mut self, process: ProcessId, pages: &Range<u64>) {
+        self.code_maps.entry(process).and_modify(|it| it.forget(pages));
+    }
+
+    pub fn code_map(&mut self, process: ProcessId) -> &mut CodeMap {
+        self.code_maps.entry(process).or_default()
     }
 
     /// Whether reviews have shown that only news or the clock can end the thread's loop.

@@ -1,9 +1,21 @@
 //! The values that a stopped thread's next instruction works on.
 
-use iced_x86::{Mnemonic, OpKind};
+use iced_x86::{Mnemonic, OpKind, Register};
 
 use super::history::Halt;
 use super::instruction::{Instruction, number, register_value, sign_extend};
+use super::opmask::LOW_OFFSET;
+use crate::sys::{GuestMemory, saved_vectors};
+
+/// The bytes of a general register, or the low half of one of AVX's, in the frame at `saved_at`.
+pub fn saved_register(register: Register, memory: GuestMemory, saved_at: u64) -> Option<Vec<u8>> {
+    if !register.is_vector_register() {
+        return Some(register_value(&memory.read(saved_at).ok()?, register)?.to_le_bytes().into());
+    }
+    let number = Some(register.number() as u64).filter(|&it| it < 16)?;
+    let vectors = saved_vectors(memory, saved_at).ok()?;
+    memory.read_array(vectors.wrapping_add(LOW_OFFSET + 16 * number), 16).ok()
+}
 
 impl Halt {
     /// What lies this near the stack pointer is taken for local variables.

@@ -11,7 +11,7 @@ use iced_x86::{Instruction, Register};
 use crate::sys::{GuestMemory, saved_vectors};
 
 /// Parts of the XSAVE area of a signal's frame: the vectors' low halves, their high ones, and the masks.
-const LOW_OFFSET: u64 = 160;
+pub(super) const LOW_OFFSET: u64 = 160;
 static HIGH_OFFSET: LazyLock<u64> = LazyLock::new(|| __cpuid_count(0xd, 2).ebx.into());
 static MASKS_OFFSET: LazyLock<u64> = LazyLock::new(|| __cpuid_count(0xd, 5).ebx.into());
 

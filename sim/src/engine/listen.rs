@@ -10,7 +10,7 @@ use crate::cpu::Lookout;
 use crate::event::{Call, Site, SiteKind};
 use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN};
 use crate::nic::log_length;
-use crate::sys::{ERESTARTNOINTR, Image, Notification, Request, hand_over_area};
+use crate::sys::{ERESTARTNOINTR, Image, Notification, PROTECTING, Request, hand_over_area};
 use crate::verdict::{Stop, Verdict};
 
 impl Run<'_> {
@@ -32,6 +32,11 @@ impl Run<'_> {
                     } else {
                         Some(ERESTARTNOINTR)
                     }
+                }
+                (Request::System(number), [start, length, ..]) if PROTECTING.contains(&number) => {
+                    let process = self.kernel.turn().process;
+                    self.cpu.forget_code(process, &(start..start.saturating_add(length)));
+                    None
                 }
                 (Request::Library(op::BORN), _)
                     if call.real_tid != self.kernel.thread(lookout.thread).real_tid =>
@@ -114,7 +119,7 @@ impl Run<'_> {
         let logged = log_length(self.kernel.arena(host).bytes());
         self.kernel.enter_site(SiteKind::Remapping, logged);
         for loss in self.kernel.lost_pages(process, number, args) {
-            self.code_maps.entry(process).and_modify(|it| it.note_unmapping(&loss.pages));
+            self.cpu.forget_code(process, &loss.pages);
             if let Some(journal) = &mut self.observers.journal {
                 journal.note_unmapping(&mut self.kernel, &loss.pages, call);
             }

@@ -9,7 +9,7 @@ use crate::checks::Verifier;
 use crate::debugger::Debugger;
 use crate::event::Site;
 use crate::journal::{Focus, Keep};
-use crate::kernel::OutputLine;
+use crate::kernel::{Intrusion, OutputLine};
 use crate::nic::Alteration;
 
 #[derive(Clone)]
@@ -26,6 +26,7 @@ pub struct RunOptions<'a> {
     pub question: Option<Question>,
     /// The most by which time is hurried at once, for threads that wait.
     pub longest_stretch: Option<Duration>,
+    pub without: Option<Intrusion>,
     /// No snapshot is used.
     pub from_start: bool,
     /// Asked now and then whether the run is still wanted.
@@ -38,12 +39,13 @@ impl RunOptions<'_> {
         self.alteration.into_iter().chain(verifier.alteration()).collect()
     }
 
-    /// A journal must see the whole run, and forced draws or shorter stretches may change any of it.
+    /// A journal must see the whole run, and the other options may change any of it.
     pub fn allows_snapshots(&self) -> bool {
         !self.from_start
             && self.journal == Keep::Nothing
             && self.forced.is_empty()
             && self.longest_stretch.is_none()
+            && self.without.is_none()
     }
 
     /// Whether the run goes as any other with its draws would, as far as it gets.
@@ -65,6 +67,7 @@ impl Default for RunOptions<'_> {
             echo: None,
             question: None,
             longest_stretch: None,
+            without: None,
             from_start: false,
             abandon: &|| false,
         }

@@ -1,7 +1,5 @@
 //! The event loop.
 
-use std::collections::BTreeMap;
-
 use rdmasim_model::HostId;
 use rdmasim_replay::{Check, Level};
 
@@ -16,9 +14,9 @@ use super::panics::Panics;
 use super::record::RunRecord;
 use super::start::Starts;
 use crate::checks::Checks;
-use crate::cpu::{CodeMap, Cpu};
+use crate::cpu::Cpu;
 use crate::debugger::{Debugger, Tick};
-use crate::event::{Event, ProcessId};
+use crate::event::Event;
 use crate::files::Files;
 use crate::journal::{Coverage, Keep};
 use crate::kernel::{Due, Kernel};
@@ -52,8 +50,6 @@ pub(super) struct Run<'a> {
     /// System V shared memory, by host.
     pub segments: Vec<Segments>,
     pub cpu: Cpu,
-    /// For the processes whose threads have taken steps.
-    pub code_maps: BTreeMap<ProcessId, CodeMap>,
     pub injector: Injector,
     pub observers: Observers<'a>,
     pub panics: Panics,
@@ -92,13 +88,13 @@ impl<'a> Run<'a> {
         );
         options.forced.iter().for_each(|&forced| kernel.recorder().force(forced));
         kernel.limit_stretches(options.longest_stretch);
+        kernel.leave_out(options.without);
         let mut run = Self {
             net: Network::new(scenario),
             files,
             nics: Nics::new(&mut kernel, alterations),
             segments: scenario.host_ids().map(|_| Segments::default()).collect(),
             cpu: Cpu::default(),
-            code_maps: BTreeMap::new(),
             injector: Injector::new(&mut kernel),
             kernel,
             observers,
@@ -177,7 +173,8 @@ impl<'a> Run<'a> {
     pub fn into_record(mut self, verdict: Verdict) -> Result<RunRecord, SetupError> {
         self.hand_on_events();
         let verdict = self.panics.revise(&self.kernel, verdict);
-        let verdict = self.observers.lacks.revise(&self.kernel, verdict);
+        let has_mistake = self.observers.checks.findings().iter().any(|it| it.is_error);
+        let verdict = self.observers.lacks.revise(&self.kernel, verdict, has_mistake);
         match &verdict {
             Verdict::Passed => self.observers.conclude(&mut self.kernel, &self.nics, None),
             Verdict::Failed(failure) => {
@@ -241,6 +238,7 @@ impl<'a> Run<'a> {
             findings,
             error_paths: error_paths.into_counts(setbacks),
             misses_connectx: lacks.misses_connectx,
+            reads_of_memory_figures: lacks.reads_of_memory_figures,
             gave_up: self.injector.into_surrender(),
             clients: self.starts.into_clients(),
             unconfirmed,

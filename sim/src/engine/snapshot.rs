@@ -1,7 +1,5 @@
 //! A whole run between two of its steps, from which any number of others can go on.
 
-use std::collections::BTreeMap;
-
 use rdmasim_replay::{Recorder, Scenario};
 
 use super::delays::Delays;
@@ -13,8 +11,7 @@ use super::panics::Panics;
 use super::run::Run;
 use super::start::Starts;
 use crate::checks::Verifier;
-use crate::cpu::{CodeMap, Cpu};
-use crate::event::ProcessId;
+use crate::cpu::Cpu;
 use crate::event::SiteKind;
 use crate::files::Files;
 use crate::kernel::SavedKernel;
@@ -31,7 +28,6 @@ struct Parts {
     nics: Nics,
     segments: Vec<Segments>,
     cpu: Cpu,
-    code_maps: BTreeMap<ProcessId, CodeMap>,
     injector: Injector,
     panics: Panics,
     steps: u64,
@@ -61,7 +57,6 @@ impl Snapshot {
             nics,
             segments,
             cpu,
-            code_maps,
             injector,
             panics,
             steps,
@@ -91,7 +86,6 @@ impl Snapshot {
             nics,
             segments,
             cpu,
-            code_maps,
             injector,
             panics,
             steps,
@@ -154,7 +148,6 @@ impl Snapshot {
             mut nics,
             segments,
             cpu,
-            code_maps,
             injector,
             panics,
             steps,
@@ -174,7 +167,6 @@ impl Snapshot {
             nics,
             segments,
             cpu,
-            code_maps,
             injector,
             panics,
             steps,

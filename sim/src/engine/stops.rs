@@ -3,9 +3,9 @@
 use super::run::Run;
 use crate::abi::{Pace, stepped};
 use crate::cpu::{Fetched, Halt, Lookout, take_step};
-use crate::kernel::{Kernel, Thread};
+use crate::kernel::{Intrusion, Kernel, Thread};
 use crate::sys::{Notification, Request};
-use crate::verdict::Stop;
+use crate::verdict::{Stop, Verdict};
 
 impl Run<'_> {
     /// Nothing if its turn ends.
@@ -15,6 +15,11 @@ impl Run<'_> {
         call: &Notification,
     ) -> Result<Option<i64>, Stop> {
         let args @ [_, cause, ..] = Request::decode(call).1;
+        if matches!(self.options.without, Some(Intrusion::Fuel | Intrusion::Patches))
+            && (stepped::BY_ROUNDS..=stepped::BY_ATOMICS).contains(&cause)
+        {
+            return self.refuel(lookout, cause);
+        }
         let Some(mut halt) = Halt::read(lookout.memory, args) else {
             return Ok(Some(stepped::RUN_ON));
         };
@@ -33,6 +38,16 @@ impl Run<'_> {
         Ok(answer)
     }
 
+    /// A thread that pauses, or that uses up so much in one turn, most likely waits for another.
+    fn refuel(&mut self, lookout: &mut Lookout, cause: u64) -> Result<Option<i64>, Stop> {
+        const ROUNDS: u64 = 1 << 27;
+        if cause != stepped::BY_ROUNDS || std::mem::replace(&mut lookout.is_refuelled, true) {
+            return Err(Stop::Verdict(Verdict::Abandoned));
+        }
+        self.kernel.arena(self.kernel.turn().host).pace().rounds_left = ROUNDS;
+        Ok(Some(stepped::RUN_ON))
+    }
+
     /// Gives the first answer that is no step, or one that the thread must take by itself.
     fn take_steps(&mut self, lookout: &mut Lookout, halt: &mut Halt, cause: u64) -> Option<i64> {
         let &Thread { host, process, .. } = self.kernel.thread(lookout.thread);
@@ -40,14 +55,14 @@ impl Run<'_> {
         if answer != Some(stepped::STEP) || halt.is_saved_on_its_stack() {
             return answer;
         }
-        let mut map = self.code_maps.remove(&process).unwrap_or_default();
+        let mut map = std::mem::take(self.cpu.code_map(process));
         let mut code = Fetched::new(&mut map);
         while answer == Some(stepped::STEP)
             && take_step(halt, self.kernel.arena(host).bytes(), &mut code).is_some()
         {
             answer = self.hear(lookout, halt, stepped::BY_STEP);
         }
-        self.code_maps.insert(process, map);
+        *self.cpu.code_map(process) = map;
         if halt.registers != stopped {
             // It fails only if the process has died.
             let _ = halt.memory.write(halt.saved_at, &halt.registers);

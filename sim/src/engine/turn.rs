@@ -216,7 +216,7 @@ impl Run<'_> {
         let (request, args) = Request::decode(&notification);
         if self.kernel.finish_exec(last.thread, request) {
             self.cpu.forget(last.thread);
-            self.code_maps.remove(&last.process);
+            self.cpu.forget_code(last.process, &(0..u64::MAX));
             self.nics.memory_gone(&mut self.kernel, last.process);
         }
         if self.kernel.host(last.host).unsettled {

@@ -101,6 +101,10 @@ pub enum Event {
         is_delivery: bool,
     },
     ConnectFailed(HostId),
+    /// The caller is told that its connection to a crashed host has ended, though it has no keepalives.
+    KeepaliveAssumed {
+        peer: HostId,
+    },
 
     // From the NICs: calls.
     /// A step of the model, and its time if that is not now. Only if a journal or a check has asked.
@@ -150,6 +154,8 @@ pub enum Event {
         host: HostId,
         feature: String,
     },
+    /// A process has read how much memory one uses.
+    MemoryFiguresRead,
     /// A call has succeeded, and what it asks for has no effect.
     WishIgnored {
         host: HostId,

@@ -1,9 +1,10 @@
 //! Runs a subject. This is the only code that runs a seed again.
 //!
 //! One seed may take several runs, of which only the last counts: to test what a check on buffers
-//! suspects, to confirm a finding, and to rule out that hurried time has caused a failure.
+//! suspects, to confirm a finding, and to rule out that hurried time or rdmasim itself has caused a failure.
 
 mod follow_up;
+mod intrusions;
 mod start;
 mod workers;
 
@@ -84,6 +85,8 @@ pub(crate) struct Runner<'a> {
     debugger: Option<Debugger>,
     /// Absent until a seed has needed it.
     ideal: Option<IdealRun>,
+    /// Absent until a seed has needed it.
+    needs_constant_figures: Option<bool>,
     start: Start,
     warned_of: BTreeSet<Check>,
     must_stop: &'a dyn Fn() -> bool,
@@ -101,6 +104,7 @@ impl<'a> Runner<'a> {
             engine,
             debugger: None,
             ideal: None,
+            needs_constant_figures: None,
             start: Start::default(),
             warned_of: BTreeSet::new(),
             must_stop: &|| false,
@@ -173,6 +177,20 @@ impl<'a> Runner<'a> {
 
     /// `abandon` is asked now and then whether the run is still wanted.
     pub(crate) fn run_unless(
+        &mut self,
+        recorder: Recorder,
+        abandon: &dyn Fn() -> bool,
+    ) -> Result<Run, Error> {
+        let is_replay = recorder.is_replaying();
+        let mut run = self.run_faithfully(recorder, abandon)?;
+        if !is_replay {
+            self.rule_out_intrusions(&mut run)?;
+        }
+        Ok(run)
+    }
+
+    /// Uses a snapshot, but only for a run that passes or that is the same from the start.
+    fn run_faithfully(
         &mut self,
         recorder: Recorder,
         abandon: &dyn Fn() -> bool,

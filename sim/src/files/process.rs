@@ -7,7 +7,7 @@ use super::system::{MOUNT_INFO, MOUNTS, NANOS_PER_TICK};
 use super::tree::{Content, Node};
 use crate::abi::UPTIME_NANOS;
 use crate::event::{Call, ThreadId};
-use crate::kernel::{Kernel, LIMITS, State};
+use crate::kernel::{Kernel, LIMITS, MemoryFigures, State};
 
 /// These name no id and count no time, so the real process's own will do.
 const REAL: [&str; 4] = ["auxv", "cmdline", "environ", "mem"];
@@ -32,9 +32,11 @@ const SIMULATED: [&str; 15] = [
 ];
 const NAMESPACES: [&str; 6] = ["ipc", "mnt", "net", "pid", "user", "uts"];
 
-/// What every process says of its memory. The true figures depend on the real machine's load.
-const PAGES: u64 = 65_536;
-const RESIDENT_PAGES: u64 = 4096;
+const KIB_PER_PAGE: u64 = 4;
+
+fn figures(kernel: &Kernel<'_>, id: ThreadId) -> MemoryFigures {
+    kernel.memory_figures(kernel.thread(id).process)
+}
 
 fn thread_named(kernel: &Kernel<'_>, call: &Call, name: &str) -> Option<ThreadId> {
     kernel.thread_with_id(call.host, name.parse().ok()?).ok()
@@ -73,8 +75,9 @@ fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<No
         ["ns", name] if NAMESPACES.contains(name) => fixed(""),
         ["oom_score_adj"] => Node::File(Content::Wish("0\n")),
         ["stat"] => Node::File(Content::Figures(id, statistics)),
-        ["statm"] => Node::File(Content::Figures(id, |_, _| {
-            format!("{PAGES} {RESIDENT_PAGES} 0 0 0 0 0\n").into()
+        ["statm"] => Node::File(Content::Figures(id, |kernel, id| {
+            let MemoryFigures { size, resident, .. } = figures(kernel, id);
+            format!("{} {} 0 0 0 0 0\n", size / KIB_PER_PAGE, resident / KIB_PER_PAGE).into()
         })),
         ["status"] => Node::File(Content::Figures(id, status)),
         ["cwd"] => Node::WorkingDirectory(kernel.thread(id).process),
@@ -151,13 +154,15 @@ fn state(kernel: &Kernel<'_>, id: ThreadId) -> &'static str {
 
 fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let [tid, _, parent, group, threads] = family(kernel, id);
+    let MemoryFigures { size, resident, .. } = figures(kernel, id);
     let busy = kernel.clock(kernel.thread(id).host).now / NANOS_PER_TICK;
     let rest = format!(
         ") {} {parent} {group} {group} 0 -1 0 0 0 0 0 {busy} 0 0 0 20 0 {threads} 0 {} {} \
-         {RESIDENT_PAGES} {}{}\n",
+         {} {}{}\n",
         &state(kernel, id)[..1],
         UPTIME_NANOS / NANOS_PER_TICK,
-        PAGES << 12,
+        size << 10,
+        resident / KIB_PER_PAGE,
         u64::MAX,
         " 0".repeat(27),
     );
@@ -166,12 +171,13 @@ fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
 
 fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let [tid, pid, parent, _, threads] = family(kernel, id);
+    let MemoryFigures { size, peak_size, resident, peak_resident } = figures(kernel, id);
     let affinity = kernel.thread(id).settings.affinity;
     let rest = format!(
         "\nState:\t{}\nTgid:\t{pid}\nPid:\t{tid}\nPPid:\t{parent}\nTracerPid:\t0\n\
          Uid:\t{user}\t{user}\t{user}\t{user}\nGid:\t{group}\t{group}\t{group}\t{group}\n\
-         VmPeak:\t{size:>8} kB\nVmSize:\t{size:>8} kB\nVmLck:\t       0 kB\nVmPin:\t       0 kB\n\
-         VmHWM:\t{resident:>8} kB\nVmRSS:\t{resident:>8} kB\nThreads:\t{threads}\n\
+         VmPeak:\t{peak_size:>8} kB\nVmSize:\t{size:>8} kB\nVmLck:\t       0 kB\nVmPin:\t       0 kB\n\
+         VmHWM:\t{peak_resident:>8} kB\nVmRSS:\t{resident:>8} kB\nThreads:\t{threads}\n\
          Cpus_allowed:\t{}\nCpus_allowed_list:\t{}\nMems_allowed:\t00000000,00000001\n\
          Mems_allowed_list:\t0\nvoluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n",
         state(kernel, id),
@@ -179,8 +185,6 @@ fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
         listed(affinity),
         user = kernel.account().user,
         group = kernel.account().group,
-        size = PAGES * 4,
-        resident = RESIDENT_PAGES * 4,
     );
     [b"Name:\t".to_vec(), name(kernel, id), rest.into_bytes()].concat()
 }

@@ -34,7 +34,7 @@ pub enum Content {
     /// Made afresh for each read from its start.
     Live(fn(&mut Kernel<'_>, HostId) -> String),
     OfThread(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
-    /// The same, with constants for the figures of its memory.
+    /// The same, with figures of its memory.
     Figures(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
     ThreadName(ThreadId),
     /// A list of the thread's mappings, with its name in `/proc`.

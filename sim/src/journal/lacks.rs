@@ -29,12 +29,14 @@ pub struct Lacks {
     ignored: Option<(HostId, String)>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
+    pub reads_of_memory_figures: u64,
 }
 
 impl Lacks {
     #[inline]
     pub fn observe(&mut self, event: &Event, site: Site) {
         match *event {
+            Event::MemoryFiguresRead => self.reads_of_memory_figures += 1,
             Event::WishIgnored { host, ref feature } => {
                 self.ignored.get_or_insert_with(|| (host, feature.clone()));
             }
@@ -74,11 +76,12 @@ impl Lacks {
         }
     }
 
-    pub fn revise(&self, kernel: &Kernel<'_>, verdict: Verdict) -> Verdict {
+    /// `has_mistake` says whether a check has found an error, which fails the run whatever was ignored.
+    pub fn revise(&self, kernel: &Kernel<'_>, verdict: Verdict, has_mistake: bool) -> Verdict {
         let Verdict::Failed(mut failure) = verdict else { return verdict };
         if matches!(failure.kind, FailureKind::Finding(_)) {
             return Verdict::Failed(failure);
-        } else if let Some((host, feature)) = &self.ignored {
+        } else if let Some((host, feature)) = self.ignored.as_ref().filter(|_| !has_mistake) {
             let (summary, host) = (failure.summary, kernel.host_name(*host));
             return Verdict::Undecided(format!(
                 "{summary} after {host} asked for {feature}, which rdmasim ignores"

@@ -55,7 +55,7 @@ impl Kernel<'_> {
             cpu_time: Default::default(),
             real: Some(RealProcess::adopt(born.real_tid)?.into()),
             ending: None,
-            vfork: None,
+            vfork_caller: None,
             remote_shell: None,
             executing: false,
             loading: false,
@@ -129,6 +129,7 @@ impl Kernel<'_> {
     /// The thread's `execve` has succeeded, so it is now its process's only and main thread.
     pub fn replace_program(&mut self, id: ThreadId) {
         let Thread { host, process, .. } = self.threads[id];
+        self.release_vfork_caller(id);
         self.threads_of(process)
             .into_iter()
             .filter(|&other| other != id)
@@ -143,7 +144,6 @@ impl Kernel<'_> {
         self.processes[process].real.iter().for_each(|real| real.forget_file());
         self.processes[process].settings.disowns_children = false;
         self.remove_timers_at_exec(process);
-        self.release_vfork_caller(process);
     }
 
     /// The process is ending by itself.
@@ -162,10 +162,12 @@ impl Kernel<'_> {
         process.ending = Some(ending);
         let host = process.host;
         self.orphan_children(id);
-        self.threads_of(id).into_iter().for_each(|thread| self.remove_thread(thread));
+        for thread in self.threads_of(id) {
+            self.remove_thread(thread);
+            self.release_vfork_caller(thread);
+        }
         self.drop_held_signals(id);
         self.remove_timers_of(id);
-        self.release_vfork_caller(id);
         self.emit_detail(|| Event::ProcessEnded(id, ending));
         self.trace(host, "the end of a process", &[ending.wait_status() as u64]);
         self.made_progress(host);
@@ -197,8 +199,6 @@ impl Kernel<'_> {
     /// The process is about to call `exit_group`, after which its memory is out of reach.
     pub fn prepare_exit(&mut self, id: ProcessId) {
         self.collect_edges(id);
-        self.share_frames(id);
-        self.note_exit_in_vfork(id);
         self.abandon_mutexes_of(id);
     }
 

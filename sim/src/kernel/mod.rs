@@ -13,6 +13,7 @@ mod futexes;
 mod halt;
 mod held_signals;
 mod hosts;
+mod intrusions;
 mod lifecycle;
 mod old_pages;
 mod output;
@@ -28,7 +29,6 @@ mod snapshot;
 mod spawn;
 mod threads;
 mod timers;
-mod vfork;
 mod wait;
 
 use descriptors::Descriptors;
@@ -44,7 +44,7 @@ use schedule::Progress;
 use threads::Threads;
 use timers::Timers;
 
-use crate::event::{Call, Event, ProcessId, Site, SiteKind, ThreadId};
+use crate::event::{Event, ProcessId, Site, SiteKind, ThreadId};
 use crate::sys::{Arena, ForkServer, Listener};
 pub use account::{ACCOUNTS_PATH, OWN_ACCOUNT, account_of};
 pub use agenda::Due;
@@ -52,6 +52,7 @@ pub use cpu_time::CpuClock;
 pub use descriptors::{DescriptorId, EpollChange, EpollEvent, Kind, OpenFile, Target};
 pub use futexes::{ANY_BITS, FutexKey};
 pub use halt::PROBE_BIT;
+pub use intrusions::{Intrusion, MemoryFigures};
 pub use lifecycle::first_pid;
 pub use output::OutputLine;
 pub use processes::{Fault, Process};
@@ -96,6 +97,7 @@ pub struct Kernel<'a> {
     events: Vec<Event>,
     /// How many draws have been emitted. `None` unless details are.
     draws_emitted: Option<u64>,
+    without: Option<Intrusion>,
 }
 
 impl<'a> Kernel<'a> {
@@ -126,6 +128,7 @@ impl<'a> Kernel<'a> {
             ended: Vec::new(),
             events: Vec::new(),
             draws_emitted: None,
+            without: None,
         })
     }
 
@@ -197,13 +200,6 @@ impl<'a> Kernel<'a> {
     /// The host has not got `feature`, so a failure at once proves nothing.
     pub fn note_lack(&mut self, host: HostId, feature: &str) {
         self.emit(Event::KernelLacking { host, feature: feature.into() });
-    }
-
-    /// The caller is told figures of its memory that never change. A crash handler only prints them.
-    pub fn note_memory_figures(&mut self, call: &Call) {
-        if self.processes[call.process].last_fault.is_none() {
-            self.note_lack(call.host, "a true count of its memory");
-        }
     }
 
     /// For an event that only a journal reads.

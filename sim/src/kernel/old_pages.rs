@@ -24,6 +24,8 @@ struct Space {
     shared: Vec<Mapping>,
     /// By address. Those that are missing hold zeros.
     pages: BTreeMap<u64, Vec<u8>>,
+    /// Those of the lost pages whose true bytes were too many to keep.
+    uncopied: Vec<Range<u64>>,
 }
 
 #[derive(Clone, Default)]
@@ -32,6 +34,8 @@ pub struct OldPages {
     made: u32,
     /// Where NICs have reached such pages since that was last asked.
     reached: Vec<(SpaceId, u64)>,
+    /// A process for which a NIC has read zeros in place of such bytes, since that was last asked.
+    misread: Option<ProcessId>,
 }
 
 impl OldPages {
@@ -43,13 +47,15 @@ impl OldPages {
         std::mem::take(&mut self.reached)
     }
 
+    pub fn take_misread(&mut self) -> Option<ProcessId> {
+        self.misread.take()
+    }
+
     pub fn add_space(&mut self, process: ProcessId) -> SpaceId {
         self.made += 1;
         let id = SpaceId(KEPT | self.made);
-        self.spaces.insert(
-            id,
-            Space { process, lost: Vec::new(), shared: Vec::new(), pages: BTreeMap::new() },
-        );
+        let (lost, shared, pages, uncopied) = Default::default();
+        self.spaces.insert(id, Space { process, lost, shared, pages, uncopied });
         id
     }
 
@@ -74,6 +80,8 @@ impl OldPages {
             }
         }
         if !space.lost.contains(&range) {
+            let uncopied = range.start + contents.len() as u64..range.end;
+            space.uncopied.extend(Some(uncopied).filter(|it| !it.is_empty()));
             space.lost.push(range);
         }
     }
@@ -105,6 +113,11 @@ impl Processes {
     pub fn read_kept(&mut self, id: SpaceId, start: u64, into: &mut [u8]) -> Result<(), Unmapped> {
         for (address, part) in by_page(start, into.len()) {
             let into = &mut into[part];
+            if let Some(space) = self.old_pages.spaces.get(&id)
+                && space.uncopied.iter().any(|it| it.contains(&address))
+            {
+                self.old_pages.misread = Some(space.process);
+            }
             match self.old_page(id, address)? {
                 Ok(old) => into.copy_from_slice(&old[..into.len()]),
                 Err(space) => self.read(space, address, into)?,

@@ -12,7 +12,6 @@ use super::cpu_time::CpuTime;
 use super::dma::DmaLog;
 use super::old_pages::OldPages;
 use super::settings::ProcessSettings;
-use super::vfork::Vfork;
 use crate::event::{Call, ProcessId, ThreadId};
 use crate::sys::{Backtrace, Ending, GuestMemory, RealProcess};
 
@@ -33,8 +32,8 @@ pub struct Process {
     /// Until it ends.
     pub(super) real: Option<Rc<RealProcess>>,
     pub ending: Option<Ending>,
-    /// If that made it, until it execs or ends.
-    pub(super) vfork: Option<Vfork>,
+    /// The thread that has made it by `vfork`, and is suspended until it execs or ends.
+    pub(super) vfork_caller: Option<ThreadId>,
     /// What it has started on another host, if it is `ssh`.
     pub remote_shell: Option<ProcessId>,
     /// Whether the running thread is inside `execve`.

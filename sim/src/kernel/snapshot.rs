@@ -50,7 +50,8 @@ impl Kernel<'_> {
             let (thread, process) = (&self.threads[id], &self.processes[self.threads[id].process]);
             let is_touching =
                 thread.call().is_none_or(|it| it.request == Request::Library(op::TOUCHED));
-            if process.loading || process.executing || thread.child.is_some() {
+            let is_new = process.loading || process.executing || process.vfork_caller.is_some();
+            if is_new || thread.child.is_some() {
                 Some("a process is being started")
             } else if thread.signalled {
                 Some("a signal is on its way")
@@ -115,6 +116,7 @@ impl Kernel<'_> {
             ended: _,
             events: _,
             draws_emitted: _,
+            without: _,
         } = self;
         let state = State {
             now,
@@ -223,6 +225,7 @@ impl SavedKernel {
             ended: Vec::new(),
             events: Vec::new(),
             draws_emitted: None,
+            without: None,
         };
         Ok((kernel, copies.inodes))
     }

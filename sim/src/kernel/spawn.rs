@@ -5,7 +5,7 @@ use std::time::Duration;
 use rdmasim_model::HostId;
 
 use super::Kernel;
-use super::vfork::Vfork;
+use super::threads::Thread;
 use super::wait::{Refusal, unsupported};
 use crate::abi::op;
 use crate::event::{Call, ProcessId, ThreadId};
@@ -20,7 +20,6 @@ pub struct Spawn {
     pub flags: i32,
     pub parent_word: u64,
     pub child_word: u64,
-    pub stack_pointer: u64,
 }
 
 impl Kernel<'_> {
@@ -60,7 +59,7 @@ impl Kernel<'_> {
     /// Gives the child's id as guests see it.
     pub fn register_child(&mut self, call: &Call, spawn: Spawn) -> Result<i32, Refusal> {
         let has = |flag: i32| spawn.flags & flag != 0;
-        let Spawn { parent_word, child_word, stack_pointer, .. } = spawn;
+        let Spawn { parent_word, child_word, .. } = spawn;
         let Some(born) = self.threads[call.thread].child.take() else {
             return unsupported("the guest library's call for a new thread without starting one");
         };
@@ -83,9 +82,7 @@ impl Kernel<'_> {
             self.threads[thread].clear_on_exit = child_word;
         }
         if has(libc::CLONE_VFORK) {
-            let memory = self.processes[process].memory()?;
-            self.processes[process].vfork =
-                Some(Vfork::new(call.thread, stack_pointer, call.args[4] == 0, memory));
+            self.processes[process].vfork_caller = Some(call.thread);
         }
         Ok(tid)
     }
@@ -102,13 +99,23 @@ impl Kernel<'_> {
     /// Whether a child that the caller made by `vfork` has yet to exec or end.
     pub fn is_in_vfork(&self, call: &Call) -> bool {
         let mut children = self.host(call.host).processes.iter().map(|&id| &self.processes[id]);
-        children.any(|child| child.vfork.as_ref().is_some_and(|it| it.caller == call.thread))
+        children.any(|child| child.vfork_caller == Some(call.thread))
+    }
+
+    /// The thread's process has left the memory that it had by `vfork`, if it had any.
+    pub(super) fn release_vfork_caller(&mut self, child: ThreadId) {
+        let Thread { process, stack_lease, .. } = self.threads[child];
+        if let Some(caller) = self.processes[process].vfork_caller.take() {
+            let memory = self.processes[self.threads[caller].process].memory();
+            // If this fails, the stack is only not used again.
+            let _ = memory.and_then(|it| it.write_if_wanted(stack_lease, &0u32));
+            self.hasten_if_blocked(caller);
+        }
     }
 
     /// The process is about to call `execve`.
     pub fn begin_exec(&mut self, id: ProcessId) {
         self.processes[id].executing = true;
-        self.share_frames(id);
     }
 
     /// The thread's turn has ended in `next`. Gives whether it now runs another program.

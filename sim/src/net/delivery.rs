@@ -97,6 +97,7 @@ impl Network {
         pause: Duration,
     ) {
         let host = content.host();
+        self.sockets.entry(from).and_modify(|sender| sender.silent_peer = None);
         let mut due = Deadline::fixed(kernel.now() + latency(kernel, from.host, host));
         if host != from.host {
             let extra = kernel.recorder().delay(Choice::TcpDelay, from.entity());

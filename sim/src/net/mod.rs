@@ -193,6 +193,11 @@ impl Network {
     /// An error is reported only once.
     pub fn take_error(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<(), Errno> {
         let Some(error) = self.socket_mut(id).error.take() else { return Ok(()) };
+        if let Some(peer) = self.socket_mut(id).silent_peer.take()
+            && self[id].keepalive_timeout().is_none()
+        {
+            kernel.emit(Event::KeepaliveAssumed { peer });
+        }
         self.refresh(kernel, id, NO_EDGE);
         Err(error)
     }

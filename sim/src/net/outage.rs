@@ -127,6 +127,8 @@ impl Network {
             if let Phase::Connected(peer) = phase
                 && peer.host != host
             {
+                let is_idle = self.in_flight.values().chain(&self.held).all(|it| it.from != peer);
+                self.sockets.entry(peer).and_modify(|it| it.silent_peer = is_idle.then_some(host));
                 self.tell(kernel, id, peer, Control::Reset);
             }
         }

@@ -2,7 +2,7 @@
 
 use std::collections::{BTreeMap, VecDeque};
 
-use rdmasim_model::SimTime;
+use rdmasim_model::{HostId, SimTime};
 use rustix::event::PollFlags;
 use rustix::io::Errno;
 
@@ -76,6 +76,8 @@ pub struct Socket {
     pub(super) attempt: Attempt,
     pub(super) has_sent_end: bool,
     pub(super) has_heard_end: bool,
+    /// Its peer's host, if that has crashed and Linux would not yet have sent anything to find out.
+    pub(super) silent_peer: Option<HostId>,
     /// No segment for it may arrive before this one.
     pub(super) last_arrival: SimTime,
 
@@ -110,6 +112,7 @@ impl Socket {
             attempt: Attempt::None,
             has_sent_end: false,
             has_heard_end: false,
+            silent_peer: None,
             last_arrival: SimTime::ZERO,
             file: None,
             peer_pid: None,

@@ -29,7 +29,10 @@ impl Network {
         match (socket.protocol(), socket.phase) {
             (Protocol::Tcp, Phase::Connecting) => Ok(0),
             (Protocol::Tcp, Phase::Connected(_)) if !socket.write_shut => Ok(socket.room()),
-            (Protocol::Tcp, _) => self.take_error(kernel, id).and(Err(Errno::PIPE)),
+            (Protocol::Tcp, _) => {
+                self.socket_mut(id).silent_peer = None;
+                self.take_error(kernel, id).and(Err(Errno::PIPE))
+            }
             (_, Phase::Connected(_)) if socket.write_shut || peer.is_none_or(|it| it.read_shut) => {
                 Err(Errno::PIPE)
             }

@@ -88,6 +88,10 @@ impl Nics {
     }
 
     pub(super) fn announce_old_pages(&self, kernel: &mut Kernel<'_>) {
+        if let Some(process) = kernel.old_pages().take_misread() {
+            let wish = "a region to keep its bytes past the first 4 MiB that one call unmaps";
+            kernel.ignore_wish(kernel.process(process).host, wish);
+        }
         for (space, address) in kernel.old_pages().take_reached() {
             if let Some(&Pinned { region, registered, ref losses, .. }) =
                 self.pinned.0.values().find(|it| it.space == Some(space))

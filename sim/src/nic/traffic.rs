@@ -76,6 +76,10 @@ impl Traffic {
         self.sends_of_set_up
     }
 
+    pub fn is_quiet(&self) -> bool {
+        self.quiet_sends.is_some()
+    }
+
     pub fn is_start_over(&self) -> bool {
         self.quiet_sends.is_some_and(|sends| self.sends_foreseen > sends.into())
     }

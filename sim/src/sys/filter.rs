@@ -12,12 +12,15 @@ use crate::abi::{ARCH_SET_GS, CALL_SYSCALL, UNFILTERED};
 /// These neither wait for another guest nor give a result that is left to chance.
 #[rustfmt::skip]
 const ALLOWED: &[Sysno] = &[
-    mprotect, msync, mincore, pkey_mprotect, pkey_alloc, pkey_free,
+    msync, mincore, pkey_alloc, pkey_free,
     rt_sigreturn, sigaltstack, personality, restart_syscall,
     dup, pipe, pipe2, eventfd, eventfd2, epoll_create, epoll_create1,
     fsync, fdatasync, sync, syncfs, sync_file_range, fadvise64, readahead,
     capget, sched_get_priority_min, sched_get_priority_max,
 ];
+
+/// The supervisor takes steps for threads, so it must hear when code may no longer run.
+pub const PROTECTING: [Sysno; 2] = [mprotect, pkey_mprotect];
 
 /// Nothing simulated is ever swapped out, so they succeed whatever the real machine's limit is.
 const NEEDLESS: &[Sysno] = &[mlock, mlock2, munlock, mlockall, munlockall];
@@ -68,7 +71,7 @@ const MARKABLE: &[Sysno] = &[
 ];
 
 /// Their first argument is an address, so the mark is in their fifth, which is unused.
-const MARKABLE_LATER: [Sysno; 2] = [rt_sigpending, rt_sigtimedwait];
+const MARKABLE_LATER: [Sysno; 3] = [rt_sigpending, rt_sigtimedwait, mprotect];
 
 const LOCK_COMMANDS: [i32; 6] = [
     libc::F_GETLK,
@@ -145,6 +148,9 @@ pub fn program() -> Vec<sock_filter> {
     let if_dropping =
         if_among(&[libc::MADV_DONTNEED, libc::MADV_DONTNEED_LOCKED, libc::MADV_REMOVE], notify);
     rule(madvise, &[&[argument(2)], &if_dropping, &[allow]]);
+    for call in PROTECTING {
+        rule(call, &[&[argument(2), skip_if_set(libc::PROT_EXEC as u32, 1), notify, allow]]);
+    }
     for (call, mask) in TRAPPED_WITH_MASK {
         let unless_zero = [skip_if_equal(0, 1, 0), trap];
         rule(
@@ -184,6 +190,7 @@ fn give(action: u32) -> sock_filter {
 /// Whether the filter settles some use of the call without the supervisor.
 #[cfg(test)]
 pub fn is_filtered(call: Sysno) -> bool {
-    let is_listed = [ALLOWED, TRAPPED, NEEDLESS, MISSING].iter().any(|list| list.contains(&call));
+    let is_listed =
+        [ALLOWED, TRAPPED, NEEDLESS, MISSING, &PROTECTING].iter().any(|list| list.contains(&call));
     is_listed || [socketpair, memfd_create].contains(&call)
 }

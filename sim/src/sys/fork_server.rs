@@ -36,7 +36,7 @@ pub const LOADING: &[Sysno] = {
     use Sysno::*;
     &[
         open, openat, read, pread64, close, getcwd, stat, fstat, newfstatat, access, readlink, readlinkat, uname, prlimit64,
-        getrandom, getpid, prctl, set_tid_address, writev, exit_group, mmap, munmap, brk,
+        getrandom, getpid, prctl, set_tid_address, writev, exit_group, mmap, munmap, mprotect, brk,
         getuid, geteuid, getgid, getegid,
     ]
 };

@@ -34,6 +34,7 @@ mod vdso;
 pub use areas::hand_over_area;
 pub use arena::Arena;
 pub use debug::{ignore_interrupts, watch_words};
+pub use filter::PROTECTING;
 pub use fork_server::{
     GUEST_LIBRARY, Heard, LOADING, LoaderFiles, STATIC_PROGRAM, Start, Stream, attach, library_file,
 };

@@ -48,16 +48,10 @@ pub fn faulted(
 }
 
 /// See [`op::SPAWNED`](crate::abi::op::SPAWNED).
-pub fn spawned(
-    cx: &mut Context<'_, '_>,
-    flags: i32,
-    parent_word: u64,
-    child_word: u64,
-    stack_pointer: u64,
-) -> Served {
+pub fn spawned(cx: &mut Context<'_, '_>, flags: i32, parent_word: u64, child_word: u64) -> Served {
     // The child's id must outlast a wait in `vfork`, and the last argument is unused.
     if !cx.call.waited {
-        let spawn = Spawn { flags, parent_word, child_word, stack_pointer };
+        let spawn = Spawn { flags, parent_word, child_word };
         cx.call.args[5] = cx.kernel.register_child(cx.call, spawn)? as u64;
         if flags & libc::CLONE_THREAD == 0
             && let Some(&child) = cx.kernel.host(cx.call.host).processes.last()

@@ -8,6 +8,7 @@ use rustix::io::Errno;
 use super::Context;
 use super::arguments::Ptr;
 use crate::abi::{Pace, read_clock};
+use crate::event::Event;
 use crate::kernel::{Clock, CpuClock, DONE, OnSignal, Outcome, Served, Wait};
 
 /// A longer timeout is a program's way to say "never".
@@ -173,14 +174,19 @@ pub fn times(cx: &mut Context<'_, '_>, into: Ptr<[i64; 4]>) -> Served {
 }
 
 pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Served {
+    const PEAK_RESIDENT: usize = 4;
     let used = match who {
         libc::RUSAGE_SELF => reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?,
         libc::RUSAGE_THREAD => reading(cx, libc::CLOCK_THREAD_CPUTIME_ID)?,
         libc::RUSAGE_CHILDREN => Duration::ZERO,
         _ => return Err(Errno::INVAL.into()),
     };
-    into.write(&resource_usage(used))?;
-    cx.kernel.note_memory_figures(cx.call);
+    let mut usage = resource_usage(used);
+    if who != libc::RUSAGE_CHILDREN {
+        usage[PEAK_RESIDENT] = cx.kernel.memory_figures(cx.call.process).peak_resident as i64;
+        cx.kernel.emit(Event::MemoryFiguresRead);
+    }
+    into.write(&usage)?;
     DONE
 }
 

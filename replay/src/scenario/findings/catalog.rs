@@ -122,6 +122,9 @@ catalog! {
     Warn LongRnrWait "long-rnr-wait"
         "RC-10: a SEND that finds no receive waits for the peer's min_rnr_timer, of which 0 is 655 ms"
         "post receives before the peer can send, and again as they are used up"
+    Warn MissingKeepalive "missing-keepalive"
+        "CM-14: a host that crashes sends no FIN, so TCP notices only when it has something to send"
+        "set SO_KEEPALIVE and TCP_KEEPIDLE on the connection, or give the wait a timeout"
 
     // On portability: a ConnectX forgives these, and the specification does not.
     Warn UnreadGrant "unread-grant"

@@ -6,7 +6,7 @@ use super::masks::{UNBLOCKABLE, block_until_return, keeping_trap_mask};
 use super::{Handler, SIGBUS, SIGFPE, SIGILL, SIGSEGV, SIGSYS, SIGTRAP, handle};
 use crate::protocol::{HARMLESS_SIGNALS, SIGNAL_CODE_MARK, TRAP_SIGNALS, op};
 use crate::runtime::kernel::{self, Context, EINVAL, MASK_BYTES, SignalInfo, nr};
-use crate::runtime::{call, fuel, pending};
+use crate::runtime::{call, fuel, pace, pending, unsupported};
 
 const SIGCHLD: u32 = 17;
 const SHARED: [u32; 6] = [SIGILL, SIGTRAP, SIGBUS, SIGFPE, SIGSEGV, SIGSYS];
@@ -67,13 +67,12 @@ pub(super) fn drop_handler(signal: u32) {
 }
 
 pub fn install() {
-    SHARED.into_iter().for_each(install_shared);
+    SHARED.into_iter().for_each(|signal| install_shared(signal, DEFAULT));
 }
 
 /// The kernel gives the guest's handler its mask and its stack, unless the runtime needs the signal.
-fn install_shared(signal: u32) {
+fn install_shared(signal: u32, guests: Action) {
     let is_needed = TRAP_SIGNALS >> (signal - 1) & 1 != 0;
-    let guests = guest_action(signal).map_or(DEFAULT, |action| *action);
     let (flags, mask) = match guests.handler {
         _ if is_needed => (SA_RESTART | SA_NODEFER | SA_ONSTACK, 0),
         // The process is about to die, so no other handler may run first.
@@ -111,7 +110,7 @@ pub(super) fn pass_to_guest(signal: u32, info: &mut SignalInfo, context: &mut Co
     }
     if action.flags & SA_RESETHAND != 0 {
         kept.handler = DEFAULT.handler;
-        install_shared(signal);
+        install_shared(signal, *kept);
     }
     info.restore_code();
     block_until_return(action.mask);
@@ -164,9 +163,14 @@ pub fn set_action(signal: u32, new: Option<Action>) -> Result<Action, i64> {
         }
     }
     let Some(new) = new else { return Ok(before) };
-    *kept = new;
+    // The table is also the parent's, so a `vfork` child can only have what the kernel keeps by itself.
+    if !pace::is_borrower() {
+        *kept = new;
+    } else if new.handler > IGNORE_HANDLER && new.handler != kept.handler {
+        return Err(-unsupported("a new signal handler in a vfork child"));
+    }
     if SHARED.contains(&signal) {
-        install_shared(signal);
+        install_shared(signal, new);
     }
     // The kernel delivers one of these at once, so it must find the new action.
     pending::release(discarded & TRAP_SIGNALS);

@@ -7,7 +7,8 @@ mod masks;
 use super::fuel::report_stop;
 use super::kernel::{Context, SignalInfo, TRAP_FLAG};
 use super::{
-    call, call_under_traps, checked, clock, frames, fuel, pace, patches, processor, traps, watch,
+    call, call_under_traps, checked, clock, doorbell, frames, fuel, pace, patches, processor,
+    traps, watch,
 };
 use crate::protocol::{ARM_TRAPS, op, stepped};
 use actions::{has_handler, pass_to_guest};
@@ -32,7 +33,6 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
     const TRAP_HWBKPT: i32 = 4;
     const SI_TKILL: i32 = -6;
     const SI_KERNEL: i32 = 0x80;
-    let rip = context.registers.rip;
     match (signal, info.code) {
         (SIGSYS, SYS_SECCOMP) => context.registers.rax = traps::serve(context) as u64,
         (SIGSYS, SYS_USER_DISPATCH) => watch::let_call_through(&mut context.registers),
@@ -41,14 +41,7 @@ extern "C" fn handle(signal: u32, info: &mut SignalInfo, context: &mut Context) 
             watch::arm();
         }
         (SIGSEGV, SEGV_ACCERR) if watch::serve_fault(info.address, context) => {}
-        (SIGSEGV, SEGV_ACCERR)
-            if super::doorbell::serve_fault(info.address, &mut context.registers) =>
-        {
-            // A store that is skipped is a step all the same, as in a run that wants no stacks.
-            let has_stepped =
-                context.registers.rip != rip && context.registers.flags & TRAP_FLAG != 0;
-            _ = has_stepped && report_stop(stepped::BY_STEP, context);
-        }
+        (SIGSEGV, SEGV_ACCERR) if doorbell::serve_fault(info.address, context) => {}
         (SIGSEGV | SIGBUS, 1..) if checked::recover(&mut context.registers) => {}
         (SIGTRAP, TRAP_TRACE) if watch::serve_step(&mut context.registers) => {
             _ = pace::is_debugged() && report_stop(stepped::BY_WATCH, context);

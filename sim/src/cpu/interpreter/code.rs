@@ -16,7 +16,7 @@ const LINE: u64 = 256;
 pub struct CodeMap(Vec<(Range<u64>, bool)>);
 
 impl CodeMap {
-    pub fn note_unmapping(&mut self, pages: &Range<u64>) {
+    pub fn forget(&mut self, pages: &Range<u64>) {
         self.0.retain(|(code, _)| code.end <= pages.start || pages.end <= code.start);
     }
 

@@ -25,6 +25,8 @@ pub struct Lookout {
     pub signal_is_out: bool,
     /// Whether the thread takes single steps under gdb.
     pub is_stepped: bool,
+    /// Whether it has had more rounds, in a run without fuel.
+    pub is_refuelled: bool,
     turn: Turn,
     /// Set once the turn has ended between two instructions.
     rest: Option<Rest>,
@@ -108,6 +110,7 @@ impl Cpu {
             memory,
             signal_is_out: false,
             is_stepped: false,
+            is_refuelled: false,
             turn,
             rest: None,
             silence,

@@ -11,7 +11,7 @@ use super::wake::POLL_LATENCY;
 use crate::abi::{Pace, op};
 use crate::event::{Call, Site, SiteKind, ThreadId};
 use crate::kernel::threads::{State, Thread};
-use crate::kernel::{CpuClock, Kernel};
+use crate::kernel::{CpuClock, Intrusion, Kernel};
 use crate::sys::Request;
 
 /// How many posts and successful polls a turn may have, by the value of [`Choice::Preemption`].
@@ -80,6 +80,8 @@ impl Kernel<'_> {
             cpu: settings.cpu().into(),
             held_signals: self.held_signals(id),
             trap_mask: settings.trap_mask,
+            is_borrower: self.processes[process].vfork_caller.is_some().into(),
+            is_unpatched: (self.without == Some(Intrusion::Patches)).into(),
             cpu_lags,
             ..self.clock(host)
         }

@@ -56,8 +56,7 @@ impl Nics {
             }
             _ => return Err(invalid("the queue was destroyed, or never existed")),
         };
-        let new =
-            WorkRing { ring, taken: 0, rung: 0, next: 0, is_used: false, opcodes: Vec::new() };
+        let new = WorkRing::new(ring);
         self.host(call.host).rings.work.extend(work_queue.map(|queue| (queue, new)));
         self.host(call.host).rings.registers.entry(call.process).or_default().address =
             call.args[2];
@@ -79,6 +78,7 @@ impl Nics {
         for queue in Queue::Qp(qp).work_queues() {
             if let Some(work) = self.host(host).rings.work.get_mut(&queue) {
                 (work.taken, work.rung) = (0, 0);
+                (work.is_named, work.awaits_doorbell) = (false, false);
                 let memory = kernel.process(work.ring.process).memory();
                 // A record that is gone rings none either.
                 let _ = memory.and_then(|memory| memory.write(work.ring.counter_address(), &0u32));
@@ -88,7 +88,7 @@ impl Nics {
 
     /// Whether a process of the host has left send entries that the NIC has not been told of.
     pub fn awaits_doorbell(&self, host: HostId) -> bool {
-        self.hosts[host.index()].rings.registers.values().any(|it| it.is_awaited)
+        self.hosts[host.index()].rings.work.values().any(|it| it.awaits_doorbell)
     }
 
     /// That of the running process, if its host has any ring.

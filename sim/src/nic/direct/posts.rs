@@ -10,7 +10,7 @@ use smallvec::SmallVec;
 use super::Deed;
 use super::entries::{self, BLOCK, Data, Defect, Sender};
 use super::rings::{Doorbells, Ring};
-use crate::abi::{SEND_DOORBELLS, wire};
+use crate::abi::wire;
 use crate::event::{Event, Lack, Site, SiteKind, WorkRequest};
 use crate::kernel::Kernel;
 use crate::nic::Nics;
@@ -36,13 +36,17 @@ impl Nics {
         batches.retain(|it| !matches!(it.0, WorkQueue::Send(qp) if !self.model.hears_doorbell(qp)));
         let has_sends = batches.iter().any(|it| matches!(it.0, WorkQueue::Send(_)));
         let registers = self.host(turn.host).rings.registers.get_mut(&turn.process);
-        let is_rung = registers.is_some_and(|it| {
-            it.is_awaited = false;
-            has_sends && it.take_ring(memory)
-        });
+        let is_rung = has_sends && registers.is_some_and(|it| it.take_ring(memory));
         for (queue, batch) in batches {
+            if let (WorkQueue::Send(_), Some(work)) =
+                (queue, self.host(turn.host).rings.work.get_mut(&queue))
+            {
+                work.awaits_doorbell = !(std::mem::take(&mut work.is_named) || is_rung);
+                if work.awaits_doorbell {
+                    continue;
+                }
+            }
             match queue {
-                WorkQueue::Send(_) if !is_rung => continue,
                 WorkQueue::Send(qp) => self.take_sends(kernel, memory, qp, batch, after_each),
                 _ => self.take_receives(kernel, memory, queue, batch, after_each),
             }
@@ -55,24 +59,24 @@ impl Nics {
         }
     }
 
-    /// The running thread stores to the NIC's registers, at `offset`. Gives the sites that the send entries
-    /// since its last such store will have.
+    /// The running thread rings the doorbell of the QP with this number, or else of all. Gives the sites that
+    /// the send entries since the last will have.
     pub fn newly_rung(
         &mut self,
         kernel: &Kernel<'_>,
         memory: GuestMemory,
-        offset: u64,
+        qpn: Option<u32>,
     ) -> Vec<Site> {
         let (turn, mut sites) = (kernel.turn(), Vec::new());
-        if offset < SEND_DOORBELLS {
-            return sites;
-        }
-        self.host(turn.host).rings.registers.entry(turn.process).or_default().is_rung = true;
+        self.host(turn.host).rings.registers.entry(turn.process).or_default().is_rung |=
+            qpn.is_none();
         for (queue, batch) in self.batches(kernel, &mut Doorbells::of(memory)) {
             let (handle, end) = (self.handle_of(queue), batch.first.wrapping_add(batch.count));
-            if let (WorkQueue::Send(_), Some(work)) =
-                (queue, self.host(turn.host).rings.work.get_mut(&queue))
+            if let WorkQueue::Send(id) = queue
+                && qpn.is_none_or(|qpn| self.qps.get(&id).is_some_and(|qp| qp.qpn.0 == qpn))
+                && let Some(work) = self.host(turn.host).rings.work.get_mut(&queue)
             {
+                work.is_named |= qpn.is_some();
                 let first = std::mem::replace(&mut work.rung, end);
                 let deeds = (0..end.wrapping_sub(first))
                     .map(|nth| Deed::Sent(handle, first.wrapping_add(nth)));

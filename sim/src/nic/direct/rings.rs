@@ -63,12 +63,31 @@ pub struct WorkRing {
     pub taken: u16,
     /// How many it would have taken when the program last stored to its registers.
     pub rung: u16,
+    /// Whether a doorbell has named its QP since the NIC last took any.
+    pub is_named: bool,
+    /// Whether the program has counted entries in its record, and not rung since.
+    pub awaits_doorbell: bool,
     /// In a linked SRQ, the entry that it takes next.
     pub next: u16,
     /// Whether the program has ever posted through it, and not through verbs.
     pub is_used: bool,
     /// Of a send queue, by entry.
     pub opcodes: Vec<u8>,
+}
+
+impl WorkRing {
+    pub fn new(ring: Ring) -> Self {
+        Self {
+            ring,
+            taken: 0,
+            rung: 0,
+            is_named: false,
+            awaits_doorbell: false,
+            next: 0,
+            is_used: false,
+            opcodes: Vec::new(),
+        }
+    }
 }
 
 #[derive(Clone)]
@@ -149,8 +168,6 @@ pub struct RegisterPage {
     pub address: u64,
     /// Set by a store that was trapped, and so has left the page alone.
     pub is_rung: bool,
-    /// Whether the process has counted entries in a record, and not rung since.
-    pub is_awaited: bool,
 }
 
 impl RegisterPage {
@@ -164,8 +181,7 @@ impl RegisterPage {
             // It fails only if the process has died.
             let _ = memory.write_bytes(start, &silence);
         }
-        self.is_awaited = !(std::mem::take(&mut self.is_rung) || is_stored);
-        !self.is_awaited
+        std::mem::take(&mut self.is_rung) || is_stored
     }
 }
 

@@ -7,6 +7,7 @@ use rustix::fs::{self, Access, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::HERE;
+use crate::event::Event;
 use crate::files::view::{FileId, MOST_GIB};
 use crate::files::{Content, Found, Node};
 use crate::kernel::{CONTINUE, DONE, LONGEST_NAME, OpenFile, Refusal, Served, Target, unsupported};
@@ -56,9 +57,6 @@ fn fetch(cx: &mut Context<'_, '_>, id: FileId, bytes: Range<u64>) -> Result<(), 
 /// Precedes any read of a file that never blocks. The descriptor may then be another.
 pub fn read(cx: &mut Context<'_, '_>, fd: i32, position: u64, length: u64) -> Served {
     let (file, found) = cx.held(fd)?;
-    if let Found::Simulated(_, Node::File(Content::Figures(..))) = found {
-        cx.kernel.note_memory_figures(cx.call);
-    }
     match found {
         _ if cx.files.namespace().is_directory(&found) => return Err(Errno::ISDIR.into()),
         Found::Stored(id) if cx.view().is_incomplete(id) => {
@@ -66,6 +64,9 @@ pub fn read(cx: &mut Context<'_, '_>, fd: i32, position: u64, length: u64) -> Se
         }
         Found::Simulated(_, Node::File(Content::Fixed(_))) => {}
         Found::Simulated(_, Node::File(content)) if span(&file, position, 0)?.start == 0 => {
+            if matches!(content, Content::Figures(..)) {
+                cx.kernel.emit(Event::MemoryFiguresRead);
+            }
             fill(&file.fd, &content.bytes(cx.kernel, cx.files.namespace().view(), cx.call))?;
         }
         _ => {}
