@@ -80,6 +80,31 @@ static void reuse_an_offer(bool errs)
     tcp_wait(tcp);
 }
 
+/* The server offers all its slots, and refills each that the client has done with. The client is slower, so
+ * whenever it READs one, later offers have arrived. */
+static void reuse_one_of_several_offers(bool errs)
+{
+    int index = now % SLOTS;
+    if (is_client) {
+        for (int i = 0; now == 1 && i < ROUNDS + SLOTS; i++)
+            post_recv(&other, 0, NULL, 0);
+        usleep(3000);
+        wait_for_completion(&other);
+        post_send(&c, IBV_WR_RDMA_READ, 0, slot[0], SIZE, index * SIZE);
+        if (errs)
+            tcp_notify(tcp);
+        wait_for_completion(&c);
+        if (!errs)
+            tcp_notify(tcp);
+        return use(slot[0]);
+    }
+    for (int i = 0; now == 1 && i < SLOTS; i++)
+        transfer(&other, IBV_WR_SEND, NULL, 0, 0);
+    tcp_wait(tcp);
+    make(slot[index]);
+    transfer(&other, IBV_WR_SEND, NULL, 0, 0);
+}
+
 /* The server sends the slot on, and must not let the client refill it before that has completed. */
 static void release_while_forwarding(bool errs)
 {
@@ -395,7 +420,7 @@ static void validate_after_credit(bool errs) { with_credit(errs || now > 0, NULL
 #define CASE(name) { #name, name }
 static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(read_after_credit), CASE(clear_after_credit), CASE(announce_before_writing), CASE(reuse_an_offer),
-    CASE(release_while_forwarding), CASE(read_back_on_another_qp), CASE(post_a_buffer_twice),
+    CASE(reuse_one_of_several_offers), CASE(release_while_forwarding), CASE(read_back_on_another_qp), CASE(post_a_buffer_twice),
     CASE(forward_a_result_too_soon), CASE(write_a_slot_twice), CASE(drop_a_write),
     CASE(read_on_past_a_result), CASE(store_to_a_result),
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),

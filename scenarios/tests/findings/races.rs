@@ -24,6 +24,7 @@ fn a_cpu_may_not_touch_bytes_that_a_peer_is_free_to_access() {
     assert_found("clear_after_credit", "data-race", "then replaced what it had stored");
     assert_found("announce_before_writing", "data-race", "on news that had come ahead");
     assert_found("reuse_an_offer", "data-race", "after it had offered those bytes");
+    assert_found("reuse_one_of_several_offers", "data-race", "after it had offered those bytes");
 }
 
 #[test]

@@ -25,7 +25,7 @@ pub(super) struct Evidence {
 
 impl Evidence {
     fn case(&self, touch: &Touch, hypotheses: &'static [Hypothesis]) -> Case {
-        let Hazard { span, request, heard, ends_at, role, .. } = &self.hazard;
+        let Hazard { span, request, release, ends_at, role, .. } = &self.hazard;
         let offset = touch.address() - span.bytes.start;
         let from_there = |span: &Span| Span {
             space: span.space,
@@ -45,7 +45,7 @@ impl Evidence {
             remote,
             herald: None,
             torn: None,
-            release_turn: heard.turn_before(),
+            release_turn: release.turn_before(),
             data,
             ends_at: *ends_at,
             hypotheses,

@@ -24,6 +24,8 @@ pub(super) struct Hazard {
     pub request: RequestId,
     /// The last message of `host` that the sender had heard before that post.
     pub heard: Point,
+    /// The one that seems to have led to it. With several in flight, that is an earlier one.
+    pub release: Point,
     pub role: Role,
     pub is_rare: bool,
 }
@@ -114,6 +116,7 @@ impl Hazard {
             sender: HOST,
             request: RequestId { queue: SENDS, sequence: 1 },
             heard: Point::default(),
+            release: Point::default(),
             role,
             is_rare: false,
         }

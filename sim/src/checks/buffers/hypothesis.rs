@@ -26,7 +26,7 @@ pub(super) enum Hypothesis {
     Noticed,
     /// Does the request wait for the access? The thread is stopped just before that.
     Ordered,
-    /// Does the request come although the host never sends what its sender had last heard? Then no
+    /// Does the request come although the host never sends what seems to have led to it? Then no
     /// handshake guards these bytes, and the program must expect races.
     Unguarded,
     /// Does nobody read the bytes that the race decides?
@@ -86,7 +86,7 @@ pub(super) struct Case {
     /// The earlier request that seems to have led to the access.
     pub herald: Option<RequestId>,
     pub torn: Option<Box<TornResult>>,
-    /// The turn in which the host sent what the request's sender had last heard.
+    /// The turn in which the host sent what seems to have led to the request.
     pub release_turn: u64,
     /// The bytes that the race decides.
     pub data: (HostId, Span),

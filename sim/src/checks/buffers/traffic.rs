@@ -10,7 +10,7 @@ use super::clocks::{Clock, Clocks, Point};
 use super::hazards::{Hazard, Role};
 use super::shared::SharedBuffers;
 use crate::checks::context::Context;
-use crate::event::{Dma, Event, Span, TornResult, WorkRequest};
+use crate::event::{Dma, Event, Site, Span, TornResult, WorkRequest};
 
 const SENT_KEPT: usize = 1 << 14;
 
@@ -20,6 +20,8 @@ pub(super) struct Sent {
     pub request: WorkRequest,
     pub clock: Clock,
     pub predecessor: Option<RequestId>,
+    /// See [`HostState::prompt`].
+    prompt: Option<Site>,
     /// How many messages its host had been sent by then.
     pub messages_heard: u64,
     pub is_source_read: bool,
@@ -75,6 +77,7 @@ impl Sent {
             sender,
             request: self.id,
             heard,
+            release: self.prompt.filter(|it| it.host == host).map_or(heard, Point::after),
             role,
             is_rare: false,
         }
@@ -85,6 +88,8 @@ impl Sent {
 struct HostState {
     last_turn: u64,
     last_sent: Option<RequestId>,
+    /// The post of the first message that it has polled since, which its next request most likely answers.
+    prompt: Option<Site>,
     messages_heard: u64,
 }
 
@@ -95,6 +100,8 @@ pub(super) struct Traffic {
     turn: u64,
     sent: BTreeMap<RequestId, Sent>,
     sent_order: VecDeque<RequestId>,
+    /// For each receive that has yet to be polled, the post of the message that has taken it.
+    matched: BTreeMap<RequestId, Site>,
     segments: BTreeMap<u64, Clock>,
     unserved_reads: Vec<RequestId>,
 }
@@ -107,6 +114,7 @@ impl Traffic {
             turn,
             sent: BTreeMap::new(),
             sent_order: VecDeque::new(),
+            matched: BTreeMap::new(),
             segments: BTreeMap::new(),
             unserved_reads: Vec::new(),
         }
@@ -146,6 +154,11 @@ impl Traffic {
             &Event::Posted { queue: queue @ WorkQueue::Send(_), ref request, .. } => {
                 self.note_post(RequestId { queue, sequence: request.sequence }, request)
             }
+            &Event::Polled { host, queue: Some(queue), ref completion, .. } => {
+                let posted = self.matched.remove(&RequestId { queue, sequence: completion.sequence });
+                let prompt = &mut self.hosts[host.index()].prompt;
+                *prompt = prompt.or(posted);
+            }
             Event::Torn(request, result) => {
                 self.sent
                     .entry(*request)
@@ -170,7 +183,10 @@ impl Traffic {
                 Note::Accepted { request, qp } => _ = self.note_acceptance(request, qp, cx),
                 Note::SourceRead { request, .. } => _ = self.note_source_read(request, shared, cx),
                 Note::Matched { request, receive, .. } => {
-                    self.sent.entry(request).and_modify(|sent| sent.receive = Some(receive));
+                    if let Some(sent) = self.sent.get_mut(&request) {
+                        sent.receive = Some(receive);
+                        self.matched.insert(receive, sent.request.site);
+                    }
                 }
                 _ => {}
             },
@@ -193,6 +209,7 @@ impl Traffic {
             request: request.clone(),
             clock: self.clocks.told_by(request.site.host, Point::after(request.site)),
             predecessor: host.last_sent.replace(id),
+            prompt: host.prompt.take(),
             messages_heard: host.messages_heard,
             is_source_read: false,
             accepted: None,
