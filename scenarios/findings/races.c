@@ -368,6 +368,41 @@ static bool is_set_up(volatile char *record) { return record[0] >= 0; }
 static void monitor_with_a_header(bool errs) { (void)errs, read_during_updates(is_set_up); }
 static void read_two_records_at_once(bool errs) { (void)errs, read_during_updates(pairs_agree); }
 
+/* The versions only spare it the sum, which reads the torn part too. */
+static bool sum_agrees(volatile char *record)
+{
+    int sum = 0;
+    for (int i = 0; ends_agree(record) && i < SIZE; i++)
+        sum += record[i];
+    return ends_agree(record) && sum == SIZE * record[0];
+}
+
+static void check_versions_and_sum(bool errs) { (void)errs, read_during_updates(sum_agrees); }
+
+/* The client moves a record within the server's memory, by a READ and a fenced WRITE of one buffer. */
+static void move_a_record(bool errs)
+{
+    if (!is_client) {
+        make(slot[0]);
+        tcp_notify(tcp);
+        post_recv(&c, 0, NULL, 0);
+        wait_for_completion(&c);
+        return use(slot[1]);
+    }
+    struct ibv_sge buffer = { (uintptr_t)slot[0], SIZE, c.mr->lkey };
+    struct ibv_send_wr write = {
+        .sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_RDMA_WRITE_WITH_IMM, .send_flags = IBV_SEND_FENCE | IBV_SEND_SIGNALED,
+        .wr.rdma = { c.peer.address + SIZE, c.peer.rkey },
+    };
+    struct ibv_send_wr read = {
+        .next = &write, .sg_list = &buffer, .num_sge = 1, .opcode = IBV_WR_RDMA_READ, .wr.rdma = { c.peer.address, c.peer.rkey },
+    };
+    tcp_wait(tcp);
+    CHECK(ibv_post_send(c.qp, &read, &(struct ibv_send_wr *){0}) == 0);
+    wait_for_completion(&c);
+    (void)errs;
+}
+
 /* The client pushes records between two versions, and the server keeps a copy if they agree. */
 static void push_under_a_seqlock(bool errs)
 {
@@ -425,7 +460,7 @@ static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(read_on_past_a_result), CASE(store_to_a_result),
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
     CASE(inline_a_result), CASE(reset_a_counter), CASE(send_a_ticket_too_soon), CASE(trust_two_versions),
-    CASE(read_two_records_at_once), CASE(monitor_with_a_header),
+    CASE(read_two_records_at_once), CASE(monitor_with_a_header), CASE(check_versions_and_sum), CASE(move_a_record),
     CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
 };
 

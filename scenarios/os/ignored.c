@@ -3,6 +3,7 @@
  *
  * Usage: ignored WISH STATUS FILE
  */
+#define _GNU_SOURCE
 #include "connect.h"
 #include <fcntl.h>
 #include <netinet/tcp.h>
@@ -38,15 +39,16 @@ int main(int argc, char **argv)
         CHECK(ibv_query_qp(c.qp, &attr, IBV_QP_AV, &(struct ibv_qp_init_attr){0}) == 0);
         attr.alt_ah_attr = attr.ah_attr, attr.alt_port_num = NIC_PORT;
         CHECK(ibv_modify_qp(c.qp, &attr, IBV_QP_ALT_PATH) == 0);
-    } else if (!strcmp(argv[1], "4 MiB")) {
+    } else if (!strcmp(argv[1], "4 MiB") || !strcmp(argv[1], "mremap")) {
         enum { LARGE = 5 << 20 };
         char *large = mmap(NULL, LARGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
         struct connection c = create_connection(register_memory(pd, memory, sizeof memory), 1, 1);
         c.peer = c.self;
         make_ready(&c, IBV_MTU_1024);
         c.peer.address = (uintptr_t)large, c.peer.rkey = register_memory(pd, large, LARGE)->rkey;
-        CHECK(munmap(large, LARGE) == 0);
-        post_send(&c, IBV_WR_RDMA_READ, 0, memory, sizeof memory, LARGE - sizeof memory);
+        bool moves = !strcmp(argv[1], "mremap");
+        CHECK(moves ? mremap(large, LARGE, 2 * LARGE, MREMAP_MAYMOVE) != large : munmap(large, LARGE) == 0);
+        post_send(&c, IBV_WR_RDMA_READ, 0, memory, sizeof memory, moves ? 0 : LARGE - sizeof memory);
         wait_for_completion(&c);
     } else if (!strcmp(argv[1], "TCP_DEFER_ACCEPT")) {
         CHECK(setsockopt(socket(AF_INET, SOCK_STREAM, 0), IPPROTO_TCP, TCP_DEFER_ACCEPT, &(int){1}, sizeof(int)) == 0);

@@ -4,6 +4,7 @@
  * Usage: intrusions CASE [STATUS]
  */
 #include "check.h"
+#include <cpuid.h>
 #include <setjmp.h>
 #include <spawn.h>
 #include <sys/mman.h>
@@ -104,6 +105,17 @@ int main(int argc, char **argv)
 		check_own_code();
 	} else if (!strcmp(argv[1], "own code after exec")) {
 		execl(argv[0], argv[0], "own code", NULL);
+	} else if (!strcmp(argv[1], "the model's processor")) {
+		unsigned brand[4];
+		__cpuid(0x80000003, brand[0], brand[1], brand[2], brand[3]);
+		CHECK(!memmem(brand, sizeof brand, "simulated", 9));
+	} else if (!strcmp(argv[1], "spawns")) {
+		long before = resident_kib("statm");
+		for (int round = 0; round < 100; round++)
+			CHECK(system("exit") == 0);
+		struct rusage children;
+		CHECK(getrusage(RUSAGE_CHILDREN, &children) == 0 && children.ru_utime.tv_usec > 0);
+		CHECK(resident_kib("statm") - before < 600);
 	} else if (!strcmp(argv[1], "vfork")) {
 		share_by_vfork(argv[0]);
 	} else if (!strcmp(argv[1], "handler in vfork")) {

@@ -138,6 +138,7 @@ fn a_failure_after_a_wish_that_was_ignored_has_no_verdict() {
         "duplicates",
         "private mapping",
         "4 MiB",
+        "mremap",
     ] {
         run(wish, "0").assert_status(0);
         let report = run(wish, "1").assert_status(3).to_string();
@@ -159,8 +160,8 @@ fn a_verdict_that_constant_memory_figures_decide_is_withheld() {
     for source in ["statm", "status", "rusage"] {
         let [grows, leaks, stays] =
             ["grows", "leaks", "stays"].map(|it| format!("{it} by {source}"));
-        assert_ends(&[&grows], 3, "status 1 because of figures of its memory use");
-        assert_ends(&[&leaks], 3, "pass only because of figures");
+        assert_ends(&[&grows], 3, "status 1 because of figures of memory use");
+        assert_ends(&[&leaks], 3, "pass, but not with");
         assert_ends(&[&stays], 0, "3 seeds passed");
         assert_ends(&[&stays, "5"], 1, "exited with status 5");
     }
@@ -169,13 +170,15 @@ fn a_verdict_that_constant_memory_figures_decide_is_withheld() {
 #[test]
 fn a_failure_that_the_patches_cause_has_no_verdict() {
     for case in ["own code", "own code after exec"] {
-        assert_ends(&[case], 3, "because rdmasim has patched its code");
+        assert_ends(&[case], 3, "because it sees the patches");
     }
     assert_ends(&["nothing", "5"], 1, "exited with status 5");
+    assert_ends(&["the model's processor"], 1, "exited with status 1");
 }
 
 #[test]
 fn a_vfork_child_shares_its_parents_memory_but_not_its_handlers() {
+    assert_ends(&["spawns"], 0, "3 seeds passed");
     Run::host(&*INTRUSIONS, &["vfork"]).seeds(20).finish().assert_passed();
     assert_ends(&["handler in vfork"], 3, "a new signal handler in a vfork child");
 }

@@ -216,7 +216,7 @@ pub struct Pace {
     pub trap_mask: TrapMask,
     /// Whether its process runs in its parent's memory, after `vfork`.
     pub is_borrower: u64,
-    /// Whether this run leaves all code as it is.
+    /// Whether this run has none of the patches that count.
     pub is_unpatched: u64,
     /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.
     pub cpu_lags: [u64; 2],

@@ -9,11 +9,9 @@ use crate::QpId;
 pub struct Tear {
     /// The READ's QP, and its position among that QP's requests.
     pub request: (QpId, u64),
-    /// The offsets that it sampled after they had changed.
-    pub fresh: Range<u32>,
-    /// The earlier offsets that it sampled before they changed, and what they had become.
-    pub stale: Range<u32>,
-    pub newer: Vec<u8>,
+    /// In order: what it sampled before a change, after it, and before it again. Each part has its offsets, and
+    /// the bytes that it would have found at the other time.
+    pub parts: [(Range<u32>, Vec<u8>); 3],
 }
 
 impl Tear {
@@ -29,9 +27,11 @@ impl Tear {
             let first = offsets.find(differs)?;
             Some(first..offsets.rfind(differs).unwrap_or(first) + 1)
         };
-        changed(late.end..old.len() as u32)?;
-        let (stale, fresh) = (changed(0..late.start)?, changed(late)?);
-        let newer = new[stale.start as usize..stale.end as usize].to_vec();
-        Some(Self { request, fresh, stale, newer })
+        let part = |offsets: Range<u32>, other: &[u8]| {
+            let offsets = changed(offsets)?;
+            Some((offsets.clone(), other[offsets.start as usize..offsets.end as usize].to_vec()))
+        };
+        let last = part(late.end..old.len() as u32, new)?;
+        Some(Self { request, parts: [part(0..late.start, new)?, part(late, old)?, last] })
     }
 }

@@ -271,37 +271,46 @@ static void forgets_doorbell(void)
     take();
 }
 
-/* Both doorbells are in one turn, and both name the second QP. */
-static void rings_the_wrong_doorbell(void)
-{
-    map_queues(NULL);
-    ring_bare(MLX5_OPCODE_NOP);
-    take();
-    struct { struct connection c; struct mlx5dv_qp qp; struct mlx5dv_cq cq; } first = { c, qp, cq };
-    map_queues(NULL);
-    mlx5dv_set_ctrl_seg((void *)((char *)first.qp.sq.buf + BLOCK), 1, MLX5_OPCODE_NOP, 0, first.c.qp->qp_num, MLX5_WQE_CTRL_CQ_UPDATE, 1, 0, 0);
-    __atomic_store_n(&first.qp.dbrec[MLX5_SND_DBR], htobe32(2), __ATOMIC_RELEASE);
-    blocks = 0;
-    ring_bare(MLX5_OPCODE_NOP);
-    cq = first.cq;
-    take();
-}
-
-/* By a whole entry in vectors, as with BlueFlame, and by two words. */
+/* By a whole entry, as with BlueFlame, or by its first words. */
 static void rings_in_other_ways(void)
 {
     map_queues(NULL);
     void *reg = qp.bf.reg;
     qp.bf.reg = &(uint64_t){0};
-    for (int round = 0; round < 8; round++) {
+    for (int round = 0; round < 10; round++) {
         char *entry = (char *)qp.sq.buf + blocks % qp.sq.wqe_cnt * BLOCK, *half = (char *)reg + round % 2 * qp.bf.size;
+        volatile size_t size = BLOCK;
+        size_t left = BLOCK;
         ring_bare(MLX5_OPCODE_NOP);
-        for (int i = 0; round < 4 && i < 4; i++)
+        for (int i = 0; round % 5 == 0 && i < 4; i++)
             ((volatile __m128i *)half)[i] = ((__m128i *)entry)[i];
-        for (int i = 0; round >= 4 && i < 2; i++)
+        for (int i = 0; round % 5 == 1 && i < 2; i++)
             ((volatile uint32_t *)half)[i] = ((uint32_t *)entry)[i];
+        if (round % 5 == 2)
+            memcpy(half, entry, size);
+        if (round % 5 == 3)
+            __atomic_store_n((uint64_t *)half, *(uint64_t *)entry, __ATOMIC_SEQ_CST);
+        if (round % 5 == 4)
+            __asm__ volatile("rep movsb" : "+D"(half), "+S"(entry), "+c"(left) : : "memory");
+        CHECK(round % 5 != 4 || (left == 0 && (uintptr_t)half % 256 == BLOCK));
         take();
     }
+}
+
+/* Two QPs have an entry in one turn, and the doorbell names only the second. */
+static void rings_the_wrong_doorbell(void)
+{
+    rings_in_other_ways();
+    struct mlx5dv_cq first = cq;
+    struct mlx5dv_qp unrung = qp;
+    uint32_t qpn = c.qp->qp_num, index = blocks;
+    map_queues(NULL);
+    mlx5dv_set_ctrl_seg((void *)((char *)unrung.sq.buf + index % unrung.sq.wqe_cnt * BLOCK), index, MLX5_OPCODE_NOP, 0, qpn, MLX5_WQE_CTRL_CQ_UPDATE, 1, 0, 0);
+    __atomic_store_n(&unrung.dbrec[MLX5_SND_DBR], htobe32(index + 1), __ATOMIC_RELEASE);
+    blocks = 0;
+    ring_bare(MLX5_OPCODE_NOP);
+    cq = first;
+    take();
 }
 
 static void lacking_opcode(void)

@@ -89,6 +89,8 @@ fn races_that_a_program_expects_pass() {
         "validate_after_credit",
         "read_two_records_at_once",
         "monitor_with_a_header",
+        "check_versions_and_sum",
+        "move_a_record",
     ] {
         run(case, "fixed").seeds(PASSING_SEEDS).finish().assert_passed();
     }

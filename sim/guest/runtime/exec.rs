@@ -10,6 +10,19 @@ use crate::protocol::{LIBRARY_PATH, PROGRAM_BYTES, op};
 
 const PRELOAD: &[u8] = b"LD_PRELOAD=";
 
+/// The address and length of what the last `vfork` child had allocated for its `execve`, and has left here.
+static mut LEFTOVERS: [[u64; 2]; 2] = [[0; 2]; 2];
+
+/// Frees the last ones.
+fn leave(allocations: [[u64; 2]; 2]) {
+    // SAFETY: one thread runs at a time, and the kernel was done with the last ones when that turn ended.
+    unsafe {
+        for [address, bytes] in (&raw mut LEFTOVERS).replace(allocations) {
+            _ = bytes != 0 && kernel::syscall(nr::MUNMAP, [address, bytes, 0, 0, 0, 0]) == 0;
+        }
+    }
+}
+
 /// The entries of a list that ends with a null pointer.
 pub unsafe fn entries<'a>(list: *const *const c_char) -> &'a [*const c_char] {
     if list.is_null() {
@@ -32,8 +45,6 @@ pub unsafe fn strings_at(first: u64) -> impl Iterator<Item = u64> {
     core::iter::successors(Some(first), move |&string| Some(string + length(string) as u64 + 1))
 }
 
-/// A `vfork` child that succeeds leaves its few pages for the arguments in its parent.
-///
 /// # Safety
 /// The arguments are those of `execveat`.
 pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u64) -> i64 {
@@ -54,7 +65,7 @@ pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u6
             let kept = arguments.iter().skip((count > 0).into()).map(|&word| word as u64);
             let words = strings_at(program).skip(1).take(count as usize).chain(kept);
             words.enumerate().for_each(|(index, word)| *(list as *mut u64).add(index) = word);
-            execute_real(program, list, envp)
+            execute_real([program, bytes], list, envp)
         },
     };
     // SAFETY: nothing refers to the allocation any more.
@@ -63,8 +74,8 @@ pub unsafe fn execute(directory: u64, path: u64, argv: u64, envp: u64, flags: u6
 }
 
 /// # Safety
-/// The arguments are those of `execve`.
-unsafe fn execute_real(path: u64, argv: u64, envp: u64) -> i64 {
+/// The arguments are those of `execve`, with the length of the path's allocation.
+unsafe fn execute_real([path, path_bytes]: [u64; 2], argv: u64, envp: u64) -> i64 {
     // SAFETY: `envp` is a list of C strings.
     let variables = unsafe { entries(envp as *const *const c_char) };
     // SAFETY: as above.
@@ -94,10 +105,13 @@ unsafe fn execute_real(path: u64, argv: u64, envp: u64) -> i64 {
     }
 
     call(op::EXECUTING, [0; 5]);
+    leave([[path, path_bytes], [list, bytes]]);
     // The dynamic linker reads the counter before any handler is in place.
     clock::trap_counter(false);
     // SAFETY: the guest's own call, with the new environment and an absolute path.
     let error = unsafe { kernel::unfiltered(nr::EXECVEAT, 0, [path, argv, list, 0]) };
+    // SAFETY: one thread runs at a time.
+    unsafe { LEFTOVERS = [[0; 2]; 2] };
     clock::trap_counter(true);
     call(op::EXEC_FAILED, [0; 5]);
     // SAFETY: nothing refers to the allocation any more.

@@ -102,8 +102,8 @@ pub fn start() {
     catch_up();
 }
 
-/// Takes the patches out of all files, whose private pages are all that hold them.
-pub fn undo() {
+/// Patches all files afresh, for a run that wants fewer. Only their private pages hold the old ones.
+pub fn redo() {
     const DROP_PAGES: u64 = 4;
     for file in files().loaded().iter().filter(|file| file.area[0] != 0) {
         // SAFETY: an area stays mapped while it is listed, and so do its file's segments.
@@ -111,6 +111,7 @@ pub fn undo() {
             for [start, length] in (*(file.area[0] as *const Head)).segments {
                 kernel::syscall(nr::MADVISE, [start, length, DROP_PAGES, 0, 0, 0]);
             }
+            apply(file.area[0]);
         }
     }
 }
@@ -168,11 +169,22 @@ fn patch(link: &Link) -> Option<[u64; 2]> {
         let args = [area[0], area[1], READ_EXECUTE, PRIVATE_FIXED_NOREPLACE, file, 0];
         let mapped = kernel::syscall(nr::MMAP, args);
         kernel::unfiltered(nr::CLOSE, file as u32, [0; 4]);
-        let head = &*(u64::try_from(mapped).ok()? as *const Head);
-        if !pace::is_unpatched()
-            && head.segments.iter().all(|&segment| protect(segment, READ_WRITE_EXECUTE))
-        {
-            for patch in table::<Patch>(area[0], head.patches) {
+        apply(u64::try_from(mapped).ok()?);
+    }
+    Some(area)
+}
+
+/// A run without counts keeps the patches of `cpuid` and `rdrand`, or it would depend on the machine.
+///
+/// # Safety
+/// The area is mapped there, and so are its file's segments.
+unsafe fn apply(area: u64) {
+    let is_wanted = |it: &&Patch| !pace::is_unpatched() || (it.length, it.bytes[0]) == (1, HLT);
+    // SAFETY: the caller's duty.
+    unsafe {
+        let head = &*(area as *const Head);
+        if head.segments.iter().all(|&segment| protect(segment, READ_WRITE_EXECUTE)) {
+            for patch in table::<Patch>(area, head.patches).iter().filter(is_wanted) {
                 let place = head.bias.wrapping_add(patch.address.into()) as *mut u8;
                 // Not `memcpy`, which may be a sanitizer's that has yet to start.
                 for (index, &byte) in patch.bytes.iter().enumerate().take(patch.length.into()) {
@@ -182,7 +194,6 @@ fn patch(link: &Link) -> Option<[u64; 2]> {
         }
         head.segments.iter().for_each(|&segment| _ = protect(segment, READ_EXECUTE));
     }
-    Some(area)
 }
 
 /// # Safety

@@ -37,7 +37,7 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     if role == SERVE_FORKS {
         serve_forks(envp);
         if pace::is_unpatched() {
-            patches::undo();
+            patches::redo();
         }
     }
     // SAFETY: the dynamic linker passes the kernel's arguments.

@@ -1,5 +1,8 @@
 //! The values that a stopped thread's next instruction works on.
 
+use std::arch::x86_64::__cpuid_count;
+use std::sync::LazyLock;
+
 use iced_x86::{Mnemonic, OpKind, Register};
 
 use super::history::Halt;
@@ -7,14 +10,21 @@ use super::instruction::{Instruction, number, register_value, sign_extend};
 use super::opmask::LOW_OFFSET;
 use crate::sys::{GuestMemory, saved_vectors};
 
-/// The bytes of a general register, or the low half of one of AVX's, in the frame at `saved_at`.
+/// The first sixteen bytes at most of a register in the frame at `saved_at`.
 pub fn saved_register(register: Register, memory: GuestMemory, saved_at: u64) -> Option<Vec<u8>> {
-    if !register.is_vector_register() {
-        return Some(register_value(&memory.read(saved_at).ok()?, register)?.to_le_bytes().into());
-    }
-    let number = Some(register.number() as u64).filter(|&it| it < 16)?;
-    let vectors = saved_vectors(memory, saved_at).ok()?;
-    memory.read_array(vectors.wrapping_add(LOW_OFFSET + 16 * number), 16).ok()
+    const MMX_OFFSET: u64 = 32;
+    static UPPER_SIXTEEN_OFFSET: LazyLock<u64> = LazyLock::new(|| __cpuid_count(0xd, 7).ebx.into());
+    let offset = match register.number() as u64 {
+        number if register.is_mm() => MMX_OFFSET + 16 * number,
+        _ if !register.is_vector_register() => {
+            return Some(
+                register_value(&memory.read(saved_at).ok()?, register)?.to_le_bytes().into(),
+            );
+        }
+        number @ ..16 => LOW_OFFSET + 16 * number,
+        number => *UPPER_SIXTEEN_OFFSET + 64 * (number - 16),
+    };
+    memory.read_array(saved_vectors(memory, saved_at).ok()?.wrapping_add(offset), 16).ok()
 }
 
 impl Halt {

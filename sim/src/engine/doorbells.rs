@@ -1,6 +1,6 @@
 //! Where a program posts to its direct queues. See [`crate::abi::op::RANG`].
 
-use iced_x86::Mnemonic;
+use iced_x86::{Mnemonic, OpKind};
 
 use super::options::Question;
 use super::run::Run;
@@ -38,11 +38,9 @@ impl Run<'_> {
         }
         let Ok(memory) = self.kernel.process(turn.process).memory() else { return Ok(0) };
         let Ok(registers) = memory.read::<Registers>(saved_at) else { return Ok(0) };
-        let store = Instruction::at(memory, registers.rip).map(|it| it.decoded);
-        let store = store.filter(|it| only_stores(it.mnemonic()) && !it.is_string_instruction());
-        let length = store.map_or(0, |it| it.len() as i64);
-        let bytes = store.filter(|_| is_exact).and_then(|it| stored_bytes(&it, memory, saved_at));
-        let named = bytes.as_ref().map(|bytes| named_qp(bytes, offset));
+        let store = skip_store(memory, saved_at, registers);
+        let length = store.as_ref().map_or(0, |it| it.length);
+        let named = store.filter(|_| is_exact).map(|it| named_qp(&it.bytes, offset));
         if offset < SEND_DOORBELLS || named == Some(None) {
             return Ok(length);
         }
@@ -58,18 +56,40 @@ impl Run<'_> {
     }
 }
 
-/// The first sixteen at most. Nothing if they come from no register.
-fn stored_bytes(
-    store: &iced_x86::Instruction,
-    memory: GuestMemory,
-    saved_at: u64,
-) -> Option<Vec<u8>> {
-    let mut bytes = saved_register(store.op1_register(), memory, saved_at)?;
-    bytes.truncate(store.memory_size().size());
+struct Store {
+    /// Of the instruction.
+    length: i64,
+    /// The first sixteen at most.
+    bytes: Vec<u8>,
+}
+
+/// Does all else that the thread's next instruction does, if that is a move of a known kind.
+fn skip_store(memory: GuestMemory, saved_at: u64, mut registers: Registers) -> Option<Store> {
+    const RCX: usize = 1;
+    const RSI: usize = 6;
+    const RDI: usize = 7;
+    let store = Instruction::at(memory, registers.rip)?.decoded;
+    let mut size = store.memory_size().size() as u64;
+    let mut bytes = if store.op1_kind() == OpKind::MemorySegRSI {
+        let source = registers.general(RSI);
+        if store.has_rep_prefix() {
+            size = size.wrapping_mul(registers.general(RCX));
+            registers.set_general(RCX, 0);
+        }
+        let bytes = memory.read_under_traps(source, size.min(16) as usize)?;
+        for pointer in [RSI, RDI] {
+            registers.set_general(pointer, registers.general(pointer).wrapping_add(size));
+        }
+        memory.write(saved_at, &registers).ok().map(|()| bytes)?
+    } else {
+        saved_register(store.op1_register(), memory, saved_at)
+            .filter(|_| is_a_move(store.mnemonic()))?
+    };
+    bytes.truncate(size as usize);
     if store.mnemonic() == Mnemonic::Movbe {
         bytes.reverse();
     }
-    Some(bytes)
+    Some(Store { length: store.len() as i64, bytes })
 }
 
 /// Nothing if the bytes are another part of the entry.
@@ -78,25 +98,14 @@ fn named_qp(bytes: &[u8], offset: u64) -> Option<u32> {
     Some(u32::from_be_bytes(*bytes.get(start as usize..)?.first_chunk()?) >> 8)
 }
 
-fn only_stores(mnemonic: Mnemonic) -> bool {
+/// Nobody uses what an exchange gets from a register of the NIC.
+fn is_a_move(mnemonic: Mnemonic) -> bool {
     use Mnemonic::*;
-    matches!(
-        mnemonic,
-        Mov | Movbe
-            | Movnti
-            | Movq
-            | Movaps
-            | Movups
-            | Movdqa
-            | Movdqu
-            | Movntdq
-            | Vmovq
-            | Vmovaps
-            | Vmovups
-            | Vmovdqa
-            | Vmovdqu
-            | Vmovdqa64
-            | Vmovdqu64
-            | Vmovntdq
-    )
+    #[rustfmt::skip]
+    const MOVES: &[Mnemonic] = &[
+        Mov, Movbe, Movnti, Xchg, Movd, Movq, Movntq, Movsd, Movlps, Movaps, Movups, Movdqa, Movdqu, Movntdq, Movntps,
+        Vmovd, Vmovq, Vmovsd, Vmovaps, Vmovups, Vmovdqa, Vmovdqu, Vmovntdq, Vmovntps,
+        Vmovdqa32, Vmovdqa64, Vmovdqu8, Vmovdqu16, Vmovdqu32, Vmovdqu64,
+    ];
+    MOVES.contains(&mnemonic)
 }

@@ -46,9 +46,17 @@ pub struct Dma {
 /// Where a READ will put the parts of its [`rdmasim_model::Tear`].
 #[derive(Clone)]
 pub struct TornResult {
-    pub fresh: Span,
-    pub stale: Span,
-    pub newer: Vec<u8>,
+    pub stale: TornPart,
+    pub fresh: TornPart,
+    /// It is as old as the first.
+    pub last: TornPart,
+}
+
+#[derive(Clone)]
+pub struct TornPart {
+    pub span: Span,
+    /// What the READ would have found at the other time.
+    pub other: Vec<u8>,
 }
 
 #[derive(Clone, Copy)]

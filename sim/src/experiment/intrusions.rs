@@ -12,7 +12,7 @@ use crate::verdict::{FailureKind, Verdict};
 /// A program checks its code as it starts, and a long run must not pay for two more.
 const MOST_EVENTS_TO_SELF_CHECK: u64 = 100_000;
 
-const FIGURES: &str = "figures of its memory use, which in rdmasim are constants";
+const FIGURES: &str = "figures of memory use, which in rdmasim are constants";
 
 impl Run {
     fn has_failed_by_itself(&self) -> bool {
@@ -40,15 +40,14 @@ impl Runner<'_> {
                     events.min(MOST_EVENTS_TO_SELF_CHECK),
                 )? {
                     format!(
-                        "{summary} because rdmasim has patched its code: it checks that, or wants another processor than `cpuid` describes"
+                        "{summary} because it sees the patches by which rdmasim counts loop rounds"
                     )
                 } else {
                     return Ok(());
                 }
             }
-            // It takes two to see a leak.
-            None if run.passed() && reads > 1 && self.needs_constant_figures()? => {
-                format!("the programs pass only because of {FIGURES}")
+            None if run.passed() && reads > 0 && self.needs_constant_figures()? => {
+                format!("the programs pass, but not with their real processes' {FIGURES}")
             }
             None => return Ok(()),
         };

@@ -3,9 +3,10 @@
 use std::fs;
 
 use super::Kernel;
+use crate::abi::ARENA_SIZE;
 use crate::event::ProcessId;
 
-/// A run without one only shows whether a verdict is rdmasim's doing. It need not repeat.
+/// A run without one only shows whether a verdict is rdmasim's doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
 pub enum Intrusion {
     /// Turns end when their loop rounds run out. A run without that is abandoned if a thread spins.
@@ -33,15 +34,16 @@ const CONSTANT: MemoryFigures = MemoryFigures {
 };
 
 fn real_figures(real_pid: i32) -> Option<MemoryFigures> {
+    const OWN_KIB: u64 = ARENA_SIZE >> 10;
     let status = fs::read(format!("/proc/{real_pid}/status")).ok()?;
     let status = String::from_utf8_lossy(&status);
-    let field = |name: &str| {
+    let field = |name: &str| -> Option<u64> {
         let value = status.lines().find_map(|line| line.strip_prefix(name))?;
         value.split_whitespace().next()?.parse().ok()
     };
     Some(MemoryFigures {
-        size: field("VmSize:")?,
-        peak_size: field("VmPeak:")?,
+        size: field("VmSize:")?.saturating_sub(OWN_KIB),
+        peak_size: field("VmPeak:")?.saturating_sub(OWN_KIB),
         resident: field("VmRSS:")?,
         peak_resident: field("VmHWM:")?,
     })

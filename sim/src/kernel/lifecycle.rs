@@ -53,6 +53,7 @@ impl Kernel<'_> {
             creator: None,
             settings: Default::default(),
             cpu_time: Default::default(),
+            childrens_time: Default::default(),
             real: Some(RealProcess::adopt(born.real_tid)?.into()),
             ending: None,
             vfork_caller: None,

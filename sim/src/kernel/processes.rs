@@ -2,6 +2,7 @@
 
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
+use std::time::Duration;
 
 use rdmasim_model::HostId;
 use rdmasim_replay::journal::Place;
@@ -29,6 +30,8 @@ pub struct Process {
     pub(super) creator: Option<ThreadId>,
     pub settings: ProcessSettings,
     pub(super) cpu_time: CpuTime,
+    /// That of the children that it has waited for, and of theirs.
+    pub childrens_time: Duration,
     /// Until it ends.
     pub(super) real: Option<Rc<RealProcess>>,
     pub ending: Option<Ending>,

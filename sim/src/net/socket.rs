@@ -147,11 +147,12 @@ impl Socket {
         self.window.saturating_sub(self.unread)
     }
 
-    /// Linux lets each buffer overflow by a segment of up to 64 KiB.
+    /// Linux lets each buffer overflow by a segment of up to 64 KiB. The peer's grows only as that reads.
     pub(super) fn window_to(&self, peer: &Self) -> u64 {
         const OVERFLOW: u64 = 128 << 10;
-        let buffers = self.fixed_buffer(libc::SO_SNDBUF).zip(peer.fixed_buffer(libc::SO_RCVBUF));
-        buffers.map_or(WINDOW, |(own, peers)| WINDOW.min(own + peers + OVERFLOW))
+        const FIRST_RECEIVE_BUFFER: u64 = 128 << 10;
+        let peers = peer.fixed_buffer(libc::SO_RCVBUF).unwrap_or(FIRST_RECEIVE_BUFFER);
+        self.fixed_buffer(libc::SO_SNDBUF).map_or(WINDOW, |own| WINDOW.min(own + peers + OVERFLOW))
     }
 
     pub(super) fn shut(&mut self, reading: bool, writing: bool) {

@@ -181,8 +181,9 @@ fn keepalives_and_a_user_timeout_end_a_connection_that_is_cut_for_longer() {
 fn fixed_buffers_bound_how_far_a_sender_runs_ahead() {
     with_rig(|rig| {
         let (client, server) = rig.established();
-        rig.set(client, (libc::SOL_SOCKET, libc::SO_SNDBUF, 16 << 10));
         assert_eq!(rig.net.room_in_stream(&mut rig.kernel, client), Ok(4 << 20));
+        rig.set(client, (libc::SOL_SOCKET, libc::SO_SNDBUF, 16 << 10));
+        assert_eq!(rig.net.room_in_stream(&mut rig.kernel, client), Ok(288 << 10));
         rig.set(server, (libc::SOL_SOCKET, libc::SO_RCVBUF, 16 << 10));
         assert_eq!(rig.net.room_in_stream(&mut rig.kernel, client), Ok(192 << 10));
     });

@@ -8,7 +8,7 @@ use rdmasim_model::{
 };
 
 use super::Nics;
-use crate::event::{Event, Span, TornResult};
+use crate::event::{Event, Span, TornPart, TornResult};
 use crate::kernel::Kernel;
 
 impl Nics {
@@ -40,20 +40,18 @@ impl Nics {
                     kernel.emit(Event::Overtaken { overtaking, result });
                 }
                 Notice::Tear(tear) => {
-                    let result = |part: Range<u32>| {
-                        self.model.result_of(tear.request, part.start, part.len() as u64)
+                    let part = |(offsets, other): (Range<u32>, Vec<u8>)| {
+                        let it = self.model.result_of(
+                            tear.request,
+                            offsets.start,
+                            offsets.len() as u64,
+                        )?;
+                        Some(TornPart { span: Span { space: it.space, bytes: it.bytes }, other })
                     };
-                    if let [Some(stale), Some(fresh)] =
-                        [tear.stale.clone(), tear.fresh.clone()].map(result)
-                    {
+                    if let [Some(stale), Some(fresh), Some(last)] = tear.parts.map(part) {
                         let (qp, sequence) = tear.request;
                         let request = RequestId { queue: WorkQueue::Send(qp), sequence };
-                        let [stale, fresh] =
-                            [stale, fresh].map(|it| Span { space: it.space, bytes: it.bytes });
-                        kernel.emit(Event::Torn(
-                            request,
-                            TornResult { fresh, stale, newer: tear.newer }.into(),
-                        ));
+                        kernel.emit(Event::Torn(request, TornResult { stale, fresh, last }.into()));
                     }
                 }
                 Notice::PostLimits(queue) => {

@@ -98,6 +98,10 @@ impl Nics {
                 && let Some((loss, site)) =
                     losses.iter().find(|(loss, _)| loss.pages.contains(&address))
             {
+                if loss.call == Sysno::mremap {
+                    kernel
+                        .ignore_wish(site.host, "a NIC to reach pages where mremap has moved them");
+                }
                 let access =
                     OldPageAccess { address, region, registered, lost: (loss.call, *site) };
                 kernel.emit(Event::OldPageReached(Box::new(access)));

@@ -10,12 +10,12 @@ use crate::event::ProcessId;
 use crate::kernel::{DONE, Outcome, Served, Wait};
 use crate::sys::Ending;
 
-/// Waits for a child, and hands its pid and ending to `report`.
+/// Waits for a child, and hands its pid, ending and CPU time to `report`.
 fn wait_for_child(
     cx: &mut Context<'_, '_>,
     selector: i32,
     options: i32,
-    report: impl FnOnce(i32, Ending) -> Served,
+    report: impl FnOnce(i32, Ending, Duration) -> Served,
 ) -> Served {
     let is_wanted = |&id: &ProcessId| {
         cx.kernel.process(id).parent == Some(cx.call.process)
@@ -25,10 +25,12 @@ fn wait_for_child(
         cx.kernel.host(cx.call.host).processes.iter().copied().filter(is_wanted).collect();
     match children.iter().find_map(|&id| Some((id, cx.kernel.process(id).ending?))) {
         Some((child, ending)) => {
+            let used = cx.kernel.family_time(child);
             if options & libc::WNOWAIT == 0 {
+                cx.kernel.add_childs_time(cx.call.process, used);
                 cx.kernel.forget_process(child);
             }
-            report(cx.kernel.process(child).pid, ending)
+            report(cx.kernel.process(child).pid, ending, used)
         }
         None if children.is_empty() => Err(Errno::CHILD.into()),
         None if options & libc::WNOHANG != 0 => Ok(Outcome::Idle(0)),
@@ -43,9 +45,9 @@ pub fn wait4(
     options: i32,
     usage: Ptr<[i64; 18]>,
 ) -> Served {
-    wait_for_child(cx, selector, options, |pid, ending| {
+    wait_for_child(cx, selector, options, |pid, ending, used| {
         status.write_if_wanted(&ending.wait_status())?;
-        usage.write_if_wanted(&time::resource_usage(Duration::ZERO))?;
+        usage.write_if_wanted(&time::resource_usage(used))?;
         returned(pid)
     })
 }
@@ -65,7 +67,7 @@ pub fn waitid(
     };
 
     info.write_if_wanted(&[0; 7])?;
-    wait_for_child(cx, selector, options, |pid, ending| {
+    wait_for_child(cx, selector, options, |pid, ending, _| {
         let (code, status) = ending.child_code_and_status();
         info.write_if_wanted(&[libc::SIGCHLD, 0, code, 0, pid, 0, status])?;
         DONE

@@ -169,7 +169,8 @@ pub fn time(cx: &mut Context<'_, '_>, into: Ptr<u64>) -> Served {
 
 pub fn times(cx: &mut Context<'_, '_>, into: Ptr<[i64; 4]>) -> Served {
     let ticks = |clock| reading(cx, clock).map(|span| (span.as_millis() / 10) as i64);
-    into.write_if_wanted(&[ticks(libc::CLOCK_PROCESS_CPUTIME_ID)?, 0, 0, 0])?;
+    let childrens = cx.kernel.process(cx.call.process).childrens_time.as_millis() as i64 / 10;
+    into.write_if_wanted(&[ticks(libc::CLOCK_PROCESS_CPUTIME_ID)?, 0, childrens, 0])?;
     Ok(Outcome::Idle(ticks(libc::CLOCK_MONOTONIC)?))
 }
 
@@ -178,7 +179,7 @@ pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Se
     let used = match who {
         libc::RUSAGE_SELF => reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?,
         libc::RUSAGE_THREAD => reading(cx, libc::CLOCK_THREAD_CPUTIME_ID)?,
-        libc::RUSAGE_CHILDREN => Duration::ZERO,
+        libc::RUSAGE_CHILDREN => cx.kernel.process(cx.call.process).childrens_time,
         _ => return Err(Errno::INVAL.into()),
     };
     let mut usage = resource_usage(used);

@@ -66,7 +66,7 @@ impl Evidence {
         if let (Role::Torn(result), false) = (&hazard.role, bulk.is_store) {
             let deed = format!(
                 "read {address:#x} in a torn READ's result: those bytes are newer than the ones at {:#x}, whose new value would have kept it from reading them",
-                result.stale.bytes.start
+                result.stale.span.bytes.start
             );
             let case =
                 Case { torn: Some(result.clone()), ..self.case(bulk, Hypothesis::FOR_TORN_BYTES) };

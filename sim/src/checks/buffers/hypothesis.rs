@@ -33,6 +33,8 @@ pub(super) enum Hypothesis {
     Unread,
     /// Does it read them although the first of the torn READ's old parts is new? It then accepts any mix.
     Unchecked,
+    /// Does it go on otherwise if the torn READ's result is all old, or all new? It has then noticed the tear.
+    Mended { to_new: bool },
     /// Does the program notice if those bytes are garbled with this mask? It then validates them.
     Validated(u8),
 }
@@ -50,7 +52,8 @@ impl Hypothesis {
         &[Unheralded, Polled, Unguarded, Ordered, VALIDATED[0], VALIDATED[1]];
     pub const FOR_STORES: &[Self] = &[Unheralded, Polled, Ordered, Unread];
     pub const FOR_SPOILED_BYTES: &[Self] = &[Unprompted, Noticed, VALIDATED[0], VALIDATED[1]];
-    pub const FOR_TORN_BYTES: &[Self] = &[Unchecked, VALIDATED[0], VALIDATED[1]];
+    pub const FOR_TORN_BYTES: &[Self] =
+        &[Unchecked, Mended { to_new: false }, Mended { to_new: true }, VALIDATED[0], VALIDATED[1]];
     pub const FOR_RECEIVES: &[Self] = &[Ordered, Unread];
     pub const FOR_OFFERS: &[Self] = &[Unguarded, Ordered, Unread, VALIDATED[0], VALIDATED[1]];
 
@@ -71,7 +74,7 @@ impl Hypothesis {
             Unheralded => Withheld::Request(case.herald?),
             Retried => Withheld::WritesAfter(case.request, case.remote?),
             Noticed => return Some(Alteration::PromptWrites),
-            Ordered | Unguarded | Unread | Unchecked | Validated(_) => return None,
+            Ordered | Unguarded | Unread | Unchecked | Mended { .. } | Validated(_) => return None,
         }))
     }
 }

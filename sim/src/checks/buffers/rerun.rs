@@ -13,7 +13,7 @@ use super::sighting::Pause;
 use super::touch::Touch;
 use crate::checks::context::Context;
 use crate::cpu::{Trap, TrapPlan};
-use crate::event::{Dma, Event, ProcessId, Span};
+use crate::event::{Dma, Event, ProcessId, Span, TornPart};
 
 /// A rerun's delays differ from the first run's, so it waits this much longer for an access, and
 /// longer still while chance holds a thread up.
@@ -83,6 +83,10 @@ impl Rerun {
             (Phase::Asking(_), Validated(_)) => {
                 !has_passed || own.work_requests != self.first_run.work_requests
             }
+            (Phase::Asking(_), Mended { .. }) => {
+                let course = |run: Extent| (run.work_requests, run.ended_at);
+                !has_passed || course(own) != course(self.first_run)
+            }
             (Phase::Asking(_), _) => self.clears_by_silence(),
             (phase, _) => phase != Phase::Upheld,
         }
@@ -92,7 +96,7 @@ impl Rerun {
         match self.hypothesis {
             Sampled | Unprompted | Unheralded | Retried | Unguarded => false,
             Polled => self.look.is_none(),
-            Noticed | Ordered | Unread | Unchecked | Validated(_) => true,
+            Noticed | Ordered | Unread | Unchecked | Mended { .. } | Validated(_) => true,
         }
     }
 
@@ -174,9 +178,16 @@ impl Rerun {
             }
             (Unread, false) if is_asking && self.is_about_result() => self.answer(true),
             (Validated(mask), true) if self.is_about_result() => self.garble(mask, cx),
-            (Unchecked, true) => {
+            (Unchecked | Mended { .. }, true) => {
                 let Some(torn) = self.case.torn.clone() else { return };
-                self.rewrite(&torn.stale, |offset, byte| *byte = torn.newer[offset], cx)
+                let parts: &[&TornPart] = match self.hypothesis {
+                    Mended { to_new: false } => &[&torn.fresh],
+                    Mended { to_new: true } => &[&torn.stale, &torn.last],
+                    _ => &[&torn.stale],
+                };
+                for part in parts {
+                    self.rewrite(&part.span, |offset, byte| *byte = part.other[offset], cx);
+                }
             }
             // It has fetched them again, and had not looked.
             (Unchecked, false) if is_asking => self.answer(false),

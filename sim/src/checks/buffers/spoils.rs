@@ -44,8 +44,8 @@ impl Spoils {
         let (request, check, how) = match *spoiler {
             None => return,
             Some(Spoiler::Torn(ref result)) => {
-                if result.fresh.overlaps(&dma.span) {
-                    let (span, role) = (result.fresh.clone(), Role::Torn(result.clone()));
+                if result.fresh.span.overlaps(&dma.span) {
+                    let (span, role) = (result.fresh.span.clone(), Role::Torn(result.clone()));
                     let hazard = sent.hazard(dma.host, span, u64::MAX, cx.now, role);
                     self.open(Hazard { from: Point::after_turn(turn), ..hazard });
                 }

@@ -160,7 +160,7 @@ impl Survey {
             && (opcode.is_write() || is_result && !self.shares_on_purpose(host))
             && !is_counter
         {
-            self.traffic.note_overwrite(victim, opcode);
+            self.traffic.note_overwrite(victim, request);
         }
         self.spoils.note_placement(&sent, dma, last_turn, cx);
         if opcode.is_write() {

@@ -133,10 +133,12 @@ impl Traffic {
         self.sent.get(&id)
     }
 
-    /// A request with this opcode has landed on the source of `id`.
-    pub fn note_overwrite(&mut self, id: RequestId, opcode: Opcode) {
-        if let Some(sent) = self.sent.get_mut(&id).filter(|sent| !sent.is_source_read) {
-            sent.spoiler = Some(Spoiler::Overwrote(opcode));
+    /// `lander` has landed on the source of `id`. An earlier READ or atomic of its host is meant to fill that.
+    pub fn note_overwrite(&mut self, id: RequestId, lander: &WorkRequest) {
+        let is_filled = |it: &Sent| lander.has_result() && lander.site < it.request.site;
+        if let Some(sent) = self.sent.get_mut(&id).filter(|it| !it.is_source_read && !is_filled(it))
+        {
+            sent.spoiler = lander.opcode.map(Spoiler::Overwrote);
         }
     }
 
@@ -155,7 +157,8 @@ impl Traffic {
                 self.note_post(RequestId { queue, sequence: request.sequence }, request)
             }
             &Event::Polled { host, queue: Some(queue), ref completion, .. } => {
-                let posted = self.matched.remove(&RequestId { queue, sequence: completion.sequence });
+                let posted =
+                    self.matched.remove(&RequestId { queue, sequence: completion.sequence });
                 let prompt = &mut self.hosts[host.index()].prompt;
                 *prompt = prompt.or(posted);
             }

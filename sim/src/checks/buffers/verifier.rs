@@ -94,8 +94,8 @@ pub struct Verifier {
     hazards: Option<Vec<Hazard>>,
     raised: BTreeMap<(Check, HostId, u64, &'static [Hypothesis]), Kin>,
     suspects: Vec<Suspicion>,
-    /// The trace of the last rerun that garbled bytes.
-    garbled: Option<Hash64>,
+    /// The trace of the last rerun that garbled or mended bytes.
+    rewritten: Option<Hash64>,
     has_reported: bool,
 }
 
@@ -134,13 +134,17 @@ impl Verifier {
                 return false;
             }
             &Stage::Rerun(ref rerun, index) => {
-                // A program that drops what is garbled does the same whatever the garbage.
-                let garbles = matches!(rerun.hypothesis, Hypothesis::Validated(_));
-                let differs = garbles && extent.trace_hash != self.first_run.trace_hash;
+                // A program that drops what is garbled does the same whatever the garbage, and one that
+                // drops what is torn does the same however that is mended.
+                let rewrites = matches!(
+                    rerun.hypothesis,
+                    Hypothesis::Validated(_) | Hypothesis::Mended { .. }
+                );
+                let differs = rewrites && extent.trace_hash != self.first_run.trace_hash;
                 let before =
-                    std::mem::replace(&mut self.garbled, extent.trace_hash.filter(|_| differs));
+                    std::mem::replace(&mut self.rewritten, extent.trace_hash.filter(|_| differs));
                 if rerun.clears(extent, *verdict == Verdict::Passed)
-                    || differs && before == self.garbled
+                    || differs && before == self.rewritten
                 {
                     self.suspects.pop();
                     self.ask(0);
