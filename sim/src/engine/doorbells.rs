@@ -4,9 +4,10 @@ use iced_x86::{Mnemonic, OpKind};
 
 use super::options::Question;
 use super::run::Run;
-use crate::abi::{HAS_POSTED, MARKS_OFFSET, SEND_DOORBELLS};
+use crate::abi::{HAS_POSTED, SEND_DOORBELLS};
 use crate::cpu::{Instruction, saved_register};
 use crate::event::SiteKind;
+use crate::journal::Keep;
 use crate::sys::{GuestMemory, Registers};
 use crate::verdict::{Stop, Verdict};
 
@@ -16,14 +17,11 @@ const HALF_BYTES: u64 = 256;
 const QPN_OFFSET: u64 = 4;
 
 impl Run<'_> {
-    /// Has the guests report their doorbells, if the run is to find the place of one.
-    pub fn watch_doorbells(&mut self) {
-        if matches!(self.options.question, Some(Question::Locate(site)) if site.kind == SiteKind::Ring)
-        {
-            for host in self.kernel.scenario().host_ids() {
-                self.kernel.arena(host).bytes()[MARKS_OFFSET as usize] = 1;
-            }
-        }
+    /// Whether the run may want the place of a doorbell, now or later.
+    fn locates_doorbells(&self) -> bool {
+        matches!(self.options.question, Some(Question::Locate(site)) if site.kind == SiteKind::Ring)
+            || self.options.journal == Keep::EventsAndStacks
+            || self.debugger.is_some()
     }
 
     /// Gives the answer to the call. In a run that follows sources, a doorbell serves only the QP that it
@@ -31,9 +29,8 @@ impl Run<'_> {
     pub fn note_doorbell(&mut self, saved_at: u64, offset: u64) -> Result<i64, Stop> {
         let turn = self.kernel.turn();
         let is_exact = self.observers.checks.buffers().turn_limits(turn.host).is_exact;
-        let is_marked = self.kernel.arena(turn.host).bytes()[MARKS_OFFSET as usize] != 0;
         // What is followed is drawn at the end of a quiet start.
-        if !(is_exact || is_marked || self.nics.traffic().is_quiet()) {
+        if !(is_exact || self.locates_doorbells() || self.nics.traffic().is_quiet()) {
             return Ok(0);
         }
         let Ok(memory) = self.kernel.process(turn.process).memory() else { return Ok(0) };

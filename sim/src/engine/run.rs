@@ -110,7 +110,6 @@ impl<'a> Run<'a> {
             hosts_awaited: scenario.hosts.iter().filter(|host| !host.daemon).count(),
         };
         run.watch_departures();
-        run.watch_doorbells();
         run.watch_buffers();
         run
     }

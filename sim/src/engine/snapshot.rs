@@ -113,7 +113,7 @@ impl Snapshot {
         let last = self.kernel.turn();
         let is_question_open = match options.question {
             None | Some(Question::Try { .. }) => true,
-            // Doorbells are watched only from the start.
+            // The page of doorbells may have been opened for good.
             Some(Question::Locate(site) | Question::CopyAfter(site)) => {
                 site.turn > last.turn && site.kind != SiteKind::Ring
             }
