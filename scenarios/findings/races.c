@@ -360,6 +360,25 @@ static bool lines_agree(volatile char *record)
 
 static void trust_two_versions(bool errs) { (void)errs, read_during_updates(is_wrong ? ends_agree : lines_agree); }
 
+/* The client dirties a page under its WRITE, and sends it again. It is wrong to announce the first. */
+static void copy_live_pages(bool errs)
+{
+    if (!is_client) {
+        tcp_wait(tcp);
+        use(slot[0]);
+        return tcp_notify(tcp);
+    }
+    post_send(&c, IBV_WR_RDMA_WRITE, 0, slot[0], SIZE, 0);
+    make(slot[0]);
+    wait_for_completion(&c);
+    if (!is_wrong)
+        transfer(&c, IBV_WR_RDMA_WRITE, slot[0], SIZE, 0);
+    transfer(&c, IBV_WR_RDMA_READ, slot[1], 1, 0);
+    tcp_notify(tcp);
+    tcp_wait(tcp);
+    (void)errs;
+}
+
 /* The rest are correct. */
 
 /* Two records of two lines each, of which one may be newer; and counters behind a header. */
@@ -461,6 +480,7 @@ static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
     CASE(inline_a_result), CASE(reset_a_counter), CASE(send_a_ticket_too_soon), CASE(trust_two_versions),
     CASE(read_two_records_at_once), CASE(monitor_with_a_header), CASE(check_versions_and_sum), CASE(move_a_record),
+    CASE(copy_live_pages),
     CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
 };
 

@@ -63,6 +63,7 @@ fn only_an_atomic_may_come_between_the_load_and_the_store_of_another() {
 #[test]
 fn a_source_is_needed_until_each_of_its_requests_has_completed() {
     assert_found("reuse_after_one_of_two_sends", "source-reuse", "changed");
+    assert_found("copy_live_pages", "source-reuse", "changed");
     assert_found("deregister_on_the_reply", "deregistered-in-use", "went on using that QP");
 }
 

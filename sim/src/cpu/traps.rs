@@ -87,11 +87,7 @@ impl PageTraps {
     /// The runtime gives every page back as readable and writable, so it must have been just that.
     fn can_protect(&mut self, span: &Span, &Call { host, memory, .. }: &Call) -> bool {
         let plain = self.plain.entry(host).or_default();
-        let covers = |mapping: &Span| {
-            mapping.overlaps(span)
-                && mapping.bytes.start <= span.bytes.start
-                && span.bytes.end <= mapping.bytes.end
-        };
+        let covers = |mapping: &Span| mapping.covers(span);
         if !plain.iter().any(covers) {
             let found = Mapping::plain_around(memory, span.bytes.start);
             plain.truncate(MAPPINGS_KEPT);

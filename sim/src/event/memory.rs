@@ -27,6 +27,12 @@ impl Span {
         self.bytes.end - self.bytes.start
     }
 
+    pub fn covers(&self, other: &Self) -> bool {
+        self.overlaps(other)
+            && self.bytes.start <= other.bytes.start
+            && other.bytes.end <= self.bytes.end
+    }
+
     pub fn overlaps(&self, other: &Self) -> bool {
         self.space == other.space
             && self.bytes.start.max(other.bytes.start) < self.bytes.end.min(other.bytes.end)
@@ -81,13 +87,23 @@ pub struct Loss {
     pub punches_hole: bool,
 }
 
+/// What a [`Loss`] does to the pages of one mapping.
+#[derive(Clone, Copy, PartialEq)]
+pub enum Fate {
+    Untouched,
+    /// They outlive the call, so that the program can map them again.
+    Unmapped,
+    Lost,
+}
+
 impl Loss {
-    /// Whether the pages of `mapping` outlive the call, so that the program can map them again.
-    pub fn spares(&self, mapping: &Mapping) -> bool {
-        if self.punches_hole {
-            // The call fails on any other.
-            return !(mapping.shared && mapping.writable);
+    pub fn fate_of(&self, mapping: &Mapping) -> Fate {
+        match self.call {
+            Sysno::madvise if self.punches_hole && mapping.shared && mapping.writable => Fate::Lost,
+            // It punches no hole in any other, and only drops private pages.
+            Sysno::madvise if self.punches_hole || mapping.shared => Fate::Untouched,
+            _ if mapping.shared && !mapping.path.starts_with("/dev/zero") => Fate::Unmapped,
+            _ => Fate::Lost,
         }
-        mapping.shared && (self.call == Sysno::madvise || !mapping.path.starts_with("/dev/zero"))
     }
 }

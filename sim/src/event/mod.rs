@@ -27,7 +27,7 @@ use syscalls::Sysno;
 use crate::abi::{Verb, wire};
 use crate::sys::{Ending, Stream};
 pub use call::{Call, Lack};
-pub use memory::{Dma, Loss, Region, Span, TornPart, TornResult};
+pub use memory::{Dma, Fate, Loss, Region, Span, TornPart, TornResult};
 pub use request::{Capacities, PostFault, Queue, WorkRequest};
 pub use site::{ProcessId, Site, SiteKind, ThreadId};
 

@@ -76,9 +76,7 @@ impl Memory for Processes {
         let memory = self.reach(Span::new(space, addr, into.len() as u64), false);
         let memory = memory.or(Err(Unmapped))?;
         // `mprotect` does nothing to a pinned page.
-        let is_read = memory.read_into(addr, into).is_ok()
-            || memory.inspect(addr, into).is_ok_and(|read| read == into.len());
-        if is_read { Ok(()) } else { Err(Unmapped) }
+        memory.read_protected(addr, into).then_some(()).ok_or(Unmapped)
     }
 
     fn write(&mut self, space: SpaceId, addr: u64, bytes: &[u8]) -> Result<(), Unmapped> {

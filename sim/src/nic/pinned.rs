@@ -7,7 +7,7 @@ use rdmasim_model::{MrId, SpaceId};
 use syscalls::Sysno;
 
 use super::Nics;
-use crate::event::{Event, Loss, OldPageAccess, Region, Site};
+use crate::event::{Event, Fate, Loss, OldPageAccess, Region, Site};
 use crate::kernel::Kernel;
 use crate::sys::{Mapping, PAGE};
 
@@ -63,14 +63,14 @@ impl Nics {
         for pinned in self.pinned.0.values_mut().filter(|it| it.region.process == process) {
             let pages = pages_of(&pinned.region, &loss.pages);
             let mapping = (!pages.is_empty()).then(|| Mapping::around(memory, pages.start));
-            let is_untouched = |it: &Mapping| loss.call == Sysno::madvise && loss.spares(it);
+            let is_untouched = |it: &Mapping| loss.fate_of(it) == Fate::Untouched;
             let Some(mapping) = mapping.flatten().filter(|it| !is_untouched(it)) else { continue };
             let old_pages = kernel.old_pages();
             let space = *pinned.space.get_or_insert_with(|| old_pages.add_space(process));
             if self.model.move_region(&mut kernel.env(), pinned.region.id, space).is_err() {
                 continue;
             }
-            if loss.spares(&mapping) {
+            if loss.fate_of(&mapping) == Fate::Unmapped {
                 kernel.old_pages().note_shared(space, mapping);
                 continue;
             }

@@ -46,9 +46,13 @@ impl GuestMemory {
     /// A page trap may cover the bytes.
     pub fn read_under_traps(self, address: u64, length: usize) -> Option<Vec<u8>> {
         let mut bytes = vec![0; length];
-        let is_read = self.read_into(address, &mut bytes).is_ok()
-            || self.inspect(address, &mut bytes).is_ok_and(|read| read == length);
-        is_read.then_some(bytes)
+        self.read_protected(address, &mut bytes).then_some(bytes)
+    }
+
+    /// Gives whether all are mapped, whatever their protection.
+    pub fn read_protected(self, address: u64, into: &mut [u8]) -> bool {
+        self.read_into(address, into).is_ok()
+            || self.inspect(address, into).is_ok_and(|read| read == into.len())
     }
 
     unsafe fn transfer(

@@ -101,17 +101,9 @@ fn spoiled_by(
         }
         Overtaking::Changed { request: (qp, sequence), ref remote_bytes, .. } => {
             let byte = Span::new(remote_bytes.space, remote_bytes.bytes.start, 1);
-            let case = Case {
-                touch: Touch::change_of(remote_bytes.host, byte.clone(), cx.now),
-                request: RequestId { queue: WorkQueue::Send(qp), sequence },
-                remote: None,
-                herald: None,
-                torn: None,
-                release_turn: 0,
-                data: (remote_bytes.host, byte),
-                ends_at: cx.now,
-                hypotheses: &[Hypothesis::Unprompted],
-            };
+            let touch = Touch::change_of(remote_bytes.host, byte, cx.now);
+            let request = RequestId { queue: WorkQueue::Send(qp), sequence };
+            let case = Case::of(touch, request, &[Hypothesis::Unprompted]);
             let how = format!(
                 "what a READ had found at {:#x} on {} after a later request of its QP had passed it and those bytes had changed",
                 remote_bytes.bytes.start,

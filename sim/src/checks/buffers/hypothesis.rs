@@ -33,6 +33,8 @@ pub(super) enum Hypothesis {
     Unread,
     /// Does it read them although the first of the torn READ's old parts is new? It then accepts any mix.
     Unchecked,
+    /// Are the bytes of a changed source read at their target, but only once they have been written there again?
+    Resent,
     /// Does it go on otherwise if the torn READ's result is all old, or all new? It has then noticed the tear.
     Mended { to_new: bool },
     /// Does the program notice if those bytes are garbled with this mask? It then validates them.
@@ -74,7 +76,9 @@ impl Hypothesis {
             Unheralded => Withheld::Request(case.herald?),
             Retried => Withheld::WritesAfter(case.request, case.remote?),
             Noticed => return Some(Alteration::PromptWrites),
-            Ordered | Unguarded | Unread | Unchecked | Mended { .. } | Validated(_) => return None,
+            Ordered | Unguarded | Unread | Unchecked | Resent | Mended { .. } | Validated(_) => {
+                return None;
+            }
         }))
     }
 }
@@ -96,4 +100,22 @@ pub(super) struct Case {
     /// When the request has accessed the byte.
     pub ends_at: SimTime,
     pub hypotheses: &'static [Hypothesis],
+}
+
+impl Case {
+    /// One that is about the touched bytes themselves.
+    pub fn of(touch: Touch, request: RequestId, hypotheses: &'static [Hypothesis]) -> Self {
+        let (data, ends_at) = ((touch.host, touch.bytes.clone()), touch.at);
+        Self {
+            touch,
+            request,
+            remote: None,
+            herald: None,
+            torn: None,
+            release_turn: 0,
+            data,
+            ends_at,
+            hypotheses,
+        }
+    }
 }

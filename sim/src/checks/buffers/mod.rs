@@ -10,6 +10,7 @@ mod hazards;
 mod hypothesis;
 mod mirrors;
 mod rerun;
+mod resends;
 mod shared;
 mod sighting;
 mod snapshot;

@@ -9,6 +9,7 @@ use std::time::Duration;
 use rdmasim_model::{HostId, Note, SimTime};
 
 use super::hypothesis::{Case, Hypothesis, Hypothesis::*};
+use super::resends::Resend;
 use super::sighting::Pause;
 use super::touch::Touch;
 use crate::checks::context::Context;
@@ -54,6 +55,7 @@ pub(super) struct Rerun {
     /// The present turn's trap has done its work.
     is_spent: bool,
     stops_thread: bool,
+    resend: Option<Resend>,
 }
 
 impl Rerun {
@@ -61,6 +63,8 @@ impl Rerun {
         let phase =
             if hypothesis == Noticed { Phase::Asking(twice(first_run)) } else { Phase::Same };
         Self {
+            resend: (hypothesis == Resent)
+                .then(|| Resend::new(case.request, case.touch.bytes.clone())),
             hypothesis,
             case,
             first_run,
@@ -79,6 +83,8 @@ impl Rerun {
     /// Once its run has ended. One that never got to the point proves nothing.
     pub fn clears(&self, own: Extent, has_passed: bool) -> bool {
         match (self.phase, self.hypothesis) {
+            // The change is a fact, and only this could excuse it.
+            (phase, Resent) => phase == Phase::Cleared,
             (Phase::Asking(_), Noticed) => own.work_requests < self.first_run.work_requests,
             (Phase::Asking(_), Validated(_)) => {
                 !has_passed || own.work_requests != self.first_run.work_requests
@@ -94,7 +100,7 @@ impl Rerun {
 
     fn clears_by_silence(&self) -> bool {
         match self.hypothesis {
-            Sampled | Unprompted | Unheralded | Retried | Unguarded => false,
+            Sampled | Unprompted | Unheralded | Retried | Unguarded | Resent => false,
             Polled => self.look.is_none(),
             Noticed | Ordered | Unread | Unchecked | Mended { .. } | Validated(_) => true,
         }
@@ -129,6 +135,12 @@ impl Rerun {
     }
 
     pub fn observe(&mut self, event: &Event, cx: &Context<'_, '_>) {
+        if let Some(resend) = &mut self.resend {
+            if resend.observe(event) {
+                self.note_read_of_target();
+            }
+            return;
+        }
         let (case, is_asking) = (&self.case, matches!(self.phase, Phase::Asking(_)));
         match (event, self.hypothesis) {
             (&Event::Registered(rkey), Sampled)
@@ -165,6 +177,13 @@ impl Rerun {
                 self.answer(false)
             }
             _ => {}
+        }
+    }
+
+    /// Only the first counts.
+    fn note_read_of_target(&mut self) {
+        if !self.is_over() {
+            self.answer(self.resend.as_ref().is_some_and(|it| it.is_replaced));
         }
     }
 
@@ -235,6 +254,7 @@ impl Rerun {
             |span: &Span, stores_only| Trap { span: span.clone(), from_logged: 0, stores_only };
         let trap = match (self.phase, self.hypothesis) {
             _ if self.is_spent => return None,
+            (_, Resent) => on(self.resend.as_ref()?.target.as_ref()?, false),
             (Phase::Early, _) if self.steps < MOST_EARLY_STEPS => {
                 let plan = TrapPlan::exact(on(&touch.bytes, false), MOST_EARLY_STEPS - self.steps);
                 return Some(TrapPlan { shortest_leap: 8, ..plan });
@@ -271,6 +291,8 @@ impl Rerun {
                 self.is_spent = true;
             }
             (_, Retried) => self.answer(!touch.is_store),
+            (_, Resent) if touch.is_store && !self.is_over() => self.answer(false),
+            (_, Resent) => self.note_read_of_target(),
             (_, Unchecked) => self.answer(true),
             (_, Unread) if !touch.is_store || self.is_about_result() => self.answer(touch.is_store),
             (_, Sampled | Unprompted | Unheralded)
@@ -285,7 +307,9 @@ impl Rerun {
 
     pub fn end_turn(&mut self, steps: u64, has_lapsed: bool) {
         self.steps += steps + 1;
-        if has_lapsed && !self.is_spent && matches!(self.phase, Phase::Asking(_)) {
+        if self.hypothesis == Resent && self.steps >= MOST_STEPS && !self.is_over() {
+            self.answer(false);
+        } else if has_lapsed && !self.is_spent && matches!(self.phase, Phase::Asking(_)) {
             // An access that goes unseen cannot accuse.
             match self.hypothesis {
                 Unread if self.steps < MOST_STEPS => {}
@@ -302,7 +326,7 @@ fn twice(first_run: Extent) -> SimTime {
 
 #[cfg(test)]
 mod tests {
-    use rdmasim_model::{RequestId, Rkey};
+    use rdmasim_model::RequestId;
 
     use super::*;
     use crate::checks::findings::Findings;
@@ -311,17 +335,7 @@ mod tests {
     /// After the request was withheld, if it was, the byte is loaded behind each of these pauses.
     fn clears(hypothesis: Hypothesis, is_withheld: bool, looks: &[Pause]) -> bool {
         let (touch, rig) = (Touch::of(BUFFER, false), Rig::<crate::checks::Checkers>::new());
-        let case = Case {
-            touch: touch.clone(),
-            request: RequestId { queue: SENDS, sequence: 1 },
-            remote: Some((Rkey(1), BUFFER)),
-            herald: None,
-            torn: None,
-            release_turn: 0,
-            data: (HOST, touch.bytes.clone()),
-            ends_at: SimTime::ZERO,
-            hypotheses: &[],
-        };
+        let case = Case::of(touch.clone(), RequestId { queue: SENDS, sequence: 1 }, &[]);
         let scenario = rdmasim_replay::Scenario::default();
         let findings = &mut Findings::new(&scenario, None);
         let (cx, mut rerun) =

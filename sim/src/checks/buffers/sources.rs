@@ -11,7 +11,9 @@ use rdmasim_replay::Check;
 use xxhash_rust::xxh3::xxh3_64_with_seed;
 
 use super::clocks::Point;
+use super::hypothesis::{Case, Hypothesis};
 use super::mirrors::{self, Mirrors, Route};
+use super::touch::Touch;
 use super::verifier::{Moment, Suspicion};
 use super::{Buffers, is_retired};
 use crate::checks::context::Context;
@@ -99,12 +101,7 @@ impl Sources {
         cx: &Context<'_, '_>,
     ) -> bool {
         // A WRITE of further bytes is another message, and no newer version of the first.
-        let is_it = |other: &Source| {
-            other.route == Some(route)
-                && other.span.overlaps(span)
-                && other.span.bytes.start <= span.bytes.start
-                && span.bytes.end <= other.span.bytes.end
-        };
+        let is_it = |other: &Source| other.route == Some(route) && other.span.covers(span);
         let is_mirror = self.mirrors.repeats(span, route, id.sequence, cx.requests())
             || self.followed.iter().chain(&self.changed).any(is_it);
         if is_mirror {
@@ -269,13 +266,10 @@ impl Buffers<'_> {
         }
         let moment =
             Moment { span: span.clone(), from: *posted, last_turn: self.turn, stores_only: true };
-        self.verifier.raise([Suspicion::new(
-            Check::SourceReuse,
-            host,
-            moment,
-            deed,
-            span.bytes.start,
-        )]);
+        let touch = Touch::change_of(host, span.clone(), cx.now);
+        let case = source.route.map(|_| Case::of(touch, source.id, &[Hypothesis::Resent]));
+        let suspicion = Suspicion::new(Check::SourceReuse, host, moment, deed, span.bytes.start);
+        self.verifier.raise([Suspicion { case, ..suspicion }]);
     }
 }
 
