@@ -13,6 +13,18 @@ pub enum Verdict {
     Abandoned,
 }
 
+impl Verdict {
+    /// Its failure, if a program has brought that about by how it ended.
+    pub fn exit_or_crash(&self) -> Option<&Failure> {
+        match self {
+            Self::Failed(it) if matches!(it.kind, FailureKind::Exit | FailureKind::Crash) => {
+                Some(it)
+            }
+            _ => None,
+        }
+    }
+}
+
 #[derive(Clone, Debug, PartialEq, Eq)]
 pub struct Failure {
     pub kind: FailureKind,

@@ -18,7 +18,9 @@ fn leave(allocations: [[u64; 2]; 2]) {
     // SAFETY: one thread runs at a time, and the kernel was done with the last ones when that turn ended.
     unsafe {
         for [address, bytes] in (&raw mut LEFTOVERS).replace(allocations) {
-            _ = bytes != 0 && kernel::syscall(nr::MUNMAP, [address, bytes, 0, 0, 0, 0]) == 0;
+            if bytes != 0 {
+                kernel::syscall(nr::MUNMAP, [address, bytes, 0, 0, 0, 0]);
+            }
         }
     }
 }

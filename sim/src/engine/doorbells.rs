@@ -7,8 +7,7 @@ use super::run::Run;
 use crate::abi::{HAS_POSTED, SEND_DOORBELLS};
 use crate::cpu::{Instruction, saved_register};
 use crate::event::SiteKind;
-use crate::journal::Keep;
-use crate::sys::{GuestMemory, Registers};
+use crate::sys::{GuestMemory, RCX, RDI, RSI, Registers};
 use crate::verdict::{Stop, Verdict};
 
 /// A doorbell is the start of a send entry, stored to one half of a register.
@@ -20,8 +19,7 @@ impl Run<'_> {
     /// Whether the run may want the place of a doorbell, now or later.
     fn locates_doorbells(&self) -> bool {
         matches!(self.options.question, Some(Question::Locate(site)) if site.kind == SiteKind::Ring)
-            || self.options.journal == Keep::EventsAndStacks
-            || self.debugger.is_some()
+            || self.observers.journal.as_ref().is_some_and(|it| it.wants_stacks())
     }
 
     /// Gives the answer to the call. In a run that follows sources, a doorbell serves only the QP that it
@@ -62,9 +60,6 @@ struct Store {
 
 /// Does all else that the thread's next instruction does, if that is a move of a known kind.
 fn skip_store(memory: GuestMemory, saved_at: u64, mut registers: Registers) -> Option<Store> {
-    const RCX: usize = 1;
-    const RSI: usize = 6;
-    const RDI: usize = 7;
     let store = Instruction::at(memory, registers.rip)?.decoded;
     let mut size = store.memory_size().size() as u64;
     let mut bytes = if store.op1_kind() == OpKind::MemorySegRSI {

@@ -38,7 +38,7 @@ pub struct RunRecord {
     pub error_paths: BTreeMap<String, u64>,
     /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
-    pub reads_of_memory_figures: u64,
+    pub has_read_memory_figures: bool,
     /// The [`super::RunOptions::longest_stretch`] that it has had, and one to try if it may have failed only
     /// because time was hurried.
     pub longest_stretch: Option<Duration>,

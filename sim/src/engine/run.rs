@@ -204,21 +204,9 @@ impl<'a> Run<'a> {
         let (findings, unconfirmed) = checks.into_findings();
         let setbacks = self.nics.model().setbacks();
         Ok(RunRecord {
-            fault_place: match verdict {
-                Verdict::Failed(Failure {
-                    kind: FailureKind::Crash | FailureKind::Exit,
-                    host: Some(host),
-                    ..
-                }) => self.kernel.fault_place(host),
-                _ => None,
-            },
+            fault_place: verdict.exit_or_crash().and_then(|it| self.kernel.fault_place(it.host?)),
             longest_stretch: self.options.longest_stretch,
-            shorter_stretch: match verdict {
-                Verdict::Failed(Failure {
-                    kind: FailureKind::Crash | FailureKind::Exit, ..
-                }) => self.kernel.shorter_stretch(),
-                _ => None,
-            },
+            shorter_stretch: verdict.exit_or_crash().and_then(|_| self.kernel.shorter_stretch()),
             journal: journal.map(|journal| Box::new(journal.finish(self.kernel.now(), &verdict))),
             verdict,
             ended_at: self.kernel.now(),
@@ -237,7 +225,7 @@ impl<'a> Run<'a> {
             findings,
             error_paths: error_paths.into_counts(setbacks),
             misses_connectx: lacks.misses_connectx,
-            reads_of_memory_figures: lacks.reads_of_memory_figures,
+            has_read_memory_figures: lacks.has_read_memory_figures,
             gave_up: self.injector.into_surrender(),
             clients: self.starts.into_clients(),
             unconfirmed,

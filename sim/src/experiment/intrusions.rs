@@ -7,7 +7,7 @@ use super::{Run, Runner};
 use crate::engine::{Question, RunOptions};
 use crate::error::Error;
 use crate::kernel::Intrusion;
-use crate::verdict::{FailureKind, Verdict};
+use crate::verdict::Verdict;
 
 /// A program checks its code as it starts, and a long run must not pay for two more.
 const MOST_EVENTS_TO_SELF_CHECK: u64 = 100_000;
@@ -16,7 +16,7 @@ const FIGURES: &str = "figures of memory use, which in rdmasim are constants";
 
 impl Run {
     fn has_failed_by_itself(&self) -> bool {
-        self.failure().is_some_and(|it| matches!(it.kind, FailureKind::Exit | FailureKind::Crash))
+        self.record.verdict.exit_or_crash().is_some()
     }
 
     /// Any other run that has more events than this has got past its end.
@@ -28,11 +28,11 @@ impl Run {
 impl Runner<'_> {
     /// Takes the run's verdict away if an intrusion is what decides how the programs end.
     pub(super) fn rule_out_intrusions(&mut self, run: &mut Run) -> Result<(), Error> {
-        let reads = run.record.reads_of_memory_figures;
-        let reason = match run.failure().filter(|_| run.has_failed_by_itself()) {
+        let has_read_figures = run.record.has_read_memory_figures;
+        let reason = match run.record.verdict.exit_or_crash() {
             Some(failure) => {
                 let (summary, events) = (&failure.summary, 2 * run.events_with_slack());
-                if reads > 0 && self.is_cured(None, Intrusion::ConstantFigures, events)? {
+                if has_read_figures && self.is_cured(None, Intrusion::ConstantFigures, events)? {
                     format!("{summary} because of {FIGURES}")
                 } else if self.is_cured(
                     Some(Intrusion::Fuel),
@@ -46,7 +46,7 @@ impl Runner<'_> {
                     return Ok(());
                 }
             }
-            None if run.passed() && reads > 0 && self.needs_constant_figures()? => {
+            None if run.passed() && has_read_figures && self.needs_constant_figures()? => {
                 format!("the programs pass, but not with their real processes' {FIGURES}")
             }
             None => return Ok(()),

@@ -29,14 +29,14 @@ pub struct Lacks {
     ignored: Option<(HostId, String)>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
-    pub reads_of_memory_figures: u64,
+    pub has_read_memory_figures: bool,
 }
 
 impl Lacks {
     #[inline]
     pub fn observe(&mut self, event: &Event, site: Site) {
         match *event {
-            Event::MemoryFiguresRead => self.reads_of_memory_figures += 1,
+            Event::MemoryFiguresRead => self.has_read_memory_figures = true,
             Event::WishIgnored { host, ref feature } => {
                 self.ignored.get_or_insert_with(|| (host, feature.clone()));
             }

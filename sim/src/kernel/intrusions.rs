@@ -1,10 +1,9 @@
 //! What rdmasim does to a program that the program can see, and the runs that leave one of those out.
 
-use std::fs;
-
 use super::Kernel;
 use crate::abi::ARENA_SIZE;
 use crate::event::ProcessId;
+use crate::sys::RealStatus;
 
 /// A run without one only shows whether a verdict is rdmasim's doing.
 #[derive(Clone, Copy, Debug, PartialEq)]
@@ -35,17 +34,16 @@ const CONSTANT: MemoryFigures = MemoryFigures {
 
 fn real_figures(real_pid: i32) -> Option<MemoryFigures> {
     const OWN_KIB: u64 = ARENA_SIZE >> 10;
-    let status = fs::read(format!("/proc/{real_pid}/status")).ok()?;
-    let status = String::from_utf8_lossy(&status);
+    let status = RealStatus::of(real_pid);
     let field = |name: &str| -> Option<u64> {
-        let value = status.lines().find_map(|line| line.strip_prefix(name))?;
+        let (_, value) = status.fields().find(|&(it, _)| it == name)?;
         value.split_whitespace().next()?.parse().ok()
     };
     Some(MemoryFigures {
-        size: field("VmSize:")?.saturating_sub(OWN_KIB),
-        peak_size: field("VmPeak:")?.saturating_sub(OWN_KIB),
-        resident: field("VmRSS:")?,
-        peak_resident: field("VmHWM:")?,
+        size: field("VmSize")?.saturating_sub(OWN_KIB),
+        peak_size: field("VmPeak")?.saturating_sub(OWN_KIB),
+        resident: field("VmRSS")?,
+        peak_resident: field("VmHWM")?,
     })
 }
 

@@ -46,7 +46,7 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
     let record = RunRecord {
         error_paths: Default::default(),
         misses_connectx: false,
-        reads_of_memory_figures: 0,
+        has_read_memory_figures: false,
         longest_stretch: None,
         shorter_stretch: None,
         why_no_snapshot: None,

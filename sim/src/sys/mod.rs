@@ -27,6 +27,7 @@ mod request;
 pub mod requirements;
 mod signals;
 mod snapshot;
+mod status;
 mod time_stamps;
 mod trial;
 mod vdso;
@@ -58,11 +59,12 @@ pub use memory::{GuestMemory, PAGE};
 pub use moves::Moves;
 pub use open_file::{real_readiness, reopen};
 pub use real_process::{Ending, Inode, RealProcess, inode};
-pub use registers::{Registers, saved_vectors};
+pub use registers::{RAX, RCX, RDI, RSI, Registers, saved_vectors};
 pub use request::{ERESTARTNOINTR, ERESTARTSYS, Request, errno_name};
 use rustix::io::Errno;
 pub use signals::{SignalSets, signal_name};
 pub use snapshot::{Frozen, StoppedProcess, StoppedThread, Uncopyable, uncopyable};
+pub use status::RealStatus;
 
 /// Turns libc's -1 into the error that it stands for.
 fn checked(result: i64) -> Result<u64, Errno> {

@@ -22,6 +22,12 @@ pub fn saved_vectors(memory: GuestMemory, saved_at: u64) -> Result<u64, Errno> {
     memory.read(saved_at.wrapping_add(VECTORS_POINTER))
 }
 
+/// Numbers for [`Registers::general`].
+pub const RAX: usize = 0;
+pub const RCX: usize = 1;
+pub const RSI: usize = 6;
+pub const RDI: usize = 7;
+
 const PLACES: [usize; 16] = [13, 14, 12, 11, 15, 10, 9, 8, 0, 1, 2, 3, 4, 5, 6, 7];
 
 impl Registers {

@@ -1,6 +1,6 @@
 //! Signals' names, and what the real kernel knows of a thread's.
 
-use std::fs;
+use super::RealStatus;
 
 pub fn signal_name(number: i32) -> String {
     const NAMES: &str = "HUP INT QUIT ILL TRAP ABRT BUS FPE KILL USR1 SEGV USR2 PIPE ALRM TERM STKFLT CHLD CONT STOP TSTP TTIN TTOU URG XCPU XFSZ VTALRM PROF WINCH IO PWR SYS";
@@ -21,11 +21,8 @@ pub struct SignalSets {
 
 impl SignalSets {
     pub fn of(real_tid: i32) -> Self {
-        let status = fs::read(format!("/proc/{real_tid}/status")).unwrap_or_default();
         let mut sets = Self::default();
-        for (name, value) in
-            String::from_utf8_lossy(&status).lines().filter_map(|line| line.split_once(":\t"))
-        {
+        for (name, value) in RealStatus::of(real_tid).fields() {
             let set = match name {
                 "SigPnd" => &mut sets.pending_for_thread,
                 "ShdPnd" => &mut sets.pending,

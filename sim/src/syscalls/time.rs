@@ -168,10 +168,11 @@ pub fn time(cx: &mut Context<'_, '_>, into: Ptr<u64>) -> Served {
 }
 
 pub fn times(cx: &mut Context<'_, '_>, into: Ptr<[i64; 4]>) -> Served {
-    let ticks = |clock| reading(cx, clock).map(|span| (span.as_millis() / 10) as i64);
-    let childrens = cx.kernel.process(cx.call.process).childrens_time.as_millis() as i64 / 10;
-    into.write_if_wanted(&[ticks(libc::CLOCK_PROCESS_CPUTIME_ID)?, 0, childrens, 0])?;
-    Ok(Outcome::Idle(ticks(libc::CLOCK_MONOTONIC)?))
+    let ticks = |span: Duration| (span.as_millis() / 10) as i64;
+    let own = reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?;
+    let childrens = cx.kernel.process(cx.call.process).childrens_time;
+    into.write_if_wanted(&[ticks(own), 0, ticks(childrens), 0])?;
+    Ok(Outcome::Idle(ticks(reading(cx, libc::CLOCK_MONOTONIC)?)))
 }
 
 pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Served {

@@ -10,10 +10,7 @@ use super::clocks::Point;
 use super::verifier::{Moment, Suspicion};
 use crate::cpu::{Instruction, opmask};
 use crate::event::{Call, Span};
-use crate::sys::{Mapping, PAGE, Registers};
-
-const RSI: usize = 6;
-const RDI: usize = 7;
+use crate::sys::{Mapping, PAGE, RDI, RSI, Registers};
 
 #[derive(Clone)]
 pub(super) struct Touch {

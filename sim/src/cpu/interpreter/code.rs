@@ -27,7 +27,7 @@ impl CodeMap {
 
     fn refresh(&mut self, memory: GuestMemory) {
         let code = Mapping::all(memory).into_iter().flatten().filter(|it| it.executable);
-        // A JIT compiler may write through a second mapping, or switch its pages by `mprotect`, both unseen.
+        // A JIT compiler may write through a second mapping unseen, or keep switching its pages by `mprotect`.
         let is_lasting = |it: &Mapping| !it.shared && (it.writable || !it.path.is_empty());
         self.0 = code.map(|it| (it.range.clone(), is_lasting(&it))).collect();
     }

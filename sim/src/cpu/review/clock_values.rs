@@ -8,11 +8,7 @@ use rustc_hash::FxHashSet;
 use super::record::Access;
 use crate::cpu::history::Halt;
 use crate::cpu::instruction::{Instruction, reads, writes};
-use crate::sys::{Mapping, PAGE};
-
-const RAX: usize = 0;
-const RSI: usize = 6;
-const RDI: usize = 7;
+use crate::sys::{Mapping, PAGE, RAX, RDI, RSI};
 
 #[derive(Clone, Default)]
 pub struct ClockValues {

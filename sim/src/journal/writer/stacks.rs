@@ -33,6 +33,10 @@ impl Stacks {
         Self { are_wanted: are_taken, are_taken, ..Self::default() }
     }
 
+    pub fn are_wanted(&self) -> bool {
+        self.are_wanted
+    }
+
     /// None are taken in a journal's gaps.
     pub fn follow(&mut self, kernel: &mut Kernel<'_>, is_open: bool) {
         if self.are_taken != (self.are_wanted && is_open) {

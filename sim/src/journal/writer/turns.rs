@@ -211,6 +211,11 @@ impl JournalWriter {
         });
     }
 
+    /// Even in a gap, where none are taken.
+    pub fn wants_stacks(&self) -> bool {
+        self.stacks.are_wanted()
+    }
+
     /// The running thread rings the doorbell for the entries that will have these sites.
     pub fn note_doorbell(&mut self, kernel: &Kernel<'_>, sites: &[Site], registers: &Registers) {
         if let Some(stack) = self.stacks.at(kernel, kernel.turn().thread, registers) {
