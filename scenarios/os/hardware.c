@@ -91,15 +91,33 @@ static void huge_pages_are_aligned_and_can_be_registered(struct ibv_context *dev
 	char *pages = mmap(NULL, 1, PROT_READ | PROT_WRITE, flags, -1, 0);
 	CHECK(pages != MAP_FAILED && (uintptr_t)pages % HUGE_PAGE == 0 && pages[HUGE_PAGE - 1] == 0);
 	CHECK(ibv_reg_mr(ibv_alloc_pd(device), pages, HUGE_PAGE, IBV_ACCESS_LOCAL_WRITE));
-	CHECK(mmap(NULL, 1ul << 32, PROT_READ, flags, -1, 0) == MAP_FAILED && errno == ENOMEM);
+	CHECK(mmap(NULL, 1ul << 37, PROT_READ, flags, -1, 0) == MAP_FAILED && errno == ENOMEM);
 	CHECK(mmap(NULL, 1, PROT_READ, flags | 30 << MAP_HUGE_SHIFT, -1, 0) == MAP_FAILED && errno == EINVAL);
 	CHECK(mmap(NULL, 1, PROT_READ, MAP_SHARED | MAP_HUGETLB, memfd_create("plain", 0), 0) == MAP_FAILED && errno == EINVAL);
 	int file = memfd_create("pages", MFD_HUGETLB);
 	CHECK(ftruncate(file, HUGE_PAGE) == 0 && mmap(NULL, HUGE_PAGE, PROT_READ, MAP_SHARED, file, 0) != MAP_FAILED);
 	pages = shmat(shmget(IPC_PRIVATE, HUGE_PAGE, SHM_HUGETLB | 0600), NULL, 0);
 	CHECK(pages != (void *)-1 && (uintptr_t)pages % HUGE_PAGE == 0 && shmdt(pages) == 0);
-	CHECK(file_has("/proc/meminfo", "HugePages_Free:     1024\n") && file_has("/proc/mounts", " /dev/hugepages hugetlbfs "));
-	CHECK(file_has("/sys/devices/system/node/node0/hugepages/hugepages-2048kB/free_hugepages", "1024\n"));
+	CHECK(file_has("/proc/meminfo", "HugePages_Free:     1022\n") && file_has("/proc/mounts", " /dev/hugepages hugetlbfs "));
+	CHECK(file_has("/sys/devices/system/node/node0/hugepages/hugepages-2048kB/free_hugepages", "1022\n"));
+}
+
+static void the_pool_of_huge_pages_shrinks_and_grows(void)
+{
+	const char *pool = "/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages";
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS | MAP_HUGETLB, file = open("/dev/hugepages/map", O_RDWR | O_CREAT, 0600);
+	char *anonymous = mmap(NULL, 10 * HUGE_PAGE, PROT_READ, flags, -1, 0);
+	char *segment = shmat(shmget(IPC_PRIVATE, 3 * HUGE_PAGE, SHM_HUGETLB | 0600), NULL, 0);
+	char *mapped = mmap(NULL, HUGE_PAGE, PROT_READ, MAP_SHARED, file, 0);
+	pid_t child = fork();
+	if (!child)
+		_exit(!file_has(pool, "1010\n"));
+	CHECK(exit_status_of(child) == 0 && munmap(anonymous, 4 * HUGE_PAGE) == 0 && file_has(pool, "1014\n"));
+	CHECK(munmap(anonymous, 10 * HUGE_PAGE) == 0 && munmap(mapped, HUGE_PAGE) == 0 && shmdt(segment) == 0);
+	CHECK(unlink("/dev/hugepages/map") == 0 && close(file) == 0 && file_has(pool, "1024\n"));
+
+	char *more = mmap(NULL, 1030ul * HUGE_PAGE, PROT_READ, flags, -1, 0);
+	CHECK(file_has("/proc/meminfo", "Surp:        6\n") && munmap(more, 1030ul * HUGE_PAGE) == 0);
 }
 
 static void daemons_find_what_they_ask_for(void)
@@ -115,6 +133,7 @@ static void daemons_find_what_they_ask_for(void)
 
 int main(void)
 {
+	the_pool_of_huge_pages_shrinks_and_grows();
 	huge_pages_are_aligned_and_can_be_registered(open_device());
 	threads_keep_their_affinity_and_priority();
 	there_is_one_numa_node();

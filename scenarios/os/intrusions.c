@@ -8,7 +8,10 @@
 #include <setjmp.h>
 #include <spawn.h>
 #include <sys/mman.h>
+#include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/stat.h>
+#include <time.h>
 
 enum { MIB = 1 << 20 };
 
@@ -18,6 +21,14 @@ static long resident_kib(const char *source)
 	long kib = 0;
 	if (!strcmp(source, "rusage"))
 		return getrusage(RUSAGE_SELF, &usage), usage.ru_maxrss;
+	if (!strcmp(source, "faults"))
+		return getrusage(RUSAGE_SELF, &usage), 4 * usage.ru_minflt;
+	if (!strcmp(source, "children")) {
+		if (!fork())
+			_exit(0);
+		CHECK(wait(NULL) > 0);
+		return getrusage(RUSAGE_CHILDREN, &usage), usage.ru_maxrss;
+	}
 	FILE *file = chdir("/proc/self") ? NULL : fopen(source, "r");
 	CHECK(file);
 	for (char line[256]; fgets(line, sizeof line, file);)
@@ -31,6 +42,7 @@ static long growth_kib(const char *source, size_t bytes)
 {
 	long before = resident_kib(source);
 	static void *volatile block;
+	CHECK(prctl(PR_SET_THP_DISABLE, 1, 0, 0, 0) == 0);
 	block = malloc(bytes);
 	memset(block, 1, bytes);
 	usleep(1000);
@@ -46,6 +58,85 @@ static void check_own_code(void)
 	CHECK(read(open("/proc/self/exe", O_RDONLY), file, sizeof file) > __etext - __executable_start);
 	for (const char *at = (const char *)resident_kib; at < __etext; at++)
 		CHECK(*at == file[at - __executable_start]);
+}
+
+/* Never called, but its code is checked. */
+unsigned draw(void)
+{
+	unsigned value;
+	__asm__ volatile("rdrand %0" : "=r"(value));
+	return value;
+}
+
+static long now_in(long nanos_per_unit)
+{
+	struct timespec time;
+	clock_gettime(CLOCK_MONOTONIC, &time);
+	return (time.tv_sec * 1000000000 + time.tv_nsec) / nanos_per_unit;
+}
+
+static char block[16 * MIB];
+static volatile size_t block_size = sizeof block, sink;
+
+static void time_copies(void)
+{
+	size_t half = block_size / 2;
+	long start = now_in(1000000);
+	memset(block, 1, block_size);
+	sink = block_size / (now_in(1000000) - start);
+
+	unsigned long ticks = __builtin_ia32_rdtsc();
+	memcpy(block, block + half, half);
+	CHECK(__builtin_ia32_rdtsc() - ticks > half / 100);
+
+	clock_t used = clock();
+	for (int round = 0; round < 10000; round++)
+		memmove(block + sink % 2, block + 8, block_size >> 11);
+	getppid();
+	CHECK(clock() - used > 4000);
+}
+
+static void time_the_kernel(void)
+{
+	for (int round = 0; round < 3; round++) {
+		long start = now_in(1000000);
+		CHECK(mmap(NULL, 16 * MIB, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0) != MAP_FAILED);
+		sink = block_size / (now_in(1000000) - start);
+	}
+}
+
+/* A clock that runs ahead would end the loop before its bug. */
+static void fail_in_a_timed_loop(void)
+{
+	for (long end = now_in(1000000) + 100, round = 0; now_in(1000000) < end; round++)
+		CHECK(getppid() && round < 1000);
+}
+
+static time_t date_of(const char *path)
+{
+	struct stat status;
+	CHECK(stat(path, &status) == 0);
+	return status.st_mtime;
+}
+
+static long status_field(const char *format)
+{
+	long value = -1;
+	FILE *file = fopen("/proc/self/status", "r");
+	for (char line[256]; fgets(line, sizeof line, file);)
+		sscanf(line, format, &value);
+	fclose(file);
+	return value;
+}
+
+static void count_sleeps_and_pins(void)
+{
+	struct rusage before, after;
+	CHECK(getrusage(RUSAGE_SELF, &before) == 0 && usleep(100) == 0 && usleep(100) == 0);
+	CHECK(getrusage(RUSAGE_THREAD, &after) == 0 && after.ru_nvcsw == before.ru_nvcsw + 2);
+	struct ibv_mr *mr = ibv_reg_mr(ibv_alloc_pd(open_device()), aligned_alloc(4096, MIB), MIB, 0);
+	CHECK(mr && status_field("VmPin: %ld") == 1024);
+	CHECK(ibv_dereg_mr(mr) == 0 && status_field("VmPin: %ld") == 0);
 }
 
 static void leave(int number) { _exit(number != SIGSEGV); }
@@ -109,6 +200,24 @@ int main(int argc, char **argv)
 		unsigned brand[4];
 		__cpuid(0x80000003, brand[0], brand[1], brand[2], brand[3]);
 		CHECK(!memmem(brand, sizeof brand, "simulated", 9));
+	} else if (!strcmp(argv[1], "own code late")) {
+		for (int round = 0; round < 110000; round++)
+			getppid();
+		check_own_code();
+	} else if (!strcmp(argv[1], "copies")) {
+		time_copies();
+	} else if (!strcmp(argv[1], "the kernel's work")) {
+		time_the_kernel();
+	} else if (!strcmp(argv[1], "a timed loop")) {
+		fail_in_a_timed_loop();
+	} else if (!strcmp(argv[1], "newer than the shell")) {
+		CHECK(date_of(argv[0]) > date_of("/bin/sh"));
+	} else if (!strcmp(argv[1], "valid by now")) {
+		CHECK(date_of(argv[0]) && time(NULL) > 1735689600 + 3600);
+	} else if (!strcmp(argv[1], "unlucky by the time")) {
+		CHECK(date_of(argv[0]) && time(NULL) != 1735689600);
+	} else if (!strcmp(argv[1], "counts")) {
+		count_sleeps_and_pins();
 	} else if (!strcmp(argv[1], "spawns")) {
 		long before = resident_kib("statm");
 		for (int round = 0; round < 100; round++)

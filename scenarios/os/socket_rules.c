@@ -269,6 +269,23 @@ static void a_full_backlog_blocks_a_unix_client(void)
 	CHECK(connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&name, length) == 0 && pthread_join(thread, NULL) == 0);
 }
 
+static void a_cork_gathers_writes_for_a_while(void)
+{
+	int ends[2];
+	char got[8];
+	tcp_pair(ends);
+	struct pollfd reader = { ends[1], POLLIN, 0 };
+	CHECK(setsockopt(ends[0], SOL_TCP, TCP_CORK, &(int){1}, sizeof(int)) == 0);
+	CHECK(write(ends[0], "ab", 2) == 2 && poll(&reader, 1, 0) == 0 && write(ends[0], "c", 1) == 1);
+	CHECK(read(ends[1], got, sizeof got) == 3);
+	CHECK(write(ends[0], "de", 2) == 2 && setsockopt(ends[0], SOL_TCP, TCP_CORK, &(int){0}, sizeof(int)) == 0);
+	CHECK(poll(&reader, 1, 100) == 1 && read(ends[1], got, sizeof got) == 2);
+	CHECK(send(ends[0], "f", 1, MSG_MORE) == 1 && poll(&reader, 1, 0) == 0 && write(ends[0], "g", 1) == 1);
+	CHECK(read(ends[1], got, sizeof got) == 2);
+	CHECK(send(ends[0], "h", 1, MSG_MORE) == 1 && close(ends[0]) == 0);
+	CHECK(read(ends[1], got, sizeof got) == 1 && read(ends[1], got, sizeof got) == 0);
+}
+
 int main(void)
 {
 #ifndef NATIVE
@@ -280,6 +297,7 @@ int main(void)
 	a_refused_socket_stays_in_its_set();
 	a_connection_holds_its_port_even_once_closed();
 	listeners_share_a_port();
+	a_cork_gathers_writes_for_a_while();
 	a_datagram_that_nobody_takes_is_refused();
 	options_have_their_defaults_and_their_limits();
 	a_unix_socket_carries_descriptors_and_names_its_peer(SOCK_STREAM);

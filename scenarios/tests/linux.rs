@@ -157,7 +157,7 @@ fn assert_ends(arguments: &[&str], status: i32, words: &str) {
 
 #[test]
 fn a_verdict_that_constant_memory_figures_decide_is_withheld() {
-    for source in ["statm", "status", "rusage"] {
+    for source in ["statm", "status", "rusage", "faults", "children"] {
         let [grows, leaks, stays] =
             ["grows", "leaks", "stays"].map(|it| format!("{it} by {source}"));
         assert_ends(&[&grows], 3, "status 1 because of figures of memory use");
@@ -169,11 +169,35 @@ fn a_verdict_that_constant_memory_figures_decide_is_withheld() {
 
 #[test]
 fn a_failure_that_the_patches_cause_has_no_verdict() {
-    for case in ["own code", "own code after exec"] {
+    for case in ["own code", "own code after exec", "own code late"] {
         assert_ends(&[case], 3, "because it sees the patches");
     }
     assert_ends(&["nothing", "5"], 1, "exited with status 5");
     assert_ends(&["the model's processor"], 1, "exited with status 1");
+}
+
+#[test]
+fn large_copies_take_time_by_every_clock() {
+    assert_ends(&["copies"], 0, "3 seeds passed");
+}
+
+#[test]
+fn a_failure_because_other_work_takes_no_time_has_no_verdict() {
+    assert_ends(&["the kernel's work"], 3, "SIGFPE because it times work");
+    assert_ends(&["the kernel's work", "5"], 1, "SIGFPE");
+    assert_ends(&["a timed loop"], 1, "exited with status 1");
+}
+
+#[test]
+fn a_failure_that_the_fixed_dates_cause_has_no_verdict() {
+    assert_ends(&["newer than the shell"], 3, "because of dates");
+    assert_ends(&["valid by now"], 3, "because of dates");
+    assert_ends(&["unlucky by the time"], 1, "exited with status 1");
+}
+
+#[test]
+fn sleeps_and_pinned_pages_are_counted() {
+    assert_ends(&["counts"], 0, "3 seeds passed");
 }
 
 #[test]

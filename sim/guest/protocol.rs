@@ -54,6 +54,8 @@ pub mod op {
     pub const OPEN_SEGMENT: u32 = 11;
     /// Takes the address at which a segment is attached; returns its size.
     pub const MEASURE_SEGMENT: u32 = 12;
+    /// Takes the address and the length of anonymous huge pages that it has just mapped. Fails if those are too many.
+    pub const TAKE_HUGE_PAGES: u32 = 16;
     /// The thread is about to touch watched memory. Takes the address, the address of its saved
     /// registers, whether it stores, and for how many bytes it has the kernel do so. Unless it returns
     /// [`super::SAME_TURN`], the turn has ended.
@@ -164,20 +166,34 @@ pub const FIRST_IDLE_BUDGET: u64 = 128;
 pub const FIRST_ROUNDS: u64 = 4096;
 pub const FIRST_PAUSES: u64 = 128;
 
+/// A turn that copies more than this pays for it, at its next call, post, poll or read of a clock.
+pub const FREE_COPY_BYTES: u64 = FIRST_ROUNDS * BYTES_COPIED_PER_NANO;
+pub const BYTES_COPIED_PER_NANO: u64 = 16;
+
 pub const NANOS_PER_CLOCK_READ: u64 = 10;
 
 /// What the monotonic clocks and the time stamp counter read when a run begins.
 pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
 
-/// A host's pool of huge pages.
 pub const HUGE_PAGE_BYTES: u64 = 2 << 20;
-pub const HUGE_PAGES: u64 = 1024;
+/// In the name of a file in memory, this says that its pages count as huge ones.
+pub const HUGE_FILE_MARK: &core::ffi::CStr = c"huge pages";
 
 pub mod stop {
     pub const AFTER_POST: u64 = 1;
     pub const AFTER_POLL: u64 = 2;
     pub const BEFORE_ARMING: u64 = 4;
     pub const AFTER_ARMING: u64 = 8;
+}
+
+/// The kinds of patch.
+pub mod patched {
+    pub const COUNTS: u64 = 1;
+    pub const CPUID: u64 = 2;
+    /// And the other instructions that the runtime carries out or refuses.
+    pub const RDRAND: u64 = 4;
+    #[cfg(not(guest))]
+    pub const ALL: u64 = COUNTS | CPUID | RDRAND;
 }
 
 /// The running thread's clock, and when it must yield. The supervisor sets it for each turn.
@@ -216,8 +232,15 @@ pub struct Pace {
     pub trap_mask: TrapMask,
     /// Whether its process runs in its parent's memory, after `vfork`.
     pub is_borrower: u64,
-    /// Whether this run has none of the patches that count.
-    pub is_unpatched: u64,
+    /// The kinds of patch that this run has not, and those that have been served in this turn. See [`patched`].
+    pub omitted_patches: u64,
+    pub emulated: u64,
+    /// The bytes of its large copies since the turn began, or since its last empty poll.
+    pub copied: u64,
+    /// How far the host's clocks are ahead of `now`, and what each read adds to that. Both are 0 but in
+    /// an experiment.
+    pub skew: u64,
+    pub skew_per_read: u64,
     /// How far the CPU time of its process, and its own, are behind `now`, modulo 2^64.
     pub cpu_lags: [u64; 2],
     /// Patched code counts these down, and reaches them through `gs`.
@@ -270,7 +293,7 @@ pub const HAS_POSTED: i64 = 0x100;
 pub const MARKS_OFFSET: u64 = 4095;
 
 /// Where in the arena the [`TrapList`] is.
-pub const TRAP_LIST_OFFSET: u64 = 256;
+pub const TRAP_LIST_OFFSET: u64 = 320;
 /// A queued SIGSYS with this for its sender's pid makes the runtime set the listed traps, and begin
 /// the steps of [`Pace::is_stepped`].
 pub const ARM_TRAPS: i32 = -1;
@@ -319,13 +342,14 @@ pub struct TrappedRange {
 
 /// What clock `id` reads at `pace.now`, in nanoseconds.
 pub const fn read_clock(id: i32, pace: &Pace) -> Option<u64> {
+    let now = pace.now.saturating_add(pace.skew);
     match id {
         // REALTIME, with its COARSE and ALARM forms, and TAI.
-        0 | 5 | 8 | 11 => Some(pace.epoch.saturating_add(pace.now)),
+        0 | 5 | 8 | 11 => Some(pace.epoch.saturating_add(now)),
         // MONOTONIC, with its RAW and COARSE forms, and BOOTTIME.
-        1 | 4 | 6 | 7 | 9 => Some(UPTIME_NANOS.saturating_add(pace.now)),
+        1 | 4 | 6 | 7 | 9 => Some(UPTIME_NANOS.saturating_add(now)),
         // The CPU time of the process, and of the thread.
-        2 | 3 => Some(pace.now.wrapping_sub(pace.cpu_lags[id as usize - 2])),
+        2 | 3 => Some(now.wrapping_sub(pace.cpu_lags[id as usize - 2])),
         _ => None,
     }
 }

@@ -16,8 +16,8 @@ pub fn vdso_targets() -> VdsoTargets {
 }
 
 fn since_1970() -> u64 {
-    let pace = read_time();
-    pace.epoch.saturating_add(pace.now)
+    const REALTIME: i32 = 0;
+    read_clock(REALTIME, &read_time()).unwrap_or_default()
 }
 
 extern "C" fn clock_gettime(id: i32, result: &mut [u64; 2]) -> i64 {

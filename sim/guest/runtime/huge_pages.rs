@@ -1,8 +1,9 @@
 //! Huge pages are ordinary pages, aligned and rounded as huge ones are. So what a program gets does
 //! not depend on the real machine's pool.
 
+use super::call;
 use super::kernel::{self, EINVAL, ENOMEM, nr};
-use crate::protocol::{HUGE_PAGE_BYTES, HUGE_PAGES};
+use crate::protocol::{HUGE_FILE_MARK, HUGE_PAGE_BYTES, op};
 
 /// Both calls give the page size's logarithm in these bits of their flags, or 0 for the default.
 const SIZE_SHIFT: u32 = 26;
@@ -27,6 +28,7 @@ fn is_of_huge_pages(fd: u64) -> bool {
 pub unsafe fn map([address, length, protection, flags, fd, offset]: [u64; 6]) -> i64 {
     const HUGETLB: u64 = 0x4_0000;
     const ANONYMOUS: u64 = 0x20;
+    const NO_RESERVE: u64 = 0x4000;
     const EITHER_FIXED: u64 = 0x10 | 0x10_0000;
     let is_fixed = flags & EITHER_FIXED != 0;
     // Libraries try the flag on any file, and expect this.
@@ -35,23 +37,32 @@ pub unsafe fn map([address, length, protection, flags, fd, offset]: [u64; 6]) ->
     }
     if !has_our_size(flags) || is_fixed && !address.is_multiple_of(HUGE_PAGE_BYTES) {
         return -EINVAL;
-    } else if length > HUGE_PAGES * HUGE_PAGE_BYTES {
-        return -ENOMEM;
     }
-    let length = length.next_multiple_of(HUGE_PAGE_BYTES);
+    let Some(length) = length.checked_next_multiple_of(HUGE_PAGE_BYTES) else { return -ENOMEM };
     let Some(address) = (if is_fixed { Some(address) } else { aligned_gap(address, length) })
     else {
         return -ENOMEM;
     };
-    let flags = flags & !(HUGETLB | SIZE_BITS);
-    // SAFETY: the caller's duty.
-    unsafe { kernel::syscall(nr::MMAP, [address, length, protection, flags, fd, offset]) }
+    // The simulated host decides whether there is room, and not the real one.
+    let flags = flags & !(HUGETLB | SIZE_BITS) | NO_RESERVE;
+    // SAFETY: the caller's duty. What is unmapped has just been mapped.
+    unsafe {
+        let mapped = kernel::syscall(nr::MMAP, [address, length, protection, flags, fd, offset]);
+        if mapped >= 0
+            && flags & ANONYMOUS != 0
+            && call(op::TAKE_HUGE_PAGES, [address, length, 0, 0, 0]) < 0
+        {
+            kernel::syscall(nr::MUNMAP, [address, length, 0, 0, 0, 0]);
+            return -ENOMEM;
+        }
+        mapped
+    }
 }
 
 /// An aligned address with `length` free bytes after it, at `hint` if there is room.
 pub fn aligned_gap(hint: u64, length: u64) -> Option<u64> {
     const PRIVATE_ANONYMOUS_NORESERVE: u64 = 0x4022;
-    let padded = length + HUGE_PAGE_BYTES;
+    let padded = length.checked_add(HUGE_PAGE_BYTES)?;
     // SAFETY: the kernel picks unused addresses, and they are given back at once.
     let start = unsafe {
         let args = [hint, padded, 0, PRIVATE_ANONYMOUS_NORESERVE, !0, 0];
@@ -62,13 +73,14 @@ pub fn aligned_gap(hint: u64, length: u64) -> Option<u64> {
     Some(start.next_multiple_of(HUGE_PAGE_BYTES))
 }
 
-/// `memfd_create` with `MFD_HUGETLB`.
-pub fn create_file(name: u64, flags: u64) -> i64 {
+/// `memfd_create` with `MFD_HUGETLB`. The name, which is only for debugging, gives way to a mark.
+pub fn create_file(flags: u64) -> i64 {
     const HUGETLB: u64 = 4;
     const ENODEV: i64 = 19;
     if !has_our_size(flags) {
         return -ENODEV;
     }
-    // SAFETY: the kernel only reads the name, and checks its address.
+    let name = HUGE_FILE_MARK.as_ptr() as u64;
+    // SAFETY: the kernel only reads the name.
     unsafe { kernel::syscall(nr::MEMFD_CREATE, [name, flags & !(HUGETLB | SIZE_BITS), 0, 0, 0, 0]) }
 }

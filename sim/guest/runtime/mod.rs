@@ -4,6 +4,7 @@
 mod call_buffers;
 mod checked;
 mod clock;
+mod copies;
 pub mod doorbell;
 mod exec;
 mod frames;

@@ -2,8 +2,8 @@
 
 use super::{call, watch};
 use crate::protocol::{
-    ARENA_ADDRESS, FIRST_IDLE_BUDGET, FIRST_PAUSES, FIRST_ROUNDS, NANOS_PER_CLOCK_READ, Pace,
-    YIELDING, op, stop,
+    ARENA_ADDRESS, FIRST_IDLE_BUDGET, FIRST_PAUSES, FIRST_ROUNDS, FREE_COPY_BYTES,
+    NANOS_PER_CLOCK_READ, Pace, YIELDING, op, stop,
 };
 
 /// By this empty poll in a row, a thread is most likely in the loop in which it waits.
@@ -24,8 +24,12 @@ pub(super) fn is_borrower() -> bool {
     update(|pace| pace.is_borrower) != 0
 }
 
-pub(super) fn is_unpatched() -> bool {
-    update(|pace| pace.is_unpatched) != 0
+pub(super) fn omitted_patches() -> u64 {
+    update(|pace| pace.omitted_patches)
+}
+
+fn has_copies_to_pay_for() -> bool {
+    update(|pace| pace.copied) > FREE_COPY_BYTES
 }
 
 pub(super) fn empty_polls() -> u64 {
@@ -55,6 +59,8 @@ fn count_call(stop: u64) {
     let stop = update(|pace| pace.stops) & stop;
     if stop != 0 || update(|pace| pace.calls_left) == 0 {
         give_way(op::PREEMPTED, stop);
+    } else if has_copies_to_pay_for() {
+        give_way(op::IDLE, 0);
     }
     update(|pace| pace.calls_left = pace.calls_left.saturating_sub(1));
 }
@@ -126,6 +132,7 @@ pub fn idled() {
     if count_look() {
         give_way(op::IDLE, 0);
     }
+    update(|pace| (pace.copied, pace.skew_per_read) = (0, 0));
 }
 
 /// Gives whether it is time to yield.
@@ -147,7 +154,8 @@ fn count_look() -> bool {
 /// That time does not pass between two reads with no loop round between them, by which programs
 /// compare one clock with another.
 pub(super) fn read_time() -> Pace {
-    let is_adjacent = update(|pace| pace.idled > 0 && pace.rounds_left == FIRST_ROUNDS);
+    let is_adjacent = update(|pace| pace.idled > 0 && pace.rounds_left == FIRST_ROUNDS)
+        && !has_copies_to_pay_for();
     if count_look() {
         if is_adjacent && update(|pace| pace.reads_overdue) < MOST_READS_OVERDUE {
             update(|pace| pace.reads_overdue += 1);
@@ -157,6 +165,7 @@ pub(super) fn read_time() -> Pace {
     }
     update(|pace| {
         pace.now = pace.now.saturating_add(NANOS_PER_CLOCK_READ);
+        pace.skew = pace.skew.saturating_add(pace.skew_per_read);
         *pace
     })
 }

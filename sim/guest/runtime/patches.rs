@@ -4,9 +4,9 @@
 use core::slice;
 
 use super::kernel::{self, Registers, nr};
-use super::{call_under_traps, pace};
+use super::{call_under_traps, pace, processor};
 use crate::protocol::area::{self, Head, Origin, Patch};
-use crate::protocol::{ARCH_SET_GS, ARENA_ADDRESS, op};
+use crate::protocol::{ARCH_SET_GS, ARENA_ADDRESS, op, patched};
 
 const READ_EXECUTE: u64 = 5;
 const READ_WRITE_EXECUTE: u64 = 7;
@@ -174,18 +174,22 @@ fn patch(link: &Link) -> Option<[u64; 2]> {
     Some(area)
 }
 
-/// A run without counts keeps the patches of `cpuid` and `rdrand`, or it would depend on the machine.
-///
 /// # Safety
 /// The area is mapped there, and so are its file's segments.
 unsafe fn apply(area: u64) {
-    let is_wanted = |it: &&Patch| !pace::is_unpatched() || (it.length, it.bytes[0]) == (1, HLT);
     // SAFETY: the caller's duty.
     unsafe {
         let head = &*(area as *const Head);
         if head.segments.iter().all(|&segment| protect(segment, READ_WRITE_EXECUTE)) {
-            for patch in table::<Patch>(area, head.patches).iter().filter(is_wanted) {
+            for patch in table::<Patch>(area, head.patches) {
                 let place = head.bias.wrapping_add(patch.address.into()) as *mut u8;
+                let kind = match (patch.length, patch.bytes[0]) {
+                    (1, HLT) => processor::kind_of_patch(place.add(1).read()),
+                    _ => patched::COUNTS,
+                };
+                if pace::omitted_patches() & kind != 0 {
+                    continue;
+                }
                 // Not `memcpy`, which may be a sanitizer's that has yet to start.
                 for (index, &byte) in patch.bytes.iter().enumerate().take(patch.length.into()) {
                     place.add(index).write_volatile(byte);

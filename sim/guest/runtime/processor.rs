@@ -8,8 +8,10 @@ use core::arch::x86_64::{__cpuid_count, CpuidResult};
 use super::kernel::{self, Registers, nr};
 use super::{pace, watch};
 use crate::features::{self, Features};
+use crate::protocol::patched;
 
 const HLT: u8 = 0xf4;
+const CPUID: u8 = 0xa2;
 const LAST_LEAF: u32 = 0x16;
 const LAST_EXTENDED_LEAF: u32 = 0x8000_0008;
 const CORES: u32 = 4;
@@ -31,6 +33,11 @@ const EXTENDED_EDX: u32 = bits(&[11, 20, 27, 29]);
 const CACHES: [[u32; 4]; 4] =
     [[1, 1, 32, 1], [2, 1, 32, 1], [3, 2, 1024, 1], [3, 3, 32_768, CORES]];
 
+/// For a patch that is a `hlt`, by the byte after that.
+pub fn kind_of_patch(opcode: u8) -> u64 {
+    if opcode == CPUID { patched::CPUID } else { patched::RDRAND }
+}
+
 /// Carries out the instruction, if it is a `cpuid`, `rdrand`, `rdseed` or `rdpid` whose `0f` a patch
 /// has turned into `hlt`. A `wrgsbase` is refused.
 pub fn emulate(registers: &mut Registers) -> bool {
@@ -43,7 +50,9 @@ pub fn emulate(registers: &mut Registers) -> bool {
     if byte(start) != HLT {
         return false;
     }
-    if byte(start + 1) == 0xa2 {
+    let kind = kind_of_patch(byte(start + 1));
+    pace::update(|pace| pace.emulated |= kind);
+    if kind == patched::CPUID {
         let answer = identify(registers.rax as u32, registers.rcx as u32).map(u64::from);
         [registers.rax, registers.rbx, registers.rcx, registers.rdx] = answer;
         registers.rip += start + 2;

@@ -6,7 +6,8 @@ use core::ffi::{c_char, c_int};
 
 use super::kernel::{self, nr};
 use super::{
-    call, clock, exec, pace, patches, remote_shell, signal_stacks, signals, spawn, unsupported,
+    call, clock, copies, exec, pace, patches, remote_shell, signal_stacks, signals, spawn,
+    unsupported,
 };
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
 
@@ -22,12 +23,14 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
 
     // SAFETY: the dynamic linker passes the kernel's environment list.
     let [random, vdso] = [AT_RANDOM, AT_SYSINFO_EHDR].map(|key| unsafe { auxiliary(envp, key) });
+    copies::find_next();
     let targets = clock::vdso_targets();
     let role = call(op::ATTACH, [vdso, targets.as_ptr() as u64, 0, 0, 0]);
     if role < 0 {
         return;
     }
     map_arena();
+    copies::start_counting();
     fix_random_bytes(random);
     signals::install();
     signal_stacks::take();
@@ -36,7 +39,7 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     wipe_unused_stack();
     if role == SERVE_FORKS {
         serve_forks(envp);
-        if pace::is_unpatched() {
+        if pace::omitted_patches() != 0 {
             patches::redo();
         }
     }

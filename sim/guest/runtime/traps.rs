@@ -23,7 +23,7 @@ pub fn serve(context: &mut Context) -> i64 {
             nr::SHMAT => segments::attach(a, b, c),
             nr::SHMDT => segments::detach(a),
             nr::MMAP => huge_pages::map(registers.arguments()),
-            nr::MEMFD_CREATE => huge_pages::create_file(a, b),
+            nr::MEMFD_CREATE => huge_pages::create_file(b),
             _ => serve_signal_call(context).unwrap_or_else(|errno| -errno),
         }
     }

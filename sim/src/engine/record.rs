@@ -39,6 +39,10 @@ pub struct RunRecord {
     /// Whether a program looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
     pub has_read_memory_figures: bool,
+    /// The real date of the newest file that it has looked at, since 1970.
+    pub newest_real_file: Duration,
+    /// In a run without an intrusion, see [`crate::kernel::Kernel::emulated`].
+    pub emulated: u64,
     /// The [`super::RunOptions::longest_stretch`] that it has had, and one to try if it may have failed only
     /// because time was hurried.
     pub longest_stretch: Option<Duration>,

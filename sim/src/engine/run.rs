@@ -19,7 +19,7 @@ use crate::debugger::{Debugger, Tick};
 use crate::event::Event;
 use crate::files::Files;
 use crate::journal::{Coverage, Keep};
-use crate::kernel::{Due, Kernel};
+use crate::kernel::{Due, Intrusion, Kernel};
 use crate::net::Network;
 use crate::nic::{CallFaults, Nics};
 use crate::sys::{CounterTrap, Image, SetupError, cannot};
@@ -109,6 +109,9 @@ impl<'a> Run<'a> {
             delays: Delays::new(scenario),
             hosts_awaited: scenario.hosts.iter().filter(|host| !host.daemon).count(),
         };
+        if let Some(Intrusion::FixedDates { with_real_files: true, .. }) = options.without {
+            run.files.namespace().view().show_real_dates();
+        }
         run.watch_departures();
         run.watch_buffers();
         run
@@ -216,6 +219,8 @@ impl<'a> Run<'a> {
             why_no_snapshot: None,
             reached: coverage.map(Coverage::into_reached).unwrap_or_default(),
             output: self.kernel.take_output(),
+            emulated: self.kernel.emulated(),
+            newest_real_file: self.files.namespace().view().newest_real_file(),
             written: self
                 .files
                 .into_written()

@@ -15,7 +15,7 @@ impl Run<'_> {
         call: &Notification,
     ) -> Result<Option<i64>, Stop> {
         let args @ [_, cause, ..] = Request::decode(call).1;
-        if matches!(self.options.without, Some(Intrusion::Fuel | Intrusion::Patches))
+        if matches!(self.options.without, Some(Intrusion::Fuel | Intrusion::Patches(_)))
             && (stepped::BY_ROUNDS..=stepped::BY_ATOMICS).contains(&cause)
         {
             return self.refuel(lookout, cause);

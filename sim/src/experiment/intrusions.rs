@@ -1,18 +1,43 @@
-//! Rules out that a verdict is rdmasim's own doing, by a pair of runs without faults: one has an
+//! Rules out that a verdict is rdmasim's own doing, by pairs of runs without faults: one has an
 //! [`Intrusion`], and the other has not.
+
+use std::time::Duration;
 
 use rdmasim_replay::{Recorder, Source};
 
 use super::{Run, Runner};
+use crate::abi::patched;
 use crate::engine::{Question, RunOptions};
 use crate::error::Error;
-use crate::kernel::Intrusion;
+use crate::kernel::{Intrusion, USUAL_START};
 use crate::verdict::Verdict;
 
-/// A program checks its code as it starts, and a long run must not pay for two more.
-const MOST_EVENTS_TO_SELF_CHECK: u64 = 100_000;
-
 const FIGURES: &str = "figures of memory use, which in rdmasim are constants";
+
+/// A program may seed its random numbers by the time, so one date proves nothing.
+const DATES_TRIED: u32 = 4;
+const BETWEEN_DATES: Duration = Duration::from_secs(61);
+
+/// What the pairs have shown. They have no draws, so that holds for every seed.
+#[derive(Default)]
+pub(super) struct Intrusions {
+    ideal: IdealEnd,
+    needs_constant_figures: Option<bool>,
+}
+
+/// How the run without faults ends.
+enum IdealEnd {
+    /// It does not fail by itself within so many events.
+    NotWithin(u64),
+    /// It does after so many. `excuse` names the intrusion that makes it, after "because".
+    Fails { events: u64, excuse: Option<String> },
+}
+
+impl Default for IdealEnd {
+    fn default() -> Self {
+        Self::NotWithin(0)
+    }
+}
 
 impl Run {
     fn has_failed_by_itself(&self) -> bool {
@@ -30,22 +55,10 @@ impl Runner<'_> {
     pub(super) fn rule_out_intrusions(&mut self, run: &mut Run) -> Result<(), Error> {
         let has_read_figures = run.record.has_read_memory_figures;
         let reason = match run.record.verdict.exit_or_crash() {
-            Some(failure) => {
-                let (summary, events) = (&failure.summary, 2 * run.events_with_slack());
-                if has_read_figures && self.is_cured(None, Intrusion::ConstantFigures, events)? {
-                    format!("{summary} because of {FIGURES}")
-                } else if self.is_cured(
-                    Some(Intrusion::Fuel),
-                    Intrusion::Patches,
-                    events.min(MOST_EVENTS_TO_SELF_CHECK),
-                )? {
-                    format!(
-                        "{summary} because it sees the patches by which rdmasim counts loop rounds"
-                    )
-                } else {
-                    return Ok(());
-                }
-            }
+            Some(failure) => match self.excuse_within(2 * run.events_with_slack())? {
+                Some(excuse) => format!("{} because {excuse}", failure.summary),
+                None => return Ok(()),
+            },
             None if run.passed() && has_read_figures && self.needs_constant_figures()? => {
                 format!("the programs pass, but not with their real processes' {FIGURES}")
             }
@@ -55,27 +68,85 @@ impl Runner<'_> {
         Ok(())
     }
 
-    /// Whether a run without `control` fails, and one without `cause` gets further.
-    fn is_cured(
-        &mut self,
-        control: Option<Intrusion>,
-        cause: Intrusion,
-        most_events: u64,
-    ) -> Result<bool, Error> {
-        let control = self.run_without(control, most_events)?;
+    /// The answer does not depend on which seeds have asked before.
+    fn excuse_within(&mut self, most_events: u64) -> Result<Option<String>, Error> {
+        if matches!(self.intrusions.ideal, IdealEnd::NotWithin(known) if known < most_events) {
+            let control = self.run_without(None, most_events)?;
+            let events = control.recording.events;
+            self.intrusions.ideal = match control.record.verdict {
+                Verdict::Abandoned => IdealEnd::NotWithin(most_events),
+                _ if !control.has_failed_by_itself() => IdealEnd::NotWithin(u64::MAX),
+                _ => IdealEnd::Fails { events, excuse: self.excuse(&control)? },
+            };
+        }
+        Ok(match &self.intrusions.ideal {
+            IdealEnd::Fails { events, excuse } if *events < most_events => excuse.clone(),
+            _ => None,
+        })
+    }
+
+    fn excuse(&mut self, control: &Run) -> Result<Option<String>, Error> {
+        let has_read_figures = control.record.has_read_memory_figures;
+        Ok(if has_read_figures && self.gets_past(control, Intrusion::ConstantFigures)? {
+            Some(format!("of {FIGURES}"))
+        } else if self.needs_real_dates(control)? {
+            Some(
+                "of dates: in rdmasim real files date from 2024-01-01, and a run from 2025-01-01"
+                    .into(),
+            )
+        } else if self.needs_time_for_work(control)? {
+            Some("it times work that takes no time in rdmasim, such as the kernel's or a JIT compiler's code".into())
+        } else if self.sees_patches(control)? {
+            Some("it sees the patches by which rdmasim counts loop rounds".into())
+        } else {
+            None
+        })
+    }
+
+    fn gets_past(&mut self, control: &Run, without: Intrusion) -> Result<bool, Error> {
+        Ok(self.run_without(Some(without), control.events_with_slack())?.failure().is_none())
+    }
+
+    /// The real date is taken to be just after that of the newest file that the run has looked at.
+    fn needs_real_dates(&mut self, control: &Run) -> Result<bool, Error> {
+        let today = control.record.newest_real_file.max(USUAL_START);
+        for later in (1..=DATES_TRIED).map(|count| count * BETWEEN_DATES) {
+            let real = Intrusion::FixedDates { start: today + later, with_real_files: true };
+            let fixed =
+                Intrusion::FixedDates { start: USUAL_START + later, with_real_files: false };
+            if !self.gets_past(control, real)? || self.gets_past(control, fixed)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
+    }
+
+    /// Clocks that run ahead also cut timed loops short and set off retries. So it must pass, and do no less.
+    fn needs_time_for_work(&mut self, control: &Run) -> Result<bool, Error> {
+        let most_events = (16 * control.events_with_slack()).max(100_000);
+        let run = self.run_without(Some(Intrusion::FreeWork), most_events)?;
+        Ok(run.passed()
+            && run.events_with_slack() >= control.recording.events
+            && run.record.work_requests >= control.record.work_requests)
+    }
+
+    /// An instruction that has been emulated keeps its patches, or the run would depend on the machine.
+    fn sees_patches(&mut self, control: &Run) -> Result<bool, Error> {
+        let control = self.run_without(Some(Intrusion::Fuel), 2 * control.events_with_slack())?;
+        let unused = patched::ALL & !control.record.emulated;
         Ok(control.has_failed_by_itself()
-            && self.run_without(Some(cause), control.events_with_slack())?.failure().is_none())
+            && self.gets_past(&control, Intrusion::Patches(unused))?)
     }
 
     fn needs_constant_figures(&mut self) -> Result<bool, Error> {
-        let known = match self.needs_constant_figures {
+        let known = match self.intrusions.needs_constant_figures {
             Some(known) => known,
             None => {
                 self.run_without(Some(Intrusion::ConstantFigures), u64::MAX)?.has_failed_by_itself()
                     && self.run_without(None, u64::MAX)?.passed()
             }
         };
-        Ok(*self.needs_constant_figures.insert(known))
+        Ok(*self.intrusions.needs_constant_figures.insert(known))
     }
 
     fn run_without(&mut self, without: Option<Intrusion>, most_events: u64) -> Result<Run, Error> {

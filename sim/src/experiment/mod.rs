@@ -25,6 +25,7 @@ use crate::subject::Subject;
 use crate::sys::{SetupError, Stream};
 use crate::verdict::{Failure, Verdict};
 
+use intrusions::Intrusions;
 use start::Start;
 pub(crate) use workers::{on_workers, with_runner};
 
@@ -85,8 +86,7 @@ pub(crate) struct Runner<'a> {
     debugger: Option<Debugger>,
     /// Absent until a seed has needed it.
     ideal: Option<IdealRun>,
-    /// Absent until a seed has needed it.
-    needs_constant_figures: Option<bool>,
+    intrusions: Intrusions,
     start: Start,
     warned_of: BTreeSet<Check>,
     must_stop: &'a dyn Fn() -> bool,
@@ -104,7 +104,7 @@ impl<'a> Runner<'a> {
             engine,
             debugger: None,
             ideal: None,
-            needs_constant_figures: None,
+            intrusions: Intrusions::default(),
             start: Start::default(),
             warned_of: BTreeSet::new(),
             must_stop: &|| false,

@@ -4,6 +4,7 @@
 //! and single files elsewhere.
 
 mod devices;
+mod huge_pages;
 mod listings;
 mod loader;
 mod maps;
@@ -32,6 +33,7 @@ use view::{Layout, Written};
 
 use crate::kernel::Kernel;
 use crate::net::{Interface, netlink};
+pub use huge_pages::MOST_HUGE_PAGES;
 pub use loader::Loader;
 pub use namespace::{Found, Namespace};
 pub use process::name as thread_name;

@@ -154,10 +154,10 @@ fn state(kernel: &Kernel<'_>, id: ThreadId) -> &'static str {
 
 fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let [tid, _, parent, group, threads] = family(kernel, id);
-    let MemoryFigures { size, resident, .. } = figures(kernel, id);
+    let MemoryFigures { size, resident, page_faults, .. } = figures(kernel, id);
     let busy = kernel.clock(kernel.thread(id).host).now / NANOS_PER_TICK;
     let rest = format!(
-        ") {} {parent} {group} {group} 0 -1 0 0 0 0 0 {busy} 0 0 0 20 0 {threads} 0 {} {} \
+        ") {} {parent} {group} {group} 0 -1 0 {page_faults} 0 0 0 {busy} 0 0 0 20 0 {threads} 0 {} {} \
          {} {}{}\n",
         &state(kernel, id)[..1],
         UPTIME_NANOS / NANOS_PER_TICK,
@@ -171,15 +171,17 @@ fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
 
 fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let [tid, pid, parent, _, threads] = family(kernel, id);
-    let MemoryFigures { size, peak_size, resident, peak_resident } = figures(kernel, id);
+    let MemoryFigures { size, peak_size, resident, peak_resident, .. } = figures(kernel, id);
+    let pinned = kernel.process(kernel.thread(id).process).accounts.pinned_kib;
+    let sleeps = kernel.usage_of_thread(id).sleeps;
     let affinity = kernel.thread(id).settings.affinity;
     let rest = format!(
         "\nState:\t{}\nTgid:\t{pid}\nPid:\t{tid}\nPPid:\t{parent}\nTracerPid:\t0\n\
          Uid:\t{user}\t{user}\t{user}\t{user}\nGid:\t{group}\t{group}\t{group}\t{group}\n\
-         VmPeak:\t{peak_size:>8} kB\nVmSize:\t{size:>8} kB\nVmLck:\t       0 kB\nVmPin:\t       0 kB\n\
+         VmPeak:\t{peak_size:>8} kB\nVmSize:\t{size:>8} kB\nVmLck:\t       0 kB\nVmPin:\t{pinned:>8} kB\n\
          VmHWM:\t{peak_resident:>8} kB\nVmRSS:\t{resident:>8} kB\nThreads:\t{threads}\n\
          Cpus_allowed:\t{}\nCpus_allowed_list:\t{}\nMems_allowed:\t00000000,00000001\n\
-         Mems_allowed_list:\t0\nvoluntary_ctxt_switches:\t0\nnonvoluntary_ctxt_switches:\t0\n",
+         Mems_allowed_list:\t0\nvoluntary_ctxt_switches:\t{sleeps}\nnonvoluntary_ctxt_switches:\t0\n",
         state(kernel, id),
         format_args!("{affinity:x}"),
         listed(affinity),

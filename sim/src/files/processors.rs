@@ -45,7 +45,7 @@ pub fn describe(tree: &mut Tree) {
         NODE,
         &[("cpulist", &list), ("cpumap", &mask), ("distance", &10), ("meminfo", &memory)],
     );
-    super::system::describe_huge_pages(tree, NODE);
+    super::huge_pages::describe(tree, NODE);
     tree.values(
         "/sys/devices/system/clocksource/clocksource0",
         &[("current_clocksource", &"tsc"), ("available_clocksource", &"tsc")],

@@ -2,8 +2,9 @@
 
 use rdmasim_model::HostId;
 
-use super::tree::{Device, Node, Tree};
-use crate::abi::{HUGE_PAGE_BYTES, HUGE_PAGES, UPTIME_NANOS};
+use super::huge_pages::{self, MOST_HUGE_PAGES, POOL, Pool};
+use super::tree::{Content, Device, Node, Tree};
+use crate::abi::{HUGE_PAGE_BYTES, UPTIME_NANOS};
 use crate::kernel::CPUS;
 use crate::kernel::Kernel;
 
@@ -27,7 +28,7 @@ pub fn describe(tree: &mut Tree) {
     tree.live("/proc/uptime", uptime);
     tree.live("/proc/loadavg", load);
     tree.live("/proc/sys/kernel/random/uuid", random_uuid);
-    tree.file("/proc/meminfo", memory());
+    tree.add("/proc/meminfo", Node::File(Content::OfPool(memory)));
     tree.file("/proc/mounts", MOUNTS);
     tree.file("/proc/kallsyms", "");
     tree.file("/proc/modules", MODULES.map(|name| format!("{name} 65536 0 - Live 0x0\n")).concat());
@@ -58,7 +59,8 @@ pub fn describe(tree: &mut Tree) {
             ("kernel/threads-max", &500_000),
             ("vm/max_map_count", &65_530),
             ("vm/mmap_min_addr", &65_536),
-            ("vm/nr_hugepages", &HUGE_PAGES),
+            ("vm/nr_hugepages", &POOL),
+            ("vm/nr_overcommit_hugepages", &(MOST_HUGE_PAGES - POOL)),
             ("vm/overcommit_memory", &0),
         ],
     );
@@ -66,29 +68,21 @@ pub fn describe(tree: &mut Tree) {
         "/sys/kernel/mm/transparent_hugepage",
         &[("enabled", &"always [madvise] never"), ("hpage_pmd_size", &(2 << 20))],
     );
-    describe_huge_pages(tree, "/sys/kernel/mm");
+    huge_pages::describe(tree, "/sys/kernel/mm");
     for module in MODULES {
         tree.values(&format!("/sys/module/{module}"), &[("initstate", &"live")]);
     }
     tree.add("/sys/fs/cgroup", Node::Directory);
 }
 
-/// The pool never shrinks: it only bounds each request.
-pub(super) fn describe_huge_pages(tree: &mut Tree, parent: &str) {
-    let directory = format!("{parent}/hugepages/hugepages-{}kB", HUGE_PAGE_BYTES >> 10);
-    tree.values(&directory, &[("nr_hugepages", &HUGE_PAGES), ("free_hugepages", &HUGE_PAGES)]);
-    for name in ["resv_hugepages", "surplus_hugepages", "nr_overcommit_hugepages"] {
-        tree.values(&directory, &[(name, &0)]);
-    }
-}
-
-fn memory() -> String {
+fn memory(&Pool { total: pages, free, surplus }: &Pool) -> String {
     let total = MEMORY_BYTES >> 10;
     let line = |(name, size): (&str, u64)| format!("{:<16}{size:>8} kB\n", format!("{name}:"));
     let full = ["MemTotal", "MemFree", "MemAvailable"].map(|name| (name, total));
     let empty = ["Buffers", "Cached", "SwapTotal", "SwapFree", "Shmem"].map(|name| (name, 0));
     full.into_iter().chain(empty).map(line).collect::<String>()
-        + &format!("HugePages_Total:{HUGE_PAGES:>8}\nHugePages_Free: {HUGE_PAGES:>8}\n")
+        + &format!("HugePages_Total:{pages:>8}\nHugePages_Free: {free:>8}\n")
+        + &format!("HugePages_Rsvd:        0\nHugePages_Surp: {surplus:>8}\n")
         + &line(("Hugepagesize", HUGE_PAGE_BYTES >> 10))
 }
 

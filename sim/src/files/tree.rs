@@ -4,6 +4,7 @@ use std::collections::BTreeMap;
 
 use rdmasim_model::{Host, HostId};
 
+use super::huge_pages::Pool;
 use super::view::View;
 use super::{devices, maps, names, network, process, processors, system};
 use crate::event::{Call, ProcessId, ThreadId};
@@ -36,6 +37,7 @@ pub enum Content {
     OfThread(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
     /// The same, with figures of its memory.
     Figures(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
+    OfPool(fn(&Pool) -> String),
     ThreadName(ThreadId),
     /// A list of the thread's mappings, with its name in `/proc`.
     Maps(ThreadId, &'static str),
@@ -58,6 +60,7 @@ impl Content {
             Self::Wish(text) => text.as_bytes().to_vec(),
             Self::Live(make) => make(kernel, call.host).into_bytes(),
             Self::Figures(thread, make) | Self::OfThread(thread, make) => make(kernel, *thread),
+            Self::OfPool(text) => text(&Pool::of(kernel, view, call.host)).into_bytes(),
             Self::ThreadName(thread) => [&process::name(kernel, *thread)[..], b"\n"].concat(),
         }
     }

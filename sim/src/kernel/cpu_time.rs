@@ -48,16 +48,6 @@ impl Kernel<'_> {
         self.cpu_clock(clock).at(self.now)
     }
 
-    /// With that of the children that it has waited for.
-    pub fn family_time(&self, id: ProcessId) -> Duration {
-        self.cpu_time(CpuClock::Process(id)) + self.processes[id].childrens_time
-    }
-
-    /// The process has waited for a child that has used so much.
-    pub fn add_childs_time(&mut self, id: ProcessId, used: Duration) {
-        self.processes[id].childrens_time += used;
-    }
-
     #[inline]
     pub(super) fn set_running(&mut self, id: ThreadId, is_running: bool) {
         let thread = &mut self.threads[id];

@@ -30,6 +30,8 @@ pub struct HostState {
     pub unsettled: bool,
     /// The latest time that any of its threads has read.
     pub(super) clock: SimTime,
+    /// See [`crate::abi::Pace::skew`].
+    pub(super) skew: u64,
     pub(super) pacing: Pacing,
     random: Option<ChaCha8Rng>,
 }

@@ -53,7 +53,8 @@ impl Kernel<'_> {
             creator: None,
             settings: Default::default(),
             cpu_time: Default::default(),
-            childrens_time: Default::default(),
+            accounts: Default::default(),
+            huge_pages: parent.map(|it| self.processes[it].huge_pages.clone()).unwrap_or_default(),
             real: Some(RealProcess::adopt(born.real_tid)?.into()),
             ending: None,
             vfork_caller: None,
@@ -88,6 +89,7 @@ impl Kernel<'_> {
             state: State::Active,
             settings: Default::default(),
             cpu_time: Default::default(),
+            sleeps: 0,
             turn: None,
             clear_on_exit: 0,
             stack_lease: Request::decode(&born).1[0],
@@ -142,6 +144,7 @@ impl Kernel<'_> {
         thread.stack_lease = 0;
         self.host_mut(host).unsettled = true;
         self.processes[process].loading = true;
+        self.processes[process].huge_pages.clear();
         self.processes[process].real.iter().for_each(|real| real.forget_file());
         self.processes[process].settings.disowns_children = false;
         self.remove_timers_at_exec(process);
@@ -199,6 +202,7 @@ impl Kernel<'_> {
 
     /// The process is about to call `exit_group`, after which its memory is out of reach.
     pub fn prepare_exit(&mut self, id: ProcessId) {
+        self.keep_last_figures(id);
         self.collect_edges(id);
         self.abandon_mutexes_of(id);
     }

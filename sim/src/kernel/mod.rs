@@ -13,6 +13,7 @@ mod futexes;
 mod halt;
 mod held_signals;
 mod hosts;
+mod huge_pages;
 mod intrusions;
 mod lifecycle;
 mod old_pages;
@@ -29,6 +30,7 @@ mod snapshot;
 mod spawn;
 mod threads;
 mod timers;
+mod usage;
 mod wait;
 
 use descriptors::Descriptors;
@@ -52,7 +54,7 @@ pub use cpu_time::CpuClock;
 pub use descriptors::{DescriptorId, EpollChange, EpollEvent, Kind, OpenFile, Target};
 pub use futexes::{ANY_BITS, FutexKey};
 pub use halt::PROBE_BIT;
-pub use intrusions::{Intrusion, MemoryFigures};
+pub use intrusions::{Intrusion, USUAL_START};
 pub use lifecycle::first_pid;
 pub use output::OutputLine;
 pub use processes::{Fault, Process};
@@ -67,6 +69,7 @@ pub use snapshot::SavedKernel;
 pub use spawn::Spawn;
 pub use threads::{LONGEST_NAME, Look, State, Thread};
 pub use timers::{Clock, TimerEffect, TimerId};
+pub use usage::{MemoryFigures, Usage};
 pub use wait::{CONTINUE, DONE, OnSignal, Outcome, Refusal, Served, Wait, failed, unsupported};
 
 pub struct Kernel<'a> {
@@ -98,6 +101,7 @@ pub struct Kernel<'a> {
     /// How many draws have been emitted. `None` unless details are.
     draws_emitted: Option<u64>,
     without: Option<Intrusion>,
+    emulated: u64,
 }
 
 impl<'a> Kernel<'a> {
@@ -129,6 +133,7 @@ impl<'a> Kernel<'a> {
             events: Vec::new(),
             draws_emitted: None,
             without: None,
+            emulated: 0,
         })
     }
 

@@ -2,7 +2,6 @@
 
 use std::ops::{Index, IndexMut};
 use std::rc::Rc;
-use std::time::Duration;
 
 use rdmasim_model::HostId;
 use rdmasim_replay::journal::Place;
@@ -11,8 +10,10 @@ use rustix::io::Errno;
 use super::Kernel;
 use super::cpu_time::CpuTime;
 use super::dma::DmaLog;
+use super::huge_pages::HugePages;
 use super::old_pages::OldPages;
 use super::settings::ProcessSettings;
+use super::usage::Accounts;
 use crate::event::{Call, ProcessId, ThreadId};
 use crate::sys::{Backtrace, Ending, GuestMemory, RealProcess};
 
@@ -30,8 +31,8 @@ pub struct Process {
     pub(super) creator: Option<ThreadId>,
     pub settings: ProcessSettings,
     pub(super) cpu_time: CpuTime,
-    /// That of the children that it has waited for, and of theirs.
-    pub childrens_time: Duration,
+    pub accounts: Accounts,
+    pub huge_pages: HugePages,
     /// Until it ends.
     pub(super) real: Option<Rc<RealProcess>>,
     pub ending: Option<Ending>,

@@ -117,6 +117,7 @@ impl Kernel<'_> {
             events: _,
             draws_emitted: _,
             without: _,
+            emulated: _,
         } = self;
         let state = State {
             now,
@@ -226,6 +227,7 @@ impl SavedKernel {
             events: Vec::new(),
             draws_emitted: None,
             without: None,
+            emulated: 0,
         };
         Ok((kernel, copies.inodes))
     }

@@ -43,6 +43,8 @@ pub(super) enum Control {
     KeepalivesMissed,
     /// From the socket's own kernel: its end, which was the second, has been acknowledged.
     Acknowledged,
+    /// From the socket's own kernel: it has held bytes back for long enough.
+    CorkExpired,
 }
 
 impl Parcel {
@@ -170,7 +172,7 @@ impl Network {
         let Some(Segment { from, content, number }) = self.cross_cuts(kernel, segment) else {
             return;
         };
-        if !matches!(content, Parcel::Control(_, Control::Acknowledged)) {
+        if !matches!(content, Parcel::Control(_, Control::Acknowledged | Control::CorkExpired)) {
             kernel.emit(Event::SegmentArrived(number, content.noted(from)));
         }
         match content {

@@ -3,6 +3,7 @@
 //! Each protocol follows Linux's own, down to its errors and to what `poll` finds.
 
 mod address;
+mod cork;
 mod delivery;
 mod inbox;
 mod interfaces;

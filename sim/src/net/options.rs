@@ -263,6 +263,12 @@ impl Network {
         if option == (SOL_TCP, TCP_DEFER_ACCEPT) && socket.has(option) {
             kernel.ignore_wish(id.host, "TCP_DEFER_ACCEPT");
         }
+        if matches!(
+            (option, self[id].has(option)),
+            ((SOL_TCP, TCP_CORK), false) | ((SOL_TCP, TCP_NODELAY), true)
+        ) {
+            self.uncork(kernel, id);
+        }
         self.miss_keepalives(kernel, id);
         self.refresh(kernel, id, NO_EDGE);
         Ok(())

@@ -78,6 +78,9 @@ pub struct Socket {
     pub(super) has_heard_end: bool,
     /// Its peer's host, if that has crashed and Linux would not yet have sent anything to find out.
     pub(super) silent_peer: Option<HostId>,
+    /// What it holds back until a segment is full.
+    pub(super) corked: Vec<u8>,
+    pub(super) has_cork_timer: bool,
     /// No segment for it may arrive before this one.
     pub(super) last_arrival: SimTime,
 
@@ -113,6 +116,8 @@ impl Socket {
             has_sent_end: false,
             has_heard_end: false,
             silent_peer: None,
+            corked: Vec::new(),
+            has_cork_timer: false,
             last_arrival: SimTime::ZERO,
             file: None,
             peer_pid: None,

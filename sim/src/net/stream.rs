@@ -47,7 +47,8 @@ impl Network {
         mut bytes: Vec<u8>,
     ) {
         let first = match bytes.len().div_ceil(SEGMENT_BYTES) {
-            ..=1 => 0,
+            0 => return,
+            1 => 0,
             count => kernel.recorder().draw(Choice::TcpSplit, id.entity(), count.min(8) as u32),
         };
         let rest = (first > 0).then(|| bytes.split_off(first as usize * SEGMENT_BYTES));
@@ -147,6 +148,7 @@ impl Network {
     ) {
         match control {
             Control::TimedOut => self.held.retain(|segment| segment.from != to),
+            Control::CorkExpired => return self.end_cork_timer(kernel, to),
             Control::KeepalivesMissed if !self.sends_keepalives(to) => return,
             _ => {}
         }
@@ -176,6 +178,7 @@ impl Network {
                 }
             }
             Control::Acknowledged => socket.finish(None),
+            Control::CorkExpired => unreachable!("it was served above"),
             Control::TimedOut | Control::KeepalivesMissed => socket.finish(Some(Errno::TIMEDOUT)),
             Control::Reset if was_connecting => socket.finish(Some(Errno::CONNREFUSED)),
             Control::Reset if socket.has_heard_end && !socket.has_sent_end => {

@@ -112,6 +112,7 @@ impl Network {
             Phase::Connected(peer) => {
                 socket.shut(reading, writing);
                 if writing && !std::mem::replace(&mut socket.has_sent_end, true) {
+                    self.uncork(kernel, id);
                     self.tell(kernel, id, peer, Control::End);
                     if self[id].has_heard_end {
                         self.await_last_acknowledgement(kernel, id, peer.host);
@@ -128,6 +129,7 @@ impl Network {
             return self.tell(kernel, id, peer, Control::Reset);
         }
         if !socket.has_sent_end {
+            self.send_segments(kernel, id, peer, socket.corked.clone());
             self.tell(kernel, id, peer, Control::End);
         }
         if !socket.has_heard_end {

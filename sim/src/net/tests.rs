@@ -52,7 +52,7 @@ impl Rig<'_> {
     }
 
     fn send(&mut self, from: SocketId, bytes: &[u8]) {
-        self.net.send_bytes(&mut self.kernel, from, bytes.to_vec(), Rights::new());
+        self.net.send_bytes(&mut self.kernel, from, bytes.to_vec(), Rights::new(), false);
         self.deliver_all();
     }
 

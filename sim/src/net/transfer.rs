@@ -48,6 +48,7 @@ impl Network {
         id: SocketId,
         bytes: Vec<u8>,
         rights: Rights,
+        has_more: bool,
     ) {
         let Some(peer) = self[id].peer().filter(|_| !bytes.is_empty()) else { return };
         if self[id].protocol() == Protocol::Unix {
@@ -55,6 +56,7 @@ impl Network {
         }
         self.socket_mut(id).unread += bytes.len() as u64;
         self.refresh(kernel, id, NO_EDGE);
+        let bytes = self.pass_cork(kernel, id, bytes, has_more);
         self.send_segments(kernel, id, peer, bytes);
     }
 

@@ -35,6 +35,7 @@ impl PinnedRegions {
         if region.is_paged {
             return;
         }
+        *kernel.pinned_kib(region.process) += kib_of(&region);
         self.0.insert(
             region.id,
             Pinned { region, registered: kernel.site(), space: None, losses: Vec::new() },
@@ -42,7 +43,9 @@ impl PinnedRegions {
     }
 
     pub fn remove(&mut self, kernel: &mut Kernel<'_>, mr: MrId) {
-        if let Some(space) = self.0.remove(&mr).and_then(|pinned| pinned.space) {
+        let Some(Pinned { region, space, .. }) = self.0.remove(&mr) else { return };
+        *kernel.pinned_kib(region.process) -= kib_of(&region);
+        if let Some(space) = space {
             kernel.old_pages().remove_space(space);
         }
     }
@@ -51,6 +54,11 @@ impl PinnedRegions {
 fn pages_of(region: &Region, among: &Range<u64>) -> Range<u64> {
     let end = (region.address + region.length).min(among.end).next_multiple_of(PAGE);
     (region.address - region.address % PAGE).max(among.start)..end
+}
+
+fn kib_of(region: &Region) -> u64 {
+    let pages = pages_of(region, &(0..u64::MAX));
+    (pages.end - pages.start) >> 10
 }
 
 impl Nics {

@@ -47,6 +47,8 @@ fn run(mut recorder: Recorder, verdict: Verdict, output: &[(HostId, &[u8])]) -> 
         error_paths: Default::default(),
         misses_connectx: false,
         has_read_memory_figures: false,
+        newest_real_file: Default::default(),
+        emulated: 0,
         longest_stretch: None,
         shorter_stretch: None,
         why_no_snapshot: None,

@@ -1,21 +1,19 @@
 //! Waiting for children to end.
 
-use std::time::Duration;
-
 use rustix::io::Errno;
 
 use super::arguments::Ptr;
 use super::{Context, returned, time};
-use crate::event::ProcessId;
-use crate::kernel::{DONE, Outcome, Served, Wait};
+use crate::event::{Event, ProcessId};
+use crate::kernel::{DONE, Outcome, Served, Usage, Wait};
 use crate::sys::Ending;
 
-/// Waits for a child, and hands its pid, ending and CPU time to `report`.
+/// Waits for a child, and hands its pid, ending and usage to `report`.
 fn wait_for_child(
     cx: &mut Context<'_, '_>,
     selector: i32,
     options: i32,
-    report: impl FnOnce(i32, Ending, Duration) -> Served,
+    report: impl FnOnce(i32, Ending, Usage) -> Served,
 ) -> Served {
     let is_wanted = |&id: &ProcessId| {
         cx.kernel.process(id).parent == Some(cx.call.process)
@@ -25,9 +23,9 @@ fn wait_for_child(
         cx.kernel.host(cx.call.host).processes.iter().copied().filter(is_wanted).collect();
     match children.iter().find_map(|&id| Some((id, cx.kernel.process(id).ending?))) {
         Some((child, ending)) => {
-            let used = cx.kernel.family_time(child);
+            let used = cx.kernel.usage_of_family(child);
             if options & libc::WNOWAIT == 0 {
-                cx.kernel.add_childs_time(cx.call.process, used);
+                cx.kernel.add_childs_usage(cx.call.process, used);
                 cx.kernel.forget_process(child);
             }
             report(cx.kernel.process(child).pid, ending, used)
@@ -45,6 +43,9 @@ pub fn wait4(
     options: i32,
     usage: Ptr<[i64; 18]>,
 ) -> Served {
+    if usage.address != 0 {
+        cx.kernel.emit(Event::MemoryFiguresRead);
+    }
     wait_for_child(cx, selector, options, |pid, ending, used| {
         status.write_if_wanted(&ending.wait_status())?;
         usage.write_if_wanted(&time::resource_usage(used))?;

@@ -11,8 +11,8 @@ use rustix::io::Errno;
 use super::arguments::Ptr;
 use super::vectors::Buffers;
 use super::{Context, returned};
-use crate::abi::{HUGE_PAGE_BYTES, HUGE_PAGES};
-use crate::files::MEMORY_BYTES;
+use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES};
+use crate::files::{MEMORY_BYTES, MOST_HUGE_PAGES};
 use crate::kernel::{DONE, Served, unsupported};
 use crate::sys::Mapping;
 
@@ -85,7 +85,6 @@ pub fn shmget(cx: &mut Context<'_, '_>, key: i32, size: u64, flags: i32) -> Serv
         Some(_) => Errno::INVAL,
         None if key != libc::IPC_PRIVATE && !has(libc::IPC_CREAT) => Errno::NOENT,
         None if size == 0 || size > MEMORY_BYTES => Errno::INVAL,
-        None if has(libc::SHM_HUGETLB) && size > HUGE_PAGES * HUGE_PAGE_BYTES => Errno::NOMEM,
         None if has(libc::SHM_HUGETLB)
             && ![0, HUGE_PAGE_BYTES.ilog2()].contains(&(flags as u32 >> libc::MAP_HUGE_SHIFT)) =>
         {
@@ -93,11 +92,16 @@ pub fn shmget(cx: &mut Context<'_, '_>, key: i32, size: u64, flags: i32) -> Serv
         }
         None if segments.by_id.len() >= MOST_SEGMENTS => Errno::NOSPC,
         None => {
-            let size =
-                if has(libc::SHM_HUGETLB) { size.next_multiple_of(HUGE_PAGE_BYTES) } else { size };
+            let (size, mark) = match has(libc::SHM_HUGETLB) {
+                true => (size.next_multiple_of(HUGE_PAGE_BYTES), HUGE_FILE_MARK.to_string_lossy()),
+                false => (size, "".into()),
+            };
             segments.made += 1;
             let (id, mode) = (segments.made, flags & PERMISSIONS);
-            let file = Rc::new(memfd_create(format!("{NAME}{id}"), MemfdFlags::CLOEXEC)?);
+            let file = Rc::new(memfd_create(
+                format!("{NAME}{id} {mark}").trim_end(),
+                MemfdFlags::CLOEXEC,
+            )?);
             ftruncate(&file, size.next_multiple_of(4096))?;
             segments
                 .by_id
@@ -146,6 +150,15 @@ pub fn open_segment(cx: &mut Context<'_, '_>, id: i32, size: Ptr<u64>) -> Served
     size.write(&segment.size)?;
     let file = rustix::io::fcntl_dupfd_cloexec(&segment.file, 0)?;
     returned(cx.kernel.install(cx.call, file.as_fd(), libc::O_CLOEXEC)?)
+}
+
+/// See [`op::TAKE_HUGE_PAGES`](crate::abi::op::TAKE_HUGE_PAGES).
+pub fn take_huge_pages(cx: &mut Context<'_, '_>, address: u64, length: u64) -> Served {
+    if cx.process().huge_pages.len() as u64 + length / HUGE_PAGE_BYTES > MOST_HUGE_PAGES {
+        return Err(Errno::NOMEM.into());
+    }
+    cx.kernel.add_huge_pages(cx.call.process, address..address.saturating_add(length));
+    DONE
 }
 
 /// See [`op::MEASURE_SEGMENT`](crate::abi::op::MEASURE_SEGMENT).

@@ -129,7 +129,7 @@ fn drain_pipe(
     }
     let moved = room.and_then(|room| read_pipe(pipe, most.min(room))).map(|bytes| {
         let count = bytes.len();
-        cx.net.send_bytes(cx.kernel, socket.id, bytes, Rights::new());
+        cx.net.send_bytes(cx.kernel, socket.id, bytes, Rights::new(), false);
         count
     });
     conclude(cx, moved, [pipe; 2], flags)

@@ -9,7 +9,7 @@ use super::Context;
 use super::arguments::Ptr;
 use crate::abi::{Pace, read_clock};
 use crate::event::Event;
-use crate::kernel::{Clock, CpuClock, DONE, OnSignal, Outcome, Served, Wait};
+use crate::kernel::{Clock, CpuClock, DONE, OnSignal, Outcome, Served, Usage, Wait};
 
 /// A longer timeout is a program's way to say "never".
 pub const LONGEST_TIMEOUT: Duration = Duration::from_secs(365 * 24 * 3600);
@@ -170,31 +170,27 @@ pub fn time(cx: &mut Context<'_, '_>, into: Ptr<u64>) -> Served {
 pub fn times(cx: &mut Context<'_, '_>, into: Ptr<[i64; 4]>) -> Served {
     let ticks = |span: Duration| (span.as_millis() / 10) as i64;
     let own = reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?;
-    let childrens = cx.kernel.process(cx.call.process).childrens_time;
+    let childrens = cx.kernel.process(cx.call.process).accounts.children.time;
     into.write_if_wanted(&[ticks(own), 0, ticks(childrens), 0])?;
     Ok(Outcome::Idle(ticks(reading(cx, libc::CLOCK_MONOTONIC)?)))
 }
 
 pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Served {
-    const PEAK_RESIDENT: usize = 4;
     let used = match who {
-        libc::RUSAGE_SELF => reading(cx, libc::CLOCK_PROCESS_CPUTIME_ID)?,
-        libc::RUSAGE_THREAD => reading(cx, libc::CLOCK_THREAD_CPUTIME_ID)?,
-        libc::RUSAGE_CHILDREN => cx.kernel.process(cx.call.process).childrens_time,
+        libc::RUSAGE_SELF => cx.kernel.usage(cx.call.process),
+        libc::RUSAGE_THREAD => cx.kernel.usage_of_thread(cx.call.thread),
+        libc::RUSAGE_CHILDREN => cx.process().accounts.children,
         _ => return Err(Errno::INVAL.into()),
     };
-    let mut usage = resource_usage(used);
-    if who != libc::RUSAGE_CHILDREN {
-        usage[PEAK_RESIDENT] = cx.kernel.memory_figures(cx.call.process).peak_resident as i64;
-        cx.kernel.emit(Event::MemoryFiguresRead);
-    }
-    into.write(&usage)?;
+    cx.kernel.emit(Event::MemoryFiguresRead);
+    into.write(&resource_usage(used))?;
     DONE
 }
 
-/// `struct rusage`, with only the user time set.
-pub fn resource_usage(user_time: Duration) -> [i64; 18] {
+/// `struct rusage`. All time is user time.
+pub fn resource_usage(Usage { time, sleeps, peak_resident, page_faults }: Usage) -> [i64; 18] {
     let mut usage = [0; 18];
-    usage[..2].copy_from_slice(&to_pair(user_time, TIMEVAL));
+    usage[..2].copy_from_slice(&to_pair(time, TIMEVAL));
+    [usage[4], usage[8], usage[16]] = [peak_resident, page_faults, sleeps].map(|it| it as i64);
     usage
 }

@@ -74,14 +74,15 @@ pub(super) fn user_attributes(real: &Path) -> Result<BTreeMap<Vec<u8>, Vec<u8>>,
         .collect()
 }
 
+pub(super) fn date_of(real: &Stat) -> Nanos {
+    Nanos::from(real.st_mtime) * 1_000_000_000 + Nanos::from(real.st_mtime_nsec)
+}
+
 impl Attributes {
-    pub(super) fn of_real(path: &Path, real: &Stat) -> Self {
-        let is_dated =
+    pub(super) fn of_real(path: &Path, real: &Stat, with_date: bool) -> Self {
+        let is_cached =
             path.extension().is_some_and(|it| DATED_BY_CACHES.map(Some).contains(&it.to_str()));
-        let time = match is_dated {
-            true => Nanos::from(real.st_mtime) * 1_000_000_000 + Nanos::from(real.st_mtime_nsec),
-            false => REAL_FILES_TIME,
-        };
+        let time = if with_date || is_cached { date_of(real) } else { REAL_FILES_TIME };
         let is_directory = FileType::from_raw_mode(real.st_mode) == FileType::Directory;
         Self {
             // Other programs' directories come and go. File systems that do not count them say 1.

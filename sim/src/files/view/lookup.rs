@@ -7,7 +7,7 @@ use rdmasim_model::HostId;
 use rustix::fs::{self, Access, FileType, Stat};
 use rustix::io::Errno;
 
-use super::attributes::user_attributes;
+use super::attributes::{date_of, user_attributes};
 use super::layout::Class;
 use super::{Attributes, Data, Directory, FileId, Kind, Name, View, real_id};
 
@@ -151,13 +151,19 @@ impl View {
         let path = directory.origin.as_ref().ok_or(Errno::NOENT)?.join(at.1);
         let (user, group) = self.layout.owner.ids_of(&path, status);
         let extended = user_attributes(&real).unwrap_or_default();
-        let attributes = Attributes { user, group, extended, ..Attributes::of_real(&path, status) };
+        let attributes = Attributes {
+            user,
+            group,
+            extended,
+            ..Attributes::of_real(&path, status, self.shows_real_dates)
+        };
         let key = (directory.owner, real_id(status));
         let kind = match FileType::from_raw_mode(status.st_mode) {
             FileType::Directory => return self.add_folder(at, path, attributes),
             // Another name of a file that the run knows.
             _ if self.by_inode.contains_key(&key) => return Ok(self.by_inode[&key]),
             FileType::RegularFile => {
+                self.newest_real_file = self.newest_real_file.max(date_of(status));
                 Kind::Regular(Data::Real { path: real, size: status.st_size as u64 })
             }
             FileType::Symlink => Kind::Link(std::fs::read_link(real).or(Err(Errno::NOENT))?),

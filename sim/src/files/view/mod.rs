@@ -22,6 +22,7 @@ use std::ops::{Index, IndexMut};
 use std::os::fd::OwnedFd;
 use std::path::PathBuf;
 use std::rc::Rc;
+use std::time::Duration;
 
 use rdmasim_model::HostId;
 use rustix::fs::Stat;
@@ -98,6 +99,8 @@ pub struct View {
     large_copies: BTreeSet<FileId>,
     /// Since the size of all files was last added up.
     bytes_written: u64,
+    shows_real_dates: bool,
+    newest_real_file: Nanos,
 }
 
 impl View {
@@ -114,14 +117,25 @@ impl View {
             orphans: Vec::new(),
             large_copies: BTreeSet::new(),
             bytes_written: 0,
+            shows_real_dates: false,
+            newest_real_file: 0,
         };
         let root = Directory { origin: Some("/".into()), ..Directory::default() };
-        let attributes = Attributes::of_real("/".as_ref(), layout.root());
+        let attributes = Attributes::of_real("/".as_ref(), layout.root(), false);
         view.add(Kind::Directory(root), attributes, (Self::ROOT, "".as_ref()));
         let (path, status) = layout.library();
         view.take_in((Self::ROOT, "libibverbs.so.1".as_ref()), path, status)
             .expect("a regular file needs no further call");
         view
+    }
+
+    /// For the files that it takes in from now on.
+    pub fn show_real_dates(&mut self) {
+        self.shows_real_dates = true;
+    }
+
+    pub fn newest_real_file(&self) -> Duration {
+        Duration::from_nanos(self.newest_real_file.min(i64::MAX.into()) as u64)
     }
 
     pub fn layout(&self) -> &Layout {

@@ -8,7 +8,7 @@ use rdmasim_model::{Chance, Choice, Deadline, HoldPoint, HostId, SimTime};
 
 use super::polling::Polling;
 use super::wake::POLL_LATENCY;
-use crate::abi::{Pace, op};
+use crate::abi::{BYTES_COPIED_PER_NANO, FIRST_IDLE_BUDGET, FREE_COPY_BYTES, Pace, op};
 use crate::event::{Call, Site, SiteKind, ThreadId};
 use crate::kernel::threads::{State, Thread};
 use crate::kernel::{CpuClock, Intrusion, Kernel};
@@ -34,8 +34,8 @@ pub fn longest_rest(waited: Duration) -> Duration {
     if waited < LONGEST_LULL { LONGEST_LULL / 256 } else { LONG_QUIET }
 }
 
-/// 2025-01-01, when every run begins.
-const EPOCH_NANOS: u64 = 1_735_689_600 * 1_000_000_000;
+/// Without [`Intrusion::FreeWork`]: few programs time their work in larger units than this.
+const SKEW_NANOS_PER_READ: u64 = 1_000_000;
 
 /// Where a turn must end for the checks' sake, whatever chance allows.
 #[derive(Clone, Copy)]
@@ -67,8 +67,18 @@ impl Kernel<'_> {
 
     /// The host's clock, which its threads' own reads may have moved a little ahead.
     pub fn clock(&self, host: HostId) -> Pace {
-        let now = self.now.max(self.hosts[host.index()].clock).as_nanos();
-        Pace { now, epoch: EPOCH_NANOS, ..Pace::default() }
+        let (now, skew) = (self.now.max(self.host(host).clock).as_nanos(), self.host(host).skew);
+        Pace { now, skew, epoch: self.start_date().as_nanos() as u64, ..Pace::default() }
+    }
+
+    /// How long the copies of the turn that has just ended on the host have taken.
+    pub(super) fn time_of_copies(&mut self, host: HostId) -> Duration {
+        // Guests can write to the count, so it holds only within reason.
+        let bytes = self.arena(host).pace().copied.min(1 << 44);
+        let paid = if bytes > FREE_COPY_BYTES { bytes } else { 0 };
+        let time = Duration::from_nanos(paid / BYTES_COPIED_PER_NANO);
+        self.host_mut(host).pacing.computed += time;
+        time
     }
 
     /// The host's clock, and what else the thread can learn of itself with no call.
@@ -81,7 +91,11 @@ impl Kernel<'_> {
             held_signals: self.held_signals(id),
             trap_mask: settings.trap_mask,
             is_borrower: self.processes[process].vfork_caller.is_some().into(),
-            is_unpatched: (self.without == Some(Intrusion::Patches)).into(),
+            omitted_patches: if let Some(Intrusion::Patches(kinds)) = self.without {
+                kinds
+            } else {
+                0
+            },
             cpu_lags,
             ..self.clock(host)
         }
@@ -108,8 +122,17 @@ impl Kernel<'_> {
         let calls_left = (calls_left + respite).min(CALLS_PER_TURN[0]);
         let calls_left = if limits.is_exact { u64::MAX } else { calls_left };
         let stops = limits.stops | self.draw_stop_at_arming(id);
-        *self.arena(host).pace() =
-            Pace { idle_left, calls_left, stops, patient_site, ..self.own_state(id) };
+        // A thread with a larger budget is amid a wait, whose deadline is to hold.
+        let skews = self.without == Some(Intrusion::FreeWork) && idle_left <= FIRST_IDLE_BUDGET;
+        let skew_per_read = if skews { SKEW_NANOS_PER_READ } else { 0 };
+        *self.arena(host).pace() = Pace {
+            idle_left,
+            calls_left,
+            stops,
+            patient_site,
+            skew_per_read,
+            ..self.own_state(id)
+        };
     }
 
     /// None are if another thread could give it work through memory, which would not wake it.
@@ -135,6 +158,9 @@ impl Kernel<'_> {
         // Guests can write to these, so they count only within reason.
         let latest = SimTime::from_nanos(began) + Duration::from_millis(10);
         self.host_mut(host).clock = SimTime::from_nanos(now).min(latest);
+        if self.without.is_some() {
+            (self.host_mut(host).skew, self.emulated) = (pace.skew, self.emulated | pace.emulated);
+        }
         if progressed != 0 {
             self.made_progress(host);
             self.threads[id].polling = Polling::default();
@@ -181,7 +207,8 @@ impl Kernel<'_> {
             Request::Library(op::PREEMPTED) => delay = self.preempt(id, call.args[0]),
             _ => polling.note_call(),
         }
-        let at = SimTime::from_nanos(self.clock(call.host).now) + cost;
+        let at =
+            SimTime::from_nanos(self.clock(call.host).now) + cost + self.time_of_copies(call.host);
         delay += self.draw_thread_delay(id) + self.take_hold(id);
         self.threads[id].state = State::Calling(call);
         self.delay_turn(id, Deadline::delayed(at, delay));

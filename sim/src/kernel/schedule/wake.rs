@@ -94,6 +94,7 @@ impl Kernel<'_> {
     pub fn block(&mut self, call: Call, wait: Wait) {
         let id = call.thread;
         if !call.waited {
+            self.count_sleep(id);
             self.emit_detail(|| Event::Blocked {
                 host: call.host,
                 what: wait.what.to_string(),

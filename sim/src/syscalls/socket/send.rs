@@ -144,7 +144,7 @@ pub fn write_stream(
     };
     let bytes = take(cx.call.moved, room)?;
     cx.call.moved += bytes.len() as u64;
-    cx.net.send_bytes(cx.kernel, open.id, bytes, rights);
+    cx.net.send_bytes(cx.kernel, open.id, bytes, rights, open.has(libc::MSG_MORE));
     if cx.call.moved == length && cx.net[open.id].is_open_for_writing() {
         returned(length)
     } else {
