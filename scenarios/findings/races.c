@@ -379,7 +379,42 @@ static void copy_live_pages(bool errs)
     (void)errs;
 }
 
+/* The server prints the head of its buffer once that is posted again. It is wrong not to have read it before. */
+static void dump_a_posted_receive(bool errs)
+{
+    if (is_client) {
+        tcp_wait(tcp);
+        return (void)transfer(&c, IBV_WR_SEND, slot[0], SIZE, 0);
+    }
+    post_recv(&c, 0, slot[0], SIZE);
+    fprintf(stderr, "%lx\n", *(volatile long *)slot[0]);
+    tcp_notify(tcp);
+    wait_for_completion(&c);
+    if (!is_wrong)
+        use(slot[0]);
+    (void)errs;
+}
+
 /* The rest are correct. */
+
+/* The client READs a window of a log, as the server appends within it. It wants only the announced record. */
+static void follow_a_log(bool errs)
+{
+    enum { RECORD = 64 };
+    char copy[SIZE], *next = (char *)slot + now * RECORD;
+    if (is_client) {
+        tcp_wait(tcp);
+        post_send(&c, IBV_WR_RDMA_READ, 0, slot[0], SIZE, now * RECORD);
+        wait_for_completion(&c);
+        memcpy(copy, slot[0], SIZE);
+        use(copy);
+        return tcp_notify(tcp);
+    }
+    tcp_notify(tcp);
+    produce(next + RECORD, RECORD, now);
+    tcp_wait(tcp);
+    (void)errs;
+}
 
 /* Two records of two lines each, of which one may be newer; and counters behind a header. */
 static bool pairs_agree(volatile char *record) { return record[0] == record[64] && record[128] == record[192]; }
@@ -480,7 +515,7 @@ static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
     CASE(inline_a_result), CASE(reset_a_counter), CASE(send_a_ticket_too_soon), CASE(trust_two_versions),
     CASE(read_two_records_at_once), CASE(monitor_with_a_header), CASE(check_versions_and_sum), CASE(move_a_record),
-    CASE(copy_live_pages),
+    CASE(copy_live_pages), CASE(dump_a_posted_receive), CASE(follow_a_log),
     CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
 };
 

@@ -102,6 +102,54 @@ static void huge_pages_are_aligned_and_can_be_registered(struct ibv_context *dev
 	CHECK(file_has("/sys/devices/system/node/node0/hugepages/hugepages-2048kB/free_hugepages", "1022\n"));
 }
 
+static void a_file_of_huge_pages_grows_with_its_mapping(void)
+{
+	int files[] = { open("/dev/hugepages/grown", O_RDWR | O_CREAT, 0600), memfd_create("pages", MFD_HUGETLB) };
+	for (int index = 0; index < 2; index++) {
+		FAILS_WITH(ftruncate(files[index], 4096), EINVAL);
+		char *page = mmap(NULL, HUGE_PAGE, PROT_WRITE, MAP_SHARED | index * MAP_HUGETLB, files[index], 0);
+		CHECK(page != MAP_FAILED && lseek(files[index], 0, SEEK_END) == HUGE_PAGE && ++page[HUGE_PAGE - 1] == 1);
+		CHECK(munmap(page, HUGE_PAGE) == 0);
+	}
+}
+
+static void pages_past_the_end_of_a_file_cannot_be_registered(struct ibv_pd *pd)
+{
+	int file = open("/dev/shm/short", O_RDWR | O_CREAT, 0600);
+	char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
+	CHECK(ftruncate(file, 100) == 0 && ibv_reg_mr(pd, pages, 4096, 0) && !ibv_reg_mr(pd, pages, 4097, 0) && errno == EFAULT);
+	CHECK(posix_fallocate(file, 0, 1ul << 40) == ENOSPC);
+}
+
+static int policy_at(char *address)
+{
+	int policy;
+	CHECK(syscall(SYS_get_mempolicy, &policy, NULL, 0, address, 2) == 0);
+	return policy;
+}
+
+static void a_range_keeps_its_policy_while_it_is_mapped(void)
+{
+	enum { DEFAULT = 0, BIND = 2 };
+	int flags = MAP_PRIVATE | MAP_ANONYMOUS;
+	char *pages = mmap(NULL, 4 * 4096, PROT_READ, flags, -1, 0);
+	CHECK(syscall(SYS_mbind, pages + 4096, 2 * 4096, BIND, &(long){1}, 2, 0) == 0);
+	CHECK(policy_at(pages) == DEFAULT && policy_at(pages + 4096) == BIND && policy_at(pages + 3 * 4096) == DEFAULT);
+	CHECK(mmap(pages + 4096, 4096, PROT_READ, flags | MAP_FIXED, -1, 0) != MAP_FAILED);
+	CHECK(policy_at(pages + 4096) == DEFAULT && policy_at(pages + 2 * 4096) == BIND);
+}
+
+static void a_child_that_has_ended_is_a_zombie(void)
+{
+	char path[32];
+	pid_t child = fork();
+	if (!child)
+		_exit(0);
+	sprintf(path, "/proc/%d/stat", child);
+	CHECK(waitid(P_PID, child, &(siginfo_t){0}, WEXITED | WNOWAIT) == 0 && file_has(path, ") Z "));
+	CHECK(exit_status_of(child) == 0 && access(path, F_OK) < 0);
+}
+
 static void the_pool_of_huge_pages_shrinks_and_grows(void)
 {
 	const char *pool = "/sys/kernel/mm/hugepages/hugepages-2048kB/free_hugepages";
@@ -134,6 +182,10 @@ static void daemons_find_what_they_ask_for(void)
 int main(void)
 {
 	the_pool_of_huge_pages_shrinks_and_grows();
+	a_file_of_huge_pages_grows_with_its_mapping();
+	pages_past_the_end_of_a_file_cannot_be_registered(ibv_alloc_pd(open_device()));
+	a_range_keeps_its_policy_while_it_is_mapped();
+	a_child_that_has_ended_is_a_zombie();
 	huge_pages_are_aligned_and_can_be_registered(open_device());
 	threads_keep_their_affinity_and_priority();
 	there_is_one_numa_node();

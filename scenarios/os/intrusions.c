@@ -7,6 +7,7 @@
 #include <cpuid.h>
 #include <setjmp.h>
 #include <spawn.h>
+#include <sys/ioctl.h>
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
@@ -216,6 +217,16 @@ int main(int argc, char **argv)
 		CHECK(date_of(argv[0]) && time(NULL) > 1735689600 + 3600);
 	} else if (!strcmp(argv[1], "unlucky by the time")) {
 		CHECK(date_of(argv[0]) && time(NULL) != 1735689600);
+	} else if (argv[1][0] == '/') {
+		CHECK(open(argv[1], O_RDONLY) >= 0);
+	} else if (!strcmp(argv[1], "names a file later")) {
+		int fd = open("/proc/self/pagemap", O_RDONLY);
+		usleep(1000);
+		fprintf(stderr, "%s: %d\n", atoi(argv[2]) == 5 ? "another mistake" : "/proc/self/pagemap", fd);
+	} else if (!strcmp(argv[1], "terminal")) {
+		CHECK(ioctl(0, TIOCSCTTY, 0) == 0);
+	} else if (!strcmp(argv[1], "addresses")) {
+		printf("heap %p\nmapped %p\n", malloc(100), aligned_alloc(2 * MIB, 4 * MIB));
 	} else if (!strcmp(argv[1], "counts")) {
 		count_sleeps_and_pins();
 	} else if (!strcmp(argv[1], "spawns")) {

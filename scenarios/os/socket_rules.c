@@ -286,6 +286,36 @@ static void a_cork_gathers_writes_for_a_while(void)
 	CHECK(read(ends[1], got, sizeof got) == 1 && read(ends[1], got, sizeof got) == 0);
 }
 
+static void a_user_timeout_ends_a_connection_that_nobody_reads(void)
+{
+	static char bytes[1 << 20];
+	int ends[2];
+	tcp_pair(ends);
+	CHECK(setsockopt(ends[0], SOL_TCP, TCP_USER_TIMEOUT, &(int){300}, sizeof(int)) == 0);
+	while (send(ends[0], bytes, sizeof bytes, MSG_NOSIGNAL) > 0)
+		;
+	CHECK(errno == ETIMEDOUT);
+}
+
+static void an_option_must_name_what_exists(void)
+{
+	int fd = socket(AF_INET, SOCK_STREAM, 0);
+	FAILS_WITH(setsockopt(fd, SOL_SOCKET, SO_BINDTODEVICE, "nosuch0", 8), ENODEV);
+	FAILS_WITH(setsockopt(fd, SOL_TCP, TCP_CONGESTION, "nosuch", 6), ENOENT);
+	CHECK(setsockopt(fd, SOL_TCP, TCP_CONGESTION, "reno", 4) == 0);
+}
+
+static void a_listener_is_in_proc(void)
+{
+	CHECK(listen(bound(SOCK_STREAM), 1) == 0);
+	FILE *table = fopen("/proc/net/tcp", "r");
+	char wanted[64], line[256];
+	sprintf(wanted, " 0100007F:%04X 00000000:0000 0A ", ntohs(at.sin_port));
+	do
+		CHECK(fgets(line, sizeof line, table));
+	while (!strstr(line, wanted));
+}
+
 int main(void)
 {
 #ifndef NATIVE
@@ -297,6 +327,9 @@ int main(void)
 	a_refused_socket_stays_in_its_set();
 	a_connection_holds_its_port_even_once_closed();
 	listeners_share_a_port();
+	a_user_timeout_ends_a_connection_that_nobody_reads();
+	an_option_must_name_what_exists();
+	a_listener_is_in_proc();
 	a_cork_gathers_writes_for_a_while();
 	a_datagram_that_nobody_takes_is_refused();
 	options_have_their_defaults_and_their_limits();

@@ -1,5 +1,6 @@
 //! A host's kernel against the real one, and against what it says of itself.
 
+use std::collections::BTreeSet;
 use std::process::Command;
 use std::sync::LazyLock;
 
@@ -193,6 +194,36 @@ fn a_failure_that_the_fixed_dates_cause_has_no_verdict() {
     assert_ends(&["newer than the shell"], 3, "because of dates");
     assert_ends(&["valid by now"], 3, "because of dates");
     assert_ends(&["unlucky by the time"], 1, "exited with status 1");
+}
+
+#[test]
+fn a_failure_for_want_of_a_file_that_linux_has_gets_no_verdict() {
+    for path in
+        ["/proc/self/pagemap", "/sys/class/infiniband/mlx5_0/ports/1/counters/port_xmit_data"]
+    {
+        assert_ends(&[path], 3, &format!("{path}, which rdmasim lacks"));
+    }
+    for path in [
+        "/sys/class/infiniband/mlx5_7/node_guid",
+        "/sys/class/net/wan/mtu",
+        "/proc/77/stat",
+        "/nothing",
+    ] {
+        assert_ends(&[path], 1, "exited with status 1");
+    }
+    assert_ends(&["names a file later", "4"], 3, "pagemap, which rdmasim lacks");
+    assert_ends(&["names a file later", "5"], 1, "exited with status 5");
+    assert_ends(&["terminal"], 3, "a controlling terminal");
+}
+
+#[test]
+fn no_two_hosts_have_their_buffers_at_the_same_addresses() {
+    let run = Run::host(&*INTRUSIONS, &["addresses"]).and_host(&*INTRUSIONS, &["addresses"]);
+    let output =
+        run.seed(0).option("--allow", "no-work").finish_as_text().assert_status(0).to_string();
+    let addresses =
+        BTreeSet::from_iter(output.split_whitespace().filter(|it| it.starts_with("0x")));
+    assert_eq!(addresses.len(), 4, "{output}");
 }
 
 #[test]

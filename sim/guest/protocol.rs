@@ -26,8 +26,8 @@ pub const ARENA_SIZE: u64 = 1 << 30;
 
 /// The runtime's calls. Those of the verbs library start at [`FIRST_VERBS_CALL`].
 pub mod op {
-    /// A program was loaded. Takes the vDSO's address and a [`super::VdsoTargets`]; returns
-    /// [`super::SERVE_FORKS`] to a fork server.
+    /// A program was loaded. Takes the vDSO's address and a [`super::VdsoTargets`]. Returns twice its
+    /// process's id, and to a fork server [`super::SERVE_FORKS`] more.
     pub const ATTACH: u32 = 0;
     /// A fork server waits until its host is to start.
     pub const AWAIT_RUN: u32 = 1;

@@ -43,6 +43,7 @@ fn an_early_access_is_found_whatever_lies_around_it() {
     assert_found("read_on_past_a_result", "early-result", "for a READ");
     assert_found("store_to_a_result", "early-result", "stored to");
     assert_found("read_after_repost_in_a_deep_ring", "early-result", "for a receive");
+    assert_found("dump_a_posted_receive", "early-result", "for a receive");
     assert_found("post_a_buffer_twice", "early-result", "for a receive");
 }
 
@@ -92,6 +93,7 @@ fn races_that_a_program_expects_pass() {
         "monitor_with_a_header",
         "check_versions_and_sum",
         "move_a_record",
+        "follow_a_log",
     ] {
         run(case, "fixed").seeds(PASSING_SEEDS).finish().assert_passed();
     }

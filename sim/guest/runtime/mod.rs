@@ -11,6 +11,7 @@ mod frames;
 mod fuel;
 mod huge_pages;
 mod kernel;
+mod layout;
 mod leaps;
 mod locks;
 mod operands;

@@ -6,7 +6,7 @@ use core::ffi::{c_char, c_int};
 
 use super::kernel::{self, nr};
 use super::{
-    call, clock, copies, exec, pace, patches, remote_shell, signal_stacks, signals, spawn,
+    call, clock, copies, exec, layout, pace, patches, remote_shell, signal_stacks, signals, spawn,
     unsupported,
 };
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
@@ -31,13 +31,14 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     }
     map_arena();
     copies::start_counting();
+    layout::shift(role as u64 >> 1);
     fix_random_bytes(random);
     signals::install();
     signal_stacks::take();
     clock::trap_counter(true);
     patches::start();
     wipe_unused_stack();
-    if role == SERVE_FORKS {
+    if role & SERVE_FORKS != 0 {
         serve_forks(envp);
         if pace::omitted_patches() != 0 {
             patches::redo();

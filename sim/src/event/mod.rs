@@ -154,6 +154,11 @@ pub enum Event {
         host: HostId,
         feature: String,
     },
+    /// A process has looked in `/proc` or `/sys` for what Linux may have there.
+    FileLacking {
+        host: HostId,
+        path: String,
+    },
     /// A process has read how much memory one uses.
     MemoryFiguresRead,
     /// A call has succeeded, and what it asks for has no effect.

@@ -6,7 +6,7 @@ use rdmasim_model::HostId;
 
 use super::MEMORY_BYTES;
 use super::tree::{Content, Node, Tree};
-use super::view::{Layout, View};
+use super::view::View;
 use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES};
 use crate::kernel::Kernel;
 use crate::sys::Mapping;
@@ -14,18 +14,22 @@ use crate::sys::Mapping;
 pub(super) const POOL: u64 = 1024;
 pub const MOST_HUGE_PAGES: u64 = MEMORY_BYTES / HUGE_PAGE_BYTES;
 
+/// For the real path of a file in memory.
+pub fn is_marked_huge(path: &str) -> bool {
+    path.starts_with("/memfd:") && path.contains(&*HUGE_FILE_MARK.to_string_lossy())
+}
+
 /// Those that the host's processes have mapped.
 fn in_use(kernel: &Kernel<'_>, view: &View, host: HostId) -> u64 {
-    let mark = HUGE_FILE_MARK.to_string_lossy();
     let is_huge = |mapping: &Mapping| match mapping.inode().and_then(|it| view.with_inode(host, it))
     {
-        Some(id) => Layout::file_system_type(view.attributes(id).device) == libc::HUGETLBFS_MAGIC,
-        None => mapping.path.starts_with("/memfd:") && mapping.path.contains(&*mark),
+        Some(id) => view.is_of_huge_pages(id),
+        None => is_marked_huge(&mapping.path),
     };
     let (mut anonymous, mut of_files) = (BTreeSet::new(), BTreeSet::new());
     for process in kernel.host(host).processes.iter().map(|&id| kernel.process(id)) {
         let Ok(memory) = process.memory() else { continue };
-        anonymous.extend(&process.huge_pages);
+        anonymous.extend(&process.memory_notes.huge_pages);
         for mapping in Mapping::all(memory).into_iter().flatten().filter(is_huge) {
             let addresses = mapping.range.clone().step_by(HUGE_PAGE_BYTES as usize);
             of_files.extend(

@@ -16,6 +16,7 @@ mod process;
 mod processors;
 mod program;
 mod resolve;
+mod sockets;
 mod status;
 mod system;
 mod tree;
@@ -33,7 +34,7 @@ use view::{Layout, Written};
 
 use crate::kernel::Kernel;
 use crate::net::{Interface, netlink};
-pub use huge_pages::MOST_HUGE_PAGES;
+pub use huge_pages::{MOST_HUGE_PAGES, is_marked_huge};
 pub use loader::Loader;
 pub use namespace::{Found, Namespace};
 pub use process::name as thread_name;

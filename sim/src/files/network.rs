@@ -28,6 +28,10 @@ pub fn describe(tree: &mut Tree, interfaces: &[Interface]) {
             ("core/wmem_default", &212_992),
             ("core/wmem_max", &212_992),
             ("ipv4/ip_local_port_range", &"32768\t60999"),
+            ("ipv4/ip_local_reserved_ports", &""),
+            ("ipv4/tcp_keepalive_time", &7200),
+            ("ipv4/tcp_rmem", &"4096\t131072\t6291456"),
+            ("ipv4/tcp_wmem", &"4096\t16384\t4194304"),
             ("ipv6/bindv6only", &0),
         ],
     );

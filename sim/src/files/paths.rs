@@ -1,5 +1,6 @@
 //! Paths as one caller sees them: the run's view, under the files that describe the caller's host.
 
+use std::cell::Cell;
 use std::collections::BTreeMap;
 use std::ffi::OsString;
 use std::rc::Rc;
@@ -10,11 +11,23 @@ use rustix::io::Errno;
 use super::program::Program;
 use super::view::Listed;
 use super::{End, FileStatus, Files, Found, LastLink, Namespace, Node, Tree, Walker, process};
-use crate::event::Call;
+use crate::event::{Call, Event};
 use crate::kernel::Kernel;
 
 fn node_at(tree: &Tree, kernel: &Kernel<'_>, call: &Call, path: &str) -> Option<Node> {
     tree.get(path).cloned().or_else(|| process::node(kernel, call, path.strip_prefix("/proc/")?))
+}
+
+/// Whether a name that is missing may be one of the many that rdmasim leaves out of `/proc` and `/sys`. A host has all
+/// its processes, devices, ports and modules, whose names end in a number or lie in a directory of their own.
+fn may_be_on_linux(path: &str) -> bool {
+    let is_of_a_device = || {
+        let parent = path.rsplit_once('/').map_or("", |(parent, _)| parent);
+        ["/sys/module", "/sys/class/net", "/sys/class/infiniband"].contains(&parent)
+    };
+    (path.starts_with("/proc/") || path.starts_with("/sys/"))
+        && !path.ends_with(|it: char| it.is_ascii_digit())
+        && !is_of_a_device()
 }
 
 impl Files {
@@ -29,15 +42,29 @@ impl Files {
     /// See [`Namespace::walk`].
     pub fn walk(
         &mut self,
-        kernel: &Kernel<'_>,
+        kernel: &mut Kernel<'_>,
         call: &Call,
         base: Found,
         path: &[u8],
         last_link: LastLink,
     ) -> Result<End, Errno> {
         let (tree, namespace) = self.parts(call);
-        let simulated = &|path: &str| node_at(tree, kernel, call, path);
-        namespace.walk(Walker { host: call.host, simulated, last_link }, base, path)
+        let is_lacking = Cell::new(false);
+        let simulated = &|path: &str| {
+            let node = node_at(tree, kernel, call, path);
+            is_lacking.set(node.is_none() && may_be_on_linux(path));
+            node
+        };
+        let end = namespace.walk(Walker { host: call.host, simulated, last_link }, base, path);
+        if is_lacking.get() {
+            let path = String::from_utf8_lossy(path).into_owned();
+            // A crash handler looks for much, on its way to a failure that is the program's own.
+            if !kernel.process(call.process).has_faulted() {
+                kernel.note_lack(call.host, &path);
+            }
+            kernel.emit(Event::FileLacking { host: call.host, path });
+        }
+        end
     }
 
     /// See [`Namespace::program`].
@@ -57,7 +84,7 @@ impl Files {
     /// Takes note of what a directory holds now, and gives the offset of its first entry.
     pub fn begin_listing(
         &mut self,
-        kernel: &Kernel<'_>,
+        kernel: &mut Kernel<'_>,
         call: &Call,
         directory: &Found,
     ) -> Result<u64, Errno> {

@@ -56,9 +56,28 @@ pub fn node(kernel: &Kernel<'_>, call: &Call, path: &str) -> Option<Node> {
             let related = kernel.thread(owner).process == kernel.thread(thread).process;
             node_of_thread(kernel, thread, rest).filter(|_| related && rest != ["task"])
         }
-        [tid, ref rest @ ..] => node_of_thread(kernel, thread_named(kernel, call, tid)?, rest),
+        [tid, ref rest @ ..] => match thread_named(kernel, call, tid) {
+            Some(thread) => node_of_thread(kernel, thread, rest),
+            None => node_of_zombie(kernel, call, tid.parse().ok()?, rest),
+        },
         [] => None,
     }
+}
+
+/// A process that has ended, and whose parent has yet to wait for it.
+fn node_of_zombie(kernel: &Kernel<'_>, call: &Call, pid: i32, path: &[&str]) -> Option<Node> {
+    let &id = kernel.host(call.host).processes.iter().find(|&&id| kernel.process(id).pid == pid)?;
+    let (parent, group) = (kernel.parent_pid(id), kernel.process(id).group);
+    let text = match path {
+        [] => return Some(Node::Directory),
+        ["stat"] => format!("{pid} (defunct) Z {parent} {group} {group}{}\n", " 0".repeat(46)),
+        ["status"] => format!(
+            "Name:\tdefunct\nState:\tZ (zombie)\nTgid:\t{pid}\nPid:\t{pid}\nPPid:\t{parent}\n"
+        ),
+        ["cmdline"] => String::new(),
+        _ => return None,
+    };
+    Some(Node::File(Content::Fixed(text.into())))
 }
 
 fn node_of_thread(kernel: &Kernel<'_>, id: ThreadId, path: &[&str]) -> Option<Node> {
@@ -158,13 +177,15 @@ fn statistics(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let busy = kernel.clock(kernel.thread(id).host).now / NANOS_PER_TICK;
     let rest = format!(
         ") {} {parent} {group} {group} 0 -1 0 {page_faults} 0 0 0 {busy} 0 0 0 20 0 {threads} 0 {} {} \
-         {} {}{}\n",
+         {} {}{} {cpu}{}\n",
         &state(kernel, id)[..1],
         UPTIME_NANOS / NANOS_PER_TICK,
         size << 10,
         resident / KIB_PER_PAGE,
         u64::MAX,
-        " 0".repeat(27),
+        " 0".repeat(13),
+        " 0".repeat(13),
+        cpu = kernel.thread(id).settings.cpu(),
     );
     [format!("{tid} (").into_bytes(), name(kernel, id), rest.into_bytes()].concat()
 }

@@ -36,7 +36,10 @@ pub fn describe(tree: &mut Tree) {
     for name in ["online", "possible", "present"] {
         tree.values("/sys/devices/system/cpu", &[(name, &list)]);
     }
-    tree.values("/sys/devices/system/cpu", &[("offline", &""), ("kernel_max", &63)]);
+    tree.values(
+        "/sys/devices/system/cpu",
+        &[("offline", &""), ("isolated", &""), ("smt/active", &0), ("kernel_max", &63)],
+    );
     for name in ["online", "possible", "has_cpu", "has_memory", "has_normal_memory"] {
         tree.values("/sys/devices/system/node", &[(name, &0)]);
     }

@@ -31,6 +31,7 @@ pub fn describe(tree: &mut Tree) {
     tree.add("/proc/meminfo", Node::File(Content::OfPool(memory)));
     tree.file("/proc/mounts", MOUNTS);
     tree.file("/proc/kallsyms", "");
+    tree.file("/proc/swaps", "Filename\tType\tSize\tUsed\tPriority\n");
     tree.file("/proc/modules", MODULES.map(|name| format!("{name} 65536 0 - Live 0x0\n")).concat());
     tree.values(
         "/proc",
@@ -47,6 +48,7 @@ pub fn describe(tree: &mut Tree) {
             ("fs/nr_open", &(1 << 20)),
             ("fs/pipe-max-size", &(1 << 20)),
             ("kernel/cap_last_cap", &40),
+            ("kernel/core_pattern", &"core"),
             ("kernel/ngroups_max", &65_536),
             ("kernel/osrelease", &"6.1.0"),
             ("kernel/ostype", &"Linux"),
@@ -62,6 +64,8 @@ pub fn describe(tree: &mut Tree) {
             ("vm/nr_hugepages", &POOL),
             ("vm/nr_overcommit_hugepages", &(MOST_HUGE_PAGES - POOL)),
             ("vm/overcommit_memory", &0),
+            ("vm/swappiness", &60),
+            ("vm/zone_reclaim_mode", &0),
         ],
     );
     tree.values(

@@ -6,10 +6,10 @@ use rdmasim_model::{Host, HostId};
 
 use super::huge_pages::Pool;
 use super::view::View;
-use super::{devices, maps, names, network, process, processors, system};
+use super::{devices, maps, names, network, process, processors, sockets, system};
 use crate::event::{Call, ProcessId, ThreadId};
 use crate::kernel::Kernel;
-use crate::net::Interface;
+use crate::net::{Family, Interface, Network, Protocol};
 
 #[derive(Clone)]
 pub enum Node {
@@ -38,6 +38,7 @@ pub enum Content {
     /// The same, with figures of its memory.
     Figures(ThreadId, fn(&Kernel<'_>, ThreadId) -> Vec<u8>),
     OfPool(fn(&Pool) -> String),
+    Sockets(Protocol, Family),
     ThreadName(ThreadId),
     /// A list of the thread's mappings, with its name in `/proc`.
     Maps(ThreadId, &'static str),
@@ -53,7 +54,13 @@ pub enum Device {
 }
 
 impl Content {
-    pub fn bytes(&self, kernel: &mut Kernel<'_>, view: &View, call: &Call) -> Vec<u8> {
+    pub fn bytes(
+        &self,
+        kernel: &mut Kernel<'_>,
+        net: &Network,
+        view: &View,
+        call: &Call,
+    ) -> Vec<u8> {
         match self {
             Self::Fixed(bytes) => bytes.clone(),
             &Self::Maps(thread, name) => maps::text(view, kernel.thread(thread), name),
@@ -61,6 +68,10 @@ impl Content {
             Self::Live(make) => make(kernel, call.host).into_bytes(),
             Self::Figures(thread, make) | Self::OfThread(thread, make) => make(kernel, *thread),
             Self::OfPool(text) => text(&Pool::of(kernel, view, call.host)).into_bytes(),
+            &Self::Sockets(protocol, family) => {
+                sockets::text(net, call.host, (protocol, family), kernel.account().user)
+                    .into_bytes()
+            }
             Self::ThreadName(thread) => [&process::name(kernel, *thread)[..], b"\n"].concat(),
         }
     }
@@ -89,6 +100,7 @@ impl Tree {
         processors::describe(&mut tree);
         devices::describe(&mut tree, host, interfaces);
         network::describe(&mut tree, interfaces);
+        sockets::describe(&mut tree);
         tree
     }
 

@@ -27,6 +27,8 @@ pub struct Lacks {
     fresh: BTreeMap<HostId, Wish>,
     /// The run's first that was ignored. Its effects may show at any time, and on any host.
     ignored: Option<(HostId, String)>,
+    /// Each host's latest absolute path in `/proc` or `/sys`. A runtime does much between that and its traceback.
+    files: BTreeMap<HostId, String>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
     pub has_read_memory_figures: bool,
@@ -39,6 +41,9 @@ impl Lacks {
             Event::MemoryFiguresRead => self.has_read_memory_figures = true,
             Event::WishIgnored { host, ref feature } => {
                 self.ignored.get_or_insert_with(|| (host, feature.clone()));
+            }
+            Event::FileLacking { host, ref path } if path.starts_with('/') => {
+                self.files.insert(host, path.clone());
             }
             Event::KernelLacking { host, ref feature } => {
                 self.fresh
@@ -88,6 +93,17 @@ impl Lacks {
             ));
         }
         let host = failure.host;
+        let is_named = |(host, path): &(HostId, &String)| {
+            kernel.output().last_words(*host).is_some_and(|words| words.contains(*path))
+        };
+        if let Some((_, path)) =
+            host.and_then(|it| Some((it, self.files.get(&it)?))).filter(is_named)
+        {
+            return Verdict::Undecided(format!(
+                "{} after it asked for {path}, which rdmasim lacks",
+                failure.summary
+            ));
+        }
         let fresh = host.and_then(|host| self.fresh.get(&host));
         if let Some(Wish { feature, lack, .. }) = fresh.or(host.and_then(|it| self.open.get(&it))) {
             let who = match lack {

@@ -54,7 +54,9 @@ impl Kernel<'_> {
             settings: Default::default(),
             cpu_time: Default::default(),
             accounts: Default::default(),
-            huge_pages: parent.map(|it| self.processes[it].huge_pages.clone()).unwrap_or_default(),
+            memory_notes: parent
+                .map(|it| self.processes[it].memory_notes.clone())
+                .unwrap_or_default(),
             real: Some(RealProcess::adopt(born.real_tid)?.into()),
             ending: None,
             vfork_caller: None,
@@ -144,7 +146,7 @@ impl Kernel<'_> {
         thread.stack_lease = 0;
         self.host_mut(host).unsettled = true;
         self.processes[process].loading = true;
-        self.processes[process].huge_pages.clear();
+        self.processes[process].memory_notes = Default::default();
         self.processes[process].real.iter().for_each(|real| real.forget_file());
         self.processes[process].settings.disowns_children = false;
         self.remove_timers_at_exec(process);

@@ -10,7 +10,7 @@ use rustix::io::Errno;
 use super::Kernel;
 use super::cpu_time::CpuTime;
 use super::dma::DmaLog;
-use super::huge_pages::HugePages;
+use super::memory_notes::MemoryNotes;
 use super::old_pages::OldPages;
 use super::settings::ProcessSettings;
 use super::usage::Accounts;
@@ -32,7 +32,7 @@ pub struct Process {
     pub settings: ProcessSettings,
     pub(super) cpu_time: CpuTime,
     pub accounts: Accounts,
-    pub huge_pages: HugePages,
+    pub memory_notes: MemoryNotes,
     /// Until it ends.
     pub(super) real: Option<Rc<RealProcess>>,
     pub ending: Option<Ending>,
@@ -56,6 +56,10 @@ pub struct Process {
 impl Process {
     pub fn real(&self) -> Result<&RealProcess, Errno> {
         self.real.as_deref().ok_or(Errno::SRCH)
+    }
+
+    pub fn has_faulted(&self) -> bool {
+        self.last_fault.is_some()
     }
 
     /// The fault or abort that it has died of, or in whose handler it has exited with an error.

@@ -54,7 +54,7 @@ impl Kernel<'_> {
             _ => [pages(args[0], args[1]), 0..0],
         };
         if matches!(call, Sysno::munmap | Sysno::mmap) {
-            self.drop_huge_pages(id, &lost[0]);
+            self.processes[id].memory_notes.unmap(&lost[0]);
         }
         let punches_hole = call == Sysno::madvise && args[2] as i32 == libc::MADV_REMOVE;
         lost.into_iter()

@@ -3,6 +3,7 @@
 //! The supervisor does the scheduling, and there is one NUMA node. So most of it is only read back.
 
 use super::Kernel;
+use super::memory_notes::{DEFAULT_POLICY, MemoryPolicy};
 use crate::abi::TrapMask;
 use crate::event::{ProcessId, ThreadId};
 
@@ -18,8 +19,7 @@ pub struct ThreadSettings {
     pub policy: i32,
     pub real_time_priority: i32,
     pub io_priority: i32,
-    /// An `MPOL_` value, and whether it names the one node.
-    pub memory_policy: (i32, bool),
+    pub memory_policy: MemoryPolicy,
     pub trap_mask: TrapMask,
 }
 
@@ -31,7 +31,7 @@ impl Default for ThreadSettings {
             policy: libc::SCHED_OTHER,
             real_time_priority: 0,
             io_priority: 0,
-            memory_policy: (libc::MPOL_DEFAULT, false),
+            memory_policy: DEFAULT_POLICY,
             trap_mask: TrapMask::default(),
         }
     }

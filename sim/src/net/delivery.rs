@@ -45,6 +45,8 @@ pub(super) enum Control {
     Acknowledged,
     /// From the socket's own kernel: it has held bytes back for long enough.
     CorkExpired,
+    /// From the socket's own kernel: it may have had no room for too long.
+    WindowTimer,
 }
 
 impl Parcel {
@@ -172,7 +174,10 @@ impl Network {
         let Some(Segment { from, content, number }) = self.cross_cuts(kernel, segment) else {
             return;
         };
-        if !matches!(content, Parcel::Control(_, Control::Acknowledged | Control::CorkExpired)) {
+        if !matches!(
+            content,
+            Parcel::Control(_, Control::Acknowledged | Control::CorkExpired | Control::WindowTimer)
+        ) {
             kernel.emit(Event::SegmentArrived(number, content.noted(from)));
         }
         match content {

@@ -19,6 +19,7 @@ mod tests;
 mod transfer;
 mod udp;
 mod unix;
+mod zero_window;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;
@@ -242,7 +243,7 @@ impl Network {
         self.sockets.get_mut(&id).expect("an open descriptor has its socket")
     }
 
-    fn sockets_of(&self, host: HostId) -> impl Iterator<Item = (SocketId, &Socket)> {
+    pub fn sockets_of(&self, host: HostId) -> impl Iterator<Item = (SocketId, &Socket)> {
         let range = SocketId { host, number: 0 }..=SocketId { host, number: u32::MAX };
         self.sockets.range(range).map(|(&id, socket)| (id, socket))
     }

@@ -203,20 +203,21 @@ impl Socket {
     /// `struct tcp_info`, of a connection that has never lost a segment.
     fn tcp_info(&self) -> Vec<u8> {
         const BYTES: usize = 232;
-        let state: u32 = match (self.phase, self.has_sent_end, self.has_heard_end) {
-            (Phase::Connected(_), false, false) => 1,
-            (Phase::Connecting, ..) => 2,
-            (Phase::Connected(_), true, false) => 5,
-            (Phase::Closed, ..) => 7,
-            (Phase::Connected(_), false, true) => 8,
-            (Phase::Connected(_), true, true) => 9,
-            (Phase::Listening, ..) => 10,
-        };
-        let (timeout_micros, segment) = (200_000, SEGMENT_BYTES as u32);
-        let mut info = [state, 0, timeout_micros, 0, segment, segment].as_bytes().to_vec();
+        let segment = SEGMENT_BYTES as u32;
+        let mut info = [0; 21];
+        // The timeout, both segment sizes, the path's MTU, the round trip and the congestion window.
+        let fields = [(2, 200_000), (4, segment), (5, segment), (15, 1500), (17, 32), (20, 10)];
+        fields.into_iter().chain([(0, self.state())]).for_each(|(word, value)| info[word] = value);
+        let mut info = info.as_bytes().to_vec();
         info.resize(BYTES, 0);
         info
     }
+}
+
+/// Whether Linux has a congestion control of this name.
+fn is_an_algorithm(name: &[u8]) -> bool {
+    const ALL: &str = "bbr bic cdg cubic dctcp highspeed htcp hybla illinois lp nv reno scalable vegas veno westwood yeah";
+    ALL.split(' ').any(|it| name.split(|&byte| byte == 0).next() == Some(it.as_bytes()))
 }
 
 /// `struct ucred`. Every guest is of the same user.
@@ -255,6 +256,9 @@ impl Network {
             Form::Number(..) => return Err(Errno::INVAL.into()),
             Form::Buffer => kept(number()?.saturating_mul(2).max(4608)),
             Form::Fixed(length) => value.get(..length).ok_or(Errno::INVAL)?.to_vec(),
+            Form::Text(_) if option == (SOL_TCP, TCP_CONGESTION) && !is_an_algorithm(value) => {
+                return Err(Errno::NOENT.into());
+            }
             Form::Text(_) => value.to_vec(),
             Form::Lacking(_) if value.iter().all(|&byte| byte == 0) => return Ok(()),
             Form::Lacking(what) => return Err(OptionError::Unsupported(what)),

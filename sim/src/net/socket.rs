@@ -81,6 +81,9 @@ pub struct Socket {
     /// What it holds back until a segment is full.
     pub(super) corked: Vec<u8>,
     pub(super) has_cork_timer: bool,
+    /// Since when it has had no room, if it has a timeout for that.
+    pub(super) full_since: Option<SimTime>,
+    pub(super) has_window_timer: bool,
     /// No segment for it may arrive before this one.
     pub(super) last_arrival: SimTime,
 
@@ -118,6 +121,8 @@ impl Socket {
             silent_peer: None,
             corked: Vec::new(),
             has_cork_timer: false,
+            full_since: None,
+            has_window_timer: false,
             last_arrival: SimTime::ZERO,
             file: None,
             peer_pid: None,
@@ -145,6 +150,25 @@ impl Socket {
     /// Linux queues one connection more than it was asked to.
     pub(super) fn is_backlog_full(&self) -> bool {
         self.backlog.len() > self.longest_backlog
+    }
+
+    /// Linux's number for its TCP state, which a UDP socket has too.
+    pub fn state(&self) -> u32 {
+        match (self.phase, self.has_sent_end, self.has_heard_end) {
+            _ if self.protocol() == Protocol::Udp && self.remote.is_some() => 1,
+            (Phase::Connected(_), false, false) => 1,
+            (Phase::Connecting, ..) => 2,
+            (Phase::Connected(_), true, false) => 5,
+            (Phase::Closed, ..) => 7,
+            (Phase::Connected(_), false, true) => 8,
+            (Phase::Connected(_), true, true) => 9,
+            (Phase::Listening, ..) => 10,
+        }
+    }
+
+    /// Whether `/proc/net` has a line for it.
+    pub fn is_listed(&self) -> bool {
+        self.phase != Phase::Closed || self.protocol() == Protocol::Udp && self.local.is_some()
     }
 
     /// How many bytes it can send now.

@@ -58,6 +58,7 @@ impl Network {
         self.refresh(kernel, id, NO_EDGE);
         let bytes = self.pass_cork(kernel, id, bytes, has_more);
         self.send_segments(kernel, id, peer, bytes);
+        self.watch_window(kernel, id);
     }
 
     pub fn look(&mut self, kernel: &mut Kernel<'_>, id: SocketId) -> Result<Arrived, Errno> {
@@ -115,6 +116,7 @@ impl Network {
             && let Some(socket) = self.sockets.get_mut(&id)
         {
             socket.unread = socket.unread.saturating_sub(count as u64);
+            socket.full_since = None;
             self.refresh(kernel, id, edges);
         }
     }

@@ -16,7 +16,7 @@ const WRITING: Access = Access::LOCAL_WRITE
     .union(Access::REMOTE_ATOMIC)
     .union(Access::MW_BIND);
 
-/// MR-4. It asks the kernel's map and touches no page, so gigabytes cost nothing.
+/// MR-4. It asks the kernel's map and touches only a file's last page, so gigabytes cost nothing.
 fn check_mapped(memory: GuestMemory, address: u64, length: u64, is_writable: bool) -> Answer<()> {
     let end = address.checked_add(length).ok_or_else(|| invalid("the range wraps around"))?;
     let mut mappings = Mapping::all(memory).map_err(|error| {
@@ -27,8 +27,13 @@ fn check_mapped(memory: GuestMemory, address: u64, length: u64, is_writable: boo
         let next = mappings.find(|mapping| mapping.range.end > covered);
         let problem = match next.filter(|mapping| mapping.range.contains(&covered)) {
             Some(mapping) if mapping.writable || mapping.readable && !is_writable => {
-                covered = mapping.range.end;
-                continue;
+                let last = mapping.range.end.min(end) - 1;
+                if !mapping.path.starts_with('/') || memory.read::<u8>(last).is_ok() {
+                    covered = mapping.range.end;
+                    continue;
+                }
+                covered = last;
+                "past the end of the file that is mapped there"
             }
             Some(mapping) if mapping.readable => "read-only, yet the access flags allow writing",
             Some(_) => "not readable",

@@ -226,7 +226,7 @@ impl ForkServer {
                 }
                 (Request::Library(op::ATTACH), [vdso, targets, ..]) => {
                     attach(memory, vdso, targets).map_err(cannot("patch a guest's clocks"))?;
-                    Some(SERVE_FORKS)
+                    Some(2 * i64::from(pid) + SERVE_FORKS)
                 }
                 (Request::Library(op::FIND_PATCHES), args) => {
                     let memory = GuestMemory(self.process.pid);

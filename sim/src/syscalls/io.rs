@@ -226,6 +226,7 @@ pub fn ioctl(cx: &mut Context<'_, '_>, fd: i32, request: u32, argument: u64) -> 
     let request = u64::from(request);
     match cx.file(fd)?.target {
         _ if request == libc::FIOASYNC => unsupported("signal-driven I/O (FIOASYNC)"),
+        _ if request == libc::TIOCSCTTY => unsupported("a controlling terminal (TIOCSCTTY)"),
         _ if [libc::FIONBIO, libc::FIOCLEX, libc::FIONCLEX].contains(&request) => CONTINUE,
         Target::Simulated(_, Kind::Socket(_)) | Target::Real(FileType::Socket)
             if socket::interface::is_about_interfaces(request) =>

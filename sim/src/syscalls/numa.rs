@@ -42,17 +42,19 @@ pub fn set_mempolicy(cx: &mut Context<'_, '_>, mode: i32, nodes: u64, bits: u64)
     DONE
 }
 
-/// A range's policy is not kept: it reads back as the default.
 pub fn mbind(
     cx: &mut Context<'_, '_>,
     start: u64,
-    _length: u64,
+    length: u64,
     mode: i32,
     nodes: u64,
     bits: u64,
 ) -> Served {
-    read_policy(cx, mode, nodes, bits)?;
-    if start.is_multiple_of(PAGE) { DONE } else { Err(Errno::INVAL.into()) }
+    let policy = read_policy(cx, mode, nodes, bits)?;
+    let end = start.checked_add(length).and_then(|end| end.checked_next_multiple_of(PAGE));
+    let end = end.filter(|_| start.is_multiple_of(PAGE)).ok_or(Errno::INVAL)?;
+    cx.kernel.memory_notes(cx.call.process).set_policy(start..end, policy);
+    DONE
 }
 
 pub fn get_mempolicy(
@@ -71,9 +73,10 @@ pub fn get_mempolicy(
         0 if address == 0 => cx.thread().settings.memory_policy,
         NODE if cx.thread().settings.memory_policy.0 == MPOL_INTERLEAVE => (0, true),
         ALLOWED => (0, true),
-        // Both the default policy and the node are 0.
         _ if flags & !NODE == ADDRESS => {
-            Mapping::around(cx.memory(), address).map(|_| (0, false)).ok_or(Errno::FAULT)?
+            Mapping::around(cx.memory(), address).ok_or(Errno::FAULT)?;
+            let (policy, has_node) = cx.process().memory_notes.policy_at(address);
+            (if flags == ADDRESS { policy } else { 0 }, has_node)
         }
         _ => return Err(Errno::INVAL.into()),
     };

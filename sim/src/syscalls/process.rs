@@ -9,7 +9,7 @@ use crate::sys::{Ending, Registers, hide_vdso_random};
 pub fn attach(cx: &mut Context<'_, '_>, vdso: u64, targets: u64) -> Served {
     cx.kernel.finish_loading(cx.call.process);
     match crate::sys::attach(cx.memory(), vdso, targets) {
-        Ok(()) => DONE,
+        Ok(()) => returned(2 * cx.process().pid),
         Err(error) => unsupported(format!("a program whose clocks cannot be patched ({error})")),
     }
 }

@@ -154,10 +154,15 @@ pub fn open_segment(cx: &mut Context<'_, '_>, id: i32, size: Ptr<u64>) -> Served
 
 /// See [`op::TAKE_HUGE_PAGES`](crate::abi::op::TAKE_HUGE_PAGES).
 pub fn take_huge_pages(cx: &mut Context<'_, '_>, address: u64, length: u64) -> Served {
-    if cx.process().huge_pages.len() as u64 + length / HUGE_PAGE_BYTES > MOST_HUGE_PAGES {
+    if cx.process().memory_notes.huge_pages.len() as u64 + length / HUGE_PAGE_BYTES
+        > MOST_HUGE_PAGES
+    {
         return Err(Errno::NOMEM.into());
     }
-    cx.kernel.add_huge_pages(cx.call.process, address..address.saturating_add(length));
+    let turn = cx.kernel.turn().turn;
+    cx.kernel
+        .memory_notes(cx.call.process)
+        .add_huge_pages(address..address.saturating_add(length), turn);
     DONE
 }
 

@@ -166,6 +166,12 @@ impl Evidence {
             self.hazard.span.bytes.start,
             completion.qp_num,
         );
-        counts.then(|| first.suspect(Check::EarlyResult, deed))
+        let suspicion = counts.then(|| first.suspect(Check::EarlyResult, deed))?;
+        let farthest = self.bulk.as_ref().unwrap_or(first);
+        Some(if opcode.is_none() && !first.is_store {
+            suspicion.unless(self.case(farthest, &[Hypothesis::Dumped]))
+        } else {
+            suspicion
+        })
     }
 }

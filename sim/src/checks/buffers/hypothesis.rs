@@ -35,6 +35,8 @@ pub(super) enum Hypothesis {
     Unchecked,
     /// Are the bytes of a changed source read at their target, but only once they have been written there again?
     Resent,
+    /// Does it only print the result that it has read early, and read it again in good time?
+    Dumped,
     /// Does it go on otherwise if the torn READ's result is all old, or all new? It has then noticed the tear.
     Mended { to_new: bool },
     /// Does the program notice if those bytes are garbled with this mask? It then validates them.
@@ -76,7 +78,14 @@ impl Hypothesis {
             Unheralded => Withheld::Request(case.herald?),
             Retried => Withheld::WritesAfter(case.request, case.remote?),
             Noticed => return Some(Alteration::PromptWrites),
-            Ordered | Unguarded | Unread | Unchecked | Resent | Mended { .. } | Validated(_) => {
+            Ordered
+            | Unguarded
+            | Unread
+            | Unchecked
+            | Resent
+            | Dumped
+            | Mended { .. }
+            | Validated(_) => {
                 return None;
             }
         }))

@@ -4,6 +4,7 @@
 //! watches see is only a suspicion, which a [`Verifier`] then proves or drops.
 
 mod clocks;
+mod dumps;
 mod evidence;
 mod fences;
 mod hazards;
@@ -18,6 +19,7 @@ mod sources;
 mod span_map;
 mod spoils;
 mod survey;
+mod tails;
 mod touch;
 mod traffic;
 mod traps;

@@ -8,6 +8,7 @@ use std::time::Duration;
 
 use rdmasim_model::{HostId, Note, SimTime};
 
+use super::dumps::Dump;
 use super::hypothesis::{Case, Hypothesis, Hypothesis::*};
 use super::resends::Resend;
 use super::sighting::Pause;
@@ -56,6 +57,7 @@ pub(super) struct Rerun {
     is_spent: bool,
     stops_thread: bool,
     resend: Option<Resend>,
+    dump: Option<Dump>,
 }
 
 impl Rerun {
@@ -65,6 +67,7 @@ impl Rerun {
         Self {
             resend: (hypothesis == Resent)
                 .then(|| Resend::new(case.request, case.touch.bytes.clone())),
+            dump: (hypothesis == Dumped).then(|| Dump::new(case.touch.clone(), case.request)),
             hypothesis,
             case,
             first_run,
@@ -85,6 +88,7 @@ impl Rerun {
         match (self.phase, self.hypothesis) {
             // The change is a fact, and only this could excuse it.
             (phase, Resent) => phase == Phase::Cleared,
+            (Phase::Same, Dumped) => self.dump.as_ref().is_some_and(Dump::has_read_again),
             (Phase::Asking(_), Noticed) => own.work_requests < self.first_run.work_requests,
             (Phase::Asking(_), Validated(_)) => {
                 !has_passed || own.work_requests != self.first_run.work_requests
@@ -100,7 +104,7 @@ impl Rerun {
 
     fn clears_by_silence(&self) -> bool {
         match self.hypothesis {
-            Sampled | Unprompted | Unheralded | Retried | Unguarded | Resent => false,
+            Sampled | Unprompted | Unheralded | Retried | Unguarded | Resent | Dumped => false,
             Polled => self.look.is_none(),
             Noticed | Ordered | Unread | Unchecked | Mended { .. } | Validated(_) => true,
         }
@@ -138,6 +142,11 @@ impl Rerun {
         if let Some(resend) = &mut self.resend {
             if resend.observe(event) {
                 self.note_read_of_target();
+            }
+            return;
+        } else if let Some(dump) = &mut self.dump {
+            if let Some(is_a_dump) = dump.observe(event, cx.site).filter(|_| !self.is_over()) {
+                self.answer(is_a_dump);
             }
             return;
         }
@@ -255,6 +264,7 @@ impl Rerun {
         let trap = match (self.phase, self.hypothesis) {
             _ if self.is_spent => return None,
             (_, Resent) => on(self.resend.as_ref()?.target.as_ref()?, false),
+            (_, Dumped) => self.dump.as_ref()?.trap(turn)?,
             (Phase::Early, _) if self.steps < MOST_EARLY_STEPS => {
                 let plan = TrapPlan::exact(on(&touch.bytes, false), MOST_EARLY_STEPS - self.steps);
                 return Some(TrapPlan { shortest_leap: 8, ..plan });
@@ -293,6 +303,7 @@ impl Rerun {
             (_, Retried) => self.answer(!touch.is_store),
             (_, Resent) if touch.is_store && !self.is_over() => self.answer(false),
             (_, Resent) => self.note_read_of_target(),
+            (_, Dumped) => self.dump.iter_mut().for_each(|dump| dump.touch(touch, cx.site)),
             (_, Unchecked) => self.answer(true),
             (_, Unread) if !touch.is_store || self.is_about_result() => self.answer(touch.is_store),
             (_, Sampled | Unprompted | Unheralded)
@@ -307,7 +318,8 @@ impl Rerun {
 
     pub fn end_turn(&mut self, steps: u64, has_lapsed: bool) {
         self.steps += steps + 1;
-        if self.hypothesis == Resent && self.steps >= MOST_STEPS && !self.is_over() {
+        if matches!(self.hypothesis, Resent | Dumped) && self.steps >= MOST_STEPS && !self.is_over()
+        {
             self.answer(false);
         } else if has_lapsed && !self.is_spent && matches!(self.phase, Phase::Asking(_)) {
             // An access that goes unseen cannot accuse.

@@ -9,6 +9,7 @@ use super::hazards::{Hazard, Hazards, Role};
 use super::shared::SharedBuffers;
 use super::span_map::SpanMap;
 use super::spoils::Spoils;
+use super::tails::Tails;
 use super::traffic::{Spoiler, Traffic};
 use crate::checks::context::Context;
 use crate::event::{Dma, Event, Span};
@@ -41,6 +42,7 @@ pub(super) struct Survey {
     fetched: SpanMap<(HostId, u64)>,
     /// Bytes that are READ again and again with no word from their owner, who must expect that.
     sampled: SpanMap<()>,
+    tails: Tails,
     /// By host, the WRITEs that were not in memory as its last turn began, and when that was.
     unplaced: Vec<(Vec<UnplacedWrite>, SimTime)>,
 }
@@ -56,6 +58,7 @@ impl Survey {
             written: SpanMap::default(),
             fetched: SpanMap::default(),
             sampled: SpanMap::default(),
+            tails: Tails::default(),
             unplaced: vec![(Vec::new(), SimTime::ZERO); hosts],
         }
     }
@@ -64,10 +67,13 @@ impl Survey {
         self.traffic.observe(event, shared, cx);
         match event {
             &Event::Posted { queue, ref request, .. } => {
-                if let Some(sent) =
-                    self.traffic.find(RequestId { queue, sequence: request.sequence })
-                {
+                let (id, start) =
+                    (RequestId { queue, sequence: request.sequence }, request.remote_address);
+                if let Some(sent) = self.traffic.find(id) {
                     self.spoils.note_post(sent, cx.now);
+                }
+                if request.opcode == Some(Opcode::Read) && request.length > LARGEST_COUNTER {
+                    self.tails.note_read(id, start..start.saturating_add(request.length));
                 }
             }
             Event::PostRefused(refused) => {
@@ -98,12 +104,20 @@ impl Survey {
             writes.iter().for_each(|write| _ = self.note_never_placed(host, write, at));
         }
         let kept = std::mem::replace(&mut self.hazards, Hazards::new(0)).into_kept();
+        let kept = kept.map(|mut hazard| {
+            if let (Role::Offer { .. }, bytes) = (&hazard.role, &mut hazard.span.bytes) {
+                bytes.end = self.tails.wanted_end(hazard.request).clamp(bytes.start, bytes.end);
+            }
+            hazard
+        });
         let counts = |hazard: &Hazard| match hazard.role {
             // OK-13. But where sharing is the exception, it is a buffer that was posted twice.
             Role::Result { .. } => {
                 !shared.is_shared(&hazard.span) || !self.shares_on_purpose(hazard.host)
             }
-            Role::Offer { .. } => self.sampled.find(&hazard.span).is_none(),
+            Role::Offer { .. } => {
+                hazard.span.length() > 0 && self.sampled.find(&hazard.span).is_none()
+            }
             Role::Target { .. } | Role::Spoiled { .. } | Role::Torn { .. } => true,
         };
         let hazards = Vec::from_iter(kept.filter(counts));

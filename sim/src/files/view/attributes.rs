@@ -10,7 +10,7 @@ use rustix::fs::{self, Access, FileType, Stat};
 use rustix::io::Errno;
 use xxhash_rust::xxh3::xxh3_64;
 
-use super::layout::DISK_DEVICE;
+use super::layout::{DISK_DEVICE, Layout};
 use super::{Caller, Data, FileId, Kind, RealId, View, real_id};
 
 /// Since 1970.
@@ -140,6 +140,10 @@ impl View {
         let is_named = real.is_absolute() && !real.to_string_lossy().ends_with(" (deleted)");
         let seen = is_named.then(|| self.layout.moves().seen(real))?;
         Some((seen.display().to_string(), DISK_DEVICE, number_at(&seen)))
+    }
+
+    pub fn is_of_huge_pages(&self, id: FileId) -> bool {
+        Layout::file_system_type(self.attributes(id).device) == libc::HUGETLBFS_MAGIC
     }
 
     pub fn file_type(&self, id: FileId) -> FileType {

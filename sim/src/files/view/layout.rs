@@ -13,6 +13,7 @@ use rustix::fs::{Stat, fstat, stat};
 
 use super::Moves;
 use super::owner::Owner;
+use crate::files::MEMORY_BYTES;
 use crate::kernel::account_of;
 
 /// Where rdmasim puts its results unless it is told otherwise.
@@ -163,6 +164,15 @@ impl Layout {
     pub(super) fn hides(&self, path: &Path) -> bool {
         path.parent().is_some_and(|it| self.memory_device(it).is_some() && it != self.directory)
             && !self.named_in_memory.iter().any(|named| named.starts_with(path))
+    }
+
+    pub fn capacity(device: u64) -> u64 {
+        const DISK_BYTES: u64 = 1 << 40;
+        if Self::file_system_type(device) == libc::EXT4_SUPER_MAGIC {
+            DISK_BYTES
+        } else {
+            MEMORY_BYTES
+        }
     }
 
     /// What `statfs` gives for a device.

@@ -7,8 +7,9 @@ use rustix::fs::{self, Access, FileType, OFlags};
 use rustix::io::Errno;
 
 use super::HERE;
+use crate::abi::HUGE_PAGE_BYTES;
 use crate::event::Event;
-use crate::files::view::{FileId, MOST_GIB};
+use crate::files::view::{FileId, Layout, MOST_GIB};
 use crate::files::{Content, Found, Node};
 use crate::kernel::{CONTINUE, DONE, LONGEST_NAME, OpenFile, Refusal, Served, Target, unsupported};
 use crate::sys::Mapping;
@@ -67,7 +68,10 @@ pub fn read(cx: &mut Context<'_, '_>, fd: i32, position: u64, length: u64) -> Se
             if matches!(content, Content::Figures(..)) {
                 cx.kernel.emit(Event::MemoryFiguresRead);
             }
-            fill(&file.fd, &content.bytes(cx.kernel, cx.files.namespace().view(), cx.call))?;
+            fill(
+                &file.fd,
+                &content.bytes(cx.kernel, cx.net, cx.files.namespace().view(), cx.call),
+            )?;
         }
         _ => {}
     }
@@ -171,6 +175,9 @@ pub fn truncate(cx: &mut Context<'_, '_>, path: u64, size: u64) -> Served {
 
 pub fn ftruncate(cx: &mut Context<'_, '_>, fd: i32, size: u64) -> Served {
     match cx.held(fd)? {
+        (_, found) if !size.is_multiple_of(HUGE_PAGE_BYTES) && cx.is_of_huge_pages(&found) => {
+            Err(Errno::INVAL.into())
+        }
         (_, Found::Kernel(_)) => CONTINUE,
         (file, Found::Stored(id)) if is_writable(&file) => resize(cx, id, size),
         _ => Err(Errno::INVAL.into()),
@@ -192,7 +199,9 @@ pub fn fallocate(cx: &mut Context<'_, '_>, fd: i32, mode: i32, start: u64, lengt
                 && is_regular(cx, id)
                 && is_writable(&file) =>
         {
-            if mode == 0 && end > cx.view().size(id) {
+            if end > Layout::capacity(cx.view().attributes(id).device) {
+                Err(Errno::NOSPC.into())
+            } else if mode == 0 && end > cx.view().size(id) {
                 resize(cx, id, end)
             } else {
                 DONE
@@ -211,7 +220,7 @@ pub fn mmap(
     cx: &mut Context<'_, '_>,
     _address: u64,
     length: u64,
-    _protection: i32,
+    protection: i32,
     flags: i32,
     fd: i32,
     position: u64,
@@ -222,6 +231,17 @@ pub fn mmap(
     let (file, found) = cx.held(fd)?;
     // The runtime closes a System V segment's descriptor without a call.
     cx.process().real()?.forget_file();
+    // Such a file grows to hold what is mapped for writing.
+    let end = position.saturating_add(length).checked_next_multiple_of(HUGE_PAGE_BYTES);
+    if let Some(end) =
+        end.filter(|_| protection & libc::PROT_WRITE != 0 && cx.is_of_huge_pages(&found))
+        && end > fs::fstat(&file.fd)?.st_size as u64
+    {
+        match found {
+            Found::Stored(id) => drop(resize(cx, id, end)?),
+            _ => fs::ftruncate(&file.fd, end)?,
+        }
+    }
     if let Found::Stored(id) = found {
         fetch(cx, id, position..position.saturating_add(length))?;
         if flags & libc::MAP_SHARED != 0 && is_regular(cx, id) && is_writable(&file) {

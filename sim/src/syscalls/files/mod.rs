@@ -17,7 +17,7 @@ use rustix::io::Errno;
 
 use super::Context;
 use crate::files::view::{Caller, View};
-use crate::files::{End, Found, LastLink};
+use crate::files::{End, Found, LastLink, is_marked_huge};
 use crate::kernel::OpenFile;
 
 const HERE: i32 = libc::AT_FDCWD;
@@ -99,6 +99,16 @@ impl Context<'_, '_> {
         let keeps = flags & libc::AT_SYMLINK_NOFOLLOW != 0;
         let last_link = if keeps { LastLink::Kept } else { LastLink::Followed };
         self.walk(directory, &path, last_link)?.found.ok_or(Errno::NOENT)
+    }
+
+    fn is_of_huge_pages(&mut self, found: &Found) -> bool {
+        match found {
+            &Found::Stored(id) => self.view().is_of_huge_pages(id),
+            Found::Kernel(link) => {
+                std::fs::read_link(link).is_ok_and(|it| is_marked_huge(&it.to_string_lossy()))
+            }
+            Found::Simulated(..) => false,
+        }
     }
 
     /// What is left of a new file's mode.

@@ -167,7 +167,7 @@ fn open_simulated(cx: &mut Context<'_, '_>, path: String, node: Node, flags: OFl
         Node::File(content)
             if !writes(flags) || matches!(content, Content::ThreadName(_) | Content::Wish(_)) =>
         {
-            content.bytes(cx.kernel, cx.files.namespace().view(), cx.call)
+            content.bytes(cx.kernel, cx.net, cx.files.namespace().view(), cx.call)
         }
         _ if writes(flags) => return Err(Errno::ACCESS.into()),
         _ => Vec::new(),

@@ -7,7 +7,7 @@ use rustix::io::Errno;
 
 use super::HERE;
 use crate::files::view::Layout;
-use crate::files::{FileStatus, Found, MEMORY_BYTES, Node};
+use crate::files::{FileStatus, Found, Node};
 use crate::kernel::{CONTINUE, DONE, Served};
 use crate::sys::{Stream, inode};
 use crate::syscalls::{Context, returned};
@@ -102,19 +102,19 @@ pub fn statfs(cx: &mut Context<'_, '_>, path: u64, result: u64) -> Served {
 
 pub fn fstatfs(cx: &mut Context<'_, '_>, fd: i32, result: u64) -> Served {
     match cx.held(fd)?.1 {
-        Found::Kernel(_) => CONTINUE,
+        found @ Found::Kernel(_) if !cx.is_of_huge_pages(&found) => CONTINUE,
         found => describe_file_system(cx, &found, result),
     }
 }
 
 /// Each is empty, since the real disk's free space differs from run to run.
 fn describe_file_system(cx: &mut Context<'_, '_>, found: &Found, result: u64) -> Served {
-    const DISK_BYTES: i64 = 1 << 40;
     let (kind, bytes) = match found {
-        &Found::Stored(id) => match Layout::file_system_type(cx.view().attributes(id).device) {
-            kind @ libc::EXT4_SUPER_MAGIC => (kind, DISK_BYTES),
-            kind => (kind, MEMORY_BYTES as i64),
-        },
+        &Found::Stored(id) => {
+            let device = cx.view().attributes(id).device;
+            (Layout::file_system_type(device), Layout::capacity(device) as i64)
+        }
+        _ if cx.is_of_huge_pages(found) => (libc::HUGETLBFS_MAGIC, 0),
         Found::Simulated(path, _) if !path.starts_with("/proc") => (libc::SYSFS_MAGIC, 0),
         _ => (libc::PROC_SUPER_MAGIC, 0),
     };

@@ -22,6 +22,13 @@ pub fn setsockopt(
     with_socket(cx, fd, OnPair::LeaveToKernel, |cx, open| {
         let length = usize::try_from(length).or(Err(Errno::INVAL))?;
         let value: Vec<u8> = cx.memory().read_array(value, length.min(LARGEST_VALUE))?;
+        let device = value.split(|&byte| byte == 0).next().unwrap_or_default();
+        if (level, name) == (libc::SOL_SOCKET, libc::SO_BINDTODEVICE)
+            && !device.is_empty()
+            && cx.files.interfaces(cx.call.host).iter().all(|it| it.name.as_bytes() != device)
+        {
+            return Err(Errno::NODEV.into());
+        }
         match cx.net.set_option(cx.kernel, open.id, (level, name), &value) {
             Ok(()) => DONE,
             Err(OptionError::Errno(errno)) => Err(errno.into()),
