@@ -60,7 +60,7 @@ impl Pool {
 pub(super) fn describe(tree: &mut Tree, parent: &str) {
     let directory = format!("{parent}/hugepages/hugepages-{}kB", HUGE_PAGE_BYTES >> 10);
     let mut add = |name: &str, text| {
-        tree.add(&format!("{directory}/{name}"), Node::File(Content::OfPool(text)))
+        tree.add(format!("{directory}/{name}"), Node::File(Content::OfPool(text)))
     };
     add("nr_hugepages", |pool| format!("{}\n", pool.total));
     add("free_hugepages", |pool| format!("{}\n", pool.free));
