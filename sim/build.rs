@@ -68,10 +68,11 @@ fn rustc() -> Result<Command, String> {
     Ok(command)
 }
 
-/// `initfirst` because its constructor is the fork server; `now` so that no seed binds symbols.
+/// `initfirst` because its constructor is the fork server; `now` so that no seed binds symbols. The start files
+/// would start a `-pg` program's profiler before that constructor.
 fn link_guest(archive: &Path, library: &Path) -> Result<(), String> {
     run(cc()
-        .args(["-shared", "-Wl,--whole-archive"])
+        .args(["-shared", "-nostartfiles", "-Wl,--whole-archive"])
         .arg(archive)
         .arg("-Wl,--no-whole-archive,--gc-sections,--strip-debug,-Bsymbolic-functions")
         .arg("-ldl")

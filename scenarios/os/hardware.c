@@ -106,7 +106,10 @@ static void a_file_of_huge_pages_grows_with_its_mapping(void)
 {
 	int files[] = { open("/dev/hugepages/grown", O_RDWR | O_CREAT, 0600), memfd_create("pages", MFD_HUGETLB) };
 	for (int index = 0; index < 2; index++) {
+		struct stat status;
+		CHECK(fstat(files[index], &status) == 0 && status.st_blksize == HUGE_PAGE);
 		FAILS_WITH(ftruncate(files[index], 4096), EINVAL);
+		FAILS_WITH(write(files[index], "x", 1), EINVAL);
 		char *page = mmap(NULL, HUGE_PAGE, PROT_WRITE, MAP_SHARED | index * MAP_HUGETLB, files[index], 0);
 		CHECK(page != MAP_FAILED && lseek(files[index], 0, SEEK_END) == HUGE_PAGE && ++page[HUGE_PAGE - 1] == 1);
 		CHECK(munmap(page, HUGE_PAGE) == 0);
@@ -119,6 +122,34 @@ static void pages_past_the_end_of_a_file_cannot_be_registered(struct ibv_pd *pd)
 	char *pages = mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0);
 	CHECK(ftruncate(file, 100) == 0 && ibv_reg_mr(pd, pages, 4096, 0) && !ibv_reg_mr(pd, pages, 4097, 0) && errno == EFAULT);
 	CHECK(posix_fallocate(file, 0, 1ul << 40) == ENOSPC);
+}
+
+static void memory_is_that_of_the_simulated_host(struct ibv_pd *pd)
+{
+	void *volatile most = malloc(63ul << 30), *volatile more = malloc(65ul << 30);
+	CHECK(most && !more);
+	free(most);
+	more = mmap(NULL, 65ul << 30, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0);
+	CHECK(!ibv_reg_mr(pd, more, 65ul << 30, 0) && errno == ENOMEM && munmap(more, 65ul << 30) == 0);
+}
+
+static void *pause_for_ever(void *unused) { return pause(), unused; }
+
+static void limits_count_only_the_programs_own_memory(int resource)
+{
+	pid_t child = fork();
+	if (!child) {
+		pthread_attr_t small;
+		int mib = 0;
+		CHECK(setrlimit(resource, &(struct rlimit){ 512 << 20, 512 << 20 }) == 0);
+		CHECK(pthread_attr_init(&small) == 0 && pthread_attr_setstacksize(&small, 1 << 16) == 0);
+		for (int count = 0; count < 20; count++)
+			CHECK(pthread_create(&(pthread_t){0}, &small, pause_for_ever, NULL) == 0);
+		while (mmap(NULL, 1 << 20, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0) != MAP_FAILED)
+			mib++;
+		_exit(mib < 480 || mib > 530);
+	}
+	CHECK(exit_status_of(child) == 0);
 }
 
 static int policy_at(char *address)
@@ -157,6 +188,8 @@ static void the_pool_of_huge_pages_shrinks_and_grows(void)
 	char *anonymous = mmap(NULL, 10 * HUGE_PAGE, PROT_READ, flags, -1, 0);
 	char *segment = shmat(shmget(IPC_PRIVATE, 3 * HUGE_PAGE, SHM_HUGETLB | 0600), NULL, 0);
 	char *mapped = mmap(NULL, HUGE_PAGE, PROT_READ, MAP_SHARED, file, 0);
+	FAILS_WITH(munmap(anonymous, 3 << 20), EINVAL);
+	FAILS_WITH(mprotect(anonymous + 4096, HUGE_PAGE - 4096, PROT_NONE), EINVAL);
 	pid_t child = fork();
 	if (!child)
 		_exit(!file_has(pool, "1010\n"));
@@ -185,6 +218,9 @@ int main(void)
 	a_file_of_huge_pages_grows_with_its_mapping();
 	pages_past_the_end_of_a_file_cannot_be_registered(ibv_alloc_pd(open_device()));
 	a_range_keeps_its_policy_while_it_is_mapped();
+	memory_is_that_of_the_simulated_host(ibv_alloc_pd(open_device()));
+	limits_count_only_the_programs_own_memory(RLIMIT_AS);
+	limits_count_only_the_programs_own_memory(RLIMIT_DATA);
 	a_child_that_has_ended_is_a_zombie();
 	huge_pages_are_aligned_and_can_be_registered(open_device());
 	threads_keep_their_affinity_and_priority();

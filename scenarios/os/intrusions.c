@@ -227,6 +227,9 @@ int main(int argc, char **argv)
 		CHECK(ioctl(0, TIOCSCTTY, 0) == 0);
 	} else if (!strcmp(argv[1], "addresses")) {
 		printf("heap %p\nmapped %p\n", malloc(100), aligned_alloc(2 * MIB, 4 * MIB));
+	} else if (!strcmp(argv[1], "maps at")) {
+		CHECK((sink = (size_t)malloc(1024 * MIB)));
+		printf("%p\n", mmap((void *)strtoul(argv[3], NULL, 0), 256 * MIB, PROT_READ, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
 	} else if (!strcmp(argv[1], "counts")) {
 		count_sleeps_and_pins();
 	} else if (!strcmp(argv[1], "spawns")) {

@@ -227,6 +227,42 @@ fn no_two_hosts_have_their_buffers_at_the_same_addresses() {
 }
 
 #[test]
+fn no_profiler_or_allocator_is_called_before_the_guest_library_has_started() {
+    let source = r#"
+        #include "connect.h"
+        static volatile int has_begun;
+        void *sbrk(intptr_t bytes) {
+            CHECK(has_begun);
+            return (void *)-bytes;
+        }
+        int main(void) {
+            has_begun = 1;
+            open_nic(0);
+        }
+    "#;
+    for flag in ["-pg", "-rdynamic"] {
+        Run::host(&Build::text("early", source).flag(flag).compile(), &[])
+            .seeds(3)
+            .finish()
+            .assert_passed();
+    }
+}
+
+#[test]
+fn a_host_can_map_memory_where_another_has_its_own() {
+    let output = |hosts: usize, address: &str| {
+        let first = Run::host(&*INTRUSIONS, &["maps at", "0", address]);
+        let run =
+            (1..hosts).fold(first, |run, _| run.and_host(&*INTRUSIONS, &["maps at", "0", "0"]));
+        run.seed(0).option("--allow", "no-work").finish_as_text().assert_status(0).to_string()
+    };
+    let others = output(4, "0");
+    let addresses = Vec::from_iter(others.split_whitespace().filter(|it| it.starts_with("0x")));
+    assert_eq!(addresses.len(), 4, "{others}");
+    addresses[1..].iter().for_each(|address| assert!(output(1, address).contains(address)));
+}
+
+#[test]
 fn sleeps_and_pinned_pages_are_counted() {
     assert_ends(&["counts"], 0, "3 seeds passed");
 }

@@ -175,6 +175,16 @@ pub const NANOS_PER_CLOCK_READ: u64 = 10;
 /// What the monotonic clocks and the time stamp counter read when a run begins.
 pub const UPTIME_NANOS: u64 = 1_000_000_000_000;
 
+/// With no ASLR all programs would have their buffers at the same addresses, and one that takes its own for its
+/// peer's would work. So its heap and its mappings begin this many steps away.
+pub const fn layout_of(pid: u64) -> u64 {
+    // A prime, so that neighbouring hosts differ as well as neighbouring processes.
+    1 + pid % 17
+}
+
+/// Of each host.
+pub const MEMORY_BYTES: u64 = 64 << 30;
+
 pub const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// In the name of a file in memory, this says that its pages count as huge ones.
 pub const HUGE_FILE_MARK: &core::ffi::CStr = c"huge pages";

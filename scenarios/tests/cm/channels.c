@@ -4,6 +4,7 @@
 #include <fcntl.h>
 #include <pthread.h>
 #include <signal.h>
+#include <sys/wait.h>
 
 static struct rdma_cm_id *reusing(void) {
     struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
@@ -94,6 +95,18 @@ static void interrupting(void) {
     listener(RDMA_PS_TCP);
 }
 
+static void forking(void) {
+    int status;
+    struct rdma_cm_id *id = new_id(RDMA_PS_TCP);
+    if (!fork()) {
+        FAILS(rdma_bind_addr(id, address("0.0.0.0", PORT)), EACCES);
+        CHECK(channel = rdma_create_event_channel());
+        listener(RDMA_PS_TCP);
+        _exit(0);
+    }
+    CHECK(wait(&status) > 0 && status == 0 && !rdma_bind_addr(id, address("0.0.0.0", PORT + 1)));
+}
+
 static void resolve(void) {
     routed(RDMA_PS_TCP, PORT);
 }
@@ -103,6 +116,7 @@ int main(int argc, char **argv) {
         {"binding", NULL, binding},
         {"polling", NULL, polling},
         {"interrupting", NULL, interrupting},
+        {"forking", NULL, forking},
         {"resolve", NULL, resolve},
         {0},
     };

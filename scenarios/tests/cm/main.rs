@@ -37,6 +37,11 @@ fn cm_1_calls_out_of_turn_and_taken_ports_are_refused() {
 }
 
 #[test]
+fn cm_19_a_child_cannot_use_its_parents_channel() {
+    passes_on_one_host("forking");
+}
+
+#[test]
 fn cm_1_an_address_outside_the_simulation_has_no_route() {
     let program = compile("channels");
     Run::host(&program, &["resolve", "192.0.2.1"]).finish().assert_failed_with(&[

@@ -1,9 +1,12 @@
 //! Huge pages are ordinary pages, aligned and rounded as huge ones are. So what a program gets does
 //! not depend on the real machine's pool.
 
+use super::address_space::NO_RESERVE;
 use super::call;
 use super::kernel::{self, EINVAL, ENOMEM, nr};
 use crate::protocol::{HUGE_FILE_MARK, HUGE_PAGE_BYTES, op};
+
+pub const MAP_FLAG: u64 = 0x4_0000;
 
 /// Both calls give the page size's logarithm in these bits of their flags, or 0 for the default.
 const SIZE_SHIFT: u32 = 26;
@@ -26,9 +29,7 @@ fn is_of_huge_pages(fd: u64) -> bool {
 /// # Safety
 /// The guest's own arguments, which may ask for a mapping to be replaced.
 pub unsafe fn map([address, length, protection, flags, fd, offset]: [u64; 6]) -> i64 {
-    const HUGETLB: u64 = 0x4_0000;
     const ANONYMOUS: u64 = 0x20;
-    const NO_RESERVE: u64 = 0x4000;
     const EITHER_FIXED: u64 = 0x10 | 0x10_0000;
     let is_fixed = flags & EITHER_FIXED != 0;
     // Libraries try the flag on any file, and expect this.
@@ -43,8 +44,7 @@ pub unsafe fn map([address, length, protection, flags, fd, offset]: [u64; 6]) ->
     else {
         return -ENOMEM;
     };
-    // The simulated host decides whether there is room, and not the real one.
-    let flags = flags & !(HUGETLB | SIZE_BITS) | NO_RESERVE;
+    let flags = flags & !(MAP_FLAG | SIZE_BITS) | NO_RESERVE;
     // SAFETY: the caller's duty. What is unmapped has just been mapped.
     unsafe {
         let mapped = kernel::syscall(nr::MMAP, [address, length, protection, flags, fd, offset]);

@@ -1,6 +1,7 @@
 //! What a guest needs besides verbs: start-up, virtual clocks, and the few system calls that the
 //! supervisor cannot serve from outside.
 
+mod address_space;
 mod call_buffers;
 mod checked;
 mod clock;
@@ -11,7 +12,6 @@ mod frames;
 mod fuel;
 mod huge_pages;
 mod kernel;
-mod layout;
 mod leaps;
 mod locks;
 mod operands;

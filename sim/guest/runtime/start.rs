@@ -6,8 +6,8 @@ use core::ffi::{c_char, c_int};
 
 use super::kernel::{self, nr};
 use super::{
-    call, clock, copies, exec, layout, pace, patches, remote_shell, signal_stacks, signals, spawn,
-    unsupported,
+    address_space, call, clock, copies, exec, pace, patches, remote_shell, signal_stacks, signals,
+    spawn, unsupported,
 };
 use crate::protocol::{ARENA_ADDRESS, ARENA_FD, ARENA_SIZE, LISTENER_FD, SERVE_FORKS, op};
 
@@ -31,7 +31,7 @@ unsafe extern "C" fn start(argc: c_int, argv: Strings, envp: Strings) {
     }
     map_arena();
     copies::start_counting();
-    layout::shift(role as u64 >> 1);
+    address_space::shift_heap(role as u64 >> 1);
     fix_random_bytes(random);
     signals::install();
     signal_stacks::take();

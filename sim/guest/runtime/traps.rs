@@ -2,7 +2,7 @@
 //! changed arguments or results.
 
 use super::kernel::{self, Context, EINVAL, ENOSYS, MASK_BYTES, nr};
-use super::{checked, exec, huge_pages, locks, pending, segments, signals, spawn};
+use super::{address_space, checked, exec, huge_pages, locks, pending, segments, signals, spawn};
 use crate::protocol::{ARENA_FD, LIBRARY_FD};
 
 pub fn serve(context: &mut Context) -> i64 {
@@ -22,7 +22,8 @@ pub fn serve(context: &mut Context) -> i64 {
             nr::FCNTL | nr::FLOCK => locks::control(number, a as u32, b as u32, c),
             nr::SHMAT => segments::attach(a, b, c),
             nr::SHMDT => segments::detach(a),
-            nr::MMAP => huge_pages::map(registers.arguments()),
+            nr::MMAP if d & huge_pages::MAP_FLAG != 0 => huge_pages::map(registers.arguments()),
+            nr::MMAP => address_space::map(registers.arguments()),
             nr::MEMFD_CREATE => huge_pages::create_file(b),
             _ => serve_signal_call(context).unwrap_or_else(|errno| -errno),
         }

@@ -1,5 +1,6 @@
 //! Waiting for the running thread's next call, and answering those that do not end its turn.
 
+use rustix::io::Errno;
 use syscalls::Sysno;
 
 use super::options::Question;
@@ -8,7 +9,7 @@ use crate::abi::{SAME_TURN, op, stepped};
 use crate::checks::Live;
 use crate::cpu::Lookout;
 use crate::event::{Call, Site, SiteKind};
-use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN};
+use crate::kernel::{REMAPPING, REMAPPINGS_PER_TURN, failed};
 use crate::nic::log_length;
 use crate::sys::{ERESTARTNOINTR, Image, Notification, PROTECTING, Request, hand_over_area};
 use crate::verdict::{Stop, Verdict};
@@ -22,6 +23,15 @@ impl Run<'_> {
             self.cpu.listen(&mut self.kernel, lookout, self.options.abandon)?
         {
             let answer = match Request::decode(&call) {
+                (Request::System(Sysno::munmap | Sysno::mprotect), [start, length, ..])
+                    if self
+                        .kernel
+                        .process(self.kernel.turn().process)
+                        .memory_notes
+                        .splits_a_huge_page(start, length) =>
+                {
+                    Some(failed(Errno::INVAL))
+                }
                 (Request::System(number), args) if REMAPPING.contains(&number) => {
                     self.prepare_remapping(number, args, &mut call)?;
                     remappings += 1;

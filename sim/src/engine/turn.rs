@@ -250,7 +250,7 @@ impl Run<'_> {
                     self.net.close_socket(&mut self.kernel, SocketId { host: owner, number })
                 }
                 Kind::Rdma => self.nics.descriptor_closed(&mut self.kernel, id),
-                Kind::Cm => self.nics.close_cm(&mut self.kernel, id),
+                Kind::Cm(_) => self.nics.close_cm(&mut self.kernel, id),
                 Kind::Timer(_) | Kind::Signals | Kind::Random => {}
             }
         }

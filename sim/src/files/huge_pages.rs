@@ -4,10 +4,9 @@ use std::collections::BTreeSet;
 
 use rdmasim_model::HostId;
 
-use super::MEMORY_BYTES;
 use super::tree::{Content, Node, Tree};
 use super::view::View;
-use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES};
+use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES, MEMORY_BYTES};
 use crate::kernel::Kernel;
 use crate::sys::Mapping;
 

@@ -41,7 +41,6 @@ pub use process::name as thread_name;
 pub use program::{Executable, padded};
 pub use resolve::{End, LastLink};
 pub use status::FileStatus;
-pub use system::MEMORY_BYTES;
 pub use tree::{Content, Device, Node};
 
 /// What a host's files say about it when a run begins.

@@ -1,7 +1,7 @@
 //! A host's CPUs, which are in one NUMA node.
 
-use super::system::MEMORY_BYTES;
 use super::tree::Tree;
+use crate::abi::MEMORY_BYTES;
 use crate::kernel::CPUS;
 
 /// The rate of the virtual time stamp counter.

@@ -21,7 +21,7 @@ pub struct FileStatus {
     _padding: u32,
     device_number: u64,
     size: u64,
-    block_size: u64,
+    pub block_size: u64,
     blocks: u64,
     times: [[i64; 2]; 3],
     _unused: [u64; 3],

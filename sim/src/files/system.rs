@@ -4,11 +4,10 @@ use rdmasim_model::HostId;
 
 use super::huge_pages::{self, MOST_HUGE_PAGES, POOL, Pool};
 use super::tree::{Content, Device, Node, Tree};
-use crate::abi::{HUGE_PAGE_BYTES, UPTIME_NANOS};
+use crate::abi::{HUGE_PAGE_BYTES, MEMORY_BYTES, UPTIME_NANOS};
 use crate::kernel::CPUS;
 use crate::kernel::Kernel;
 
-pub const MEMORY_BYTES: u64 = 64 << 30;
 /// Clock ticks are hundredths of a second.
 pub const NANOS_PER_TICK: u64 = 10_000_000;
 

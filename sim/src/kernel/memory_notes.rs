@@ -6,6 +6,7 @@ use std::ops::Range;
 use super::Kernel;
 use crate::abi::HUGE_PAGE_BYTES;
 use crate::event::ProcessId;
+use crate::sys::PAGE;
 
 /// An `MPOL_` value, and whether it names the one node.
 pub type MemoryPolicy = (i32, bool);
@@ -23,6 +24,16 @@ impl MemoryNotes {
     pub fn add_huge_pages(&mut self, bytes: Range<u64>, turn: u64) {
         self.huge_pages
             .extend(bytes.step_by(HUGE_PAGE_BYTES as usize).map(|address| (address, turn)));
+    }
+
+    /// Linux neither unmaps nor protects a part of a huge page.
+    pub fn splits_a_huge_page(&self, start: u64, length: u64) -> bool {
+        let end = start.wrapping_add(length).wrapping_add(PAGE - 1) / PAGE * PAGE;
+        let is_within = |at: u64| {
+            !at.is_multiple_of(HUGE_PAGE_BYTES)
+                && self.huge_pages.contains_key(&(at - at % HUGE_PAGE_BYTES))
+        };
+        length > 0 && (is_within(start) || is_within(end))
     }
 
     pub fn policy_at(&self, address: u64) -> MemoryPolicy {

@@ -19,6 +19,7 @@ mod memory_notes;
 mod old_pages;
 mod output;
 mod processes;
+mod real_limits;
 mod remapping;
 mod remote_shell;
 mod robust_mutexes;
@@ -58,6 +59,7 @@ pub use intrusions::{Intrusion, USUAL_START};
 pub use lifecycle::first_pid;
 pub use output::OutputLine;
 pub use processes::{Fault, Process};
+pub use real_limits::ENFORCED;
 pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN};
 pub use schedule::{
     CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, LONGEST_LULL, Rest, RestKind, TurnLimits,

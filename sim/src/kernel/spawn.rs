@@ -3,6 +3,8 @@
 use std::time::Duration;
 
 use rdmasim_model::HostId;
+use rustix::io::Errno;
+use rustix::process::Resource;
 
 use super::Kernel;
 use super::threads::Thread;
@@ -70,6 +72,7 @@ impl Kernel<'_> {
         };
         self.check_thread_count(call.host)?;
         self.inherit_settings(call.thread, thread);
+        self.widen_memory_limits(call.process)?;
         self.threads[thread].name = self.threads[call.thread].name.clone();
         let (tid, process) = (self.threads[thread].tid, self.threads[thread].process);
         if has(libc::CLONE_PARENT_SETTID) {
@@ -114,14 +117,20 @@ impl Kernel<'_> {
     }
 
     /// The process is about to call `execve`.
-    pub fn begin_exec(&mut self, id: ProcessId) {
+    pub fn begin_exec(&mut self, id: ProcessId) -> Result<(), Errno> {
         self.processes[id].executing = true;
+        self.enforce_limit(id, Resource::Stack)
     }
 
     /// The thread's turn has ended in `next`. Gives whether it now runs another program.
     pub fn finish_exec(&mut self, id: ThreadId, next: Request) -> bool {
-        let executing = &mut self.processes[self.threads[id].process].executing;
-        let has_succeeded = std::mem::take(executing) && next != Request::Library(op::EXEC_FAILED);
+        let process = self.threads[id].process;
+        if !std::mem::take(&mut self.processes[process].executing) {
+            return false;
+        }
+        // It fails only if the process has died.
+        let _ = self.enforce_limit(process, Resource::Stack);
+        let has_succeeded = next != Request::Library(op::EXEC_FAILED);
         if has_succeeded {
             self.replace_program(id);
         }

@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use super::Nics;
 use super::denial::{Answer, Denial, invalid};
 use super::handles::{Entry, Object};
-use crate::abi::wire;
+use crate::abi::{MEMORY_BYTES, wire};
 use crate::event::{Call, Event, ProcessId, Region};
 use crate::kernel::Kernel;
 use crate::sys::{GuestMemory, Mapping};
@@ -41,6 +41,11 @@ fn check_mapped(memory: GuestMemory, address: u64, length: u64, is_writable: boo
         };
         let reason = format!("byte {} of the {length} is {problem}", covered - address);
         return Err(Denial::Refused(Errno::FAULT, reason));
+    }
+    if length > MEMORY_BYTES {
+        let reason =
+            format!("{length} bytes cannot be pinned on a host of {} GiB", MEMORY_BYTES >> 30);
+        return Err(Denial::Refused(Errno::NOMEM, reason));
     }
     Ok(())
 }

@@ -136,13 +136,26 @@ pub fn program() -> Vec<sock_filter> {
     let if_past_data = if_among(&[libc::SEEK_END, libc::SEEK_DATA, libc::SEEK_HOLE], notify);
     rule(lseek, &[&[argument(2)], &if_past_data, &[allow]]);
     // MR-5: of anonymous memory, only the forms that take pages away.
-    let if_of_file = [argument(3), skip_unless_set(libc::MAP_ANONYMOUS as u32, 2)];
+    let (anonymous, fixed) = (libc::MAP_ANONYMOUS as u32, libc::MAP_FIXED as u32);
+    let if_remapping = [skip_unless_set(anonymous, 1), skip_unless_set(fixed, 1), notify];
+    // The real machine may have less memory than a simulated one, so a GiB or more is not reserved there.
+    let unless_reserved = [
+        skip_unless_set(libc::MAP_NORESERVE as u32, 1),
+        allow,
+        argument(2),
+        skip_if_set(libc::PROT_WRITE as u32, 1),
+        allow,
+    ];
+    let if_large = [upper_half(1), skip_if_equal(0, 1, 0), trap];
     rule(
         mmap,
         &[
             &trap_if_set(3, libc::MAP_HUGETLB as u32),
-            &if_of_file,
-            &[skip_if_set(libc::MAP_FIXED as u32, 1), allow, notify],
+            &if_remapping,
+            &unless_reserved,
+            &if_large,
+            &trap_if_set(1, !0 << 30),
+            &[allow],
         ],
     );
     let if_dropping =

@@ -16,6 +16,7 @@ use rustix::fs::{
     MemfdFlags, OFlags, SealFlags, fcntl_add_seals, fcntl_getfl, fcntl_setfl, fstat, memfd_create,
 };
 use rustix::io::{Errno, retry_on_intr};
+use rustix::process::Resource;
 use syscalls::Sysno;
 
 use super::arena::Arena;
@@ -153,9 +154,15 @@ impl ForkServer {
             .stdout(stdout_writer)
             .stderr(stderr_writer);
         let inherited = [library.as_fd(), arena.file()];
-        let child =
-            super::spawn_filtered(command, arguments, environment, inherited, filter::program())
-                .map_err(cannot("start a guest"))?;
+        let child = super::spawn_filtered(
+            command,
+            arguments,
+            environment,
+            inherited,
+            filter::program(),
+            pid,
+        )
+        .map_err(cannot("start a guest"))?;
         let process =
             RealProcess::adopt(child.id() as i32).map_err(cannot("watch a new process"))?;
         let listener = match process.descriptor(LISTENER_FD) {
@@ -234,6 +241,9 @@ impl ForkServer {
                 }
                 (Request::System(Sysno::set_tid_address), [address, ..]) => {
                     self.tid_address = address;
+                    // libc has yet to size its threads' stacks by this.
+                    super::set_limit(Some(self.process.pid), Resource::Stack, super::STACK_BYTES)
+                        .map_err(cannot("limit a guest's stack"))?;
                     super::hide_vdso_random(memory).map_err(cannot("patch a guest's vDSO"))?;
                     Some(pid.into())
                 }

@@ -40,7 +40,10 @@ pub use fork_server::{
     GUEST_LIBRARY, Heard, LOADING, LoaderFiles, STATIC_PROGRAM, Start, Stream, attach, library_file,
 };
 use process::spawn_filtered;
-pub use process::{OPEN_FILES, STACK_BYTES, processor_time, queue_signal, send_probe};
+pub use process::{
+    OPEN_FILES, STACK_BYTES, processor_time, queue_signal, send_probe, set_limit,
+    stack_limit_at_exec,
+};
 pub use time_stamps::{CounterTrap, handle_counter_faults};
 pub use vdso::hide_vdso_random;
 use vdso::redirect_vdso;

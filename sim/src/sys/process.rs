@@ -9,34 +9,46 @@ use std::ptr::null_mut;
 use std::time::Duration;
 
 use rustix::io::Errno;
-use rustix::process::{Pid, Resource, Rlimit, getpriority_process, getrlimit, setrlimit};
+use rustix::process::{Pid, Resource, Rlimit, getpriority_process, getrlimit, prlimit};
 use zerocopy::IntoBytes;
 
 use super::checked;
 use super::time_stamps::trap_counter;
-use crate::abi::{ARENA_FD, LIBRARY_FD, LISTENER_FD, SIGNAL_CODE_MARK, UNFILTERED};
+use crate::abi::{ARENA_FD, LIBRARY_FD, LISTENER_FD, SIGNAL_CODE_MARK, UNFILTERED, layout_of};
 
 pub const STACK_BYTES: u64 = 8 << 20;
 pub const OPEN_FILES: u64 = 4096;
-/// Fixed, because they move the address space and shape what programs size from them.
-const LIMITS: [(Resource, u64); 3] =
-    [(Resource::Stack, STACK_BYTES), (Resource::Nofile, OPEN_FILES), (Resource::Core, 0)];
+
+/// Linux maps everything below the room that this leaves for the stack. So it stands in for ASLR, and is
+/// lowered again once the program is loaded.
+pub fn stack_limit_at_exec(pid: i32) -> u64 {
+    layout_of(pid as u64) * (32 << 30)
+}
+
+/// As far as the real machine's hard limit allows.
+pub fn set_limit(process: Option<Pid>, resource: Resource, wanted: u64) -> Result<(), Errno> {
+    let maximum = getrlimit(resource).maximum;
+    let current = Some(wanted.min(maximum.unwrap_or(u64::MAX)));
+    prlimit(process, resource, Rlimit { current, maximum }).map(drop)
+}
 
 /// Runs the program at `path` with exactly `environment`, under `filter`. `command` gives only the
 /// directory and the standard streams. The child keeps the filter's listener at [`LISTENER_FD`].
+/// `pid` is its virtual one.
 pub fn spawn_filtered(
     mut command: Command,
     (path, arguments): (CString, Vec<CString>),
     environment: Vec<CString>,
     [library, arena]: [BorrowedFd<'_>; 2],
     filter: Vec<libc::sock_filter>,
+    pid: i32,
 ) -> io::Result<Child> {
     let inherited = [library.as_raw_fd(), arena.as_raw_fd()];
     let [argv, envp] = [&arguments, &environment].map(|strings| {
         strings.iter().map(|string| string.as_ptr() as usize).chain([0]).collect::<Vec<usize>>()
     });
     let enter = move || {
-        isolate(inherited)?;
+        isolate(inherited, pid)?;
         let listener = install_filter(&filter)?;
         let path = path.as_ptr();
         // SAFETY: both lists end with a null pointer, and their strings outlive `spawn`.
@@ -61,7 +73,7 @@ fn unfiltered(first: i32) -> u64 {
 }
 
 /// Leaves the child nothing of the supervisor's state but the two descriptors.
-fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
+fn isolate([library, arena]: [i32; 2], pid: i32) -> Result<(), Errno> {
     // SAFETY: the only address is that of a set of signals, which is empty if it is all zeros.
     unsafe {
         checked(libc::prctl(libc::PR_SET_PDEATHSIG, libc::SIGKILL as u64).into())?;
@@ -84,14 +96,10 @@ fn isolate([library, arena]: [i32; 2]) -> Result<(), Errno> {
     ask_for_short_slices();
     // The dynamic linker reads the counter before the guest library can answer for it.
     trap_counter(false);
-    for (resource, wanted) in LIMITS {
-        let maximum = getrlimit(resource).maximum;
-        setrlimit(
-            resource,
-            Rlimit { current: Some(wanted.min(maximum.unwrap_or(u64::MAX))), maximum },
-        )?;
-    }
-    Ok(())
+    // These are fixed, because they move the address space and shape what programs size from them.
+    set_limit(None, Resource::Stack, stack_limit_at_exec(pid))?;
+    set_limit(None, Resource::Nofile, OPEN_FILES)?;
+    set_limit(None, Resource::Core, 0)
 }
 
 /// A guest that is answered then takes the CPU at once, so the supervisor need not set a timer to

@@ -58,7 +58,7 @@ fn read_into(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
         Target::Simulated(id, Kind::Rdma) => {
             cx.nics.read(cx.kernel, cx.call, &file, id, buffers.first())
         }
-        Target::Simulated(_, Kind::Cm) => Err(Errno::INVAL.into()),
+        Target::Simulated(_, Kind::Cm(_)) => Err(Errno::INVAL.into()),
         Target::Real(kind) if never_blocks(kind) => {
             files::bytes::read(cx, fd, AT_OFFSET, buffers.length())
         }
@@ -129,7 +129,7 @@ fn write_from(cx: &mut Context<'_, '_>, fd: i32, buffers: Buffers) -> Served {
         Target::Simulated(_, Kind::Timer(_) | Kind::Signals) => Err(Errno::INVAL.into()),
         Target::Simulated(_, Kind::Random) => returned(buffers.length()),
         Target::Simulated(id, Kind::Rdma) => cx.nics.write(id),
-        Target::Simulated(id, Kind::Cm) => {
+        Target::Simulated(id, Kind::Cm(_)) => {
             cx.nics.write_cm(cx.kernel, cx.faults, cx.call, &file, id, buffers.first())
         }
         Target::Real(kind) if never_blocks(kind) => {

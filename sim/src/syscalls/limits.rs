@@ -1,16 +1,11 @@
 //! Resource limits. A host's are its own, whatever those of the real machine are.
 
 use rustix::io::Errno;
-use rustix::process::{Resource, Rlimit, prlimit};
 
 use super::Context;
 use super::arguments::Ptr;
 use super::identity::process_with_id;
-use crate::kernel::{DONE, Limit, Served};
-
-/// The real kernel enforces these. Of the others it would count real time, or what all guests use together.
-const ENFORCED: [Resource; 5] =
-    [Resource::Fsize, Resource::Data, Resource::Stack, Resource::Nofile, Resource::As];
+use crate::kernel::{DONE, ENFORCED, Limit, Served};
 
 pub fn getrlimit(cx: &mut Context<'_, '_>, resource: u32, into: Ptr<Limit>) -> Served {
     into.write(cx.process().settings.limits.get(resource as usize).ok_or(Errno::INVAL)?)?;
@@ -48,13 +43,10 @@ fn exchange(
     } else if hard > ceiling {
         return Err(Errno::PERM);
     }
-    if let Some(&resource) = ENFORCED.iter().find(|&&it| it as u32 == resource) {
-        let maximum = rustix::process::getrlimit(resource).maximum;
-        let current = Some(soft.min(maximum.unwrap_or(u64::MAX)));
-        prlimit(Some(process.real()?.pid), resource, Rlimit { current, maximum })?;
-    }
     cx.kernel.process_settings(id).limits[resource as usize] = new;
-    if resource == libc::RLIMIT_CPU {
+    if let Some(&resource) = ENFORCED.iter().find(|&&it| it as u32 == resource) {
+        cx.kernel.enforce_limit(id, resource)?;
+    } else if resource == libc::RLIMIT_CPU {
         cx.kernel.enforce_cpu_limit(id);
     }
     Ok(old)

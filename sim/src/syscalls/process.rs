@@ -15,7 +15,7 @@ pub fn attach(cx: &mut Context<'_, '_>, vdso: u64, targets: u64) -> Served {
 }
 
 pub fn executing(cx: &mut Context<'_, '_>) -> Served {
-    cx.kernel.begin_exec(cx.call.process);
+    cx.kernel.begin_exec(cx.call.process)?;
     DONE
 }
 

@@ -11,8 +11,8 @@ use rustix::io::Errno;
 use super::arguments::Ptr;
 use super::vectors::Buffers;
 use super::{Context, returned};
-use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES};
-use crate::files::{MEMORY_BYTES, MOST_HUGE_PAGES};
+use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES, MEMORY_BYTES};
+use crate::files::MOST_HUGE_PAGES;
 use crate::kernel::{DONE, Served, unsupported};
 use crate::sys::Mapping;
 

@@ -3,8 +3,7 @@
 use super::arguments::Ptr;
 use super::vectors::Buffers;
 use super::{Context, returned};
-use crate::abi::UPTIME_NANOS;
-use crate::files::MEMORY_BYTES;
+use crate::abi::{MEMORY_BYTES, UPTIME_NANOS};
 use crate::kernel::{DONE, Served};
 
 pub fn uname(cx: &mut Context<'_, '_>, into: Ptr<[[u8; 65]; 6]>) -> Served {

@@ -13,7 +13,7 @@ use rustix::fs::{Stat, fstat, stat};
 
 use super::Moves;
 use super::owner::Owner;
-use crate::files::MEMORY_BYTES;
+use crate::abi::MEMORY_BYTES;
 use crate::kernel::account_of;
 
 /// Where rdmasim puts its results unless it is told otherwise.

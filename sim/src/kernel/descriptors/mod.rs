@@ -41,7 +41,8 @@ pub enum Kind {
     Random,
     Signals,
     Rdma,
-    Cm,
+    /// With the process that has opened it.
+    Cm(ProcessId),
 }
 
 /// What a guest's descriptor number refers to.

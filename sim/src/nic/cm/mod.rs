@@ -18,7 +18,7 @@ use super::denial::{Answer, Denial};
 use super::faults::{CallFaults, offer_call};
 use crate::event::{Call, Event};
 use crate::kernel::{
-    DescriptorId, Kernel, Kind, OpenFile, Outcome, Served, State, Wait, failed, unsupported,
+    DescriptorId, Kernel, Kind, OpenFile, Outcome, Served, State, Target, Wait, failed, unsupported,
 };
 use crate::sys::GuestMemory;
 
@@ -125,7 +125,7 @@ impl Connections {
 
 /// Gives the caller a descriptor of `Kind::Cm`, which becomes a channel at its first command.
 pub fn open_cm(kernel: &mut Kernel<'_>, call: &Call, flags: i32) -> Result<i32, Errno> {
-    let (descriptor, fd) = kernel.open_simulated(call, Kind::Cm, flags)?;
+    let (descriptor, fd) = kernel.open_simulated(call, Kind::Cm(call.process), flags)?;
     // It takes writes at any time, but never polls as writable.
     kernel.set_writable(descriptor, false);
     Ok(fd)
@@ -179,7 +179,15 @@ impl Nics {
         // librdmacm also sends it for the side that connects, which has called no such function.
         let is_implicit =
             matches!(command, Command::Accept) && body.parse::<abi::Accept>().params.valid == 0;
+        let is_inherited =
+            matches!(file.target, Target::Simulated(_, Kind::Cm(opener)) if opener != call.process);
         let answer = match command {
+            // CM-19.
+            _ if is_inherited => Err(Denial::Refused(
+                Errno::ACCESS,
+                "another process has created the channel, and a fork does not inherit its use"
+                    .into(),
+            )),
             Command::GetEvent => {
                 self.get_cm_event(kernel, call, file, (channel, faults.is_active()), &body)
             }

@@ -95,6 +95,7 @@ pub fn write(cx: &mut Context<'_, '_>, fd: i32, position: u64, buffers: &Buffers
             returned(buffers.length())
         }
         Found::Simulated(_, Node::File(Content::Wish(_))) => returned(buffers.length()),
+        found if cx.is_of_huge_pages(&found) => Err(Errno::INVAL.into()),
         _ => change(cx, fd, position, buffers.length()),
     }
 }

@@ -6,6 +6,7 @@ use rustix::fs::{self, Access};
 use rustix::io::Errno;
 
 use super::HERE;
+use crate::abi::HUGE_PAGE_BYTES;
 use crate::files::view::Layout;
 use crate::files::{FileStatus, Found, Node};
 use crate::kernel::{CONTINUE, DONE, Served};
@@ -13,11 +14,21 @@ use crate::sys::{Stream, inode};
 use crate::syscalls::{Context, returned};
 
 fn status(cx: &mut Context<'_, '_>, found: &Found) -> Result<FileStatus, Errno> {
-    Ok(match found {
+    let status = match found {
         &Found::Stored(id) => FileStatus::of_stored(cx.view(), id),
         Found::Simulated(path, node) => FileStatus::of_simulated(path, node),
         Found::Kernel(path) => of_kernels(cx, &fs::stat(path)?),
-    })
+    };
+    Ok(with_block_size(cx, status, found))
+}
+
+/// Programs learn the size of a huge page from its file.
+fn with_block_size(cx: &mut Context<'_, '_>, mut status: FileStatus, found: &Found) -> FileStatus {
+    let is_stored = matches!(status.mode & libc::S_IFMT, libc::S_IFREG | libc::S_IFDIR);
+    if is_stored && cx.is_of_huge_pages(found) {
+        status.block_size = HUGE_PAGE_BYTES;
+    }
+    status
 }
 
 fn of_kernels(cx: &mut Context<'_, '_>, real: &fs::Stat) -> FileStatus {
@@ -49,7 +60,10 @@ pub fn fstatat(
 
 pub fn fstat(cx: &mut Context<'_, '_>, fd: i32, result: u64) -> Served {
     let status = match cx.held(fd)? {
-        (file, Found::Kernel(_)) => of_kernels(cx, &fs::fstat(&file.fd)?),
+        (file, found @ Found::Kernel(_)) => {
+            let status = of_kernels(cx, &fs::fstat(&file.fd)?);
+            with_block_size(cx, status, &found)
+        }
         (_, found) => status(cx, &found)?,
     };
     cx.memory().write(result, &status)?;
@@ -118,7 +132,7 @@ fn describe_file_system(cx: &mut Context<'_, '_>, found: &Found, result: u64) ->
         Found::Simulated(path, _) if !path.starts_with("/proc") => (libc::SYSFS_MAGIC, 0),
         _ => (libc::PROC_SUPER_MAGIC, 0),
     };
-    let block = if kind == libc::HUGETLBFS_MAGIC { 2 << 20 } else { 4096 };
+    let block = if kind == libc::HUGETLBFS_MAGIC { HUGE_PAGE_BYTES as i64 } else { 4096 };
     let (count, longest_name, has_flags) = (bytes / block, 255, 0x20);
     let sizes = [kind, block, count, count, count, count, count, 0, longest_name, block, has_flags];
     cx.memory().write(result, &[&sizes[..], &[0; 4]].concat()[..])?;
