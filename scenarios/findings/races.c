@@ -395,6 +395,23 @@ static void dump_a_posted_receive(bool errs)
     (void)errs;
 }
 
+/* The server reads each message in time, but needs its first word again after the repost. Its log has no part in that. */
+static void log_beside_a_late_read(bool errs)
+{
+    static volatile long id;
+    if (is_client) {
+        tcp_wait(tcp);
+        return (void)transfer(&c, IBV_WR_SEND, slot[0], SIZE, 0);
+    }
+    post_recv(&c, 0, slot[0], SIZE);
+    id = is_wrong ? *(volatile long *)slot[0] : id;
+    fputs("handled\n", stderr);
+    tcp_notify(tcp);
+    wait_for_completion(&c);
+    use(slot[0]);
+    (void)errs;
+}
+
 /* The rest are correct. */
 
 /* The client READs a window of a log, as the server appends within it. It wants only the announced record. */
@@ -515,7 +532,7 @@ static const struct { const char *name; void (*run)(bool errs); } CASES[] = {
     CASE(read_after_repost_in_a_deep_ring), CASE(reuse_after_one_of_two_sends), CASE(deregister_on_the_reply),
     CASE(inline_a_result), CASE(reset_a_counter), CASE(send_a_ticket_too_soon), CASE(trust_two_versions),
     CASE(read_two_records_at_once), CASE(monitor_with_a_header), CASE(check_versions_and_sum), CASE(move_a_record),
-    CASE(copy_live_pages), CASE(dump_a_posted_receive), CASE(follow_a_log),
+    CASE(copy_live_pages), CASE(dump_a_posted_receive), CASE(log_beside_a_late_read), CASE(follow_a_log),
     CASE(push_under_a_seqlock), CASE(monitor_counters), CASE(validate_after_credit),
 };
 

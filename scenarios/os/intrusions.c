@@ -209,6 +209,12 @@ int main(int argc, char **argv)
 		time_copies();
 	} else if (!strcmp(argv[1], "the kernel's work")) {
 		time_the_kernel();
+	} else if (!strcmp(argv[1], "the kernel's work by rusage")) {
+		struct rusage before, after;
+		CHECK(getrusage(RUSAGE_SELF, &before) == 0 && getrusage(RUSAGE_SELF, &after) == 0);
+		CHECK(after.ru_utime.tv_usec - before.ru_utime.tv_usec > 100);
+	} else if (!strcmp(argv[1], "unlucky by the clock")) {
+		CHECK(now_in(1000000) % 1000 != 0);
 	} else if (!strcmp(argv[1], "a timed loop")) {
 		fail_in_a_timed_loop();
 	} else if (!strcmp(argv[1], "newer than the shell")) {
@@ -223,6 +229,8 @@ int main(int argc, char **argv)
 		int fd = open("/proc/self/pagemap", O_RDONLY);
 		usleep(1000);
 		fprintf(stderr, "%s: %d\n", atoi(argv[2]) == 5 ? "another mistake" : "/proc/self/pagemap", fd);
+		if (atoi(argv[2]) == 6)
+			usleep(1000);
 	} else if (!strcmp(argv[1], "terminal")) {
 		CHECK(ioctl(0, TIOCSCTTY, 0) == 0);
 	} else if (!strcmp(argv[1], "addresses")) {

@@ -184,7 +184,9 @@ fn large_copies_take_time_by_every_clock() {
 
 #[test]
 fn a_failure_because_other_work_takes_no_time_has_no_verdict() {
-    assert_ends(&["the kernel's work"], 3, "SIGFPE because it times work");
+    assert_ends(&["the kernel's work"], 3, "SIGFPE because it needs more time to pass");
+    assert_ends(&["the kernel's work by rusage"], 3, "because it needs more time to pass");
+    assert_ends(&["unlucky by the clock"], 1, "exited with status 1");
     assert_ends(&["the kernel's work", "5"], 1, "SIGFPE");
     assert_ends(&["a timed loop"], 1, "exited with status 1");
 }
@@ -213,6 +215,7 @@ fn a_failure_for_want_of_a_file_that_linux_has_gets_no_verdict() {
     }
     assert_ends(&["names a file later", "4"], 3, "pagemap, which rdmasim lacks");
     assert_ends(&["names a file later", "5"], 1, "exited with status 5");
+    assert_ends(&["names a file later", "6"], 1, "exited with status 6");
     assert_ends(&["terminal"], 3, "a controlling terminal");
 }
 

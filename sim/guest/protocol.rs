@@ -187,7 +187,7 @@ pub const MEMORY_BYTES: u64 = 64 << 30;
 
 pub const HUGE_PAGE_BYTES: u64 = 2 << 20;
 /// In the name of a file in memory, this says that its pages count as huge ones.
-pub const HUGE_FILE_MARK: &core::ffi::CStr = c"huge pages";
+pub const HUGE_FILE_MARK: &core::ffi::CStr = c"rdmasim-huge";
 
 pub mod stop {
     pub const AFTER_POST: u64 = 1;

@@ -44,6 +44,7 @@ fn an_early_access_is_found_whatever_lies_around_it() {
     assert_found("store_to_a_result", "early-result", "stored to");
     assert_found("read_after_repost_in_a_deep_ring", "early-result", "for a receive");
     assert_found("dump_a_posted_receive", "early-result", "for a receive");
+    assert_found("log_beside_a_late_read", "early-result", "for a receive");
     assert_found("post_a_buffer_twice", "early-result", "for a receive");
 }
 

@@ -56,7 +56,10 @@ pub fn all() -> Vec<System> {
 
 fn is_explained_at_the_put(case: &str, transport: &str) {
     let scratch = Scratch::new();
-    let outcome = ucp(&scratch, case, (transport, "y")).flag("--no-shrink").finish();
+    // A put that is merely late fails too, and has another explanation.
+    let lateness = "SourceDelay,Congestion,PortPause,RequestLoss,Reorder,MessageSplit";
+    let run = ucp(&scratch, case, (transport, "y")).option("--without", lateness);
+    let outcome = run.flag("--no-shrink").finish();
     let explained = Run::command("explain", &[&outcome.assert_failed_with(&[]).replay]);
     let explained = explained.finish_as_text();
     let source = include_str!("../../systems/ucp.c");

@@ -27,6 +27,14 @@ pub struct Call {
 }
 
 impl Call {
+    /// The beginning of what it writes, if it is a plain write to standard output or error.
+    pub fn printed(&self) -> Option<Vec<u8>> {
+        const MOST_BYTES: u64 = 1 << 16;
+        let [fd, address, length, ..] = self.args;
+        let prints = self.request == Request::System(syscalls::Sysno::write) && matches!(fd, 1 | 2);
+        prints.then(|| self.memory.read_array(address, length.min(MOST_BYTES) as usize).ok())?
+    }
+
     /// One that the thread of `site` has just made.
     pub fn new(
         site: Site,

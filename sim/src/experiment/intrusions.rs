@@ -14,9 +14,11 @@ use crate::verdict::Verdict;
 
 const FIGURES: &str = "figures of memory use, which in rdmasim are constants";
 
-/// A program may seed its random numbers by the time, so one date proves nothing.
-const DATES_TRIED: u32 = 4;
+/// A program may seed its random numbers by a clock, so one pair with other times proves nothing.
+const TIMES_TRIED: u32 = 4;
 const BETWEEN_DATES: Duration = Duration::from_secs(61);
+/// It changes every digit of a clock's reading.
+const BETWEEN_SKEWS: Duration = Duration::from_nanos(1_001_001_001);
 
 /// What the pairs have shown. They have no draws, so that holds for every seed.
 #[derive(Default)]
@@ -95,7 +97,7 @@ impl Runner<'_> {
                     .into(),
             )
         } else if self.needs_time_for_work(control)? {
-            Some("it times work that takes no time in rdmasim, such as the kernel's or a JIT compiler's code".into())
+            Some("it needs more time to pass between reads of a clock, and in rdmasim the work of the kernel or of JIT code takes none".into())
         } else if self.sees_patches(control)? {
             Some("it sees the patches by which rdmasim counts loop rounds".into())
         } else {
@@ -109,8 +111,8 @@ impl Runner<'_> {
 
     /// The real date is taken to be just after that of the newest file that the run has looked at.
     fn needs_real_dates(&mut self, control: &Run) -> Result<bool, Error> {
-        let today = control.record.newest_real_file.max(USUAL_START);
-        for later in (1..=DATES_TRIED).map(|count| count * BETWEEN_DATES) {
+        let today = Duration::from_secs(control.record.newest_real_file.as_secs()).max(USUAL_START);
+        for later in (1..=TIMES_TRIED).map(|count| count * BETWEEN_DATES) {
             let real = Intrusion::FixedDates { start: today + later, with_real_files: true };
             let fixed =
                 Intrusion::FixedDates { start: USUAL_START + later, with_real_files: false };
@@ -124,10 +126,16 @@ impl Runner<'_> {
     /// Clocks that run ahead also cut timed loops short and set off retries. So it must pass, and do no less.
     fn needs_time_for_work(&mut self, control: &Run) -> Result<bool, Error> {
         let most_events = (16 * control.events_with_slack()).max(100_000);
-        let run = self.run_without(Some(Intrusion::FreeWork), most_events)?;
-        Ok(run.passed()
-            && run.events_with_slack() >= control.recording.events
-            && run.record.work_requests >= control.record.work_requests)
+        for skew in (1..=TIMES_TRIED).map(|count| count * BETWEEN_SKEWS) {
+            let [gaining, steady] = [true, false].map(|gains| Intrusion::FreeWork { skew, gains });
+            let run = self.run_without(Some(gaining), most_events)?;
+            let does_as_much = run.events_with_slack() >= control.recording.events
+                && run.record.work_requests >= control.record.work_requests;
+            if !run.passed() || !does_as_much || self.gets_past(control, steady)? {
+                return Ok(false);
+            }
+        }
+        Ok(true)
     }
 
     /// An instruction that has been emulated keeps its patches, or the run would depend on the machine.

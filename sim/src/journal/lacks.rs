@@ -27,7 +27,8 @@ pub struct Lacks {
     fresh: BTreeMap<HostId, Wish>,
     /// The run's first that was ignored. Its effects may show at any time, and on any host.
     ignored: Option<(HostId, String)>,
-    /// Each host's latest absolute path in `/proc` or `/sys`. A runtime does much between that and its traceback.
+    /// Each host's latest absolute path in `/proc` or `/sys`. A runtime does much before it names that in a
+    /// traceback, so the wish is fresh again then.
     files: BTreeMap<HostId, String>,
     /// Whether a program has looked for a ConnectX, or for one of its features, on another NIC.
     pub misses_connectx: bool,
@@ -58,6 +59,12 @@ impl Lacks {
                 if matches!(lack, Lack::Everywhere | Lack::OnGeneric) {
                     self.open.insert(host, wish);
                 }
+            }
+            Event::Serving(ref call)
+                if self.files.get(&call.host).is_some_and(|it| prints(call, it)) =>
+            {
+                let feature = self.files[&call.host].clone();
+                self.fresh.insert(call.host, Wish { feature, lack: Lack::Everywhere, site });
             }
             Event::Serving(ref call) if self.fresh.contains_key(&call.host) && goes_on(call) => {
                 self.fresh.remove(&call.host);
@@ -93,17 +100,6 @@ impl Lacks {
             ));
         }
         let host = failure.host;
-        let is_named = |(host, path): &(HostId, &String)| {
-            kernel.output().last_words(*host).is_some_and(|words| words.contains(*path))
-        };
-        if let Some((_, path)) =
-            host.and_then(|it| Some((it, self.files.get(&it)?))).filter(is_named)
-        {
-            return Verdict::Undecided(format!(
-                "{} after it asked for {path}, which rdmasim lacks",
-                failure.summary
-            ));
-        }
         let fresh = host.and_then(|host| self.fresh.get(&host));
         if let Some(Wish { feature, lack, .. }) = fresh.or(host.and_then(|it| self.open.get(&it))) {
             let who = match lack {
@@ -114,6 +110,10 @@ impl Lacks {
         }
         if fresh.is_some() { Verdict::Undecided(failure.summary) } else { Verdict::Failed(failure) }
     }
+}
+
+fn prints(call: &Call, words: &str) -> bool {
+    call.printed().is_some_and(|text| String::from_utf8_lossy(&text).contains(words))
 }
 
 /// Whether the call is more than a program needs to complain, clean up and fail.

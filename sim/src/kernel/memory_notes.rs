@@ -3,10 +3,9 @@
 use std::collections::BTreeMap;
 use std::ops::Range;
 
-use super::Kernel;
+use super::{Kernel, pages};
 use crate::abi::HUGE_PAGE_BYTES;
 use crate::event::ProcessId;
-use crate::sys::PAGE;
 
 /// An `MPOL_` value, and whether it names the one node.
 pub type MemoryPolicy = (i32, bool);
@@ -28,12 +27,12 @@ impl MemoryNotes {
 
     /// Linux neither unmaps nor protects a part of a huge page.
     pub fn splits_a_huge_page(&self, start: u64, length: u64) -> bool {
-        let end = start.wrapping_add(length).wrapping_add(PAGE - 1) / PAGE * PAGE;
+        let Range { start, end } = pages(start, length);
         let is_within = |at: u64| {
             !at.is_multiple_of(HUGE_PAGE_BYTES)
                 && self.huge_pages.contains_key(&(at - at % HUGE_PAGE_BYTES))
         };
-        length > 0 && (is_within(start) || is_within(end))
+        start < end && (is_within(start) || is_within(end))
     }
 
     pub fn policy_at(&self, address: u64) -> MemoryPolicy {

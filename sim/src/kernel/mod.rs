@@ -60,7 +60,7 @@ pub use lifecycle::first_pid;
 pub use output::OutputLine;
 pub use processes::{Fault, Process};
 pub use real_limits::ENFORCED;
-pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN};
+pub use remapping::{REMAPPING, REMAPPINGS_PER_TURN, pages};
 pub use schedule::{
     CALLS_IN_VAIN, LARGEST_IDLE_BUDGET, LONG_QUIET, LONGEST_LULL, Rest, RestKind, TurnLimits,
     longest_rest, stretched, time_of_polls,

@@ -14,9 +14,9 @@ pub const REMAPPING: [Sysno; 5] =
 /// A turn ends after this many, so that time passes for a loop of them.
 pub const REMAPPINGS_PER_TURN: u32 = 1024;
 
-fn pages(start: u64, length: u64) -> Range<u64> {
+/// None if the kernel refuses these arguments.
+pub fn pages(start: u64, length: u64) -> Range<u64> {
     let end = start.checked_add(length).and_then(|end| end.checked_next_multiple_of(PAGE));
-    // The kernel refuses any other.
     start..end.filter(|_| start.is_multiple_of(PAGE)).unwrap_or(start)
 }
 
@@ -53,8 +53,9 @@ impl Kernel<'_> {
             }
             _ => [pages(args[0], args[1]), 0..0],
         };
-        if matches!(call, Sysno::munmap | Sysno::mmap) {
-            self.processes[id].memory_notes.unmap(&lost[0]);
+        if call != Sysno::madvise {
+            let lost = lost.iter().filter(|pages| !pages.is_empty());
+            lost.for_each(|pages| self.processes[id].memory_notes.unmap(pages));
         }
         let punches_hole = call == Sysno::madvise && args[2] as i32 == libc::MADV_REMOVE;
         lost.into_iter()

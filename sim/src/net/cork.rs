@@ -3,10 +3,8 @@
 use std::mem;
 use std::time::Duration;
 
-use rdmasim_model::Deadline;
-
-use super::delivery::{Control, Parcel};
 use super::stream::SEGMENT_BYTES;
+use super::timers::Timer;
 use super::{Network, SocketId};
 use crate::kernel::Kernel;
 
@@ -28,22 +26,16 @@ impl Network {
         if has_more || socket.has((libc::SOL_TCP, libc::TCP_CORK)) {
             socket.corked = bytes.split_off(bytes.len() - bytes.len() % SEGMENT_BYTES);
         }
-        if !socket.corked.is_empty() && !mem::replace(&mut socket.has_cork_timer, true) {
-            let at = Deadline::fixed(kernel.now() + LONGEST_HOLD);
-            self.dispatch(kernel, at, id, Parcel::Control(id, Control::CorkExpired));
+        if !socket.corked.is_empty() {
+            self.start_timer(kernel, id, Timer::Cork, kernel.now() + LONGEST_HOLD);
         }
         bytes
     }
 
     pub(super) fn uncork(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
-        let Some(socket) = self.sockets.get_mut(&id) else { return };
+        let socket = self.socket_mut(id);
         if let (Some(peer), bytes) = (socket.peer(), mem::take(&mut socket.corked)) {
             self.send_segments(kernel, id, peer, bytes);
         }
-    }
-
-    pub(super) fn end_cork_timer(&mut self, kernel: &mut Kernel<'_>, id: SocketId) {
-        self.sockets.entry(id).and_modify(|socket| socket.has_cork_timer = false);
-        self.uncork(kernel, id);
     }
 }

@@ -6,6 +6,7 @@ use rdmasim_model::{Chance, Choice, Deadline, Entity, HostId};
 use rdmasim_replay::journal::{self, SegmentKind};
 
 use super::ports::Route;
+use super::timers::Timer;
 use super::{Network, SocketId};
 use crate::event::Event;
 use crate::kernel::{Due, Kernel};
@@ -30,6 +31,8 @@ pub(super) enum Parcel {
     Datagram(Route, Vec<u8>),
     /// ICMP's "port unreachable", on its way back.
     Refusal(Route),
+    /// It only waits among the segments, and goes nowhere.
+    Timer(SocketId, Timer),
 }
 
 #[derive(Clone, Copy)]
@@ -43,10 +46,6 @@ pub(super) enum Control {
     KeepalivesMissed,
     /// From the socket's own kernel: its end, which was the second, has been acknowledged.
     Acknowledged,
-    /// From the socket's own kernel: it has held bytes back for long enough.
-    CorkExpired,
-    /// From the socket's own kernel: it may have had no room for too long.
-    WindowTimer,
 }
 
 impl Parcel {
@@ -54,7 +53,7 @@ impl Parcel {
     pub(super) fn host(&self) -> HostId {
         match self {
             Self::Open(route, _) | Self::Datagram(route, _) | Self::Refusal(route) => route.host,
-            Self::Data(to, _) | Self::Control(to, _) => to.host,
+            Self::Data(to, _) | Self::Control(to, _) | Self::Timer(to, _) => to.host,
         }
     }
 
@@ -70,7 +69,7 @@ impl Parcel {
             Self::Datagram(_, bytes) => (SegmentKind::Datagram, bytes.len()),
             Self::Control(_, Control::Accepted) => (SegmentKind::Accepted, 0),
             Self::Control(_, Control::End | Control::Acknowledged) => (SegmentKind::End, 0),
-            Self::Control(..) | Self::Refusal(_) => (SegmentKind::Reset, 0),
+            Self::Control(..) | Self::Refusal(_) | Self::Timer(..) => (SegmentKind::Reset, 0),
         };
         let socket = self.stream().map(|to| to.number);
         journal::Segment { from: from.host, to: self.host(), socket, kind, length: length as u64 }
@@ -174,10 +173,7 @@ impl Network {
         let Some(Segment { from, content, number }) = self.cross_cuts(kernel, segment) else {
             return;
         };
-        if !matches!(
-            content,
-            Parcel::Control(_, Control::Acknowledged | Control::CorkExpired | Control::WindowTimer)
-        ) {
+        if !matches!(content, Parcel::Control(_, Control::Acknowledged) | Parcel::Timer(..)) {
             kernel.emit(Event::SegmentArrived(number, content.noted(from)));
         }
         match content {
@@ -186,6 +182,7 @@ impl Network {
             Parcel::Control(to, control) => self.receive_control(kernel, from, to, control),
             Parcel::Datagram(route, bytes) => self.receive_datagram(kernel, from, route, bytes),
             Parcel::Refusal(route) => self.receive_refusal(kernel, route),
+            Parcel::Timer(id, timer) => self.end_timer(kernel, id, timer),
         }
     }
 }

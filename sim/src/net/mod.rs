@@ -16,10 +16,10 @@ mod stream;
 mod tcp;
 #[cfg(test)]
 mod tests;
+mod timers;
 mod transfer;
 mod udp;
 mod unix;
-mod zero_window;
 
 use std::collections::BTreeMap;
 use std::net::Ipv4Addr;

@@ -1,6 +1,6 @@
 //! One socket, and what `poll` finds on it.
 
-use std::collections::{BTreeMap, VecDeque};
+use std::collections::{BTreeMap, BTreeSet, VecDeque};
 
 use rdmasim_model::{HostId, SimTime};
 use rustix::event::PollFlags;
@@ -8,6 +8,7 @@ use rustix::io::Errno;
 
 use super::inbox::Inbox;
 use super::tcp::Attempt;
+use super::timers::Timer;
 use super::{Address, Family, OptionName, SocketId};
 use crate::kernel::DescriptorId;
 
@@ -80,10 +81,10 @@ pub struct Socket {
     pub(super) silent_peer: Option<HostId>,
     /// What it holds back until a segment is full.
     pub(super) corked: Vec<u8>,
-    pub(super) has_cork_timer: bool,
     /// Since when it has had no room, if it has a timeout for that.
     pub(super) full_since: Option<SimTime>,
-    pub(super) has_window_timer: bool,
+    /// Those that are running.
+    pub(super) timers: BTreeSet<Timer>,
     /// No segment for it may arrive before this one.
     pub(super) last_arrival: SimTime,
 
@@ -120,9 +121,8 @@ impl Socket {
             has_heard_end: false,
             silent_peer: None,
             corked: Vec::new(),
-            has_cork_timer: false,
             full_since: None,
-            has_window_timer: false,
+            timers: BTreeSet::new(),
             last_arrival: SimTime::ZERO,
             file: None,
             peer_pid: None,

@@ -148,8 +148,6 @@ impl Network {
     ) {
         match control {
             Control::TimedOut => self.held.retain(|segment| segment.from != to),
-            Control::CorkExpired => return self.end_cork_timer(kernel, to),
-            Control::WindowTimer => return self.end_window_timer(kernel, to),
             Control::KeepalivesMissed if !self.sends_keepalives(to) => return,
             _ => {}
         }
@@ -179,7 +177,6 @@ impl Network {
                 }
             }
             Control::Acknowledged => socket.finish(None),
-            Control::CorkExpired | Control::WindowTimer => unreachable!("timers are served above"),
             Control::TimedOut | Control::KeepalivesMissed => socket.finish(Some(Errno::TIMEDOUT)),
             Control::Reset if was_connecting => socket.finish(Some(Errno::CONNREFUSED)),
             Control::Reset if socket.has_heard_end && !socket.has_sent_end => {

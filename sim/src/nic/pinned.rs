@@ -57,8 +57,11 @@ fn pages_of(region: &Region, among: &Range<u64>) -> Range<u64> {
 }
 
 fn kib_of(region: &Region) -> u64 {
-    let pages = pages_of(region, &(0..u64::MAX));
-    (pages.end - pages.start) >> 10
+    if region.length == 0 {
+        0
+    } else {
+        (region.address % PAGE + region.length).next_multiple_of(PAGE) >> 10
+    }
 }
 
 impl Nics {

@@ -4,6 +4,7 @@ use rdmasim_replay::{Checkpoint, Divergence, ReplayFile};
 
 use crate::experiment::Run;
 use crate::subject::fingerprint;
+use crate::sys::can_shift_mappings;
 use crate::text::counted;
 use crate::verdict::Verdict;
 
@@ -60,6 +61,13 @@ pub(crate) fn notes(file: &ReplayFile, run: &Run) -> Vec<String> {
         && let Some(features) = fingerprint::lacking(&now.needs, &then.needs)
     {
         notes.push(format!("only this processor has {features}"));
+    }
+
+    if !can_shift_mappings() {
+        notes.push(
+            "the hard limit on the stack here moves the programs' mappings; see `ulimit -Hs`"
+                .into(),
+        );
     }
 
     notes.push(format!("recorded: {}", file.failure.summary));

@@ -41,8 +41,8 @@ pub use fork_server::{
 };
 use process::spawn_filtered;
 pub use process::{
-    OPEN_FILES, STACK_BYTES, processor_time, queue_signal, send_probe, set_limit,
-    stack_limit_at_exec,
+    OPEN_FILES, STACK_BYTES, can_shift_mappings, processor_time, queue_signal, send_probe,
+    set_limit, stack_limit_at_exec,
 };
 pub use time_stamps::{CounterTrap, handle_counter_faults};
 pub use vdso::hide_vdso_random;

@@ -25,6 +25,10 @@ pub fn stack_limit_at_exec(pid: i32) -> u64 {
     layout_of(pid as u64) * (32 << 30)
 }
 
+pub fn can_shift_mappings() -> bool {
+    getrlimit(Resource::Stack).maximum.is_none()
+}
+
 /// As far as the real machine's hard limit allows.
 pub fn set_limit(process: Option<Pid>, resource: Resource, wanted: u64) -> Result<(), Errno> {
     let maximum = getrlimit(resource).maximum;

@@ -9,6 +9,7 @@ mod description;
 mod epoll;
 mod files;
 mod futex;
+mod huge_pages;
 mod identity;
 mod io;
 mod limits;

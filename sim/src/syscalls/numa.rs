@@ -6,7 +6,7 @@ use rustix::io::Errno;
 use super::Context;
 use super::arguments::Ptr;
 use super::identity::process_with_id;
-use crate::kernel::{DONE, Served};
+use crate::kernel::{DONE, Served, pages};
 use crate::sys::{Mapping, PAGE};
 
 const MPOL_PREFERRED_MANY: i32 = 5;
@@ -51,9 +51,11 @@ pub fn mbind(
     bits: u64,
 ) -> Served {
     let policy = read_policy(cx, mode, nodes, bits)?;
-    let end = start.checked_add(length).and_then(|end| end.checked_next_multiple_of(PAGE));
-    let end = end.filter(|_| start.is_multiple_of(PAGE)).ok_or(Errno::INVAL)?;
-    cx.kernel.memory_notes(cx.call.process).set_policy(start..end, policy);
+    let range = pages(start, length);
+    if range.is_empty() && (length != 0 || !start.is_multiple_of(PAGE)) {
+        return Err(Errno::INVAL.into());
+    }
+    cx.kernel.memory_notes(cx.call.process).set_policy(range, policy);
     DONE
 }
 

@@ -12,7 +12,6 @@ use super::arguments::Ptr;
 use super::vectors::Buffers;
 use super::{Context, returned};
 use crate::abi::{HUGE_FILE_MARK, HUGE_PAGE_BYTES, MEMORY_BYTES};
-use crate::files::MOST_HUGE_PAGES;
 use crate::kernel::{DONE, Served, unsupported};
 use crate::sys::Mapping;
 
@@ -150,20 +149,6 @@ pub fn open_segment(cx: &mut Context<'_, '_>, id: i32, size: Ptr<u64>) -> Served
     size.write(&segment.size)?;
     let file = rustix::io::fcntl_dupfd_cloexec(&segment.file, 0)?;
     returned(cx.kernel.install(cx.call, file.as_fd(), libc::O_CLOEXEC)?)
-}
-
-/// See [`op::TAKE_HUGE_PAGES`](crate::abi::op::TAKE_HUGE_PAGES).
-pub fn take_huge_pages(cx: &mut Context<'_, '_>, address: u64, length: u64) -> Served {
-    if cx.process().memory_notes.huge_pages.len() as u64 + length / HUGE_PAGE_BYTES
-        > MOST_HUGE_PAGES
-    {
-        return Err(Errno::NOMEM.into());
-    }
-    let turn = cx.kernel.turn().turn;
-    cx.kernel
-        .memory_notes(cx.call.process)
-        .add_huge_pages(address..address.saturating_add(length), turn);
-    DONE
 }
 
 /// See [`op::MEASURE_SEGMENT`](crate::abi::op::MEASURE_SEGMENT).

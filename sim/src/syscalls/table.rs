@@ -248,7 +248,7 @@ pub fn runtime_call(cx: &mut Context<'_, '_>, operation: u32) -> Served {
     match operation {
         op::IDLE => Ok(Outcome::Idle(0)),
         op::PREEMPTED | op::EXEC_FAILED | op::TOUCHED => DONE,
-        op::TAKE_HUGE_PAGES => shared_memory::take_huge_pages.serve(cx),
+        op::TAKE_HUGE_PAGES => super::huge_pages::take.serve(cx),
         op::ATTACH => process::attach.serve(cx),
         op::SPAWNED => process::spawned.serve(cx),
         op::EXECUTING => process::executing.serve(cx),

@@ -183,7 +183,8 @@ pub fn getrusage(cx: &mut Context<'_, '_>, who: i32, into: Ptr<[i64; 18]>) -> Se
         _ => return Err(Errno::INVAL.into()),
     };
     cx.kernel.emit(Event::MemoryFiguresRead);
-    into.write(&resource_usage(used))?;
+    let time = used.time + cx.kernel.gain_skew(cx.call.host);
+    into.write(&resource_usage(Usage { time, ..used }))?;
     DONE
 }
 

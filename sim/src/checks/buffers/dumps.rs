@@ -1,20 +1,22 @@
-//! Follows an early read of a result, to see whether it is only a dump for debugging: the program prints at once,
-//! and reads the byte again once the NIC has filled it, before it posts the buffer anew.
+//! Follows an early read of a receive's buffer, to see whether it is only a dump for debugging: the thread prints
+//! that byte at once, and reads it again once the NIC has filled it, before it posts the buffer anew.
+//!
+//! It takes two reruns. The first notes what is printed, and the second flips the byte to see that change.
 
 use rdmasim_model::{Note, RequestId};
-use syscalls::Sysno;
 
 use super::clocks::Point;
+use super::hypothesis::Case;
 use super::touch::Touch;
+use crate::checks::context::Context;
 use crate::cpu::Trap;
-use crate::event::{Event, Site};
-use crate::sys::Request;
+use crate::event::{Event, ProcessId, Site, ThreadId};
 
 #[derive(Clone, Copy, PartialEq)]
 enum Stage {
     Early,
-    /// The thread's next call must be a write.
-    Read,
+    /// This thread's next call must print.
+    Read(ThreadId),
     Printed,
     Filled,
     ReadAgain(Point),
@@ -24,16 +26,17 @@ enum Stage {
 pub(super) struct Dump {
     early: Touch,
     request: RequestId,
+    /// What the first rerun has printed.
+    pub text: Option<Vec<u8>>,
     stage: Stage,
-    /// The thread that has read early.
-    reader: Option<Site>,
     /// The NIC may come before the thread's call is served.
     is_filled: bool,
 }
 
 impl Dump {
-    pub fn new(early: Touch, request: RequestId) -> Self {
-        Self { early, request, stage: Stage::Early, reader: None, is_filled: false }
+    pub fn new(case: &Case) -> Self {
+        let (early, text) = (case.touch.clone(), case.printed.clone());
+        Self { early, request: case.request, text, stage: Stage::Early, is_filled: false }
     }
 
     pub fn trap(&self, turn: u64) -> Option<Trap> {
@@ -42,26 +45,34 @@ impl Dump {
             Stage::Filled => {
                 Some(Trap { span: self.early.bytes.clone(), from_logged: 0, stores_only: false })
             }
-            Stage::Read | Stage::Printed | Stage::ReadAgain(_) => None,
+            Stage::Read(_) | Stage::Printed | Stage::ReadAgain(_) => None,
         }
     }
 
-    pub fn touch(&mut self, touch: &Touch, site: Site) {
+    pub fn touch(&mut self, touch: &Touch, cx: &Context<'_, '_>) {
         match self.stage {
-            Stage::Early => (self.stage, self.reader) = (Stage::Read, Some(site)),
+            Stage::Early => {
+                self.stage = Stage::Read(cx.site.thread);
+                self.text.is_some().then(|| self.flip(cx));
+            }
             Stage::Filled if !touch.is_store => self.stage = Stage::ReadAgain(touch.point),
             _ => {}
         }
     }
 
-    /// Gives whether it is a dump, once that is known.
+    /// If this fails, the same is printed, and the program is not cleared.
+    fn flip(&self, cx: &Context<'_, '_>) -> Option<()> {
+        let (memory, address) =
+            (cx.world.memory(ProcessId(self.early.bytes.space.0))?, self.early.address());
+        memory.patch(address, &[memory.read_under_traps(address, 1)?[0] ^ 1]).ok()
+    }
+
+    /// Gives whether it is a dump, once this rerun has shown all that it can.
     pub fn observe(&mut self, event: &Event, site: Site) -> Option<bool> {
         match (event, self.stage) {
-            (Event::Serving(call), Stage::Read)
-                if self.reader.is_some_and(|it| it.thread == call.thread) =>
-            {
-                let prints = matches!(call.request, Request::System(Sysno::write | Sysno::writev));
-                if !prints || !matches!(call.args[0], 1 | 2) {
+            (Event::Serving(call), Stage::Read(reader)) if call.thread == reader => {
+                let before = std::mem::replace(&mut self.text, call.printed());
+                if before.is_none() || self.text.is_none() || before == self.text {
                     return Some(false);
                 }
                 self.stage = Stage::Printed;

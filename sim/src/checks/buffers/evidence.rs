@@ -45,6 +45,7 @@ impl Evidence {
             remote,
             herald: None,
             torn: None,
+            printed: None,
             release_turn: release.turn_before(),
             data,
             ends_at: *ends_at,
@@ -169,7 +170,7 @@ impl Evidence {
         let suspicion = counts.then(|| first.suspect(Check::EarlyResult, deed))?;
         let farthest = self.bulk.as_ref().unwrap_or(first);
         Some(if opcode.is_none() && !first.is_store {
-            suspicion.unless(self.case(farthest, &[Hypothesis::Dumped]))
+            suspicion.unless(self.case(farthest, Hypothesis::FOR_EARLY_RESULTS))
         } else {
             suspicion
         })

@@ -36,6 +36,7 @@ pub(super) enum Hypothesis {
     /// Are the bytes of a changed source read at their target, but only once they have been written there again?
     Resent,
     /// Does it only print the result that it has read early, and read it again in good time?
+    /// It is asked twice, as [`super::dumps`] says.
     Dumped,
     /// Does it go on otherwise if the torn READ's result is all old, or all new? It has then noticed the tear.
     Mended { to_new: bool },
@@ -58,6 +59,7 @@ impl Hypothesis {
     pub const FOR_SPOILED_BYTES: &[Self] = &[Unprompted, Noticed, VALIDATED[0], VALIDATED[1]];
     pub const FOR_TORN_BYTES: &[Self] =
         &[Unchecked, Mended { to_new: false }, Mended { to_new: true }, VALIDATED[0], VALIDATED[1]];
+    pub const FOR_EARLY_RESULTS: &[Self] = &[Dumped, Dumped];
     pub const FOR_RECEIVES: &[Self] = &[Ordered, Unread];
     pub const FOR_OFFERS: &[Self] = &[Unguarded, Ordered, Unread, VALIDATED[0], VALIDATED[1]];
 
@@ -102,6 +104,8 @@ pub(super) struct Case {
     /// The earlier request that seems to have led to the access.
     pub herald: Option<RequestId>,
     pub torn: Option<Box<TornResult>>,
+    /// What the thread prints just after the access, once a rerun has shown that.
+    pub printed: Option<Vec<u8>>,
     /// The turn in which the host sent what seems to have led to the request.
     pub release_turn: u64,
     /// The bytes that the race decides.
@@ -121,6 +125,7 @@ impl Case {
             remote: None,
             herald: None,
             torn: None,
+            printed: None,
             release_turn: 0,
             data,
             ends_at,

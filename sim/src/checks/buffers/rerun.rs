@@ -67,7 +67,7 @@ impl Rerun {
         Self {
             resend: (hypothesis == Resent)
                 .then(|| Resend::new(case.request, case.touch.bytes.clone())),
-            dump: (hypothesis == Dumped).then(|| Dump::new(case.touch.clone(), case.request)),
+            dump: (hypothesis == Dumped).then(|| Dump::new(&case)),
             hypothesis,
             case,
             first_run,
@@ -77,6 +77,10 @@ impl Rerun {
             is_spent: false,
             stops_thread: false,
         }
+    }
+
+    pub fn printed(&self) -> Option<Vec<u8>> {
+        self.dump.as_ref()?.text.clone()
     }
 
     pub fn is_over(&self) -> bool {
@@ -303,7 +307,7 @@ impl Rerun {
             (_, Retried) => self.answer(!touch.is_store),
             (_, Resent) if touch.is_store && !self.is_over() => self.answer(false),
             (_, Resent) => self.note_read_of_target(),
-            (_, Dumped) => self.dump.iter_mut().for_each(|dump| dump.touch(touch, cx.site)),
+            (_, Dumped) => self.dump.iter_mut().for_each(|dump| dump.touch(touch, cx)),
             (_, Unchecked) => self.answer(true),
             (_, Unread) if !touch.is_store || self.is_about_result() => self.answer(touch.is_store),
             (_, Sampled | Unprompted | Unheralded)

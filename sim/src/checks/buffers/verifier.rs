@@ -149,6 +149,9 @@ impl Verifier {
                     self.suspects.pop();
                     self.ask(0);
                 } else {
+                    if let Some(case) = self.suspects.last_mut().and_then(|it| it.case.as_mut()) {
+                        case.printed = rerun.printed();
+                    }
                     self.ask(index + 1);
                 }
             }

@@ -34,9 +34,6 @@ pub fn longest_rest(waited: Duration) -> Duration {
     if waited < LONGEST_LULL { LONGEST_LULL / 256 } else { LONG_QUIET }
 }
 
-/// Without [`Intrusion::FreeWork`]: few programs time their work in larger units than this.
-const SKEW_NANOS_PER_READ: u64 = 1_000_000;
-
 /// Where a turn must end for the checks' sake, whatever chance allows.
 #[derive(Clone, Copy)]
 pub struct TurnLimits {
@@ -123,8 +120,7 @@ impl Kernel<'_> {
         let calls_left = if limits.is_exact { u64::MAX } else { calls_left };
         let stops = limits.stops | self.draw_stop_at_arming(id);
         // A thread with a larger budget is amid a wait, whose deadline is to hold.
-        let skews = self.without == Some(Intrusion::FreeWork) && idle_left <= FIRST_IDLE_BUDGET;
-        let skew_per_read = if skews { SKEW_NANOS_PER_READ } else { 0 };
+        let skew_per_read = if idle_left <= FIRST_IDLE_BUDGET { self.skew_per_read() } else { 0 };
         *self.arena(host).pace() = Pace {
             idle_left,
             calls_left,
