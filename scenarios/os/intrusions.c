@@ -229,6 +229,8 @@ int main(int argc, char **argv)
 		int fd = open("/proc/self/pagemap", O_RDONLY);
 		usleep(1000);
 		fprintf(stderr, "%s: %d\n", atoi(argv[2]) == 5 ? "another mistake" : "/proc/self/pagemap", fd);
+		for (int line = 0; line < 3; line++)
+			fprintf(stderr, "at %ld\n", now_in(1));
 		if (atoi(argv[2]) == 6)
 			usleep(1000);
 	} else if (!strcmp(argv[1], "terminal")) {

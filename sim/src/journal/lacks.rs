@@ -25,6 +25,8 @@ pub struct Lacks {
     open: BTreeMap<HostId, Wish>,
     /// Each host's latest that rdmasim lacks, while it has done nothing since but give up.
     fresh: BTreeMap<HostId, Wish>,
+    /// Whether the last call of such a host was to yield.
+    has_just_idled: bool,
     /// The run's first that was ignored. Its effects may show at any time, and on any host.
     ignored: Option<(HostId, String)>,
     /// Each host's latest absolute path in `/proc` or `/sys`. A runtime does much before it names that in a
@@ -66,8 +68,14 @@ impl Lacks {
                 let feature = self.files[&call.host].clone();
                 self.fresh.insert(call.host, Wish { feature, lack: Lack::Everywhere, site });
             }
-            Event::Serving(ref call) if self.fresh.contains_key(&call.host) && goes_on(call) => {
-                self.fresh.remove(&call.host);
+            Event::Serving(ref call) if self.fresh.contains_key(&call.host) => {
+                // A single read of a clock may yield too, as for the time in a last message.
+                let is_idle = call.request == Request::Library(op::IDLE);
+                let waits = is_idle && self.has_just_idled;
+                self.has_just_idled = is_idle;
+                if waits || goes_on(call) {
+                    self.fresh.remove(&call.host);
+                }
             }
             // It has been sent data, unless that is the answer to a direct post.
             Event::Dma(Dma { host, is_write: true, .. })
@@ -126,7 +134,6 @@ fn goes_on(call: &Call) -> bool {
     match call.request {
         Request::System(exit_group) => call.args[0] == 0,
         Request::System(number) => !OF_FAILING.contains(&number),
-        Request::Library(op::IDLE) => true,
         Request::Library(op) => [Verb::RegMr, Verb::CreateQp, Verb::ModifyQp]
             .iter()
             .any(|&it| op == FIRST_VERBS_CALL + it as u32),
