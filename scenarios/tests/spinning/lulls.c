@@ -320,6 +320,10 @@ int main(int argc, char **argv)
         for (uint64_t guess = 0, wanted = scatter(atol(argv[3])); !is_found(guess, wanted); guess++)
             lap();
         return 0;
+    } else if (!strcmp(argv[2], "luck")) {
+        for (int odds = atoi(argv[3]); rand() % odds;)
+            usleep(100);
+        return 0;
     } else if (!strcmp(argv[2], "converge")) {
         for (double error = 1, rate = 1 - 1 / atof(argv[3]); error > 1 / 2.718; error *= rate)
             lap();

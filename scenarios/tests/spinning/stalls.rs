@@ -100,9 +100,12 @@ fn polls_and_yields_amid_work_take_no_longer_as_it_goes_on() {
 #[test]
 fn a_search_is_no_stall_and_one_that_outlasts_its_time_has_no_verdict() {
     let program = compile("lulls", "-O2");
-    for arguments in
-        ["bare search 60000000", "bare_yield search 120000", "long_sleep converge 20000"]
-    {
+    for arguments in [
+        "bare search 60000000",
+        "bare_yield search 120000",
+        "long_sleep converge 20000",
+        "bare luck 200000",
+    ] {
         lull(&program, arguments).assert_passed();
     }
     for way in ["search", "count"] {

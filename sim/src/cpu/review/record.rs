@@ -227,9 +227,14 @@ impl Record {
                 || test.decoded.flow_control() == FlowControl::ConditionalBranch
                     && !ways.into_iter().all(is_seen)
         };
-        // A loop that sleeps for random times is no search, but one may sleep while a value converges.
-        let moving = self.trends.moving(self.trace.settled_from(), self.has_blocked);
-        let mut new = moving.filter(|address| !terms.nearest.contains_key(address));
+        // A wait that sleeps for random times is no search, but one may sleep while a value converges. A loop
+        // with no test of an unchanged value waits for nothing, so whatever it tests is its way out.
+        let backs_off = self.has_blocked && !self.trends.constants().is_empty();
+        let moving = self.trends.moving(self.trace.settled_from(), backs_off);
+        // Random values pass for a countdown now and then.
+        let steady = Vec::from_iter(self.trends.moving(self.trace.settled_from(), true));
+        let is_random = |address: &u64| self.has_blocked && !steady.contains(address);
+        let mut new = moving.filter(|it| !terms.nearest.contains_key(it) || is_random(it));
         let may_end = !self.is_a_timer(terms) && new.any(may_leave);
         let looks_seldom = terms.habits.makes_looks && self.looks == 0 && self.trace.is_periodic();
         (self.looks >= FEWEST_LOOKS || looks_seldom || terms.habits.makes_looks && may_end)
