@@ -108,6 +108,9 @@ fn a_search_is_no_stall_and_one_that_outlasts_its_time_has_no_verdict() {
     ] {
         lull(&program, arguments).assert_passed();
     }
+    let run =
+        Run::host(&program, &["bare", "luck", "2000000000"]).option("--max-steps", 10_000_000);
+    run.seed(0).finish_as_text().assert_status(3);
     for way in ["search", "count"] {
         let run =
             Run::host(&program, &["bare", way, "100000000000"]).option("--max-steps", 1_000_000);

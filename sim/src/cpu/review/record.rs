@@ -207,8 +207,16 @@ impl Record {
     /// Whether each lap does the same, and finds nothing.
     pub fn repeats_in_vain(&self) -> bool {
         // A count that moves away from its test may wrap round, unless it is one of looks.
-        let may_wrap = self.looks == 0 && self.receded_at >= self.trace.settled_from();
-        !self.has_found_something && !may_wrap && self.trace.is_periodic()
+        // Random values do so too, for a few laps.
+        let is_in_doubt =
+            self.looks == 0 || self.sleeps_for_nothing() && self.looks < 4 * FEWEST_LOOKS;
+        let may_change = is_in_doubt && self.receded_at >= self.trace.settled_from();
+        !self.has_found_something && !may_change && self.trace.is_periodic()
+    }
+
+    /// With no test of an unchanged value it awaits no news, so whatever it tests may be its way out.
+    fn sleeps_for_nothing(&self) -> bool {
+        self.has_blocked && self.trends.constants().is_empty()
     }
 
     /// Whether it pauses between looks that find nothing. Its laps then differ only to back off.
@@ -227,9 +235,8 @@ impl Record {
                 || test.decoded.flow_control() == FlowControl::ConditionalBranch
                     && !ways.into_iter().all(is_seen)
         };
-        // A wait that sleeps for random times is no search, but one may sleep while a value converges. A loop
-        // with no test of an unchanged value waits for nothing, so whatever it tests is its way out.
-        let backs_off = self.has_blocked && !self.trends.constants().is_empty();
+        // A wait that sleeps for random times is no search, but one may sleep while a value converges.
+        let backs_off = self.has_blocked && !self.sleeps_for_nothing();
         let moving = self.trends.moving(self.trace.settled_from(), backs_off);
         // Random values pass for a countdown now and then.
         let steady = Vec::from_iter(self.trends.moving(self.trace.settled_from(), true));
