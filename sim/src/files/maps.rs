@@ -96,9 +96,15 @@ mod tests {
                      00004000-00005000 rw-p 00000000 00:00 0 \n\
                      00005000-00006000 rw-p 00000000 00:00 0 \n\
                      00006000-00007000 ---p 00000000 00:00 0 \n";
+        let joined = "00001000-00003000 r--p 00000000 08:01 7    /a\n\
+                      00003000-00004000 r--p 00001000 08:01 7    /a\n\
+                      00004000-00006000 rw-p 00000000 00:00 0 \n\
+                      00006000-00007000 ---p 00000000 00:00 0 \n";
         let mut lines = super::parse(split.as_bytes());
         super::join(&mut lines);
-        let ranges = Vec::from_iter(lines.into_iter().map(|it| it.mapping.unwrap().range));
-        assert_eq!(ranges, [0x1000..0x3000, 0x3000..0x4000, 0x4000..0x6000, 0x6000..0x7000]);
+        let mappings = |lines: Vec<super::Line<'_>>| {
+            Vec::from_iter(lines.into_iter().map(|it| it.mapping.unwrap()))
+        };
+        assert_eq!(mappings(lines), mappings(super::parse(joined.as_bytes())));
     }
 }

@@ -194,7 +194,7 @@ fn status(kernel: &Kernel<'_>, id: ThreadId) -> Vec<u8> {
     let [tid, pid, parent, _, threads] = family(kernel, id);
     let MemoryFigures { size, peak_size, resident, peak_resident, .. } = figures(kernel, id);
     let pinned = kernel.process(kernel.thread(id).process).accounts.pinned_kib;
-    let sleeps = kernel.usage_of_thread(id).sleeps;
+    let sleeps = kernel.thread(id).sleeps;
     let affinity = kernel.thread(id).settings.affinity;
     let rest = format!(
         "\nState:\t{}\nTgid:\t{pid}\nPid:\t{tid}\nPPid:\t{parent}\nTracerPid:\t0\n\

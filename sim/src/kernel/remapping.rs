@@ -14,7 +14,7 @@ pub const REMAPPING: [Sysno; 5] =
 /// A turn ends after this many, so that time passes for a loop of them.
 pub const REMAPPINGS_PER_TURN: u32 = 1024;
 
-/// None if the kernel refuses these arguments.
+/// Empty if the kernel refuses these arguments.
 pub fn pages(start: u64, length: u64) -> Range<u64> {
     let end = start.checked_add(length).and_then(|end| end.checked_next_multiple_of(PAGE));
     start..end.filter(|_| start.is_multiple_of(PAGE)).unwrap_or(start)

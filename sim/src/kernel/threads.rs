@@ -54,7 +54,7 @@ pub struct Thread {
     pub settings: ThreadSettings,
     pub(super) cpu_time: CpuTime,
     /// How often it has blocked.
-    pub(super) sleeps: u64,
+    pub sleeps: u64,
     pub(super) turn: Option<Ticket>,
     /// The word to clear and wake when it ends, or 0.
     pub clear_on_exit: u64,

@@ -1,12 +1,11 @@
 //! What processes have used, as `getrusage` and `/proc` tell it.
 
-use std::fs;
 use std::time::Duration;
 
 use super::{CpuClock, Intrusion, Kernel};
 use crate::abi::ARENA_SIZE;
 use crate::event::{ProcessId, ThreadId};
-use crate::sys::RealStatus;
+use crate::sys::{RealStatus, real_statistic};
 
 /// What a process says of its memory. Sizes are in KiB.
 #[derive(Clone, Copy)]
@@ -59,22 +58,18 @@ pub struct Accounts {
 
 fn real_figures(real_pid: i32) -> Option<MemoryFigures> {
     const OWN_KIB: u64 = ARENA_SIZE >> 10;
-    /// Among the fields after the name.
     const MINOR_FAULTS: usize = 7;
     let status = RealStatus::of(real_pid);
     let field = |name: &str| -> Option<u64> {
         let (_, value) = status.fields().find(|&(it, _)| it == name)?;
         value.split_whitespace().next()?.parse().ok()
     };
-    let statistics = fs::read(format!("/proc/{real_pid}/stat")).ok()?;
-    let statistics = String::from_utf8_lossy(&statistics);
-    let mut numbers = statistics.rsplit_once(')')?.1.split_whitespace();
     Some(MemoryFigures {
         size: field("VmSize")?.saturating_sub(OWN_KIB),
         peak_size: field("VmPeak")?.saturating_sub(OWN_KIB),
         resident: field("VmRSS")?,
         peak_resident: field("VmHWM")?,
-        page_faults: numbers.nth(MINOR_FAULTS)?.parse().ok()?,
+        page_faults: real_statistic(&real_pid.to_string(), MINOR_FAULTS)?.parse().ok()?,
     })
 }
 

@@ -204,13 +204,15 @@ impl Socket {
     fn tcp_info(&self) -> Vec<u8> {
         const BYTES: usize = 232;
         let segment = SEGMENT_BYTES as u32;
-        let mut info = [0; 21];
+        let mut info = [0u32; BYTES / 4];
+        info[0] = self.state();
         // The timeout, both segment sizes, the path's MTU, the round trip and the congestion window.
-        let fields = [(2, 200_000), (4, segment), (5, segment), (15, 1500), (17, 32), (20, 10)];
-        fields.into_iter().chain([(0, self.state())]).for_each(|(word, value)| info[word] = value);
-        let mut info = info.as_bytes().to_vec();
-        info.resize(BYTES, 0);
-        info
+        for (word, value) in
+            [(2, 200_000), (4, segment), (5, segment), (15, 1500), (17, 32), (20, 10)]
+        {
+            info[word] = value;
+        }
+        info.as_bytes().to_vec()
     }
 }
 

@@ -11,7 +11,7 @@ use crate::abi::area;
 /// Of the file in memory that holds the guest library.
 pub const LIBRARY_NAME: &str = "libibverbs.so.1";
 
-#[derive(Clone)]
+#[derive(Clone, Debug, PartialEq)]
 pub struct Mapping {
     pub range: Range<u64>,
     pub readable: bool,

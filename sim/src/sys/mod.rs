@@ -67,7 +67,7 @@ pub use request::{ERESTARTNOINTR, ERESTARTSYS, Request, errno_name};
 use rustix::io::Errno;
 pub use signals::{SignalSets, signal_name};
 pub use snapshot::{Frozen, StoppedProcess, StoppedThread, Uncopyable, uncopyable};
-pub use status::RealStatus;
+pub use status::{RealStatus, real_statistic};
 
 /// Turns libc's -1 into the error that it stands for.
 fn checked(result: i64) -> Result<u64, Errno> {

@@ -16,3 +16,10 @@ impl RealStatus {
         self.0.lines().filter_map(|line| line.split_once(":\t"))
     }
 }
+
+/// A field of the `stat` file in this directory of `/proc`, counted from the one after the name.
+pub fn real_statistic(directory: &str, index: usize) -> Option<String> {
+    let text = fs::read(format!("/proc/{directory}/stat")).ok()?;
+    let text = String::from_utf8_lossy(&text);
+    text.rsplit_once(')')?.1.split_whitespace().nth(index).map(String::from)
+}

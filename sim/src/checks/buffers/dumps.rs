@@ -53,7 +53,9 @@ impl Dump {
         match self.stage {
             Stage::Early => {
                 self.stage = Stage::Read(cx.site.thread);
-                self.text.is_some().then(|| self.flip(cx));
+                if self.text.is_some() {
+                    self.flip(cx);
+                }
             }
             Stage::Filled if !touch.is_store => self.stage = Stage::ReadAgain(touch.point),
             _ => {}

@@ -1,6 +1,5 @@
 //! A thread that has neither called nor counted for a while: whether to probe it, or to give up on it.
 
-use std::fs;
 use std::time::Duration;
 
 use super::Lookout;
@@ -130,6 +129,5 @@ impl Lookout {
 
 /// The kernel's letter for it: `R` if it runs or could, `S` or `D` if it waits.
 fn scheduling_state(real_tid: i32) -> Option<u8> {
-    let stat = fs::read(format!("/proc/{real_tid}/task/{real_tid}/stat")).ok()?;
-    stat.get(stat.iter().rposition(|&byte| byte == b')')? + 2).copied()
+    sys::real_statistic(&format!("{real_tid}/task/{real_tid}"), 0)?.bytes().next()
 }

@@ -68,14 +68,14 @@ impl Kernel<'_> {
         Pace { now, skew, epoch: self.start_date().as_nanos() as u64, ..Pace::default() }
     }
 
-    /// How long the copies of the turn that has just ended on the host have taken.
-    pub(super) fn time_of_copies(&mut self, host: HostId) -> Duration {
+    /// Charges the turn that has just ended on the host for its copies, and gives when it is over with those.
+    pub(super) fn pay_for_copies(&mut self, host: HostId) -> SimTime {
         // Guests can write to the count, so it holds only within reason.
         let bytes = self.arena(host).pace().copied.min(1 << 44);
         let paid = if bytes > FREE_COPY_BYTES { bytes } else { 0 };
         let time = Duration::from_nanos(paid / BYTES_COPIED_PER_NANO);
         self.host_mut(host).pacing.computed += time;
-        time
+        SimTime::from_nanos(self.clock(host).now) + time
     }
 
     /// The host's clock, and what else the thread can learn of itself with no call.
@@ -203,8 +203,7 @@ impl Kernel<'_> {
             Request::Library(op::PREEMPTED) => delay = self.preempt(id, call.args[0]),
             _ => polling.note_call(),
         }
-        let at =
-            SimTime::from_nanos(self.clock(call.host).now) + cost + self.time_of_copies(call.host);
+        let at = self.pay_for_copies(call.host) + cost;
         delay += self.draw_thread_delay(id) + self.take_hold(id);
         self.threads[id].state = State::Calling(call);
         self.delay_turn(id, Deadline::delayed(at, delay));

@@ -66,8 +66,7 @@ impl Kernel<'_> {
         }
         let hold = if rest.is_a_wait() { Duration::ZERO } else { self.take_hold(id) };
         let delay = self.draw_thread_delay(id) + hold;
-        let stopped =
-            SimTime::from_nanos(self.clock(call.host).now) + self.time_of_copies(call.host);
+        let stopped = self.pay_for_copies(call.host);
         let length = if rest.kind == RestKind::Waiting {
             self.stretch(Some(id), rest.length)
         } else {
